@@ -1,0 +1,1 @@
+"""Verifying and inspecting TFRecord files, ours and anyone's."""

@@ -1,0 +1,1 @@
+"""Checking, decoding, resizing, augmenting and encoding one image."""

@@ -1,0 +1,1 @@
+"""Labels from folders, file names and label files."""

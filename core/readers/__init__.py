@@ -1,0 +1,1 @@
+"""Reading a finished dataset, with NumPy or with TensorFlow."""

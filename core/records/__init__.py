@@ -1,0 +1,1 @@
+"""The TFRecord container and the `tf.train.Example` messages in it."""

@@ -1,0 +1,172 @@
+"""A folder on a disk."""
+
+import contextlib
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+from shardwright.errors import ForbiddenFileError, MissingFileError, StorageError
+from shardwright.storage.base import Entry, Folder
+
+LINK_LOOP = "link to a folder above it"
+UNFINISHED = ".shardwright-tmp-"
+_WAYS_OUT = {
+    errno.ENOSPC: "Free some space and run the command again; finished work is kept.",
+    errno.EDQUOT: "Free some space and run the command again; finished work is kept.",
+    errno.EROFS: "Choose a folder that can be written to.",
+    errno.EACCES: "Give this user the permission, or choose another folder.",
+}
+
+
+def storage_error(action: str, path: str, error: OSError) -> StorageError:
+    way_out = _WAYS_OUT.get(error.errno or 0, "Put that right and run the command again.")
+    message = f"Cannot {action} {path}: {error.strerror or error}. {way_out}"
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return MissingFileError(message)
+    return (ForbiddenFileError if isinstance(error, PermissionError) else StorageError)(message)
+
+
+def _stamp(status: os.stat_result) -> int:
+    # ctime shows the edits that `cp -p` and `touch -r` hide from mtime.
+    return status.st_mtime_ns + status.st_ctime_ns
+
+
+@dataclass(frozen=True)
+class LocalFolder(Folder):
+    is_remote = False
+
+    @contextlib.contextmanager
+    def _doing(self, action: str, name: str) -> Iterator[str]:
+        try:
+            yield self.path(name)
+        except OSError as error:
+            raise storage_error(action, self.path(name), error) from None
+
+    def is_folder(self) -> bool:
+        return os.path.isdir(self.url)
+
+    def stat(self, name: str) -> Entry | None:
+        with contextlib.suppress(MissingFileError), self._doing("read", name) as path:
+            status = os.stat(path)
+            if stat.S_ISREG(status.st_mode):
+                return Entry(name, status.st_size, _stamp(status))
+        return None
+
+    def children(self, folder: str = "") -> Iterator[Entry]:
+        prefix = f"{folder}/" if folder else ""
+        with self._doing("list", folder) as path:
+            try:
+                listing = os.scandir(path)
+            except (FileNotFoundError, NotADirectoryError):
+                return
+            with listing:
+                for found in listing:
+                    yield self._entry(prefix + found.name, found)
+
+    def _entry(self, name: str, found: os.DirEntry[str]) -> Entry:
+        try:
+            status = found.stat()
+        except OSError as error:
+            if found.is_symlink() and error.errno in (errno.ENOENT, errno.ELOOP, errno.ENOTDIR):
+                return Entry(name, problem=f"broken link: it points to {os.readlink(found.path)}")
+            if found.is_symlink() and error.errno == errno.EACCES:
+                return Entry(name, problem="unreadable file: permission denied")
+            if error.errno == errno.ENOENT:
+                return Entry(name, problem="unreadable file: it vanished while the folder was listed")
+            raise
+        if stat.S_ISREG(status.st_mode):
+            return Entry(name, status.st_size, _stamp(status))
+        if not stat.S_ISDIR(status.st_mode):
+            return Entry(name, problem="unreadable file: a pipe, socket or device")
+        return Entry(name, problem=LINK_LOOP) if self._loops(name, found) else Entry(name, is_folder=True)
+
+    def _loops(self, name: str, found: os.DirEntry[str]) -> bool:
+        if not found.is_symlink():
+            return False
+        target = os.path.realpath(found.path).rstrip("/") + "/"
+        parts = name.split("/")
+        above = (os.path.realpath(self.path("/".join(parts[:depth]))) for depth in range(len(parts)))
+        return any(f"{folder}/".startswith(target) for folder in above)
+
+    def walk(self, folder: str = "") -> Iterator[Entry]:
+        for entry in self.children(folder):
+            if entry.is_folder:
+                yield from self.walk(entry.name)
+            else:
+                yield entry
+
+    @contextlib.contextmanager
+    def open(self, name: str, offset: int = 0) -> Iterator[IO[bytes]]:
+        with self._doing("read", name) as path, open(path, "rb", buffering=1 << 14) as file:
+            file.seek(offset)
+            yield file
+
+    def local_copy(self, name: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+        return self.open(name)
+
+    def read_unchanged(self, name: str, size: int, stamp: int) -> bytes:
+        # Runs once per image: bare system calls take half the time of a file object.
+        try:
+            descriptor = os.open(self.path(name), os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                data = os.read(descriptor, size)
+                while len(data) < size and (more := os.read(descriptor, size - len(data))):
+                    data += more
+                status = os.fstat(descriptor)
+            finally:
+                os.close(descriptor)
+        except FileNotFoundError:
+            raise self.changed(name) from None
+        except OSError as error:
+            raise storage_error("read", self.path(name), error) from None
+        if len(data) != size or status.st_size != size or _stamp(status) != stamp:
+            raise self.changed(name)
+        return data
+
+    @contextlib.contextmanager
+    def create(self, name: str, *, durable: bool = False) -> Iterator[IO[bytes]]:
+        with self._doing("write", name) as path:
+            folder = os.path.dirname(path)
+            os.makedirs(folder, exist_ok=True)
+            unfinished = f"{folder}/{UNFINISHED}{os.urandom(8).hex()}"
+            try:
+                with open(unfinished, "wb", buffering=1 << 16) as file:
+                    yield file
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
+                os.replace(unfinished, path)
+            except BaseException:
+                with contextlib.suppress(OSError):
+                    os.unlink(unfinished)
+                raise
+        if durable:
+            self.flush(os.path.dirname(name))
+
+    def flush(self, name: str = "") -> None:
+        with self._doing("write", name) as path:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            except OSError as error:
+                if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some mounts have no fsync
+                    raise
+            finally:
+                os.close(descriptor)
+
+    def move(self, source: str, target: str) -> None:
+        with self._doing("write", target) as path:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.replace(self.path(source), path)
+
+    def delete(self, name: str) -> None:
+        with contextlib.suppress(MissingFileError), self._doing("delete", name) as path:
+            os.unlink(path)
+
+    def delete_tree(self, folder: str) -> None:
+        with contextlib.suppress(MissingFileError), self._doing("delete", folder) as path:
+            shutil.rmtree(path)
