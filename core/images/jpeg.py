@@ -53,6 +53,8 @@ def read_header(data: bytes) -> JpegHeader:
 def _header(marker: int, bits: int, height: int, width: int, components: int, orientation: int) -> JpegHeader:
     if bits != 8:
         raise Reject("unsupported image", f"a {bits}-bit JPEG; convert it to PNG")
+    if marker not in (0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA):
+        raise Reject("unsupported image", "a hierarchical or lossless arithmetic JPEG; convert it to PNG")
     if not width or not height:
         raise Reject("unsupported image", "a JPEG that states no size in its header")
     oddity = CMYK if components == 4 else "" if marker <= 0xC2 else RARE_CODING

@@ -8,7 +8,6 @@ from shardwright.images.picture import TENSORFLOW_LIMIT, Picture, Pixels, check_
 from shardwright.images.resize import fitted_size, largest_reduction
 from shardwright.images.sniff import describe_non_image, image_format
 from shardwright.options.commands import ImageOptions
-from shardwright.text import byte_size
 
 _LONGEST_SIDE = 32766  # OpenCV's limit; JPEG's is twice that
 _ORIENTED, _GREYED = "EXIF orientation", "made grey"
@@ -20,11 +19,6 @@ class _Loaded(NamedTuple):
     pixels: Pixels | None
     conversion: str
     reduction: int = 1
-
-
-def check_file_size(size: int, options: ImageOptions) -> None:
-    if size > options.max_file_size:
-        raise Reject("file too large", f"{byte_size(size)} is over --max-file-size {byte_size(options.max_file_size)}")
 
 
 def load_picture(picture: Picture, data: bytes, options: ImageOptions, needs_pixels: bool) -> Picture:

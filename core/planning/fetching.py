@@ -1,0 +1,36 @@
+"""Reads the files that items refer to. Only a fault of the file itself is a reject; a failing store raises."""
+
+from collections.abc import Iterable, Iterator
+
+from shardwright import activity
+from shardwright.errors import ForbiddenFileError, Reject
+from shardwright.options.commands import ImageOptions
+from shardwright.planning.items import Item
+from shardwright.storage import Folder
+from shardwright.storage.remote import concurrently
+from shardwright.text import byte_size
+
+
+def size_reject(size: int, options: ImageOptions) -> Reject | None:
+    if size <= options.max_file_size:
+        return None
+    return Reject("file too large", f"{byte_size(size)} is over --max-file-size {byte_size(options.max_file_size)}")
+
+
+def fetch_all(items: Iterable[Item], root: Folder, options: ImageOptions) -> Iterator[tuple[Item, bytes | Reject]]:
+    def fetch(item: Item) -> tuple[Item, bytes | Reject]:
+        if item.problem:
+            return item, Reject(*item.problem.split(": ", 1))
+        try:
+            return item, size_reject(item.size, options) or root.read_unchanged(item.name, item.size, item.stamp)
+        except ForbiddenFileError:
+            return item, Reject("unreadable file", "permission denied")
+
+    if root.is_remote:
+        for item, data in concurrently(fetch, items, threads=8):
+            activity.working_on(root.path(item.name))
+            yield item, data
+    else:
+        for item in items:
+            activity.working_on(root.path(item.name))
+            yield fetch(item)

@@ -1,0 +1,36 @@
+"""Counts that add up the same in any order, so that workers can make them piece by piece."""
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+
+def counter() -> Any:
+    return field(default_factory=Counter)
+
+
+def listed(keep: int | None = None) -> Any:
+    """A list; with `keep`, only that many of its smallest values survive."""
+    return field(default_factory=list, metadata={"keep": keep})
+
+
+@dataclass
+class Tally:
+    """Its fields are numbers, `counter()` or `listed()`."""
+
+    def absorb(self, other: Self) -> Self:
+        for declared in fields(self):
+            mine, theirs = getattr(self, declared.name), getattr(other, declared.name)
+            if isinstance(mine, Counter):
+                mine.update(theirs)
+            elif isinstance(mine, list):
+                mine.extend(theirs)
+            else:
+                setattr(self, declared.name, mine + theirs)
+        return self.trimmed()
+
+    def trimmed(self) -> Self:
+        for declared in fields(self):
+            if keep := declared.metadata.get("keep"):
+                setattr(self, declared.name, sorted(getattr(self, declared.name))[:keep])
+        return self
