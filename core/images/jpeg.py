@@ -102,7 +102,11 @@ def _decode_despite(data: bytes, complaint: str, channels: int) -> Pixels:
         for run in _ZERO_RUN.finditer(data, start, stop):
             if data[run.end()] != 0xFF or len(run[0]) > stray_count + _READ_AHEAD:
                 raise Reject("damaged image", "a block of the JPEG is filled with zeros")
-    if stray and stray_count > _FEW_STRAY_BYTES and not _is_padding(data, scans, stray_count, int(stray[2], 16)):
+    if (
+        stray
+        and stray_count > _FEW_STRAY_BYTES
+        and not _is_padding(data, scans, stray_count, int(stray[2], 16))
+    ):
         raise Reject("damaged image", f"{stray_count:,} bytes of the JPEG's picture data are left over")
     pixels = _decode_leniently(data, channels)
     # A decoder that ran out of data paints the rest grey, and would use any bytes that we add.

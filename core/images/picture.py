@@ -18,8 +18,8 @@ class Picture(NamedTuple):
     label_text: str | tuple[str, ...] = ""
     filename: str = ""  # the name in the record, and the seed of its augmentation; if empty, `path`
     split: str = "train"
-    copy: int = 1  # each number draws its own augmentation, and 0 draws none
-    columns: tuple[Any, ...] = ()
+    copy: int = 0  # each number draws its own augmentation, and 0 draws none
+    columns: tuple[tuple[str, int | float | str], ...] = ()  # further features, by name
     width: int = 0
     height: int = 0
     depth: int = 0
@@ -32,7 +32,12 @@ class Picture(NamedTuple):
     def with_pixels(self, pixels: Pixels, why: str) -> "Picture":
         height, width, _ = pixels.shape
         return self._replace(
-            pixels=pixels, width=width, height=height, reduction=1, data=None, conversion=self.conversion or why
+            pixels=pixels,
+            width=width,
+            height=height,
+            reduction=1,
+            data=None,
+            conversion=self.conversion or why,
         )
 
     def decoded(self) -> Pixels:

@@ -23,7 +23,10 @@ def opened(data: bytes, format: str) -> Iterator[Image.Image]:
     Image.MAX_IMAGE_PIXELS = None  # --max-pixels takes its place
     ImageFile.LOAD_TRUNCATED_IMAGES = False  # training scripts often switch it on
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=[format]) as image:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            Image.open(io.BytesIO(data), formats=[format]) as image,
+        ):
             yield image
     except (Reject, MemoryError):
         raise
@@ -113,7 +116,9 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
         return Image.fromarray(np.rint(values * 255).astype(np.uint8))
     if image.mode == "F" or bits > 16 or max(tags.get(_SAMPLE_FORMAT, (1,))) != 1:
         span = f"{values.min():g} to {values.max():g}"
-        raise Reject("unsupported image", f"its values ({span}) have no set black and white; scale them first")
+        raise Reject(
+            "unsupported image", f"its values ({span}) have no set black and white; scale them first"
+        )
     grey = (values >> (bits - 8)).astype(np.uint8)  # the high byte, as TensorFlow takes it
     if tags.get(_PHOTOMETRIC) == 0:
         grey = 255 - grey

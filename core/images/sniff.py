@@ -55,7 +55,11 @@ def describe_non_image(data: bytes) -> str:
         return "it is filled with zeros"
     if data.startswith((b"\xff\x0a", b"\0\0\0\x0cJXL ")):
         return "JPEG XL is not supported; convert it to JPEG or PNG"
-    for start, kind in ((b"%PDF", "a PDF document"), (b"PK\3\4", "a ZIP archive"), (b"\x1f\x8b", "a gzip file")):
+    for start, kind in (
+        (b"%PDF", "a PDF document"),
+        (b"PK\3\4", "a ZIP archive"),
+        (b"\x1f\x8b", "a gzip file"),
+    ):
         if data.startswith(start):
             return kind
     return "plain text" if re.fullmatch(rb"[\s -~]*", text) else "its first bytes match no image format"

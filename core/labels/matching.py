@@ -12,8 +12,6 @@ from shardwright.images.sniff import without_extension
 from shardwright.labels.rows import comparable, is_absolute
 from shardwright.planning.items import IGNORED, NO_FILE, Item, describe_row
 
-_BUCKETS = 4096
-
 
 def _key(name: str) -> str:
     return without_extension(comparable(name)).casefold()
@@ -23,12 +21,12 @@ def _is_open(item: Item) -> bool:
     return item.size == NO_FILE or (item.row is None and item.problem != IGNORED)
 
 
-def path_bucket(item: Item) -> int:
-    return hash64(0, "match", _key(item.name)) % _BUCKETS
+def path_bucket(item: Item, buckets: int) -> int:
+    return hash64(0, "match", _key(item.name)) % buckets
 
 
-def name_bucket(item: Item) -> int:
-    return hash64(0, "match", _key(item.name).rpartition("/")[2] if _is_open(item) else item.name) % _BUCKETS
+def name_bucket(item: Item, buckets: int) -> int:
+    return hash64(0, "match", _key(item.name).rpartition("/")[2] if _is_open(item) else item.name) % buckets
 
 
 def match_paths(items: Iterable[Item]) -> Iterator[Item]:
@@ -57,7 +55,9 @@ def match_names(items: Iterable[Item], root: str) -> Iterator[Item]:
             # An absolute path beside INPUT names some other folder's file.
             if is_absolute(written) and not written.startswith(root.rpartition("/")[0] + "/"):
                 for ending in _endings(key):
-                    found = found or [file for file in by_ending.get(ending, [])[:50] if len(_key(file.name)) <= len(ending)]
+                    found = found or [
+                        file for file in by_ending.get(ending, [])[:50] if len(_key(file.name)) <= len(ending)
+                    ]
             found = _best_spelled(written, found[:50])
             return [file for file in found if file.name.lower().startswith(f"{row.split}/")] or found
 
@@ -75,7 +75,9 @@ def _best_spelled(name: str, files: list[Item]) -> list[Item]:
     """Letter case matters only where it tells files apart. An extension, if the row has one, must agree."""
     if len(files) == 1 and files[0].name == name:
         return files
-    spell = comparable if name != without_extension(name) else lambda text: without_extension(comparable(text))
+    spell = (
+        comparable if name != without_extension(name) else lambda text: without_extension(comparable(text))
+    )
 
     def agrees(one: str, other: str) -> bool:
         return one.endswith(other) or other.endswith(one)
@@ -85,7 +87,9 @@ def _best_spelled(name: str, files: list[Item]) -> list[Item]:
 
 
 def _match(
-    items: Iterable[Item], find_files: Callable[[list[Item]], Callable[[Item], list[Item]]], is_last_round: bool
+    items: Iterable[Item],
+    find_files: Callable[[list[Item]], Callable[[Item], list[Item]]],
+    is_last_round: bool,
 ) -> Iterator[Item]:
     files: list[Item] = []
     rows: list[Item] = []
@@ -102,7 +106,11 @@ def _match(
             if len(found) == 1:
                 claims[found[0].name].append(row)
             elif is_last_round:
-                problem = f"ambiguous row: it fits {found[0].name} and {found[1].name}" if found else "row without an image"
+                problem = (
+                    f"ambiguous row: it fits {found[0].name} and {found[1].name}"
+                    if found
+                    else "row without an image"
+                )
                 yield row._replace(problem=problem)
             else:
                 yield row
@@ -114,7 +122,15 @@ def _labelled(file: Item, rows: list[Item]) -> Item:
     first = rows[0]
     problem = file.problem or first.problem
     for other in rows[1:]:
-        if (other.label, other.split, other.group) != (first.label, first.split, first.group) or other.problem:
-            said = f"{other.label!r}, not {first.label!r} as" if other.label != first.label else "something else than"
+        if (other.label, other.split, other.group) != (
+            first.label,
+            first.split,
+            first.group,
+        ) or other.problem:
+            said = (
+                f"{other.label!r}, not {first.label!r} as"
+                if other.label != first.label
+                else "something else than"
+            )
             problem = problem or f"rows disagree: {describe_row(other)} says {said} this one"
     return Item(file.name, file.size, file.stamp, problem, *first[4:])

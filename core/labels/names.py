@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from shardwright.images.sniff import extension
 
 SEPARATORS = "|;,"
-_SPLITS = {
+SPLITS = {
     "train": "train", "training": "train", "test": "test", "testing": "test", "val": "validation",
     "valid": "validation", "validation": "validation", "dev": "validation", "eval": "validation",
 }  # fmt: skip
@@ -20,12 +20,16 @@ _FLOAT32_MAX = 3.4028234e38
 
 
 def is_split_name(name: str) -> bool:
-    return name.lower() in _SPLITS
+    return name.lower() in SPLITS
 
 
 def split_kind(name: str) -> str:
     """One word for the spellings of a split: `val` and `dev` are both validation."""
-    return _SPLITS.get(name, name)
+    return SPLITS.get(name, name)
+
+
+def split_order(name: str) -> tuple[int, str]:
+    return {"train": 0, "validation": 1, "test": 2}.get(split_kind(name), 3), name
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -61,7 +65,10 @@ def cell_kind(text: str) -> str:
 def column_type(kinds: Collection[str]) -> str:
     if set(kinds) <= {"whole", "large"} or set(kinds) == {"bool"}:
         return "int64"
-    is_numeric = set(kinds) <= {"whole", "fraction", "empty"} or set(kinds) - {"empty", "whole"} == {"large", "fraction"}
+    is_numeric = set(kinds) <= {"whole", "fraction", "empty"} or set(kinds) - {"empty", "whole"} == {
+        "large",
+        "fraction",
+    }
     return "float" if is_numeric and set(kinds) != {"empty"} else "bytes"
 
 

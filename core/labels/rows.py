@@ -15,11 +15,12 @@ from shardwright.errors import MissingFileError, UsageError
 from shardwright.labels.columns import BINARY, Columns, find_columns
 from shardwright.labels.decoding import as_text
 from shardwright.labels.formats import open_table
-from shardwright.labels.names import class_name, is_split_name
+from shardwright.labels.names import SPLITS, class_name
 from shardwright.labels.table import SAMPLE_ROWS, Cell, Table, TableError, cell_text
 from shardwright.options.commands import LabelOptions
 from shardwright.options.parsers import SPLIT_NAME
 from shardwright.planning.items import NO_FILE, Item
+from shardwright.planning.source import Source
 from shardwright.storage import Folder
 
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
@@ -38,13 +39,18 @@ class LabelFile:
         return self.folder.path(self.name)
 
 
-def find_metadata(root: Folder, top_folders: list[str]) -> list[LabelFile]:
+def find_metadata(source: Source) -> list[LabelFile]:
     """Hugging Face's layout: one file beside the images, or one in each split's folder."""
-    found = []
-    for folder in ["", *sorted(filter(is_split_name, top_folders))]:
+    found, root = [], source.root
+    for folder in [
+        "",
+        *(name for name in root.folders_named(SPLITS) if source.includes(name, is_folder=True)),
+    ]:
         names = [name for name in _METADATA if root.sub(folder).stat(name)]
         if len(names) > 1:
-            raise UsageError(f"{root.path(folder)} has {' and '.join(names)}. Choose one with --labels-from FILE.")
+            raise UsageError(
+                f"{root.path(folder)} has {' and '.join(names)}. Choose one with --labels-from FILE."
+            )
         found += [LabelFile(root.sub(folder), name, bool(folder)) for name in names]
     return found
 
@@ -105,7 +111,9 @@ class _RowReader:
         if label is None and columns.labels:
             problem = problem or "unreadable row: a one-hot column holds something else than 0 or 1"
         elif columns.split is not None and not SPLIT_NAME.fullmatch(split):
-            problem = problem or (f"bad split: {split!r} is no name for one" if split else "bad split: it is empty")
+            problem = problem or (
+                f"bad split: {split!r} is no name for one" if split else "bad split: it is empty"
+            )
         group = "" if columns.group is None else class_name(cell_text(cells[columns.group]))
         kept = tuple(self._number(cell_text(cells[at])) for at in columns.kept)
         written, name = self._locate(written)
@@ -173,4 +181,6 @@ def _json_classes(text: str) -> list[str]:
             raise ValueError
         return [str(name) for name in found]
     except (ValueError, KeyError, RecursionError):
-        raise TableError("its JSON is no list of names, nor a map with the ids 0, 1, 2. Write one name per line") from None
+        raise TableError(
+            "its JSON is no list of names, nor a map with the ids 0, 1, 2. Write one name per line"
+        ) from None

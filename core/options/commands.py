@@ -18,7 +18,10 @@ LABEL_RULES = ("folder", "filename", "none")
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(Options):
     workers: int | None = option(
-        parsers.whole(1, 1024), "N", "Worker processes on this machine. Default: the usable cores.", scope="run"
+        parsers.whole(1, 1024),
+        "N",
+        "Worker processes on this machine. Default: the usable cores.",
+        scope="run",
     )
     stall_timeout: int = option(
         parsers.whole(1), "SECONDS", "Fail if a local worker is stuck on one file for this long.", 300, "run"
@@ -84,7 +87,9 @@ class LabelOptions(Options):
         "Default: a metadata.csv or metadata.jsonl in INPUT, else folder.",
     )
     label_pattern: str | None = option(
-        parsers.pattern, "REGEX", "Its first group is the label. Tried on the file name, then on the relative path."
+        parsers.pattern,
+        "REGEX",
+        "Its first group is the label. Tried on the file name, then on the relative path.",
     )
     label_type: str | None = choice(
         ("class", "multi", "float"),
@@ -134,12 +139,16 @@ class BuildOptions(WriteOptions, ImageOptions, LabelOptions):
     copies: int = option(parsers.whole(1, 10000), "N", "Augmented records per training image.", 1)
     keep_original: bool = switch("Write each training image without augmentation as well.")
     schema: str = choice(
-        ("default", "imagenet"), "imagenet has the keys image/encoded, image/class/label and so on.", "default"
+        ("default", "imagenet"),
+        "imagenet has the keys image/encoded, image/class/label and so on.",
+        "default",
     )
     rename: tuple[tuple[str, str], ...] = option(
         parsers.pairs, "OLD=NEW", "Rename keys of the record.", (), repeatable=True
     )
-    seed: int = option(parsers.whole(0), "N", "Decides the order, the splits and the augmentation.", 0, "record")
+    seed: int = option(
+        parsers.whole(0), "N", "Decides the order, the splits and the augmentation.", 0, "record"
+    )
     max_rejects: parsers.RejectLimit = option(
         parsers.reject_limit, "PERCENT|N", "Fail if more images than this are rejected.", "5%", "run"
     )
@@ -167,7 +176,9 @@ class BuildOptions(WriteOptions, ImageOptions, LabelOptions):
         needs |= {"split_method": "split"} if self.split_method != "stratified" else {}
         for name, needed in needs.items():
             if name in given and needed not in given:
-                raise UsageError(f"{flag(name)} does nothing without {flag(needed)}. Add that, or leave it out.")
+                raise UsageError(
+                    f"{flag(name)} does nothing without {flag(needed)}. Add that, or leave it out."
+                )
         for name in given & {"path_column", "label_column", "keep_columns", "split_group"}:
             if not self.may_have_table:
                 raise UsageError(f"{flag(name)} needs a label file. Give one with --labels-from FILE.")

@@ -26,6 +26,9 @@ class Item(NamedTuple):
     copy: int = 0
 
 
+NOTHING = Item("", problem=IGNORED)  # stands for no file, and is not counted
+
+
 def describe_row(item: Item) -> str:
     return f"row {item.row[1]} of {item.row[0]}" if item.row else ""
 

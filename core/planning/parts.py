@@ -10,8 +10,6 @@ from shardwright.planning.items import Item
 from shardwright.planning.plan import REJECTED, Plan
 from shardwright.storage import Folder
 
-PartKey = tuple[str, int]  # the split, and the part's place in it
-
 
 class Part(NamedTuple):
     split: str
@@ -32,18 +30,21 @@ def with_copies(items: Iterable[Item], options: BuildOptions) -> Iterator[Item]:
             yield from (item._replace(copy=copy) for copy in options.copy_numbers(item.split))
 
 
-def part_key(item: Item, plan: Plan, seed: int) -> PartKey:
+def part_key(item: Item, plan: Plan, seed: int) -> int:
     split = REJECTED if item.problem else item.split
-    return split, _order(item, seed) >> (64 - plan.part_bits[split])
+    return plan.first_part[split] + (_order(item, seed) >> (64 - plan.part_bits[split]))
 
 
-def make_part(key: PartKey, items: Iterable[Item], plan: Plan, recipe: str, seed: int) -> Part:
+def make_part(key: int, items: Iterable[Item], plan: Plan, recipe: str, seed: int) -> Part:
     ordered = sorted(items, key=lambda item: (_order(item, seed), item.name, item.copy, item.problem))
     labels = [_label_values(item, plan) for item in ordered]
-    return Part(*key, fingerprint(recipe, plan.schema, list(map(tuple, ordered)), labels), ordered)
+    split = REJECTED if ordered[0].problem else ordered[0].split
+    return Part(split, key, fingerprint(recipe, plan.schema, list(map(tuple, ordered)), labels), ordered)
 
 
-def _label_values(item: Item, plan: Plan) -> tuple[int | float | tuple[int, ...] | None, str | tuple[str, ...]]:
+def _label_values(
+    item: Item, plan: Plan
+) -> tuple[int | float | tuple[int, ...] | None, str | tuple[str, ...]]:
     label = item.label
     if isinstance(label, str):
         return plan.classes[label], label
@@ -55,4 +56,5 @@ def _label_values(item: Item, plan: Plan) -> tuple[int | float | tuple[int, ...]
 
 def to_picture(item: Item, root: Folder, plan: Plan, data: bytes | None = None) -> Picture:
     label, text = _label_values(item, plan)
-    return Picture(root.path(item.name), label, text, item.name, item.split, item.copy, item.columns, data=data)
+    columns = tuple(zip(plan.survey.column_types, item.columns, strict=True)) if item.columns else ()
+    return Picture(root.path(item.name), label, text, item.name, item.split, item.copy, columns, data=data)

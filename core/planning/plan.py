@@ -1,9 +1,11 @@
 """What the whole build agrees on: class ids, the schema, and how finely the work is cut."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import accumulate
 
 from shardwright.errors import ShardwrightError, UsageError, reason_of
 from shardwright.labels.names import class_ids, split_kind
@@ -62,6 +64,14 @@ class Plan:
     pooled_splits: frozenset[str]  # the input's own splits that --split cuts anew
     part_bits: dict[str, int]  # a split has 2**bits parts
 
+    @functools.cached_property
+    def first_part(self) -> dict[str, int]:
+        """Parts are numbered through all splits."""
+        splits = sorted(self.part_bits)
+        return dict(
+            zip(splits, accumulate((2 ** self.part_bits[s] for s in splits), initial=0), strict=False)
+        )
+
     @property
     def candidates(self) -> int:
         return self.census.images.total() + self.census.reject_reasons.total()
@@ -79,7 +89,9 @@ def make_plan(census: Census, survey: Survey, options: BuildOptions) -> Plan:
     for split, share in options.split or ():
         images[split] = share * sum(census.images[name] for name in pooled)
     cost = _bytes_per_record(census.bytes.total() / census.images.total(), options)
-    bits = {split: _part_bits(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
+    bits = {
+        split: _part_bits(found * len(options.copy_numbers(split)), cost) for split, found in images.items()
+    }
     bits[REJECTED] = _bits_for(census.reject_reasons.total() / _PART_RECORDS)
     return Plan(survey, census, survey.given_classes or class_ids(census.classes), schema, pooled, bits)
 

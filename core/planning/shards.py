@@ -39,7 +39,9 @@ class _Boundaries:
     def __init__(self, parts: Sequence[PartSize], sizes_of: Callable[[str], Sequence[int]]) -> None:
         self.starts = [0, *accumulate(part.bytes for part in parts)]
         self.total = self.starts[-1]
-        self._within = functools.lru_cache(64)(lambda at: list(accumulate(sizes_of(parts[at].id), initial=self.starts[at])))
+        self._within = functools.lru_cache(64)(
+            lambda at: list(accumulate(sizes_of(parts[at].id), initial=self.starts[at]))
+        )
 
     def _around(self, position: int) -> list[int]:
         return self._within(bisect_right(self.starts, position) - 1)

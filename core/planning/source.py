@@ -33,7 +33,7 @@ class Source:
         return self.root.path(self.pattern)
 
 
-def resolve_source(given: Folder, output: Folder | None) -> Source:
+def resolve_source(given: Folder, output: Folder | None, way_out: str = "Check the path of INPUT.") -> Source:
     """A folder that exists is never read as a pattern, whatever its name holds."""
     parts = given.url.split("/")
     length = len(parts)
@@ -45,8 +45,10 @@ def resolve_source(given: Folder, output: Folder | None) -> Source:
     if not root.is_folder():
         parent, name = root.parent()
         if (not root.is_remote or length > 3) and parent.stat(name):
-            raise UsageError(f"{root.url} is a file. INPUT is the folder of images; a label file goes to --labels-from.")
-        raise UsageError(f"{root.url} does not exist{' or is empty' * root.is_remote}. Check the path of INPUT.")
+            raise UsageError(
+                f"{root.url} is a file. INPUT is the folder of images; a label file goes to --labels-from."
+            )
+        raise UsageError(f"{root.url} does not exist{' or is empty' * root.is_remote}. {way_out}")
     return Source(root, "/".join(parts[length:]), _relative(output, root) if output else "")
 
 

@@ -12,7 +12,12 @@ from shardwright.records.tensor import serialize_tensor
 from shardwright.text import name_bytes
 
 Kind = Literal["bytes", "float", "int64", "empty"]
-_KINDS: dict[str | None, Kind] = {"bytes_list": "bytes", "float_list": "float", "int64_list": "int64", None: "empty"}
+_KINDS: dict[str | None, Kind] = {
+    "bytes_list": "bytes",
+    "float_list": "float",
+    "int64_list": "int64",
+    None: "empty",
+}
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 

@@ -1,25 +1,43 @@
 """An encoded picture as a serialized Example."""
 
+import numbers
+from collections.abc import Mapping
 from typing import Any
 
 from shardwright.images.picture import Picture
 from shardwright.records.example import serialize
-from shardwright.records.schema import Schema
+from shardwright.records.schema import Schema, image_schema
 from shardwright.text import name_bytes
 
 
+def schema_for(picture: Picture, name: str, rename: Mapping[str, str]) -> Schema:
+    """The schema that one picture calls for, where no plan has settled one."""
+    label = picture.label
+    label_type = "class" if isinstance(label, numbers.Integral) else "float"
+    label_type = "none" if label is None else "multi" if isinstance(label, tuple | list) else label_type
+    columns = {
+        column: "int64"
+        if isinstance(value, numbers.Integral)
+        else "bytes"
+        if isinstance(value, str)
+        else "float"
+        for column, value in picture.columns
+    }
+    return image_schema(name, rename, picture.format, label_type, columns)
+
+
 class ImageRecorder:
-    def __init__(self, schema: Schema, upper_case_format: bool) -> None:
+    def __init__(self, schema: Schema, schema_name: str) -> None:
         self._roles = [(key, feature.type, feature.role) for key, feature in schema.items() if feature.role]
         self._columns = [(key, feature.type) for key, feature in schema.items() if not feature.role]
-        self._upper_case_format = upper_case_format
+        self._upper_case_format = schema_name == "imagenet"
 
     def __call__(self, picture: Picture) -> bytes:
         label, text = picture.label, picture.label_text
         texts = [name_bytes(text)] if isinstance(text, str) else [name_bytes(name) for name in text]
         values: dict[str, Any] = {
             "image": (picture.data,),
-            "label": label if isinstance(label, tuple) else (label,),
+            "label": label if isinstance(label, tuple | list) else (label,),
             "label_text": texts,
             "synset": texts,
             "height": (picture.height,),
@@ -30,6 +48,6 @@ class ImageRecorder:
             "filename": (name_bytes(picture.filename or picture.path),),
         }
         features = [(key, kind, values[role]) for key, kind, role in self._roles]
-        for (key, kind), value in zip(self._columns, picture.columns, strict=False):
+        for (key, kind), (_, value) in zip(self._columns, picture.columns, strict=False):
             features.append((key, kind, (name_bytes(value) if kind == "bytes" else value,)))
         return serialize(features)

@@ -21,7 +21,11 @@ _MESSAGES = {
     "BytesList": [(1, "value", "bytes[]")],
     "FloatList": [(1, "value", "float[]")],
     "Int64List": [(1, "value", "int64[]")],
-    "Feature": [(1, "bytes_list", "BytesList"), (2, "float_list", "FloatList"), (3, "int64_list", "Int64List")],
+    "Feature": [
+        (1, "bytes_list", "BytesList"),
+        (2, "float_list", "FloatList"),
+        (3, "int64_list", "Int64List"),
+    ],
     "FeatureEntry": [(1, "key", "string"), (2, "value", "Feature")],
     "Features": [(1, "feature", "FeatureEntry[]")],
     "Example": [(1, "features", "Features")],
@@ -41,7 +45,9 @@ _MESSAGES = {
 
 
 def _make_pool() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="shardwright.proto", package="shardwright", syntax="proto3")
+    file = descriptor_pb2.FileDescriptorProto(
+        name="shardwright.proto", package="shardwright", syntax="proto3"
+    )
     for message_name, fields in _MESSAGES.items():
         message = file.message_type.add(name=message_name)
         for number, name, declared in fields:
@@ -61,5 +67,7 @@ def _make_pool() -> Any:
 
 _POOL = _make_pool()
 Example: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("shardwright.Example"))
-SequenceExample: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("shardwright.SequenceExample"))
+SequenceExample: Any = message_factory.GetMessageClass(
+    _POOL.FindMessageTypeByName("shardwright.SequenceExample")
+)
 Tensor: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("shardwright.Tensor"))

@@ -9,7 +9,8 @@ from shardwright.records.example import Values
 # role -> key
 SCHEMAS = {
     "default": {
-        role: role for role in ("image", "label", "label_text", "height", "width", "depth", "format", "filename")
+        role: role
+        for role in ("image", "label", "label_text", "height", "width", "depth", "format", "filename")
     },
     "imagenet": {
         "image": "image/encoded",
@@ -34,6 +35,7 @@ class Feature:
     is_list: bool = False
     role: str = ""  # its meaning in an image record, whatever it was renamed to
     tensor: str = ""  # the dtype, where the bytes are a serialized tensor
+    shape: list[int | None] | None = None  # that tensor's, as far as all rows agree
 
 
 Schema = dict[str, Feature]
@@ -52,14 +54,18 @@ def image_schema(
         elif label_type == "multi":
             features.append((key, Feature(kind, None, is_list=True, role=role)))
         elif label_type != "none":
-            features.append((key, Feature("float" if (role, label_type) == ("label", "float") else kind, role=role)))
+            features.append(
+                (key, Feature("float" if (role, label_type) == ("label", "float") else kind, role=role))
+            )
     features += [(column, Feature(kind)) for column, kind in columns.items()]
     keys = [key for key, _ in features]
     if unknown := [key for key in rename if key not in keys]:
         raise UsageError(f"--rename: the record has no {unknown[0]!r}. Its keys are {', '.join(keys)}.")
     renamed = [rename.get(key, key) for key in keys]
     if repeated := [key for key in renamed if renamed.count(key) > 1]:
-        raise UsageError(f"Two features would both be named {repeated[0]!r}. Change --rename or --keep-columns.")
+        raise UsageError(
+            f"Two features would both be named {repeated[0]!r}. Change --rename or --keep-columns."
+        )
     return {key: feature for key, (_, feature) in zip(renamed, features, strict=True)}
 
 
@@ -73,7 +79,7 @@ def mismatch(schema: Schema, features: Mapping[str, Values]) -> str:
         if key not in features:
             return f"the feature {key!r} is missing"
         kind, items = features[key]
-        if kind not in (feature.type, "empty"):
+        if kind != feature.type and "empty" not in (kind, feature.type):
             return f"the feature {key!r} is {kind}, not {feature.type}"
         if feature.length is not None and len(items) != feature.length:
             return f"the feature {key!r} has {len(items)} values, not {feature.length}"

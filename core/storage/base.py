@@ -3,7 +3,7 @@
 import contextlib
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import IO, ClassVar, NamedTuple, Self
 
@@ -58,6 +58,10 @@ class Folder(ABC):
 
     @abstractmethod
     def is_folder(self) -> bool: ...
+
+    @abstractmethod
+    def folders_named(self, names: Collection[str]) -> list[str]:
+        """Which of these lower-case names, in any usual letter case, are folders here. Cheap beside many files."""
 
     @abstractmethod
     def stat(self, name: str) -> Entry | None:

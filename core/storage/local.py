@@ -5,7 +5,7 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import IO
 
@@ -48,6 +48,10 @@ class LocalFolder(Folder):
 
     def is_folder(self) -> bool:
         return os.path.isdir(self.url)
+
+    def folders_named(self, names: Collection[str]) -> list[str]:
+        with self._doing("list", "") as path, os.scandir(path) as listing:
+            return sorted(found.name for found in listing if found.name.lower() in names and found.is_dir())
 
     def stat(self, name: str) -> Entry | None:
         with contextlib.suppress(MissingFileError), self._doing("read", name) as path:

@@ -6,10 +6,10 @@ import re
 import tempfile
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from typing import IO, Any, TypeVar
 
 from shardwright import activity
@@ -129,6 +129,10 @@ class RemoteFolder(Folder):
 
     def is_folder(self) -> bool:
         return next(self.children(), None) is not None
+
+    def folders_named(self, names: Collection[str]) -> list[str]:
+        spellings = sorted(spell(name) for name in names for spell in (str.lower, str.title, str.upper))
+        return list(compress(spellings, concurrently(lambda name: self.sub(name).is_folder(), spellings)))
 
     def stat(self, name: str) -> Entry | None:
         try:

@@ -16,6 +16,26 @@ Settings = tuple[tuple[str, Any], ...]
 _PART_SIZE = 64 << 20
 
 
+# Beam's options -> boto3's arguments
+BEAM_OPTIONS = {
+    "s3_access_key_id": "aws_access_key_id",
+    "s3_secret_access_key": "aws_secret_access_key",
+    "s3_session_token": "aws_session_token",
+    "s3_endpoint_url": "endpoint_url",
+    "s3_region_name": "region_name",
+    "s3_api_version": "api_version",
+    "s3_verify": "verify",
+}
+
+
+def s3_settings(options: object) -> Settings:
+    """From an object that has Beam's S3 options as attributes."""
+    given = [
+        (ours, value) for theirs, ours in BEAM_OPTIONS.items() if (value := getattr(options, theirs, None))
+    ]
+    return (*given, ("use_ssl", not getattr(options, "s3_disable_ssl", False)))
+
+
 @functools.lru_cache(maxsize=8)
 def _client(settings: Settings, process: int) -> Any:
     try:
@@ -30,7 +50,9 @@ def _client(settings: Settings, process: int) -> Any:
 
 
 def _stamp(description: dict[str, Any]) -> int:
-    return int(description["LastModified"].timestamp()) << 64 | hash64(0, "etag", description["ETag"].strip('"'))
+    return int(description["LastModified"].timestamp()) << 64 | hash64(
+        0, "etag", description["ETag"].strip('"')
+    )
 
 
 @dataclass(frozen=True)

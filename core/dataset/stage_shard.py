@@ -1,0 +1,125 @@
+"""Writes one shard from its parts, and reads it back."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+from shardwright import activity
+from shardwright.dataset.job import Job
+from shardwright.dataset.manifest import ShardEntry, shard_name
+from shardwright.dataset.sealed import seal, unseal_or_none
+from shardwright.dataset.staging import Staging
+from shardwright.errors import MissingFileError, StorageError
+from shardwright.hashing import fingerprint
+from shardwright.planning.shards import Shard, records_in
+from shardwright.records.compression import compressing, decompressing
+from shardwright.records.framing import (
+    FRAME_OVERHEAD,
+    BrokenRecord,
+    BrokenStream,
+    Writable,
+    extend_checksum,
+    read_frames,
+)
+from shardwright.storage.hashing_reader import HashingReader
+from shardwright.tally import Tally, listed
+
+WRITING = "Writing shards"
+
+
+class StagedShard(NamedTuple):
+    split: str
+    number: int
+    name: str  # in the staging folder
+    entry: ShardEntry
+    index_sha256: str  # empty where there is no index
+
+
+@dataclass
+class Written(Tally):
+    shards: list[StagedShard] = listed()
+
+
+@dataclass
+class _Content:
+    records: int = 0
+    crc: int = 0
+    longest: int = 0
+
+    def add(self, record: bytes) -> None:
+        self.records += 1
+        self.crc = extend_checksum(self.crc, record)
+        self.longest = max(self.longest, len(record))
+
+
+def stage_shard(shard: Shard, job: Job, write_record: Callable[[Writable, bytes], None]) -> StagedShard:
+    job.renew_lease()
+    staging, compression = job.staging, job.options.compression
+    name = f"shards/{fingerprint(shard.parts, shard.start, shard.end, compression)}"
+    notes = unseal_or_none(staging.folder.read_if_present(f"{name}.json"))
+    staged = _read_back(shard, name, _Content(**notes), job) if notes else None
+    if staged is None:
+        content, whole_parts = _Content(), list[tuple[str, int]]()
+        with staging.folder.create(name) as file, compressing(file, compression) as stream:
+            for record in _records(shard, staging, whole_parts):
+                write_record(stream, record)
+                content.add(record)
+                job.renew_lease()
+        if (staged := _read_back(shard, name, content, job)) is None:
+            raise StorageError(
+                f"{staging.folder.path(name)} does not read back as it was written. "
+                "Check the disk or the store, and run the command again; finished work is kept."
+            )
+        staging.folder.write(f"{name}.json", seal(asdict(content)))
+        for id, offset in whole_parts:
+            staging.point_into(id, name, offset, compression)
+    activity.report(activity.Advanced(WRITING, staged.entry.records))
+    return staged
+
+
+def _records(shard: Shard, staging: Staging, whole_parts: list[tuple[str, int]]) -> Iterator[bytes]:
+    """Notes in `whole_parts` which parts lie wholly in this shard, and where."""
+    offset = 0
+    for id, start in shard.parts:
+        notes = staging.notes(id)
+        wanted = records_in(shard, start, notes.sizes)
+        sizes = notes.sizes[wanted.start : wanted.stop]
+        if len(sizes) == len(notes.sizes):
+            whole_parts.append((id, offset))
+        offset += sum(sizes)
+        found = []
+        try:
+            for record in staging.records(id, notes, wanted):
+                found.append(len(record) + FRAME_OVERHEAD)
+                yield record
+        except (BrokenRecord, BrokenStream, MissingFileError):
+            raise staging.lost(id) from None
+        if found != sizes:
+            raise staging.lost(id)
+
+
+def _read_back(shard: Shard, name: str, expected: _Content, job: Job) -> StagedShard | None:
+    folder, compression = job.staging.folder, job.options.compression
+    found, index, offset = _Content(), bytearray(), 0
+    try:
+        # The disk takes the shard in while we check it.
+        with ThreadPoolExecutor(1) as background, folder.open(name) as file:
+            flushed = background.submit(folder.flush, name)
+            hashed = HashingReader(file, folder.path(name))
+            for record in read_frames(decompressing(hashed.buffered(), compression), expected.longest):
+                found.add(record)
+                index += b"%d %d\n" % (offset, len(record) + FRAME_OVERHEAD)
+                offset += len(record) + FRAME_OVERHEAD
+            flushed.result()
+    except (BrokenRecord, MissingFileError):
+        return None
+    if found != expected:
+        return None
+    if compression == "none":
+        folder.write(f"{name}.idx", bytes(index), durable=True)
+    file_name = shard_name(shard.split, shard.number, shard.total, compression)
+    entry = ShardEntry(file_name, found.records, hashed.size, hashed.sha256(), found.longest)
+    index_sha256 = hashlib.sha256(index).hexdigest() if compression == "none" else ""
+    return StagedShard(shard.split, shard.number, name, entry, index_sha256)

@@ -1,0 +1,20 @@
+"""The jobs: `build`, `verify` and `write_examples`."""
+
+from typing import TYPE_CHECKING
+
+from shardwright.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from shardwright.checks.verification import VerifyResult
+    from shardwright.dataset.result import BuildResult
+    from shardwright.pipeline.jobs import build, verify, write_examples
+
+__all__ = ["BuildResult", "VerifyResult", "build", "verify", "write_examples"]
+__getattr__ = lazy_exports(
+    __name__,
+    BuildResult="jobs",
+    VerifyResult="jobs",
+    build="jobs",
+    verify="jobs",
+    write_examples="jobs",
+)

@@ -1,0 +1,3 @@
+from shardwright.pipeline.cli import run
+
+run()

@@ -1,0 +1,186 @@
+"""The command line. It imports next to nothing until there is work, so that --help answers at once."""
+
+import argparse
+import dataclasses
+import json
+import os
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+from shardwright.errors import ShardwrightError, UsageError
+from shardwright.options.commands import BuildOptions, VerifyOptions
+from shardwright.options.declare import Options
+from shardwright.options.groups import GROUPS
+from shardwright.text import flag, printable
+from shardwright.version import VERSION
+
+_INTERRUPTED = 130
+_COMMANDS = {
+    "build": (
+        "INPUT OUTPUT [options] [Beam options]",
+        "Turn a folder or a glob of images into verified TFRecord shards.",
+    ),
+    "verify": (
+        "PATH [--quick] [--json] [Beam options]",
+        "Check a dataset, or anyone's TFRecord files, for damage.",
+    ),
+    "inspect": (
+        "PATH [--grid FILE.png] [--json]",
+        "Show what is in any TFRecord files, and the code that reads them.",
+    ),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+
+
+def _declare(parser: argparse.ArgumentParser, kind: type[Options]) -> None:
+    declared = kind.declared()
+    for title, names in GROUPS.items():
+        group = parser.add_argument_group(title)
+        for name in filter(declared.__contains__, names):
+            option = declared[name]
+            how: dict[str, Any] = {
+                "metavar": option.metavar,
+                "action": "append" if option.repeatable else "store",
+            }
+            how = {"action": "store_true"} if option.is_switch else how
+            group.add_argument(flag(name), help=option.description.replace("%", "%%"), default=None, **how)
+            if "_" in name:  # Beam spells its flags this way, so people will
+                parser.add_argument(f"--{name}", help=argparse.SUPPRESS, default=None, **how)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="shardwright",
+        description="Images and labels in, verified TFRecord shards out.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"shardwright {VERSION}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (usage, purpose) in _COMMANDS.items():
+        description = f"{purpose} A path may be local, gs:// or s3://."
+        command = commands.add_parser(
+            name,
+            usage=f"shardwright {name} {usage}",
+            help=purpose,
+            description=description,
+            allow_abbrev=False,
+        )
+        command.add_argument("--json", action="store_true", help="Print the result as JSON.")
+        if name == "build":
+            command.add_argument(
+                "--plan", action="store_true", help="Write nothing; estimate the size, shards, disk and time."
+            )
+            _declare(command, BuildOptions)
+        elif name == "verify":
+            _declare(command, VerifyOptions)
+        else:
+            command.add_argument(
+                "--grid", metavar="FILE.png", help="Draw the first nine images with their labels."
+            )
+    return parser
+
+
+def _paths_and_beam_args(command: str, words: list[str]) -> tuple[list[str], list[str]]:
+    beam_args: list[str] = []
+    if any(word.startswith("-") for word in words):
+        from shardwright.pipeline.beam_options import split_beam_args
+
+        beam_args, words = split_beam_args(words)
+    wanted = ["INPUT", "OUTPUT"] if command == "build" else ["PATH"]
+    if len(words) != len(wanted):
+        hint = " Put a glob in quotes, so that the shell leaves it alone." * (len(words) > len(wanted))
+        raise UsageError(
+            f"{command} takes {' and '.join(wanted)}, but got {len(words)} paths.{hint} See shardwright {command} --help."
+        )
+    return words, beam_args
+
+
+def _show(result: Any, lines: Iterable[str], as_json: bool, **extra: object) -> None:
+    print(
+        json.dumps(dataclasses.asdict(result) | extra, indent=1)
+        if as_json
+        else "\n".join(map(printable, lines))
+    )
+
+
+def _build(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
+    started, is_plan = time.monotonic(), options.pop("plan")
+    BuildOptions.of(options)  # a mistake shows before Beam has loaded
+    from shardwright.pipeline.jobs import build
+    from shardwright.report.summary import summary_lines
+
+    result = build(*paths, plan=is_plan, progress=True, beam_args=beam_args, **options)
+    _show(result, summary_lines(result, time.monotonic() - started), as_json)
+    return 0
+
+
+def _verify(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
+    from shardwright.checks.verification import verdict_lines
+    from shardwright.pipeline.jobs import verify
+
+    result = verify(paths[0], progress=True, beam_args=beam_args, **options)
+    _show(result, verdict_lines(result, bool(options.get("quick"))), as_json, ok=result.ok)
+    return int(result.status == "damaged")
+
+
+def _inspect(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
+    from shardwright.checks.inspection import inspect
+    from shardwright.report.contents import content_lines, draw_grid
+    from shardwright.storage import Settings, folder_at
+    from shardwright.storage.s3 import s3_settings
+
+    s3: Settings = ()
+    if beam_args:
+        from apache_beam.options.pipeline_options import S3Options
+
+        s3 = s3_settings(S3Options(beam_args))
+    if not options.get("grid", ".png").lower().endswith(".png"):
+        raise UsageError(f"--grid {options['grid']}: the picture is a PNG. Give a name that ends in .png.")
+    contents, pictures = inspect(folder_at(paths[0], s3))
+    _show(contents, content_lines(contents), as_json)
+    if "grid" in options:
+        if not (samples := list(pictures)):
+            raise ShardwrightError(
+                f"The first records of {contents.path} hold no images, so there is no grid to draw."
+            )
+        folder, name = folder_at(options["grid"], s3).parent()
+        folder.write(name, draw_grid(samples))
+        print(printable(f"Drew {folder.path(name)}"), file=sys.stderr)
+    return int(bool(contents.damage))
+
+
+def main(arguments: Sequence[str]) -> int:
+    try:
+        parsed, rest = make_parser().parse_known_args(arguments)
+        options = {name: value for name, value in vars(parsed).items() if value is not None}
+        command, as_json = options.pop("command"), options.pop("json")
+        handler = {"build": _build, "verify": _verify, "inspect": _inspect}[command]
+        return handler(*_paths_and_beam_args(command, rest), as_json, options)
+    except ShardwrightError as error:
+        print(f"shardwright: {printable(str(error))}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        resumes = " Run the same command again to carry on." * (arguments[:1] == ["build"])
+        print(f"\nshardwright: Stopped.{resumes}", file=sys.stderr)
+        return _INTERRUPTED
+
+
+def run() -> NoReturn:
+    # Work is spread over processes, so threads inside libraries would only fight for the same cores.
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = main(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        status = 1
+    sys.exit(status)

@@ -1,0 +1,168 @@
+"""The Python API. The command line is a thin layer over it."""
+
+import contextlib
+import functools
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from shardwright.pipeline.launcher import Launcher  # isort: skip  # first, as it imports Beam quietly
+from shardwright.checks.files import dataset_folder
+from shardwright.checks.verification import VerifyResult
+from shardwright.dataset.begin import claim_output
+from shardwright.dataset.commit import existing_dataset
+from shardwright.dataset.identity import function_fingerprint
+from shardwright.dataset.job import BuildJob, Job
+from shardwright.dataset.lock import Lease, locked, this_process
+from shardwright.dataset.manifest import STAGING
+from shardwright.dataset.result import BuildResult
+from shardwright.dataset.stage_rows import Rows, by_split, stage_rows
+from shardwright.errors import StorageError, UsageError
+from shardwright.mailbox import Mailbox
+from shardwright.options.commands import BuildOptions, VerifyOptions, WriteOptions
+from shardwright.pipeline import graphs
+from shardwright.planning.inputs import Inputs
+from shardwright.records.schema import image_schema
+from shardwright.storage import Folder, PathLike, folder_at
+
+__all__ = ["BuildResult", "VerifyResult", "build", "verify", "write_examples"]
+
+
+def build(
+    input: PathLike,
+    output: PathLike,
+    *,
+    plan: bool = False,
+    progress: bool = False,
+    beam_args: Sequence[str] = (),
+    **options: Any,
+) -> BuildResult:
+    """Turns the images in `input` into a verified dataset in `output`.
+
+    `options` are those of the command line, as in `resize=256` or `split={"train": 0.9, "test": 0.1}`; `augment`
+    also takes functions of `(pixels, rng)`. With `plan`, nothing is written and the result is an estimate.
+    """
+    parsed = BuildOptions.of(options)
+    image_schema(
+        parsed.schema, dict(parsed.rename), parsed.encoding, "class", dict.fromkeys(parsed.keep_columns, "")
+    )
+    launcher = Launcher(beam_args, parsed, progress, stay_local=plan)
+    destination = folder_at(output, launcher.s3)
+    inputs = Inputs.at(input, destination, parsed, launcher.s3)
+    launcher.check_reach([destination, *inputs.files])
+    if launcher.is_local or not any(folder.is_remote for folder in inputs.files):
+        inputs.check()
+    functions = tuple(function_fingerprint(step.function) for step in parsed.augment if step.function)
+    job = BuildJob(output=destination, options=parsed, inputs=inputs, functions=functions)
+    buckets = 256 if launcher.is_local else 4096
+    with launcher:
+        if plan:
+            graph = functools.partial(
+                graphs.plan_graph, job=job, match_buckets=buckets, workers=launcher.workers
+            )
+            return _build_result(launcher.run(graph, job.mailbox), launcher, destination)
+        with _claimed(destination, launcher) as (lease, mailbox):
+            job = replace(job, lease=lease, mailbox=mailbox)
+            graph = functools.partial(graphs.build_graph, job=job, match_buckets=buckets)
+            return _build_result(launcher.run(graph, mailbox), launcher, destination)
+
+
+def write_examples(
+    rows: Rows | Mapping[str, Rows],
+    output: PathLike,
+    *,
+    progress: bool = False,
+    beam_args: Sequence[str] = (),
+    **options: Any,
+) -> BuildResult:
+    """Writes dicts, as `to_example` takes them, to a verified dataset, in their order.
+
+    `rows` is the training split, or a dict of splits, and may be a generator of any length. `options` are
+    `shard_size`, `num_shards`, `compression`, `overwrite` and `workers`.
+    """
+    parsed, splits = WriteOptions.of(options), by_split(rows)
+    launcher = Launcher(beam_args, parsed, progress)
+    destination = folder_at(output, launcher.s3)
+    launcher.check_reach([destination])
+    with launcher, _claimed(destination, launcher) as (lease, mailbox):
+        job = Job(output=destination, options=parsed, lease=lease, mailbox=mailbox)
+        if claim_output(job) and not parsed.overwrite:
+            raise UsageError(f"{destination.url} holds a dataset already. Pass overwrite=True to replace it.")
+        had_staging = job.staging.folder.is_folder()
+        try:
+            schema = stage_rows(splits, job, secrets.token_hex(8))
+        except Exception:
+            if not had_staging:
+                destination.delete_tree(STAGING)
+            raise
+        graph = functools.partial(graphs.rows_graph, job=job, schema=schema)
+        return _build_result(launcher.run(graph, mailbox), launcher, destination)
+
+
+def verify(
+    path: PathLike, *, progress: bool = False, beam_args: Sequence[str] = (), **options: Any
+) -> VerifyResult:
+    """Checks a dataset against its manifest, or anyone's TFRecord file, folder or glob by itself.
+
+    Damage is in the result, not raised. `options` are `quick` and `workers`.
+    """
+    parsed = VerifyOptions.of(options)
+    launcher = Launcher(beam_args, parsed, progress, needs_tensorflow=not parsed.quick)
+    target = folder_at(path, launcher.s3)
+    launcher.check_reach([target])
+    mailbox = Mailbox()
+    if not launcher.is_local and launcher.waits:
+        mailbox = Mailbox(
+            launcher.temp_folder or _folder_around(dataset_folder(target)), secrets.token_hex(8)
+        )
+    graph = functools.partial(
+        graphs.verify_graph, path=target, quick=parsed.quick, mailbox=mailbox if launcher.waits else None
+    )
+    with launcher:
+        found = launcher.run(graph, mailbox)
+    return (
+        VerifyResult.from_dict(found)
+        if found
+        else VerifyResult(path=target.url, status=launcher.status, job_id=launcher.job_id)
+    )
+
+
+def _folder_around(path: Folder) -> Folder:
+    for candidate in (path, path.parent()[0]):
+        if candidate.is_folder():
+            return candidate
+    raise UsageError(
+        f"No folder at {path.url}. Check the path, or give a glob a --temp_location for the result."
+    )
+
+
+def _build_result(found: dict[str, Any] | None, launcher: Launcher, output: Folder) -> BuildResult:
+    return (
+        BuildResult(**found)
+        if found
+        else BuildResult(output=output.url, status=launcher.status, job_id=launcher.job_id)
+    )
+
+
+@contextlib.contextmanager
+def _claimed(output: Folder, launcher: Launcher) -> Iterator[tuple[Lease | None, Mailbox]]:
+    """A remote folder is claimed by the job's first step, so that a launcher need not reach it."""
+    token = secrets.token_hex(8)
+    mailbox = Mailbox(output if launcher.waits and not launcher.is_local else None, token)
+    lease = Lease(output, token, this_process() if launcher.is_local else "")
+    with contextlib.ExitStack() as stack:
+        if not output.is_remote:
+            stack.enter_context(locked(output))
+            if launcher.is_local:
+                yield None, mailbox
+                return
+            if not output.sub(STAGING).is_folder():
+                existing_dataset(output)
+            lease.write()
+        try:
+            yield lease, mailbox
+        finally:
+            if launcher.waits:
+                with contextlib.suppress(StorageError):
+                    lease.release()

@@ -1,0 +1,15 @@
+"""Beam transforms for a pipeline of your own. The build is made of the same DoFns."""
+
+from shardwright.images.picture import Picture
+from shardwright.transforms.images import AugmentImages, EncodeImages, LoadImages, ResizeImages, ToExamples
+from shardwright.transforms.planning import FindImages
+
+__all__ = [
+    "AugmentImages",
+    "EncodeImages",
+    "FindImages",
+    "LoadImages",
+    "Picture",
+    "ResizeImages",
+    "ToExamples",
+]
