@@ -89,6 +89,8 @@ class RunnerLog(logging.Handler):
 def runner_log(instead_of_the_terminal: bool) -> Iterator[RunnerLog]:
     log, before = RunnerLog(), logging.root.handlers[:]
     logging.root.handlers[:] = [log] if instead_of_the_terminal else [*before, log]
+    if instead_of_the_terminal:  # it announces the job server's end when the process exits
+        logging.getLogger("apache_beam.utils.subprocess_server").setLevel(logging.ERROR)
     try:
         yield log
     finally:

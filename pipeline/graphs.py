@@ -14,8 +14,8 @@ from shardwright.dataset.finish import publish_images, publish_rows
 from shardwright.dataset.job import BuildJob, Job
 from shardwright.dataset.rejects import check_rejects
 from shardwright.dataset.stage_part import CONVERTING, Staged
-from shardwright.dataset.stage_shard import Written
 from shardwright.dataset.stage_rows import read_staged_rows
+from shardwright.dataset.stage_shard import Written
 from shardwright.errors import DamageError
 from shardwright.mailbox import Mailbox
 from shardwright.planning.duplicates import Duplicates

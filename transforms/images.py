@@ -19,6 +19,7 @@ from shardwright.records.image_record import ImageRecorder, schema_for
 from shardwright.records.schema import Schema
 from shardwright.storage import Settings, folder_at
 from shardwright.storage.s3 import s3_settings
+from shardwright.transforms.shuffles import Pair
 
 
 class _ImageFn(beam.DoFn):
@@ -99,7 +100,7 @@ class LoadImages(beam.PTransform):
             channels=channels, background=background, max_pixels=max_pixels, max_file_size=max_file_size
         )
 
-    def expand(self, pictures: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection]:
+    def expand(self, pictures: beam.PCollection) -> Pair:
         s3 = s3_settings(pictures.pipeline.options.view_as(S3Options))
         loaded = pictures | beam.Map(_read_and_load, self._options, s3).with_outputs(
             "rejects", main="pictures"

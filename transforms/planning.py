@@ -21,7 +21,7 @@ from shardwright.planning.plan import Census, Plan, make_plan
 from shardwright.planning.survey import Sightings, Survey, conclude
 from shardwright.storage import PathLike
 from shardwright.storage.s3 import s3_settings
-from shardwright.transforms.shuffles import CountItems, MapItems, Regroup, Spread, one
+from shardwright.transforms.shuffles import CountItems, MapItems, Pair, Regroup, Spread, one
 
 
 def _list_top(_: Any, inputs: Inputs) -> Iterator[Any]:
@@ -108,7 +108,7 @@ class AssignLabels(beam.PTransform):
         super().__init__()
         self._inputs, self._has_work = inputs, has_work
 
-    def expand(self, files: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection]:
+    def expand(self, files: beam.PCollection) -> Pair:
         survey = one(files | CountItems(Sightings) | beam.FlatMap(_survey, self._inputs, self._has_work))
         images = files | MapItems(_label, survey)
         if self._inputs.options.drop_duplicates:
@@ -164,7 +164,7 @@ class FindImages(beam.PTransform):
             )
         self._input, self._options = input, BuildOptions.of(options)
 
-    def expand(self, begin: Any) -> tuple[beam.PCollection, beam.PCollection]:
+    def expand(self, begin: Any) -> Pair:
         inputs = Inputs.at(
             self._input, None, self._options, s3_settings(begin.pipeline.options.view_as(S3Options))
         )

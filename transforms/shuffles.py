@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
@@ -13,6 +13,7 @@ from shardwright.planning.items import Item, Pack, pack, packs_of, unpack, unpac
 from shardwright.tally import Tally
 
 _HELD_ITEMS = 100_000
+Pair: TypeAlias = Any  # of PCollections; Beam would take a precise annotation for an element type, and warn
 
 
 def _spreading_key(element: Any) -> tuple[int, Any]:

@@ -17,7 +17,7 @@ from shardwright.planning.parts import make_part, part_key, with_copies
 from shardwright.planning.plan import Plan
 from shardwright.planning.shards import Shard
 from shardwright.transforms.images import RecordChain
-from shardwright.transforms.shuffles import AddUp, CountItems, MapItems, Regroup, Spread, one
+from shardwright.transforms.shuffles import AddUp, CountItems, MapItems, Pair, Regroup, Spread, one
 
 
 class _StagePartFn(beam.DoFn):
@@ -48,7 +48,7 @@ class StageParts(beam.PTransform):
         super().__init__()
         self._job, self._plan = job, one(plan)
 
-    def expand(self, images: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection]:
+    def expand(self, images: beam.PCollection) -> Pair:
         if self._job.options.augment:
             images = images | MapItems(with_copies, self._job.options)
         parts = images | "Shuffle into parts" >> Regroup(part_key, self._plan, self._job.options.seed)

@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Sets up and runs the tests. Arguments go to pytest. Those that need Flink, a store or a browser are in .ci/run.
+set -euo pipefail
+source "$(dirname "$0")/scripts/environment.sh"
+use_environment "$ROOT/tests/requirements.txt"
+cd "$ROOT"
+exec python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal "$@"

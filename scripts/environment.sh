@@ -1,0 +1,48 @@
+# Sourced by the run scripts. `use_environment FILE` activates a virtual environment that has Shardwright and the
+# requirements in FILE, and installs only when they have changed. SHARDWRIGHT_VENV moves it from .venv.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+fail() {
+    echo "$(basename "$0"): $1" >&2
+    exit "${2:-1}"
+}
+
+find_python() {
+    local candidate
+    for candidate in ${PYTHON:-python3 python3.13 python3.12 python3.11}; do
+        if "$candidate" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null; then
+            echo "$candidate"
+            return
+        fi
+    done
+    fail "Python 3.11 to 3.13 is needed. Install it, or point PYTHON at it."
+}
+
+use_environment() {
+    local venv=${SHARDWRIGHT_VENV:-$ROOT/.venv} python stamp
+    stamp=$venv/installed-$(echo "$ROOT" | cat - "$1" "$ROOT/requirements.txt" "$ROOT/setup.py" | cksum | cut -d' ' -f1)
+    if [ ! -e "$stamp" ]; then
+        echo "Setting up $venv. The first time takes a minute or two." >&2
+        if [ ! -x "$venv/bin/pip" ]; then
+            python=$(find_python) || exit
+            "$python" -m venv "$venv" || fail "Cannot make $venv. On Debian and Ubuntu, install python3-venv."
+        fi
+        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$1" -e "$ROOT" >&2 ||
+            fail "The install failed. Put right what pip reports above, and run this again."
+        touch "$stamp"
+    fi
+    export PATH="$venv/bin:$PATH"
+}
+
+# Sets ACCESS to those of a build's arguments that verify needs too, to reach the same store.
+store_access() {
+    ACCESS=()
+    while [ $# -gt 0 ]; do
+        case $1 in
+            --s3_disable_ssl | --s3_*=* | --temp_location=*) ACCESS+=("$1") ;;
+            --s3_* | --temp_location) ACCESS+=("$1" "$2") ;;
+        esac
+        shift
+    done
+}

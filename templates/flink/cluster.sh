@@ -1,0 +1,99 @@
+# Sourced by run_cluster.sh. `start_cluster` starts a job manager, two task managers and a Python worker pool on
+# loopback, and sets BEAM_ARGS. All of them stop when the sourcing script ends, however it ends.
+
+source "$HERE/fetch.sh"
+
+WORK=${FLINK_WORK_DIR:-$(mktemp -d)} # configuration, logs, and each process's id
+STARTED=()
+OPENS=(--add-opens=java.base/{java.lang,java.net,java.io,java.nio,java.time,java.text,java.util,java.util.concurrent,java.util.concurrent.atomic,java.util.concurrent.locks,sun.nio.ch}=ALL-UNNAMED)
+
+# Each in a process group of its own, so that stopping it stops its children too.
+start() {
+    local name=$1
+    shift
+    set -m
+    (cd "$WORK" && exec "$@") </dev/null >"$WORK/$name.log" 2>&1 &
+    set +m
+    STARTED+=($!)
+    echo $! >"$WORK/$name.pid"
+    disown
+}
+
+stop_cluster() {
+    local status=$? group
+    for group in ${STARTED[@]+"${STARTED[@]}"}; do kill -KILL -- "-$group" 2>/dev/null || true; done
+    if [ "$status" -ne 0 ]; then
+        rm -rf "$WORK/tmp"
+        echo "The cluster's logs are in $WORK." >&2
+    elif [ -z "${FLINK_WORK_DIR:-}" ]; then
+        rm -rf "$WORK"
+    fi
+}
+
+task_managers() {
+    python - "$REST_PORT" <<'PYTHON' 2>/dev/null || echo 0
+import http.client, json, sys
+connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]), timeout=2)
+connection.request("GET", "/overview")
+print(json.load(connection.getresponse())["taskmanagers"])
+PYTHON
+}
+
+start_cluster() {
+    trap stop_cluster EXIT
+    trap 'exit 130' INT TERM HUP
+    read -r REST_PORT RPC_PORT POOL_PORT < <(python -c '
+import socket
+held = [socket.create_server(("127.0.0.1", 0)) for _ in range(3)]
+print(*(each.getsockname()[1] for each in held))')
+    mkdir -p "$WORK/conf" "$WORK/tmp"
+    echo "http://127.0.0.1:$REST_PORT" >"$WORK/address"
+    cp "$FLINK_HOME"/conf/log* "$WORK/conf"
+    # A task manager has two slots, so that one alone can finish the job if the other dies.
+    cat >"$WORK/conf/config.yaml" <<YAML
+env.java.opts.all: ${OPENS[*]} -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
+io.tmp.dirs: $WORK/tmp
+web.tmpdir: $WORK/tmp
+jobmanager.rpc.address: 127.0.0.1
+jobmanager.rpc.port: $RPC_PORT
+jobmanager.bind-host: 127.0.0.1
+jobmanager.memory.process.size: 1200m
+rest.address: 127.0.0.1
+rest.bind-address: 127.0.0.1
+rest.port: $REST_PORT
+taskmanager.host: 127.0.0.1
+taskmanager.bind-host: 127.0.0.1
+taskmanager.memory.process.size: 2000m
+taskmanager.numberOfTaskSlots: 2
+taskmanager.load-balance.mode: SLOTS
+classloader.resolve-order: parent-first
+heartbeat.interval: 2s
+heartbeat.timeout: 20s
+restart-strategy.type: fixed-delay
+restart-strategy.fixed-delay.attempts: 3
+restart-strategy.fixed-delay.delay: 3s
+YAML
+    export FLINK_HOME FLINK_CONF_DIR=$WORK/conf FLINK_LOG_DIR=$WORK/log FLINK_PID_DIR=$WORK
+    # Only with Beam on Flink's own class path does a Python worker outlive one step of the job.
+    export HADOOP_CLASSPATH=$JOB_SERVER_JAR
+    mkdir -p "$FLINK_LOG_DIR"
+    start jobmanager bash "$FLINK_HOME/bin/jobmanager.sh" start-foreground
+    start taskmanager1 bash "$FLINK_HOME/bin/taskmanager.sh" start-foreground
+    start taskmanager2 bash "$FLINK_HOME/bin/taskmanager.sh" start-foreground
+    start workers env OPENBLAS_NUM_THREADS=1 python "$HERE/worker_pool.py" "$POOL_PORT"
+
+    local process deadline=$((SECONDS + 120))
+    until [ "$(task_managers)" = 2 ]; do
+        for process in "${STARTED[@]}"; do
+            [ $SECONDS -lt $deadline ] && kill -0 "$process" 2>/dev/null || fail "The cluster did not start."
+        done
+        sleep 1
+    done
+    echo "Flink $FLINK_VERSION is at $(cat "$WORK/address")" >&2
+    BEAM_ARGS=(
+        --runner FlinkRunner --flink_master "127.0.0.1:$REST_PORT" --flink_version "$FLINK_SERIES" --parallelism 2
+        --flink_job_server_jar "$JOB_SERVER_JAR" "${OPENS[@]/#/--job_server_jvm_property=}"
+        --job_server_jvm_property=-XX:TieredStopAtLevel=1
+        --environment_type EXTERNAL --environment_config "127.0.0.1:$POOL_PORT" --environment_cache_millis 600000
+    )
+}
