@@ -5,7 +5,6 @@ source "$HERE/fetch.sh"
 
 WORK=${FLINK_WORK_DIR:-$(mktemp -d)} # configuration, logs, and each process's id
 STARTED=()
-OPENS=(--add-opens=java.base/{java.lang,java.net,java.io,java.nio,java.time,java.text,java.util,java.util.concurrent,java.util.concurrent.atomic,java.util.concurrent.locks,sun.nio.ch}=ALL-UNNAMED)
 
 # Each in a process group of its own, so that stopping it stops its children too.
 start() {
@@ -90,10 +89,5 @@ YAML
         sleep 1
     done
     echo "Flink $FLINK_VERSION is at $(cat "$WORK/address")" >&2
-    BEAM_ARGS=(
-        --runner FlinkRunner --flink_master "127.0.0.1:$REST_PORT" --flink_version "$FLINK_SERIES" --parallelism 2
-        --flink_job_server_jar "$JOB_SERVER_JAR" "${OPENS[@]/#/--job_server_jvm_property=}"
-        --job_server_jvm_property=-XX:TieredStopAtLevel=1
-        --environment_type EXTERNAL --environment_config "127.0.0.1:$POOL_PORT" --environment_cache_millis 600000
-    )
+    flink_args "127.0.0.1:$REST_PORT" "127.0.0.1:$POOL_PORT" 2
 }

@@ -1,4 +1,4 @@
-# Sourced by run_cluster.sh. Sets FLINK_HOME and JOB_SERVER_JAR, and downloads them the first time.
+# Sourced by cluster.sh and submit.sh. Sets FLINK_HOME and JOB_SERVER_JAR, and downloads them the first time.
 
 FLINK_VERSION=${FLINK_VERSION:-1.20.5}
 FLINK_SERIES=${FLINK_VERSION%.*}
@@ -6,6 +6,17 @@ BEAM_VERSION=$(python -c 'from importlib.metadata import version; print(version(
 CACHE=${SHARDWRIGHT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/shardwright}
 FLINK_HOME=$CACHE/flink-$FLINK_VERSION/pyflink
 JOB_SERVER_JAR=$CACHE/job-server-$FLINK_SERIES-$BEAM_VERSION/job-server.jar
+OPENS=(--add-opens=java.base/{java.{lang,net,io,nio,time,text,util,util.concurrent{,.atomic,.locks}},sun.nio.ch}=ALL-UNNAMED)
+
+# `flink_args MASTER WORKER_POOL PARALLELISM` sets BEAM_ARGS.
+flink_args() {
+    BEAM_ARGS=(
+        --runner FlinkRunner --flink_master "$1" --flink_version "$FLINK_SERIES" --parallelism "$3"
+        --flink_job_server_jar "$JOB_SERVER_JAR" "${OPENS[@]/#/--job_server_jvm_property=}"
+        --job_server_jvm_property=-XX:TieredStopAtLevel=1
+        --environment_type EXTERNAL --environment_config "$2" --environment_cache_millis 600000
+    )
+}
 
 # `cached FOLDER FUNCTION` fills a scratch folder and renames it, so a broken download is never taken for whole.
 cached() {

@@ -1,0 +1,96 @@
+"""Plans references without pixels, through the real graph: python -m benchmarks.planning COUNT [--table]
+
+The listing is made up, as a store would give it: 1,000 class folders. Everything after it is the build's own.
+"""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from benchmarks.measure import measure
+from shardwright.mailbox import Mailbox
+from shardwright.options.commands import BuildOptions
+from shardwright.pipeline.launcher import Launcher
+from shardwright.planning.inputs import Inputs
+from shardwright.planning.items import unpack_all
+from shardwright.planning.parts import make_part, part_key
+from shardwright.storage import Entry
+from shardwright.storage.local import LocalFolder
+from shardwright.tally import Tally, listed
+
+FOLDERS = 1000
+
+
+@dataclass(frozen=True)
+class MadeUpFolder(LocalFolder):
+    count: int = 0
+
+    def children(self, folder: str = "") -> Iterator[Entry]:
+        if not folder:
+            return (Entry(f"n{number:08d}", is_folder=True) for number in range(FOLDERS))
+        numbers = range(int(folder[1:]), self.count, FOLDERS)
+        return (Entry(f"{folder}/{folder}_{number}.JPEG", 110_000, 3 * 10**18 + number) for number in numbers)
+
+
+@dataclass
+class Parts(Tally):
+    parts: int = 0
+    references: int = 0
+    largest: list[int] = listed(keep=1)
+
+
+def count_part(group, plan) -> Parts:
+    part = make_part(group[0], unpack_all(group[1]), plan, "", 0)
+    return Parts(1, len(part.items), [-len(part.items)])
+
+
+def plan(count: int, folder: str, has_table: bool) -> None:
+    import apache_beam as beam
+
+    from shardwright.pipeline.local.runner import _PooledStage
+    from shardwright.transforms.planning import AssignLabels, AssignSplits, FindFiles
+    from shardwright.transforms.shuffles import AddUp, Regroup, one
+
+    options = BuildOptions(split="train=0.8,validation=0.1,test=0.1", labels_from=f"{folder}/labels.csv" if has_table else "folder")
+    inputs = replace(Inputs.at(folder, None, options, ()), given=MadeUpFolder(folder, count))
+    largest = {"element": 0, "group": 0}
+
+    def graph(pipeline: beam.Pipeline) -> None:
+        images, plan = pipeline | beam.Impulse() | FindFiles(inputs) | AssignLabels(inputs)
+        parts = images | AssignSplits(options, plan) | Regroup(part_key, one(plan), 0)
+        parts | beam.Map(count_part, one(plan)) | AddUp(Parts) | beam.Map(Mailbox().deliver)
+
+    def watch_shuffle(stage, buffers, *rest, **named):
+        """Everything that crosses between workers passes here, grouped by key."""
+        for table in (getattr(buffer, "_table", {}) for buffer in buffers.values()):
+            for values in table.values():
+                sizes = [len(value) for value in values if isinstance(value, bytes)]
+                largest.update(element=max([largest["element"], *sizes]), group=max(largest["group"], sum(sizes)))
+        return run_stage(stage, buffers, *rest, **named)
+
+    run_stage, _PooledStage.process_bundle = _PooledStage.process_bundle, watch_shuffle
+    with Launcher([], options, progress=False) as launcher:
+        result = launcher.run(graph, Mailbox())
+    if result["references"] != count:
+        raise SystemExit(f"Planned {result['references']:,} of {count:,} references.")
+    sizes = f"{largest['element'] / 1e6:.2f} MB | {largest['group'] / 1e6:.1f} MB"
+    Path(folder, "result").write_text(f"{result['parts']:,} | {-result['largest'][0]:,} | {sizes}")
+
+
+def main(count: int, has_table: bool) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        if has_table:
+            with open(f"{folder}/labels.csv", "w") as table:
+                table.write("image_id,label\n")
+                table.writelines(f"n{number % FOLDERS:08d}_{number},{number % 997}\n" for number in range(count))
+        code = f"from benchmarks.planning import plan; plan({count}, {folder!r}, {has_table})"
+        seconds, megabytes, cpu_seconds = measure([sys.executable, "-c", code])
+        print("| References | Labels | Seconds | CPU seconds | MB | Parts | Largest part | Largest element | Largest group |")
+        labels = "CSV of bare ids" if has_table else "folders"
+        print(f"| {count:,} | {labels} | {seconds:.0f} | {cpu_seconds:.0f} | {megabytes:,.0f} | {Path(folder, 'result').read_text()} |")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), "--table" in sys.argv)

@@ -1,0 +1,9 @@
+# The Python worker for a Flink cluster. From the repository's root:
+#   docker build -f templates/flink/Dockerfile -t shardwright-worker .
+FROM apache/beam_python3.11_sdk:2.77.0
+
+COPY . /tmp/shardwright
+RUN pip install --no-cache-dir -r /tmp/shardwright/requirements.txt "/tmp/shardwright[aws,gcp]" \
+    && rm -rf /tmp/shardwright
+ENV OPENBLAS_NUM_THREADS=1
+CMD ["--worker_pool"]

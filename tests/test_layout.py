@@ -1,0 +1,75 @@
+import ast
+import runpy
+import subprocess
+import sys
+
+import pytest
+
+import shardwright
+from shardwright import pipeline, transforms
+from tests.helpers import ROOT, build
+
+
+def imports(folder):
+    for path in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{path} must import by full name"
+                yield from ((path, f"{node.module}.{alias.name}") for alias in node.names)
+            elif isinstance(node, ast.Import):
+                yield from ((path, alias.name) for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [
+        ("core", ("apache_beam", "shardwright.transforms", "shardwright.pipeline")),
+        ("transforms", ("shardwright.pipeline", "tensorflow")),
+        ("pipeline", ("tensorflow",)),
+    ],
+)
+def test_each_layer_imports_only_those_below_it(folder, forbidden):
+    found = list(imports(folder))
+    assert found
+    assert [(path, name) for path, name in found if name.startswith((*forbidden, "core.", "transforms.", "pipeline."))] == []
+
+
+def loaded_after(code, *arguments):
+    report = "\nimport sys; print(*sorted({'tensorflow', 'apache_beam', 'numpy'} & set(sys.modules)))"
+    done = subprocess.run([sys.executable, "-c", code + report, *arguments], capture_output=True, text=True, check=True)
+    return done.stdout.splitlines()[-1].split()
+
+
+def test_building_never_imports_tensorflow(pets, out):
+    code = "import sys; from shardwright.pipeline import build\n"
+    code += "build(*sys.argv[1:], augment='rotate', encoding='tensor', beam_args=['--direct_running_mode=in_memory'])"
+    assert loaded_after(code, pets, out) == ["apache_beam", "numpy"]
+
+
+def test_read_imports_neither_tensorflow_nor_beam(pets, out):
+    build(pets, out)
+    assert loaded_after("import sys, shardwright; list(shardwright.read(sys.argv[1]))", out) == ["numpy"]
+
+
+def test_help_imports_nothing_heavy():
+    assert loaded_after("from shardwright.pipeline import cli; cli.make_parser().format_help()") == []
+
+
+def test_the_public_names():
+    """A name that has been released stays."""
+    errors = {"DamageError", "ShardwrightError", "StorageError", "UsageError"}
+    steps = {"FindImages", "LoadImages", "ResizeImages", "AugmentImages", "EncodeImages", "ToExamples", "Picture"}
+    for package, names in (
+        (shardwright, errors | {"load", "read", "to_example"}),
+        (pipeline, {"build", "verify", "write_examples", "BuildResult", "VerifyResult"}),
+        (transforms, steps),
+    ):
+        assert set(package.__all__) == names
+        assert all(callable(getattr(package, name)) for name in names)
+
+
+def test_generated_files_follow_the_options():
+    generated = runpy.run_path(str(ROOT / "scripts/generate.py"))["generated_files"]()
+    assert len(generated) == 3
+    for path, content in generated.items():
+        assert path.read_text() == content, "run python scripts/generate.py"
