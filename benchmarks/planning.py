@@ -53,7 +53,10 @@ def plan(count: int, folder: str, has_table: bool) -> None:
     from shardwright.transforms.planning import AssignLabels, AssignSplits, FindFiles
     from shardwright.transforms.shuffles import AddUp, Regroup, one
 
-    options = BuildOptions(split="train=0.8,validation=0.1,test=0.1", labels_from=f"{folder}/labels.csv" if has_table else "folder")
+    options = BuildOptions(
+        split="train=0.8,validation=0.1,test=0.1",
+        labels_from=f"{folder}/labels.csv" if has_table else "folder",
+    )
     inputs = replace(Inputs.at(folder, None, options, ()), given=MadeUpFolder(folder, count))
     largest = {"element": 0, "group": 0}
 
@@ -67,7 +70,9 @@ def plan(count: int, folder: str, has_table: bool) -> None:
         for table in (getattr(buffer, "_table", {}) for buffer in buffers.values()):
             for values in table.values():
                 sizes = [len(value) for value in values if isinstance(value, bytes)]
-                largest.update(element=max([largest["element"], *sizes]), group=max(largest["group"], sum(sizes)))
+                largest.update(
+                    element=max([largest["element"], *sizes]), group=max(largest["group"], sum(sizes))
+                )
         return run_stage(stage, buffers, *rest, **named)
 
     run_stage, _PooledStage.process_bundle = _PooledStage.process_bundle, watch_shuffle
@@ -84,12 +89,18 @@ def main(count: int, has_table: bool) -> None:
         if has_table:
             with open(f"{folder}/labels.csv", "w") as table:
                 table.write("image_id,label\n")
-                table.writelines(f"n{number % FOLDERS:08d}_{number},{number % 997}\n" for number in range(count))
+                table.writelines(
+                    f"n{number % FOLDERS:08d}_{number},{number % 997}\n" for number in range(count)
+                )
         code = f"from benchmarks.planning import plan; plan({count}, {folder!r}, {has_table})"
         seconds, megabytes, cpu_seconds = measure([sys.executable, "-c", code])
-        print("| References | Labels | Seconds | CPU seconds | MB | Parts | Largest part | Largest element | Largest group |")
+        print(
+            "| References | Labels | Seconds | CPU seconds | MB | Parts | Largest part | Largest element | Largest group |"
+        )
         labels = "CSV of bare ids" if has_table else "folders"
-        print(f"| {count:,} | {labels} | {seconds:.0f} | {cpu_seconds:.0f} | {megabytes:,.0f} | {Path(folder, 'result').read_text()} |")
+        print(
+            f"| {count:,} | {labels} | {seconds:.0f} | {cpu_seconds:.0f} | {megabytes:,.0f} | {Path(folder, 'result').read_text()} |"
+        )
 
 
 if __name__ == "__main__":

@@ -24,7 +24,9 @@ def hand_tuned(folder: str, resizes: bool):
         return tf.ensure_shape(image, (SIDE, SIDE, 3)), example["label"]
 
     files = tf.data.Dataset.list_files(f"{folder}/train-*")
-    records = files.interleave(tf.data.TFRecordDataset, num_parallel_calls=tf.data.AUTOTUNE, deterministic=False)
+    records = files.interleave(
+        tf.data.TFRecordDataset, num_parallel_calls=tf.data.AUTOTUNE, deterministic=False
+    )
     decoded = records.shuffle(2000).map(parse, tf.data.AUTOTUNE, deterministic=False)
     return decoded.batch(BATCH).prefetch(tf.data.AUTOTUNE)
 
@@ -47,11 +49,22 @@ def main(images: str) -> None:
         build(images, f"{work}/resized", resize=SIDE, fit="stretch")
         import keras
 
-        from_folder = keras.utils.image_dataset_from_directory(images, batch_size=BATCH, image_size=(SIDE, SIDE), verbose=False)
+        from_folder = keras.utils.image_dataset_from_directory(
+            images, batch_size=BATCH, image_size=(SIDE, SIDE), verbose=False
+        )
         print("| Shards | Reader | Images a second | load is this many times as fast |\n|---|---|---|---|")
         for name, resizes in (("resized", False), ("kept", True)):
-            ours = shardwright.load(f"{work}/{name}", batch_size=BATCH, shuffle=True, resize=SIDE, fit="stretch")
-            compare(name, {"load": ours, "hand-tuned": hand_tuned(f"{work}/{name}", resizes), "Keras, from the folder": from_folder})
+            ours = shardwright.load(
+                f"{work}/{name}", batch_size=BATCH, shuffle=True, resize=SIDE, fit="stretch"
+            )
+            compare(
+                name,
+                {
+                    "load": ours,
+                    "hand-tuned": hand_tuned(f"{work}/{name}", resizes),
+                    "Keras, from the folder": from_folder,
+                },
+            )
 
 
 if __name__ == "__main__":

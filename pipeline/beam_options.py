@@ -55,6 +55,7 @@ def split_beam_args(words: Sequence[str]) -> tuple[list[str], list[str]]:
         ]
         close = [name for name in difflib.get_close_matches(unknown[0], known, n=2) if name != unknown[0]]
         hint = f"Did you mean {close[0]}?" if close and unknown[0] not in known else "See --help."
+        hint = "To look before a build, use --plan." if "dry" in unknown[0] else hint
         raise UsageError(f"Neither this command nor Beam has the option {unknown[0]}. {hint}")
     left = set(map(id, rest))
     return [str(word) for word in given if id(word) not in left], list(map(str, rest))

@@ -8,7 +8,7 @@ import apache_beam as beam
 
 from shardwright import activity
 from shardwright.checks.verification import Checked, Inspection, add_up, check_file, prepare, verdict_lines
-from shardwright.dataset.begin import claim_output, has_work
+from shardwright.dataset.begin import claim_output, has_work, start_staging
 from shardwright.dataset.estimate import Preview, estimate
 from shardwright.dataset.finish import publish_images, publish_rows
 from shardwright.dataset.job import BuildJob, Job
@@ -32,7 +32,7 @@ def build_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int) -> N
     start = pipeline | beam.Impulse() | "Claim the output" >> beam.Map(_claim, job)
     files = start | FindFiles(job.inputs, match_buckets)
     images, plan = files | AssignLabels(job.inputs, functools.partial(has_work, job=job))
-    plan = plan | "Announce" >> beam.Map(_announce)
+    plan = plan | "Start" >> beam.Map(_start, job)
     staged, duplicates = images | AssignSplits(job.options, plan) | StageParts(job, plan)
     written = staged | "Check the rejects" >> beam.Map(_checked_parts, job) | WriteShards(job)
     written | "Publish" >> beam.Map(_publish, job, one(plan), one(staged), one(duplicates))
@@ -65,7 +65,8 @@ def _claim(impulse: bytes, job: Job) -> bytes:
     return impulse
 
 
-def _announce(plan: Plan) -> Plan:
+def _start(plan: Plan, job: Job) -> Plan:
+    start_staging(job)
     activity.report(activity.Started(CONVERTING, plan.candidates))
     return plan
 

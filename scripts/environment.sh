@@ -1,5 +1,5 @@
 # Sourced by the run scripts. `use_environment FILE` activates a virtual environment that has Shardwright and the
-# requirements in FILE, and installs only when they have changed. SHARDWRIGHT_VENV moves it from .venv.
+# requirements in FILE, and installs only when they have changed. SHARDWRIGHT_VENV names another than .venv.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
@@ -22,7 +22,8 @@ find_python() {
 use_environment() {
     local venv=${SHARDWRIGHT_VENV:-$ROOT/.venv} python stamp
     stamp=$venv/installed-$(echo "$ROOT" | cat - "$1" "$ROOT/requirements.txt" "$ROOT/setup.py" | cksum | cut -d' ' -f1)
-    if [ ! -e "$stamp" ]; then
+    # An environment that was named and has Shardwright is someone else's to keep up.
+    if [ ! -e "$stamp" ] && ! [[ -n ${SHARDWRIGHT_VENV:-} && -x $venv/bin/shardwright ]]; then
         echo "Setting up $venv. The first time takes a minute or two." >&2
         if [ ! -x "$venv/bin/pip" ]; then
             python=$(find_python) || exit

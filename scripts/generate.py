@@ -26,8 +26,14 @@ def _metadata(command: str, description: str, paths: dict[str, str], kind: type[
         for name, help in paths.items()
     ]
     declared = {name: option for name, option in kind.declared().items() if name not in RunOptions.declared()}
-    optional = [_parameter(name, declared[name]) for names in GROUPS.values() for name in names if name in declared]
-    metadata = {"name": f"Shardwright {command}", "description": description, "parameters": required + optional}
+    optional = [
+        _parameter(name, declared[name]) for names in GROUPS.values() for name in names if name in declared
+    ]
+    metadata = {
+        "name": f"Shardwright {command}",
+        "description": description,
+        "parameters": required + optional,
+    }
     return json.dumps(metadata, indent=2) + "\n"
 
 

@@ -1,14 +1,19 @@
 import os
+import uuid
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from shardwright.storage import folder_at
+from tests import servers
 from tests.helpers import make_files, photo_bytes
 
 # No library may go looking for credentials or updates.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", TF_CPP_MIN_LOG_LEVEL="3")
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 
@@ -33,3 +38,29 @@ def corpus():
     if "SHARDWRIGHT_CORPUS" not in os.environ:
         pytest.skip("set SHARDWRIGHT_CORPUS to a folder of public test files; see docs/development.md")
     return Path(os.environ["SHARDWRIGHT_CORPUS"])
+
+
+@pytest.fixture(scope="session")
+def s3_port(tmp_path_factory):
+    with servers.seaweedfs(tmp_path_factory.mktemp("s3")) as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
+def gcs_port(tmp_path_factory):
+    with servers.fake_gcs(tmp_path_factory.mktemp("gcs")) as port:
+        yield port
+
+
+@pytest.fixture
+def s3(s3_port, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{s3_port}")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", servers.KEY)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", servers.SECRET)
+    return folder_at(f"s3://data/{uuid.uuid4()} [é]")
+
+
+@pytest.fixture
+def gcs(gcs_port, monkeypatch):
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{gcs_port}")
+    return folder_at(f"gs://data/{uuid.uuid4()} [é]")

@@ -31,12 +31,18 @@ def imports(folder):
 def test_each_layer_imports_only_those_below_it(folder, forbidden):
     found = list(imports(folder))
     assert found
-    assert [(path, name) for path, name in found if name.startswith((*forbidden, "core.", "transforms.", "pipeline."))] == []
+    assert [
+        (path, name)
+        for path, name in found
+        if name.startswith((*forbidden, "core.", "transforms.", "pipeline."))
+    ] == []
 
 
 def loaded_after(code, *arguments):
     report = "\nimport sys; print(*sorted({'tensorflow', 'apache_beam', 'numpy'} & set(sys.modules)))"
-    done = subprocess.run([sys.executable, "-c", code + report, *arguments], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code + report, *arguments], capture_output=True, text=True, check=True
+    )
     return done.stdout.splitlines()[-1].split()
 
 
@@ -58,7 +64,15 @@ def test_help_imports_nothing_heavy():
 def test_the_public_names():
     """A name that has been released stays."""
     errors = {"DamageError", "ShardwrightError", "StorageError", "UsageError"}
-    steps = {"FindImages", "LoadImages", "ResizeImages", "AugmentImages", "EncodeImages", "ToExamples", "Picture"}
+    steps = {
+        "FindImages",
+        "LoadImages",
+        "ResizeImages",
+        "AugmentImages",
+        "EncodeImages",
+        "ToExamples",
+        "Picture",
+    }
     for package, names in (
         (shardwright, errors | {"load", "read", "to_example"}),
         (pipeline, {"build", "verify", "write_examples", "BuildResult", "VerifyResult"}),

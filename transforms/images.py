@@ -19,6 +19,7 @@ from shardwright.records.image_record import ImageRecorder, schema_for
 from shardwright.records.schema import Schema
 from shardwright.storage import Settings, folder_at
 from shardwright.storage.s3 import s3_settings
+from shardwright.text import printable
 from shardwright.transforms.shuffles import Pair
 
 
@@ -72,9 +73,12 @@ def _read_and_load(picture: Picture, options: BuildOptions, s3: Settings) -> Any
         data = picture.data if picture.data is not None else _read(picture.path, options, s3)
         return load_picture(picture, data, options, needs_pixels=True)
     except Reject as reject:
-        return beam.pvalue.TaggedOutput(
-            "rejects", {"path": picture.filename or picture.path, "reason": str(reject)}
-        )
+        return as_reject(picture.filename or picture.path, str(reject))
+
+
+def as_reject(path: str, reason: str) -> Any:
+    # Beam cannot encode the text of a name that is not UTF-8.
+    return beam.pvalue.TaggedOutput("rejects", {"path": printable(path), "reason": printable(reason)})
 
 
 def _read(path: str, options: BuildOptions, s3: Settings) -> bytes:

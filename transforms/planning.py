@@ -7,7 +7,6 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import S3Options
 
 from shardwright.errors import UsageError
-from shardwright.images.picture import Picture
 from shardwright.labels import matching
 from shardwright.labels.rows import LabelFile, read_rows
 from shardwright.options.commands import BuildOptions, LabelOptions
@@ -19,8 +18,9 @@ from shardwright.planning.labelling import assign_labels, read_name_labels
 from shardwright.planning.parts import to_picture
 from shardwright.planning.plan import Census, Plan, make_plan
 from shardwright.planning.survey import Sightings, Survey, conclude
-from shardwright.storage import PathLike
+from shardwright.storage import Entry, PathLike
 from shardwright.storage.s3 import s3_settings
+from shardwright.transforms.images import as_reject
 from shardwright.transforms.shuffles import CountItems, MapItems, Pair, Regroup, Spread, one
 
 
@@ -32,9 +32,9 @@ def _list_top(_: Any, inputs: Inputs) -> Iterator[Any]:
 
 
 def _list_below(task: Any, inputs: Inputs, is_last: bool) -> Iterable[Any]:
-    """A task is a folder's name or a label file. Packs of what was found already pass through."""
-    if isinstance(task, str):
-        return list_folder(inputs.source, task, to_the_bottom=is_last)
+    """A task is a folder or a label file. Packs of what was found already pass through."""
+    if isinstance(task, Entry):
+        return list_folder(inputs.source, task.name, to_the_bottom=is_last)
     if isinstance(task, LabelFile) and is_last:
         return packs_of(read_rows(task, inputs.source.root, inputs.options))
     return [task]
@@ -145,7 +145,7 @@ class AssignSplits(beam.PTransform):
 def _to_pictures(packed: Pack, inputs: Inputs, plan: Plan) -> Iterator[Any]:
     for item in unpack(packed):
         if item.problem:
-            yield beam.pvalue.TaggedOutput("rejects", {"path": item.name, "reason": item.problem})
+            yield as_reject(item.name, item.problem)
         else:
             yield to_picture(item, inputs.source.root, plan)
 

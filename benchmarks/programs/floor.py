@@ -11,6 +11,7 @@ import simplejpeg
 from common import CLASSES, INPUT, SHARDS, SIDE, labelled_files, shard_path
 from cykooz_resizer import CropBox
 
+from shardwright.images.jpeg_scans import check_for_zeros
 from shardwright.images.resize import largest_reduction, resample
 from shardwright.records.example import serialize
 from shardwright.records.framing import write_frame
@@ -20,9 +21,12 @@ def make_record(path: str, label: int) -> bytes:
     with open(path, "rb", buffering=0) as file:
         data = file.read()
     height, width, _, _ = simplejpeg.decode_jpeg_header(data)
+    check_for_zeros(data, 1000)
     if SIDE:
         reduction = largest_reduction((width, height), (SIDE, SIDE), "crop")
-        pixels = simplejpeg.decode_jpeg(data, min_height=-(-height // reduction), min_width=-(-width // reduction))
+        pixels = simplejpeg.decode_jpeg(
+            data, min_height=-(-height // reduction), min_width=-(-width // reduction)
+        )
         shown = min(pixels.shape[:2])
         box = CropBox((pixels.shape[1] - shown) / 2, (pixels.shape[0] - shown) / 2, shown, shown)
         resized = np.ascontiguousarray(resample(pixels, (SIDE, SIDE), box))
@@ -32,7 +36,9 @@ def make_record(path: str, label: int) -> bytes:
     numbers = {"label": label, "height": height, "width": width, "depth": 3}
     texts = {"image": data, "label_text": CLASSES[label].encode(), "format": b"jpeg"}
     texts["filename"] = path[len(INPUT) + 1 :].encode()
-    return serialize([*((k, "bytes", (v,)) for k, v in texts.items()), *((k, "int64", (v,)) for k, v in numbers.items())])
+    return serialize(
+        [*((k, "bytes", (v,)) for k, v in texts.items()), *((k, "int64", (v,)) for k, v in numbers.items())]
+    )
 
 
 def write_shard(number: int, files: list[tuple[str, int]]) -> None:

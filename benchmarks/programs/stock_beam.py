@@ -20,7 +20,11 @@ def make_record(file: tuple[str, int], arguments: list[str], folder: str) -> byt
 if __name__ == "__main__":
     import sys
 
-    flags = ["--runner=FnApiRunner", "--direct_running_mode=multi_processing", f"--direct_num_workers={os.cpu_count()}"]
+    flags = [
+        "--runner=FnApiRunner",
+        "--direct_running_mode=multi_processing",
+        f"--direct_num_workers={os.cpu_count()}",
+    ]
     with beam.Pipeline(options=PipelineOptions(flags)) as pipeline:
         records = pipeline | beam.Create(labelled_files()) | beam.Map(make_record, sys.argv, sys.path[0])
         records | beam.io.WriteToTFRecord(f"{OUTPUT}/train", file_name_suffix=".tfrecord", num_shards=SHARDS)

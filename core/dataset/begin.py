@@ -1,5 +1,7 @@
 """Taking over the output folder, and deciding whether there is anything to do."""
 
+import os
+from itertools import chain
 from typing import Any
 
 from shardwright.dataset.commit import existing_dataset, finish_commit
@@ -9,6 +11,7 @@ from shardwright.dataset.result import result_of
 from shardwright.errors import DamageError, UsageError
 from shardwright.hashing import fingerprint
 from shardwright.planning.survey import Survey
+from shardwright.storage import Folder
 from shardwright.storage.local import UNFINISHED
 from shardwright.text import count, flag
 
@@ -23,12 +26,29 @@ def claim_output(job: Job) -> Manifest | None:
         job.lease.acquire()
     elif job.lease:
         job.lease.check()
-    finish_commit(job.output)
     if not job.output.is_remote:
+        _refuse_links(job.output)
         for entry in list(job.output.walk(STAGING)):
             if entry.name.rpartition("/")[2].startswith(UNFINISHED):
                 job.output.delete(entry.name)
+    finish_commit(job.output)
     return existing_dataset(job.output)
+
+
+def _refuse_links(output: Folder) -> None:
+    """We delete in these folders, and a link would lead that outside OUTPUT."""
+    for name in chain(["index", STAGING], (entry.name for entry in output.children(STAGING))):
+        if os.path.islink(output.path(name)):
+            raise UsageError(
+                f"{output.path(name)} is a link, and a build deletes files there. Remove the link."
+            )
+
+
+def start_staging(job: Job) -> None:
+    """An output that cannot be written to shows now, not after the first part."""
+    job.staging.folder.write(
+        "README.txt", b"Unfinished work of Shardwright. Run the build again to finish it.\n"
+    )
 
 
 def end_job(job: Job, result: object) -> None:

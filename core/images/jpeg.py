@@ -9,17 +9,21 @@ import simplejpeg
 
 from shardwright.errors import Reject
 from shardwright.images import pillow
+from shardwright.images.jpeg_scans import (
+    END,
+    SEGMENT,
+    START_OF_SCAN,
+    check_for_zeros,
+    check_stray_bytes,
+    find_scans,
+)
 from shardwright.images.picture import Pixels
 
 CMYK, RARE_CODING = "CMYK", "lossless or arithmetic JPEG"
-_START_OF_SCAN, _END, _EXIF, _JPEG_LS_FRAME = 0xDA, 0xD9, 0xE1, 0xF7
+_EXIF, _JPEG_LS_FRAME = 0xE1, 0xF7
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_SEGMENT = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")  # any marker but those that a scan may hold
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(..)")
 _DAMAGE = re.compile("premature end|bad huffman code|bad arithmetic code|instead of RST", re.IGNORECASE)
-_ZERO_RUN = re.compile(rb"\0{32,}")
-_READ_AHEAD = 16  # the decoder counts this many bytes too few, at most
-_FEW_STRAY_BYTES = 64
 
 
 class JpegHeader(NamedTuple):
@@ -27,19 +31,20 @@ class JpegHeader(NamedTuple):
     height: int
     components: int
     orientation: int
+    first_scan: int
     oddity: str  # why TensorFlow must not be given these bytes
 
 
 def read_header(data: bytes) -> JpegHeader:
     position, frame, orientation = 2, None, 0
-    while (found := _SEGMENT.search(data, position)) and found.end() + 2 <= len(data):
+    while (found := SEGMENT.search(data, position)) and found.end() + 2 <= len(data):
         start = found.end()
         marker, position = data[start - 1], start + (data[start] << 8 | data[start + 1])
         if position > len(data):
             break
-        if marker == _START_OF_SCAN and frame:
-            return _header(*frame, orientation or 1)
-        if marker in (_START_OF_SCAN, _END):
+        if marker == START_OF_SCAN and frame:
+            return _header(*frame, orientation or 1, position)
+        if marker in (START_OF_SCAN, END):
             raise Reject("damaged image", "the JPEG has no frame header")
         if marker == _JPEG_LS_FRAME:
             raise Reject("unsupported image", "JPEG-LS; convert it to PNG")
@@ -50,7 +55,9 @@ def read_header(data: bytes) -> JpegHeader:
     raise Reject("truncated image", "the JPEG stops before its picture begins")
 
 
-def _header(marker: int, bits: int, height: int, width: int, components: int, orientation: int) -> JpegHeader:
+def _header(
+    marker: int, bits: int, height: int, width: int, components: int, orientation: int, first_scan: int
+) -> JpegHeader:
     if bits != 8:
         raise Reject("unsupported image", f"a {bits}-bit JPEG; convert it to PNG")
     if marker not in (0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA):
@@ -58,13 +65,14 @@ def _header(marker: int, bits: int, height: int, width: int, components: int, or
     if not width or not height:
         raise Reject("unsupported image", "a JPEG that states no size in its header")
     oddity = CMYK if components == 4 else "" if marker <= 0xC2 else RARE_CODING
-    return JpegHeader(width, height, components, orientation, oddity)
+    return JpegHeader(width, height, components, orientation, first_scan, oddity)
 
 
-def check(data: bytes) -> None:
+def check(data: bytes, header: JpegHeader) -> None:
     """Reads every bit of the scan, and makes as few pixels as the decoder allows."""
     try:
         simplejpeg.decode_jpeg(data, "GRAY", True, True, 1, 1)
+        check_for_zeros(data, header.first_scan)
     except ValueError as complaint:
         _decode_despite(data, str(complaint), 1)
 
@@ -74,6 +82,7 @@ def decode(data: bytes, header: JpegHeader, channels: int, reduction: int) -> tu
     try:
         if header.oddity:
             simplejpeg.decode_jpeg(data, {1: "GRAY", 4: "CMYK"}.get(header.components, "RGB"))
+            check_for_zeros(data, header.first_scan)
             return _decode_leniently(data, channels), 1
         pixels = simplejpeg.decode_jpeg(
             data,
@@ -81,6 +90,7 @@ def decode(data: bytes, header: JpegHeader, channels: int, reduction: int) -> tu
             min_height=-(-header.height // reduction) if reduction > 1 else 0,
             min_width=-(-header.width // reduction) if reduction > 1 else 0,
         )
+        check_for_zeros(data, header.first_scan)
         return pixels, reduction
     except ValueError as complaint:
         return _decode_despite(data, str(complaint), channels), 1
@@ -93,46 +103,13 @@ def _decode_leniently(data: bytes, channels: int) -> Pixels:
 
 def _decode_despite(data: bytes, complaint: str, channels: int) -> Pixels:
     """The strict decoder stops at its first complaint, harmless or not, so the rest is checked here."""
-    scans, end = _find_scans(data)
+    scans, end = find_scans(data)
     if _DAMAGE.search(complaint):
         raise Reject("damaged image", "part of the JPEG's picture data is missing or overwritten")
     stray = _STRAY_BYTES.search(complaint)
-    stray_count = int(stray[1]) if stray else 0
-    for start, stop in scans:
-        for run in _ZERO_RUN.finditer(data, start, stop):
-            if data[run.end()] != 0xFF or len(run[0]) > stray_count + _READ_AHEAD:
-                raise Reject("damaged image", "a block of the JPEG is filled with zeros")
-    if (
-        stray
-        and stray_count > _FEW_STRAY_BYTES
-        and not _is_padding(data, scans, stray_count, int(stray[2], 16))
-    ):
-        raise Reject("damaged image", f"{stray_count:,} bytes of the JPEG's picture data are left over")
+    check_stray_bytes(data, scans, *((int(stray[1]), int(stray[2], 16)) if stray else (0, 0)))
     pixels = _decode_leniently(data, channels)
     # A decoder that ran out of data paints the rest grey, and would use any bytes that we add.
     if not np.array_equal(pixels, _decode_leniently(data[:end] + b"\x5a\xa5" * 32 + b"\xff\xd9", channels)):
         raise Reject("truncated image", "the JPEG was cut and closed again")
     return pixels
-
-
-def _find_scans(data: bytes) -> tuple[list[tuple[int, int]], int]:
-    """The spans of picture data, and the position of the end marker."""
-    scans: list[tuple[int, int]] = []
-    position, in_scan = 2, False
-    while found := _SEGMENT.search(data, position):
-        if in_scan:
-            scans.append((position, found.start()))
-        if found[0][1] == _END:
-            return scans, found.start()
-        in_scan = found[0][1] == _START_OF_SCAN
-        position = found.end() + int.from_bytes(data[found.end() : found.end() + 2])
-    tail = "ends in zeros" if data.endswith(b"\0" * 8) else "stops before its end marker"
-    raise Reject("truncated image", f"the JPEG {tail}")
-
-
-def _is_padding(data: bytes, scans: list[tuple[int, int]], count: int, marker: int) -> bool:
-    """Whether the bytes that the decoder skipped are something else than picture data."""
-    ends = [stop for start, stop in scans if data[stop + 1] == marker and stop - start >= count]
-    if not ends:
-        return marker not in range(0xD0, 0xD8)  # between two segments of the header
-    return any(len(set(data[stop - count : stop])) == 1 for stop in ends)

@@ -58,7 +58,7 @@ def _load_jpeg(data: bytes, options: ImageOptions, needs_pixels: bool) -> _Loade
     width, height, is_resized = _plan_size(header.width, header.height, header.orientation, options)
     conversion = header.oddity or _conversion(header.orientation, header.components == 1, options)
     if not (conversion or needs_pixels or is_resized):
-        jpeg.check(data)
+        jpeg.check(data, header)
         return _Loaded(width, height, None, "")
     reduction = largest_reduction((width, height), options.resize, options.fit) if options.resize else 1
     while header.orientation != 1 and (width % reduction or height % reduction):

@@ -21,12 +21,12 @@ def is_litter(name: str) -> bool:
     return name.startswith(".") or name.lower() in LITTER
 
 
-def list_folder(source: Source, folder: str, *, to_the_bottom: bool) -> Iterator[Pack | str]:
-    """Packs of files and, unless `to_the_bottom`, the names of folders that are still to be listed."""
+def list_folder(source: Source, folder: str, *, to_the_bottom: bool) -> Iterator[Pack | Entry]:
+    """Packs of files and, unless `to_the_bottom`, the folders that are still to be listed."""
     files: list[Item] = []
     for entry in _entries(source, folder, to_the_bottom):
         if entry.is_folder:
-            yield entry.name
+            yield entry
             continue
         files.append(Item(entry.name, entry.size, entry.stamp, entry.problem))
         if len(files) == PACK_SIZE:

@@ -66,11 +66,11 @@ taskmanager.memory.process.size: 2000m
 taskmanager.numberOfTaskSlots: 2
 taskmanager.load-balance.mode: SLOTS
 classloader.resolve-order: parent-first
-heartbeat.interval: 2s
+heartbeat.interval: 1s
 heartbeat.timeout: 20s
 restart-strategy.type: fixed-delay
 restart-strategy.fixed-delay.attempts: 3
-restart-strategy.fixed-delay.delay: 3s
+restart-strategy.fixed-delay.delay: 2s
 YAML
     export FLINK_HOME FLINK_CONF_DIR=$WORK/conf FLINK_LOG_DIR=$WORK/log FLINK_PID_DIR=$WORK
     # Only with Beam on Flink's own class path does a Python worker outlive one step of the job.

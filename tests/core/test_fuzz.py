@@ -30,7 +30,24 @@ from tests.core.test_records import RECORDS, framed
 from tests.helpers import ROOT, photo, saved
 
 EFFORT = int(os.environ.get("SHARDWRIGHT_FUZZ", 1))
-TOKENS = [b"\0", b"\xff", b"\xff\xd9", b'"', b",", b"\n", b"[", b"]", b"{", b"}", b":", b"-", b"1e999", b"null", b"[]", b"{}"]
+TOKENS = [
+    b"\0",
+    b"\xff",
+    b"\xff\xd9",
+    b'"',
+    b",",
+    b"\n",
+    b"[",
+    b"]",
+    b"{",
+    b"}",
+    b":",
+    b"-",
+    b"1e999",
+    b"null",
+    b"[]",
+    b"{}",
+]
 
 
 def mutations(data, cases):
@@ -40,13 +57,14 @@ def mutations(data, cases):
         for _ in range(rng.choice([1, 1, 2, 5])):
             at, length = rng.randrange(len(changed) + 1), rng.choice([0, 1, 1, 2, 8, 60])
             source = rng.randrange(len(data))
-            changed[at : at + length] = rng.choice([b"", rng.randbytes(length), rng.choice(TOKENS), data[source : source + 9]])
+            changed[at : at + length] = rng.choice(
+                [b"", rng.randbytes(length), rng.choice(TOKENS), data[source : source + 9]]
+            )
         yield bytes(changed)
 
 
 def with_right_checksums(png):
     """Otherwise nearly every mutation would stop at the first check."""
-
 
     png, at = bytearray(png), 8
     while (end := at + 8 + int.from_bytes(png[at : at + 4])) + 4 <= len(png):
@@ -77,7 +95,9 @@ def test_whatever_image_we_accept_tensorflow_decodes(name):
     assert accepted
 
 
-@pytest.mark.parametrize("name", ["CSV", "utf-16", "list", "JSON Lines", "JSON map", "JSON from pandas", "JSON columns", "Excel"])
+@pytest.mark.parametrize(
+    "name", ["CSV", "utf-16", "list", "JSON Lines", "JSON map", "JSON from pandas", "JSON columns", "Excel"]
+)
 def test_label_files(name, tmp_path):
     file, content, outcomes = LabelFile(folder_at(tmp_path), "labels"), SPELLINGS[name], set()
     for data in mutations(content.encode() if isinstance(content, str) else content, 400):
@@ -100,7 +120,13 @@ def test_frames_never_yield_a_record_that_was_not_written(compression):
 
 
 def test_records_of_unknown_origin():
-    row = {"image": tf.io.serialize_tensor([[1.0]]).numpy(), "height": 4, "width": 4, "raw": bytes(48), "box": [0.5, 1.0]}
+    row = {
+        "image": tf.io.serialize_tensor([[1.0]]).numpy(),
+        "height": 4,
+        "width": 4,
+        "raw": bytes(48),
+        "box": [0.5, 1.0],
+    }
     guess = Guess()
     for data in mutations(to_example(row), 2000):
         (alone := Guess()).add(data)

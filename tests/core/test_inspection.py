@@ -29,16 +29,28 @@ def inspect(capsys):
     return inspect
 
 
-@pytest.mark.parametrize("options", [{}, {"encoding": "raw", "compression": "zlib"}, {"encoding": "tensor", "compression": "gzip"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"encoding": "raw", "compression": "zlib"}, {"encoding": "tensor", "compression": "gzip"}]
+)
 def test_our_own_dataset_with_and_without_its_manifest(pets, out, tmp_path, inspect, options):
     build(pets, out, num_shards=5, **options)
     for path in (out, out / "train-*"):
         found, parsed = inspect(path, "--grid", tmp_path / "grid.png")
-        assert (found["records"], found["files"], found["compression"]) == (60, 5, options.get("compression", "none"))
+        assert (found["records"], found["files"], found["compression"]) == (
+            60,
+            5,
+            options.get("compression", "none"),
+        )
         assert found["class_counts"] == {"bird": 20, "cat": 20, "dog": 20}
-        assert [row["image"].shape for row in parsed] == [(36, int(row["width"]), 3) for row in parsed] and len(parsed) == 60
+        assert [row["image"].shape for row in parsed] == [
+            (36, int(row["width"]), 3) for row in parsed
+        ] and len(parsed) == 60
         grid = np.asarray(Image.open(tmp_path / "grid.png"))
-        assert all(grid[70 + 252 * row :, 30 + 212 * column :][:80, :150].std() > 10 for row in range(3) for column in range(3))
+        assert all(
+            grid[70 + 252 * row :, 30 + 212 * column :][:80, :150].std() > 10
+            for row in range(3)
+            for column in range(3)
+        )
 
 
 def test_compression_is_told_from_the_content(tmp_path, inspect):
@@ -48,9 +60,17 @@ def test_compression_is_told_from_the_content(tmp_path, inspect):
 
 
 def test_the_code_reads_records_that_differ(tmp_path, inspect):
-    rows = [{"pair": [1, 2], "some": [0.5] * n, "it's": "x", "mixed": n or "a"} | ({"rare": 1} if n else {}) for n in range(3)]
+    rows = [
+        {"pair": [1, 2], "some": [0.5] * n, "it's": "x", "mixed": n or "a"} | ({"rare": 1} if n else {})
+        for n in range(3)
+    ]
     found, parsed = inspect(write(tmp_path / "f", rows))
-    assert found["features"] == {"it's": "bytes", "pair": "int64 x 2", "rare": "int64, any number", "some": "float, any number"}
+    assert found["features"] == {
+        "it's": "bytes",
+        "pair": "int64 x 2",
+        "rare": "int64, any number",
+        "some": "float, any number",
+    }
     assert "'mixed' changes its type" in found["warnings"][0]
     assert [len(row["some"]) for row in parsed] == [0, 1, 2]
 
@@ -61,8 +81,15 @@ def test_sequences_and_other_records(tmp_path, inspect):
     for length in (1, 2):
         sequence.feature_lists.feature_list["words"].feature.add().bytes_list.value.extend([b"w"] * length)
     found, [(context, steps)] = inspect(write(tmp_path / "s", [sequence.SerializeToString()]))
-    assert (found["record_type"], context["id"], steps["words"].to_list()) == ("SequenceExample", 7, [[b"w"], [b"w", b"w"]])
-    assert inspect(write(tmp_path / "t", [tf.io.serialize_tensor([1, 2]).numpy()]))[0]["record_type"] == "serialized tensor"
+    assert (found["record_type"], context["id"], steps["words"].to_list()) == (
+        "SequenceExample",
+        7,
+        [[b"w"], [b"w", b"w"]],
+    )
+    assert (
+        inspect(write(tmp_path / "t", [tf.io.serialize_tensor([1, 2]).numpy()]))[0]["record_type"]
+        == "serialized tensor"
+    )
     found, parsed = inspect(write(tmp_path / "u", [b"just a line of text"]))
     assert (found["record_type"], parsed) == ("unknown", [b"just a line of text"])
 
@@ -90,7 +117,9 @@ GOOD = {"image/encoded": photo_bytes(0), "label": 1, "filename": "fine.jpg"}
 @pytest.mark.parametrize("position", [0, 6])
 def test_verify_names_the_foreign_record_that_would_crash_training(tmp_path, change, complaint, position):
     rows = [GOOD] * 8
-    rows[position] = {key: value for key, value in (GOOD | change | {"filename": "bad.jpg"}).items() if value is not None}
+    rows[position] = {
+        key: value for key, value in (GOOD | change | {"filename": "bad.jpg"}).items() if value is not None
+    }
     write(tmp_path / "data/a.tfrecord", rows, "GZIP")
     write(tmp_path / "data/b.tfrecord", [GOOD] * 3)
     (problem,) = verify(tmp_path / "data").problems

@@ -40,14 +40,19 @@ def parquet(rows):
 def read(tmp_path):
     def read(content, **options):
         (tmp_path / "labels").write_bytes(content.encode() if isinstance(content, str) else content)
-        return list(read_rows(LabelFile(folder_at(tmp_path), "labels"), folder_at(tmp_path), LabelOptions(**options)))
+        return list(
+            read_rows(LabelFile(folder_at(tmp_path), "labels"), folder_at(tmp_path), LabelOptions(**options))
+        )
 
     return read
 
 
 SPELLINGS = {
     "CSV": CSV,
-    **{encoding: CSV.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")},
+    **{
+        encoding: CSV.encode(encoding)
+        for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+    },
     "decomposed": CSV.replace("é", "e\u0301"),
     "CRLF": CSV.replace("\n", "\r\n"),
     "CR": CSV.replace("\n", "\r"),
@@ -71,7 +76,9 @@ SPELLINGS = {
     "JSON map": json.dumps(dict(ROWS)),
     "JSON map of objects": json.dumps({name: {"label": label} for name, label in ROWS}),
     "JSON pairs under a key": json.dumps({"version": 1, "labels": ROWS}),
-    "JSON from pandas": json.dumps({key: {n: row[key] for n, row in enumerate(OBJECTS)} for key in OBJECTS[0]}),
+    "JSON from pandas": json.dumps(
+        {key: {n: row[key] for n, row in enumerate(OBJECTS)} for key in OBJECTS[0]}
+    ),
     "JSON columns": json.dumps({key: [row[key] for row in OBJECTS] for key in OBJECTS[0]}),
     "Parquet": parquet(OBJECTS),
     "Excel": excel([["Read me"]], [["Our labels"], [], ["filename", "label"], *ROWS]),
@@ -80,7 +87,9 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_spellings_of_one_table(read, name):
-    assert [(row.name, row.label, row.problem) for row in read(SPELLINGS[name])] == [(*row, "") for row in ROWS]
+    assert [(row.name, row.label, row.problem) for row in read(SPELLINGS[name])] == [
+        (*row, "") for row in ROWS
+    ]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +118,10 @@ def test_labels(read, content, labels):
 
 def test_rows_are_numbered_as_an_editor_shows_them(read):
     rows = read('Title\n\npath,label,note\na.jpg,cat,"two\nlines"\n\nb.jpg,dog,,surplus\n')
-    assert [(row.row[1], row.problem) for row in rows] == [(4, ""), (7, "unreadable row: it has more cells than the header")]
+    assert [(row.row[1], row.problem) for row in rows] == [
+        (4, ""),
+        (7, "unreadable row: it has more cells than the header"),
+    ]
 
 
 def test_named_columns_settle_an_ambiguous_file(read):
@@ -118,7 +130,9 @@ def test_named_columns_settle_an_ambiguous_file(read):
         read(content)
     with pytest.raises(UsageError, match="--label-column"):
         read(content, path_column="right")
-    assert [(row.name, row.label) for row in read(content, path_column="right", label_column="weight")] == [("b.jpg", "4.5")]
+    assert [(row.name, row.label) for row in read(content, path_column="right", label_column="weight")] == [
+        ("b.jpg", "4.5")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -141,7 +155,9 @@ def test_a_file_that_cannot_be_used_is_named_with_the_cause(read, content, compl
         read(content)
 
 
-@pytest.mark.parametrize("content", ["b\r\n\r\né\r\n", "b, é", '["b", "é"]', '{"é": 1, "b": 0}', '{"1": "é", "0": "b"}'])
+@pytest.mark.parametrize(
+    "content", ["b\r\n\r\né\r\n", "b, é", '["b", "é"]', '{"é": 1, "b": 0}', '{"1": "é", "0": "b"}']
+)
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_classes_files(tmp_path, content, encoding):
     (tmp_path / "classes").write_bytes(content.encode(encoding))
@@ -154,8 +170,14 @@ FILES = ["cats/007.jpg", "cats/1.JPG", "cats/é.png", "dogs/1.jpg", "dogs/2.jpg"
 @pytest.mark.parametrize(
     ("written", "expected"),
     [
-        *((name, "cats/007.jpg") for name in ("cats/007.jpg", "007.jpg", "007", "cats\\007", "./cats//007.jpg", "007.JPG")),
-        *((name, "cats/007.jpg") for name in ("{root}/cats/007.jpg", "C:\\old\\cats\\007.jpg", "gs://b/cats/007.jpg")),
+        *(
+            (name, "cats/007.jpg")
+            for name in ("cats/007.jpg", "007.jpg", "007", "cats\\007", "./cats//007.jpg", "007.JPG")
+        ),
+        *(
+            (name, "cats/007.jpg")
+            for name in ("{root}/cats/007.jpg", "C:\\old\\cats\\007.jpg", "gs://b/cats/007.jpg")
+        ),
         ("../{base}/cats/007.jpg", "cats/007.jpg"),
         ("{base}/cats/007.jpg", "cats/007.jpg"),
         ("e\u0301.png", "cats/é.png"),
@@ -163,7 +185,10 @@ FILES = ["cats/007.jpg", "cats/1.JPG", "cats/é.png", "dogs/1.jpg", "dogs/2.jpg"
         ("dogs/2.png", "dogs/2.png"),
         ("1", "ambiguous row"),
         ("dogs/2", "ambiguous row"),
-        *((name, "row without an image") for name in ("7", "dogs/007.jpg", "007.png", "{root}-other/v1.2.jpg", "")),
+        *(
+            (name, "row without an image")
+            for name in ("7", "dogs/007.jpg", "007.png", "{root}-other/v1.2.jpg", "")
+        ),
     ],
 )
 def test_a_row_finds_its_file_or_says_why_not(read, tmp_path, written, expected):

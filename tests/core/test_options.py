@@ -6,8 +6,19 @@ from shardwright.pipeline.beam_options import split_beam_args
 
 
 def test_text_and_python_values_mean_the_same():
-    typed = {"resize": "320x240", "split": "Train=80%, test=0.2", "shard_size": "1.5MB", "classes": "b,a", "rename": "image=x"}
-    values = {"resize": (320, 240), "split": {"train": 0.8, "test": 0.2}, "shard_size": 1_500_000, "classes": ["b", "a"]}
+    typed = {
+        "resize": "320x240",
+        "split": "Train=80%, test=0.2",
+        "shard_size": "1.5MB",
+        "classes": "b,a",
+        "rename": "image=x",
+    }
+    values = {
+        "resize": (320, 240),
+        "split": {"train": 0.8, "test": 0.2},
+        "shard_size": 1_500_000,
+        "classes": ["b", "a"],
+    }
     assert BuildOptions.of(typed) == BuildOptions.of(values | {"rename": {"image": "x"}})
 
 

@@ -9,7 +9,17 @@ import tensorflow_datasets as tfds
 import shardwright
 from shardwright import DamageError, UsageError
 from shardwright.options.commands import FITS
-from tests.helpers import ROOT, build, difference, make_files, pixels_of, raw_records, records, verify, write_examples
+from tests.helpers import (
+    ROOT,
+    build,
+    difference,
+    make_files,
+    pixels_of,
+    raw_records,
+    records,
+    verify,
+    write_examples,
+)
 
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
 
@@ -83,7 +93,9 @@ def test_batches_epochs_and_shuffling(dataset):
     assert len(shardwright.load(dataset, batch_size=10, epochs=3, resize=8)) == 15
     assert shardwright.load(dataset, epochs=None).cardinality() == tf.data.INFINITE_CARDINALITY
     stored = names(shardwright.load(dataset, all_features=True))
-    one, same, other = (names(shardwright.load(dataset, shuffle=True, seed=s, epochs=2, all_features=True)) for s in (1, 1, 2))
+    one, same, other = (
+        names(shardwright.load(dataset, shuffle=True, seed=s, epochs=2, all_features=True)) for s in (1, 1, 2)
+    )
     assert one == same != other
     assert sorted(one[:48]) == sorted(one[48:]) == sorted(stored) and stored != one[:48] != one[48:]
 
@@ -91,7 +103,9 @@ def test_batches_epochs_and_shuffling(dataset):
 @pytest.mark.parametrize("hosts", [2, 5])
 def test_hosts_get_even_shares_of_everything(dataset, hosts):
     shares = [shardwright.load(dataset, shard=(host, hosts), all_features=True) for host in range(hosts)]
-    assert [name for share in shares for name in names(share)] == names(shardwright.load(dataset, all_features=True))
+    assert [name for share in shares for name in names(share)] == names(
+        shardwright.load(dataset, all_features=True)
+    )
     assert {len(share) for share in shares} <= {48 // hosts, 48 // hosts + 1}
 
 
@@ -128,16 +142,24 @@ def test_read_checks_what_it_reads(dataset, out):
 
 def test_the_dali_index_points_at_each_record(dataset):
     for shard in dataset.glob("train-*"):
-        spans = [map(int, line.split()) for line in (dataset / f"index/{shard.name}.idx").read_text().splitlines()]
-        assert [shard.read_bytes()[start + 12 : start + length - 4] for start, length in spans] == raw_records(shard)
+        spans = [
+            map(int, line.split()) for line in (dataset / f"index/{shard.name}.idx").read_text().splitlines()
+        ]
+        assert [
+            shard.read_bytes()[start + 12 : start + length - 4] for start, length in spans
+        ] == raw_records(shard)
 
 
-@pytest.mark.parametrize("options", [{}, {"schema": "imagenet", "encoding": "png"}, {"encoding": "raw", "resize": 20}])
+@pytest.mark.parametrize(
+    "options", [{}, {"schema": "imagenet", "encoding": "png"}, {"encoding": "raw", "resize": 20}]
+)
 def test_tensorflow_datasets_opens_our_folder(pets, out, options):
     build(pets, out, split="train=0.8,test=0.2", num_shards=3, **options)
     builder = tfds.builder_from_directory(out)
     assert builder.info.features[builder.info.supervised_keys[1]].names == ["bird", "cat", "dog"]
-    half = builder.as_dataset("train[:50%]", as_supervised=True, read_config=tfds.ReadConfig(interleave_cycle_length=1))
+    half = builder.as_dataset(
+        "train[:50%]", as_supervised=True, read_config=tfds.ReadConfig(interleave_cycle_length=1)
+    )
     assert len(half) == 24
     for (image, label), (ours, our_label) in zip(half, shardwright.load(out).take(24), strict=True):
         assert label == our_label and difference(image, ours) < 2
@@ -150,7 +172,12 @@ def test_rows_come_back_through_both_readers(out):
     assert batch["list"].to_list() == [row["list"] for row in rows]
     assert np.array_equal(batch["matrix"], [row["matrix"] for row in rows])
     last = shardwright.read(out)[3]
-    assert (last["n"], last["list"].tolist(), last["matrix"].tolist(), last["text"]) == (3, [0, 1, 2], [[3, 0], [0, 3]], "é".encode())
+    assert (last["n"], last["list"].tolist(), last["matrix"].tolist(), last["text"]) == (
+        3,
+        [0, 1, 2],
+        [[3, 0], [0, 3]],
+        "é".encode(),
+    )
 
 
 def test_datasets_of_format_1_open_whole():

@@ -21,7 +21,9 @@ HOSTILE = "<img src=x onerror=document.title=1>&amp;"
 def spoilt(tmp_path):
     files = {f"train/cat/{n}.jpg": photo_bytes(n) for n in range(30)}
     files |= {f"train/{HOSTILE}/0.jpg": photo_bytes(0), "train/Cat/0.png": photo_bytes(99, format="BMP")}
-    return make_files(tmp_path / "in", files | {"test/cat/1.jpg": photo_bytes(1), f"test/cat/{HOSTILE}.jpg": "<html>"})
+    return make_files(
+        tmp_path / "in", files | {"test/cat/1.jpg": photo_bytes(1), f"test/cat/{HOSTILE}.jpg": "<html>"}
+    )
 
 
 def test_the_summary_and_the_report_flag_what_spoils_training(spoilt, out):
@@ -41,7 +43,11 @@ def test_the_summary_and_the_report_flag_what_spoils_training(spoilt, out):
 
 def test_dropping_duplicates_keeps_the_test_copy_and_accounts_for_the_rest(spoilt, out):
     result = build(spoilt, out, drop_duplicates=True, max_rejects=1)
-    assert (result.found, result.written, result.reject_reasons) == (34, 31, {"duplicate": 2, "not an image": 1})
+    assert (result.found, result.written, result.reject_reasons) == (
+        34,
+        31,
+        {"duplicate": 2, "not an image": 1},
+    )
     assert rejects(out)["train/cat/1.jpg"] == "duplicate: the same bytes as test/cat/1.jpg"
     assert not [warning for warning in result.warnings if "Identical" in warning]
 
@@ -58,13 +64,20 @@ def test_a_sound_dataset_has_no_warnings_and_its_reports_code_runs(pets, out, mo
 
 def test_the_page_stays_small_for_a_huge_dataset():
     classes = {f"class {number}": number for number in range(20_000)}
-    shards = [ShardEntry(f"train-{number:05d}-of-50000.tfrecord", 2000, 2 * 10**8, "", 1) for number in range(50_000)]
+    shards = [
+        ShardEntry(f"train-{number:05d}-of-50000.tfrecord", 2000, 2 * 10**8, "", 1)
+        for number in range(50_000)
+    ]
     summary = dict.fromkeys(("found", "written", "rejected", "ignored", "bytes_in", "bytes_out"), 10**6)
     summary |= {"warnings": [], "conversions": {}, "reject_reasons": {"empty file": 10**6}}
     splits = {"train": SplitEntry(10**8, 10**13, shards, classes)}
-    manifest = Manifest(compression="none", classes=classes, features={}, splits=splits, summary=summary, options={})
+    manifest = Manifest(
+        compression="none", classes=classes, features={}, splits=splits, summary=summary, options={}
+    )
     sides = Counter(range(1, 30_000))
-    staged = Staged(widths=sides, heights=sides, source_sides=sides, reject_reasons=Counter(summary["reject_reasons"]))
+    staged = Staged(
+        widths=sides, heights=sides, source_sides=sides, reject_reasons=Counter(summary["reject_reasons"])
+    )
     staged.absorb(Staged(reject_examples=[(f"{number}.jpg", "empty file") for number in range(10**5)]))
     page = render_report(manifest, staged, Duplicates(), {}, [])
     assert len(page) < 50_000 and "class 19999" in page and "1,000,000" in page
@@ -80,16 +93,32 @@ document.body.textContent = JSON.stringify([
 @pytest.mark.services
 def test_in_a_real_browser(spoilt, out, tmp_path):
 
-
     build(spoilt, out, augment="rotate", copies=2)
     (tmp_path / "probe.html").write_text(PROBE)
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-    flags += " --disable-component-update --allow-file-access-from-files --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
-    command = [shutil.which("chromium"), *flags.split(), f"--user-data-dir={tmp_path}/profile", f"file://{tmp_path}/probe.html"]
+    flags += " --disable-component-update --allow-file-access-from-files --dump-dom" + " --no-sandbox" * (
+        os.geteuid() == 0
+    )
+    command = [
+        shutil.which("chromium"),
+        *flags.split(),
+        f"--user-data-dir={tmp_path}/profile",
+        f"file://{tmp_path}/probe.html",
+    ]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    title, images, all_drawn, fits, text = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
+    title, images, all_drawn, fits, text = json.loads(
+        html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1])
+    )
     assert (title, all_drawn, fits) == ("Dataset report", True, True)
     assert images == (out / "report.html").read_text().count("data:image/") >= 12 + 1 + 2 * 3
     assert f"test/cat/{HOSTILE}.jpg" in text
-    for heading in ("Classes by split", "Image sizes", "Shard sizes", "augmented copies", "Rejects", "Conversions", "Load it"):
+    for heading in (
+        "Classes by split",
+        "Image sizes",
+        "Shard sizes",
+        "augmented copies",
+        "Rejects",
+        "Conversions",
+        "Load it",
+    ):
         assert heading in text

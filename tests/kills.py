@@ -1,0 +1,119 @@
+"""Kills real builds at seeded random moments, resumes them, and compares every byte with an unbroken build.
+
+python -m tests.kills [KILLS] [SEED]
+"""
+
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+
+from tests.helpers import COMMAND, digests, make_files, photo_bytes
+
+OPTIONS = (
+    "--split train=0.8,test=0.2 --augment flip,rotate --copies 2 --shard-size 1MB --workers 2 --json".split()
+)
+# A moment is a file to wait for, and the longest delay after it. The last steps take milliseconds, so a clock
+# alone would hardly ever hit them.
+MOMENTS = [
+    ("", 2.0),
+    (".shardwright/parts", 0.8),
+    (".shardwright/shards", 0.1),
+    (".shardwright/final", 0.02),
+    (".shardwright/journal.json", 0.004),
+]
+
+
+def make_source(folder):
+    files = {f"{number % 4}/{number}.jpg": photo_bytes(number, 200, 150) for number in range(500)}
+    return make_files(folder, files | {"1/broken.jpg": "<html>"})
+
+
+def start(source, output, *more):
+    command = [COMMAND, "build", source, output, *OPTIONS, *more]
+    return psutil.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
+
+
+def finish(process):
+    output, errors = process.communicate(timeout=120)
+    assert process.returncode == 0, errors
+    return json.loads(output)
+
+
+def wait_for(path, process):
+    while not path.exists() and process.poll() is None:
+        time.sleep(0.0003)
+
+
+def assert_no_survivor(process):
+    """Workers share their parent's pipes, which close only when all of them are gone."""
+    return process.communicate(timeout=5)
+
+
+def state_of(output):
+    names = {
+        "journal.json": "switching",
+        "final": "writing side files",
+        "shards": "writing shards",
+        "parts": "converting",
+    }
+    return next(
+        (state for name, state in names.items() if (output / ".shardwright" / name).exists()),
+        "before or after staging",
+    )
+
+
+def run_kills(kills, seed, folder):
+    rng, source, output = random.Random(seed), make_source(folder / "images"), folder / "output"
+    finish(start(source, folder / "unbroken"))
+    finish(start(source, folder / "old", "--seed=1"))
+    datasets = [digests(folder / name, "[!.]*") for name in ("unbroken", "old")]
+    hits, reused = Counter(), 0
+    while hits.total() < kills:
+        shutil.rmtree(output, ignore_errors=True)
+        more = ["--overwrite"] * rng.randrange(2)
+        if more:
+            shutil.copytree(folder / "old", output)
+        for _ in range(min(rng.choice([1, 1, 2, 3]), kills - hits.total())):
+            (marker, delay), victim = (
+                MOMENTS[(hits.total() + seed) % len(MOMENTS)],
+                rng.choice(["parent", "parent", "group", "Ctrl-C"]),
+            )
+            process = start(source, output, *more)
+            wait_for(output / marker if marker else source, process)
+            time.sleep(rng.uniform(0.1 if not marker else 0, delay))
+            if process.poll() is None:
+                (os.kill if victim == "parent" else os.killpg)(
+                    process.pid, signal.SIGINT if victim == "Ctrl-C" else signal.SIGKILL
+                )
+            assert "Traceback" not in (errors := assert_no_survivor(process)[1]), errors
+            if process.returncode:
+                hits[state_of(output)] += 1
+            if (output / "manifest.json").exists():
+                assert digests(output, "[!.]*") in datasets
+            elif state_of(output) != "switching":
+                assert not list(output.glob("train-*"))
+        reused += finish(start(source, output, *more))["reused"]
+        assert digests(output) == digests(folder / "unbroken") and not (output / ".shardwright").exists()
+    return hits, reused
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as work:
+        hits, reused = run_kills(
+            int(sys.argv[1]) if sys.argv[1:] else 100, int(sys.argv[2]) if sys.argv[2:] else 0, Path(work)
+        )
+    print(
+        f"{hits.total()} kills, {dict(hits)}; {reused:,} images reused; every resumed dataset was identical."
+    )

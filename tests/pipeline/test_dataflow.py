@@ -1,0 +1,144 @@
+"""The real DataflowRunner translates the graph under --dry_run. Nothing here reaches Google."""
+
+import json
+import os
+import re
+import runpy
+import socket
+import subprocess
+
+import pytest
+
+from shardwright.pipeline import verify
+from shardwright.pipeline.cli import main
+from shardwright.storage import gcs
+from tests.helpers import ROOT, make_files
+
+TEMPLATE = ROOT / "templates/dataflow"
+LAUNCHER_FLAGS = [
+    "--runner=DataflowRunner", "--project=p", "--region=europe-west1", "--job_name=job", "--dry_run=true",
+    "--temp_location=gs://b/tmp", "--staging_location=gs://b/staging", '--labels={"goog-dataflow":"flex"}',
+    "--service_account_email=worker@p.invalid", "--no_auth",
+]  # fmt: skip
+command_line = runpy.run_path(str(TEMPLATE / "main.py"))["command_line"]
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    """Collects what the runner made. Any use of a store or the network fails the test."""
+    from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
+
+    found, real = [], DataflowRunner.run_pipeline
+
+    def run_pipeline(*arguments):
+        found.append((result := real(*arguments)).job)
+        return result
+
+    monkeypatch.setattr(DataflowRunner, "run_pipeline", run_pipeline)
+    monkeypatch.setattr(gcs, "_client", lambda *_: pytest.fail("the launcher reached for the store"))
+    monkeypatch.setattr(
+        socket.socket, "connect", lambda *_: pytest.fail("the launcher reached for the network")
+    )
+    return found
+
+
+def step_names(job):
+    return "\n".join(step.unique_name for step in job.proto_pipeline.components.transforms.values())
+
+
+@pytest.mark.services
+def test_the_whole_build_is_one_job_of_a_fixed_size(jobs, capsys):
+    options = [
+        "--labels-from=gs://b/labels.csv",
+        "--classes=gs://b/classes.txt",
+        "--split=train=0.9,test=0.1",
+        "--augment=flip",
+        "--drop-duplicates",
+    ]
+    for folder in ("gs://b/ten-images------", "gs://b/ten-million-more"):
+        assert main(["build", folder, "gs://b/out", *options, *LAUNCHER_FLAGS]) == 0
+        printed = capsys.readouterr()
+        assert "Nothing has been built" in printed.out and printed.err == ""
+    small, large = (job.proto_pipeline.ByteSize() for job in jobs)
+    assert small == pytest.approx(large, rel=0.02) and large < 500_000
+    assert all(
+        step in step_names(jobs[0]) for step in ("List the top", "Convert", "Write and read back", "Publish")
+    )
+    assert b"shardwright-0." in jobs[0].proto_pipeline.SerializeToString()
+
+
+@pytest.mark.services
+def test_the_entry_point_takes_what_the_launcher_passes(jobs, capsys, monkeypatch):
+    monkeypatch.setenv("SHARDWRIGHT_IMAGE", "images.invalid/shardwright:1")
+    parameters = [
+        "--input=gs://b/in/**/*.jpg",
+        "--output=gs://b/out",
+        "--shard_size=1GB",
+        "--overwrite=true",
+        "--keep_original=false",
+        "--resize=",
+    ]
+    assert main(command_line([*parameters, *LAUNCHER_FLAGS, "--template_location=gs://b/job"])) == 0
+    assert main(command_line([*LAUNCHER_FLAGS, "--path=gs://b/out", "--quick=true"])) == 0
+    assert re.findall("Nothing has been (.*)[.]", capsys.readouterr().out) == ["built", "verified"]
+    assert "Publish" in step_names(jobs[0]) and "Conclude" in step_names(jobs[1])
+    assert all(b"images.invalid/shardwright:1" in job.proto_pipeline.SerializeToString() for job in jobs)
+    assert not verify("gs://b/out", beam_args=LAUNCHER_FLAGS).ok
+
+
+@pytest.mark.parametrize(
+    ("file", "command"), [("metadata.json", "build"), ("metadata.verify.json", "verify")]
+)
+def test_every_parameter_is_legal_and_reaches_its_option(file, command):
+    from shardwright.pipeline.cli import make_parser
+
+    parameters = json.loads((TEMPLATE / file).read_text())["parameters"]
+    names = [parameter["name"] for parameter in parameters]
+    assert all(parameter["label"] and parameter["helpText"] for parameter in parameters)
+    assert not set(names) & {"runner", "project", "job_name", "template_location", "region"}
+    parsed, paths = make_parser().parse_known_args(command_line([f"--{name}=true" for name in names]))
+    optional = [parameter["name"] for parameter in parameters if parameter.get("isOptional")]
+    assert parsed.command == command and len(paths) == len(names) - len(optional)
+    assert all(getattr(parsed, name) for name in optional)
+
+
+def test_a_verify_job_that_nobody_waits_for_fails_on_damage(tmp_path):
+    import apache_beam as beam
+
+    from shardwright.pipeline.graphs import verify_graph
+    from shardwright.storage import folder_at
+
+    make_files(tmp_path, {"a.tfrecord": "no record at all"})
+    with pytest.raises(Exception, match="DAMAGED"), beam.Pipeline("FnApiRunner") as pipeline:
+        verify_graph(pipeline, folder_at(tmp_path), quick=True, mailbox=None)
+
+
+def test_the_scripts_hand_the_right_words_to_gcloud(tmp_path):
+    recorder = '#!/bin/sh\nprintf "%s\\n" "$(basename "$0")" "$@"\n'
+    for name in ("gcloud", "docker"):
+        (make_files(tmp_path, {name: recorder}) / name).chmod(0o755)
+
+    def words(script, *arguments):
+        environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+        return subprocess.run(
+            [TEMPLATE / script, *arguments], env=environment, capture_output=True, text=True, check=True
+        ).stdout.splitlines()
+
+    built = words("build_template.sh", "image:1", "gs://b/t/")
+    assert {
+        "IMAGE=image:1",
+        "gs://b/t/build.json",
+        "gs://b/t/verify.json",
+        str(TEMPLATE / "metadata.verify.json"),
+    } <= set(built)
+    launched = words(
+        "launch.sh", "gs://b/t", "r", "build", "input=gs://b/a b", "--max-workers=3", "split=a=0.5,b=0.5"
+    )
+    assert launched[-3:] == ["--parameters", "^##^input=gs://b/a b##split=a=0.5,b=0.5", "--max-workers=3"]
+
+
+def test_the_images_hold_the_tested_beam():
+    tested = re.search(r"apache-beam==(\S+)", (ROOT / "requirements.txt").read_text())[1]
+    assert [re.findall(r"_sdk:(\S+)", path.read_text()) for path in ROOT.glob("templates/*/Dockerfile")] == [
+        [tested]
+    ] * 2
