@@ -31,9 +31,7 @@ def environment(work: Path, name: str) -> Path:
     folder = work / f"venv-{name}"
     if not (folder / "ready").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run(
-            [folder / "bin/pip", "install", "-q", "-r", HERE / f"{name}.requirements.txt"], check=True
-        )
+        subprocess.run([folder / "bin/pip", "install", "-q", "-r", HERE / f"{name}.requirements.txt"], check=True)
         (folder / "ready").touch()
     return folder / "bin/python"
 
@@ -65,9 +63,7 @@ def make_jobs(work: Path, scale: float, own_images: Path | None) -> dict[str, Jo
         if count == 20_000 and not own_images:
             return lambda: generated(20_000, 500, 375)
         name = f"{round(count * scale)}-links-to-{own_images.name if own_images else 'generated'}"
-        return lambda: link_images(
-            own_images or generated(20_000, 500, 375), work / name, round(count * scale)
-        )
+        return lambda: link_images(own_images or generated(20_000, 500, 375), work / name, round(count * scale))
 
     def tensorflow_loops(*side: int) -> dict[str, Command]:
         return {
@@ -91,9 +87,7 @@ def make_jobs(work: Path, scale: float, own_images: Path | None) -> dict[str, Jo
             photographs(20_000),
             resize | {"img2dataset": script("run_img2dataset", "img2dataset", 256)} | tensorflow_loops(256),
         ),
-        "zoom": Job(
-            "zoom 0.5, float32", photographs(2000), zoom | {"Keras loop": script("keras_zoom", "tensorflow")}
-        ),
+        "zoom": Job("zoom 0.5, float32", photographs(2000), zoom | {"Keras loop": script("keras_zoom", "tensorflow")}),
         "large": Job(
             "12 megapixels to 224×224",
             lambda: generated(500, 4000, 3000),
@@ -140,9 +134,7 @@ def run_job(job: Job, rounds: int, output: Path, only: list[str]) -> None:
                 raise SystemExit(f"{name} wrote {written:,} of {len(images):,} images.")
             print(f"{job.title}, {name}: {results[name][-1].seconds:.1f} s", file=sys.stderr)
     shutil.rmtree(output, ignore_errors=True)
-    medians = {
-        name: Measurement(*map(statistics.median, zip(*runs, strict=True))) for name, runs in results.items()
-    }
+    medians = {name: Measurement(*map(statistics.median, zip(*runs, strict=True))) for name, runs in results.items()}
     first = next(iter(medians.values()))
     for name, (seconds, megabytes, cpu_seconds) in medians.items():
         title = f"{len(images):,} images, {job.title}" if medians[name] is first else ""
@@ -156,27 +148,19 @@ def run_job(job: Job, rounds: int, output: Path, only: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "jobs", nargs="*", help=f"Any of {', '.join(make_jobs(HERE, 1, None))}. Default: all."
-    )
+    parser.add_argument("jobs", nargs="*", help=f"Any of {', '.join(make_jobs(HERE, 1, None))}. Default: all.")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="A share of the stated numbers of images.")
     parser.add_argument("--images", type=Path, help="Real photographs, as JPEGs in one folder per class.")
-    parser.add_argument(
-        "--only", action="append", default=[], metavar="PROGRAM", help="Leave out the other programs."
-    )
-    parser.add_argument(
-        "--work", type=Path, default=HERE / "work", help="For images, peers and output: 40 GB."
-    )
+    parser.add_argument("--only", action="append", default=[], metavar="PROGRAM", help="Leave out the other programs.")
+    parser.add_argument("--work", type=Path, default=HERE / "work", help="For images, peers and output: 40 GB.")
     arguments = parser.parse_args()
     work = arguments.work.resolve()
     jobs = make_jobs(work, arguments.scale, arguments.images and arguments.images.resolve())
     if unknown := set(arguments.jobs) - set(jobs):
         parser.error(f"there is no job {min(unknown)}")
     print(f"{os.cpu_count()} cores, medians of {arguments.rounds} rounds\n")
-    print(
-        "| Job | Program | Seconds | Time ratio | MB | Memory ratio | Cores busy |\n|---|---|---|---|---|---|---|"
-    )
+    print("| Job | Program | Seconds | Time ratio | MB | Memory ratio | Cores busy |\n|---|---|---|---|---|---|---|")
     for name in arguments.jobs or jobs:
         run_job(jobs[name], arguments.rounds, work / "output", arguments.only)
 

@@ -19,13 +19,9 @@ def _scenery(side: int) -> np.ndarray:
     rng, scene = np.random.default_rng(0), np.zeros((side, side, 3), np.float32)
     for cell in (2, 4, 8, 16, 32, 64, 128, 256):
         cells = (side // cell + 1,) * 2
-        layer = rng.standard_normal((*cells, 1), np.float32) + 0.4 * rng.standard_normal(
-            (*cells, 3), np.float32
-        )
+        layer = rng.standard_normal((*cells, 1), np.float32) + 0.4 * rng.standard_normal((*cells, 3), np.float32)
         scene += cv2.resize(layer, (side, side), interpolation=cv2.INTER_CUBIC) * 9 * cell**0.15
-    return np.clip(scene + 120 + 6 * rng.standard_normal((side, side, 1), np.float32), 0, 255).astype(
-        np.uint8
-    )
+    return np.clip(scene + 120 + 6 * rng.standard_normal((side, side, 1), np.float32), 0, 255).astype(np.uint8)
 
 
 def photograph(number: int, width: int, height: int) -> bytes:

@@ -46,9 +46,7 @@ def measure(command: list[object]) -> Measurement:
 
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         before, started = psutil.cpu_times(), time.perf_counter()
-        process = psutil.Popen(
-            list(map(str, command)), stdout=log, stderr=subprocess.STDOUT, env=os.environ | OFFLINE
-        )
+        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=subprocess.STDOUT, env=os.environ | OFFLINE)
         sampler = threading.Thread(target=sample)
         sampler.start()
         status = os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])

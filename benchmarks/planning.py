@@ -70,9 +70,7 @@ def plan(count: int, folder: str, has_table: bool) -> None:
         for table in (getattr(buffer, "_table", {}) for buffer in buffers.values()):
             for values in table.values():
                 sizes = [len(value) for value in values if isinstance(value, bytes)]
-                largest.update(
-                    element=max([largest["element"], *sizes]), group=max(largest["group"], sum(sizes))
-                )
+                largest.update(element=max([largest["element"], *sizes]), group=max(largest["group"], sum(sizes)))
         return run_stage(stage, buffers, *rest, **named)
 
     run_stage, _PooledStage.process_bundle = _PooledStage.process_bundle, watch_shuffle
@@ -89,9 +87,7 @@ def main(count: int, has_table: bool) -> None:
         if has_table:
             with open(f"{folder}/labels.csv", "w") as table:
                 table.write("image_id,label\n")
-                table.writelines(
-                    f"n{number % FOLDERS:08d}_{number},{number % 997}\n" for number in range(count)
-                )
+                table.writelines(f"n{number % FOLDERS:08d}_{number},{number % 997}\n" for number in range(count))
         code = f"from benchmarks.planning import plan; plan({count}, {folder!r}, {has_table})"
         seconds, megabytes, cpu_seconds = measure([sys.executable, "-c", code])
         print(

@@ -24,9 +24,7 @@ def hand_tuned(folder: str, resizes: bool):
         return tf.ensure_shape(image, (SIDE, SIDE, 3)), example["label"]
 
     files = tf.data.Dataset.list_files(f"{folder}/train-*")
-    records = files.interleave(
-        tf.data.TFRecordDataset, num_parallel_calls=tf.data.AUTOTUNE, deterministic=False
-    )
+    records = files.interleave(tf.data.TFRecordDataset, num_parallel_calls=tf.data.AUTOTUNE, deterministic=False)
     decoded = records.shuffle(2000).map(parse, tf.data.AUTOTUNE, deterministic=False)
     return decoded.batch(BATCH).prefetch(tf.data.AUTOTUNE)
 
@@ -54,9 +52,7 @@ def main(images: str) -> None:
         )
         print("| Shards | Reader | Images a second | load is this many times as fast |\n|---|---|---|---|")
         for name, resizes in (("resized", False), ("kept", True)):
-            ours = shardwright.load(
-                f"{work}/{name}", batch_size=BATCH, shuffle=True, resize=SIDE, fit="stretch"
-            )
+            ours = shardwright.load(f"{work}/{name}", batch_size=BATCH, shuffle=True, resize=SIDE, fit="stretch")
             compare(
                 name,
                 {

@@ -80,9 +80,7 @@ def make_parser() -> argparse.ArgumentParser:
         elif name == "verify":
             _declare(command, VerifyOptions)
         else:
-            command.add_argument(
-                "--grid", metavar="FILE.png", help="Draw the first nine images with their labels."
-            )
+            command.add_argument("--grid", metavar="FILE.png", help="Draw the first nine images with their labels.")
     return parser
 
 
@@ -102,11 +100,7 @@ def _paths_and_beam_args(command: str, words: list[str]) -> tuple[list[str], lis
 
 
 def _show(result: Any, lines: Iterable[str], as_json: bool, **extra: object) -> None:
-    print(
-        json.dumps(dataclasses.asdict(result) | extra, indent=1)
-        if as_json
-        else "\n".join(map(printable, lines))
-    )
+    print(json.dumps(dataclasses.asdict(result) | extra, indent=1) if as_json else "\n".join(map(printable, lines)))
 
 
 def _build(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
@@ -146,9 +140,7 @@ def _inspect(paths: list[str], beam_args: list[str], as_json: bool, options: dic
     _show(contents, content_lines(contents), as_json)
     if "grid" in options:
         if not (samples := list(pictures)):
-            raise ShardwrightError(
-                f"The first records of {contents.path} hold no images, so there is no grid to draw."
-            )
+            raise ShardwrightError(f"The first records of {contents.path} hold no images, so there is no grid to draw.")
         folder, name = folder_at(options["grid"], s3).parent()
         folder.write(name, draw_grid(samples))
         print(printable(f"Drew {folder.path(name)}"), file=sys.stderr)

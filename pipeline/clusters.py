@@ -39,12 +39,8 @@ def make_wheel(folder: str, needs_tensorflow: bool) -> str:
     info = f"shardwright-{VERSION}.dist-info"
     requires = "".join(f"Requires-Dist: {line}\n" for line in _requirements(needs_tensorflow))
     files = {name: path.read_bytes() for name, path in package_files().items()}
-    files[f"{info}/METADATA"] = (
-        f"Metadata-Version: 2.1\nName: shardwright\nVersion: {VERSION}\n{requires}".encode()
-    )
-    files[f"{info}/WHEEL"] = (
-        b"Wheel-Version: 1.0\nGenerator: shardwright\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-    )
+    files[f"{info}/METADATA"] = f"Metadata-Version: 2.1\nName: shardwright\nVersion: {VERSION}\n{requires}".encode()
+    files[f"{info}/WHEEL"] = b"Wheel-Version: 1.0\nGenerator: shardwright\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
     record = [
         f"{name},sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip('=')},{len(data)}\n"
         for name, data in files.items()

@@ -51,11 +51,7 @@ def rows_graph(pipeline: beam.Pipeline, job: Job, schema: Schema) -> None:
 
 def verify_graph(pipeline: beam.Pipeline, path: Folder, quick: bool, mailbox: Mailbox | None) -> None:
     """Without a mailbox nobody waits for the result, so damage fails the job."""
-    listed = (
-        pipeline
-        | beam.Impulse()
-        | "List" >> beam.FlatMap(_list_checks, path).with_outputs("rules", main="tasks")
-    )
+    listed = pipeline | beam.Impulse() | "List" >> beam.FlatMap(_list_checks, path).with_outputs("rules", main="tasks")
     checked = listed.tasks | Spread() | "Check" >> beam.Map(_check, one(listed.rules), quick) | AddUp(Checked)
     checked | "Conclude" >> beam.Map(_conclude, one(listed.rules), path, quick, mailbox)
 
@@ -99,9 +95,7 @@ def _check(task: Any, inspection: Inspection, quick: bool) -> Checked:
     return check_file(task, inspection, quick) if task else Checked()
 
 
-def _conclude(
-    checked: Checked, inspection: Inspection, path: Folder, quick: bool, mailbox: Mailbox | None
-) -> None:
+def _conclude(checked: Checked, inspection: Inspection, path: Folder, quick: bool, mailbox: Mailbox | None) -> None:
     result = add_up(checked, inspection, path)
     if mailbox:
         mailbox.deliver(result)

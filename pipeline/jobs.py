@@ -44,9 +44,7 @@ def build(
     also takes functions of `(pixels, rng)`. With `plan`, nothing is written and the result is an estimate.
     """
     parsed = BuildOptions.of(options)
-    image_schema(
-        parsed.schema, dict(parsed.rename), parsed.encoding, "class", dict.fromkeys(parsed.keep_columns, "")
-    )
+    image_schema(parsed.schema, dict(parsed.rename), parsed.encoding, "class", dict.fromkeys(parsed.keep_columns, ""))
     launcher = Launcher(beam_args, parsed, progress, stay_local=plan)
     destination = folder_at(output, launcher.s3)
     inputs = Inputs.at(input, destination, parsed, launcher.s3)
@@ -58,9 +56,7 @@ def build(
     buckets = 256 if launcher.is_local else 4096
     with launcher:
         if plan:
-            graph = functools.partial(
-                graphs.plan_graph, job=job, match_buckets=buckets, workers=launcher.workers
-            )
+            graph = functools.partial(graphs.plan_graph, job=job, match_buckets=buckets, workers=launcher.workers)
             return _build_result(launcher.run(graph, job.mailbox), launcher, destination)
         with _claimed(destination, launcher) as (lease, mailbox):
             job = replace(job, lease=lease, mailbox=mailbox)
@@ -100,9 +96,7 @@ def write_examples(
         return _build_result(launcher.run(graph, mailbox), launcher, destination)
 
 
-def verify(
-    path: PathLike, *, progress: bool = False, beam_args: Sequence[str] = (), **options: Any
-) -> VerifyResult:
+def verify(path: PathLike, *, progress: bool = False, beam_args: Sequence[str] = (), **options: Any) -> VerifyResult:
     """Checks a dataset against its manifest, or anyone's TFRecord file, folder or glob by itself.
 
     Damage is in the result, not raised. `options` are `quick` and `workers`.
@@ -113,9 +107,7 @@ def verify(
     launcher.check_reach([target])
     mailbox = Mailbox()
     if not launcher.is_local and launcher.waits:
-        mailbox = Mailbox(
-            launcher.temp_folder or _folder_around(dataset_folder(target)), secrets.token_hex(8)
-        )
+        mailbox = Mailbox(launcher.temp_folder or _folder_around(dataset_folder(target)), secrets.token_hex(8))
     graph = functools.partial(
         graphs.verify_graph, path=target, quick=parsed.quick, mailbox=mailbox if launcher.waits else None
     )
@@ -132,9 +124,7 @@ def _folder_around(path: Folder) -> Folder:
     for candidate in (path, path.parent()[0]):
         if candidate.is_folder():
             return candidate
-    raise UsageError(
-        f"No folder at {path.url}. Check the path, or give a glob a --temp_location for the result."
-    )
+    raise UsageError(f"No folder at {path.url}. Check the path, or give a glob a --temp_location for the result.")
 
 
 def _build_result(found: dict[str, Any] | None, launcher: Launcher, output: Folder) -> BuildResult:

@@ -42,17 +42,13 @@ class Launcher:
         self.is_local = stay_local or self._runner in _LOCAL_RUNNERS
         self._is_dataflow = not self.is_local and self._runner.startswith("dataflow")
         self.waits = not self._is_dataflow
-        self.workers = (
-            run.workers or self._options.view_as(views.DirectOptions)._visible_options.direct_num_workers
-        )
+        self.workers = run.workers or self._options.view_as(views.DirectOptions)._visible_options.direct_num_workers
         self.workers = self.workers if run.workers or self.workers > 1 else usable_cores()
         self.s3 = s3_settings(self._options.view_as(views.S3Options))
         self.status, self.job_id = "submitted", ""
         if self._runner in _LOCAL_RUNNERS:
             if self._options.view_as(views.GoogleCloudOptions).labels:
-                raise UsageError(
-                    "--labels is Beam's flag for Dataflow's billing labels. Did you mean --labels-from?"
-                )
+                raise UsageError("--labels is Beam's flag for Dataflow's billing labels. Did you mean --labels-from?")
             if self._options.view_as(views.TestOptions).dry_run:
                 raise UsageError("--dry_run is Beam's flag for Dataflow. To look before a build, use --plan.")
 
@@ -70,9 +66,7 @@ class Launcher:
         in_this_process = "--direct_running_mode" in " ".join(self._options._flags or ())
         in_this_process &= self._options.view_as(views.DirectOptions).direct_running_mode == "in_memory"
         if self.is_local and not in_this_process:
-            self._pool = self._stack.enter_context(
-                WorkerPool(self.workers, self._run.stall_timeout, self._progress)
-            )
+            self._pool = self._stack.enter_context(WorkerPool(self.workers, self._run.stall_timeout, self._progress))
         self._stack.callback(activity.watch, activity.watch(self._progress))
         self._stack.callback(self._progress.close)
         return self
@@ -84,9 +78,7 @@ class Launcher:
         """The result that the job delivered, or None if it was only submitted."""
         if not self.is_local:
             return self._run_on_cluster(graph, mailbox)
-        pipeline = beam.Pipeline(
-            LocalRunner(self._pool), views.PipelineOptions([], pipeline_type_check=False)
-        )
+        pipeline = beam.Pipeline(LocalRunner(self._pool), views.PipelineOptions([], pipeline_type_check=False))
         graph(pipeline)
         try:
             pipeline.runner.run_pipeline(pipeline, pipeline.options)
@@ -95,9 +87,7 @@ class Launcher:
         assert self._progress.result is not None
         return self._progress.result
 
-    def _run_on_cluster(
-        self, graph: Callable[[beam.Pipeline], None], mailbox: Mailbox
-    ) -> dict[str, Any] | None:
+    def _run_on_cluster(self, graph: Callable[[beam.Pipeline], None], mailbox: Mailbox) -> dict[str, Any] | None:
         if self._is_dataflow:
             scratch = self._stack.enter_context(tempfile.TemporaryDirectory())
             clusters.ship_package(self._options, scratch, self._needs_tensorflow)
@@ -106,9 +96,7 @@ class Launcher:
             try:
                 pipeline = beam.Pipeline(options=self._options)
             except (ValueError, ImportError) as error:
-                raise UsageError(
-                    f"Beam refuses these options: {' '.join(str(error).split())[:600]}"
-                ) from None
+                raise UsageError(f"Beam refuses these options: {' '.join(str(error).split())[:600]}") from None
             graph(pipeline)
             try:
                 job = pipeline.run()

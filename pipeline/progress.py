@@ -54,9 +54,7 @@ class Progress(activity.Watcher):
         drawn = f" [{'#' * filled}{'.' * (_BAR - filled)}]" if bar else ":"
         line = f"{self._phase}{drawn} {self._done:,}/{self._total:,}"
         if rate := (self._done - self._reused) / max(elapsed, 1e-3):
-            line += (
-                f", {rate:,.{0 if rate >= 10 else 1}f}/s, {duration((self._total - self._done) / rate)} left"
-            )
+            line += f", {rate:,.{0 if rate >= 10 else 1}f}/s, {duration((self._total - self._done) / rate)} left"
         return line
 
     def _draw(self) -> None:

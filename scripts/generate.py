@@ -26,9 +26,7 @@ def _metadata(command: str, description: str, paths: dict[str, str], kind: type[
         for name, help in paths.items()
     ]
     declared = {name: option for name, option in kind.declared().items() if name not in RunOptions.declared()}
-    optional = [
-        _parameter(name, declared[name]) for names in GROUPS.values() for name in names if name in declared
-    ]
+    optional = [_parameter(name, declared[name]) for names in GROUPS.values() for name in names if name in declared]
     metadata = {
         "name": f"Shardwright {command}",
         "description": description,

@@ -35,8 +35,7 @@ def pets(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def corpus():
-    if "SHARDWRIGHT_CORPUS" not in os.environ:
-        pytest.skip("set SHARDWRIGHT_CORPUS to a folder of public test files; see docs/development.md")
+    """Public test files, which are not ours to ship; see docs/development.md."""
     return Path(os.environ["SHARDWRIGHT_CORPUS"])
 
 

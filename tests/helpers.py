@@ -21,12 +21,8 @@ IN_PROCESS = ["--direct_running_mode", "in_memory"]  # spares each test the work
 
 def photo(seed, width=48, height=36):
     rng = np.random.default_rng(seed)
-    coarse = Image.fromarray(rng.integers(30, 226, (4, 5, 3), np.uint8)).resize(
-        (width, height), Image.BICUBIC
-    )
-    return Image.fromarray(
-        np.clip(np.asarray(coarse) + rng.normal(0, 3, (height, width, 1)), 0, 255).astype(np.uint8)
-    )
+    coarse = Image.fromarray(rng.integers(30, 226, (4, 5, 3), np.uint8)).resize((width, height), Image.BICUBIC)
+    return Image.fromarray(np.clip(np.asarray(coarse) + rng.normal(0, 3, (height, width, 1)), 0, 255).astype(np.uint8))
 
 
 def saved(image, format="JPEG", **settings):
@@ -62,9 +58,7 @@ def write_examples(rows, output, **options):
 
 
 def run(*arguments, **settings):
-    return subprocess.run(
-        [COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **settings
-    )
+    return subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **settings)
 
 
 def obey_permissions():
@@ -104,9 +98,7 @@ def records(output, split="train"):
         return values[0] if len(values) == 1 else values
 
     found = (record for shard in sorted(output.glob(f"{split}-*")) for record in raw_records(shard))
-    return [
-        {key: plain(f) for key, f in tf.train.Example.FromString(r).features.feature.items()} for r in found
-    ]
+    return [{key: plain(f) for key, f in tf.train.Example.FromString(r).features.feature.items()} for r in found]
 
 
 def by_name(output, key="label", split="train"):
@@ -122,9 +114,7 @@ def pixels_of(record):
     if record["format"] == b"tensor":
         pixels = tf.io.parse_tensor(record["image"], tf.float32).numpy()
     else:
-        pixels = tf.io.decode_image(
-            record["image"], channels=record["depth"], expand_animations=False
-        ).numpy()
+        pixels = tf.io.decode_image(record["image"], channels=record["depth"], expand_animations=False).numpy()
     assert pixels.shape == shape
     return pixels
 

@@ -19,9 +19,7 @@ import psutil
 
 from tests.helpers import COMMAND, digests, make_files, photo_bytes
 
-OPTIONS = (
-    "--split train=0.8,test=0.2 --augment flip,rotate --copies 2 --shard-size 1MB --workers 2 --json".split()
-)
+OPTIONS = "--split train=0.8,test=0.2 --augment flip,rotate --copies 2 --shard-size 1MB --workers 2 --json".split()
 # A moment is a file to wait for, and the longest delay after it. The last steps take milliseconds, so a clock
 # alone would hardly ever hit them.
 MOMENTS = [
@@ -40,9 +38,7 @@ def make_source(folder):
 
 def start(source, output, *more):
     command = [COMMAND, "build", source, output, *OPTIONS, *more]
-    return psutil.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
-    )
+    return psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True)
 
 
 def finish(process):
@@ -114,6 +110,4 @@ if __name__ == "__main__":
         hits, reused = run_kills(
             int(sys.argv[1]) if sys.argv[1:] else 100, int(sys.argv[2]) if sys.argv[2:] else 0, Path(work)
         )
-    print(
-        f"{hits.total()} kills, {dict(hits)}; {reused:,} images reused; every resumed dataset was identical."
-    )
+    print(f"{hits.total()} kills, {dict(hits)}; {reused:,} images reused; every resumed dataset was identical.")

@@ -15,9 +15,7 @@ KEY, SECRET = "test-key-id", "test-secret-do-not-print"
 
 def free_ports(count):
     with contextlib.ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 @contextlib.contextmanager
@@ -75,9 +73,7 @@ def fake_gcs(folder):
     """Yields the port of a GCS emulator that has the bucket `data`."""
     (port,) = free_ports(1)
     (folder / "seed/data").mkdir(parents=True)
-    arguments = (
-        f"-scheme http -host 127.0.0.1 -port {port} -backend memory -data seed -log-level error".split()
-    )
+    arguments = f"-scheme http -host 127.0.0.1 -port {port} -backend memory -data seed -log-level error".split()
     with running("fake-gcs-server", [*arguments, "-external-url", f"http://127.0.0.1:{port}"], folder):
         eventually(lambda: socket.create_connection(("127.0.0.1", port)).close())
         yield port

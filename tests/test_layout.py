@@ -32,17 +32,13 @@ def test_each_layer_imports_only_those_below_it(folder, forbidden):
     found = list(imports(folder))
     assert found
     assert [
-        (path, name)
-        for path, name in found
-        if name.startswith((*forbidden, "core.", "transforms.", "pipeline."))
+        (path, name) for path, name in found if name.startswith((*forbidden, "core.", "transforms.", "pipeline."))
     ] == []
 
 
 def loaded_after(code, *arguments):
     report = "\nimport sys; print(*sorted({'tensorflow', 'apache_beam', 'numpy'} & set(sys.modules)))"
-    done = subprocess.run(
-        [sys.executable, "-c", code + report, *arguments], capture_output=True, text=True, check=True
-    )
+    done = subprocess.run([sys.executable, "-c", code + report, *arguments], capture_output=True, text=True, check=True)
     return done.stdout.splitlines()[-1].split()
 
 

@@ -38,9 +38,7 @@ class LoadFn(_ImageFn):
 
 class ResizeFn(_ImageFn):
     def process(self, picture: Picture) -> list[Picture]:
-        return [
-            resize_picture(picture, self.options.resize, self.options.fit) if self.options.resize else picture
-        ]
+        return [resize_picture(picture, self.options.resize, self.options.fit) if self.options.resize else picture]
 
 
 class AugmentFn(_ImageFn):
@@ -106,9 +104,7 @@ class LoadImages(beam.PTransform):
 
     def expand(self, pictures: beam.PCollection) -> Pair:
         s3 = s3_settings(pictures.pipeline.options.view_as(S3Options))
-        loaded = pictures | beam.Map(_read_and_load, self._options, s3).with_outputs(
-            "rejects", main="pictures"
-        )
+        loaded = pictures | beam.Map(_read_and_load, self._options, s3).with_outputs("rejects", main="pictures")
         return loaded.pictures, loaded.rejects
 
 
@@ -148,9 +144,7 @@ class EncodeImages(beam.PTransform):
 
 def _to_example(picture: Picture, options: BuildOptions) -> bytes:
     if picture.data is None or not picture.depth:
-        raise UsageError(
-            f"{picture.path} is not encoded yet. Apply LoadImages and EncodeImages before ToExamples."
-        )
+        raise UsageError(f"{picture.path} is not encoded yet. Apply LoadImages and EncodeImages before ToExamples.")
     return ImageRecorder(schema_for(picture, options.schema, dict(options.rename)), options.schema)(picture)
 
 

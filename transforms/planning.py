@@ -159,15 +159,11 @@ class FindImages(beam.PTransform):
     def __init__(self, input: PathLike, **options: Any) -> None:
         super().__init__()
         if unknown := options.keys() - LabelOptions.declared().keys() - {"seed", "max_rejects"}:
-            raise UsageError(
-                f"FindImages takes only the label and split options, and {min(unknown)!r} is none."
-            )
+            raise UsageError(f"FindImages takes only the label and split options, and {min(unknown)!r} is none.")
         self._input, self._options = input, BuildOptions.of(options)
 
     def expand(self, begin: Any) -> Pair:
-        inputs = Inputs.at(
-            self._input, None, self._options, s3_settings(begin.pipeline.options.view_as(S3Options))
-        )
+        inputs = Inputs.at(self._input, None, self._options, s3_settings(begin.pipeline.options.view_as(S3Options)))
         images, plan = begin | beam.Impulse() | FindFiles(inputs) | AssignLabels(inputs)
         packs = images | AssignSplits(self._options, plan) | beam.FlatMap(_small_packs) | Spread()
         found = packs | beam.FlatMap(_to_pictures, inputs, one(plan)).with_outputs("rejects", main="pictures")

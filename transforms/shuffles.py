@@ -63,9 +63,7 @@ class Regroup(beam.PTransform):
         self._key, self._context = key, context
 
     def expand(self, packs: beam.PCollection) -> beam.PCollection:
-        keyed = packs | beam.ParDo(_PackByKeyFn(self._key), *self._context).with_output_types(
-            tuple[int, bytes]
-        )
+        keyed = packs | beam.ParDo(_PackByKeyFn(self._key), *self._context).with_output_types(tuple[int, bytes])
         return keyed | beam.GroupByKey()
 
 

@@ -26,9 +26,7 @@ class _StagePartFn(beam.DoFn):
 
     def setup(self) -> None:
         options = self._job.options
-        self._recipe = fingerprint(
-            code_fingerprint(), options.recorded("record"), options.schema, self._job.functions
-        )
+        self._recipe = fingerprint(code_fingerprint(), options.recorded("record"), options.schema, self._job.functions)
 
     def process(self, group: tuple[int, Iterable[Pack]], plan: Plan) -> Iterator[Any]:
         part = make_part(group[0], unpack_all(group[1]), plan, self._recipe, self._job.options.seed)

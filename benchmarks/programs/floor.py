@@ -24,9 +24,7 @@ def make_record(path: str, label: int) -> bytes:
     check_for_zeros(data, 1000)
     if SIDE:
         reduction = largest_reduction((width, height), (SIDE, SIDE), "crop")
-        pixels = simplejpeg.decode_jpeg(
-            data, min_height=-(-height // reduction), min_width=-(-width // reduction)
-        )
+        pixels = simplejpeg.decode_jpeg(data, min_height=-(-height // reduction), min_width=-(-width // reduction))
         shown = min(pixels.shape[:2])
         box = CropBox((pixels.shape[1] - shown) / 2, (pixels.shape[0] - shown) / 2, shown, shown)
         resized = np.ascontiguousarray(resample(pixels, (SIDE, SIDE), box))

@@ -22,6 +22,4 @@ class Photographs(tfds.core.GeneratorBasedBuilder):
             yield key, {"image": path, "label": label}
 
 
-Photographs(data_dir=OUTPUT).download_and_prepare(
-    download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-)
+Photographs(data_dir=OUTPUT).download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))

@@ -64,11 +64,7 @@ def shape_keys(features: Mapping[str, object]) -> tuple[str, ...]:
 
 def stated_size(features: Features) -> tuple[int, ...]:
     sides = [features[key] for key in shape_keys(features)]
-    return (
-        tuple(side.items[0] for side in sides)
-        if all(s.kind == "int64" and len(s.items) == 1 for s in sides)
-        else ()
-    )
+    return tuple(side.items[0] for side in sides) if all(s.kind == "int64" and len(s.items) == 1 for s in sides) else ()
 
 
 def _content(data: bytes, size: tuple[int, ...]) -> tuple[str, int]:
@@ -138,9 +134,7 @@ class Guess:
 
     def conflicts(self) -> list[str]:
         """Keys that no one parser can read, because their type changes."""
-        return sorted(
-            name for name, key in (self._keys | self._lists).items() if len(key.kinds.keys() - {"empty"}) > 1
-        )
+        return sorted(name for name, key in (self._keys | self._lists).items() if len(key.kinds.keys() - {"empty"}) > 1)
 
     def layout(self) -> Layout | None:
         """Reads every record seen so far, with as many fixed lengths as that allows."""
@@ -148,13 +142,9 @@ class Guess:
             return None
 
         def feature(key: _Key, is_everywhere: bool) -> Feature:
-            length = (
-                max(key.lengths) if is_everywhere and len(key.lengths) == 1 and max(key.lengths) else None
-            )
+            length = max(key.lengths) if is_everywhere and len(key.lengths) == 1 and max(key.lengths) else None
             is_tensor = length == 1 and len(key.contents) == 1 and key.content[0].startswith("tensor")
-            return Feature(
-                key.kind, length, length != 1, tensor=key.content[0].split()[1] if is_tensor else ""
-            )
+            return Feature(key.kind, length, length != 1, tensor=key.content[0].split()[1] if is_tensor else "")
 
         skipped = self.conflicts()
         keys = {name: key for name, key in sorted(self._keys.items()) if name not in skipped}
@@ -177,10 +167,6 @@ class Guess:
         for name, key in self._keys.items():
             if 2 * key.kinds.total() + (name in self._first) > self._parsed:
                 length, agreeing = key.lengths.most_common(1)[0]
-                is_fixed = (
-                    length and agreeing >= 4 and key.lengths.total() - agreeing <= max(1, agreeing // 50)
-                )
-                schema[name] = Feature(
-                    key.kind, length if is_fixed and not _PER_OBJECT.search(name) else None
-                )
+                is_fixed = length and agreeing >= 4 and key.lengths.total() - agreeing <= max(1, agreeing // 50)
+                schema[name] = Feature(key.kind, length if is_fixed and not _PER_OBJECT.search(name) else None)
         return schema, {name: key.kind for name, key in self._lists.items()}

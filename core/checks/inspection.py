@@ -95,9 +95,7 @@ def _paths(folder: Folder, names: list[str], pattern: str) -> str | list[str]:
     return [folder.path(name) for name in names]
 
 
-def _inspect_files(
-    path: Folder, folder: Folder, files: list[RecordFile]
-) -> tuple[Contents, Iterator[Sample]]:
+def _inspect_files(path: Folder, folder: Folder, files: list[RecordFile]) -> tuple[Contents, Iterator[Sample]]:
     guess, labels, first, damage, key = Guess(), Counter[str](), list[bytes](), [], ""
     for file in files:
         try:
@@ -115,15 +113,11 @@ def _inspect_files(
             )
     compressions = Counter(file.compression for file in files)
     compression, layout = max(compressions, key=compressions.__getitem__, default="none"), guess.layout()
-    warnings = [
-        f"The feature {name!r} changes its type, so the code leaves it out." for name in guess.conflicts()
-    ]
+    warnings = [f"The feature {name!r} changes its type, so the code leaves it out." for name in guess.conflicts()]
     if len(compressions) > 1:
         warnings.append(f"The files differ in compression. The code reads those with {compression}.")
     if len(guess.types) > 1:
-        warnings.append(
-            f"The records differ in type: {', '.join(f'{n:,} {t}' for t, n in guess.types.items())}."
-        )
+        warnings.append(f"The records differ in type: {', '.join(f'{n:,} {t}' for t, n in guess.types.items())}.")
     names = [file.name for file in files if file.compression == compression]
     contents = Contents(
         path=path.url,
@@ -149,9 +143,7 @@ def _common_pattern(folder: Folder, names: list[str]) -> str:
     prefix = commonprefix(names)
     if len(names) <= 4 or re.search(r"[*?[\\]", prefix):
         return ""
-    beside = {
-        entry.name for entry in folder.children(prefix.rpartition("/")[0]) if entry.name.startswith(prefix)
-    }
+    beside = {entry.name for entry in folder.children(prefix.rpartition("/")[0]) if entry.name.startswith(prefix)}
     return f"{prefix}*" if beside == set(names) else ""
 
 
@@ -169,11 +161,7 @@ def _described(schema: dict[str, Feature], layout: Layout) -> dict[str, str]:
 
 def _plain(value: Any) -> str:
     return (
-        as_text(value[:200])
-        if isinstance(value, bytes)
-        else f"{value:.6g}"
-        if isinstance(value, float)
-        else str(value)
+        as_text(value[:200]) if isinstance(value, bytes) else f"{value:.6g}" if isinstance(value, float) else str(value)
     )
 
 
@@ -197,9 +185,7 @@ def _shown_record(record: bytes) -> dict[str, str]:
         key: f"{len(found):,} steps" + "".join(f", the first {_shown(s)}" for s in found[:1])
         for key, found in lists.items()
     }
-    return {key: _shown(values) for key, values in features.items()} | steps or {
-        "record": _shown_value(record)
-    }
+    return {key: _shown(values) for key, values in features.items()} | steps or {"record": _shown_value(record)}
 
 
 def _foreign_sample(features: Features, images: dict[str, tuple[str, int]], label: str) -> Sample | None:
@@ -207,9 +193,7 @@ def _foreign_sample(features: Features, images: dict[str, tuple[str, int]], labe
         return ", ".join(dict.fromkeys(map(_plain, features[key].items))) if key in features else ""
 
     candidates = [key for key, values in features.items() if values.kind == "bytes" and values.items]
-    for key in sorted(
-        candidates, key=lambda key: (key not in images, "mask" in key or "segment" in key, key)
-    ):
+    for key in sorted(candidates, key=lambda key: (key not in images, "mask" in key or "segment" in key, key)):
         data, (stored, depth) = features[key].items[0], images.get(key, ("tensor", 0))
         with contextlib.suppress(Reject, ValueError):
             pixels = (
@@ -226,9 +210,7 @@ def _array(data: bytes, stored: str, shape: tuple[int, ...]) -> np.ndarray:
         pixels = np.nan_to_num(np.atleast_3d(parse_tensor(data)).astype(np.float32))
         pixels = np.clip(pixels * (255 if pixels.max() <= 1 else 1), 0, 255)
     else:
-        pixels = np.frombuffer(
-            base64.urlsafe_b64decode(data) if stored == "base64" else data, np.uint8
-        ).reshape(shape)
+        pixels = np.frombuffer(base64.urlsafe_b64decode(data) if stored == "base64" else data, np.uint8).reshape(shape)
     if (
         pixels.ndim != 3
         or pixels.shape[2] not in (1, 3, 4)

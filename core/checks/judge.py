@@ -32,9 +32,7 @@ def _tensorflow() -> Any:
     try:
         import tensorflow
     except ImportError:
-        raise UsageError(
-            "Decoding the images takes TensorFlow. Install it, or verify with --quick."
-        ) from None
+        raise UsageError("Decoding the images takes TensorFlow. Install it, or verify with --quick.") from None
     return tensorflow
 
 
@@ -46,9 +44,7 @@ def decoded_shape(data: bytes, is_tensor: bool, channels: int) -> tuple[int, ...
             with tf.device("/cpu:0"):
                 if is_tensor:
                     return tuple(tf.io.parse_tensor(data, tf.float32).shape)
-                return tuple(
-                    tf.raw_ops.DecodeImage(contents=data, channels=channels, expand_animations=False).shape
-                )
+                return tuple(tf.raw_ops.DecodeImage(contents=data, channels=channels, expand_animations=False).shape)
         except tf.errors.OpError as error:
             complaint = re.sub(r"\{\{.*?\}\}|\[Op:.*", "", error.message.partition("\n")[0])
             raise ValueError(f"TensorFlow cannot decode the image ({complaint.strip()[:200]})") from None

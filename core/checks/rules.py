@@ -100,14 +100,8 @@ class InferredRules:
             for data in features[key].items if key in self.schema else ():
                 if stored == "file" and not quick:
                     decoded_shape(data, False, depth)
-                elif (
-                    stored == "raw"
-                    and (size := stated_size(features))
-                    and len(data) != math.prod(size) * depth
-                ):
-                    raise ValueError(
-                        f"{len(data):,} bytes in {key!r} do not fill the stated shape {(*size, depth)}"
-                    )
+                elif stored == "raw" and (size := stated_size(features)) and len(data) != math.prod(size) * depth:
+                    raise ValueError(f"{len(data):,} bytes in {key!r} do not fill the stated shape {(*size, depth)}")
 
 
 def _first_text(features: Features, key: str) -> str:

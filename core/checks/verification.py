@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -70,7 +70,7 @@ class VerifyResult:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "VerifyResult":
-        return cls(**values | {"problems": [Problem(**problem) for problem in values["problems"]]})
+        return replace(cls(**values), problems=[Problem(**problem) for problem in values["problems"]])
 
 
 @dataclass
@@ -112,9 +112,7 @@ def prepare(path: Folder) -> tuple[Inspection, list[Task]]:
             )
     root, files = find_record_files(folder)
     if root == folder:
-        found.problems += [
-            Problem(name, "it is missing from its numbered series") for name in gaps_in_numbering(files)
-        ]
+        found.problems += [Problem(name, "it is missing from its numbered series") for name in gaps_in_numbering(files)]
     guess = Guess()
     for file in files[:: max(1, len(files) // 4)][:5]:
         with contextlib.suppress(BrokenRecord):
@@ -129,27 +127,18 @@ def _prepare_dataset(folder: Folder, manifest: Manifest, is_intact: bool) -> tup
     problems = [] if is_intact else [Problem(MANIFEST, "it fails its checksum: it was damaged or edited")]
     for name, split in manifest.splits.items():
         if split.records != sum(shard.records for shard in split.shards):
-            problems.append(
-                Problem(MANIFEST, f"the shards of {name} do not add up to its {split.records} records")
-            )
+            problems.append(Problem(MANIFEST, f"the shards of {name} do not add up to its {split.records} records"))
     listed_names, prefixes = (
         {shard.file for shard in manifest.shards},
         tuple(f"{name}-" for name in manifest.splits),
     )
     for entry in sorted(folder.children()):
-        looks_like_shard = (
-            SHARD_NAME.match(entry.name) or entry.name.startswith(prefixes) or ".tfrecord" in entry.name
-        )
+        looks_like_shard = SHARD_NAME.match(entry.name) or entry.name.startswith(prefixes) or ".tfrecord" in entry.name
         if looks_like_shard and entry.name not in listed_names and not entry.name.startswith("."):
-            problems.append(
-                Problem(entry.name, "a stray file that the manifest does not list, and a glob may pick up")
-            )
+            problems.append(Problem(entry.name, "a stray file that the manifest does not list, and a glob may pick up"))
     tasks = [Task(RecordFile(shard.file, manifest.compression), shard) for shard in manifest.shards]
     activity.report(activity.Started(VERIFYING, len(tasks)))
-    tasks += [
-        Task(RecordFile(name, "none"), sha256=str(sha256) or "none")
-        for name, sha256 in manifest.files.items()
-    ]
+    tasks += [Task(RecordFile(name, "none"), sha256=str(sha256) or "none") for name, sha256 in manifest.files.items()]
     by_sha256 = {str(shard.sha256): shard.file for shard in manifest.shards}
     return Inspection(folder, ManifestRules.of(manifest), by_sha256, Checked(problems=problems)), tasks
 
@@ -206,9 +195,7 @@ def _check_records(
         offset = None
     if faulty > _LISTED_PER_FILE:
         checked.problems.append(
-            Problem(
-                name, f"{count(faulty - _LISTED_PER_FILE, 'more record has', 'more records have')} faults"
-            )
+            Problem(name, f"{count(faulty - _LISTED_PER_FILE, 'more record has', 'more records have')} faults")
         )
     return offset
 
@@ -230,16 +217,10 @@ def _compare(
 
 def _check_side_file(name: str, sha256: str, folder: Folder) -> Checked:
     if not folder.stat(name):  # people copy just the shards and the manifest, and training needs no more
-        return Checked(
-            warnings=[f"{name.partition('/')[0]} is missing or incomplete; the shards do not depend on it."]
-        )
+        return Checked(warnings=[f"{name.partition('/')[0]} is missing or incomplete; the shards do not depend on it."])
     with folder.open(name) as file:
         found = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
-    return (
-        Checked()
-        if found == sha256
-        else Checked(problems=[Problem(name, "its SHA-256 is not the manifest's")])
-    )
+    return Checked() if found == sha256 else Checked(problems=[Problem(name, "its SHA-256 is not the manifest's")])
 
 
 def add_up(checked: Checked, inspection: Inspection, path: Folder) -> VerifyResult:

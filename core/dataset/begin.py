@@ -39,16 +39,12 @@ def _refuse_links(output: Folder) -> None:
     """We delete in these folders, and a link would lead that outside OUTPUT."""
     for name in chain(["index", STAGING], (entry.name for entry in output.children(STAGING))):
         if os.path.islink(output.path(name)):
-            raise UsageError(
-                f"{output.path(name)} is a link, and a build deletes files there. Remove the link."
-            )
+            raise UsageError(f"{output.path(name)} is a link, and a build deletes files there. Remove the link.")
 
 
 def start_staging(job: Job) -> None:
     """An output that cannot be written to shows now, not after the first part."""
-    job.staging.folder.write(
-        "README.txt", b"Unfinished work of Shardwright. Run the build again to finish it.\n"
-    )
+    job.staging.folder.write("README.txt", b"Unfinished work of Shardwright. Run the build again to finish it.\n")
 
 
 def end_job(job: Job, result: object) -> None:
@@ -88,9 +84,7 @@ def has_work(survey: Survey, job: BuildJob) -> bool:
         )
     sizes = {entry.name: entry.size for entry in job.output.children()}
     if broken := [shard.file for shard in old.shards if sizes.get(shard.file) != shard.bytes]:
-        raise DamageError(
-            f"{job.output.path(broken[0])} is missing or has changed. Add --overwrite to build it again."
-        )
+        raise DamageError(f"{job.output.path(broken[0])} is missing or has changed. Add --overwrite to build it again.")
     end_job(job, result_of(old, job.output.url, "up to date"))
     return False
 
@@ -111,11 +105,7 @@ def _spelled(name: str, value: Any) -> str:
     if isinstance(value, list):
         pieces = ["=".join(map(str, item)) if isinstance(item, list) else str(item) for item in value]
         return ("x" if name == "resize" else ",").join(pieces)[:80] or "none"
-    return (
-        {None: "none", True: "on", False: "off"}[value]
-        if value is None or isinstance(value, bool)
-        else str(value)
-    )
+    return {None: "none", True: "on", False: "off"}[value] if value is None or isinstance(value, bool) else str(value)
 
 
 def _input_changes(before: dict[str, Any], survey: Survey, job: BuildJob) -> list[str]:

@@ -47,9 +47,7 @@ def existing_dataset(output: Folder) -> Manifest | None:
         patterns = tuple(f"{split}-" for split in found[0].splits)
         foreign = [n for n in names if n not in ours and (n.startswith(patterns) or SHARD_NAME.fullmatch(n))]
     else:
-        foreign = [
-            name for name in names if not is_litter(name) and not (name == REJECTS and STAGING in names)
-        ]
+        foreign = [name for name in names if not is_litter(name) and not (name == REJECTS and STAGING in names)]
     if foreign:
         raise UsageError(
             f"{output.url} holds files that are not part of a Shardwright dataset ({some_of(foreign, len(foreign), 3)}). "
@@ -86,9 +84,7 @@ def finish_commit(output: Folder) -> bool:
         pending = [name for name in moves if moves[name] in staged]
         arrived = moves.keys() - set(pending)
         if lost := [name for name in sorted(arrived) if not output.stat(name)]:
-            raise DamageError(
-                f"{output.path(lost[0])} vanished from an unfinished build. Build into a new folder."
-            )
+            raise DamageError(f"{output.path(lost[0])} vanished from an unfinished build. Build into a new folder.")
         _each(output, output.delete, [name for name in deletions if name not in arrived])
         _each(output, lambda name: output.move(moves[name], name), pending)
         if not output.is_remote:
@@ -110,9 +106,7 @@ def _read_journal(data: bytes, output: Folder) -> tuple[list[str], dict[str, str
     journal = unseal_or_none(data) or {}
     with contextlib.suppress(KeyError, TypeError, AttributeError):
         deletions, moves = journal["delete"], journal["move"]
-        are_ours = all(
-            SHARD_NAME.fullmatch(name) or SIDE_FILE_NAME.fullmatch(name) for name in [*deletions, *moves]
-        )
+        are_ours = all(SHARD_NAME.fullmatch(name) or SIDE_FILE_NAME.fullmatch(name) for name in [*deletions, *moves])
         if are_ours and all(map(_STAGED_NAME.fullmatch, moves.values())):
             return deletions, moves
     raise DamageError(

@@ -72,8 +72,7 @@ def estimate(preview: Preview, plan: Plan, job: BuildJob, make: MakeRecord, work
     if not times:
         raise ShardwrightError(f"None of {len(sample)} sampled images can be used. For example, {problem}.")
     records = {
-        name: preview.images[name] * len(options.copy_numbers(name))
-        for name in sorted(preview.images, key=split_order)
+        name: preview.images[name] * len(options.copy_numbers(name)) for name in sorted(preview.images, key=split_order)
     }
     staged_bytes = sum(records.values()) * plain.size / len(times)
     splits = {
@@ -89,10 +88,7 @@ def estimate(preview: Preview, plan: Plan, job: BuildJob, make: MakeRecord, work
     bytes_in, bytes_out = plan.census.bytes.total(), sum(split["bytes"] for split in splits.values())
     shards = sum(split["shards"] for split in splits.values())
     warm = times[1:] or times  # the first image pays for imports
-    work = (
-        sum(records.values()) * (sum(warm) / len(warm) + _SECONDS_PER_RECORD)
-        + staged_bytes / _BYTES_PER_SECOND
-    )
+    work = sum(records.values()) * (sum(warm) / len(warm) + _SECONDS_PER_RECORD) + staged_bytes / _BYTES_PER_SECOND
     counts = {
         split: (number, {name: n for (where, name), n in preview.class_images.items() if where == split})
         for split, number in records.items()
@@ -123,9 +119,7 @@ def estimate(preview: Preview, plan: Plan, job: BuildJob, make: MakeRecord, work
         estimate={
             "seconds": round(_START_SECONDS + work / workers, 1),
             # The parts that straddle two shards, and those of the shards in hand, exist twice.
-            "peak_disk_bytes": round(
-                staged_bytes + min(bytes_out, shards * 32e6 + workers * bytes_out / shards)
-            ),
+            "peak_disk_bytes": round(staged_bytes + min(bytes_out, shards * 32e6 + workers * bytes_out / shards)),
             "sample": len(sample),
         },
     )

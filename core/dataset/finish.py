@@ -52,9 +52,7 @@ def _splits(shards: list[StagedShard], class_records: Mapping[tuple[str, str], i
     for split, members in groupby(ordered, lambda shard: shard.split):
         entries = [shard.entry for shard in members]
         counts = {name: number for (where, name), number in sorted(class_records.items()) if where == split}
-        splits[split] = SplitEntry(
-            sum(e.records for e in entries), sum(e.bytes for e in entries), entries, counts
-        )
+        splits[split] = SplitEntry(sum(e.records for e in entries), sum(e.bytes for e in entries), entries, counts)
     return splits
 
 
@@ -71,9 +69,7 @@ def _was_published(job: Job, written: Written) -> bool:
     }
 
 
-def _publish(
-    job: Job, written: Written, manifest: Manifest, side_files: Mapping[str, Iterable[bytes]]
-) -> None:
+def _publish(job: Job, written: Written, manifest: Manifest, side_files: Mapping[str, Iterable[bytes]]) -> None:
     moves, sums = {}, {}
     for number, (name, blocks) in enumerate(side_files.items()):
         moves[name], checksum = f"{STAGING}/final/{number}", hashlib.sha256()
@@ -117,22 +113,14 @@ def publish_images(
 ) -> None:
     if not _was_published(job, written):
         manifest = _image_manifest(written, job, plan, staged, duplicates)
-        samples = written_samples(
-            job.staging.folder, {s.entry.file: s.name for s in written.shards}, manifest
-        )
-        report = render_report(
-            manifest, staged, duplicates, samples, augmented_samples(staged, job, plan, make)
-        )
+        samples = written_samples(job.staging.folder, {s.entry.file: s.name for s in written.shards}, manifest)
+        report = render_report(manifest, staged, duplicates, samples, augmented_samples(staged, job, plan, make))
         side_files = {REJECTS: reject_lines(staged, job), REPORT: [report.encode()]}
-        _publish(
-            job, written, manifest, side_files | {name: [data] for name, data in tfds_files(manifest).items()}
-        )
+        _publish(job, written, manifest, side_files | {name: [data] for name, data in tfds_files(manifest).items()})
     end_job(job, result_of(read_manifest(job.output), job.output.url, "built", staged.reused))
 
 
-def _image_manifest(
-    written: Written, job: BuildJob, plan: Plan, staged: Staged, duplicates: Duplicates
-) -> Manifest:
+def _image_manifest(written: Written, job: BuildJob, plan: Plan, staged: Staged, duplicates: Duplicates) -> Manifest:
     splits, ignored = _splits(written.shards, staged.class_records), plan.survey.seen.ignored
     found = plan.survey.seen.images + plan.survey.seen.unmatched_rows + ignored.total()
     rejected = staged.reject_reasons.total()

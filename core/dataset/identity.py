@@ -57,10 +57,7 @@ def _describe(value: Any, seen: set[int]) -> Any:
     if isinstance(value, tuple | list | set | frozenset | dict):
         if id(value) in seen:
             return "repeated"
-        items = [
-            _describe(item, seen | {id(value)})
-            for item in (value.items() if isinstance(value, dict) else value)
-        ]
+        items = [_describe(item, seen | {id(value)}) for item in (value.items() if isinstance(value, dict) else value)]
         return sorted(items, key=repr) if isinstance(value, set | frozenset) else items
     if isinstance(value, types.CodeType):
         return value.co_code, value.co_names, _describe(value.co_consts, seen)
@@ -96,10 +93,5 @@ def _describe_object(value: Any, seen: set[int]) -> Any:
 
 
 def _names(code: types.CodeType) -> list[str]:
-    inner = [
-        name
-        for constant in code.co_consts
-        if isinstance(constant, types.CodeType)
-        for name in _names(constant)
-    ]
+    inner = [name for constant in code.co_consts if isinstance(constant, types.CodeType) for name in _names(constant)]
     return sorted({*code.co_names, *inner})

@@ -21,9 +21,7 @@ _last_beat: dict[str, float] = {}
 
 
 def _taken(output: Folder) -> ShardwrightError:
-    return ShardwrightError(
-        f"Another build is writing to {output.url}. Wait for it, or choose another OUTPUT."
-    )
+    return ShardwrightError(f"Another build is writing to {output.url}. Wait for it, or choose another OUTPUT.")
 
 
 @contextlib.contextmanager
@@ -50,9 +48,7 @@ def locked(output: Folder) -> Iterator[None]:
             if error.errno in (errno.EAGAIN, errno.EACCES):
                 made = []
                 raise _taken(output) from None
-            activity.report(
-                activity.Warned("lock", f"{output.url} cannot be locked. Run only one build into it.")
-            )
+            activity.report(activity.Warned("lock", f"{output.url} cannot be locked. Run only one build into it."))
         yield
     finally:
         with contextlib.suppress(OSError):
@@ -103,7 +99,9 @@ class Lease:
     def acquire(self) -> None:
         holder = self._holder()
         if holder and holder.get("token") != self.token and _is_running(str(holder.get("process"))) is None:
-            message = f"Another build left its mark in {self.output.url}. Watching {_SILENCE_SECONDS} s for signs of life."
+            message = (
+                f"Another build left its mark in {self.output.url}. Watching {_SILENCE_SECONDS} s for signs of life."
+            )
             activity.report(activity.Warned("lease", message))
             beat = self.output.read_if_present(_HEARTBEAT)
             for _ in range(_SILENCE_SECONDS):

@@ -102,9 +102,7 @@ def parse_manifest(data: bytes, path: str) -> tuple[Manifest, bool]:
         _expect(version == FORMAT_VERSION, "no known format_version")
         return _typed(content), is_intact
     except (ValueError, TypeError, KeyError, AttributeError) as error:
-        cause = (
-            f"it has {error}" if isinstance(error, ValueError) else "an entry is missing or of the wrong type"
-        )
+        cause = f"it has {error}" if isinstance(error, ValueError) else "an entry is missing or of the wrong type"
         raise DamageError(f"{path} is damaged: {cause}. {way_out}") from None
 
 
@@ -115,9 +113,7 @@ def _expect(condition: object, otherwise: str) -> None:
 
 def _known(kind: Any, content: dict[str, Any], **replaced: Any) -> Any:
     """Leaves out entries that a later release added within the same format version."""
-    return kind(
-        **{key: value for key, value in content.items() if key in kind.__dataclass_fields__} | replaced
-    )
+    return kind(**{key: value for key, value in content.items() if key in kind.__dataclass_fields__} | replaced)
 
 
 def _typed(content: dict[str, Any]) -> Manifest:
@@ -128,12 +124,8 @@ def _typed(content: dict[str, Any]) -> Manifest:
     features = {key: _known(Feature, feature) for key, feature in content["features"].items()}
     manifest: Manifest = _known(Manifest, content, splits=splits, features=features)
     for shard in manifest.shards:
-        _expect(
-            SHARD_NAME.fullmatch(shard.file), f"a shard named {shard.file!r}, which is no shard in its folder"
-        )
-        _expect(
-            all(type(n) is int for n in (shard.records, shard.bytes, shard.longest_record)), "a broken count"
-        )
+        _expect(SHARD_NAME.fullmatch(shard.file), f"a shard named {shard.file!r}, which is no shard in its folder")
+        _expect(all(type(n) is int for n in (shard.records, shard.bytes, shard.longest_record)), "a broken count")
     for name in manifest.files.keys():
         _expect(SIDE_FILE_NAME.fullmatch(name), f"a file named {name!r}, which is none of ours")
     _expect(manifest.compression in SUFFIXES, "an unknown compression")
@@ -160,11 +152,7 @@ def checksum_complaint(folder: Folder) -> str:
 def read_manifest(folder: Folder) -> Manifest:
     found = find_manifest(folder)
     if not found:
-        way_out = (
-            "Its build has not finished: run it again."
-            if folder.sub(STAGING).is_folder()
-            else "Check the path."
-        )
+        way_out = "Its build has not finished: run it again." if folder.sub(STAGING).is_folder() else "Check the path."
         raise UsageError(f"{folder.url} has no {MANIFEST}, so it is no finished dataset. {way_out}")
     if not found[1]:
         raise DamageError(checksum_complaint(folder))

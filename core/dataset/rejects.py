@@ -16,14 +16,9 @@ _SORTED_AT_ONCE = 100_000
 
 def reject_lines(staged: Staged, job: BuildJob) -> Iterator[bytes]:
     """Streamed from the parts' notes, and sorted by path in stretches."""
-    rejects = (
-        reject for *_, id in sorted(staged.parts_with_rejects) for reject in job.staging.notes(id).rejects
-    )
+    rejects = (reject for *_, id in sorted(staged.parts_with_rejects) for reject in job.staging.notes(id).rejects)
     while stretch := sorted(islice(rejects, _SORTED_AT_ONCE)):
-        lines = (
-            json.dumps({"path": path, "reason": reason}, ensure_ascii=False) + "\n"
-            for path, reason in stretch
-        )
+        lines = (json.dumps({"path": path, "reason": reason}, ensure_ascii=False) + "\n" for path, reason in stretch)
         yield "".join(lines).encode("utf-8", "backslashreplace")
 
 
@@ -39,14 +34,8 @@ def check_rejects(staged: Staged, job: BuildJob) -> None:
         job.output.move(name, name := REJECTS)
     commonest = sorted(staged.reject_reasons.items(), key=lambda pair: (-pair[1], pair[0]))[:3]
     reasons = ", ".join(f"{reason} ({number:,})" for reason, number in commonest)
-    verdict = (
-        f"more than --max-rejects {job.options.max_rejects}"
-        if staged.images
-        else "so there is nothing to write"
-    )
-    way_out = (
-        "Fix them, or raise --max-rejects: finished work is reused." if staged.images else "Fix the input."
-    )
+    verdict = f"more than --max-rejects {job.options.max_rejects}" if staged.images else "so there is nothing to write"
+    way_out = "Fix them, or raise --max-rejects: finished work is reused." if staged.images else "Fix the input."
     raise ShardwrightError(
         f"{rejected:,} of {count(candidates, 'image')} rejected, {verdict}. Commonest: {reasons}. "
         f"The list is in {job.output.path(name)}. {way_out}"

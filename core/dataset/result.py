@@ -34,9 +34,5 @@ def result_of(manifest: Manifest, output: str, status: str, reused: int = 0) -> 
         name: {"records": split.records, "shards": len(split.shards), "bytes": split.bytes}
         for name, split in manifest.splits.items()
     }
-    summary = {
-        key: value for key, value in manifest.summary.items() if key in BuildResult.__dataclass_fields__
-    }
-    return BuildResult(
-        output=output, status=status, reused=reused, splits=splits, classes=manifest.classes, **summary
-    )
+    summary = {key: value for key, value in manifest.summary.items() if key in BuildResult.__dataclass_fields__}
+    return BuildResult(output=output, status=status, reused=reused, splits=splits, classes=manifest.classes, **summary)

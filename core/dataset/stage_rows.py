@@ -21,11 +21,7 @@ def by_split(rows: Rows | Mapping[str, Rows]) -> dict[str, Rows]:
     if hasattr(rows, "columns"):
         raise UsageError('Give the rows as dicts: for a DataFrame, pass frame.to_dict("records").')
     try:
-        return (
-            {split_name(name): each for name, each in rows.items()}
-            if isinstance(rows, Mapping)
-            else {"train": rows}
-        )
+        return {split_name(name): each for name, each in rows.items()} if isinstance(rows, Mapping) else {"train": rows}
     except ValueError as error:
         raise UsageError(f"A dict of rows maps each split to its rows, and {error}.") from None
 

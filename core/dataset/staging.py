@@ -85,9 +85,7 @@ class Staging:
 
     def records(self, id: str, notes: PartNotes, wanted: range) -> Iterator[bytes]:
         name, offset, compression = f"parts/{id}", sum(notes.sizes[: wanted.start]), "none"
-        if not self.folder.stat(name) and (
-            moved := unseal_or_none(self.folder.read_if_present(f"{name}.moved"))
-        ):
+        if not self.folder.stat(name) and (moved := unseal_or_none(self.folder.read_if_present(f"{name}.moved"))):
             name, offset, compression = moved["file"], offset + moved["offset"], moved["compression"]
         activity.working_on(self.folder.path(name))
         with self.folder.open(name, offset if compression == "none" else 0) as file:
@@ -97,9 +95,7 @@ class Staging:
             yield from islice(read_frames(stream, max(notes.sizes, default=0)), len(wanted))
 
     def point_into(self, id: str, shard_file: str, offset: int, compression: str) -> None:
-        self.folder.write(
-            f"parts/{id}.moved", seal({"file": shard_file, "offset": offset, "compression": compression})
-        )
+        self.folder.write(f"parts/{id}.moved", seal({"file": shard_file, "offset": offset, "compression": compression}))
         self.folder.delete(f"parts/{id}")
 
     def drop_parts_except(self, wanted: set[str]) -> None:

@@ -25,9 +25,7 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
     features = {key: _feature(feature, manifest, len(names)) for key, feature in manifest.features.items()}
     info: dict[str, Any] = {"name": "shardwright", "version": "1.0.0", "fileFormat": "tfrecord"}
     if "label" in keys:
-        info["supervisedKeys"] = {
-            "tuple": {"items": [{"featureKey": keys[role]} for role in ("image", "label")]}
-        }
+        info["supervisedKeys"] = {"tuple": {"items": [{"featureKey": keys[role]} for role in ("image", "label")]}}
     info["splits"] = [
         {
             "name": name,

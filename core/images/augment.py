@@ -51,9 +51,7 @@ def _parse(text: str) -> Augmentation:
         raise ValueError(f"{name} takes one number or LOW:HIGH, as in {name}={effect.default}") from None
     if not effect.limits[0] <= low <= high <= effect.limits[1]:
         allowed = "{:g} to {:g}".format(*effect.limits)
-        raise ValueError(
-            f"{name} would run from {low:g} to {high:g}, but must rise and stay within {allowed}"
-        )
+        raise ValueError(f"{name} would run from {low:g} to {high:g}, but must rise and stay within {allowed}")
     return Augmentation(name, (low, high))
 
 
@@ -83,15 +81,11 @@ def augment_picture(picture: Picture, augmentations: Sequence[Augmentation], see
     return picture if pixels is picture.pixels else picture.with_pixels(pixels, "augmented")
 
 
-def _call(
-    function: Callable[..., Any], name: str, pixels: Pixels, rng: np.random.Generator, path: str
-) -> Pixels:
+def _call(function: Callable[..., Any], name: str, pixels: Pixels, rng: np.random.Generator, path: str) -> Pixels:
     try:
         result = np.asarray(function(pixels.copy(), rng))
     except Exception as error:
-        raise ShardwrightError(
-            f"The augmentation {name} failed on {path}: {error!r}. Fix that function."
-        ) from error
+        raise ShardwrightError(f"The augmentation {name} failed on {path}: {error!r}. Fix that function.") from error
     result = result[..., None] if result.ndim == 2 else result
     if result.dtype != np.uint8 or result.shape[2:] != pixels.shape[2:] or not result.size:
         raise ShardwrightError(

@@ -30,9 +30,7 @@ def warp(pixels: Pixels, matrix: Matrix) -> Pixels:
     centre = np.array([width - 1, height - 1]) / 2
     mapping = np.column_stack([matrix[:2, :2], matrix[:2, 2] + centre - matrix[:2, :2] @ centre])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    warped: Pixels = cv2.warpAffine(
-        pixels, mapping, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE
-    )
+    warped: Pixels = cv2.warpAffine(pixels, mapping, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
     return warped.reshape(pixels.shape)
 
 

@@ -15,9 +15,7 @@ def _jpeg(picture: Picture, quality: int) -> bytes:
     # Colour at half resolution, as cameras store it, unless the source or the quality asks for more.
     keeps_colour = quality > 95 or picture.conversion in (jpeg.CMYK, jpeg.RARE_CODING)
     spaces = ("GRAY", "Gray") if picture.depth == 1 else ("RGB", "444" if keeps_colour else "420")
-    encoded: bytes = simplejpeg.encode_jpeg(
-        np.ascontiguousarray(picture.decoded()), quality, *spaces, fastdct=False
-    )
+    encoded: bytes = simplejpeg.encode_jpeg(np.ascontiguousarray(picture.decoded()), quality, *spaces, fastdct=False)
     return encoded
 
 

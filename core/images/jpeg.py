@@ -36,28 +36,27 @@ class JpegHeader(NamedTuple):
 
 
 def read_header(data: bytes) -> JpegHeader:
-    position, frame, orientation = 2, None, 0
+    position, frame, orientation = 2, b"", 0
     while (found := SEGMENT.search(data, position)) and found.end() + 2 <= len(data):
         start = found.end()
         marker, position = data[start - 1], start + (data[start] << 8 | data[start + 1])
         if position > len(data):
             break
         if marker == START_OF_SCAN and frame:
-            return _header(*frame, orientation or 1, position)
+            return _header(frame, orientation or 1, position)
         if marker in (START_OF_SCAN, END):
             raise Reject("damaged image", "the JPEG has no frame header")
         if marker == _JPEG_LS_FRAME:
             raise Reject("unsupported image", "JPEG-LS; convert it to PNG")
         if marker in _FRAMES and position >= start + 8:
-            frame = (marker, *struct.unpack_from(">BHHB", data, start + 2))
+            frame = data[start - 1 : start + 8]
         elif marker == _EXIF and not orientation and data.startswith(b"Exif\0", start + 2):
             orientation = pillow.exif_orientation(data[start + 8 : position])
     raise Reject("truncated image", "the JPEG stops before its picture begins")
 
 
-def _header(
-    marker: int, bits: int, height: int, width: int, components: int, orientation: int, first_scan: int
-) -> JpegHeader:
+def _header(frame: bytes, orientation: int, first_scan: int) -> JpegHeader:
+    marker, _, bits, height, width, components = struct.unpack(">BHBHHB", frame)
     if bits != 8:
         raise Reject("unsupported image", f"a {bits}-bit JPEG; convert it to PNG")
     if marker not in (0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA):

@@ -38,9 +38,7 @@ def load_picture(picture: Picture, data: bytes, options: ImageOptions, needs_pix
     width, height, decoded, conversion, reduction = loaded
     kept = None if conversion else data
     # Runs once per image, and takes a third of the time of `_replace`.
-    return Picture(
-        *picture[:7], width, height, options.channels, format.lower(), kept, decoded, reduction, conversion
-    )
+    return Picture(*picture[:7], width, height, options.channels, format.lower(), kept, decoded, reduction, conversion)
 
 
 def _plan_size(width: int, height: int, orientation: int, options: ImageOptions) -> tuple[int, int, bool]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from shardwright.errors import Reject
 from shardwright.images.picture import Pixels, check_pixel_count
@@ -30,7 +30,7 @@ def opened(data: bytes, format: str) -> Iterator[Image.Image]:
             yield image
     except (Reject, MemoryError):
         raise
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise Reject("damaged image", f"the {format} header is broken or of an unsupported kind") from None
     except Exception as error:
         cause = " ".join(str(error).split()) or type(error).__name__
@@ -80,9 +80,7 @@ def to_array(image: Image.Image) -> Pixels:
     return np.asarray(image).reshape(image.height, image.width, -1)
 
 
-def decode_other(
-    data: bytes, format: str, channels: int, background: tuple[int, int, int], max_pixels: int
-) -> Pixels:
+def decode_other(data: bytes, format: str, channels: int, background: tuple[int, int, int], max_pixels: int) -> Pixels:
     """The first frame of anything but a JPEG or a PNG."""
     with opened(data, format) as image:
         check_pixel_count(image.width, image.height, max_pixels)
@@ -116,9 +114,7 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
         return Image.fromarray(np.rint(values * 255).astype(np.uint8))
     if image.mode == "F" or bits > 16 or max(tags.get(_SAMPLE_FORMAT, (1,))) != 1:
         span = f"{values.min():g} to {values.max():g}"
-        raise Reject(
-            "unsupported image", f"its values ({span}) have no set black and white; scale them first"
-        )
+        raise Reject("unsupported image", f"its values ({span}) have no set black and white; scale them first")
     grey = (values >> (bits - 8)).astype(np.uint8)  # the high byte, as TensorFlow takes it
     if tags.get(_PHOTOMETRIC) == 0:
         grey = 255 - grey

@@ -75,9 +75,7 @@ def read_header(data: bytes) -> PngHeader:
     critical = [kind for kind in kinds[1:first] + kinds[first + kinds.count(b"IDAT") : -1] if kind < b"a"]
     is_regular = not critical or (critical == [b"PLTE"] and len(palettes) == 1 and colour_type & _RGB)
     oddity = "animation" if b"acTL" in kinds else "" if is_regular else "irregular PNG"
-    orientation = (
-        pillow.exif_orientation(bytes(chunks[kinds.index(b"eXIf")][1][8:-4])) if b"eXIf" in kinds else 1
-    )
+    orientation = pillow.exif_orientation(bytes(chunks[kinds.index(b"eXIf")][1][8:-4])) if b"eXIf" in kinds else 1
     return PngHeader(width, height, bits, colour_type, bool(interlace), orientation, chunks, oddity)
 
 
@@ -100,7 +98,7 @@ def check(header: PngHeader) -> bytes:
     try:
         packed = b"".join([chunk[8:-4] for kind, chunk in header.chunks if kind == b"IDAT"])
         filtered = stream.decompress(packed, expected + (1 << 16))  # some writers add a little
-    except isal_zlib.error:
+    except isal_zlib.error:  # type: ignore[misc]
         raise _damaged("the PNG's pixel data does not decompress") from None
     if len(filtered) < expected or not stream.eof:
         raise _damaged("the PNG's pixel data is not of the size that its header states")
@@ -118,9 +116,7 @@ def decode(header: PngHeader, channels: int, background: tuple[int, int, int]) -
     rows = b"IDAT" + zlib.compress(check(header), level=0)
     before = [chunk for kind, chunk in header.chunks if kind in (b"IHDR", b"PLTE", b"tRNS")]
     pixel_chunk = ((len(rows) - 4).to_bytes(4), rows, isal_zlib.crc32(rows).to_bytes(4))
-    with pillow.opened(
-        b"".join([b"\x89PNG\r\n\x1a\n", *before, *pixel_chunk, header.chunks[-1][1]]), "PNG"
-    ) as image:
+    with pillow.opened(b"".join([b"\x89PNG\r\n\x1a\n", *before, *pixel_chunk, header.chunks[-1][1]]), "PNG") as image:
         image.load()
         key = image.info.get("transparency")
         if key is not None and header.colour_type == _RGB and header.bits == 16:

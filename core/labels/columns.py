@@ -11,9 +11,7 @@ from shardwright.options.commands import LabelOptions
 
 # Names without their case and punctuation. An earlier rank wins over a later one.
 _PATH_RANKS = (
-    re.compile(
-        r"(image|img|photo|picture)?(file|filename|fname|filepath|path|uri)|(image|img)(name)?|rel(ative)?path"
-    ),
+    re.compile(r"(image|img|photo|picture)?(file|filename|fname|filepath|path|uri)|(image|img)(name)?|rel(ative)?path"),
     re.compile(r"(image|img|photo|file)(id|index)|images|files|filenames|paths"),
     re.compile(r"id|idcode|name"),
 )
@@ -79,15 +77,11 @@ class _Finder:
 
     def path(self, free: list[int]) -> int:
         def holds_files(at: int) -> bool:
-            files = [
-                cell for cell in self.values[at] if names_image(cell) and not str(cell).startswith("http")
-            ]
+            files = [cell for cell in self.values[at] if names_image(cell) and not str(cell).startswith("http")]
             return 2 * len(files) > len(self.values[at])
 
         files = list(filter(holds_files, free))
-        beside_mask = (
-            self.ranked(_PATH_RANKS, free) if any("mask" in self.names[at].lower() for at in files) else []
-        )
+        beside_mask = self.ranked(_PATH_RANKS, free) if any("mask" in self.names[at].lower() for at in files) else []
         found = self.ranked(_PATH_RANKS, files) or beside_mask or files or self.ranked(_PATH_RANKS, free)
         others = [at for at in free if not is_usual_name(self.names[at]) and self.names[at]]
         found = found or (others[:1] if len(self.names) == 2 else others)
@@ -98,11 +92,7 @@ class _Finder:
     def split(self, free: list[int]) -> int | None:
         def holds_splits(at: int) -> bool:
             is_likely = _plain(self.names[at]) in _SPLIT_LIKE or self.names[at].isdigit()
-            return (
-                is_likely
-                and len(free) > 1
-                and all(is_split_name(str(cell)) for cell in self.values[at] or [""])
-            )
+            return is_likely and len(free) > 1 and all(is_split_name(str(cell)) for cell in self.values[at] or [""])
 
         return next((at for at in free if _plain(self.names[at]) == "split" or holds_splits(at)), None)
 
@@ -115,9 +105,7 @@ class _Finder:
         if not usual and (len(others) == 1 or (others and is_binary) or (kept and not others)):
             return others
         if not usual and not others:
-            raise self.unclear(
-                "it has no label column", "Add one, or use --labels-from folder, filename or none"
-            )
+            raise self.unclear("it has no label column", "Add one, or use --labels-from folder, filename or none")
         raise self.unclear("it is not clear which column holds the label", "Say it with --label-column")
 
 

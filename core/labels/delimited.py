@@ -51,21 +51,14 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
             yield first_line, [cell.strip() for cell in cells]
             first_line = reader.line_num + 1
     except csv.Error as error:
-        raise TableError(
-            f"row {first_line} cannot be read ({error}). Look for a quote that is never closed"
-        ) from None
+        raise TableError(f"row {first_line} cannot be read ({error}). Look for a quote that is never closed") from None
 
 
 def _split_at_spaces(lines: Iterable[str]) -> Iterator[Row]:
     further_cells = 0  # beyond the name and the label
     for line_number, line in enumerate(lines, 1):
         words = line.split()
-        if (
-            line_number <= _HEADER_WITHIN
-            and len(words) > 2
-            and is_path_name(words[0])
-            and is_usual_name(words[1])
-        ):
+        if line_number <= _HEADER_WITHIN and len(words) > 2 and is_path_name(words[0]) and is_usual_name(words[1]):
             further_cells = len(words) - 2
         found = _NAME_THEN_REST.fullmatch(line.strip())
         pieces = list(found.groups()) if found else line.split(None, 1)
@@ -112,7 +105,5 @@ def find_header(rows: Iterator[Row], given_names: Collection[str]) -> Table:
 
 def _looks_like_data(rows: list[Row]) -> bool:
     first = rows[0][1]
-    recurs = any(
-        a and a == b for _, cells in rows[1:] if cells != first for a, b in zip(first, cells, strict=False)
-    )
-    return recurs or any(number(str(cell)) is not None for cell in first[:2]) and bool(first[0])
+    recurs = any(a and a == b for _, cells in rows[1:] if cells != first for a, b in zip(first, cells, strict=False))
+    return recurs or (any(number(str(cell)) is not None for cell in first[:2]) and bool(first[0]))

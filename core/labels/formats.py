@@ -67,9 +67,7 @@ def _read_spreadsheet(file: IO[bytes], given_names: Collection[str]) -> Table:
         return any(names_image(cell) or is_path_name(cell) or cell in given_names for cell in cells)
 
     sheet = next(filter(names_files, sheets), None) or next(filter(None, sheets), [])
-    return find_header(
-        ((number, list(map(to_cell, row))) for number, row in enumerate(sheet, 1)), given_names
-    )
+    return find_header(((number, list(map(to_cell, row))) for number, row in enumerate(sheet, 1)), given_names)
 
 
 class _Repeated(dict[str, Any]):
@@ -121,9 +119,7 @@ def _entries(document: Any) -> list[Any]:
     if {"images", "annotations"} <= document.keys():
         raise TableError(f"it holds COCO annotations, which are not read. {_JSON_SHAPES}")
     values = list(document.values())
-    tables = [
-        value for value in values if value and isinstance(value, list) and isinstance(value[0], dict | list)
-    ]
+    tables = [value for value in values if value and isinstance(value, list) and isinstance(value[0], dict | list)]
     if len(tables) == 1 and not any(map(names_image, document)):
         return tables[0]
     if any(map(is_path_name, document)) or any(map(names_image, values)):
@@ -135,9 +131,7 @@ def _entries(document: Any) -> list[Any]:
     pairs = document.pairs if isinstance(document, _Repeated) else document.items()
     if all(isinstance(value, list) for value in values) and any(names_image(v) for vs in values for v in vs):
         return [[name, label] for label, names in pairs for name in names]
-    return [
-        {**value, "file_name": name} if isinstance(value, dict) else [name, value] for name, value in pairs
-    ]
+    return [{**value, "file_name": name} if isinstance(value, dict) else [name, value] for name, value in pairs]
 
 
 def _from_entries(entries: Iterator[tuple[int, Any]]) -> Table:

@@ -75,9 +75,7 @@ def _best_spelled(name: str, files: list[Item]) -> list[Item]:
     """Letter case matters only where it tells files apart. An extension, if the row has one, must agree."""
     if len(files) == 1 and files[0].name == name:
         return files
-    spell = (
-        comparable if name != without_extension(name) else lambda text: without_extension(comparable(text))
-    )
+    spell = comparable if name != without_extension(name) else lambda text: without_extension(comparable(text))
 
     def agrees(one: str, other: str) -> bool:
         return one.endswith(other) or other.endswith(one)
@@ -107,9 +105,7 @@ def _match(
                 claims[found[0].name].append(row)
             elif is_last_round:
                 problem = (
-                    f"ambiguous row: it fits {found[0].name} and {found[1].name}"
-                    if found
-                    else "row without an image"
+                    f"ambiguous row: it fits {found[0].name} and {found[1].name}" if found else "row without an image"
                 )
                 yield row._replace(problem=problem)
             else:
@@ -127,10 +123,6 @@ def _labelled(file: Item, rows: list[Item]) -> Item:
             first.split,
             first.group,
         ) or other.problem:
-            said = (
-                f"{other.label!r}, not {first.label!r} as"
-                if other.label != first.label
-                else "something else than"
-            )
+            said = f"{other.label!r}, not {first.label!r} as" if other.label != first.label else "something else than"
             problem = problem or f"rows disagree: {describe_row(other)} says {said} this one"
     return Item(file.name, file.size, file.stamp, problem, *first[4:])

@@ -48,9 +48,7 @@ def find_metadata(source: Source) -> list[LabelFile]:
     ]:
         names = [name for name in _METADATA if root.sub(folder).stat(name)]
         if len(names) > 1:
-            raise UsageError(
-                f"{root.path(folder)} has {' and '.join(names)}. Choose one with --labels-from FILE."
-            )
+            raise UsageError(f"{root.path(folder)} has {' and '.join(names)}. Choose one with --labels-from FILE.")
         found += [LabelFile(root.sub(folder), name, bool(folder)) for name in names]
     return found
 
@@ -111,9 +109,7 @@ class _RowReader:
         if label is None and columns.labels:
             problem = problem or "unreadable row: a one-hot column holds something else than 0 or 1"
         elif columns.split is not None and not SPLIT_NAME.fullmatch(split):
-            problem = problem or (
-                f"bad split: {split!r} is no name for one" if split else "bad split: it is empty"
-            )
+            problem = problem or (f"bad split: {split!r} is no name for one" if split else "bad split: it is empty")
         group = "" if columns.group is None else class_name(cell_text(cells[columns.group]))
         kept = tuple(self._number(cell_text(cells[at])) for at in columns.kept)
         written, name = self._locate(written)

@@ -106,9 +106,7 @@ class LabelOptions(Options):
     label_column: tuple[str, ...] | None = option(
         parsers.names, "COLUMN[,COLUMN...]", "The label file's column with the label, or its one-hot columns."
     )
-    keep_columns: tuple[str, ...] = option(
-        parsers.names, "a,b,c", "Other columns to carry into each record.", ()
-    )
+    keep_columns: tuple[str, ...] = option(parsers.names, "a,b,c", "Other columns to carry into each record.", ())
     split: tuple[tuple[str, float], ...] | None = option(
         parsers.shares,
         "train=0.8,validation=0.1,test=0.1",
@@ -146,9 +144,7 @@ class BuildOptions(WriteOptions, ImageOptions, LabelOptions):
     rename: tuple[tuple[str, str], ...] = option(
         parsers.pairs, "OLD=NEW", "Rename keys of the record.", (), repeatable=True
     )
-    seed: int = option(
-        parsers.whole(0), "N", "Decides the order, the splits and the augmentation.", 0, "record"
-    )
+    seed: int = option(parsers.whole(0), "N", "Decides the order, the splits and the augmentation.", 0, "record")
     max_rejects: parsers.RejectLimit = option(
         parsers.reject_limit, "PERCENT|N", "Fail if more images than this are rejected.", "5%", "run"
     )
@@ -176,9 +172,7 @@ class BuildOptions(WriteOptions, ImageOptions, LabelOptions):
         needs |= {"split_method": "split"} if self.split_method != "stratified" else {}
         for name, needed in needs.items():
             if name in given and needed not in given:
-                raise UsageError(
-                    f"{flag(name)} does nothing without {flag(needed)}. Add that, or leave it out."
-                )
+                raise UsageError(f"{flag(name)} does nothing without {flag(needed)}. Add that, or leave it out.")
         for name in given & {"path_column", "label_column", "keep_columns", "split_group"}:
             if not self.may_have_table:
                 raise UsageError(f"{flag(name)} needs a label file. Give one with --labels-from FILE.")

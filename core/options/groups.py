@@ -22,9 +22,7 @@ def _grouped() -> dict[str, list[str]]:
     ):
         groups[title] = [name for name in kind.declared() if name not in placed]
         placed.update(groups[title])
-    return {
-        title: groups[title] for title in sorted(groups, key=("Shards", "Checks", "Running").__contains__)
-    }
+    return {title: groups[title] for title in sorted(groups, key=("Shards", "Checks", "Running").__contains__)}
 
 
 GROUPS = _grouped()

@@ -58,9 +58,7 @@ def dimensions(value: Any) -> tuple[int, int]:
     try:
         width, height = map(whole(1, 32766), sides * 2 if len(sides) == 1 else sides)
     except ValueError:
-        raise ValueError(
-            "expected WIDTHxHEIGHT such as 320x240, or one number, each from 1 to 32766"
-        ) from None
+        raise ValueError("expected WIDTHxHEIGHT such as 320x240, or one number, each from 1 to 32766") from None
     return width, height
 
 

@@ -20,11 +20,7 @@ def add_digests(items: Iterable[Item], root: Folder, options: ImageOptions) -> I
     for item, data in fetch_all(items, root, options):
         # A thousand copies of one error page are a thousand broken files, not duplicates.
 
-        yield (
-            item._replace(digest=content_digest(data))
-            if isinstance(data, bytes) and image_format(data)
-            else item
-        )
+        yield (item._replace(digest=content_digest(data)) if isinstance(data, bytes) and image_format(data) else item)
 
 
 def digest_bucket(item: Item, images: int) -> int:
@@ -47,9 +43,7 @@ def drop_duplicates(items: Iterable[Item]) -> Iterator[Item]:
         kept, *others = sorted(twins, key=lambda item: (split_kind(item.split) == "train", item.name))
         yield kept._replace(digest="")
         for item in others:
-            note = (
-                "" if item.label == kept.label else f", which is labelled {kept.label!r}, not {item.label!r}"
-            )
+            note = "" if item.label == kept.label else f", which is labelled {kept.label!r}, not {item.label!r}"
             yield Item(item.name, item.size, item.stamp, f"{DUPLICATE}: the same bytes as {kept.name}{note}")
 
 
@@ -71,12 +65,8 @@ class Duplicates(Tally):
             found.redundant += len(others)
             if other := next((item for item in others if item.split != first.split), None):
                 found.across_splits += 1
-                found.split_examples.append(
-                    (f"{first.name} ({first.split})", f"{other.name} ({other.split})")
-                )
+                found.split_examples.append((f"{first.name} ({first.split})", f"{other.name} ({other.split})"))
             if other := next((item for item in others if item.label != first.label), None):
                 found.across_labels += 1
-                found.label_examples.append(
-                    (f"{first.name} ({first.label})", f"{other.name} ({other.label})")
-                )
+                found.label_examples.append((f"{first.name} ({first.label})", f"{other.name} ({other.label})"))
         return found.trimmed()

@@ -14,21 +14,15 @@ from shardwright.text import byte_size
 def size_reject(size: int, options: ImageOptions) -> Reject | None:
     if size <= options.max_file_size:
         return None
-    return Reject(
-        "file too large", f"{byte_size(size)} is over --max-file-size {byte_size(options.max_file_size)}"
-    )
+    return Reject("file too large", f"{byte_size(size)} is over --max-file-size {byte_size(options.max_file_size)}")
 
 
-def fetch_all(
-    items: Iterable[Item], root: Folder, options: ImageOptions
-) -> Iterator[tuple[Item, bytes | Reject]]:
+def fetch_all(items: Iterable[Item], root: Folder, options: ImageOptions) -> Iterator[tuple[Item, bytes | Reject]]:
     def fetch(item: Item) -> tuple[Item, bytes | Reject]:
         if item.problem:
             return item, Reject(*item.problem.split(": ", 1))
         try:
-            return item, size_reject(item.size, options) or root.read_unchanged(
-                item.name, item.size, item.stamp
-            )
+            return item, size_reject(item.size, options) or root.read_unchanged(item.name, item.size, item.stamp)
         except ForbiddenFileError:
             return item, Reject("unreadable file", "permission denied")
 

@@ -11,9 +11,7 @@ from shardwright.storage import Entry, Folder
 from shardwright.storage.local import LINK_LOOP
 from shardwright.storage.remote import concurrently
 
-LITTER = frozenset(
-    ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "__pycache__")
-)
+LITTER = frozenset(("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "__pycache__"))
 
 
 def is_litter(name: str) -> bool:
@@ -65,9 +63,7 @@ def mark_non_images(items: Iterable[Item], root: Folder) -> list[Item]:
             marked.append(item)
         elif folder != clean_folder or is_litter(name) or item.problem == LINK_LOOP:
             marked.append(item._replace(problem=IGNORED))
-        elif extension(name) in IMAGE_EXTENSIONS or (
-            item.problem.startswith("broken link") and not extension(name)
-        ):
+        elif extension(name) in IMAGE_EXTENSIONS or (item.problem.startswith("broken link") and not extension(name)):
             marked.append(item)
         elif item.problem or not item.size or extension(name) in CAMERA_EXTENSIONS:
             marked.append(item._replace(problem=IGNORED))

@@ -46,9 +46,7 @@ def assign_labels(items: Iterable[Item], survey: Survey) -> Iterator[Item]:
                 raise Reject("image without a row", "the label file does not list it")
             split, below = _folder_split(item, survey)
             label = _typed(
-                class_name(below.rpartition("/")[0].partition("/")[0])
-                if survey.rule == "folder"
-                else item.label,
+                class_name(below.rpartition("/")[0].partition("/")[0]) if survey.rule == "folder" else item.label,
                 survey,
             )
             columns = tuple(map(cell_value, item.columns, types))
@@ -65,9 +63,7 @@ def _folder_split(item: Item, survey: Survey) -> tuple[str, str]:
         return item.split or "train", item.name
     top, _, below = item.name.partition("/")
     if not (below and is_split_name(top)):
-        raise Reject(
-            "outside the split folders", f"move it into one of {', '.join(sorted(survey.seen.split_folders))}"
-        )
+        raise Reject("outside the split folders", f"move it into one of {', '.join(sorted(survey.seen.split_folders))}")
     return top.lower(), below
 
 
@@ -79,13 +75,7 @@ def _typed(label: Any, survey: Survey) -> Any:
     given = survey.given_classes
     if survey.label_type == "multi":
         is_whole = isinstance(label, str) and given and label in given
-        tags = (
-            label
-            if isinstance(label, tuple)
-            else (label,)
-            if is_whole
-            else split_tags(label, survey.separator)
-        )
+        tags = label if isinstance(label, tuple) else (label,) if is_whole else split_tags(label, survey.separator)
         names = label = tuple(sorted(set(tags)))
     elif isinstance(label, tuple) and len(label) != 1:
         raise Reject("not one label", f"it has {len(label)}; use --label-type multi")

@@ -42,9 +42,7 @@ def make_part(key: int, items: Iterable[Item], plan: Plan, recipe: str, seed: in
     return Part(split, key, fingerprint(recipe, plan.schema, list(map(tuple, ordered)), labels), ordered)
 
 
-def _label_values(
-    item: Item, plan: Plan
-) -> tuple[int | float | tuple[int, ...] | None, str | tuple[str, ...]]:
+def _label_values(item: Item, plan: Plan) -> tuple[int | float | tuple[int, ...] | None, str | tuple[str, ...]]:
     label = item.label
     if isinstance(label, str):
         return plan.classes[label], label

@@ -68,9 +68,7 @@ class Plan:
     def first_part(self) -> dict[str, int]:
         """Parts are numbered through all splits."""
         splits = sorted(self.part_bits)
-        return dict(
-            zip(splits, accumulate((2 ** self.part_bits[s] for s in splits), initial=0), strict=False)
-        )
+        return dict(zip(splits, accumulate((2 ** self.part_bits[s] for s in splits), initial=0), strict=False))
 
     @property
     def candidates(self) -> int:
@@ -89,9 +87,7 @@ def make_plan(census: Census, survey: Survey, options: BuildOptions) -> Plan:
     for split, share in options.split or ():
         images[split] = share * sum(census.images[name] for name in pooled)
     cost = _bytes_per_record(census.bytes.total() / census.images.total(), options)
-    bits = {
-        split: _part_bits(found * len(options.copy_numbers(split)), cost) for split, found in images.items()
-    }
+    bits = {split: _part_bits(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
     bits[REJECTED] = _bits_for(census.reject_reasons.total() / _PART_RECORDS)
     return Plan(survey, census, survey.given_classes or class_ids(census.classes), schema, pooled, bits)
 

@@ -35,9 +35,7 @@ def split_stably(items: Iterable[Item], plan: Plan, options: BuildOptions) -> It
     limits = [share / sum(shares) * 2**64 for share in accumulate(shares[:-1])]
     for item in items:
         if _is_pooled(item, plan):
-            item = item._replace(
-                split=names[bisect_right(limits, hash64(options.seed, "split", _unit(item)))]
-            )
+            item = item._replace(split=names[bisect_right(limits, hash64(options.seed, "split", _unit(item)))])
         yield item
 
 

@@ -72,9 +72,7 @@ class Sightings(Tally):
             self.in_other_folders += images
 
     def _add_label(self, item: Item) -> None:
-        self.labels_sum += hash64(
-            0, repr((item.label, item.split, item.group, item.columns, item.problem)), item.name
-        )
+        self.labels_sum += hash64(0, repr((item.label, item.split, item.group, item.columns, item.problem)), item.name)
         if item.row and item.size == NO_FILE:
             self.unmatched_rows += 1
             self.row_examples.append((item.row[1], f"{describe_row(item)} says {item.row[2]!r}"))
@@ -93,9 +91,7 @@ class Sightings(Tally):
 def _short_extension(name: str) -> str:
     found = extension(name.rpartition("/")[2])
     return (
-        f".{found}"
-        if found.isalpha() and len(found) <= 8 or found[1:].isalnum() and len(found) == 3
-        else "other"
+        f".{found}" if (found.isalpha() and len(found) <= 8) or (found[1:].isalnum() and len(found) == 3) else "other"
     )
 
 
@@ -110,15 +106,11 @@ class Survey:
     seen: Sightings
 
 
-def conclude(
-    seen: Sightings, source: Source, options: BuildOptions, classes: tuple[str, ...] | None
-) -> Survey:
+def conclude(seen: Sightings, source: Source, options: BuildOptions, classes: tuple[str, ...] | None) -> Survey:
     """Raises UsageError where the input cannot make a dataset."""
     if not seen.images:
         others = f", only {count(seen.ignored.total(), 'other file')}" if seen.ignored else ""
-        raise UsageError(
-            f"No images in {source}{others}. Check the path of INPUT, and unpack any archive first."
-        )
+        raise UsageError(f"No images in {source}{others}. Check the path of INPUT, and unpack any archive first.")
     rule = "pattern" if options.label_pattern else options.labels_from or "folder"
     if seen.matched or seen.unmatched_rows:
         rule = "table"
@@ -140,9 +132,7 @@ def conclude(
     return Survey(
         rule,
         has_split_folders,
-        "none"
-        if rule == "none" or kinds["absent"]
-        else options.label_type or _label_type(kinds, bool(classes)),
+        "none" if rule == "none" or kinds["absent"] else options.label_type or _label_type(kinds, bool(classes)),
         {name: position for position, name in enumerate(classes)} if classes else None,
         next((separator for separator in SEPARATORS if seen.separators[separator]), None),
         column_types,

@@ -43,9 +43,7 @@ class Records:
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
         if self._shards.manifest.compression != "none":
-            raise UsageError(
-                "Compressed shards can only be read in order. Iterate, or build without --compression."
-            )
+            raise UsageError("Compressed shards can only be read in order. Iterate, or build without --compression.")
         if not -len(self) <= (position := operator.index(index)) < len(self):
             raise IndexError(f"There is no record {position} in a split of {len(self):,}.")
         position %= len(self)

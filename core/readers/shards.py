@@ -21,9 +21,7 @@ class SplitShards:
         sizes = {entry.name: entry.size for entry in folder.children()}
         for shard in self.shards:
             if sizes.get(shard.file) != shard.bytes:
-                raise self.damaged(
-                    shard, "it is missing" if shard.file not in sizes else "its size has changed"
-                )
+                raise self.damaged(shard, "it is missing" if shard.file not in sizes else "its size has changed")
 
     def damaged(self, shard: ShardEntry, cause: object) -> DamageError:
         return DamageError(
@@ -34,9 +32,7 @@ class SplitShards:
         found = 0
         try:
             with self.folder.open(shard.file) as file:
-                for record in read_frames(
-                    decompressing(file, self.manifest.compression), shard.longest_record
-                ):
+                for record in read_frames(decompressing(file, self.manifest.compression), shard.longest_record):
                     found += 1
                     yield record
         except BrokenRecord as broken:

@@ -26,18 +26,13 @@ class StoredRecords:
     def features(self, record: bytes) -> dict[str, Values]:
         """Raises ValueError for a record that does not fit the schema."""
         features, lists = parse_record(record)
-        if (
-            problem := "a SequenceExample, not an Example"
-            if lists is not None
-            else mismatch(self.schema, features)
-        ):
+        if problem := "a SequenceExample, not an Example" if lists is not None else mismatch(self.schema, features):
             raise ValueError(problem)
         return features
 
     def image(self, features: dict[str, Values]) -> StoredImage:
         data, format, height, width, depth, filename = (
-            features[self.keys[role]].items[0]
-            for role in ("image", "format", "height", "width", "depth", "filename")
+            features[self.keys[role]].items[0] for role in ("image", "format", "height", "width", "depth", "filename")
         )
         labels = features[self.keys["label_text"]].items if "label_text" in self.keys else ()
         return StoredImage(

@@ -11,9 +11,7 @@ _DTYPES = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64}
 
 
 class Decoder:
-    def __init__(
-        self, manifest: Manifest, resize: tuple[int, int] | None, fit: str, all_features: bool
-    ) -> None:
+    def __init__(self, manifest: Manifest, resize: tuple[int, int] | None, fit: str, all_features: bool) -> None:
         self._manifest, self._resize, self._fit, self._all_features = manifest, resize, fit, all_features
         self._keys = keys_by_role(manifest.features)
         needed = {"image", "label", *(("height", "width") if manifest.encoding == "raw" else ())}
@@ -35,9 +33,7 @@ class Decoder:
                 example[key] = tf.ensure_shape(tensor, feature.shape)
             elif feature.role == "label" and feature.is_list:
                 size = max(self._manifest.classes.values(), default=-1) + 1
-                example[key] = tf.scatter_nd(
-                    example[key][:, None], tf.ones_like(example[key], tf.float32), [size]
-                )
+                example[key] = tf.scatter_nd(example[key][:, None], tf.ones_like(example[key], tf.float32), [size])
         if self._all_features:
             return example
         image = example[self._keys["image"]]

@@ -90,9 +90,7 @@ def _records(shards: SplitShards, share: tuple[int, int], shuffle: bool, seed: i
     ]
     if first == last:
         raise UsageError(f"The split has {shards.starts[-1]} records, too few for {share[1]} hosts.")
-    paths = tf.constant(
-        [shards.folder.path(shard.file).encode("utf-8", "surrogateescape") for shard in shards.shards]
-    )
+    paths = tf.constant([shards.folder.path(shard.file).encode("utf-8", "surrogateescape") for shard in shards.shards])
     compression = shards.manifest.compression.upper().replace("NONE", "")
 
     def through_python(at: int) -> Iterator[bytes]:
@@ -110,9 +108,7 @@ def _records(shards: SplitShards, share: tuple[int, int], shuffle: bool, seed: i
     dataset = tf.data.Dataset.from_tensor_slices(tf.constant(spans, tf.int64))
     if shuffle:
         dataset = dataset.shuffle(len(spans), seed)
-    dataset = dataset.interleave(
-        open_span, min(_OPEN_SHARDS, len(spans)) if shuffle else 1, 1, tf.data.AUTOTUNE
-    )
+    dataset = dataset.interleave(open_span, min(_OPEN_SHARDS, len(spans)) if shuffle else 1, 1, tf.data.AUTOTUNE)
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(last - first))
     if shuffle:
         typical = (

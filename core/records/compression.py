@@ -69,7 +69,7 @@ class _Inflater(io.RawIOBase):
                 raise BrokenStream(f"the {self._compression} stream stops before its end")
             try:
                 data = self._stream.decompress(packed, len(buffer))
-            except igzip_lib.IsalError as error:
+            except igzip_lib.IsalError as error:  # type: ignore[misc]
                 raise BrokenStream(f"the {self._compression} stream is damaged ({error})") from None
             if data:
                 buffer[: len(data)] = data

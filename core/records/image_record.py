@@ -16,11 +16,7 @@ def schema_for(picture: Picture, name: str, rename: Mapping[str, str]) -> Schema
     label_type = "class" if isinstance(label, numbers.Integral) else "float"
     label_type = "none" if label is None else "multi" if isinstance(label, tuple | list) else label_type
     columns = {
-        column: "int64"
-        if isinstance(value, numbers.Integral)
-        else "bytes"
-        if isinstance(value, str)
-        else "float"
+        column: "int64" if isinstance(value, numbers.Integral) else "bytes" if isinstance(value, str) else "float"
         for column, value in picture.columns
     }
     return image_schema(name, rename, picture.format, label_type, columns)
@@ -49,5 +45,5 @@ class ImageRecorder:
         }
         features = [(key, kind, values[role]) for key, kind, role in self._roles]
         for (key, kind), (_, value) in zip(self._columns, picture.columns, strict=False):
-            features.append((key, kind, (name_bytes(value) if kind == "bytes" else value,)))
+            features.append((key, kind, (name_bytes(value) if isinstance(value, str) else value,)))
         return serialize(features)

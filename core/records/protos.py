@@ -45,9 +45,7 @@ _MESSAGES = {
 
 
 def _make_pool() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(
-        name="shardwright.proto", package="shardwright", syntax="proto3"
-    )
+    file = descriptor_pb2.FileDescriptorProto(name="shardwright.proto", package="shardwright", syntax="proto3")
     for message_name, fields in _MESSAGES.items():
         message = file.message_type.add(name=message_name)
         for number, name, declared in fields:
@@ -67,7 +65,5 @@ def _make_pool() -> Any:
 
 _POOL = _make_pool()
 Example: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("shardwright.Example"))
-SequenceExample: Any = message_factory.GetMessageClass(
-    _POOL.FindMessageTypeByName("shardwright.SequenceExample")
-)
+SequenceExample: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("shardwright.SequenceExample"))
 Tensor: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("shardwright.Tensor"))

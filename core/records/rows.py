@@ -27,9 +27,7 @@ class RowEncoder:
                 raise UsageError(f"Each row must be a dict with at least one key, not {row!r:.60}.")
             if self._rows and row.keys() != self._features.keys():
                 different = sorted(map(str, row.keys() ^ self._features.keys()))
-                raise UsageError(
-                    f"It differs from the first row in {different}. Give every row the same keys."
-                )
+                raise UsageError(f"It differs from the first row in {different}. Give every row the same keys.")
             record = serialize([self._feature(key, row[key]) for key in sorted(row, key=str)])
         except UsageError as error:
             raise UsageError(f"Row {self._rows}: {error}") from None

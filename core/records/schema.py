@@ -9,8 +9,7 @@ from shardwright.records.example import Values
 # role -> key
 SCHEMAS = {
     "default": {
-        role: role
-        for role in ("image", "label", "label_text", "height", "width", "depth", "format", "filename")
+        role: role for role in ("image", "label", "label_text", "height", "width", "depth", "format", "filename")
     },
     "imagenet": {
         "image": "image/encoded",
@@ -54,18 +53,14 @@ def image_schema(
         elif label_type == "multi":
             features.append((key, Feature(kind, None, is_list=True, role=role)))
         elif label_type != "none":
-            features.append(
-                (key, Feature("float" if (role, label_type) == ("label", "float") else kind, role=role))
-            )
+            features.append((key, Feature("float" if (role, label_type) == ("label", "float") else kind, role=role)))
     features += [(column, Feature(kind)) for column, kind in columns.items()]
     keys = [key for key, _ in features]
     if unknown := [key for key in rename if key not in keys]:
         raise UsageError(f"--rename: the record has no {unknown[0]!r}. Its keys are {', '.join(keys)}.")
     renamed = [rename.get(key, key) for key in keys]
     if repeated := [key for key in renamed if renamed.count(key) > 1]:
-        raise UsageError(
-            f"Two features would both be named {repeated[0]!r}. Change --rename or --keep-columns."
-        )
+        raise UsageError(f"Two features would both be named {repeated[0]!r}. Change --rename or --keep-columns.")
     return {key: feature for key, (_, feature) in zip(renamed, features, strict=True)}
 
 

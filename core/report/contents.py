@@ -49,16 +49,12 @@ def content_lines(contents: Contents) -> list[str]:
 def draw_grid(samples: list[Sample]) -> bytes:
     """A PNG of three pictures to a row."""
     across, down = THUMBNAIL + _GAP, THUMBNAIL + _CAPTION + _GAP
-    sheet = Image.new(
-        "RGB", (_GAP + across * min(3, len(samples)), _GAP + down * -(-len(samples) // 3)), "white"
-    )
+    sheet = Image.new("RGB", (_GAP + across * min(3, len(samples)), _GAP + down * -(-len(samples) // 3)), "white")
     pen = ImageDraw.Draw(sheet)
     for position, sample in enumerate(samples):
         left, top = _GAP + across * (position % 3), _GAP + down * (position // 3)
         image = to_image(sample.pixels).convert("RGB")
-        sheet.paste(
-            ImageOps.pad(image, (THUMBNAIL, THUMBNAIL), Image.Resampling.NEAREST, "#eef0f3"), (left, top)
-        )
+        sheet.paste(ImageOps.pad(image, (THUMBNAIL, THUMBNAIL), Image.Resampling.NEAREST, "#eef0f3"), (left, top))
         for text, size, colour, drop in ((sample.label, 15, "black", 3), (sample.note, 12, "#5b6675", 22)):
             font, text = ImageFont.load_default(size), printable(text)[:80]
             while pen.textlength(text, font) > THUMBNAIL:

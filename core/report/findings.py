@@ -21,9 +21,7 @@ def growth_warning(read: int, written: int, whole_input: int, options: BuildOpti
     cause = "--resize" if options.encoding == "original" else f"--encoding {options.encoding}"
     each_copy = " for each copy" * (len(options.copy_numbers("train")) > 1)
     smaller = (
-        "A smaller --resize"
-        if options.encoding in ("original", "jpeg")
-        else "--encoding jpeg, or a smaller --resize,"
+        "A smaller --resize" if options.encoding in ("original", "jpeg") else "--encoding jpeg, or a smaller --resize,"
     )
     return (
         f"{cause} makes the records {written / read:.0f} times the size of their sources: {byte_size(whole_input)} "

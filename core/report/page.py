@@ -41,9 +41,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric: int
 
     def row(tag: str, cells: Sequence[object]) -> Markup:
         texts = [f"{cell:,}" if isinstance(cell, int) else cell for cell in cells]
-        return _tag(
-            "tr", *(_tag(tag, text, kind="number" * (0 < at <= numeric)) for at, text in enumerate(texts))
-        )
+        return _tag("tr", *(_tag(tag, text, kind="number" * (0 < at <= numeric)) for at, text in enumerate(texts)))
 
     return _tag("table", row("th", header), *(row("td", cells) for cells in rows))
 
@@ -95,16 +93,13 @@ def _warnings(manifest: Manifest, duplicates: Duplicates) -> Markup:
 def _classes(manifest: Manifest) -> Markup:
     splits = dict(list(manifest.splits.items())[:8])
     totals = {
-        name: sum(split.class_counts.get(name, 0) for split in manifest.splits.values())
-        for name in manifest.classes
+        name: sum(split.class_counts.get(name, 0) for split in manifest.splits.values()) for name in manifest.classes
     }
     shown, notes = list(totals), []
     if len(shown) > _MOST_CLASSES:
         by_size = sorted(shown, key=lambda name: -totals[name])
         shown = by_size[: _MOST_CLASSES // 2] + by_size[-_MOST_CLASSES // 2 :]
-        notes = [
-            _note(f"The largest and the smallest of {len(totals):,} classes. manifest.json has them all.")
-        ]
+        notes = [_note(f"The largest and the smallest of {len(totals):,} classes. manifest.json has them all.")]
     largest = max(totals.values())
     rows = (
         [
@@ -125,9 +120,7 @@ def _image_sizes(staged: Staged) -> Markup:
     bins = Counter[int]()
     for side, images in staged.source_sides.items():
         bins[side.bit_length()] += images
-    counts = {
-        f"{1 << (bits - 1)} to {(1 << bits) - 1} px": bins[bits] for bits in range(min(bins), max(bins) + 1)
-    }
+    counts = {f"{1 << (bits - 1)} to {(1 << bits) - 1} px": bins[bits] for bits in range(min(bins), max(bins) + 1)}
     stored = f"The records are {span(staged.widths)} pixels wide and {span(staged.heights)} high."
     return _section("Image sizes", _counts("Shorter side of the source", counts), _note(stored))
 
@@ -170,7 +163,9 @@ def _conversions(manifest: Manifest) -> Markup:
 def _code(manifest: Manifest) -> Markup:
     split = next(iter(manifest.splits))
     resize = ", resize=224" if None in (manifest.image_shape or ()) else ""
-    ours = f'import shardwright\n\ndataset = shardwright.load(".", split="{split}", batch_size=32, shuffle=True{resize})'
+    ours = (
+        f'import shardwright\n\ndataset = shardwright.load(".", split="{split}", batch_size=32, shuffle=True{resize})'
+    )
     plain = parsing_code(f"{split}-*", manifest.compression, layout_of(manifest))
     blocks = [_tag("pre", Markup(html.escape(code))) for code in (ours, plain)]
     return _section(
@@ -192,9 +187,7 @@ def render_report(
     records = ", ".join(f"{split.records:,} {name}" for name, split in manifest.splits.items())
     body = [
         _tag("h1", "Dataset report"),
-        _note(
-            f"Records: {records}. Every shard was read back and checked. Written by {manifest.written_by}."
-        ),
+        _note(f"Records: {records}. Every shard was read back and checked. Written by {manifest.written_by}."),
         _overview(manifest),
         _warnings(manifest, duplicates),
         *(_section(f"Records of {name}", _grid(found)) for name, found in samples.items()),

@@ -55,9 +55,7 @@ def thumbnail(data: bytes, format: str, shape: tuple[int, int, int]) -> Pixels:
     )
 
 
-def written_samples(
-    folder: Folder, staged_names: Mapping[str, str], manifest: Manifest
-) -> dict[str, list[Sample]]:
+def written_samples(folder: Folder, staged_names: Mapping[str, str], manifest: Manifest) -> dict[str, list[Sample]]:
     """The first records of each split, which are a random draw, read from the shards themselves."""
     samples: dict[str, list[Sample]] = {}
     stored = StoredRecords(manifest)
@@ -66,13 +64,9 @@ def written_samples(
         wanted = 6 if position else 12
         for shard in split.shards[:wanted]:
             with folder.open(staged_names[shard.file]) as file:
-                for record in islice(
-                    read_frames(decompressing(file, manifest.compression)), wanted - len(found)
-                ):
+                for record in islice(read_frames(decompressing(file, manifest.compression)), wanted - len(found)):
                     image = stored.image(stored.features(record))
-                    found.append(
-                        Sample(thumbnail(image.data, image.format, image.shape), image.label, image.filename)
-                    )
+                    found.append(Sample(thumbnail(image.data, image.format, image.shape), image.label, image.filename))
     return samples
 
 

@@ -18,9 +18,7 @@ def folder_at(path: PathLike, s3_settings: Settings = ()) -> Folder:
     text = os.fspath(path)
     scheme, separator, rest = text.partition("://")
     if not text or (separator and not rest.strip("/")):
-        raise UsageError(
-            f"{text!r} is not a path. Give a folder, or gs://BUCKET/FOLDER or s3://BUCKET/FOLDER."
-        )
+        raise UsageError(f"{text!r} is not a path. Give a folder, or gs://BUCKET/FOLDER or s3://BUCKET/FOLDER.")
     if not separator or scheme == "file":
         return LocalFolder(os.path.abspath(os.path.expanduser(rest if separator else text)))
     if scheme == "s3":

@@ -1,7 +1,6 @@
 """What Shardwright needs of a disk or an object store."""
 
 import contextlib
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -101,11 +100,6 @@ class Folder(ABC):
     @abstractmethod
     def delete_tree(self, folder: str) -> None: ...
 
-    @contextlib.contextmanager
-    def local_copy(self, name: str) -> Iterator[IO[bytes]]:
+    @abstractmethod
+    def local_copy(self, name: str) -> contextlib.AbstractContextManager[IO[bytes]]:
         """For readers that seek."""
-        with self.open(name) as source, tempfile.TemporaryFile() as copy:
-            while block := source.read(1 << 20):
-                copy.write(block)
-            copy.seek(0)
-            yield copy

@@ -29,9 +29,7 @@ class GcsFolder(RemoteFolder):
         return _client(os.environ.get("STORAGE_EMULATOR_HOST"), os.getpid()).bucket(name)
 
     def _list(self, bucket: str, prefix: str, shallow: bool) -> Iterator[Entry]:
-        listing = self._bucket(bucket).list_blobs(
-            prefix=prefix, delimiter="/" if shallow else None, page_size=1000
-        )
+        listing = self._bucket(bucket).list_blobs(prefix=prefix, delimiter="/" if shallow else None, page_size=1000)
         for page in listing.pages:
             for folder in page.prefixes:
                 yield Entry(folder, is_folder=True)

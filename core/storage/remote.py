@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+import shutil
 import tempfile
 import time
 from abc import abstractmethod
@@ -160,6 +161,13 @@ class RemoteFolder(Folder):
             return data
 
         return io.BufferedReader(_RangeReader(fetch, offset, self._call("read", name, self._head).size))
+
+    @contextlib.contextmanager
+    def local_copy(self, name: str) -> Iterator[IO[bytes]]:
+        with self.open(name) as source, tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(source, copy)
+            copy.seek(0)
+            yield copy
 
     @contextlib.contextmanager
     def create(self, name: str, *, durable: bool = False) -> Iterator[IO[bytes]]:

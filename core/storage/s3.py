@@ -30,9 +30,7 @@ BEAM_OPTIONS = {
 
 def s3_settings(options: object) -> Settings:
     """From an object that has Beam's S3 options as attributes."""
-    given = [
-        (ours, value) for theirs, ours in BEAM_OPTIONS.items() if (value := getattr(options, theirs, None))
-    ]
+    given = [(ours, value) for theirs, ours in BEAM_OPTIONS.items() if (value := getattr(options, theirs, None))]
     return (*given, ("use_ssl", not getattr(options, "s3_disable_ssl", False)))
 
 
@@ -50,9 +48,7 @@ def _client(settings: Settings, process: int) -> Any:
 
 
 def _stamp(description: dict[str, Any]) -> int:
-    return int(description["LastModified"].timestamp()) << 64 | hash64(
-        0, "etag", description["ETag"].strip('"')
-    )
+    return int(description["LastModified"].timestamp()) << 64 | hash64(0, "etag", description["ETag"].strip('"'))
 
 
 @dataclass(frozen=True)

@@ -50,22 +50,16 @@ class _Worker:
         self._status: int | None = None
         with (
             theirs,
-            tempfile.TemporaryFile()
-            if sys.platform != "linux"
-            else open(os.memfd_create("notice"), "r+b") as memory,
+            tempfile.TemporaryFile() if sys.platform != "linux" else open(os.memfd_create("notice"), "r+b") as memory,
         ):
             memory.truncate(NOTICE_SIZE)
             self.notice = mmap.mmap(memory.fileno(), NOTICE_SIZE)
-            self.id = (
-                self._fork(theirs, siblings) if _can_fork() else self._spawn(theirs.fileno(), memory.fileno())
-            )
+            self.id = self._fork(theirs, siblings) if _can_fork() else self._spawn(theirs.fileno(), memory.fileno())
 
     def _fork(self, theirs: Connection, siblings: list["_Worker"]) -> int:
         parent = os.getpid()
         sys.stdout.flush()
-        with warnings.catch_warnings(
-            action="ignore", category=DeprecationWarning
-        ):  # about idle threads in C libraries
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about idle threads in C libraries
             if child := os.fork():
                 return child
         try:
@@ -81,9 +75,7 @@ class _Worker:
         command = [sys.executable, "-P", "-m", worker.__name__, *map(str, descriptors), str(os.getpid())]
         paths = os.pathsep.join(path or os.getcwd() for path in sys.path)
         environment = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": paths}
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, pass_fds=descriptors, env=environment
-        )
+        self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=descriptors, env=environment)
         return self._process.pid
 
     def kill(self) -> None:
@@ -93,9 +85,7 @@ class _Worker:
     def reap(self) -> int:
         if self._status is None:
             self._status = (
-                self._process.wait()
-                if self._process
-                else os.waitstatus_to_exitcode(os.waitpid(self.id, 0)[1])
+                self._process.wait() if self._process else os.waitstatus_to_exitcode(os.waitpid(self.id, 0)[1])
             )
             self.connection.close()
         return self._status
@@ -128,9 +118,7 @@ class WorkerPool:
         for each in self._workers:
             each.reap()
 
-    def run_stage(
-        self, stage: bytes, pieces: Elements, read_state: Callable[..., Any]
-    ) -> Iterator[tuple[str, bytes]]:
+    def run_stage(self, stage: bytes, pieces: Elements, read_state: Callable[..., Any]) -> Iterator[tuple[str, bytes]]:
         waiting, idle, busy = deque(pieces), self._workers[::-1], dict[Any, _Worker]()
         watched = time.monotonic()
         while waiting or busy:
@@ -164,11 +152,7 @@ class WorkerPool:
             yield
         except (EOFError, ConnectionError):
             status = current.reap()
-            cause = (
-                f"was killed by {signal.Signals(-status).name}"
-                if status < 0
-                else f"exited with status {status}"
-            )
+            cause = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
             file = file_in_hand(current.notice)
             way_out = "Move that file away, and run the command again." if file else "Run the command again."
             if status == -signal.SIGKILL:

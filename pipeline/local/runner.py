@@ -27,9 +27,7 @@ class _PooledStage:
     def __init__(self, pool: WorkerPool, context: Any) -> None:
         self._pool, self._context = pool, context
 
-    def process_bundle(
-        self, inputs: Any, outputs: Any, *timers: Any, dry_run: bool = False
-    ) -> tuple[Any, list[Any]]:
+    def process_bundle(self, inputs: Any, outputs: Any, *timers: Any, dry_run: bool = False) -> tuple[Any, list[Any]]:
         """Our graphs have no timers, no splittable steps and no metrics, so only elements come back."""
         pieces = [
             (transform, data)

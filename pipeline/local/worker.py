@@ -126,9 +126,7 @@ def serve(connection: Connection, notice: mmap.mmap, parent_id: int) -> None:
             except ShardwrightError as error:
                 answer = ("error", type(error)(str(error)))
             except MemoryError:
-                message = (
-                    f"Out of memory at {file_in_hand(notice)}. Use fewer --workers, or a lower --max-pixels."
-                )
+                message = f"Out of memory at {file_in_hand(notice)}. Use fewer --workers, or a lower --max-pixels."
                 answer = ("error", ShardwrightError(message))
             except Exception:
                 answer = (

@@ -64,6 +64,7 @@ taskmanager.host: 127.0.0.1
 taskmanager.bind-host: 127.0.0.1
 taskmanager.memory.process.size: 2000m
 taskmanager.numberOfTaskSlots: 2
+taskmanager.network.sort-shuffle.min-buffers: 64
 taskmanager.load-balance.mode: SLOTS
 classloader.resolve-order: parent-first
 heartbeat.interval: 1s

@@ -7,6 +7,7 @@ x-flink: &flink
     FLINK_PROPERTIES: |
       jobmanager.rpc.address: jobmanager
       taskmanager.numberOfTaskSlots: 1
+      taskmanager.network.sort-shuffle.min-buffers: 64
       taskmanager.memory.process.size: 2000m
       restart-strategy.type: fixed-delay
       restart-strategy.fixed-delay.attempts: 3

@@ -28,9 +28,7 @@ def test_each_draws_from_the_seed_the_path_and_the_copy(name, depth):
         draws, again = ([augmented(name, pixels, **{varied: value}) for value in values] for _ in range(2))
         assert np.array_equal(draws, again)
         assert {(draw.shape, draw.dtype.name) for draw in draws} == {(pixels.shape, "uint8")}
-        assert (len({draw.tobytes() for draw in draws}) > 1) == (
-            depth == 3 or name not in ("hue", "saturation")
-        )
+        assert (len({draw.tobytes() for draw in draws}) > 1) == (depth == 3 or name not in ("hue", "saturation"))
     assert augmented(name, pixels[:1, :1].copy()).shape == (1, 1, depth)
 
 
@@ -63,9 +61,7 @@ def test_rotation_is_anticlockwise_and_shear_slants_rows():
 
 def test_hue_noise_and_erase_by_their_measures():
     red = np.full((50, 50, 3), (200, 80, 80), np.uint8)
-    assert colorsys.rgb_to_hsv(*augmented("hue=0.3333:0.3333", red)[0, 0] / 255)[0] == pytest.approx(
-        1 / 3, abs=0.01
-    )
+    assert colorsys.rgb_to_hsv(*augmented("hue=0.3333:0.3333", red)[0, 0] / 255)[0] == pytest.approx(1 / 3, abs=0.01)
     assert (augmented("noise=10:10", red) - red.astype(float)).std() == pytest.approx(10, abs=0.5)
     assert (augmented("erase=0.25:0.25", red) == 0).mean() == pytest.approx(0.25, abs=0.02)
 
@@ -74,9 +70,7 @@ def test_a_crop_shows_its_share_of_the_area():
     ramps = np.dstack([*np.meshgrid(np.arange(200), np.arange(200)), np.zeros((200, 200))]).astype(np.uint8)
     for copy in range(1, 20):
         cropped = augmented("crop=0.25:0.25", ramps, copy=copy)
-        assert int(np.ptp(cropped[..., 0])) * int(np.ptp(cropped[..., 1])) / 199**2 == pytest.approx(
-            0.25, abs=0.01
-        )
+        assert int(np.ptp(cropped[..., 0])) * int(np.ptp(cropped[..., 1])) / 199**2 == pytest.approx(0.25, abs=0.01)
 
 
 def test_copy_zero_is_plain():

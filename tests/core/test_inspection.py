@@ -42,14 +42,12 @@ def test_our_own_dataset_with_and_without_its_manifest(pets, out, tmp_path, insp
             options.get("compression", "none"),
         )
         assert found["class_counts"] == {"bird": 20, "cat": 20, "dog": 20}
-        assert [row["image"].shape for row in parsed] == [
-            (36, int(row["width"]), 3) for row in parsed
-        ] and len(parsed) == 60
+        assert [row["image"].shape for row in parsed] == [(36, int(row["width"]), 3) for row in parsed] and len(
+            parsed
+        ) == 60
         grid = np.asarray(Image.open(tmp_path / "grid.png"))
         assert all(
-            grid[70 + 252 * row :, 30 + 212 * column :][:80, :150].std() > 10
-            for row in range(3)
-            for column in range(3)
+            grid[70 + 252 * row :, 30 + 212 * column :][:80, :150].std() > 10 for row in range(3) for column in range(3)
         )
 
 
@@ -135,6 +133,7 @@ def test_verify_finds_garbage_short_pixels_and_gaps_in_foreign_files(tmp_path):
     assert messages == [("00000", 2), ("00000", 3), ("00001", None)]
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     ("name", "records", "type", "has_images"),
     [

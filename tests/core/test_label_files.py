@@ -40,9 +40,7 @@ def parquet(rows):
 def read(tmp_path):
     def read(content, **options):
         (tmp_path / "labels").write_bytes(content.encode() if isinstance(content, str) else content)
-        return list(
-            read_rows(LabelFile(folder_at(tmp_path), "labels"), folder_at(tmp_path), LabelOptions(**options))
-        )
+        return list(read_rows(LabelFile(folder_at(tmp_path), "labels"), folder_at(tmp_path), LabelOptions(**options)))
 
     return read
 
@@ -76,9 +74,7 @@ SPELLINGS = {
     "JSON map": json.dumps(dict(ROWS)),
     "JSON map of objects": json.dumps({name: {"label": label} for name, label in ROWS}),
     "JSON pairs under a key": json.dumps({"version": 1, "labels": ROWS}),
-    "JSON from pandas": json.dumps(
-        {key: {n: row[key] for n, row in enumerate(OBJECTS)} for key in OBJECTS[0]}
-    ),
+    "JSON from pandas": json.dumps({key: {n: row[key] for n, row in enumerate(OBJECTS)} for key in OBJECTS[0]}),
     "JSON columns": json.dumps({key: [row[key] for row in OBJECTS] for key in OBJECTS[0]}),
     "Parquet": parquet(OBJECTS),
     "Excel": excel([["Read me"]], [["Our labels"], [], ["filename", "label"], *ROWS]),
@@ -87,9 +83,7 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_spellings_of_one_table(read, name):
-    assert [(row.name, row.label, row.problem) for row in read(SPELLINGS[name])] == [
-        (*row, "") for row in ROWS
-    ]
+    assert [(row.name, row.label, row.problem) for row in read(SPELLINGS[name])] == [(*row, "") for row in ROWS]
 
 
 @pytest.mark.parametrize(
@@ -174,10 +168,7 @@ FILES = ["cats/007.jpg", "cats/1.JPG", "cats/é.png", "dogs/1.jpg", "dogs/2.jpg"
             (name, "cats/007.jpg")
             for name in ("cats/007.jpg", "007.jpg", "007", "cats\\007", "./cats//007.jpg", "007.JPG")
         ),
-        *(
-            (name, "cats/007.jpg")
-            for name in ("{root}/cats/007.jpg", "C:\\old\\cats\\007.jpg", "gs://b/cats/007.jpg")
-        ),
+        *((name, "cats/007.jpg") for name in ("{root}/cats/007.jpg", "C:\\old\\cats\\007.jpg", "gs://b/cats/007.jpg")),
         ("../{base}/cats/007.jpg", "cats/007.jpg"),
         ("{base}/cats/007.jpg", "cats/007.jpg"),
         ("e\u0301.png", "cats/é.png"),
@@ -185,10 +176,7 @@ FILES = ["cats/007.jpg", "cats/1.JPG", "cats/é.png", "dogs/1.jpg", "dogs/2.jpg"
         ("dogs/2.png", "dogs/2.png"),
         ("1", "ambiguous row"),
         ("dogs/2", "ambiguous row"),
-        *(
-            (name, "row without an image")
-            for name in ("7", "dogs/007.jpg", "007.png", "{root}-other/v1.2.jpg", "")
-        ),
+        *((name, "row without an image") for name in ("7", "dogs/007.jpg", "007.png", "{root}-other/v1.2.jpg", "")),
     ],
 )
 def test_a_row_finds_its_file_or_says_why_not(read, tmp_path, written, expected):

@@ -45,9 +45,7 @@ def oddly_sampled():
 
 def converted(data, **options):
     options = ImageOptions(**options)
-    picture = encode_picture(
-        load_picture(Picture("f"), data, options, False), options.encoding, options.quality
-    )
+    picture = encode_picture(load_picture(Picture("f"), data, options, False), options.encoding, options.quality)
     pixels = tf.io.decode_image(picture.data, channels=picture.depth, expand_animations=False).numpy()
     assert pixels.shape == (picture.height, picture.width, options.channels)
     return picture, pixels

@@ -103,9 +103,7 @@ def test_batches_epochs_and_shuffling(dataset):
 @pytest.mark.parametrize("hosts", [2, 5])
 def test_hosts_get_even_shares_of_everything(dataset, hosts):
     shares = [shardwright.load(dataset, shard=(host, hosts), all_features=True) for host in range(hosts)]
-    assert [name for share in shares for name in names(share)] == names(
-        shardwright.load(dataset, all_features=True)
-    )
+    assert [name for share in shares for name in names(share)] == names(shardwright.load(dataset, all_features=True))
     assert {len(share) for share in shares} <= {48 // hosts, 48 // hosts + 1}
 
 
@@ -142,24 +140,16 @@ def test_read_checks_what_it_reads(dataset, out):
 
 def test_the_dali_index_points_at_each_record(dataset):
     for shard in dataset.glob("train-*"):
-        spans = [
-            map(int, line.split()) for line in (dataset / f"index/{shard.name}.idx").read_text().splitlines()
-        ]
-        assert [
-            shard.read_bytes()[start + 12 : start + length - 4] for start, length in spans
-        ] == raw_records(shard)
+        spans = [map(int, line.split()) for line in (dataset / f"index/{shard.name}.idx").read_text().splitlines()]
+        assert [shard.read_bytes()[start + 12 : start + length - 4] for start, length in spans] == raw_records(shard)
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"schema": "imagenet", "encoding": "png"}, {"encoding": "raw", "resize": 20}]
-)
+@pytest.mark.parametrize("options", [{}, {"schema": "imagenet", "encoding": "png"}, {"encoding": "raw", "resize": 20}])
 def test_tensorflow_datasets_opens_our_folder(pets, out, options):
     build(pets, out, split="train=0.8,test=0.2", num_shards=3, **options)
     builder = tfds.builder_from_directory(out)
     assert builder.info.features[builder.info.supervised_keys[1]].names == ["bird", "cat", "dog"]
-    half = builder.as_dataset(
-        "train[:50%]", as_supervised=True, read_config=tfds.ReadConfig(interleave_cycle_length=1)
-    )
+    half = builder.as_dataset("train[:50%]", as_supervised=True, read_config=tfds.ReadConfig(interleave_cycle_length=1))
     assert len(half) == 24
     for (image, label), (ours, our_label) in zip(half, shardwright.load(out).take(24), strict=True):
         assert label == our_label and difference(image, ours) < 2

@@ -79,10 +79,7 @@ def test_a_false_length_costs_little_memory(claimed, tmp_path):
 
 INTS, FLOATS = st.integers(-(2**63), 2**63 - 1), st.floats(width=32, allow_nan=False)
 LISTS = st.one_of(
-    *(
-        st.lists(kind, min_size=1, max_size=5)
-        for kind in (INTS, FLOATS, st.binary(), st.text(), st.booleans())
-    )
+    *(st.lists(kind, min_size=1, max_size=5) for kind in (INTS, FLOATS, st.binary(), st.text(), st.booleans()))
 )
 
 
@@ -113,9 +110,7 @@ def test_arrays_of_any_layout_and_of_text():
         assert serialize_tensor(array) == tf.io.serialize_tensor(tf.constant(array.tolist())).numpy()
 
 
-@pytest.mark.parametrize(
-    "value", [None, 2**63, 1e39, [1, "a"], [[1]], {"a": 1}, np.array(["2020"], "datetime64[Y]")]
-)
+@pytest.mark.parametrize("value", [None, 2**63, 1e39, [1, "a"], [[1]], {"a": 1}, np.array(["2020"], "datetime64[Y]")])
 def test_a_value_that_would_not_come_back_is_refused_by_name(value):
     with pytest.raises(UsageError, match="'odd'"):
         to_example({"fine": 1, "odd": value})

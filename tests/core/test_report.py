@@ -21,9 +21,7 @@ HOSTILE = "<img src=x onerror=document.title=1>&amp;"
 def spoilt(tmp_path):
     files = {f"train/cat/{n}.jpg": photo_bytes(n) for n in range(30)}
     files |= {f"train/{HOSTILE}/0.jpg": photo_bytes(0), "train/Cat/0.png": photo_bytes(99, format="BMP")}
-    return make_files(
-        tmp_path / "in", files | {"test/cat/1.jpg": photo_bytes(1), f"test/cat/{HOSTILE}.jpg": "<html>"}
-    )
+    return make_files(tmp_path / "in", files | {"test/cat/1.jpg": photo_bytes(1), f"test/cat/{HOSTILE}.jpg": "<html>"})
 
 
 def test_the_summary_and_the_report_flag_what_spoils_training(spoilt, out):
@@ -64,20 +62,13 @@ def test_a_sound_dataset_has_no_warnings_and_its_reports_code_runs(pets, out, mo
 
 def test_the_page_stays_small_for_a_huge_dataset():
     classes = {f"class {number}": number for number in range(20_000)}
-    shards = [
-        ShardEntry(f"train-{number:05d}-of-50000.tfrecord", 2000, 2 * 10**8, "", 1)
-        for number in range(50_000)
-    ]
+    shards = [ShardEntry(f"train-{number:05d}-of-50000.tfrecord", 2000, 2 * 10**8, "", 1) for number in range(50_000)]
     summary = dict.fromkeys(("found", "written", "rejected", "ignored", "bytes_in", "bytes_out"), 10**6)
     summary |= {"warnings": [], "conversions": {}, "reject_reasons": {"empty file": 10**6}}
     splits = {"train": SplitEntry(10**8, 10**13, shards, classes)}
-    manifest = Manifest(
-        compression="none", classes=classes, features={}, splits=splits, summary=summary, options={}
-    )
+    manifest = Manifest(compression="none", classes=classes, features={}, splits=splits, summary=summary, options={})
     sides = Counter(range(1, 30_000))
-    staged = Staged(
-        widths=sides, heights=sides, source_sides=sides, reject_reasons=Counter(summary["reject_reasons"])
-    )
+    staged = Staged(widths=sides, heights=sides, source_sides=sides, reject_reasons=Counter(summary["reject_reasons"]))
     staged.absorb(Staged(reject_examples=[(f"{number}.jpg", "empty file") for number in range(10**5)]))
     page = render_report(manifest, staged, Duplicates(), {}, [])
     assert len(page) < 50_000 and "class 19999" in page and "1,000,000" in page
@@ -106,9 +97,7 @@ def test_in_a_real_browser(spoilt, out, tmp_path):
         f"file://{tmp_path}/probe.html",
     ]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    title, images, all_drawn, fits, text = json.loads(
-        html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1])
-    )
+    title, images, all_drawn, fits, text = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
     assert (title, all_drawn, fits) == ("Dataset report", True, True)
     assert images == (out / "report.html").read_text().count("data:image/") >= 12 + 1 + 2 * 3
     assert f"test/cat/{HOSTILE}.jpg" in text

@@ -23,9 +23,7 @@ PILLOW = {
 
 
 def resized(data, size, fit):
-    return resize_picture(
-        load_picture(Picture("f"), data, ImageOptions(resize=size, fit=fit), True), size, fit
-    ).pixels
+    return resize_picture(load_picture(Picture("f"), data, ImageOptions(resize=size, fit=fit), True), size, fit).pixels
 
 
 @pytest.mark.parametrize("fit", PILLOW)

@@ -6,19 +6,14 @@ from hypothesis import strategies as st
 from shardwright.planning.shards import PartSize, plan_shards, records_in
 
 SIZES = st.one_of(
-    *(
-        st.lists(st.integers(low, high), min_size=1, max_size=80)
-        for low, high in [(16, 16), (16, 20), (16, 300)]
-    )
+    *(st.lists(st.integers(low, high), min_size=1, max_size=80) for low, high in [(16, 16), (16, 20), (16, 300)])
 )
 
 
 def cut(sizes, per_part, cap, wanted=None):
     """The sizes of the records in each shard."""
     parts = {str(start): sizes[start : start + per_part] for start in range(0, len(sizes), per_part)}
-    described = [
-        PartSize("train", int(id), id, len(part), sum(part), max(part)) for id, part in parts.items()
-    ]
+    described = [PartSize("train", int(id), id, len(part), sum(part), max(part)) for id, part in parts.items()]
     return [
         [parts[id][number] for id, start in shard.parts for number in records_in(shard, start, parts[id])]
         for shard in plan_shards(described, cap, wanted, parts.__getitem__)

@@ -22,17 +22,11 @@ def split(items, **options):
     quotas, buckets = splitting.make_quotas(splitting.Strata.of(marked), options), defaultdict(list)
     for item in marked:
         buckets[splitting.cell_bucket(item, plan, quotas)].append(item)
-    return sorted(
-        item for bucket in buckets.values() for item in splitting.split_cells(bucket, quotas, options)
-    )
+    return sorted(item for bucket in buckets.values() for item in splitting.split_cells(bucket, quotas, options))
 
 
 def images(class_sizes):
-    return [
-        Item(f"{c}/{n}", label=str(c), split="train")
-        for c, size in enumerate(class_sizes)
-        for n in range(size)
-    ]
+    return [Item(f"{c}/{n}", label=str(c), split="train") for c, size in enumerate(class_sizes) for n in range(size)]
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=30), st.integers(0, 9))
@@ -65,19 +59,14 @@ def test_a_class_too_large_for_one_worker_is_cut_in_cells():
     st.sampled_from(["stable", "stratified"]),
 )
 def test_a_group_is_never_torn_apart(rows, method):
-    items = [
-        Item(str(n), label=str(label), split="train", group=str(group))
-        for n, (label, group) in enumerate(rows)
-    ]
+    items = [Item(str(n), label=str(label), split="train", group=str(group)) for n, (label, group) in enumerate(rows)]
     done = split(items, split_method=method)
     assert len(done) == len(items)
     assert len({(item.group, item.split) for item in done}) == len({item.group for item in items})
 
 
 def test_uneven_groups_come_close_to_the_shares():
-    items = [
-        Item(f"{g}/{n}", label="a", split="train", group=str(g)) for g in range(60) for n in range(1 + g % 12)
-    ]
+    items = [Item(f"{g}/{n}", label="a", split="train", group=str(g)) for g in range(60) for n in range(1 + g % 12)]
     counts = Counter(item.split for item in split(items))
     assert all(abs(counts[name] - len(items) * share) <= 12 for name, share in SHARES.items())
 

@@ -63,17 +63,11 @@ def test_shards_respect_the_cap_evenly_and_hold_one_shuffle(pets, out):
         [shard.stat().st_size for shard in shards],
         max(len(r) + 16 for s in shards for r in raw_records(s)),
     )
-    assert (
-        max(sizes) <= 50_000
-        and max(sizes) - min(sizes) <= 2 * longest
-        and len(shards) <= sum(sizes) / 48_000 + 1
-    )
+    assert max(sizes) <= 50_000 and max(sizes) - min(sizes) <= 2 * longest and len(shards) <= sum(sizes) / 48_000 + 1
     written = records(out)
     assert set(Counter(record["filename"] for record in written).values()) == {4}
     assert len({record["image"] for record in written}) == 240
-    assert (
-        sum(record["image"] == (pets / record["filename"].decode()).read_bytes() for record in written) == 60
-    )
+    assert sum(record["image"] == (pets / record["filename"].decode()).read_bytes() for record in written) == 60
     neighbours = list(itertools.pairwise(written))
     assert sum(a["filename"] == b["filename"] for a, b in neighbours) < 12
     assert 55 < sum(a["label"] == b["label"] for a, b in neighbours) < 105
@@ -84,14 +78,14 @@ def test_only_training_is_augmented_and_copies_stay_in_it(pets, out):
     splits = {split: records(out, split) for split in ("train", "validation", "test")}
     for split, per_class in (("train", 24), ("validation", 6), ("test", 2)):
         assert Counter(record["label"] for record in splits[split]) == dict.fromkeys(range(3), per_class)
-        assert {r["image"] == (pets / r["filename"].decode()).read_bytes() for r in splits[split]} == {
-            split != "train"
-        }
+        assert {r["image"] == (pets / r["filename"].decode()).read_bytes() for r in splits[split]} == {split != "train"}
     assert sum(len({record["filename"] for record in found}) for found in splits.values()) == 60
 
 
 def test_the_same_bytes_with_any_workers_from_any_place(pets, tmp_path):
-    flags = "--split train=0.8,test=0.2 --augment flip,rotate,noise --copies 2 --compression gzip --num-shards 3".split()
+    flags = (
+        "--split train=0.8,test=0.2 --augment flip,rotate,noise --copies 2 --compression gzip --num-shards 3".split()
+    )
     for workers, source in ((1, pets), (2, shutil.copytree(pets, tmp_path / "elsewhere"))):
         assert run("build", source, tmp_path / str(workers), "--workers", workers, *flags).returncode == 0
     options = {name[2:].replace("-", "_"): value for name, value in zip(flags[::2], flags[1::2], strict=True)}
@@ -132,9 +126,7 @@ def dirty(pets, tmp_path):
 
 def test_too_many_rejects_fail_the_build_and_a_higher_limit_reuses_the_work(dirty, out):
     options = {"augment": "flip", "copies": 3}
-    with pytest.raises(
-        ShardwrightError, match=rf"4 of 64 images.*5%.*not an image \(2\).*{out}/rejects.jsonl"
-    ):
+    with pytest.raises(ShardwrightError, match=rf"4 of 64 images.*5%.*not an image \(2\).*{out}/rejects.jsonl"):
         build(dirty, out, **options)
     assert len(rejects(out)) == 4 and not list(out.glob("train-*")) and not (out / "manifest.json").exists()
     result = build(dirty, out, max_rejects=4, **options)
@@ -160,9 +152,7 @@ def test_the_size_limit_rejects_without_reading(pets, out):
     assert [reason.partition(":")[0] for reason in rejects(out).values()] == ["file too large"]
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"encoding": "tensor", "compression": "gzip", "shard_size": "400KB"}]
-)
+@pytest.mark.parametrize("options", [{}, {"encoding": "tensor", "compression": "gzip", "shard_size": "400KB"}])
 def test_a_plan_writes_nothing_and_comes_close(pets, out, options):
     options |= {"split": "train=0.8,test=0.2", "augment": "rotate", "copies": 2}
     planned = build(pets, out, plan=True, **options)
@@ -184,9 +174,7 @@ def test_rows_stream_into_capped_shards_in_their_order(out):
         {"train": rows, "Test": [{"n": -1, "blob": b""}]}, out, shard_size="20KB", compression="zlib"
     )
     assert [record["n"] for record in records(out)] == list(range(3000))
-    assert all(
-        sum(len(record) + 16 for record in raw_records(shard)) <= 20_000 for shard in out.glob("train-*")
-    )
+    assert all(sum(len(record) + 16 for record in raw_records(shard)) <= 20_000 for shard in out.glob("train-*"))
     assert result.splits["test"]["records"] == 1 and verify(out).ok
     with pytest.raises(UsageError, match="overwrite=True"):
         write_examples([{"n": 1}], out)

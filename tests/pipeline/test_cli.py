@@ -12,9 +12,7 @@ from tests.helpers import COMMAND, IN_PROCESS, make_files, run
 
 
 def test_a_log_gets_plain_lines_and_the_summary_goes_to_standard_output(pets, out, tmp_path):
-    make_files(
-        tmp_path, dict.fromkeys(["transforms.py", "pipeline.py", "core.py"], "raise SystemExit('not ours')")
-    )
+    make_files(tmp_path, dict.fromkeys(["transforms.py", "pipeline.py", "core.py"], "raise SystemExit('not ours')"))
     done = run("build", pets, out, "--split", "train=0.9,test=0.1", "--encoding", "tensor", cwd=tmp_path)
     assert done.returncode == 0
     assert re.fullmatch(

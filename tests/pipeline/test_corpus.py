@@ -8,6 +8,8 @@ from PIL import Image, ImageOps
 
 from tests.helpers import build, difference, pixels_of, records, rejects, verify
 
+pytestmark = pytest.mark.services
+
 
 def reference(path):
     """None where the file is damaged, or of a kind that Pillow cannot read either."""
@@ -29,11 +31,7 @@ def reference(path):
 @pytest.fixture(scope="module")
 def references(corpus):
     root = corpus / "images"
-    return {
-        str(path.relative_to(root)): reference(path)
-        for path in root.rglob("*")
-        if path.suffix in (".png", ".jpg")
-    }
+    return {str(path.relative_to(root)): reference(path) for path in root.rglob("*") if path.suffix in (".png", ".jpg")}
 
 
 @pytest.mark.parametrize(

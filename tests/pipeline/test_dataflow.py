@@ -16,8 +16,8 @@ from tests.helpers import ROOT, make_files
 
 TEMPLATE = ROOT / "templates/dataflow"
 LAUNCHER_FLAGS = [
-    "--runner=DataflowRunner", "--project=p", "--region=europe-west1", "--job_name=job", "--dry_run=true",
-    "--temp_location=gs://b/tmp", "--staging_location=gs://b/staging", '--labels={"goog-dataflow":"flex"}',
+    "--runner=DataflowRunner", "--project=my-project", "--region=europe-west1", "--job_name=job", "--dry_run=true",
+    "--temp_location=gs://bucket/tmp", "--staging_location=gs://bucket/staging", '--labels={"goog-dataflow":"flex"}',
     "--service_account_email=worker@p.invalid", "--no_auth",
 ]  # fmt: skip
 command_line = runpy.run_path(str(TEMPLATE / "main.py"))["command_line"]
@@ -35,10 +35,9 @@ def jobs(monkeypatch):
         return result
 
     monkeypatch.setattr(DataflowRunner, "run_pipeline", run_pipeline)
+    monkeypatch.setattr("google.auth.default", lambda *_, **__: pytest.fail("the launcher looked for credentials"))
     monkeypatch.setattr(gcs, "_client", lambda *_: pytest.fail("the launcher reached for the store"))
-    monkeypatch.setattr(
-        socket.socket, "connect", lambda *_: pytest.fail("the launcher reached for the network")
-    )
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("the launcher reached for the network"))
     return found
 
 
@@ -49,21 +48,19 @@ def step_names(job):
 @pytest.mark.services
 def test_the_whole_build_is_one_job_of_a_fixed_size(jobs, capsys):
     options = [
-        "--labels-from=gs://b/labels.csv",
-        "--classes=gs://b/classes.txt",
+        "--labels-from=gs://bucket/labels.csv",
+        "--classes=gs://bucket/classes.txt",
         "--split=train=0.9,test=0.1",
         "--augment=flip",
         "--drop-duplicates",
     ]
-    for folder in ("gs://b/ten-images------", "gs://b/ten-million-more"):
-        assert main(["build", folder, "gs://b/out", *options, *LAUNCHER_FLAGS]) == 0
+    for folder in ("gs://bucket/ten-images------", "gs://bucket/ten-million-more"):
+        assert main(["build", folder, "gs://bucket/out", *options, *LAUNCHER_FLAGS]) == 0
         printed = capsys.readouterr()
         assert "Nothing has been built" in printed.out and printed.err == ""
     small, large = (job.proto_pipeline.ByteSize() for job in jobs)
     assert small == pytest.approx(large, rel=0.02) and large < 500_000
-    assert all(
-        step in step_names(jobs[0]) for step in ("List the top", "Convert", "Write and read back", "Publish")
-    )
+    assert all(step in step_names(jobs[0]) for step in ("List the top", "Convert", "Write and read back", "Publish"))
     assert b"shardwright-0." in jobs[0].proto_pipeline.SerializeToString()
 
 
@@ -71,24 +68,22 @@ def test_the_whole_build_is_one_job_of_a_fixed_size(jobs, capsys):
 def test_the_entry_point_takes_what_the_launcher_passes(jobs, capsys, monkeypatch):
     monkeypatch.setenv("SHARDWRIGHT_IMAGE", "images.invalid/shardwright:1")
     parameters = [
-        "--input=gs://b/in/**/*.jpg",
-        "--output=gs://b/out",
+        "--input=gs://bucket/in/**/*.jpg",
+        "--output=gs://bucket/out",
         "--shard_size=1GB",
         "--overwrite=true",
         "--keep_original=false",
         "--resize=",
     ]
-    assert main(command_line([*parameters, *LAUNCHER_FLAGS, "--template_location=gs://b/job"])) == 0
-    assert main(command_line([*LAUNCHER_FLAGS, "--path=gs://b/out", "--quick=true"])) == 0
+    assert main(command_line([*parameters, *LAUNCHER_FLAGS, "--template_location=gs://bucket/job"])) == 0
+    assert main(command_line([*LAUNCHER_FLAGS, "--path=gs://bucket/out", "--quick=true"])) == 0
     assert re.findall("Nothing has been (.*)[.]", capsys.readouterr().out) == ["built", "verified"]
     assert "Publish" in step_names(jobs[0]) and "Conclude" in step_names(jobs[1])
     assert all(b"images.invalid/shardwright:1" in job.proto_pipeline.SerializeToString() for job in jobs)
-    assert not verify("gs://b/out", beam_args=LAUNCHER_FLAGS).ok
+    assert not verify("gs://bucket/out", beam_args=LAUNCHER_FLAGS).ok
 
 
-@pytest.mark.parametrize(
-    ("file", "command"), [("metadata.json", "build"), ("metadata.verify.json", "verify")]
-)
+@pytest.mark.parametrize(("file", "command"), [("metadata.json", "build"), ("metadata.verify.json", "verify")])
 def test_every_parameter_is_legal_and_reaches_its_option(file, command):
     from shardwright.pipeline.cli import make_parser
 
@@ -124,17 +119,27 @@ def test_the_scripts_hand_the_right_words_to_gcloud(tmp_path):
             [TEMPLATE / script, *arguments], env=environment, capture_output=True, text=True, check=True
         ).stdout.splitlines()
 
-    built = words("build_template.sh", "image:1", "gs://b/t/")
+    built = words("build_template.sh", "image:1", "gs://bucket/t/")
     assert {
         "IMAGE=image:1",
-        "gs://b/t/build.json",
-        "gs://b/t/verify.json",
+        "gs://bucket/t/build.json",
+        "gs://bucket/t/verify.json",
         str(TEMPLATE / "metadata.verify.json"),
     } <= set(built)
     launched = words(
-        "launch.sh", "gs://b/t", "r", "build", "input=gs://b/a b", "--max-workers=3", "split=a=0.5,b=0.5"
+        "launch.sh",
+        "gs://bucket/t",
+        "r",
+        "build",
+        "input=gs://bucket/a b",
+        "--max-workers=3",
+        "split=a=0.5,b=0.5",
     )
-    assert launched[-3:] == ["--parameters", "^##^input=gs://b/a b##split=a=0.5,b=0.5", "--max-workers=3"]
+    assert launched[-3:] == [
+        "--parameters",
+        "^##^input=gs://bucket/a b##split=a=0.5,b=0.5",
+        "--max-workers=3",
+    ]
 
 
 def test_the_images_hold_the_tested_beam():

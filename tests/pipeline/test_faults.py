@@ -89,9 +89,7 @@ def test_a_fault_in_mid_build_is_one_clear_error(tmp_path, out, fault, said):
         make_files(tmp_path / "in", [f"b/{n}.jpg" for n in range(300)]), {"a/poison.jpg": photo_bytes(0, 77)}
     )
     command = [sys.executable, "-c", SCRIPT, source, out]
-    failed = subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | {"FAULT": fault}, timeout=100
-    )
+    failed = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"FAULT": fault}, timeout=100)
     assert (failed.returncode, failed.stderr.count("\n")) == (1, 1) and said.format(source) in failed.stderr
     assert os.listdir(out) == [".shardwright"]
     if "poison" in said:
@@ -99,28 +97,19 @@ def test_a_fault_in_mid_build_is_one_clear_error(tmp_path, out, fault, said):
 
 
 def test_a_write_that_fails_keeps_the_finished_work(source, out, tmp_path):
-    failed = run(
-        "build", source, out, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000,) * 2)
-    )
-    assert failed.returncode == 1 and failed.stderr.splitlines()[-1].startswith(
-        f"shardwright: Cannot write {out}/"
-    )
+    failed = run("build", source, out, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000,) * 2))
+    assert failed.returncode == 1 and failed.stderr.splitlines()[-1].startswith(f"shardwright: Cannot write {out}/")
     assert "Traceback" not in failed.stderr and build(source, out).reused == 500
     build(source, tmp_path / "unbroken")
     assert digests(out) == digests(tmp_path / "unbroken")
 
 
 def test_a_full_disk(source, tmp_path):
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", tmp_path], capture_output=True
-    ).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", tmp_path], capture_output=True).returncode:
         pytest.skip("needs the right to mount a small file system")
     try:
         failed = run("build", source, tmp_path / "out")
-        assert (
-            failed.returncode == 1
-            and "No space left on device. Free some space" in failed.stderr.splitlines()[-1]
-        )
+        assert failed.returncode == 1 and "No space left on device. Free some space" in failed.stderr.splitlines()[-1]
         subprocess.run(["mount", "-o", "remount,size=50m", tmp_path], check=True)
         result = build(source, tmp_path / "out")
         assert result.reused and (result.written, result.rejected) == (500, 1)

@@ -65,9 +65,9 @@ def test_an_unreadable_file_is_a_reject_and_an_unreadable_folder_an_error(tmp_pa
     source = make_files(tmp_path / "in", ["cat/1.jpg", "cat/secret.jpg", "dog/1.jpg"])
     (source / "cat/secret.jpg").chmod(0)
     assert (
-        json.loads(
-            run("build", source, out, "--max-rejects=1", "--json", preexec_fn=obey_permissions).stdout
-        )["written"]
+        json.loads(run("build", source, out, "--max-rejects=1", "--json", preexec_fn=obey_permissions).stdout)[
+            "written"
+        ]
         == 2
     )
     assert rejects(out) == {"cat/secret.jpg": "unreadable file: permission denied"}
@@ -88,9 +88,7 @@ def test_an_unreadable_file_is_a_reject_and_an_unreadable_folder_an_error(tmp_pa
     ],
 )
 def test_globs_mean_what_the_shell_means(tmp_path, out, pattern, expected):
-    source = make_files(
-        tmp_path / "x[1]", ["top.jpg", "a/1.jpg", "a/deep/2.jpg", "b/3.jpg", "b/4.png", "b/._3.jpg"]
-    )
+    source = make_files(tmp_path / "x[1]", ["top.jpg", "a/1.jpg", "a/deep/2.jpg", "b/3.jpg", "b/4.png", "b/._3.jpg"])
     build(f"{source}/{pattern}", out, labels_from="none")
     assert sorted(by_name(out, "depth")) == expected
 
@@ -127,9 +125,7 @@ def test_a_class_may_be_named_train(tmp_path, out):
 
 
 def test_carving_validation_out_of_train_leaves_test_alone(tmp_path, out):
-    source = make_files(
-        tmp_path / "in", [f"{split}/a/{n}.jpg" for split in ("train", "test") for n in range(10)]
-    )
+    source = make_files(tmp_path / "in", [f"{split}/a/{n}.jpg" for split in ("train", "test") for n in range(10)])
     build(source, out, split="train=0.8,validation=0.2")
     assert [len(by_name(out, split=split)) for split in ("train", "validation", "test")] == [8, 2, 10]
     assert all(name.startswith("test/") for name in by_name(out, split="test"))

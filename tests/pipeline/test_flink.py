@@ -17,16 +17,12 @@ from tests.helpers import ROOT, digests, make_files, photo_bytes, run
 
 pytestmark = pytest.mark.services
 FLINK = ROOT / "templates/flink"
-OPTIONS = (
-    "--split train=0.8,test=0.2 --augment flip,rotate,noise --copies 3 --resize 200 --shard-size 20MB".split()
-)
+OPTIONS = "--split train=0.8,test=0.2 --augment flip,rotate,noise --copies 3 --resize 200 --shard-size 20MB".split()
 
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
-    files = {f"{number % 3}/{number}.jpg": photo_bytes(number) for number in range(1500)} | {
-        "0/bad.jpg": "<html>"
-    }
+    files = {f"{number % 3}/{number}.jpg": photo_bytes(number) for number in range(1500)} | {"0/bad.jpg": "<html>"}
     table = "id,label\n" + "".join(f"{number},class {number % 5}\n" for number in range(1501))
     return make_files(tmp_path_factory.mktemp("source"), files | {"metadata.csv": table})
 
@@ -75,9 +71,7 @@ class Script:
 
     def finish(self):
         printed = self.process.communicate(timeout=500)[0]
-        groups = {
-            self.id_of(path.stem) for path in self.work.glob("*[a-z12].pid") if "flink" not in path.name
-        }
+        groups = {self.id_of(path.stem) for path in self.work.glob("*[a-z12].pid") if "flink" not in path.name}
 
         def all_stopped():
             alive = (p for p in psutil.process_iter(["status"]) if p.info["status"] != psutil.STATUS_ZOMBIE)
@@ -90,9 +84,7 @@ class Script:
 def converted_by_task_manager(script):
     """The parts that each has staged, by Flink's own counts."""
     job = script.ask("/jobs/overview")["jobs"][0]["jid"]
-    (vertex,) = [v for v in script.ask(f"/jobs/{job}")["vertices"] if re.search(r"\bConvert\b", v["name"])][
-        :1
-    ]
+    (vertex,) = [v for v in script.ask(f"/jobs/{job}")["vertices"] if re.search(r"\bConvert\b", v["name"])][:1]
     subtasks = script.ask(f"/jobs/{job}/vertices/{vertex['id']}")["subtasks"]
     return {task["taskmanager-id"]: task["metrics"]["write-records"] for task in subtasks}
 

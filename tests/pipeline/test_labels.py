@@ -33,9 +33,7 @@ def test_labels_from_paths(tmp_path, out, options, expected):
 def build_with(tmp_path, out):
     def build_with(table, names="abc", **options):
         source = make_files(tmp_path / "in", [f"{name}.jpg" for name in names])
-        return build(
-            source, out, labels_from=make_files(tmp_path, {"labels.csv": table}) / "labels.csv", **options
-        )
+        return build(source, out, labels_from=make_files(tmp_path, {"labels.csv": table}) / "labels.csv", **options)
 
     return build_with
 
@@ -54,8 +52,7 @@ def build_with(tmp_path, out):
 )
 def test_label_types(build_with, out, labels, options, expected):
     build_with(
-        "id,label\n"
-        + "".join(f"{name},{label}\n" for name, label in reversed(list(zip("abc", labels, strict=True)))),
+        "id,label\n" + "".join(f"{name},{label}\n" for name, label in reversed(list(zip("abc", labels, strict=True)))),
         **options,
     )
     assert [label for _, label in sorted(by_name(out).items())] == expected
@@ -99,9 +96,7 @@ def test_a_word_among_numbers_is_a_reject_not_a_class(build_with, out):
 
 
 def test_when_nearly_nothing_matches_both_sides_are_shown(build_with, out):
-    with pytest.raises(
-        UsageError, match=r"Only 0 of 2 label rows.*row 2 of labels.csv says 'IMG_1'.*'a.jpg'"
-    ):
+    with pytest.raises(UsageError, match=r"Only 0 of 2 label rows.*row 2 of labels.csv says 'IMG_1'.*'a.jpg'"):
         build_with("id,label\nIMG_1,x\nIMG_2,y\n")
     assert not out.exists()
 
@@ -113,9 +108,7 @@ def test_kept_columns_have_one_type_each(build_with, out):
         "ab",
         keep_columns=columns,
     )
-    first, second = (
-        [r[key] for key in columns.split(",")] for r in sorted(records(out), key=lambda r: r["filename"])
-    )
+    first, second = ([r[key] for key in columns.split(",")] for r in sorted(records(out), key=lambda r: r["filename"]))
     assert repr(first) == repr([b"007", 3, 1.5, 9007199254740993, 1, b""])
     assert repr(second) == repr([b"12", 4, math.nan, 1, 0, "é".encode()])
 

@@ -34,9 +34,7 @@ def test_cats_and_dogs(tmp_path, monkeypatch):
     for (image, label), record in zip(pairs, records(tmp_path / "pets-records"), strict=True):
         name = record["filename"].decode()
         source = tf.keras.utils.img_to_array(tf.keras.utils.load_img(tmp_path / "pets" / name))
-        zoomed = tf.keras.preprocessing.image.random_zoom(
-            source, (0.5, 0.5), row_axis=0, col_axis=1, channel_axis=2
-        )
+        zoomed = tf.keras.preprocessing.image.random_zoom(source, (0.5, 0.5), row_axis=0, col_axis=1, channel_axis=2)
         assert (label, image.dtype) == (name.startswith("dog"), tf.float32)
         assert np.abs(image - zoomed).max() <= 0.51
 
@@ -80,6 +78,4 @@ def test_the_keras_example_learns_the_demo_set(tmp_path, out):
         augment="flip,rotate=15,hue=0.2",
         copies=2,
     )
-    assert (
-        runpy.run_path(str(ROOT / "examples/train_keras.py"))["train"](str(out)) >= 0.7
-    )  # chance is a third
+    assert runpy.run_path(str(ROOT / "examples/train_keras.py"))["train"](str(out)) >= 0.7  # chance is a third

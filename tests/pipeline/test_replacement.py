@@ -52,9 +52,7 @@ def test_a_change_is_named_and_needs_overwrite(source, out, change, options, sai
 
 
 def test_changed_labels_and_lost_shards_are_not_up_to_date(tmp_path, out):
-    source = make_files(
-        make_files(tmp_path / "in", ["a.jpg"]), {"metadata.csv": "file_name,label\na.jpg,x\n"}
-    )
+    source = make_files(make_files(tmp_path / "in", ["a.jpg"]), {"metadata.csv": "file_name,label\na.jpg,x\n"})
     build(source, out)
     next(out.glob("train-*")).unlink()
     with pytest.raises(DamageError, match="--overwrite"):
@@ -68,9 +66,7 @@ def test_overwriting_leaves_no_stale_file_and_keeps_those_of_others(pets, out, t
     make_files(out, {"README.md": "mine", "index/mine.txt": "mine"})
     build(pets, out, compression="gzip", overwrite=True)
     build(pets, tmp_path / "fresh", compression="gzip")
-    assert digests(out) == digests(
-        make_files(tmp_path / "fresh", {"README.md": "mine", "index/mine.txt": "mine"})
-    )
+    assert digests(out) == digests(make_files(tmp_path / "fresh", {"README.md": "mine", "index/mine.txt": "mine"}))
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "manifest.json", "train-00000-of-00001.tfrecord"])
@@ -150,9 +146,7 @@ def test_files_are_durable_before_the_manifest_names_them(pets, out, monkeypatch
     monkeypatch.setattr(os, "fsync", lambda fd: (events.append(os.fstat(fd).st_ino), real_fsync(fd)))
     monkeypatch.setattr(os, "replace", lambda old, new: (real_replace(old, new), events.append(new)))
     build(pets, out, num_shards=2)
-    journal, published = (
-        events.index(str(out / name)) for name in (".shardwright/journal.json", "manifest.json")
-    )
+    journal, published = (events.index(str(out / name)) for name in (".shardwright/journal.json", "manifest.json"))
     last_move = max(events.index(str(out / name)) for name in digests(out) if name != "manifest.json")
     assert all((out / name).stat().st_ino in events[:journal] for name in digests(out))
     assert {out.stat().st_ino, (out / "index").stat().st_ino} <= set(events[last_move:published])

@@ -35,9 +35,7 @@ def store(request):
 @pytest.mark.services
 def test_a_build_from_store_to_store_equals_a_local_one(store, tmp_path, out):
     names = [f"all/deep/{number} #%+é.jpg" for number in range(1050)]  # more than one page of a listing
-    source = make_files(
-        make_files(tmp_path / "in", [*names, "all/bare"]), {"all/bad.jpg": "<html>", "notes": "x"}
-    )
+    source = make_files(make_files(tmp_path / "in", [*names, "all/bare"]), {"all/bad.jpg": "<html>", "notes": "x"})
     table = "path,label\nbad.jpg,0\nbare,1\n" + "".join(f"{name},{len(name) % 3}\n" for name in names)
     servers.upload(make_files(source, {"labels.csv": table}), store.sub("in"))
     flags = ["--split=train=0.9,test=0.1", "--augment=flip", "--shard-size=400KB", "--json"]
@@ -72,9 +70,9 @@ def test_globs_metadata_replacement_and_damage_on_a_store(store, pets):
     assert build(store.path("in/[bc]*/1?.jpg"), store.path("out"), num_shards=3).written == 20
     store.write("in/metadata.csv", b"file_name,label\ncat/1.jpg,x\n")
     store.write("out/mine.txt", b"mine")
-    assert build(
-        store.path("in"), store.path("out"), overwrite=True, max_rejects=59, compression="gzip"
-    ).classes == {"x": 0}
+    assert build(store.path("in"), store.path("out"), overwrite=True, max_rejects=59, compression="gzip").classes == {
+        "x": 0
+    }
     names = sorted(entry.name for entry in store.sub("out").walk())
     assert names == [
         "manifest.json",
@@ -96,9 +94,7 @@ def test_globs_metadata_replacement_and_damage_on_a_store(store, pets):
 def test_a_shard_that_takes_a_multipart_upload(store):
     blob = random.Random(0).randbytes(9_000_000)
     write_examples(({"n": n, "blob": blob} for n in range(8)), store.url)
-    assert [(row["n"], row["blob"] == blob) for row in shardwright.read(store.url)] == [
-        (n, True) for n in range(8)
-    ]
+    assert [(row["n"], row["blob"] == blob) for row in shardwright.read(store.url)] == [(n, True) for n in range(8)]
 
 
 def without_aws_settings():
@@ -120,16 +116,12 @@ def test_a_flaky_store_is_retried_and_credentials_stay_out_of_everything(s3, s3_
         )
 
     with servers.faulty_proxy(s3_port, first_attempt_fails) as port:
-        done = run(
-            "build", s3.path("in"), s3.path("out"), *servers.s3_flags(port), env=without_aws_settings()
-        )
+        done = run("build", s3.path("in"), s3.path("out"), *servers.s3_flags(port), env=without_aws_settings())
     assert done.returncode == 0, done.stderr
     build(pets, out)
     copy = servers.download(s3.sub("out"), tmp_path / "copy")
     assert digests(copy, SAME_EVERYWHERE) == digests(out, SAME_EVERYWHERE)
-    everything = (done.stdout + done.stderr).encode() + b"".join(
-        path.read_bytes() for path in copy.glob("*.*")
-    )
+    everything = (done.stdout + done.stderr).encode() + b"".join(path.read_bytes() for path in copy.glob("*.*"))
     assert servers.SECRET.encode() not in everything and servers.KEY.encode() not in everything
 
 
@@ -146,9 +138,7 @@ def test_a_flaky_store_is_retried_and_credentials_stay_out_of_everything(s3, s3_
 )
 def test_a_failing_store_fails_the_job_and_never_makes_a_reject(s3, s3_port, pets, method, part, fault):
     servers.upload(pets, s3.sub("in"))
-    with servers.faulty_proxy(
-        s3_port, lambda m, path: fault if m == method and part in path else None
-    ) as port:
+    with servers.faulty_proxy(s3_port, lambda m, path: fault if m == method and part in path else None) as port:
         arguments = ["build", s3.path("in"), s3.path("out"), "--max-rejects=100%", *servers.s3_flags(port)]
         failed = run(*arguments, env=without_aws_settings() | {"AWS_MAX_ATTEMPTS": "1"})
     assert failed.returncode == 1 and "Traceback" not in failed.stderr and servers.SECRET not in failed.stderr

@@ -51,9 +51,9 @@ def test_a_flipped_bit_or_a_cut_in_any_file_is_found_and_named(originals, out, c
             data[at:] = [data[at] ^ 1 << rng.randrange(8), *data[at + 1 :]] if "flip" in damage else []
             if path.name != "manifest.json":
                 path.write_bytes(data)
-        assert {file for file, _ in problems(out, quick=True)} == {
-            str(path.relative_to(out)) for path in files
-        } - {"manifest.json"}
+        assert {file for file, _ in problems(out, quick=True)} == {str(path.relative_to(out)) for path in files} - {
+            "manifest.json"
+        }
 
 
 def test_the_command_gives_the_record_and_the_offset_and_exits_1(dataset):
@@ -128,9 +128,7 @@ def test_a_damaged_manifest(dataset, pets, damage):
     assert digests(dataset) == before
 
 
-@pytest.mark.parametrize(
-    "name", ["../victim.tfrecord", "{outside}", "notes.txt", "index/../../victim.labels.txt"]
-)
+@pytest.mark.parametrize("name", ["../victim.tfrecord", "{outside}", "notes.txt", "index/../../victim.labels.txt"])
 @pytest.mark.parametrize("entry", ["shard", "side file"])
 def test_a_manifest_cannot_point_at_other_files(dataset, pets, tmp_path, name, entry):
     name = name.format(outside=tmp_path / "train-00000-of-00001.tfrecord")
@@ -138,9 +136,7 @@ def test_a_manifest_cannot_point_at_other_files(dataset, pets, tmp_path, name, e
     edit_manifest(
         dataset,
         lambda m: (
-            m["splits"]["train"]["shards"][0].update(file=name)
-            if entry == "shard"
-            else m["files"].update({name: ""})
+            m["splits"]["train"]["shards"][0].update(file=name) if entry == "shard" else m["files"].update({name: ""})
         ),
     )
     assert repr(name) in dict(problems(dataset))["manifest.json"]
@@ -162,9 +158,7 @@ def test_replacing_never_deletes_through_a_link(dataset, pets, tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(dataset):
-    (dataset / "manifest.json").write_text(
-        json.dumps(manifest(dataset) | {"format_version": 2, "splits": "anything"})
-    )
+    (dataset / "manifest.json").write_text(json.dumps(manifest(dataset) | {"format_version": 2, "splits": "anything"}))
     with pytest.raises(ShardwrightError, match=r"format version 2.*Upgrade"):
         verify(dataset)
 

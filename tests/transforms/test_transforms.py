@@ -33,9 +33,7 @@ def test_a_users_pipeline_makes_the_same_records_as_the_build(pets, out):
     with beam.Pipeline("FnApiRunner") as pipeline:
         files, _ = pipeline | FindImages(pets, split="train=0.5,test=0.5", seed=3)
         pictures, _ = files | LoadImages()
-        augmented = (
-            pictures | ResizeImages(36) | AugmentImages("rotate,noise", copies=2, keep_original=True, seed=3)
-        )
+        augmented = pictures | ResizeImages(36) | AugmentImages("rotate,noise", copies=2, keep_original=True, seed=3)
         expected = [record for shard in out.glob("*.tfrecord") for record in raw_records(shard)]
         assert len(expected) == 30 * 3 + 30
         assert_that(augmented | EncodeImages() | ToExamples(), equal_to(expected))
