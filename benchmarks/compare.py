@@ -140,7 +140,8 @@ def run_job(job: Job, rounds: int, output: Path, only: list[str]) -> None:
         title = f"{len(images):,} images, {job.title}" if medians[name] is first else ""
         times = [run.seconds for run in results[name]]
         print(
-            f"| {title} | {name} | {seconds:.1f} ({min(times):.1f} to {max(times):.1f}) | {seconds / first.seconds:.2f} "
+            f"| {title} | {name} | {seconds:.1f} ({min(times):.1f} to {max(times):.1f}) "
+            f"| {seconds / first.seconds:.2f} "
             f"| {megabytes:,.0f} | {megabytes / first.megabytes:.2f} | {cpu_seconds / seconds:.1f} |",
             flush=True,
         )

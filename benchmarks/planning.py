@@ -91,11 +91,13 @@ def main(count: int, has_table: bool) -> None:
         code = f"from benchmarks.planning import plan; plan({count}, {folder!r}, {has_table})"
         seconds, megabytes, cpu_seconds = measure([sys.executable, "-c", code])
         print(
-            "| References | Labels | Seconds | CPU seconds | MB | Parts | Largest part | Largest element | Largest group |"
+            "| References | Labels | Seconds | CPU seconds | MB | Parts "
+            "| Largest part | Largest element | Largest group |"
         )
         labels = "CSV of bare ids" if has_table else "folders"
         print(
-            f"| {count:,} | {labels} | {seconds:.0f} | {cpu_seconds:.0f} | {megabytes:,.0f} | {Path(folder, 'result').read_text()} |"
+            f"| {count:,} | {labels} | {seconds:.0f} | {cpu_seconds:.0f} | {megabytes:,.0f} "
+            f"| {Path(folder, 'result').read_text()} |"
         )
 
 

@@ -94,7 +94,8 @@ def _paths_and_beam_args(command: str, words: list[str]) -> tuple[list[str], lis
     if len(words) != len(wanted):
         hint = " Put a glob in quotes, so that the shell leaves it alone." * (len(words) > len(wanted))
         raise UsageError(
-            f"{command} takes {' and '.join(wanted)}, but got {len(words)} paths.{hint} See shardwright {command} --help."
+            f"{command} takes {' and '.join(wanted)}, but got {len(words)} paths.{hint} "
+            f"See shardwright {command} --help."
         )
     return words, beam_args
 

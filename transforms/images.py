@@ -20,12 +20,15 @@ from shardwright.records.schema import Schema
 from shardwright.storage import Settings, folder_at
 from shardwright.storage.s3 import s3_settings
 from shardwright.text import printable
-from shardwright.transforms.shuffles import Pair
+from shardwright.transforms.base import Elements, Pair, Transform
 
 
 class _ImageFn(beam.DoFn):
     def __init__(self, options: BuildOptions) -> None:
         self.options = options
+
+    def process(self, picture: Picture) -> list[Picture]:
+        raise NotImplementedError
 
 
 class LoadFn(_ImageFn):
@@ -91,7 +94,7 @@ def _read(path: str, options: BuildOptions, s3: Settings) -> bytes:
         raise Reject("missing file") from None
 
 
-class LoadImages(beam.PTransform):
+class LoadImages(Transform):
     """Reads, checks and decodes each Picture's `path`, or its `data`. Returns (pictures, rejects)."""
 
     def __init__(
@@ -102,18 +105,18 @@ class LoadImages(beam.PTransform):
             channels=channels, background=background, max_pixels=max_pixels, max_file_size=max_file_size
         )
 
-    def expand(self, pictures: beam.PCollection) -> Pair:
+    def expand(self, pictures: Elements) -> Pair:
         s3 = s3_settings(pictures.pipeline.options.view_as(S3Options))
         loaded = pictures | beam.Map(_read_and_load, self._options, s3).with_outputs("rejects", main="pictures")
         return loaded.pictures, loaded.rejects
 
 
-class ResizeImages(beam.PTransform):
+class ResizeImages(Transform):
     def __init__(self, size: Any, fit: str = "crop") -> None:
         super().__init__()
         self._options = BuildOptions(resize=size, fit=fit)
 
-    def expand(self, pictures: beam.PCollection) -> beam.PCollection:
+    def expand(self, pictures: Elements) -> Elements:
         return pictures | beam.ParDo(ResizeFn(self._options))
 
 
@@ -121,7 +124,7 @@ def _copies(picture: Picture, options: BuildOptions) -> Iterator[Picture]:
     return (picture._replace(copy=copy) for copy in options.copy_numbers(picture.split))
 
 
-class AugmentImages(beam.PTransform):
+class AugmentImages(Transform):
     """`augment` is text as for --augment, a function of (pixels, rng), or a list of both. Other splits than
     training pass unchanged."""
 
@@ -129,16 +132,16 @@ class AugmentImages(beam.PTransform):
         super().__init__()
         self._options = BuildOptions(augment=augment, copies=copies, keep_original=keep_original, seed=seed)
 
-    def expand(self, pictures: beam.PCollection) -> beam.PCollection:
+    def expand(self, pictures: Elements) -> Elements:
         return pictures | beam.FlatMap(_copies, self._options) | beam.ParDo(AugmentFn(self._options))
 
 
-class EncodeImages(beam.PTransform):
+class EncodeImages(Transform):
     def __init__(self, encoding: str = "original", *, quality: int = 95) -> None:
         super().__init__()
         self._options = BuildOptions(encoding=encoding, quality=quality)
 
-    def expand(self, pictures: beam.PCollection) -> beam.PCollection:
+    def expand(self, pictures: Elements) -> Elements:
         return pictures | beam.ParDo(EncodeFn(self._options))
 
 
@@ -148,12 +151,12 @@ def _to_example(picture: Picture, options: BuildOptions) -> bytes:
     return ImageRecorder(schema_for(picture, options.schema, dict(options.rename)), options.schema)(picture)
 
 
-class ToExamples(beam.PTransform):
+class ToExamples(Transform):
     """Encoded pictures in; serialized Examples out, ready for `beam.io.WriteToTFRecord`."""
 
     def __init__(self, *, schema: str = "default", rename: Mapping[str, str] | None = None) -> None:
         super().__init__()
         self._options = BuildOptions.of({"schema": schema, "rename": rename})
 
-    def expand(self, pictures: beam.PCollection) -> beam.PCollection:
+    def expand(self, pictures: Elements) -> Elements:
         return pictures | beam.Map(_to_example, self._options)

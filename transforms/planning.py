@@ -20,8 +20,9 @@ from shardwright.planning.plan import Census, Plan, make_plan
 from shardwright.planning.survey import Sightings, Survey, conclude
 from shardwright.storage import Entry, PathLike
 from shardwright.storage.s3 import s3_settings
+from shardwright.transforms.base import Elements, Pair, Transform
 from shardwright.transforms.images import as_reject
-from shardwright.transforms.shuffles import CountItems, MapItems, Pair, Regroup, Spread, one
+from shardwright.transforms.shuffles import CountItems, MapItems, Regroup, Spread, one
 
 
 def _list_top(_: Any, inputs: Inputs) -> Iterator[Any]:
@@ -48,14 +49,14 @@ def _match_names(items: Iterable[Item], inputs: Inputs) -> Iterator[Item]:
     return matching.match_names(items, inputs.source.root.url)
 
 
-class FindFiles(beam.PTransform):
+class FindFiles(Transform):
     """One element in; packs of files out, with the rows of label files matched to them."""
 
     def __init__(self, inputs: Inputs, match_buckets: int = 4096) -> None:
         super().__init__()
         self._inputs, self._buckets = inputs, match_buckets
 
-    def expand(self, start: beam.PCollection) -> beam.PCollection:
+    def expand(self, start: Elements) -> Elements:
         found = (
             start
             | "List the top" >> beam.FlatMap(_list_top, self._inputs)
@@ -98,7 +99,7 @@ def _digest_bucket(item: Item, survey: Survey) -> int:
     return duplicates.digest_bucket(item, survey.seen.images)
 
 
-class AssignLabels(beam.PTransform):
+class AssignLabels(Transform):
     """Packs of files in; (packs of labelled images and rejects, the Plan) out.
 
     Nothing comes out if `has_work` says no to the survey.
@@ -108,7 +109,7 @@ class AssignLabels(beam.PTransform):
         super().__init__()
         self._inputs, self._has_work = inputs, has_work
 
-    def expand(self, files: beam.PCollection) -> Pair:
+    def expand(self, files: Elements) -> Pair:
         survey = one(files | CountItems(Sightings) | beam.FlatMap(_survey, self._inputs, self._has_work))
         images = files | MapItems(_label, survey)
         if self._inputs.options.drop_duplicates:
@@ -123,12 +124,12 @@ class AssignLabels(beam.PTransform):
         return images, images | CountItems(Census) | beam.Map(make_plan, survey, self._inputs.options)
 
 
-class AssignSplits(beam.PTransform):
-    def __init__(self, options: BuildOptions, plan: beam.PCollection) -> None:
+class AssignSplits(Transform):
+    def __init__(self, options: BuildOptions, plan: Elements) -> None:
         super().__init__()
         self._options, self._plan = options, one(plan)
 
-    def expand(self, images: beam.PCollection) -> beam.PCollection:
+    def expand(self, images: Elements) -> Elements:
         options, plan = self._options, self._plan
         if not options.split:
             return images
@@ -150,7 +151,7 @@ def _to_pictures(packed: Pack, inputs: Inputs, plan: Plan) -> Iterator[Any]:
             yield to_picture(item, inputs.source.root, plan)
 
 
-class FindImages(beam.PTransform):
+class FindImages(Transform):
     """Finds, labels and splits images as `build` does, and takes its label and split options.
 
     Returns (pictures, rejects).

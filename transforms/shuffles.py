@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
@@ -11,9 +11,9 @@ from shardwright import activity
 from shardwright.hashing import hash64
 from shardwright.planning.items import Item, Pack, pack, packs_of, unpack, unpack_all
 from shardwright.tally import Tally
+from shardwright.transforms.base import Elements, Transform
 
 _HELD_ITEMS = 100_000
-Pair: TypeAlias = Any  # of PCollections; Beam would take a precise annotation for an element type, and warn
 
 
 def _spreading_key(element: Any) -> tuple[int, Any]:
@@ -24,10 +24,10 @@ def _values(group: tuple[Any, Iterable[Any]]) -> Iterable[Any]:
     return group[1]
 
 
-class Spread(beam.PTransform):
+class Spread(Transform):
     """Lets other workers take up the elements. Unlike Reshuffle, it is the same on a retry."""
 
-    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+    def expand(self, elements: Elements) -> Elements:
         return elements | beam.Map(_spreading_key) | beam.GroupByKey() | beam.FlatMap(_values)
 
 
@@ -55,14 +55,14 @@ class _PackByKeyFn(beam.DoFn):
         return packs
 
 
-class Regroup(beam.PTransform):
+class Regroup(Transform):
     """Packs in; (key, packs) out, with the items sorted by `key(item, *context)`, a number."""
 
     def __init__(self, key: Callable[..., int], *context: Any) -> None:
         super().__init__()
         self._key, self._context = key, context
 
-    def expand(self, packs: beam.PCollection) -> beam.PCollection:
+    def expand(self, packs: Elements) -> Elements:
         keyed = packs | beam.ParDo(_PackByKeyFn(self._key), *self._context).with_output_types(tuple[int, bytes])
         return keyed | beam.GroupByKey()
 
@@ -76,7 +76,7 @@ def _apply(element: Any, function: Callable[..., Iterable[Item]], *context: Any)
     return packs_of(function(_items(element), *context))
 
 
-def MapItems(function: Callable[..., Iterable[Item]], *context: Any) -> beam.PTransform:
+def MapItems(function: Callable[..., Iterable[Item]], *context: Any) -> Any:
     """Applies `function(items, *context)` to each pack, or to each group that Regroup made."""
     return function.__name__ >> beam.FlatMap(_apply, function, *context)
 
@@ -101,7 +101,7 @@ class _AddFn(beam.CombineFn):
         return accumulator
 
 
-def AddUp(kind: type[Tally]) -> beam.PTransform:
+def AddUp(kind: type[Tally]) -> Any:
     """Tallies in; their sum out, or nothing if none came in."""
     return f"Add up {kind.__name__}" >> beam.CombineGlobally(_AddFn(kind)).without_defaults()
 
@@ -110,17 +110,17 @@ def _count(element: Any, kind: Any) -> Any:
     return kind.of(_items(element))
 
 
-class CountItems(beam.PTransform):
+class CountItems(Transform):
     """Packs or groups in; one `kind` out, through `kind.of(items)`."""
 
     def __init__(self, kind: type[Tally]) -> None:
         super().__init__(f"Count {kind.__name__}")
         self._kind = kind
 
-    def expand(self, packs: beam.PCollection) -> beam.PCollection:
+    def expand(self, packs: Elements) -> Elements:
         return packs | beam.Map(_count, self._kind) | AddUp(self._kind)
 
 
-def one(collection: beam.PCollection) -> Any:
+def one(collection: Elements) -> Any:
     """A side input of one value; None when a build is up to date and so nothing flows."""
     return beam.pvalue.AsSingleton(collection, default_value=None)

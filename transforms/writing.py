@@ -16,8 +16,9 @@ from shardwright.planning.items import Item, Pack, pack, unpack_all
 from shardwright.planning.parts import make_part, part_key, with_copies
 from shardwright.planning.plan import Plan
 from shardwright.planning.shards import Shard
+from shardwright.transforms.base import Elements, Pair, Transform
 from shardwright.transforms.images import RecordChain
-from shardwright.transforms.shuffles import AddUp, CountItems, MapItems, Pair, Regroup, Spread, one
+from shardwright.transforms.shuffles import AddUp, CountItems, MapItems, Regroup, Spread, one
 
 
 class _StagePartFn(beam.DoFn):
@@ -39,14 +40,14 @@ def _digest_bucket(item: Item, plan: Plan) -> int:
     return digest_bucket(item, plan.candidates)
 
 
-class StageParts(beam.PTransform):
+class StageParts(Transform):
     """Packs of images in; (the one Staged, the one Duplicates) out."""
 
-    def __init__(self, job: BuildJob, plan: beam.PCollection) -> None:
+    def __init__(self, job: BuildJob, plan: Elements) -> None:
         super().__init__()
         self._job, self._plan = job, one(plan)
 
-    def expand(self, images: beam.PCollection) -> Pair:
+    def expand(self, images: Elements) -> Pair:
         if self._job.options.augment:
             images = images | MapItems(with_copies, self._job.options)
         parts = images | "Shuffle into parts" >> Regroup(part_key, self._plan, self._job.options.seed)
@@ -69,10 +70,11 @@ class WriteShards(beam.io.WriteToTFRecord):
     """
 
     def __init__(self, job: Job) -> None:
-        super().__init__("shards")  # the sink never opens a file itself: it would read the path as a glob
+        # The sink never opens a file itself: it would read the path as a glob.
+        super().__init__("shards")  # type: ignore[no-untyped-call]
         self._job = job
 
-    def expand(self, parts: beam.PCollection) -> beam.PCollection:
+    def expand(self, parts: Elements) -> Elements:
         return (
             parts
             | "Cut" >> beam.FlatMap(cut_shards, self._job)

@@ -140,7 +140,7 @@ def _inspect_files(path: Folder, folder: Folder, files: list[RecordFile]) -> tup
 
 def _common_pattern(folder: Folder, names: list[str]) -> str:
     """A glob for a long list of files, if one matches just these."""
-    prefix = commonprefix(names)
+    prefix = commonprefix(names)  # noqa: RUF071  # of the names, not of their folders
     if len(names) <= 4 or re.search(r"[*?[\\]", prefix):
         return ""
     beside = {entry.name for entry in folder.children(prefix.rpartition("/")[0]) if entry.name.startswith(prefix)}
@@ -206,6 +206,7 @@ def _foreign_sample(features: Features, images: dict[str, tuple[str, int]], labe
 
 
 def _array(data: bytes, stored: str, shape: tuple[int, ...]) -> np.ndarray:
+    pixels: np.ndarray
     if stored == "tensor":
         pixels = np.nan_to_num(np.atleast_3d(parse_tensor(data)).astype(np.float32))
         pixels = np.clip(pixels * (255 if pixels.max() <= 1 else 1), 0, 255)

@@ -1,7 +1,6 @@
 """Verifying: list what to check, check each file, and add up."""
 
 import contextlib
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -219,8 +218,8 @@ def _check_side_file(name: str, sha256: str, folder: Folder) -> Checked:
     if not folder.stat(name):  # people copy just the shards and the manifest, and training needs no more
         return Checked(warnings=[f"{name.partition('/')[0]} is missing or incomplete; the shards do not depend on it."])
     with folder.open(name) as file:
-        found = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
-    return Checked() if found == sha256 else Checked(problems=[Problem(name, "its SHA-256 is not the manifest's")])
+        (hashed := HashingReader(file, folder.path(name))).read_to_end()
+    return Checked(problems=[Problem(name, "its SHA-256 is not the manifest's")] * (hashed.sha256() != sha256))
 
 
 def add_up(checked: Checked, inspection: Inspection, path: Folder) -> VerifyResult:
@@ -253,5 +252,6 @@ def verdict_lines(result: VerifyResult, quick: bool) -> list[str]:
     if result.ok:
         verdict = f"OK: {result.path} is intact: {extent}."
     else:
-        verdict = f"DAMAGED: {result.path} has {count(len(result.problems), 'problem')}. Checked {extent}. Restore those files, or build again."
+        verdict = f"DAMAGED: {result.path} has {count(len(result.problems), 'problem')}. Checked {extent}."
+        verdict += " Restore those files, or build again."
     return [*map(str, result.problems), *(f"Warning: {warning}" for warning in result.warnings), verdict]

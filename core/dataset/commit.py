@@ -50,7 +50,8 @@ def existing_dataset(output: Folder) -> Manifest | None:
         foreign = [name for name in names if not is_litter(name) and not (name == REJECTS and STAGING in names)]
     if foreign:
         raise UsageError(
-            f"{output.url} holds files that are not part of a Shardwright dataset ({some_of(foreign, len(foreign), 3)}). "
+            f"{output.url} holds files that are not part of a Shardwright dataset "
+            f"({some_of(foreign, len(foreign), 3)}). "
             "Choose a new or empty folder as OUTPUT, or move them away."
         )
     return found[0] if found else None

@@ -126,7 +126,7 @@ def _typed(content: dict[str, Any]) -> Manifest:
     for shard in manifest.shards:
         _expect(SHARD_NAME.fullmatch(shard.file), f"a shard named {shard.file!r}, which is no shard in its folder")
         _expect(all(type(n) is int for n in (shard.records, shard.bytes, shard.longest_record)), "a broken count")
-    for name in manifest.files.keys():
+    for name, _ in manifest.files.items():
         _expect(SIDE_FILE_NAME.fullmatch(name), f"a file named {name!r}, which is none of ours")
     _expect(manifest.compression in SUFFIXES, "an unknown compression")
     _expect(all(type(number) is int for number in manifest.classes.values()), "a class id that is no number")

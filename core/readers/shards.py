@@ -25,7 +25,8 @@ class SplitShards:
 
     def damaged(self, shard: ShardEntry, cause: object) -> DamageError:
         return DamageError(
-            f"{self.folder.path(shard.file)} is damaged: {cause}. Run shardwright verify, and restore it or build again."
+            f"{self.folder.path(shard.file)} is damaged: {cause}. "
+            "Run shardwright verify, and restore it or build again."
         )
 
     def records(self, shard: ShardEntry) -> Iterator[bytes]:

@@ -26,7 +26,8 @@ def content_lines(contents: Contents) -> list[str]:
     what = "of an unknown type" if contents.record_type == "unknown" else f"({contents.record_type})"
     lines = [
         contents.path,
-        f"  {count(contents.records, 'record')} {what} in {count(contents.files, 'file')}, compression {contents.compression}",
+        f"  {count(contents.records, 'record')} {what} in {count(contents.files, 'file')}, "
+        f"compression {contents.compression}",
     ]
     lines += _aligned("Splits", {name: count(records, "record") for name, records in contents.splits.items()})
     lines += _aligned("Features", contents.features) + _aligned("Feature lists", contents.feature_lists)

@@ -64,9 +64,9 @@ def _class_names(plan: Plan) -> Iterator[str]:
         return
     images = plan.census.images.total()
     if len(plan.classes) == 1 and images > 1:
-        yield f"Every image has the class {next(iter(plan.classes))!r}. Check that INPUT and the labels are the right ones."
+        yield f"Every image has the class {next(iter(plan.classes))!r}. Check INPUT and the labels."
     if images >= 20 and len(plan.census.classes) > 0.9 * images:
-        yield f"Nearly every image has a class of its own, such as {min(plan.classes)!r}. Check where the labels come from."
+        yield f"Nearly every image has a class of its own, such as {min(plan.classes)!r}. Check the labels."
     separator = plan.survey.separator or " "
     joined = [
         name
@@ -80,7 +80,8 @@ def _class_names(plan: Plan) -> Iterator[str]:
 def _balance(plan: Plan, counts: SplitCounts) -> Iterator[str]:
     for split, (_, classes) in counts.items():
         if missing := [name for name in plan.classes if name not in classes]:
-            yield f"The split {split} is missing {count(len(missing), 'class', 'classes')}: {some_of(missing, len(missing))}."
+            named = some_of(missing, len(missing))
+            yield f"The split {split} is missing {count(len(missing), 'class', 'classes')}: {named}."
     split = next(iter(counts))  # training, if there is any
     by_size = sorted((number, name) for name, number in counts[split][1].items())
     if by_size and by_size[-1][0] >= _STRONG_IMBALANCE * by_size[0][0]:

@@ -60,7 +60,7 @@ def written_samples(folder: Folder, staged_names: Mapping[str, str], manifest: M
     samples: dict[str, list[Sample]] = {}
     stored = StoredRecords(manifest)
     for position, (name, split) in enumerate(islice(manifest.splits.items(), 4)):
-        samples[name] = found = []
+        found = samples.setdefault(name, [])
         wanted = 6 if position else 12
         for shard in split.shards[:wanted]:
             with folder.open(staged_names[shard.file]) as file:

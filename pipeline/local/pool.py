@@ -171,6 +171,7 @@ class WorkerPool:
             )
             if each.idle_seconds > self._stall_timeout:
                 raise ShardwrightError(
-                    f"A worker has been stuck for {self._stall_timeout} s on {file_in_hand(each.notice) or 'the plan'}. "
+                    f"A worker has been stuck for {self._stall_timeout} s "
+                    f"on {file_in_hand(each.notice) or 'the plan'}. "
                     f"Check that file and its disk, or raise --stall-timeout. {_KEPT}"
                 )

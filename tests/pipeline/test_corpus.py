@@ -1,4 +1,4 @@
-"""Public test images through every encoding. TensorFlow decodes each record, and other decoders say what it should show."""
+"""Public test images through every encoding. TensorFlow decodes each record, and its pixels are compared."""
 
 import cv2
 import numpy as np

@@ -105,8 +105,9 @@ def crashing_after(steps, monkeypatch, when=lambda: True):
     """Lets that many renames and deletions through, counted while `when` holds, and fails all that follow."""
     counter = itertools.count()
     for name in ("move", "delete", "delete_tree"):
+        real = getattr(LocalFolder, name)
 
-        def step(*arguments, real=getattr(LocalFolder, name)):
+        def step(*arguments, real=real):
             if when() and next(counter) >= steps:
                 crash()
             real(*arguments)

@@ -73,13 +73,14 @@ def test_globs_metadata_replacement_and_damage_on_a_store(store, pets):
     assert build(store.path("in"), store.path("out"), overwrite=True, max_rejects=59, compression="gzip").classes == {
         "x": 0
     }
+    shard = "train-00000-of-00001.tfrecord.gz"
     names = sorted(entry.name for entry in store.sub("out").walk())
     assert names == [
         "manifest.json",
         "mine.txt",
         "rejects.jsonl",
         "report.html",
-        shard := "train-00000-of-00001.tfrecord.gz",
+        shard,
     ]
     store.write(f"out/{shard}", store.read(f"out/{shard}")[:-1])
     assert [problem.file for problem in verify(store.path("out"), quick=True).problems] == [shard]
