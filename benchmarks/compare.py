@@ -103,7 +103,7 @@ def make_jobs(work: Path, scale: float, own_images: Path | None) -> dict[str, Jo
             {"Shardwright": ours("--encoding raw"), "with gzip": ours("--encoding raw --compression gzip")},
         ),
         "small": Job("bytes kept", photographs(200), {"Shardwright": ours()}),
-        "tenfold": Job("bytes kept", photographs(200_000), keep),
+        "tenfold": Job("bytes kept", photographs(200_000), {"Shardwright": ours()}),
     }
 
 
@@ -122,17 +122,18 @@ def _members(path: Path) -> list[str]:
 def run_job(job: Job, rounds: int, output: Path, only: list[str]) -> None:
     source = job.images()
     images = list_images(source)
+    files = {image.resolve() for image in images}
     programs = {name: command for name, command in job.programs.items() if not only or name in only}
     results: dict[str, list[Measurement]] = {name: [] for name in programs}
     for _ in range(rounds):
         for name, command in programs.items():
             shutil.rmtree(output, ignore_errors=True)
-            for image in {image.resolve() for image in images}:  # every program starts with a warm cache
+            for image in files:  # every program starts with a warm cache
                 image.read_bytes()
             results[name].append(measure(command(source, output)))
             if (written := count_written(output)) != len(images):
                 raise SystemExit(f"{name} wrote {written:,} of {len(images):,} images.")
-            print(f"{job.title}, {name}: {results[name][-1].seconds:.1f} s", file=sys.stderr)
+            print(f"{job.title}, {name}: {results[name][-1]}", file=sys.stderr)
     shutil.rmtree(output, ignore_errors=True)
     medians = {name: Measurement(*map(statistics.median, zip(*runs, strict=True))) for name, runs in results.items()}
     first = next(iter(medians.values()))
@@ -155,6 +156,7 @@ def main() -> None:
     parser.add_argument("--images", type=Path, help="Real photographs, as JPEGs in one folder per class.")
     parser.add_argument("--only", action="append", default=[], metavar="PROGRAM", help="Leave out the other programs.")
     parser.add_argument("--work", type=Path, default=HERE / "work", help="For images, peers and output: 40 GB.")
+    parser.add_argument("--output", type=Path, help="Write there instead, for example on another disk.")
     arguments = parser.parse_args()
     work = arguments.work.resolve()
     jobs = make_jobs(work, arguments.scale, arguments.images and arguments.images.resolve())
@@ -163,7 +165,7 @@ def main() -> None:
     print(f"{os.cpu_count()} cores, medians of {arguments.rounds} rounds\n")
     print("| Job | Program | Seconds | Time ratio | MB | Memory ratio | Cores busy |\n|---|---|---|---|---|---|---|")
     for name in arguments.jobs or jobs:
-        run_job(jobs[name], arguments.rounds, work / "output", arguments.only)
+        run_job(jobs[name], arguments.rounds, (arguments.output or work) / "benchmark-output", arguments.only)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import json
 import os
 import sys
@@ -168,6 +169,7 @@ def run() -> NoReturn:
     # Work is spread over processes, so threads inside libraries would only fight for the same cores.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    gc.set_threshold(200_000)  # imports and plans make millions of objects, and next to no garbage cycles
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -176,4 +178,5 @@ def run() -> NoReturn:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         status = 1
+    gc.freeze()  # spares the exit a walk through all of Beam
     sys.exit(status)

@@ -15,6 +15,9 @@ from shardwright.images.jpeg_scans import check_for_zeros
 from shardwright.images.resize import largest_reduction, resample
 from shardwright.records.example import serialize
 from shardwright.records.framing import write_frame
+from shardwright.storage.local import LocalFolder
+
+DISK = LocalFolder("/")
 
 
 def make_record(path: str, label: int) -> bytes:
@@ -41,7 +44,9 @@ def make_record(path: str, label: int) -> bytes:
 
 def write_shard(number: int, files: list[tuple[str, int]]) -> None:
     with open(shard_path(number), "wb", buffering=1 << 16) as shard:
-        for path, label in files:
+        for position, (path, label) in enumerate(files):
+            for coming, _ in files[position + 8 : position + 9]:
+                DISK.expect(coming[1:])
             write_frame(shard, make_record(path, label))
 
 

@@ -73,7 +73,7 @@ def _publish(job: Job, written: Written, manifest: Manifest, side_files: Mapping
     moves, sums = {}, {}
     for number, (name, blocks) in enumerate(side_files.items()):
         moves[name], checksum = f"{STAGING}/final/{number}", hashlib.sha256()
-        with job.output.create(moves[name], durable=True) as file:
+        with job.output.create(moves[name]) as file:
             for block in blocks:
                 file.write(block)
                 checksum.update(block)
@@ -83,7 +83,8 @@ def _publish(job: Job, written: Written, manifest: Manifest, side_files: Mapping
         if shard.index_sha256:
             moves[index_name(shard.entry.file)] = f"{STAGING}/{shard.name}.idx"
             sums[index_name(shard.entry.file)] = shard.index_sha256
-    job.staging.folder.flush("shards")
+    for staged in [*moves.values(), f"{STAGING}/shards", STAGING]:
+        job.output.flush(staged)
     if job.lease:
         job.lease.check()
     commit(job.output, moves, replace(manifest, files=sums))

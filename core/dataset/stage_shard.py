@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
@@ -67,6 +66,7 @@ def stage_shard(shard: Shard, job: Job, write_record: Callable[[Writable, bytes]
                 write_record(stream, record)
                 content.add(record)
                 job.renew_lease()
+        staging.folder.start_flush(name)
         if (staged := _read_back(shard, name, content, job)) is None:
             raise StorageError(
                 f"{staging.folder.path(name)} does not read back as it was written. "
@@ -104,21 +104,18 @@ def _read_back(shard: Shard, name: str, expected: _Content, job: Job) -> StagedS
     folder, compression = job.staging.folder, job.options.compression
     found, index, offset = _Content(), bytearray(), 0
     try:
-        # The disk takes the shard in while we check it.
-        with ThreadPoolExecutor(1) as background, folder.open(name) as file:
-            flushed = background.submit(folder.flush, name)
+        with folder.open(name) as file:
             hashed = HashingReader(file, folder.path(name))
             for record in read_frames(decompressing(hashed.buffered(), compression), expected.longest):
                 found.add(record)
                 index += b"%d %d\n" % (offset, len(record) + FRAME_OVERHEAD)
                 offset += len(record) + FRAME_OVERHEAD
-            flushed.result()
     except (BrokenRecord, MissingFileError):
         return None
     if found != expected:
         return None
     if compression == "none":
-        folder.write(f"{name}.idx", bytes(index), durable=True)
+        folder.write(f"{name}.idx", bytes(index))
     file_name = shard_name(shard.split, shard.number, shard.total, compression)
     entry = ShardEntry(file_name, found.records, hashed.size, hashed.sha256(), found.longest)
     index_sha256 = hashlib.sha256(index).hexdigest() if compression == "none" else ""

@@ -35,7 +35,19 @@ class JpegHeader(NamedTuple):
     oddity: str  # why TensorFlow must not be given these bytes
 
 
+_last: tuple[bytes, JpegHeader] | None = None
+
+
 def read_header(data: bytes) -> JpegHeader:
+    """Small images from one program have the same header, and walking it would cost as much as checking them."""
+    global _last
+    if not ((last := _last) and data.startswith(last[0])):
+        header = _walk_header(data)
+        _last = last = data[: header.first_scan], header
+    return last[1]
+
+
+def _walk_header(data: bytes) -> JpegHeader:
     position, frame, orientation = 2, b"", 0
     while (found := SEGMENT.search(data, position)) and found.end() + 2 <= len(data):
         start = found.end()

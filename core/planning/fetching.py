@@ -1,5 +1,6 @@
 """Reads the files that items refer to. Only a fault of the file itself is a reject; a failing store raises."""
 
+import time
 from collections.abc import Iterable, Iterator
 
 from shardwright import activity
@@ -9,6 +10,9 @@ from shardwright.planning.items import Item
 from shardwright.storage import Folder
 from shardwright.storage.remote import concurrently
 from shardwright.text import byte_size
+
+_READ_AHEAD = 8
+_CACHED_SECONDS, _CACHED_BYTES_PER_SECOND = 100e-6, 2e9  # a read that takes longer came from the disk
 
 
 def size_reject(size: int, options: ImageOptions) -> Reject | None:
@@ -30,7 +34,17 @@ def fetch_all(items: Iterable[Item], root: Folder, options: ImageOptions) -> Ite
         for item, data in concurrently(fetch, items, threads=8):
             activity.working_on(root.path(item.name))
             yield item, data
-    else:
-        for item in items:
-            activity.working_on(root.path(item.name))
-            yield fetch(item)
+        return
+    items, hinted, cold_until = list(items), 0, 0
+    for position, item in enumerate(items):
+        # While reads have to wait for the disk, it fetches the next files as this one is decoded.
+        while position < cold_until and hinted < min(position + _READ_AHEAD, len(items) - 1):
+            hinted = max(hinted, position) + 1
+            if not items[hinted].problem and items[hinted].size <= options.max_file_size:
+                root.expect(items[hinted].name)
+        activity.working_on(root.path(item.name))
+        started = time.perf_counter()
+        fetched = fetch(item)
+        if time.perf_counter() - started > _CACHED_SECONDS + item.size / _CACHED_BYTES_PER_SECOND:
+            cold_until = position + 16 * _READ_AHEAD
+        yield fetched

@@ -18,6 +18,7 @@ _KINDS: dict[str | None, Kind] = {
     "int64_list": "int64",
     None: "empty",
 }
+_TEMPLATE_BYTES = 1 << 19  # a message frees no value that it has held until it is freed itself
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -43,6 +44,31 @@ def serialize(features: Iterable[tuple[str, str, Sequence[Any]]]) -> bytes:
             (feature if kind == "empty" else getattr(feature, f"{kind}_list")).SetInParent()
     serialized: bytes = example.SerializeToString()
     return serialized
+
+
+class ExampleTemplate:
+    """Serializes many records with the same keys by filling one message again and again."""
+
+    def __init__(self, kinds: Sequence[tuple[str, str]]) -> None:
+        self._empty = serialize((key, kind, ()) for key, kind in kinds)
+        self._renew()
+
+    def _renew(self) -> None:
+        self._example, self._held = Example.FromString(self._empty), 0
+        features = [entry.value for entry in self._example.features.feature]
+        self._lists = [getattr(feature, feature.WhichOneof("kind")).value for feature in features]
+
+    def serialize(self, values: Sequence[Sequence[Any]]) -> bytes:
+        for stored, items in zip(self._lists, values, strict=True):
+            if len(items) == 1 == len(stored):
+                stored[0] = items[0]
+            else:
+                stored[:] = items
+        serialized: bytes = self._example.SerializeToString()
+        self._held += len(serialized)
+        if self._held > _TEMPLATE_BYTES:
+            self._renew()
+        return serialized
 
 
 def to_values(key: str, value: object) -> Values:

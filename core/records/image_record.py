@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from shardwright.images.picture import Picture
-from shardwright.records.example import serialize
+from shardwright.records.example import ExampleTemplate
 from shardwright.records.schema import Schema, image_schema
 from shardwright.text import name_bytes
 
@@ -24,8 +24,8 @@ def schema_for(picture: Picture, name: str, rename: Mapping[str, str]) -> Schema
 
 class ImageRecorder:
     def __init__(self, schema: Schema, schema_name: str) -> None:
-        self._roles = [(key, feature.type, feature.role) for key, feature in schema.items() if feature.role]
-        self._columns = [(key, feature.type) for key, feature in schema.items() if not feature.role]
+        self._roles = [feature.role for feature in schema.values() if feature.role]
+        self._template = ExampleTemplate([(key, feature.type) for key, feature in schema.items()])
         self._upper_case_format = schema_name == "imagenet"
 
     def __call__(self, picture: Picture) -> bytes:
@@ -43,7 +43,5 @@ class ImageRecorder:
             "format": ((picture.format.upper() if self._upper_case_format else picture.format).encode(),),
             "filename": (name_bytes(picture.filename or picture.path),),
         }
-        features = [(key, kind, values[role]) for key, kind, role in self._roles]
-        for (key, kind), (_, value) in zip(self._columns, picture.columns, strict=False):
-            features.append((key, kind, (name_bytes(value) if isinstance(value, str) else value,)))
-        return serialize(features)
+        columns = [(name_bytes(value) if isinstance(value, str) else value,) for _, value in picture.columns]
+        return self._template.serialize([*map(values.__getitem__, self._roles), *columns])

@@ -55,6 +55,12 @@ class Folder(ABC):
             "once the input is at rest; finished work is kept."
         )
 
+    def start_flush(self, name: str) -> None:  # noqa: B027
+        """A hint that `flush` will follow, so that the disk can work while we do."""
+
+    def expect(self, name: str) -> None:  # noqa: B027
+        """A hint that this file will be read soon."""
+
     @abstractmethod
     def is_folder(self) -> bool: ...
 

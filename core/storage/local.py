@@ -1,14 +1,17 @@
 """A folder on a disk."""
 
 import contextlib
+import ctypes
 import errno
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterator
+import threading
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import IO
 
+from shardwright import activity
 from shardwright.errors import ForbiddenFileError, MissingFileError, StorageError
 from shardwright.storage.base import Entry, Folder
 
@@ -28,6 +31,12 @@ def storage_error(action: str, path: str, error: OSError) -> StorageError:
     if isinstance(error, FileNotFoundError | NotADirectoryError):
         return MissingFileError(message)
     return (ForbiddenFileError if isinstance(error, PermissionError) else StorageError)(message)
+
+
+def _start_writing(descriptor: int) -> None:
+    """Unlike an fsync that nobody waits for, this leaves any error for the real one to report."""
+    whole_file, start_only = ctypes.c_int64(0), 2
+    ctypes.CDLL(None).sync_file_range(descriptor, whole_file, whole_file, start_only)
 
 
 def _stamp(status: os.stat_result) -> int:
@@ -151,7 +160,25 @@ class LocalFolder(Folder):
         if durable:
             self.flush(os.path.dirname(name))
 
+    def _hint(self, name: str, call: Callable[[int], object]) -> None:
+        try:
+            descriptor = os.open(self.path(name), os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                call(descriptor)
+            finally:
+                os.close(descriptor)
+        except (OSError, AttributeError):  # only a hint, which not every system takes
+            pass
+
+    def start_flush(self, name: str) -> None:
+        # In a thread, because even starting blocks while the disk's queue is full.
+        threading.Thread(target=self._hint, args=[name, _start_writing], daemon=True).start()
+
+    def expect(self, name: str) -> None:
+        self._hint(name, lambda descriptor: os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_WILLNEED))
+
     def flush(self, name: str = "") -> None:
+        activity.working_on(self.path(name))
         with self._doing("write", name) as path:
             descriptor = os.open(path, os.O_RDONLY)
             try:
