@@ -42,8 +42,10 @@ class Launcher:
         self.is_local = stay_local or self._runner in _LOCAL_RUNNERS
         self._is_dataflow = not self.is_local and self._runner.startswith("dataflow")
         self.waits = not self._is_dataflow
-        self.workers = run.workers or self._options.view_as(views.DirectOptions)._visible_options.direct_num_workers
-        self.workers = self.workers if run.workers or self.workers > 1 else usable_cores()
+        direct = self._options.view_as(views.DirectOptions)
+        self.workers = run.workers or (direct.direct_num_workers if direct.direct_num_workers > 1 else usable_cores())
+        # in_memory is Beam's default, and ours only when it is asked for.
+        self._has_pool = direct.direct_running_mode != "in_memory" or "--direct_running_mode" not in " ".join(beam_args)
         self.s3 = s3_settings(self._options.view_as(views.S3Options))
         self.status, self.job_id = "submitted", ""
         if self._runner in _LOCAL_RUNNERS:
@@ -63,9 +65,7 @@ class Launcher:
 
     def __enter__(self) -> Self:
         """Starts the workers. That must come before a lock is taken, which they would inherit."""
-        in_this_process = "--direct_running_mode" in " ".join(self._options._flags or ())
-        in_this_process &= self._options.view_as(views.DirectOptions).direct_running_mode == "in_memory"
-        if self.is_local and not in_this_process:
+        if self.is_local and self._has_pool:
             self._pool = self._stack.enter_context(WorkerPool(self.workers, self._run.stall_timeout, self._progress))
         self._stack.callback(activity.watch, activity.watch(self._progress))
         self._stack.callback(self._progress.close)

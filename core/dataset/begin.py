@@ -1,5 +1,6 @@
 """Taking over the output folder, and deciding whether there is anything to do."""
 
+import contextlib
 import os
 from itertools import chain
 from typing import Any
@@ -31,6 +32,8 @@ def claim_output(job: Job) -> Manifest | None:
         for entry in list(job.output.walk(STAGING)):
             if entry.name.rpartition("/")[2].startswith(UNFINISHED):
                 job.output.delete(entry.name)
+        with contextlib.suppress(OSError):
+            os.rmdir(job.staging.folder.url)  # if a kill left it empty
     finish_commit(job.output)
     return existing_dataset(job.output)
 

@@ -97,8 +97,8 @@ def finish_commit(output: Folder) -> bool:
         output.flush()
     # The journal goes last, as a sign that the rest is still to be cleared away.
     for entry in list(output.children(STAGING)):
-        if entry.is_folder:
-            output.delete_tree(entry.name)
+        if entry.name != JOURNAL:
+            (output.delete_tree if entry.is_folder else output.delete)(entry.name)
     output.delete_tree(STAGING)
     return True
 

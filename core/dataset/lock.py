@@ -9,6 +9,7 @@ import socket
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from shardwright import activity
 from shardwright.errors import ShardwrightError, UsageError
@@ -57,22 +58,24 @@ def locked(output: Folder) -> Iterator[None]:
         os.close(descriptor)
 
 
+def _birth(process: str) -> str:
+    """When that process started, which tells it from a later one with its number. Empty if it is dead."""
+    try:
+        fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return ""
+    return "" if fields[0] == "Z" else fields[19]
+
+
 def this_process() -> str:
-    return f"{os.getpid()}@{socket.gethostname()}"
+    birth = _birth(str(os.getpid()))
+    return f"{os.getpid()} {birth} {socket.gethostname()}" if birth else ""
 
 
 def _is_running(process: str) -> bool | None:
     """None where that cannot be told from here."""
-    number, _, host = process.partition("@")
-    if host != socket.gethostname() or not number.isdigit():
-        return None
-    try:
-        os.kill(int(number), 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass
-    return None  # the number may have passed to another process
+    number, birth, host = [*process.split(" ", 2), "", ""][:3]
+    return _birth(number) == birth if host == socket.gethostname() and number.isdigit() else None
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,11 @@ class Lease:
 
     def acquire(self) -> None:
         holder = self._holder()
-        if holder and holder.get("token") != self.token and _is_running(str(holder.get("process"))) is None:
+        is_another = holder and holder.get("token") != self.token
+        is_running = _is_running(str(holder.get("process"))) if holder and is_another else False
+        if is_running:
+            raise _taken(self.output)
+        if is_running is None:
             message = (
                 f"Another build left its mark in {self.output.url}. Watching {_SILENCE_SECONDS} s for signs of life."
             )

@@ -12,6 +12,8 @@ from shardwright.images.sniff import without_extension
 from shardwright.labels.rows import comparable, is_absolute
 from shardwright.planning.items import IGNORED, NO_FILE, Item, describe_row
 
+_MOST_NAMESAKES = 50  # with more, a row is ambiguous at once, so that time stays in proportion
+
 
 def _key(name: str) -> str:
     return without_extension(comparable(name)).casefold()
@@ -56,9 +58,13 @@ def match_names(items: Iterable[Item], root: str) -> Iterator[Item]:
             if is_absolute(written) and not written.startswith(root.rpartition("/")[0] + "/"):
                 for ending in _endings(key):
                     found = found or [
-                        file for file in by_ending.get(ending, [])[:50] if len(_key(file.name)) <= len(ending)
+                        file
+                        for file in by_ending.get(ending, [])[:_MOST_NAMESAKES]
+                        if len(_key(file.name)) <= len(ending)
                     ]
-            found = _best_spelled(written, found[:50])
+            if len(found) > _MOST_NAMESAKES:
+                return found
+            found = _best_spelled(written, found)
             return [file for file in found if file.name.lower().startswith(f"{row.split}/")] or found
 
         return find

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import signal
 import sys
 import time
 
@@ -149,12 +150,15 @@ def test_a_failing_store_fails_the_job_and_never_makes_a_reject(s3, s3_port, pet
 
 
 @pytest.mark.services
-def test_a_killed_build_on_a_store_resumes_at_once(s3, tmp_path, out):
+def test_a_live_build_on_a_store_blocks_another_and_a_killed_one_resumes_at_once(s3, tmp_path, out):
     source = kills.make_source(tmp_path / "in")
     process = kills.start(source, s3.url)
     while sum(entry.name.endswith(".json") for entry in s3.children(".shardwright/parts")) < 2:
         assert process.poll() is None
+    os.killpg(process.pid, signal.SIGSTOP)
+    refused = run("build", source, s3.url, *kills.OPTIONS)
     process.kill()
+    assert refused.returncode == 1 and "Another build is writing" in refused.stderr
     kills.assert_no_survivor(process)
     resumed = run("build", source, s3.url, *kills.OPTIONS)
     assert json.loads(resumed.stdout)["reused"] and "Watching" not in resumed.stderr
