@@ -73,6 +73,7 @@ def make_jobs(work: Path, scale: float, own_images: Path | None) -> dict[str, Jo
 
     tfds = {"TensorFlow Datasets": script("tfds_builder", "tensorflow")}
     keep = {"Shardwright": ours(), "floor": script("floor")}
+    keep |= {"floor, flushed to disk": lambda *paths: ["env", "FLUSH=1", *script("floor")(*paths)]}
     resize = {"Shardwright": ours("--resize 256"), "floor": script("floor", "", 256)}
     resize |= {"Shardwright, 1 worker": ours("--resize 256 --workers 1")}
     zoom = {"Shardwright": ours("--augment zoom=0.5:0.5 --encoding tensor")}

@@ -57,3 +57,5 @@ if __name__ == "__main__":
     found = labelled_files()
     with multiprocessing.Pool() as pool:
         pool.starmap(write_shard, [(number, found[number::SHARDS]) for number in range(SHARDS)], chunksize=1)
+    if "FLUSH" in os.environ:  # Shardwright ends only when its shards would survive a power cut
+        os.sync()

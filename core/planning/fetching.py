@@ -38,10 +38,10 @@ def fetch_all(items: Iterable[Item], root: Folder, options: ImageOptions) -> Ite
     items, hinted, cold_until = list(items), 0, 0
     for position, item in enumerate(items):
         # While reads have to wait for the disk, it fetches the next files as this one is decoded.
-        while position < cold_until and hinted < min(position + _READ_AHEAD, len(items) - 1):
-            hinted = max(hinted, position) + 1
-            if not items[hinted].problem and items[hinted].size <= options.max_file_size:
-                root.expect(items[hinted].name)
+        if position < cold_until:
+            for coming in items[max(hinted, position + 1) : (hinted := position + 1 + _READ_AHEAD)]:
+                if not coming.problem and coming.size <= options.max_file_size:
+                    root.expect(coming.name)
         activity.working_on(root.path(item.name))
         started = time.perf_counter()
         fetched = fetch(item)
