@@ -36,9 +36,15 @@ def make_source(folder):
     return make_files(folder, files | {"1/broken.jpg": "<html>"})
 
 
+def listen_to_ctrl_c():
+    """Tests that a shell started in the background would hand down its deafness to Ctrl-C."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def start(source, output, *more):
     command = [COMMAND, "build", source, output, *OPTIONS, *more]
-    return psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return psutil.Popen(command, **pipes, start_new_session=True, preexec_fn=listen_to_ctrl_c)
 
 
 def finish(process):
