@@ -12,13 +12,15 @@ from tests import kills
 from tests.helpers import build, digests, make_files, obey_permissions, photo_bytes, run
 
 SCRIPT = """
-import os, sys
+import glob, os, sys, time
 from shardwright import ShardwrightError
 from shardwright.pipeline import build
 
 def fault(pixels, rng):
     if pixels.shape[1] == 77 and "FAULT" in os.environ:
-        exec("import ctypes, signal, sys, time;" + os.environ["FAULT"])
+        while not glob.glob(sys.argv[2] + "/.shardwright/parts/*.json"):  # so that there is work to keep
+            time.sleep(0.001)
+        exec("import ctypes, signal;" + os.environ["FAULT"])
     return pixels
 
 try:
