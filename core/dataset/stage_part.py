@@ -9,7 +9,7 @@ from shardwright import activity
 from shardwright.dataset.job import BuildJob
 from shardwright.dataset.staging import PartNotes
 from shardwright.errors import Reject, reason_of
-from shardwright.hashing import content_digest
+from shardwright.hashing import content_digest, hash64
 from shardwright.images.picture import Picture
 from shardwright.planning.fetching import fetch_all
 from shardwright.planning.items import Item
@@ -110,8 +110,8 @@ def _account(part: Part, notes: PartNotes, first_copy: int) -> tuple[Staged, lis
         staged.heights[height] += 1
         for name in class_names(item.label):
             staged.class_records[part.split, name] += 1
-        if item.copy:
-            staged.augmented_examples.append((part.place, item))
+        if item.copy == 1:
+            staged.augmented_examples.append((hash64(0, "shown", item.name), item))
         if item.copy == first_copy:
             staged.bytes_in += item.size
             staged.source_sides[source_side] += 1

@@ -71,6 +71,10 @@ def _grid(samples: Iterable[Sample]) -> Markup:
     return _tag("div", *map(figure, samples), kind="grid")
 
 
+def _copies(rows: list[list[Sample]]) -> Markup:
+    return _section("Originals and their augmented copies", _tag("div", *map(_grid, rows), kind="families"))
+
+
 def _overview(manifest: Manifest) -> Markup:
     summary = manifest.summary
     tiles = [(f"{summary[name]:,}", name) for name in ("found", "written", "rejected", "ignored")]
@@ -191,7 +195,7 @@ def render_report(
         _overview(manifest),
         _warnings(manifest, duplicates),
         *(_section(f"Records of {name}", _grid(found)) for name, found in samples.items()),
-        *([_section("Originals and their augmented copies", *map(_grid, augmented))] if augmented else []),
+        *([_copies(augmented)] if augmented else []),
         *([_classes(manifest)] if manifest.classes else []),
         _image_sizes(staged),
         _shards(manifest),

@@ -73,7 +73,7 @@ def written_samples(folder: Folder, staged_names: Mapping[str, str], manifest: M
 def augmented_samples(staged: Staged, job: BuildJob, plan: Plan, make: MakeRecord) -> list[list[Sample]]:
     """Each row is a source file and its copies, made again exactly as they were written."""
     rows = []
-    items = {item.name: item for _, item in staged.augmented_examples}.values()
+    items = [item for _, item in staged.augmented_examples]
     for item, data in fetch_all(items, job.source.root, job.options):
         if isinstance(data, Reject):
             continue

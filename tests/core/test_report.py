@@ -60,6 +60,12 @@ def test_a_sound_dataset_has_no_warnings_and_its_reports_code_runs(pets, out, mo
         assert len(list(names["dataset"])) == length
 
 
+def test_the_originals_shown_are_a_draw_from_all_classes(tmp_path, out):
+    build(make_files(tmp_path / "in", [f"{n % 10}/{n}.jpg" for n in range(80)]), out, augment="flip", copies=2)
+    shown = re.findall(r"original</b><span>(\d)/(\d+)", (out / "report.html").read_text())
+    assert len(set(shown)) == 4 and len(dict(shown)) > 1
+
+
 def test_the_page_stays_small_for_a_huge_dataset():
     classes = {f"class {number}": number for number in range(20_000)}
     shards = [ShardEntry(f"train-{number:05d}-of-50000.tfrecord", 2000, 2 * 10**8, "", 1) for number in range(50_000)]
