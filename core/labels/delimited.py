@@ -22,7 +22,7 @@ def read_delimited(lines: Iterator[str], given_names: Collection[str]) -> Table:
         raise TableError("it is no table of a known format. Save it as CSV")
     delimiter = max(_DELIMITERS, key=lambda candidate: _score(sample, candidate, given_names))
     table = find_header(_split(chain(sample, lines), delimiter), given_names)
-    return table._replace(has_decimal_commas=True)
+    return table._replace(delimiter=delimiter)
 
 
 def _score(lines: list[str], delimiter: str, given_names: Collection[str]) -> float:

@@ -12,10 +12,11 @@ from itertools import chain, islice
 
 from shardwright import activity
 from shardwright.errors import MissingFileError, UsageError
-from shardwright.labels.columns import BINARY, Columns, find_columns
+from shardwright.labels.columns import BINARY, find_columns
 from shardwright.labels.decoding import as_text
 from shardwright.labels.formats import open_table
 from shardwright.labels.names import SPLITS, class_name
+from shardwright.labels.numerals import decimal_mark, plain_number
 from shardwright.labels.table import SAMPLE_ROWS, Cell, Table, TableError, cell_text
 from shardwright.options.commands import LabelOptions
 from shardwright.options.parsers import SPLIT_NAME
@@ -24,7 +25,6 @@ from shardwright.planning.source import Source
 from shardwright.storage import Folder
 
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
-_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|\w+://")
 
 
@@ -72,8 +72,7 @@ def read_rows(file: LabelFile, root: Folder, options: LabelOptions) -> Iterator[
         sample = list(islice(table.rows, SAMPLE_ROWS))
         if not sample:
             raise TableError("it has no rows. It needs one per image, with the image's name and its label")
-        columns = find_columns(table.columns, [cells for _, cells in sample], options)
-        reader = _RowReader(file, root, table, columns, options.label_type == "multi")
+        reader = _RowReader(file, root, table, [cells for _, cells in sample], options)
         for number, cells in chain(sample, table.rows):
             if number % 4096 == 0:
                 activity.working_on(file.path)
@@ -91,8 +90,17 @@ def comparable(name: str) -> str:
 
 
 class _RowReader:
-    def __init__(self, file: LabelFile, root: Folder, table: Table, columns: Columns, is_multi: bool) -> None:
-        self._file, self._table, self._columns, self._is_multi = file, table, columns, is_multi
+    def __init__(
+        self, file: LabelFile, root: Folder, table: Table, sample: list[list[Cell]], options: LabelOptions
+    ) -> None:
+        self._file, self._table, self._columns = file, table, find_columns(table.columns, sample, options)
+        self._is_label_a_name = options.label_type in ("class", "multi")
+        # Spreadsheets part cells with semicolons where the comma is the decimal mark.
+        self._usual_mark = "," * (table.delimiter == ";")
+        self._marks = {
+            at: decimal_mark(cell_text(cells[at]) for cells in sample if at < len(cells))
+            for at in (*self._columns.labels, *self._columns.kept)
+        }
         self._root = comparable(root.url).rstrip("/") + "/"
         self._beside = comparable(file.folder.url).rstrip("/") + "/"
         self._title = comparable(file.path).removeprefix(self._root) if file.is_for_one_split else file.name
@@ -104,29 +112,35 @@ class _RowReader:
         written = cell_text(cells[columns.path])
         if "\n" in written or any("\n" in cells[at] for at in columns.labels):
             raise TableError(f"row {number} runs over several lines. Look for a quote that is never closed")
-        label = self._label(cells)
+        label = self._label(number, cells)
         split = "" if columns.split is None else re.sub("[ -]", "_", cell_text(cells[columns.split]).lower())
         if label is None and columns.labels:
             problem = problem or "unreadable row: a one-hot column holds something else than 0 or 1"
         elif columns.split is not None and not SPLIT_NAME.fullmatch(split):
             problem = problem or (f"bad split: {split!r} is no name for one" if split else "bad split: it is empty")
         group = "" if columns.group is None else class_name(cell_text(cells[columns.group]))
-        kept = tuple(self._number(cell_text(cells[at])) for at in columns.kept)
+        kept = tuple(self._value(number, cells, at) for at in columns.kept)
         written, name = self._locate(written)
         return Item(name, NO_FILE, 0, problem, label, split, group, kept, (self._title, number, written))
 
-    def _number(self, text: str) -> str:
-        has_comma = self._table.has_decimal_commas and "," in text and _DECIMAL_COMMA.fullmatch(text)
-        return text.replace(",", ".") if has_comma else text
+    def _value(self, number: int, cells: list[Cell], at: int) -> str:
+        text = cell_text(cells[at])
+        value = plain_number(text, self._marks[at]) if self._table.delimiter else text
+        if value is None and (value := plain_number(text, self._usual_mark)) is None and at in self._columns.labels:
+            raise TableError(
+                f"row {number} says {text!r}, which could be {text.replace(',', '.')} or {text.replace(',', '')}. "
+                "Save the numbers with a decimal point and no thousands separator; for tags, give --label-type multi"
+            )
+        return value or text
 
-    def _label(self, cells: list[Cell]) -> str | tuple[str, ...] | None:
+    def _label(self, number: int, cells: list[Cell]) -> str | tuple[str, ...] | None:
         positions = self._columns.labels
         if len(positions) == 1:
             cell = cells[positions[0]]
             if isinstance(cell, tuple):
                 return tuple(sorted(filter(None, map(class_name, cell))))
-            return class_name(cell if self._is_multi else self._number(cell))
-        marks = [BINARY.get(class_name(self._number(cell_text(cells[at]))).lower()) for at in positions]
+            return class_name(cell if self._is_label_a_name else self._value(number, cells, positions[0]))
+        marks = [BINARY.get(class_name(self._value(number, cells, at)).lower()) for at in positions]
         if not marks or None in marks:
             return None
         names = self._table.columns
@@ -155,7 +169,7 @@ def read_classes(file: LabelFile) -> tuple[str, ...]:
     with _reading(file):
         text = as_text(io.BytesIO(file.folder.read(file.name))).read().strip()
         names = text.splitlines() if len(text.splitlines()) > 1 else text.split(",")
-        if text.startswith(("[", "{")) and text.endswith(("]", "}")):
+        if (text.startswith(("[", "{")) and text.endswith(("]", "}"))) or {"[", "{"} & set(map(str.strip, names)):
             names = _json_classes(text)
         classes = tuple(filter(None, (class_name(name.strip().strip('"')) for name in names)))
         if not classes or "\0" in text:

@@ -13,7 +13,7 @@ SAMPLE_ROWS = 200
 class Table(NamedTuple):
     columns: list[str]
     rows: Iterator[Row]
-    has_decimal_commas: bool = False
+    delimiter: str = ""  # only a text table has one, and only its numbers can be in a local spelling
 
 
 class TableError(Exception):

@@ -153,7 +153,8 @@ def _check_matches(seen: Sightings, options: BuildOptions) -> None:
     is_expected = options.max_rejects.allows(seen.unmatched_rows + unmatched_files, rows + unmatched_files)
     if seen.matched * 10 < min(rows, seen.images) and not (seen.matched and is_expected):
         raise UsageError(
-            f"Only {seen.matched:,} of {count(rows, 'label row')} match one of the {count(seen.images, 'image')}. "
+            f"{f'Only {seen.matched:,}' if seen.matched else 'None'} of {count(rows, 'label row')} "
+            f"match one of the {count(seen.images, 'image')}. "
             f"For example, {seen.row_examples[0][1]}, and an image is {seen.file_examples[0]!r}. "
             "Check INPUT and the label file, or name the right column with --path-column."
         )

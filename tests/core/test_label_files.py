@@ -158,6 +158,42 @@ def test_classes_files(tmp_path, content, encoding):
     assert read_classes(LabelFile(folder_at(tmp_path), "classes")) == ("b", "é")
 
 
+def test_broken_json_is_no_list_of_classes(tmp_path):
+    (tmp_path / "classes").write_text('// ours\n[\n"a",\n"b"\n]')
+    with pytest.raises(UsageError, match="its JSON is no list"):
+        read_classes(LabelFile(folder_at(tmp_path), "classes"))
+
+
+def column(cells, delimiter):
+    return f"path{delimiter}label\n" + "".join(f'{n}.jpg{delimiter}"{cell}"\n' for n, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "delimiter", "expected"),
+    [
+        (["1,234", "2.5"], ",", ["1234", "2.5"]),
+        (["1,234", "2,5"], ",", ["1.234", "2.5"]),
+        (["1,234", "0,125"], "\t", ["1.234", "0.125"]),
+        (["1,234", "12,345,678"], ",", ["1234", "12345678"]),
+        (["1,234.5", "−3.75", "1\u00a0000.5"], ",", ["1234.5", "-3.75", "1000.5"]),
+        (["1.234,5", "1.234", "1 000,5", "2.5"], ";", ["1234.5", "1.234", "1000.5", "2.5"]),
+        (["1.234,5", "1.234", "1.000.000"], ";", ["1234.5", "1234", "1000000"]),
+        (["1,234", "7"], ";", ["1.234", "7"]),
+        (["1.234", "7"], ";", ["1.234", "7"]),
+        (["10.200.300", "10.200", "1 234", "a,b"], ",", ["10.200.300", "10.200", "1 234", "a,b"]),
+    ],
+)
+def test_the_column_tells_a_decimal_mark_from_a_thousands_separator(read, cells, delimiter, expected):
+    assert [row.label for row in read(column(cells, delimiter))] == expected
+
+
+def test_a_number_with_two_readings_is_not_guessed(read):
+    with pytest.raises(UsageError, match=r"row 3 says '1,234', which could be 1\.234 or 1234"):
+        read(column(["950", "1,234"], ","))
+    assert [row.label for row in read(column(["950", "1,234"], ","), label_type="class")] == ["950", "1,234"]
+    assert read('path,label,place\na.jpg,x,"1,234"\n', keep_columns="place")[0].columns == ("1,234",)
+
+
 FILES = ["cats/007.jpg", "cats/1.JPG", "cats/é.png", "dogs/1.jpg", "dogs/2.jpg", "dogs/2.png", "v1.2.jpg"]
 
 

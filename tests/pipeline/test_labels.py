@@ -96,7 +96,7 @@ def test_a_word_among_numbers_is_a_reject_not_a_class(build_with, out):
 
 
 def test_when_nearly_nothing_matches_both_sides_are_shown(build_with, out):
-    with pytest.raises(UsageError, match=r"Only 0 of 2 label rows.*row 2 of labels.csv says 'IMG_1'.*'a.jpg'"):
+    with pytest.raises(UsageError, match=r"None of 2 label rows.*row 2 of labels.csv says 'IMG_1'.*'a.jpg'"):
         build_with("id,label\nIMG_1,x\nIMG_2,y\n")
     assert not out.exists()
 
