@@ -16,7 +16,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from shardwright.errors import ShardwrightError
 from shardwright.pipeline.local import worker
@@ -42,16 +42,18 @@ def _can_fork() -> bool:
     return sys.platform == "linux" and not has_threads
 
 
+def _memory_file() -> IO[bytes]:
+    # macOS has no memfd_create, and neither has conda's Python on Linux.
+    return open(os.memfd_create("notice"), "r+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
+
+
 class _Worker:
     def __init__(self, siblings: list["_Worker"]) -> None:
         self.connection, theirs = Pipe()
         self.stage, self.idle_seconds, self.last_notice = b"", 0.0, b""
         self._process: subprocess.Popen[bytes] | None = None
         self._status: int | None = None
-        with (
-            theirs,
-            tempfile.TemporaryFile() if sys.platform != "linux" else open(os.memfd_create("notice"), "r+b") as memory,
-        ):
+        with theirs, _memory_file() as memory:
             memory.truncate(NOTICE_SIZE)
             self.notice = mmap.mmap(memory.fileno(), NOTICE_SIZE)
             self.id = self._fork(theirs, siblings) if _can_fork() else self._spawn(theirs.fileno(), memory.fileno())

@@ -1,6 +1,8 @@
 import hashlib
 import itertools
 import shutil
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -80,6 +82,18 @@ def test_only_training_is_augmented_and_copies_stay_in_it(pets, out):
         assert Counter(record["label"] for record in splits[split]) == dict.fromkeys(range(3), per_class)
         assert {r["image"] == (pets / r["filename"].decode()).read_bytes() for r in splits[split]} == {split != "train"}
     assert sum(len({record["filename"] for record in found}) for found in splits.values()) == 60
+
+
+def test_a_python_without_the_optional_system_calls(pets, out):
+    script = """
+import os, sys
+for name in ("memfd_create", "posix_fadvise", "sched_getaffinity"):
+    vars(os).pop(name, None)
+from shardwright.pipeline import build
+build(*sys.argv[1:])
+"""
+    subprocess.run([sys.executable, "-c", script, pets, out], check=True)
+    assert verify(out, quick=True).ok
 
 
 def test_the_same_bytes_with_any_workers_from_any_place(pets, tmp_path):
