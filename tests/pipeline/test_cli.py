@@ -11,13 +11,18 @@ from shardwright.pipeline.cli import main
 from tests.helpers import COMMAND, IN_PROCESS, make_files, run
 
 
+def without_ticks(log):
+    """A slow machine adds a line of progress every ten seconds."""
+    return re.sub(r"(?m)^(Finding files: .*|[\w ]+: \d+/\d+.*)\n", "", log)
+
+
 def test_a_log_gets_plain_lines_and_the_summary_goes_to_standard_output(pets, out, tmp_path):
     make_files(tmp_path, dict.fromkeys(["transforms.py", "pipeline.py", "core.py"], "raise SystemExit('not ours')"))
     done = run("build", pets, out, "--split", "train=0.9,test=0.1", "--encoding", "tensor", cwd=tmp_path)
     assert done.returncode == 0
     assert re.fullmatch(
         r"Converting: 60 to do\nWarning: --encoding tensor makes .* times the size.*\nWriting shards: 60 to do\n",
-        done.stderr,
+        without_ticks(done.stderr),
     )
     assert re.search(
         r"60 found: 60 written, 0 rejected, 0 ignored\n.*\n  train +54 records in 1 shard.*\n  test +6 rec",
@@ -25,10 +30,8 @@ def test_a_log_gets_plain_lines_and_the_summary_goes_to_standard_output(pets, ou
     )
     assert re.search(r"Bytes +[\d.]+ KB in, [\d.]+ MB out", done.stdout)
     verified = run("verify", out)
-    assert (verified.returncode, verified.stderr) == (
-        0,
-        "Verifying: 2 to do\n",
-    ) and verified.stdout.startswith("OK")
+    assert (verified.returncode, without_ticks(verified.stderr)) == (0, "Verifying: 2 to do\n")
+    assert verified.stdout.startswith("OK")
 
 
 def test_a_terminal_gets_a_bar_with_rate_and_time_left(pets, out):
