@@ -82,7 +82,9 @@ def stage_shard(shard: Shard, job: Job, write_record: Callable[[Writable, bytes]
 def _records(shard: Shard, staging: Staging, whole_parts: list[tuple[str, int]]) -> Iterator[bytes]:
     """Notes in `whole_parts` which parts lie wholly in this shard, and where."""
     offset = 0
-    for id, start in shard.parts:
+    for position, (id, start) in enumerate(shard.parts):
+        for coming, _ in shard.parts[position + 1 : position + 2]:
+            staging.expect(coming)
         notes = staging.notes(id)
         wanted = records_in(shard, start, notes.sizes)
         sizes = notes.sizes[wanted.start : wanted.stop]

@@ -94,9 +94,12 @@ class Staging:
                 offset -= len(skipped)
             yield from islice(read_frames(stream, max(notes.sizes, default=0)), len(wanted))
 
+    def expect(self, id: str) -> None:
+        self.folder.expect(f"parts/{id}")
+
     def point_into(self, id: str, shard_file: str, offset: int, compression: str) -> None:
         self.folder.write(f"parts/{id}.moved", seal({"file": shard_file, "offset": offset, "compression": compression}))
-        self.folder.delete(f"parts/{id}")
+        self.folder.discard(f"parts/{id}")
 
     def drop_parts_except(self, wanted: set[str]) -> None:
         """Frees what earlier attempts, with other files or options, left behind."""

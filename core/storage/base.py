@@ -103,6 +103,10 @@ class Folder(ABC):
     def delete(self, name: str) -> None:
         """Deletes a file if it exists."""
 
+    def discard(self, name: str) -> None:
+        """As `delete`, but the space may come free a moment later."""
+        self.delete(name)
+
     @abstractmethod
     def delete_tree(self, folder: str) -> None: ...
 

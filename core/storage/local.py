@@ -17,6 +17,7 @@ from shardwright.storage.base import Entry, Folder
 
 LINK_LOOP = "link to a folder above it"
 UNFINISHED = ".shardwright-tmp-"
+_READ_STEP, _MOST_READ_AHEAD = 1 << 19, 1 << 25
 _WAYS_OUT = {
     errno.ENOSPC: "Free some space and run the command again; finished work is kept.",
     errno.EDQUOT: "Free some space and run the command again; finished work is kept.",
@@ -37,6 +38,12 @@ def _start_writing(descriptor: int) -> None:
     """Unlike an fsync that nobody waits for, this leaves any error for the real one to report."""
     whole_file, start_only = ctypes.c_int64(0), 2
     ctypes.CDLL(None).sync_file_range(descriptor, whole_file, whole_file, start_only)
+
+
+def _start_reading(descriptor: int) -> None:
+    # Linux cuts each request down to its read-ahead window.
+    for offset in range(0, min(os.fstat(descriptor).st_size, _MOST_READ_AHEAD), _READ_STEP):
+        os.posix_fadvise(descriptor, offset, _READ_STEP, os.POSIX_FADV_WILLNEED)
 
 
 def _stamp(status: os.stat_result) -> int:
@@ -175,7 +182,7 @@ class LocalFolder(Folder):
         threading.Thread(target=self._hint, args=[name, _start_writing], daemon=True).start()
 
     def expect(self, name: str) -> None:
-        self._hint(name, lambda descriptor: os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_WILLNEED))
+        self._hint(name, _start_reading)
 
     def flush(self, name: str = "") -> None:
         activity.working_on(self.path(name))
@@ -197,6 +204,16 @@ class LocalFolder(Folder):
     def delete(self, name: str) -> None:
         with contextlib.suppress(MissingFileError), self._doing("delete", name) as path:
             os.unlink(path)
+
+    def discard(self, name: str) -> None:
+        # The blocks are freed at the last close, which waits for the disk where it is mounted with `discard`.
+        held: list[int] = []
+        self._hint(name, lambda descriptor: held.append(os.dup(descriptor)))
+        try:
+            self.delete(name)
+        finally:
+            if held:
+                threading.Thread(target=os.close, args=held, daemon=True).start()
 
     def delete_tree(self, folder: str) -> None:
         with contextlib.suppress(MissingFileError), self._doing("delete", folder) as path:
