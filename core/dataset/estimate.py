@@ -23,7 +23,7 @@ from shardwright.records.framing import write_frame
 from shardwright.report.findings import findings, growth_warning
 from shardwright.tally import Tally, counter, listed
 
-# Staging, sharding and reading back, per worker, as measured on an SSD; see docs/performance.md.
+# Staging, sharding and reading back, per worker, roughly as an SSD and a server core do it.
 _BYTES_PER_SECOND, _SECONDS_PER_RECORD, _START_SECONDS = 350e6, 60e-6, 1.5
 
 
