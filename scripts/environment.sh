@@ -29,7 +29,8 @@ use_environment() {
             python=$(find_python) || exit
             "$python" -m venv "$venv" || fail "Cannot make $venv. On Debian and Ubuntu, install python3-venv."
         fi
-        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$1" -e "$ROOT" >&2 ||
+        # Compiling every module takes much of the time, and most are never imported.
+        "$venv/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check -r "$1" -e "$ROOT" >&2 ||
             fail "The install failed. Put right what pip reports above, and run this again."
         touch "$stamp"
     fi

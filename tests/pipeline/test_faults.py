@@ -11,6 +11,8 @@ import pytest
 from tests import kills
 from tests.helpers import build, digests, make_files, obey_permissions, photo_bytes, run
 
+pytestmark = pytest.mark.services
+
 SCRIPT = """
 import glob, os, sys, time
 from shardwright import ShardwrightError
@@ -35,7 +37,6 @@ def source(tmp_path_factory):
     return kills.make_source(tmp_path_factory.mktemp("source"))
 
 
-@pytest.mark.services
 def test_kills_at_random_moments(tmp_path):
     hits, reused = kills.run_kills(5, 0, tmp_path)
     assert hits.total() == 5 and reused

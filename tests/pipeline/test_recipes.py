@@ -4,6 +4,7 @@ import re
 import runpy
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from shardwright.pipeline.cli import main
@@ -69,6 +70,7 @@ def test_a_table(tmp_path, monkeypatch):
         assert parsed["matrix"].dtype == np.float64 and np.array_equal(parsed["matrix"], row["matrix"])
 
 
+@pytest.mark.services
 def test_the_keras_example_learns_the_demo_set(tmp_path, out):
     runpy.run_path(str(ROOT / "examples/make_demo_images.py"))["make_demo_images"](tmp_path / "demo")
     build(
