@@ -1,4 +1,4 @@
-"""Maps core/, transforms/ and pipeline/ into the one package `shardwright`."""
+"""Installs the one package `shardwright`, in which `pipeline` and `transforms` are links to the top level."""
 
 import re
 from pathlib import Path
@@ -6,33 +6,24 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
-FOLDERS = {
-    "shardwright": "core",
-    "shardwright.transforms": "transforms",
-    "shardwright.pipeline": "pipeline",
-}
 
 setup(
     name="shardwright",
-    version=re.findall(r'VERSION = "(.+)"', (HERE / "core/version.py").read_text())[0],
+    version=re.findall(r'VERSION = "(.+)"', (HERE / "shardwright/version.py").read_text())[0],
     description="Images and labels in, verified TFRecord shards out, as one Apache Beam job.",
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="MIT",
     python_requires=">=3.11",
-    package_dir=FOLDERS,
-    packages=[
-        name
-        for package, folder in FOLDERS.items()
-        for name in [package, *(f"{package}.{sub}" for sub in find_packages(str(HERE / folder)))]
-    ],
-    package_data={"shardwright": ["py.typed"], "shardwright.report": ["*.css"]},
+    packages=find_packages(include=["shardwright", "shardwright.*"]),
+    package_data={"shardwright": ["py.typed"], "shardwright.report": ["*.css", "*.html"]},
     install_requires=[
-        # pipeline/local extends Beam's batch engine, so each new Beam is tested before it is let in.
+        # pipeline/runners extends Beam's batch engine, so each new Beam is tested before it is let in.
         "apache-beam>=2.77,<2.79",
         "cykooz.resizer>=4.0,<5",
         "google-crc32c>=1.5",
         "isal>=1.6",
+        "msgspec>=0.19",
         "numpy>=1.26",
         "opencv-python-headless>=4.12",
         "Pillow>=11.3",

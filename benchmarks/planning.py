@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks.measure import measure
-from shardwright.mailbox import Mailbox
-from shardwright.options.commands import BuildOptions
-from shardwright.pipeline.launcher import Launcher
-from shardwright.planning.inputs import Inputs
-from shardwright.planning.items import unpack_all
-from shardwright.planning.parts import make_part, part_key
+from shardwright.model.items import unpack_all
+from shardwright.model.options.commands import BuildOptions
+from shardwright.model.tally import Tally, listed
+from shardwright.pipeline.runners.launcher import Launcher
+from shardwright.stages.inputs import Inputs
+from shardwright.stages.parts import make_part, part_key
 from shardwright.storage import Entry
 from shardwright.storage.local import LocalFolder
-from shardwright.tally import Tally, listed
+from shardwright.storage.mailbox import Mailbox
 
 FOLDERS = 1000
 
@@ -49,7 +49,7 @@ def count_part(group, plan) -> Parts:
 def plan(count: int, folder: str, has_table: bool) -> None:
     import apache_beam as beam
 
-    from shardwright.pipeline.local.runner import _PooledStage
+    from shardwright.pipeline.runners.pool_runner import _PooledStage
     from shardwright.transforms.planning import AssignLabels, AssignSplits, FindFiles
     from shardwright.transforms.shuffles import AddUp, Regroup, one
 

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 from shardwright.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from shardwright.checks.verification import VerifyResult
-    from shardwright.dataset.result import BuildResult
+    from shardwright.model.results import BuildResult, VerifyResult
     from shardwright.pipeline.jobs import build, verify, write_examples
 
 __all__ = ["BuildResult", "VerifyResult", "build", "verify", "write_examples"]

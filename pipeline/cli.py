@@ -10,11 +10,11 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
-from shardwright.errors import ShardwrightError, UsageError
-from shardwright.options.commands import BuildOptions, VerifyOptions
-from shardwright.options.declare import Options
-from shardwright.options.groups import GROUPS
-from shardwright.text import flag, printable
+from shardwright.model.errors import ShardwrightError, UsageError
+from shardwright.model.options.commands import BuildOptions, VerifyOptions
+from shardwright.model.options.declare import Options
+from shardwright.model.options.groups import GROUPS
+from shardwright.model.text import flag, printable
 from shardwright.version import VERSION
 
 _INTERRUPTED = 130
@@ -88,7 +88,7 @@ def make_parser() -> argparse.ArgumentParser:
 def _paths_and_beam_args(command: str, words: list[str]) -> tuple[list[str], list[str]]:
     beam_args: list[str] = []
     if any(word.startswith("-") for word in words):
-        from shardwright.pipeline.beam_options import split_beam_args
+        from shardwright.pipeline.runners.beam_options import split_beam_args
 
         beam_args, words = split_beam_args(words)
     wanted = ["INPUT", "OUTPUT"] if command == "build" else ["PATH"]
@@ -117,8 +117,8 @@ def _build(paths: list[str], beam_args: list[str], as_json: bool, options: dict[
 
 
 def _verify(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
-    from shardwright.checks.verification import verdict_lines
     from shardwright.pipeline.jobs import verify
+    from shardwright.report.verdict import verdict_lines
 
     result = verify(paths[0], progress=True, beam_args=beam_args, **options)
     _show(result, verdict_lines(result, bool(options.get("quick"))), as_json, ok=result.ok)
@@ -126,7 +126,7 @@ def _verify(paths: list[str], beam_args: list[str], as_json: bool, options: dict
 
 
 def _inspect(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
-    from shardwright.checks.inspection import inspect
+    from shardwright.audits.inspection import inspect
     from shardwright.report.contents import content_lines, draw_grid
     from shardwright.storage import Settings, folder_at
     from shardwright.storage.s3 import s3_settings

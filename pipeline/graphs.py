@@ -6,26 +6,30 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardwright import activity
-from shardwright.checks.verification import Checked, Inspection, add_up, check_file, prepare, verdict_lines
-from shardwright.dataset.begin import claim_output, has_work, start_staging
-from shardwright.dataset.estimate import Preview, estimate
-from shardwright.dataset.finish import publish_images, publish_rows
-from shardwright.dataset.job import BuildJob, Job
-from shardwright.dataset.rejects import check_rejects
-from shardwright.dataset.stage_part import CONVERTING, Staged
-from shardwright.dataset.stage_rows import read_staged_rows
-from shardwright.dataset.stage_shard import Written
-from shardwright.errors import DamageError
-from shardwright.mailbox import Mailbox
-from shardwright.planning.duplicates import Duplicates
-from shardwright.planning.plan import Plan
-from shardwright.records.schema import Schema
+from shardwright.audits.verification import Checked, Expectations, add_up, check_file, prepare
+from shardwright.model import activity
+from shardwright.model.counts import ConversionCounts, Duplicates
+from shardwright.model.errors import DamageError
+from shardwright.model.schema import Schema
+from shardwright.report.verdict import verdict_lines
+from shardwright.stages.convert import CONVERTING
+from shardwright.stages.estimate import PlanCounts, estimate
+from shardwright.stages.finish import publish_images
+from shardwright.stages.job import BuildJob
+from shardwright.stages.plan import Plan
+from shardwright.stages.rejects import check_rejects
+from shardwright.stages.rerun import has_work
 from shardwright.storage import Folder
+from shardwright.storage.mailbox import Mailbox
 from shardwright.transforms.images import RecordChain
 from shardwright.transforms.planning import AssignLabels, AssignSplits, FindFiles
 from shardwright.transforms.shuffles import AddUp, CountItems, Spread, one
 from shardwright.transforms.writing import StageParts, WriteShards
+from shardwright.writing.claim import claim_output, start_staging
+from shardwright.writing.job import Job
+from shardwright.writing.publish import publish_rows
+from shardwright.writing.rows import read_staged_rows
+from shardwright.writing.shards import FinishedShards
 
 
 def build_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int) -> None:
@@ -40,7 +44,7 @@ def build_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int) -> N
 
 def plan_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int, workers: int) -> None:
     images, plan = pipeline | beam.Impulse() | FindFiles(job.inputs, match_buckets) | AssignLabels(job.inputs)
-    preview = images | AssignSplits(job.options, plan) | CountItems(Preview)
+    preview = images | AssignSplits(job.options, plan) | CountItems(PlanCounts)
     preview | "Estimate" >> beam.Map(_estimate, job, one(plan), workers)
 
 
@@ -67,16 +71,18 @@ def _start(plan: Plan, job: Job) -> Plan:
     return plan
 
 
-def _checked_parts(staged: Staged, job: BuildJob) -> Any:
+def _checked_parts(staged: ConversionCounts, job: BuildJob) -> Any:
     check_rejects(staged, job)
     return staged.parts
 
 
-def _publish(written: Written, job: BuildJob, plan: Plan, staged: Staged, duplicates: Duplicates) -> None:
+def _publish(
+    written: FinishedShards, job: BuildJob, plan: Plan, staged: ConversionCounts, duplicates: Duplicates
+) -> None:
     publish_images(written, job, plan, staged, duplicates, RecordChain(job.options, plan.schema))
 
 
-def _estimate(preview: Preview, job: BuildJob, plan: Plan, workers: int) -> None:
+def _estimate(preview: PlanCounts, job: BuildJob, plan: Plan, workers: int) -> None:
     job.mailbox.deliver(estimate(preview, plan, job, RecordChain(job.options, plan.schema), workers))
 
 
@@ -86,17 +92,17 @@ def _staged_rows(_: bytes, job: Job) -> Any:
 
 
 def _list_checks(_: bytes, path: Folder) -> Iterator[Any]:
-    inspection, tasks = prepare(path)
-    yield beam.pvalue.TaggedOutput("rules", inspection)
+    expected, tasks = prepare(path)
+    yield beam.pvalue.TaggedOutput("rules", expected)
     yield from [None, *tasks]  # the first makes sure that even no files add up to a result
 
 
-def _check(task: Any, inspection: Inspection, quick: bool) -> Checked:
-    return check_file(task, inspection, quick) if task else Checked()
+def _check(task: Any, expected: Expectations, quick: bool) -> Checked:
+    return check_file(task, expected, quick) if task else Checked()
 
 
-def _conclude(checked: Checked, inspection: Inspection, path: Folder, quick: bool, mailbox: Mailbox | None) -> None:
-    result = add_up(checked, inspection, path)
+def _conclude(checked: Checked, expected: Expectations, path: Folder, quick: bool, mailbox: Mailbox | None) -> None:
+    result = add_up(checked, expected, path)
     if mailbox:
         mailbox.deliver(result)
     elif not result.ok:

@@ -7,24 +7,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from shardwright.pipeline.launcher import Launcher  # isort: skip  # first, as it imports Beam quietly
-from shardwright.checks.files import dataset_folder
-from shardwright.checks.verification import VerifyResult
-from shardwright.dataset.begin import claim_output
-from shardwright.dataset.commit import existing_dataset
-from shardwright.dataset.identity import function_fingerprint
-from shardwright.dataset.job import BuildJob, Job
-from shardwright.dataset.lock import Lease, locked, this_process
-from shardwright.dataset.manifest import STAGING
-from shardwright.dataset.result import BuildResult
-from shardwright.dataset.stage_rows import Rows, by_split, stage_rows
-from shardwright.errors import StorageError, UsageError
-from shardwright.mailbox import Mailbox
-from shardwright.options.commands import BuildOptions, VerifyOptions, WriteOptions
+from shardwright.pipeline.runners.launcher import Launcher  # isort: skip  # first, as it imports Beam quietly
+from shardwright.model.errors import StorageError, UsageError
+from shardwright.model.options.commands import BuildOptions, VerifyOptions, WriteOptions
+from shardwright.model.output_names import STAGING
+from shardwright.model.results import BuildResult, VerifyResult
 from shardwright.pipeline import graphs
-from shardwright.planning.inputs import Inputs
-from shardwright.records.schema import image_schema
+from shardwright.sources.records.files import dataset_folder
+from shardwright.stages.identity import function_fingerprint
+from shardwright.stages.inputs import Inputs
+from shardwright.stages.job import BuildJob
 from shardwright.storage import Folder, PathLike, folder_at
+from shardwright.storage.mailbox import Mailbox
+from shardwright.targets.schema import image_schema
+from shardwright.writing.claim import claim_output
+from shardwright.writing.commit import existing_dataset
+from shardwright.writing.job import Job
+from shardwright.writing.lock import Lease, locked, this_process
+from shardwright.writing.rows import Rows, by_split, stage_rows
 
 __all__ = ["BuildResult", "VerifyResult", "build", "verify", "write_examples"]
 

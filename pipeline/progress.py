@@ -5,9 +5,9 @@ import sys
 import time
 from typing import Any
 
-from shardwright import activity
-from shardwright.mailbox import Delivered
-from shardwright.text import count, duration, printable
+from shardwright.model import activity
+from shardwright.model.text import count, duration, printable
+from shardwright.storage.mailbox import Delivered
 
 _REDRAW_SECONDS, _LOG_SECONDS, _BAR = 0.1, 10.0, 24
 

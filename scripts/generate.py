@@ -4,10 +4,10 @@ import json
 import re
 from pathlib import Path
 
-from shardwright.options.commands import BuildOptions, RunOptions, VerifyOptions
-from shardwright.options.declare import Option, Options
-from shardwright.options.groups import GROUPS
-from shardwright.text import flag
+from shardwright.model.options.commands import BuildOptions, RunOptions, VerifyOptions
+from shardwright.model.options.declare import Option, Options
+from shardwright.model.options.groups import GROUPS
+from shardwright.model.text import flag
 
 ROOT = Path(__file__).parent.parent
 _TABLES = re.compile(r"(<!-- generated -->\n).*(<!-- end of generated -->)", re.DOTALL)

@@ -20,20 +20,25 @@ def imports(folder):
                 yield from ((path, alias.name) for alias in node.names)
 
 
-@pytest.mark.parametrize(
-    ("folder", "forbidden"),
-    [
-        ("core", ("apache_beam", "shardwright.transforms", "shardwright.pipeline")),
-        ("transforms", ("shardwright.pipeline", "tensorflow")),
-        ("pipeline", ("tensorflow",)),
-    ],
-)
-def test_each_layer_imports_only_those_below_it(folder, forbidden):
-    found = list(imports(folder))
+ROOMS = [
+    "model", "storage", "tfrecord", "images", "targets", "sources", "labels", "dataset", "writing", "audits", "report",
+    "stages", "transforms", "pipeline",
+]  # fmt: skip
+
+
+def test_every_folder_is_a_room():
+    assert {path.parent.name for path in ROOT.glob("shardwright/*/__init__.py")} == set(ROOMS)
+
+
+@pytest.mark.parametrize("room", ROOMS)
+def test_a_room_imports_only_those_below_it(room):
+    forbidden = [f"shardwright.{above}." for above in ROOMS[ROOMS.index(room) + 1 :]] + ["transforms.", "pipeline."]
+    forbidden.append("tensorflow" if room in ("transforms", "pipeline") else "apache_beam")
+    if room == "writing":
+        forbidden += ["shardwright.images.", "shardwright.targets.", "shardwright.labels."]
+    found = list(imports(f"shardwright/{room}"))
     assert found
-    assert [
-        (path, name) for path, name in found if name.startswith((*forbidden, "core.", "transforms.", "pipeline."))
-    ] == []
+    assert [(path, name) for path, name in found if f"{name}.".startswith(tuple(forbidden))] == []
 
 
 def loaded_after(code, *arguments):

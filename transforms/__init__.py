@@ -1,6 +1,6 @@
 """Beam transforms for a pipeline of your own. The build is made of the same DoFns."""
 
-from shardwright.images.picture import Picture
+from shardwright.model.picture import Picture
 from shardwright.transforms.images import AugmentImages, EncodeImages, LoadImages, ResizeImages, ToExamples
 from shardwright.transforms.planning import FindImages
 

@@ -6,20 +6,20 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import S3Options
 
-from shardwright.dataset.stage_part import Made
-from shardwright.errors import ForbiddenFileError, MissingFileError, Reject, UsageError
 from shardwright.images.augment import augment_picture
 from shardwright.images.encode import encode_picture
 from shardwright.images.load import load_picture
-from shardwright.images.picture import Picture
 from shardwright.images.resize import resize_picture
-from shardwright.options.commands import BuildOptions
-from shardwright.planning.fetching import size_reject
-from shardwright.records.image_record import ImageRecorder, schema_for
-from shardwright.records.schema import Schema
+from shardwright.model.errors import ForbiddenFileError, MissingFileError, Reject, UsageError
+from shardwright.model.options.commands import BuildOptions
+from shardwright.model.picture import Picture
+from shardwright.model.schema import Schema
+from shardwright.model.text import printable
+from shardwright.sources.fetching import size_reject
+from shardwright.stages.convert import Made
 from shardwright.storage import Settings, folder_at
 from shardwright.storage.s3 import s3_settings
-from shardwright.text import printable
+from shardwright.targets.record import ImageRecorder, schema_for
 from shardwright.transforms.base import Elements, Pair, Transform
 
 

@@ -6,18 +6,18 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import S3Options
 
-from shardwright.errors import UsageError
 from shardwright.labels import matching
-from shardwright.labels.rows import LabelFile, read_rows
-from shardwright.options.commands import BuildOptions, LabelOptions
-from shardwright.planning import duplicates, splitting
-from shardwright.planning.finding import list_folder, mark_non_images
-from shardwright.planning.inputs import Inputs
-from shardwright.planning.items import NOTHING, Item, Pack, pack, packs_of, unpack
-from shardwright.planning.labelling import assign_labels, read_name_labels
-from shardwright.planning.parts import to_picture
-from shardwright.planning.plan import Census, Plan, make_plan
-from shardwright.planning.survey import Sightings, Survey, conclude
+from shardwright.labels.tables.rows import LabelFile, read_rows
+from shardwright.model.errors import UsageError
+from shardwright.model.items import NOTHING, Item, Pack, pack, packs_of, unpack
+from shardwright.model.options.commands import BuildOptions, LabelOptions
+from shardwright.sources.finding import list_folder, mark_non_images
+from shardwright.stages import duplicates, splitting
+from shardwright.stages.inputs import Inputs
+from shardwright.stages.labelling import assign_labels, read_name_labels
+from shardwright.stages.parts import to_picture
+from shardwright.stages.plan import ClassCounts, Plan, make_plan
+from shardwright.stages.survey import ListingCounts, Survey, conclude
 from shardwright.storage import Entry, PathLike
 from shardwright.storage.s3 import s3_settings
 from shardwright.transforms.base import Elements, Pair, Transform
@@ -77,7 +77,7 @@ class FindFiles(Transform):
         )
 
 
-def _survey(seen: Sightings, inputs: Inputs, has_work: Callable[[Survey], bool] | None) -> Iterator[Survey]:
+def _survey(seen: ListingCounts, inputs: Inputs, has_work: Callable[[Survey], bool] | None) -> Iterator[Survey]:
     survey = conclude(seen, inputs.source, inputs.options, inputs.classes())
     if has_work is None or has_work(survey):
         yield survey
@@ -110,7 +110,7 @@ class AssignLabels(Transform):
         self._inputs, self._has_work = inputs, has_work
 
     def expand(self, files: Elements) -> Pair:
-        survey = one(files | CountItems(Sightings) | beam.FlatMap(_survey, self._inputs, self._has_work))
+        survey = one(files | CountItems(ListingCounts) | beam.FlatMap(_survey, self._inputs, self._has_work))
         images = files | MapItems(_label, survey)
         if self._inputs.options.drop_duplicates:
             images = (
@@ -121,7 +121,7 @@ class AssignLabels(Transform):
                 | "Group by content" >> Regroup(_digest_bucket, survey)
                 | MapItems(duplicates.drop_duplicates)
             )
-        return images, images | CountItems(Census) | beam.Map(make_plan, survey, self._inputs.options)
+        return images, images | CountItems(ClassCounts) | beam.Map(make_plan, survey, self._inputs.options)
 
 
 class AssignSplits(Transform):
@@ -138,7 +138,7 @@ class AssignSplits(Transform):
         if options.split_group:
             images = images | "Gather groups" >> Regroup(splitting.group_bucket, plan)
         images = images | MapItems(splitting.stratify, plan)
-        quotas = one(images | CountItems(splitting.Strata) | beam.Map(splitting.make_quotas, options))
+        quotas = one(images | CountItems(splitting.StratumSizes) | beam.Map(splitting.make_quotas, options))
         cells = images | "Gather cells" >> Regroup(splitting.cell_bucket, plan, quotas)
         return cells | MapItems(splitting.split_cells, quotas, options)
 

@@ -7,10 +7,10 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
-from shardwright import activity
-from shardwright.hashing import hash64
-from shardwright.planning.items import Item, Pack, pack, packs_of, unpack, unpack_all
-from shardwright.tally import Tally
+from shardwright.model import activity
+from shardwright.model.hashing import hash64
+from shardwright.model.items import Item, Pack, pack, packs_of, unpack, unpack_all
+from shardwright.model.tally import Tally
 from shardwright.transforms.base import Elements, Transform
 
 _HELD_ITEMS = 100_000
@@ -106,19 +106,19 @@ def AddUp(kind: type[Tally]) -> Any:
     return f"Add up {kind.__name__}" >> beam.CombineGlobally(_AddFn(kind)).without_defaults()
 
 
-def _count(element: Any, kind: Any) -> Any:
-    return kind.of(_items(element))
+def _count(element: Any, count: Any) -> Any:
+    return count(_items(element))
 
 
 class CountItems(Transform):
     """Packs or groups in; one `kind` out, through `kind.of(items)`."""
 
-    def __init__(self, kind: type[Tally]) -> None:
+    def __init__(self, kind: Any, count: Any = None) -> None:
         super().__init__(f"Count {kind.__name__}")
-        self._kind = kind
+        self._kind, self._count = kind, count or kind.of
 
     def expand(self, packs: Elements) -> Elements:
-        return packs | beam.Map(_count, self._kind) | AddUp(self._kind)
+        return packs | beam.Map(_count, self._count) | AddUp(self._kind)
 
 
 def one(collection: Elements) -> Any:

@@ -5,20 +5,22 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardwright.dataset.finish import cut_shards
-from shardwright.dataset.identity import code_fingerprint
-from shardwright.dataset.job import BuildJob, Job
-from shardwright.dataset.stage_part import Staged, stage_part
-from shardwright.dataset.stage_shard import Written, stage_shard
-from shardwright.hashing import fingerprint
-from shardwright.planning.duplicates import Duplicates, digest_bucket
-from shardwright.planning.items import Item, Pack, pack, unpack_all
-from shardwright.planning.parts import make_part, part_key, with_copies
-from shardwright.planning.plan import Plan
-from shardwright.planning.shards import Shard
+from shardwright.model.counts import ConversionCounts, Duplicates
+from shardwright.model.hashing import fingerprint
+from shardwright.model.items import Item, Pack, pack, unpack_all
+from shardwright.stages.convert import stage_part
+from shardwright.stages.duplicates import count_duplicates, digest_bucket
+from shardwright.stages.identity import code_fingerprint
+from shardwright.stages.job import BuildJob
+from shardwright.stages.parts import make_part, part_key, with_copies
+from shardwright.stages.plan import Plan
 from shardwright.transforms.base import Elements, Pair, Transform
 from shardwright.transforms.images import RecordChain
 from shardwright.transforms.shuffles import AddUp, CountItems, MapItems, Regroup, Spread, one
+from shardwright.writing.cutting import Shard
+from shardwright.writing.job import Job
+from shardwright.writing.publish import cut_shards
+from shardwright.writing.shards import FinishedShards, stage_shard
 
 
 class _StagePartFn(beam.DoFn):
@@ -41,7 +43,7 @@ def _digest_bucket(item: Item, plan: Plan) -> int:
 
 
 class StageParts(Transform):
-    """Packs of images in; (the one Staged, the one Duplicates) out."""
+    """Packs of images in; (the one ConversionCounts, the one Duplicates) out."""
 
     def __init__(self, job: BuildJob, plan: Elements) -> None:
         super().__init__()
@@ -55,15 +57,15 @@ class StageParts(Transform):
             "written", main="staged"
         )
         twins = done.written | "Group by content" >> Regroup(_digest_bucket, self._plan)
-        return done.staged | AddUp(Staged), twins | CountItems(Duplicates)
+        return done.staged | AddUp(ConversionCounts), twins | CountItems(Duplicates, count_duplicates)
 
 
-def _write_shard(shard: Shard, job: Job, sink: Any) -> Written:
-    return Written([stage_shard(shard, job, sink.write_record)])
+def _write_shard(shard: Shard, job: Job, sink: Any) -> FinishedShards:
+    return FinishedShards([stage_shard(shard, job, sink.write_record)])
 
 
 class WriteShards(beam.io.WriteToTFRecord):
-    """The one list of parts in; the one Written out, once every shard has been read back.
+    """The one list of parts in; the one FinishedShards out, once every shard has been read back.
 
     Beam's TFRecord sink frames the records. Which record goes into which file is ours, because the stock
     transform has no size option and sends every record through a shuffle to reach a given number of shards.
@@ -80,5 +82,5 @@ class WriteShards(beam.io.WriteToTFRecord):
             | "Cut" >> beam.FlatMap(cut_shards, self._job)
             | Spread()
             | "Write and read back" >> beam.Map(_write_shard, self._job, self._sink)
-            | AddUp(Written)
+            | AddUp(FinishedShards)
         )

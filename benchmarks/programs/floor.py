@@ -13,9 +13,9 @@ from cykooz_resizer import CropBox
 
 from shardwright.images.jpeg_scans import check_for_zeros
 from shardwright.images.resize import largest_reduction, resample
-from shardwright.records.example import serialize
-from shardwright.records.framing import write_frame
 from shardwright.storage.local import LocalFolder
+from shardwright.tfrecord.example import serialize
+from shardwright.tfrecord.framing import write_frame
 
 DISK = LocalFolder("/")
 

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from shardwright.options.commands import BuildOptions, VerifyOptions
+from shardwright.model.options.commands import BuildOptions, VerifyOptions
 from shardwright.pipeline import cli
 
 

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from shardwright.pipeline import clusters
+from shardwright.pipeline.runners import clusters
 from tests.helpers import ROOT, make_files
 
 
@@ -21,7 +21,7 @@ def installed_copy_builds(requirement, pets, tmp_path):
     code = "import sys, threading, shardwright.pipeline as p\n"
     code += "threading.Thread(target=threading.Event().wait, daemon=True).start()  # so that workers start afresh\n"
     code += "print(p.__file__, p.build(sys.argv[1], 'out', augment='flip').written, p.verify('out', quick=True).ok)\n"
-    code += "from shardwright.pipeline.clusters import make_wheel; make_wheel('.', False)"
+    code += "from shardwright.pipeline.runners.clusters import make_wheel; make_wheel('.', False)"
     done = subprocess.run(
         [sys.executable, "-c", code, pets],
         cwd=folder,

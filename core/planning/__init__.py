@@ -1,1 +1,0 @@
-"""Which file becomes which record, in which split, part and shard. No pixels here."""

@@ -1,1 +1,0 @@
-"""Reading a finished dataset, with NumPy or with TensorFlow."""

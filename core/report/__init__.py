@@ -1,1 +1,0 @@
-"""What people see: the summary, the sample grid and report.html."""

@@ -1,0 +1,93 @@
+"""What a remote runner needs beyond the graph: our package, and somewhere for its log."""
+
+import base64
+import contextlib
+import hashlib
+import logging
+import os
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from importlib import metadata
+from typing import Any
+
+from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions, WorkerOptions
+
+from shardwright.stages.identity import library_versions, package_files
+from shardwright.version import VERSION
+
+
+def ship_package(options: PipelineOptions, folder: str, needs_tensorflow: bool) -> None:
+    """Unless the user brings an image, which must hold the package, the workers get the code that is running here."""
+    if not options.view_as(WorkerOptions).sdk_container_image:
+        setup = options.view_as(SetupOptions)
+        setup.extra_packages = [*(setup.extra_packages or ()), make_wheel(folder, needs_tensorflow)]
+
+
+def _requirements(needs_tensorflow: bool) -> list[str]:
+    """The libraries that decide a shard's bytes are pinned to the versions here. Beam brings its own."""
+    pinned = {name: version for name, version in library_versions().items() if name != "protobuf"}
+    skipped = {"apache-beam", *pinned, *(() if needs_tensorflow else ("tensorflow",))}
+    declared = [line for line in metadata.requires("shardwright") or () if "extra" not in line]
+    loose = [line for line in declared if re.split(r"[^\w.-]", line)[0].lower() not in skipped]
+    return [*loose, "boto3", *(f"{name}=={version}" for name, version in pinned.items())]
+
+
+def make_wheel(folder: str, needs_tensorflow: bool) -> str:
+    """Made from the installed files, so it needs no checkout, no build tools and no network."""
+    info = f"shardwright-{VERSION}.dist-info"
+    requires = "".join(f"Requires-Dist: {line}\n" for line in _requirements(needs_tensorflow))
+    files = {name: path.read_bytes() for name, path in package_files().items()}
+    files[f"{info}/METADATA"] = f"Metadata-Version: 2.1\nName: shardwright\nVersion: {VERSION}\n{requires}".encode()
+    files[f"{info}/WHEEL"] = b"Wheel-Version: 1.0\nGenerator: shardwright\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    record = [
+        f"{name},sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip('=')},{len(data)}\n"
+        for name, data in files.items()
+    ]
+    files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
+    path = os.path.join(folder, f"shardwright-{VERSION}-py3-none-any.whl")
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
+        for name, data in files.items():
+            wheel.writestr(name, data)
+    return path
+
+
+def job_id(job: Any) -> str:
+    return str(getattr(getattr(job, "_job", None), "id", "") or "")
+
+
+class RunnerLog(logging.Handler):
+    """Keeps the end of what Beam logs. A runner reports the cause of a failure there more fully than it raises."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._entries: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._entries = [*self._entries[-200:], self.format(record)]
+
+    def errors(self) -> str:
+        return "\n".join(self._entries)
+
+    def keep(self) -> str:
+        """Saves the log, and returns a sentence that says where."""
+        if not self._entries:
+            return ""
+        with tempfile.NamedTemporaryFile(
+            "w", prefix="shardwright-", suffix=".log", delete=False, errors="replace"
+        ) as file:
+            file.write(self.errors())
+        return f"Its log is in {file.name}."
+
+
+@contextlib.contextmanager
+def runner_log(instead_of_the_terminal: bool) -> Iterator[RunnerLog]:
+    log, before = RunnerLog(), logging.root.handlers[:]
+    logging.root.handlers[:] = [log] if instead_of_the_terminal else [*before, log]
+    if instead_of_the_terminal:  # it announces the job server's end when the process exits
+        logging.getLogger("apache_beam.utils.subprocess_server").setLevel(logging.ERROR)
+    try:
+        yield log
+    finally:
+        logging.root.handlers[:] = before

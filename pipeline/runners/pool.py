@@ -1,0 +1,179 @@
+"""Starts the worker processes, deals out bundles, and notices when a worker dies or hangs."""
+
+import contextlib
+import gc
+import math
+import mmap
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
+from typing import IO, Any, Self
+
+from shardwright.model.errors import ShardwrightError
+from shardwright.pipeline.progress import Progress
+from shardwright.pipeline.runners import worker
+from shardwright.pipeline.runners.worker import NOTICE_SIZE, Elements, file_in_hand
+
+_POLL_SECONDS = 0.2
+_KEPT = "Finished work is kept for the next run."
+
+
+def usable_cores() -> int:
+    """A container's CPU limit counts, not only the cores that it can see."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+def _can_fork() -> bool:
+    """A fork skips a second of imports per worker, but copies no threads, which these libraries depend on."""
+    has_threads = threading.active_count() > 1 or sys.modules.keys() & {"tensorflow", "torch", "jax"}
+    return sys.platform == "linux" and not has_threads
+
+
+def _memory_file() -> IO[bytes]:
+    # macOS has no memfd_create, and neither has conda's Python on Linux.
+    return open(os.memfd_create("notice"), "r+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
+
+
+class _Worker:
+    def __init__(self, siblings: list["_Worker"]) -> None:
+        self.connection, theirs = Pipe()
+        self.stage, self.idle_seconds, self.last_notice = b"", 0.0, b""
+        self._process: subprocess.Popen[bytes] | None = None
+        self._status: int | None = None
+        with theirs, _memory_file() as memory:
+            memory.truncate(NOTICE_SIZE)
+            self.notice = mmap.mmap(memory.fileno(), NOTICE_SIZE)
+            self.id = self._fork(theirs, siblings) if _can_fork() else self._spawn(theirs.fileno(), memory.fileno())
+
+    def _fork(self, theirs: Connection, siblings: list["_Worker"]) -> int:
+        parent = os.getpid()
+        sys.stdout.flush()
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about idle threads in C libraries
+            if child := os.fork():
+                return child
+        try:
+            gc.freeze()  # collecting would touch, and so copy, the memory shared with the parent
+            for other in [self, *siblings]:
+                other.connection.close()
+            worker.serve(theirs, self.notice, parent)
+        finally:
+            os._exit(1)
+
+    def _spawn(self, *descriptors: int) -> int:
+        # -P keeps the current folder off the path, unless this process has it there too.
+        command = [sys.executable, "-P", "-m", worker.__name__, *map(str, descriptors), str(os.getpid())]
+        paths = os.pathsep.join(path or os.getcwd() for path in sys.path)
+        environment = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": paths}
+        self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=descriptors, env=environment)
+        return self._process.pid
+
+    def kill(self) -> None:
+        if self._status is None:
+            os.kill(self.id, signal.SIGKILL)
+
+    def reap(self) -> int:
+        if self._status is None:
+            self._status = (
+                self._process.wait() if self._process else os.waitstatus_to_exitcode(os.waitpid(self.id, 0)[1])
+            )
+            self.connection.close()
+        return self._status
+
+
+class WorkerPool:
+    def __init__(self, size: int, stall_timeout: int, progress: Progress) -> None:
+        self.size, self._stall_timeout, self._progress = size, stall_timeout, progress
+        self._workers: list[_Worker] = []
+
+    def __enter__(self) -> Self:
+        # Held back until each worker has chosen to ignore it, so that an early Ctrl-C prints no traceback there.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            for _ in range(self.size):
+                self._workers.append(_Worker(self._workers))
+        except OSError as error:
+            self.__exit__()
+            raise ShardwrightError(
+                f"Cannot start {self.size} workers: {error.strerror}. Use fewer --workers."
+            ) from None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        # Workers hold nothing that a kill could spoil: every file appears whole or not at all.
+        for each in self._workers:
+            each.kill()
+        for each in self._workers:
+            each.reap()
+
+    def run_stage(self, stage: bytes, pieces: Elements, read_state: Callable[..., Any]) -> Iterator[tuple[str, bytes]]:
+        waiting, idle, busy = deque(pieces), self._workers[::-1], dict[Any, _Worker]()
+        watched = time.monotonic()
+        while waiting or busy:
+            while waiting and idle:
+                # Bundles shrink towards the end, so that all workers finish together.
+                bundle = [waiting.popleft() for _ in range(math.ceil(len(waiting) / (3 * self.size)))]
+                current = idle.pop()
+                busy[current.connection] = current
+                with self._talking_to(current):
+                    current.connection.send((stage * (current.stage is not stage), bundle))
+                current.stage, current.idle_seconds = stage, 0
+            for connection in wait(list(busy), _POLL_SECONDS):
+                with self._talking_to(current := busy[connection]):
+                    kind, content = current.connection.recv()
+                    if kind == "state":
+                        current.connection.send(read_state(*content))
+                if kind == "error":
+                    raise content
+                if kind == "event":
+                    self._progress.report(content)
+                elif kind == "done":
+                    idle.append(busy.pop(connection))
+                    yield from content
+            if (elapsed := time.monotonic() - watched) >= _POLL_SECONDS:
+                self._watch(list(busy.values()), min(elapsed, 1))  # time spent suspended is nobody's hang
+                watched += elapsed
+
+    @contextlib.contextmanager
+    def _talking_to(self, current: _Worker) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, ConnectionError):
+            status = current.reap()
+            cause = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+            file = file_in_hand(current.notice)
+            way_out = "Move that file away, and run the command again." if file else "Run the command again."
+            if status == -signal.SIGKILL:
+                way_out = "If memory ran out, use fewer --workers or a lower --max-pixels."
+            raise ShardwrightError(
+                f"A worker {cause}{f' while it worked on {file}' * bool(file)}. {way_out} {_KEPT}"
+            ) from None
+
+    def _watch(self, busy: list[_Worker], elapsed: float) -> None:
+        self._progress.tick()
+        for each in busy:
+            notice = each.notice[:]
+            each.idle_seconds, each.last_notice = (
+                each.idle_seconds + elapsed if notice == each.last_notice else 0,
+                notice,
+            )
+            if each.idle_seconds > self._stall_timeout:
+                raise ShardwrightError(
+                    f"A worker has been stuck for {self._stall_timeout} s "
+                    f"on {file_in_hand(each.notice) or 'the plan'}. "
+                    f"Check that file and its disk, or raise --stall-timeout. {_KEPT}"
+                )

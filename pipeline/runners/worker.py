@@ -1,0 +1,143 @@
+"""One worker process: it runs bundles through Beam's SDK harness until its parent lets go."""
+
+import contextlib
+import ctypes
+import logging
+import mmap
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+from typing import Any
+
+from shardwright.pipeline.runners import beam_options  # noqa: F401  # isort: skip  # first, as it imports Beam quietly
+
+from apache_beam.portability.api import beam_fn_api_pb2
+from apache_beam.runners.worker import bundle_processor, data_plane, sdk_worker
+from apache_beam.runners.worker.statecache import StateCache
+
+from shardwright.model import activity
+from shardwright.model.errors import ShardwrightError
+
+NOTICE_SIZE = 1024
+Elements = list[tuple[str, bytes]]  # a transform's id, and encoded elements
+_PR_SET_PDEATHSIG, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
+
+
+def file_in_hand(notice: mmap.mmap) -> str:
+    return notice[4:].partition(b"\0")[0].decode("utf-8", "surrogateescape")
+
+
+class _Parent(activity.Watcher, sdk_worker.StateHandler):
+    """The notice is shared memory, so that the parent can read it even after this process has crashed."""
+
+    def __init__(self, connection: Connection, notice: mmap.mmap) -> None:
+        self._connection, self._notice, self._beats = connection, notice, 0
+
+    def working_on(self, name: str) -> None:
+        self._beats = (self._beats + 1) & 0xFFFFFFFF
+        text = self._beats.to_bytes(4) + name.encode("utf-8", "surrogateescape")[5 - NOTICE_SIZE :] + b"\0"
+        self._notice[: len(text)] = text
+
+    def report(self, event: object) -> None:
+        self._connection.send(("event", event))
+
+    def get_raw(self, state_key: Any, continuation_token: bytes | None = None) -> Any:
+        self._connection.send(("state", (state_key.SerializeToString(), continuation_token)))
+        return self._connection.recv()
+
+    def append_raw(self, state_key: Any, data: bytes) -> Any:
+        raise NotImplementedError("the local pool serves side inputs only")
+
+    def clear(self, state_key: Any) -> Any:
+        raise NotImplementedError("the local pool serves side inputs only")
+
+    @contextlib.contextmanager
+    def process_instruction_id(self, bundle_id: str) -> Iterator[None]:
+        yield
+
+    def done(self) -> None:
+        pass
+
+
+class _Stage:
+    def __init__(self, description: bytes, parent: _Parent) -> None:
+        self._channel = data_plane.InMemoryDataChannel()
+        self._state = sdk_worker.GlobalCachingStateHandler(StateCache(0), parent)
+        self._processor = bundle_processor.BundleProcessor(
+            frozenset(),
+            beam_fn_api_pb2.ProcessBundleDescriptor.FromString(description),
+            self._state,
+            data_plane.InMemoryDataChannelFactory(self._channel.inverse()),
+        )
+
+    def run(self, inputs: Elements) -> Elements:
+        for transform, data in inputs:
+            stream = self._channel.output_stream("bundle", transform)
+            stream.write(data)
+            stream.close()
+        with self._state.process_instruction_id("bundle", []):
+            self._processor.process_bundle("bundle")
+        self._processor.reset()
+        outputs: Any = self._channel.input_elements("bundle", [])
+        return [(output.transform_id, output.data) for output in outputs if output.data]
+
+
+def _tie_to_parent(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    else:
+        threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os._exit(1)
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc hands each image's buffer back to the kernel, and pays page faults for the next one."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+def serve(connection: Connection, notice: mmap.mmap, parent_id: int) -> None:
+    _tie_to_parent(parent_id)
+    _keep_freed_memory()
+    logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # errors are the parent's to report
+    activity.watch(parent := _Parent(connection, notice))
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            description, inputs = connection.recv()
+            try:
+                if description:
+                    stage = _Stage(description, parent)
+                answer: tuple[str, Any] = ("done", stage.run(inputs))
+            except ShardwrightError as error:
+                answer = ("error", type(error)(str(error)))
+            except MemoryError:
+                message = f"Out of memory at {file_in_hand(notice)}. Use fewer --workers, or a lower --max-pixels."
+                answer = ("error", ShardwrightError(message))
+            except Exception:
+                answer = (
+                    "error",
+                    RuntimeError(f"A worker failed at {file_in_hand(notice)!r}:\n{traceback.format_exc()}"),
+                )
+            parent.working_on("")
+            sys.stdout.flush()  # a user's own function may print
+            connection.send(answer)
+
+
+if __name__ == "__main__":
+    channel, memory, parent_process = map(int, sys.argv[1:])
+    serve(Connection(channel), mmap.mmap(memory, NOTICE_SIZE), parent_process)

@@ -1,0 +1,24 @@
+"""Shardwright: images and labels in, verified TFRecord shards out.
+
+The names in `__all__` here, in `shardwright.pipeline` and in `shardwright.transforms` are the public API.
+"""
+
+from typing import TYPE_CHECKING
+
+from shardwright.lazy import lazy_exports
+from shardwright.model.errors import DamageError, ShardwrightError, StorageError, UsageError
+from shardwright.version import VERSION
+
+if TYPE_CHECKING:
+    from shardwright.dataset.numpy_reader import read
+    from shardwright.dataset.tensorflow_reader import load
+    from shardwright.tfrecord.example import to_example
+
+__version__ = VERSION
+__all__ = ["DamageError", "ShardwrightError", "StorageError", "UsageError", "load", "read", "to_example"]
+__getattr__ = lazy_exports(
+    __name__,
+    load="dataset.tensorflow_reader",
+    read="dataset.numpy_reader",
+    to_example="tfrecord.example",
+)

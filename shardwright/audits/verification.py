@@ -1,0 +1,197 @@
+"""Verifying: list what to check, check each file, and add up."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from shardwright.audits.rules import InferredRules, ManifestRules
+from shardwright.dataset.manifest import SHARD_NAME, ForeignManifestError, Manifest, ShardEntry, find_manifest
+from shardwright.model import activity
+from shardwright.model.errors import DamageError, MissingFileError
+from shardwright.model.output_names import MANIFEST, REJECTS, STAGING
+from shardwright.model.results import Problem, VerifyResult
+from shardwright.model.tally import Tally, listed
+from shardwright.model.text import count
+from shardwright.sources.records.files import (
+    RecordFile,
+    dataset_folder,
+    find_record_files,
+    gaps_in_numbering,
+    records_of,
+)
+from shardwright.sources.records.guess import Guess, identify
+from shardwright.storage import Folder
+from shardwright.storage.hashing_reader import HashingReader
+from shardwright.tfrecord.compression import decompressing
+from shardwright.tfrecord.framing import FRAME_OVERHEAD, MAX_RECORD, BrokenRecord, read_frames
+
+VERIFYING = "Verifying"
+_LISTED_PER_FILE = 20
+
+
+@dataclass
+class Checked(Tally):
+    files: int = 0
+    records: int = 0
+    problems: list[Problem] = listed()
+    warnings: list[str] = listed()
+
+
+class Task(NamedTuple):
+    file: RecordFile
+    entry: ShardEntry | None = None
+    sha256: str = ""  # of a side file, which has no records
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """What all files are held to, and what showed before any was read."""
+
+    folder: Folder
+    rules: ManifestRules | InferredRules
+    by_sha256: dict[str, str]
+    found: Checked
+
+
+def prepare(path: Folder) -> tuple[Expectations, list[Task]]:
+    folder, found = dataset_folder(path), Checked()
+    try:
+        if manifest := find_manifest(folder):
+            return _prepare_dataset(folder, *manifest)
+    except DamageError as error:
+        if not isinstance(error, ForeignManifestError) or folder.stat(REJECTS):
+            found.problems.append(Problem(MANIFEST, str(error).partition(f"{MANIFEST} ")[2]))
+    else:
+        if folder.stat(REJECTS) or folder.sub(STAGING).is_folder():
+            found.problems.append(
+                Problem(MANIFEST, "it is missing, so the build did not finish or the copy is incomplete")
+            )
+    root, files = find_record_files(folder)
+    if root == folder:
+        found.problems += [Problem(name, "it is missing from its numbered series") for name in gaps_in_numbering(files)]
+    guess = Guess()
+    for file in files[:: max(1, len(files) // 4)][:5]:
+        with contextlib.suppress(BrokenRecord):
+            for record in islice(records_of(root, file), 100):
+                guess.add(record)
+    activity.report(activity.Started(VERIFYING, len(files)))
+    rules = InferredRules(guess.type, *guess.usual_schema(), guess.images())
+    return Expectations(root, rules, {}, found), list(map(Task, files))
+
+
+def _prepare_dataset(folder: Folder, manifest: Manifest, is_intact: bool) -> tuple[Expectations, list[Task]]:
+    problems = [] if is_intact else [Problem(MANIFEST, "it fails its checksum: it was damaged or edited")]
+    for name, split in manifest.splits.items():
+        if split.records != sum(shard.records for shard in split.shards):
+            problems.append(Problem(MANIFEST, f"the shards of {name} do not add up to its {split.records} records"))
+    listed_names, prefixes = (
+        {shard.file for shard in manifest.shards},
+        tuple(f"{name}-" for name in manifest.splits),
+    )
+    for entry in sorted(folder.children()):
+        looks_like_shard = SHARD_NAME.match(entry.name) or entry.name.startswith(prefixes) or ".tfrecord" in entry.name
+        if looks_like_shard and entry.name not in listed_names and not entry.name.startswith("."):
+            problems.append(Problem(entry.name, "a stray file that the manifest does not list, and a glob may pick up"))
+    tasks = [Task(RecordFile(shard.file, manifest.compression), shard) for shard in manifest.shards]
+    activity.report(activity.Started(VERIFYING, len(tasks)))
+    tasks += [Task(RecordFile(name, "none"), sha256=str(sha256) or "none") for name, sha256 in manifest.files.items()]
+    by_sha256 = {str(shard.sha256): shard.file for shard in manifest.shards}
+    return Expectations(folder, ManifestRules.of(manifest), by_sha256, Checked(problems=problems)), tasks
+
+
+def check_file(task: Task, expected: Expectations, quick: bool) -> Checked:
+    name, folder = task.file.name, expected.folder
+    if task.sha256:
+        return _check_side_file(name, task.sha256, folder)
+    checked = Checked(files=1)
+    try:
+        if not folder.stat(name):
+            raise MissingFileError
+        with folder.open(name) as file:
+            hashed = HashingReader(file, folder.path(name))
+            stream = hashed.buffered()
+            longest = max(task.entry.longest_record, 1 << 26) if task.entry else MAX_RECORD
+            records = read_frames(decompressing(stream, task.file.compression), longest)
+            end = _check_records(records, name, expected, quick, checked)
+            hashed.read_to_end()
+        if task.entry:
+            checked.problems += _compare(task.entry, hashed, checked.records, end, expected)
+        elif not checked.records and not checked.problems:
+            checked.warnings.append(f"{name} has no records.")
+    except MissingFileError:
+        checked.problems.append(Problem(name, "it is missing"))
+    activity.report(activity.Advanced(VERIFYING, 1))
+    return checked
+
+
+def _check_records(
+    records: Iterator[bytes], name: str, expected: Expectations, quick: bool, checked: Checked
+) -> int | None:
+    """Returns the offset of the end, if it was reached."""
+    offset: int | None = 0
+    faulty = end = 0
+    try:
+        for record in records:
+            activity.working_on(f"{expected.folder.path(name)}, record {checked.records}")
+            try:
+                expected.rules.check(record, quick)
+            except (
+                ValueError,
+                KeyError,
+                IndexError,
+                TypeError,
+            ) as fault:  # the last three: an edited manifest
+                if (faulty := faulty + 1) <= _LISTED_PER_FILE:
+                    filename = expected.rules.filename(identify(record)[1])
+                    checked.problems.append(Problem(name, str(fault), checked.records, end, filename))
+            checked.records += 1
+            offset = end = end + len(record) + FRAME_OVERHEAD
+    except BrokenRecord as broken:
+        checked.problems.append(Problem(name, broken.cause, broken.number, broken.offset))
+        offset = None
+    if faulty > _LISTED_PER_FILE:
+        checked.problems.append(
+            Problem(name, f"{count(faulty - _LISTED_PER_FILE, 'more record has', 'more records have')} faults")
+        )
+    return offset
+
+
+def _compare(
+    entry: ShardEntry, hashed: HashingReader, records: int, end: int | None, expected: Expectations
+) -> list[Problem]:
+    if hashed.sha256() != entry.sha256 and (other := expected.by_sha256.get(hashed.sha256())):
+        return [Problem(entry.file, f"it holds the bytes of {other}: shards were swapped or repeated")]
+    if end is None:
+        return []  # the broken record says it better
+    if records != entry.records:
+        message = f"it ends after {count(records, 'record')}, and the manifest lists {entry.records:,}"
+        return [Problem(entry.file, message, records, end)]
+    if (hashed.sha256(), hashed.size) != (entry.sha256, entry.bytes):
+        return [Problem(entry.file, "its SHA-256 or its size is not the manifest's")]
+    return []
+
+
+def _check_side_file(name: str, sha256: str, folder: Folder) -> Checked:
+    if not folder.stat(name):  # people copy just the shards and the manifest, and training needs no more
+        return Checked(warnings=[f"{name.partition('/')[0]} is missing or incomplete; the shards do not depend on it."])
+    with folder.open(name) as file:
+        (hashed := HashingReader(file, folder.path(name))).read_to_end()
+    return Checked(problems=[Problem(name, "its SHA-256 is not the manifest's")] * (hashed.sha256() != sha256))
+
+
+def add_up(checked: Checked, expected: Expectations, path: Folder) -> VerifyResult:
+    problems = sorted(
+        [*expected.found.problems, *checked.problems],
+        key=lambda p: (p.file, p.record is None, p.record or 0),
+    )
+    return VerifyResult(
+        path=path.url,
+        status="damaged" if problems else "intact",
+        has_manifest=isinstance(expected.rules, ManifestRules),
+        files=checked.files,
+        records=checked.records,
+        problems=problems,
+        warnings=sorted(set(checked.warnings)),
+    )

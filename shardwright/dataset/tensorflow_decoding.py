@@ -1,0 +1,86 @@
+"""The TensorFlow operations that turn one of our records into tensors."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from shardwright.dataset.manifest import Manifest
+from shardwright.model.schema import keys_by_role
+
+_DTYPES = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64}
+
+
+class Decoder:
+    def __init__(self, manifest: Manifest, resize: tuple[int, int] | None, fit: str, all_features: bool) -> None:
+        self._manifest, self._resize, self._fit, self._all_features = manifest, resize, fit, all_features
+        self._keys = keys_by_role(manifest.features)
+        needed = {"image", "label", *(("height", "width") if manifest.encoding == "raw" else ())}
+        self._features = {key: f for key, f in manifest.features.items() if all_features or f.role in needed}
+
+    def __call__(self, record: Any) -> Any:
+        specs = {
+            key: tf.io.FixedLenSequenceFeature([], _DTYPES[feature.type], allow_missing=True)
+            if feature.length is None
+            else tf.io.FixedLenFeature([feature.length] if feature.is_list else [], _DTYPES[feature.type])
+            for key, feature in self._features.items()
+        }
+        example = tf.io.parse_single_example(record, specs)
+        for key, feature in self._features.items():
+            if feature.role == "image":
+                example[key] = self._fitted(self._pixels(example))
+            elif feature.tensor:
+                tensor = tf.io.parse_tensor(example[key], tf.as_dtype(feature.tensor))
+                example[key] = tf.ensure_shape(tensor, feature.shape)
+            elif feature.role == "label" and feature.is_list:
+                size = max(self._manifest.classes.values(), default=-1) + 1
+                example[key] = tf.scatter_nd(example[key][:, None], tf.ones_like(example[key], tf.float32), [size])
+        if self._all_features:
+            return example
+        image = example[self._keys["image"]]
+        return (image, example[self._keys["label"]]) if "label" in self._keys else image
+
+    def _pixels(self, example: dict[str, Any]) -> Any:
+        data, shape = example[self._keys["image"]], self._manifest.image_shape or []
+        if self._manifest.encoding == "tensor":
+            pixels = tf.io.parse_tensor(data, tf.float32)
+        elif self._manifest.encoding == "raw":
+            sides = [example[self._keys["height"]], example[self._keys["width"]], shape[2]]
+            pixels = tf.reshape(tf.io.decode_raw(data, tf.uint8), sides)
+        else:
+            # This operation reads PNG too, and with this method its JPEG pixels equal those of `read`.
+            pixels = tf.io.decode_jpeg(data, channels=shape[2], dct_method="INTEGER_ACCURATE")
+        pixels.set_shape(shape)
+        return pixels
+
+    def _fitted(self, pixels: Any) -> Any:
+        if not self._resize or tuple(pixels.shape[:2]) == self._resize[::-1]:
+            return pixels
+        target, depth = tf.constant(self._resize[::-1]), pixels.shape[2]
+        if self._fit != "crop-or-pad":
+            pixels = _scaled(pixels, target, self._fit)
+        if "pad" in self._fit:
+            pixels = tf.image.resize_with_crop_or_pad(pixels, *self._resize[::-1])
+        pixels.set_shape([None, None, depth] if self._fit == "inside" else [*self._resize[::-1], depth])
+        return pixels
+
+
+def _scaled(pixels: Any, target: Any, fit: str) -> Any:
+    """With the geometry and the antialiasing of the build's --resize."""
+    size, wanted = tf.cast(tf.shape(pixels)[:2], tf.float32), tf.cast(target, tf.float32)
+    if fit == "crop":
+        wanted_scale = tf.fill([2], tf.reduce_max(wanted / size))
+    elif fit == "stretch":
+        wanted_scale = wanted / size
+    else:
+        scale = tf.reduce_min(wanted / size)
+        wanted = tf.maximum(1.0, tf.round(size * (tf.minimum(scale, 1.0) if fit == "inside" else scale)))
+        wanted_scale = wanted / size
+    scaled = tf.raw_ops.ScaleAndTranslate(
+        images=pixels[None],
+        size=tf.cast(wanted, tf.int32),
+        scale=wanted_scale,
+        translation=(wanted - size * wanted_scale) / 2,
+        kernel_type="triangle",
+        antialias=True,
+    )[0]
+    return scaled if pixels.dtype == tf.float32 else tf.cast(scaled + 0.5, tf.uint8)

@@ -1,0 +1,55 @@
+"""Applies augmentations with each record's own randomness."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from shardwright.images.effects import MOVES, REPAINTS, warp
+from shardwright.model.errors import ShardwrightError
+from shardwright.model.hashing import hash64
+from shardwright.model.options.augmentations import Augmentation
+from shardwright.model.picture import Picture, Pixels
+
+_IDENTITY = np.eye(3)
+
+
+def augment_picture(picture: Picture, augmentations: Sequence[Augmentation], seed: int) -> Picture:
+    """All geometry comes first, in one resampling; the rest follows in the order given."""
+    if not picture.copy:
+        return picture
+    # Each has a generator of its own, so that adding one leaves the others' draws as they were.
+    seen: Counter[str] = Counter()
+    matrix, later = _IDENTITY, []
+    for step in augmentations:
+        seen[step.name] += 1
+        purpose = f"{step.name} {seen[step.name]} of copy {picture.copy}"
+        rng = np.random.default_rng(hash64(seed, purpose, picture.filename or picture.path))
+        if not step.function and step.name in MOVES:
+            matrix = matrix @ MOVES[step.name](step.span, picture.width, picture.height, rng)
+        else:
+            later.append((step, rng))
+    pixels = picture.decoded()
+    if not np.array_equal(matrix, _IDENTITY):
+        pixels = warp(pixels, matrix)
+    for step, rng in later:
+        if step.function:
+            pixels = _call(step.function, step.name, pixels, rng, picture.path)
+        else:
+            pixels = REPAINTS[step.name](step.span, pixels, rng)
+    return picture if pixels is picture.pixels else picture.with_pixels(pixels, "augmented")
+
+
+def _call(function: Callable[..., Any], name: str, pixels: Pixels, rng: np.random.Generator, path: str) -> Pixels:
+    try:
+        result = np.asarray(function(pixels.copy(), rng))
+    except Exception as error:
+        raise ShardwrightError(f"The augmentation {name} failed on {path}: {error!r}. Fix that function.") from error
+    result = result[..., None] if result.ndim == 2 else result
+    if result.dtype != np.uint8 or result.shape[2:] != pixels.shape[2:] or not result.size:
+        raise ShardwrightError(
+            f"The augmentation {name} returned {result.dtype} of shape {result.shape} for {path}. "
+            f"Return a uint8 array of shape (height, width, {pixels.shape[2]})."
+        )
+    return result

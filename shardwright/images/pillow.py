@@ -1,0 +1,134 @@
+"""Any format and colour mode to upright 8-bit grey or RGB pixels, through Pillow."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageFile, UnidentifiedImageError
+
+from shardwright.model.errors import Reject
+from shardwright.model.picture import Pixels, check_pixel_count
+
+_ORIENTATION, _BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT = 274, 258, 262, 339
+
+
+@contextlib.contextmanager
+def opened(data: bytes, format: str) -> Iterator[Image.Image]:
+    """The file is in memory, so whatever Pillow raises in the block is the image's fault."""
+    if format == "HEIF":
+        _register_heif()
+    Image.MAX_IMAGE_PIXELS = None  # --max-pixels takes its place
+    ImageFile.LOAD_TRUNCATED_IMAGES = False  # training scripts often switch it on
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            Image.open(io.BytesIO(data), formats=[format]) as image,
+        ):
+            yield image
+    except (Reject, MemoryError):
+        raise
+    except UnidentifiedImageError:
+        raise Reject("damaged image", f"the {format} header is broken or of an unsupported kind") from None
+    except Exception as error:
+        cause = " ".join(str(error).split()) or type(error).__name__
+        if "truncated" in cause.lower() or "not enough" in cause.lower():
+            raise Reject("truncated image", f"the {format} data stops early") from None
+        raise Reject("damaged image", f"the {format} data cannot be decoded ({cause})") from None
+
+
+def _register_heif() -> None:
+    if "HEIF" in Image.OPEN:
+        return
+    try:
+        import pillow_heif
+    except ImportError:
+        raise Reject("HEIC needs an extra", "in the Shardwright folder, run pip install '.[heic]'") from None
+    pillow_heif.register_heif_opener(decode_threads=1, thumbnails=False)
+
+
+def exif_orientation(block: bytes) -> int:
+    exif = Image.Exif()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            exif.load(block)
+            return _valid(exif.get(_ORIENTATION))
+    except Exception:  # viewers show an image with broken metadata as it is stored
+        return 1
+
+
+def _valid(orientation: Any) -> int:
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def upright(pixels: Pixels, orientation: int) -> Pixels:
+    if orientation == 1:
+        return pixels
+    turn = Image.Transpose
+    turns = (turn.FLIP_LEFT_RIGHT, turn.ROTATE_180, turn.FLIP_TOP_BOTTOM, turn.TRANSPOSE, turn.ROTATE_270,
+             turn.TRANSVERSE, turn.ROTATE_90)  # fmt: skip
+    return to_array(to_image(pixels).transpose(turns[orientation - 2]))
+
+
+def to_image(pixels: Pixels) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def to_array(image: Image.Image) -> Pixels:
+    return np.asarray(image).reshape(image.height, image.width, -1)
+
+
+def decode_other(data: bytes, format: str, channels: int, background: tuple[int, int, int], max_pixels: int) -> Pixels:
+    """The first frame of anything but a JPEG or a PNG."""
+    with opened(data, format) as image:
+        check_pixel_count(image.width, image.height, max_pixels)
+        image.load()
+        orientation = 1
+        with contextlib.suppress(Exception):  # as in exif_orientation
+            orientation = _valid(image.getexif().get(_ORIENTATION))
+        return upright(flatten(image, channels, background)[0], orientation)
+
+
+def flatten(image: Image.Image, channels: int, background: tuple[int, int, int]) -> tuple[Pixels, bool]:
+    """The pixels, and whether the background shows through any."""
+    if image.mode[0] in "IF":
+        image = _to_eight_bits(image)
+    elif image.mode in ("CMYK", "LAB"):
+        image = _to_srgb(image)
+    is_transparent = False
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        is_transparent = image.getchannel("A").getextrema() != (255, 255)
+    if is_transparent:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, background), image)
+    mode = "L" if channels == 1 else "RGB"
+    return to_array(image if image.mode == mode else image.convert(mode)), is_transparent
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    values, tags = np.asarray(image), getattr(image, "tag_v2", {})
+    bits = max(tags.get(_BITS_PER_SAMPLE, (16,)))
+    if image.mode == "F" and values.min() >= 0 and values.max() <= 1:
+        return Image.fromarray(np.rint(values * 255).astype(np.uint8))
+    if image.mode == "F" or bits > 16 or max(tags.get(_SAMPLE_FORMAT, (1,))) != 1:
+        span = f"{values.min():g} to {values.max():g}"
+        raise Reject("unsupported image", f"its values ({span}) have no set black and white; scale them first")
+    grey = (values >> (bits - 8)).astype(np.uint8)  # the high byte, as TensorFlow takes it
+    if tags.get(_PHOTOMETRIC) == 0:
+        grey = 255 - grey
+    if (key := image.info.get("transparency")) is not None:
+        return Image.fromarray(np.dstack([grey, np.where(values == key, 0, 255).astype(np.uint8)]))
+    return Image.fromarray(grey)
+
+
+def _to_srgb(image: Image.Image) -> Image.Image:
+    """Ink amounts have no colour without their profile, unlike RGB values."""
+    from PIL import ImageCms
+
+    if profile := image.info.get("icc_profile"):
+        with contextlib.suppress(ImageCms.PyCMSError):
+            srgb = ImageCms.createProfile("sRGB")
+            return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+    return image.convert("RGB")

@@ -1,0 +1,1 @@
+"""Label files that are tables: CSV and its kin, JSON, Parquet and spreadsheets."""

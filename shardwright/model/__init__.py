@@ -1,0 +1,1 @@
+"""The values that flow, the errors and the options. No I/O."""

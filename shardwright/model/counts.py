@@ -1,0 +1,45 @@
+"""What a build counts as it converts, for the manifest and the report."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shardwright.model.items import Item
+from shardwright.model.tally import Tally, counter, listed
+
+
+class FinishedPart(NamedTuple):
+    split: str
+    place: int
+    id: str
+    records: int
+    bytes: int
+    longest: int
+
+
+@dataclass
+class ConversionCounts(Tally):
+    """Images are counted once, whatever their copies; records are counted each."""
+
+    parts: list[FinishedPart] = listed()
+    parts_with_rejects: list[tuple[str, int, str]] = listed()
+    images: int = 0
+    reused: int = 0
+    bytes_in: int = 0
+    conversions: Counter[str] = counter()
+    reject_reasons: Counter[str] = counter()
+    reject_examples: list[tuple[str, str]] = listed(keep=50)
+    class_records: Counter[tuple[str, str]] = counter()  # by split and class
+    widths: Counter[int] = counter()
+    heights: Counter[int] = counter()
+    source_sides: Counter[int] = counter()
+    augmented_examples: list[tuple[int, Item]] = listed(keep=4)
+
+
+@dataclass
+class Duplicates(Tally):
+    redundant: int = 0
+    across_splits: int = 0
+    across_labels: int = 0
+    split_examples: list[tuple[str, str]] = listed(keep=10)
+    label_examples: list[tuple[str, str]] = listed(keep=10)

@@ -1,0 +1,28 @@
+"""The order in which options are presented, in --help and in docs/options.md."""
+
+from shardwright.model.options.commands import (
+    BuildOptions,
+    ImageOptions,
+    LabelOptions,
+    RunOptions,
+    VerifyOptions,
+    WriteOptions,
+)
+
+
+def _grouped() -> dict[str, list[str]]:
+    groups, placed = {}, set[str]()
+    for title, kind in (
+        ("Labels and splits", LabelOptions),
+        ("Images", ImageOptions),
+        ("Running", RunOptions),
+        ("Shards", WriteOptions),
+        ("Augmentation and records", BuildOptions),
+        ("Checks", VerifyOptions),
+    ):
+        groups[title] = [name for name in kind.declared() if name not in placed]
+        placed.update(groups[title])
+    return {title: groups[title] for title in sorted(groups, key=("Shards", "Checks", "Running").__contains__)}
+
+
+GROUPS = _grouped()

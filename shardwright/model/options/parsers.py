@@ -1,0 +1,150 @@
+"""Each parser takes an option as typed on a command line, or as a Python value, and raises ValueError."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+SPLIT_NAME = re.compile(r"[a-z0-9][a-z0-9_]*")
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise ValueError("expected some text")
+    return str(os.fspath(value))
+
+
+def switch(value: Any) -> bool:
+    if str(value).lower() not in ("true", "false", "1", "0"):
+        raise ValueError("expected true or false")
+    return str(value).lower() in ("true", "1")
+
+
+def whole(lowest: int, highest: int = 2**63 - 1) -> Callable[[Any], int]:
+    def parse(value: Any) -> int:
+        if not re.fullmatch(r"-?[0-9]+", str(value).strip()) or not lowest <= int(value) <= highest:
+            upper = "up" if highest == 2**63 - 1 else f"to {highest}"
+            raise ValueError(f"expected a whole number from {lowest} {upper}")
+        return int(value)
+
+    return parse
+
+
+def one_of(*choices: Any) -> Callable[[Any], Any]:
+    def parse(value: Any) -> Any:
+        for choice in choices:
+            if str(choice) == str(value).lower():
+                return choice
+        raise ValueError(f"choose one of {', '.join(map(str, choices))}")
+
+    return parse
+
+
+def amount(value: Any) -> int:
+    """200MB, 1.5GiB, 250M or a plain number."""
+    found = re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)\s*([kmgt]i?)?[bp]?", str(value).strip().lower())
+    if not found or (total := int(Fraction(found[1]) * _UNITS[found[2] or ""])) < 1:
+        raise ValueError("expected a positive amount such as 200MB, 1.5G or 64MiB")
+    return total
+
+
+def dimensions(value: Any) -> tuple[int, int]:
+    sides = list(value) if isinstance(value, list | tuple) else re.split("[xX×]", str(value))
+    try:
+        width, height = map(whole(1, 32766), sides * 2 if len(sides) == 1 else sides)
+    except ValueError:
+        raise ValueError("expected WIDTHxHEIGHT such as 320x240, or one number, each from 1 to 32766") from None
+    return width, height
+
+
+def names(value: Any) -> tuple[str, ...]:
+    found = tuple(str(name).strip() for name in (value.split(",") if isinstance(value, str) else value))
+    if "" in found:
+        raise ValueError("one of the names is empty")
+    if len(set(found)) < len(found):
+        raise ValueError(f"{next(name for name in found if found.count(name) > 1)!r} is listed twice")
+    return found
+
+
+def names_or_file(value: Any) -> tuple[str, ...] | str:
+    if isinstance(value, os.PathLike):
+        return text(value)
+    if not isinstance(value, str):
+        return names(value)
+    looks_like_path = "," not in value and re.search(r"/|\.(txt|csv|names|json|tsv)$", value, re.IGNORECASE)
+    return value if looks_like_path or os.path.isfile(value) else names(value)
+
+
+def pairs(value: Any) -> tuple[tuple[str, str], ...]:
+    found: list[Any] = []
+    for item in [value] if isinstance(value, str) else value.items() if isinstance(value, Mapping) else value:
+        found += [piece.split("=") for piece in item.split(",")] if isinstance(item, str) else [item]
+    if any(len(pair) != 2 or not str(pair[1]).strip() for pair in found):
+        raise ValueError("expected NAME=VALUE, with commas between several")
+    keys = names([pair[0] for pair in found])
+    return tuple((key, str(pair[1]).strip()) for key, pair in zip(keys, found, strict=True))
+
+
+def split_name(value: Any) -> str:
+    if not SPLIT_NAME.fullmatch(name := str(value).strip().lower()):
+        raise ValueError(f"a split's name has only letters, digits and _, unlike {value!r}")
+    return name
+
+
+def shares(value: Any) -> tuple[tuple[str, float], ...]:
+    given = pairs(value)
+    try:
+        numbers = [float(share.rstrip("%")) / (100 if share.endswith("%") else 1) for _, share in given]
+    except ValueError:
+        raise ValueError("expected shares such as train=0.8,validation=0.1,test=0.1") from None
+    if not all(number > 0 for number in numbers) or not math.isclose(sum(numbers), 1, abs_tol=0.0011):
+        raise ValueError(f"the shares must be positive and add up to 1, not {sum(numbers):g}")
+    return tuple(zip(names([split_name(name) for name, _ in given]), numbers, strict=True))
+
+
+def pattern(value: Any) -> str:
+    source = value.pattern if isinstance(value, re.Pattern) else text(value)
+    try:
+        groups = re.compile(source).groups
+    except re.error as error:
+        raise ValueError(f"not a regular expression ({error})") from None
+    if not groups:
+        raise ValueError(r"put the label in a group, as in '^(.+)_\d+'")
+    return str(source)
+
+
+def colour(value: Any) -> tuple[int, int, int]:
+    from PIL import ImageColor
+
+    channels = value.split(",") if isinstance(value, str) else value
+    try:
+        if isinstance(value, str) and "," not in value:
+            channels = ImageColor.getrgb(value)
+        red, green, blue = map(whole(0, 255), channels)
+    except ValueError:
+        raise ValueError("expected a colour such as white, '#808080' or 0,0,0") from None
+    return red, green, blue
+
+
+@dataclass(frozen=True)
+class RejectLimit:
+    number: Fraction
+    is_share: bool
+
+    def allows(self, rejected: int, candidates: int) -> bool:
+        return rejected <= (self.number * candidates / 100 if self.is_share else self.number)
+
+    def __str__(self) -> str:
+        return f"{float(self.number):g}%" if self.is_share else str(self.number)
+
+
+def reject_limit(value: Any) -> RejectLimit:
+    found = re.fullmatch(r"([0-9]+)|([0-9]*\.?[0-9]+)\s*%", str(value).strip())
+    if not found or Fraction(found[2] or 0) > 100:
+        raise ValueError("expected a share such as 5%, or a number of files")
+    return RejectLimit(Fraction(found[1] or found[2]), is_share=bool(found[2]))

@@ -1,0 +1,3 @@
+"""The names that a build gives to what it leaves in OUTPUT."""
+
+MANIFEST, REJECTS, REPORT, STAGING = "manifest.json", "rejects.jsonl", "report.html", ".shardwright"

@@ -1,0 +1,1 @@
+"""Pages and summaries, made from the values that they are handed."""

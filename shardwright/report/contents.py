@@ -1,0 +1,66 @@
+"""What `inspect` found, as lines for the terminal and as a grid of pictures."""
+
+import io
+from collections.abc import Mapping
+from itertools import islice
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from shardwright.audits.inspection import Contents
+from shardwright.images.pillow import to_image
+from shardwright.images.thumbnails import THUMBNAIL, Thumbnail
+from shardwright.model.text import count, printable
+
+_MOST_ROWS, _MOST_CLASSES, _BAR = 60, 20, 30
+_GAP, _CAPTION = 12, 40
+
+
+def _aligned(title: str, rows: Mapping[str, str], most: int = _MOST_ROWS) -> list[str]:
+    shown = [(printable(name), text) for name, text in islice(rows.items(), most)]
+    width = min(40, max((len(name) for name, _ in shown), default=0))
+    more = [f"  and {len(rows) - most:,} more"] if len(rows) > most else []
+    return ["", title, *(f"  {name:<{width}}  {text}" for name, text in shown), *more] if rows else []
+
+
+def content_lines(contents: Contents) -> list[str]:
+    what = "of an unknown type" if contents.record_type == "unknown" else f"({contents.record_type})"
+    lines = [
+        contents.path,
+        f"  {count(contents.records, 'record')} {what} in {count(contents.files, 'file')}, "
+        f"compression {contents.compression}",
+    ]
+    lines += _aligned("Splits", {name: count(records, "record") for name, records in contents.splits.items()})
+    lines += _aligned("Features", contents.features) + _aligned("Feature lists", contents.feature_lists)
+    largest, total = max(contents.class_counts.values(), default=1), sum(contents.class_counts.values())
+    balance = {
+        name: f"{number:>{len(f'{largest:,}')},}  {number / total:4.0%}  {'#' * round(_BAR * number / largest)}"
+        for name, number in contents.class_counts.items()
+    }
+    lines += _aligned(f"Classes ({len(balance):,})", balance, _MOST_CLASSES)
+    for number, record in enumerate(contents.first_records):
+        lines += _aligned(f"Record {number}", record)
+    lines += [""] * bool(contents.warnings or contents.damage)
+    lines += [
+        *(f"Warning: {warning}" for warning in contents.warnings),
+        *(f"DAMAGED: {d}" for d in contents.damage),
+    ]
+    return [*lines, "", "# TensorFlow code that reads these records", *contents.code.split("\n")]
+
+
+def draw_grid(samples: list[Thumbnail]) -> bytes:
+    """A PNG of three pictures to a row."""
+    across, down = THUMBNAIL + _GAP, THUMBNAIL + _CAPTION + _GAP
+    sheet = Image.new("RGB", (_GAP + across * min(3, len(samples)), _GAP + down * -(-len(samples) // 3)), "white")
+    pen = ImageDraw.Draw(sheet)
+    for position, sample in enumerate(samples):
+        left, top = _GAP + across * (position % 3), _GAP + down * (position // 3)
+        image = to_image(sample.pixels).convert("RGB")
+        sheet.paste(ImageOps.pad(image, (THUMBNAIL, THUMBNAIL), Image.Resampling.NEAREST, "#eef0f3"), (left, top))
+        for text, size, colour, drop in ((sample.label, 15, "black", 3), (sample.note, 12, "#5b6675", 22)):
+            font, text = ImageFont.load_default(size), printable(text)[:80]
+            while pen.textlength(text, font) > THUMBNAIL:
+                text = f"{text[:-4]}..."
+            pen.text((left, top + THUMBNAIL + drop), text, colour, font)
+    file = io.BytesIO()
+    sheet.save(file, "PNG")
+    return file.getvalue()

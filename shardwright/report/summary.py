@@ -1,0 +1,67 @@
+"""A build's result as a few lines for the terminal."""
+
+from collections.abc import Mapping
+
+from shardwright.model.output_names import REJECTS, REPORT
+from shardwright.model.results import BuildResult
+from shardwright.model.text import byte_size, count, duration, some_of
+
+
+def _breakdown(counts: Mapping[str, int]) -> str:
+    return some_of((f"{name} {number:,}" for name, number in counts.items()), len(counts))
+
+
+def summary_lines(result: BuildResult, seconds: float) -> list[str]:
+    if result.status == "submitted":
+        return [
+            f"Submitted the job {result.job_id}".rstrip() + ". Nothing has been built yet.",
+            f"The dataset is complete once {result.output}/manifest.json exists.",
+        ]
+    if result.status == "dry run":
+        return ["Dry run: the job was translated, but not submitted. Nothing has been built."]
+    is_plan = result.status == "planned"
+    about = "about " * is_plan
+    headline = {
+        "built": f"Built and verified {result.output} in {duration(seconds)}.",
+        "up to date": f"{result.output} is up to date. No image was read.",
+        "planned": f"Plan for {result.output}. Nothing was written.",
+    }[result.status]
+    written = f"{result.written:,} to write" if is_plan else f"{result.written:,} written"
+    rows = [
+        (
+            "Files",
+            f"{result.found:,} found: {written}, {result.rejected:,} rejected, {result.ignored:,} ignored",
+        )
+    ]
+    if result.reused:
+        rows.append(("Resumed", f"reused {count(result.reused, 'image')} from an earlier run"))
+    if result.classes:
+        names = (f"{name}={id}" for name, id in result.classes.items())
+        rows.append(("Classes", f"{len(result.classes):,}: {some_of(names, len(result.classes), 8)}"))
+    for name, split in result.splits.items():
+        shards = f"{about}{count(split['shards'], 'shard')}, {byte_size(split['bytes'])}"
+        rows.append((name, f"{count(split['records'], 'record')} in {shards}"))
+    rows.append(("Bytes", f"{byte_size(result.bytes_in)} in, {about}{byte_size(result.bytes_out)} out"))
+    if result.conversions:
+        rows.append(("Converted", _breakdown(result.conversions)))
+    if result.reject_reasons:
+        rows.append(("Rejected", _breakdown(result.reject_reasons) + ("" if is_plan else f"; see {REJECTS}")))
+    if result.ignored_types:
+        rows.append(("Ignored", _breakdown(result.ignored_types)))
+    if is_plan:
+        rows.append(("Disk", f"about {byte_size(result.estimate['peak_disk_bytes'])} at the peak"))
+        sample = count(result.estimate["sample"], "image")
+        rows.append(
+            (
+                "Time",
+                f"about {duration(result.estimate['seconds'])} on this machine, from a sample of {sample}",
+            )
+        )
+    else:
+        rows.append(("Report", f"{result.output}/{REPORT}"))
+    width = max(len(title) for title, _ in rows)
+    return [
+        headline,
+        *(f"  {title:<{width}}  {text}" for title, text in rows),
+        *(f"Warning: {w}" for w in result.warnings),
+    ]

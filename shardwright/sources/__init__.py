@@ -1,0 +1,1 @@
+"""Where images are: one file for each kind of INPUT."""

@@ -1,0 +1,1 @@
+"""Anyone's TFRecord files: finding them, and inferring what they hold."""

@@ -1,0 +1,74 @@
+"""The TFRecord files that a path stands for, when no manifest lists them."""
+
+import contextlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from shardwright.model.errors import UsageError
+from shardwright.model.filenames import is_litter
+from shardwright.model.output_names import MANIFEST, STAGING
+from shardwright.storage import Folder
+from shardwright.storage.selection import select_files
+from shardwright.tfrecord.compression import decompressing, detect_compression
+from shardwright.tfrecord.framing import BrokenStream, read_frames, starts_with_frame
+
+_RECORD_NAME = re.compile(
+    r"(\.(tfrecords?|tfrec|tfr|records?)(-\d+)?|-\d+-of-\d+)(\.(gz|gzip|zlib|zz|deflate))?$", re.IGNORECASE
+)
+_NUMBERED = re.compile(r"(.*-)(\d{5})(-of-(\d{5})\D*)")
+
+
+class RecordFile(NamedTuple):
+    name: str
+    compression: str
+
+
+def dataset_folder(path: Folder) -> Folder:
+    """The manifest's own path stands for its dataset."""
+    return path.parent()[0] if path.url.endswith(f"/{MANIFEST}") else path
+
+
+def find_record_files(path: Folder) -> tuple[Folder, list[RecordFile]]:
+    """In a folder or a glob, a file counts if its name or its first bytes say so."""
+    folder, name = path.parent()
+    if (not path.is_remote or path.url.count("/") > 2) and folder.stat(name):
+        return folder, [RecordFile(name, _sniff(folder, name)[0])]
+    source = select_files(path, None, "Check the path.")
+    files = []
+    for entry in sorted(source.root.walk()):
+        if not entry.problem and source.includes(entry.name) and not any(map(is_litter, entry.name.split("/"))):
+            compression, has_frames = _sniff(source.root, entry.name)
+            if has_frames or _RECORD_NAME.search(entry.name):
+                files.append(RecordFile(entry.name, compression))
+    if not files and not path.sub(STAGING).is_folder():
+        raise UsageError(f"No TFRecord files in {source}. Give a dataset's folder, a file or a glob.")
+    return source.root, files
+
+
+def _sniff(folder: Folder, name: str) -> tuple[str, bool]:
+    with folder.open(name) as file:
+        compression = detect_compression(file.read(12))
+    with folder.open(name) as file, contextlib.suppress(BrokenStream):
+        return compression, starts_with_frame(decompressing(file, compression).read(12))
+    return compression, False
+
+
+def records_of(folder: Folder, file: RecordFile) -> Iterator[bytes]:
+    with folder.open(file.name) as stream:
+        yield from read_frames(decompressing(stream, file.compression))
+
+
+def gaps_in_numbering(files: list[RecordFile]) -> list[str]:
+    """The names that are missing from each series such as -00002-of-00008."""
+    series = defaultdict(set)
+    for file in files:
+        if found := _NUMBERED.fullmatch(file.name):
+            series[found[1], found[3], int(found[4])].add(int(found[2]))
+    return [
+        f"{before}{number:05d}{after}"
+        for (before, after, total), numbers in series.items()
+        for number in (range(1, total + 1) if total in numbers else range(total))  # some count from 1
+        if number not in numbers
+    ]

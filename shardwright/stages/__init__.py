@@ -1,0 +1,1 @@
+"""The plain functions that the graphs wire up."""

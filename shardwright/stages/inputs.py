@@ -1,0 +1,62 @@
+"""The images and label files that a build reads. Nothing is touched until a worker, or a local check, asks."""
+
+import functools
+from dataclasses import dataclass
+
+from shardwright.labels.tables.rows import LabelFile, find_metadata, read_classes, read_rows
+from shardwright.model.names import class_name
+from shardwright.model.options.commands import BuildOptions
+from shardwright.storage import Folder, PathLike, Settings, folder_at
+from shardwright.storage.selection import Selection, select_files
+
+
+@dataclass(frozen=True)
+class Inputs:
+    given: Folder  # perhaps a glob
+    output: Folder | None
+    options: BuildOptions
+    label_file: LabelFile | None
+    classes_file: LabelFile | None
+
+    @classmethod
+    def at(cls, path: PathLike, output: Folder | None, options: BuildOptions, s3: Settings) -> "Inputs":
+        given = folder_at(path, s3)
+
+        def locate(name: object) -> LabelFile | None:
+            if not isinstance(name, str):
+                return None
+            folder, file = folder_at(name, s3).parent()
+            is_in_input = not (folder.is_remote or given.is_remote or folder.stat(file)) and given.stat(name)
+            return LabelFile(*(given.sub(name).parent() if is_in_input else (folder, file)))
+
+        return cls(given, output, options, locate(options.label_file), locate(options.classes))
+
+    @property
+    def files(self) -> list[Folder]:
+        return [self.given, *(file.folder for file in (self.label_file, self.classes_file) if file)]
+
+    @functools.cached_property
+    def source(self) -> Selection:
+        return select_files(self.given, self.output)
+
+    def label_files(self) -> list[LabelFile]:
+        if self.label_file or not self.options.may_have_table:
+            return [self.label_file] if self.label_file else []
+        return find_metadata(self.source)
+
+    def classes(self) -> tuple[str, ...] | None:
+        if self.classes_file:
+            return read_classes(self.classes_file)
+        return tuple(map(class_name, self.options.classes)) if self.options.classes else None
+
+    def check(self) -> None:
+        """Raises UsageError for the mistakes that show without a listing."""
+        self.classes()
+        if self.source and self.label_file:
+            next(read_rows(self.label_file, self.source.root, self.options))
+
+    def may_have_table(self) -> bool:
+        """False only where that is certain without the network."""
+        if self.label_file or not self.options.may_have_table or self.given.is_remote:
+            return self.options.may_have_table
+        return bool(self.label_files())

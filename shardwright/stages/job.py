@@ -1,0 +1,19 @@
+"""All that the steps of a build are told. Its size does not depend on the dataset."""
+
+from dataclasses import dataclass
+
+from shardwright.model.options.commands import BuildOptions
+from shardwright.stages.inputs import Inputs
+from shardwright.storage.selection import Selection
+from shardwright.writing.job import Job
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildJob(Job):
+    options: BuildOptions
+    inputs: Inputs
+    functions: tuple[str, ...] = ()  # fingerprints of the user's own augmentations
+
+    @property
+    def source(self) -> Selection:
+        return self.inputs.source

@@ -1,0 +1,125 @@
+"""What the whole build agrees on: class ids, the schema, and how finely the work is cut."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+
+from shardwright.model.errors import ShardwrightError, UsageError, reason_of
+from shardwright.model.items import Item
+from shardwright.model.names import class_ids, split_kind
+from shardwright.model.options.commands import BuildOptions
+from shardwright.model.schema import Schema
+from shardwright.model.tally import Tally, counter, listed
+from shardwright.stages.labelling import class_names
+from shardwright.stages.survey import Survey
+from shardwright.targets.schema import image_schema
+
+REJECTED = ""  # in place of a split
+_MAX_CLASSES = 500_000
+_PART_BYTES = 32_000_000
+_PART_RECORDS = 2048
+_MAX_PART_BITS = 17
+_GROWTH = {"png": 4, "raw": 6, "tensor": 24}  # over a typical JPEG
+
+
+@dataclass
+class ClassCounts(Tally):
+    images: Counter[str] = counter()  # by split
+    bytes: Counter[str] = counter()
+    classes: Counter[str] = counter()
+    reject_reasons: Counter[str] = counter()
+    reject_examples: list[tuple[str, str]] = listed(keep=1)
+
+    @classmethod
+    def of(cls, items: Iterable[Item]) -> "ClassCounts":
+        counts = cls()
+        for item in items:
+            if item.problem:
+                counts.reject_reasons[reason_of(item.problem)] += 1
+                counts.reject_examples.append((item.name, item.problem))
+                continue
+            counts.images[item.split] += 1
+            counts.bytes[item.split] += item.size
+            for name in class_names(item.label):
+                counts.classes[name] += 1
+        return counts.trimmed()
+
+    def trimmed(self) -> "ClassCounts":
+        if len(self.classes) > _MAX_CLASSES:
+            raise UsageError(
+                f"The labels make over {_MAX_CLASSES:,} classes, such as {min(self.classes)!r}. They look like ids: "
+                "check --labels-from and --label-column, or use --label-type float."
+            )
+        return super().trimmed()
+
+
+@dataclass(frozen=True)
+class Plan:
+    survey: Survey
+    counts: ClassCounts
+    classes: dict[str, int]
+    schema: Schema
+    pooled_splits: frozenset[str]  # the input's own splits that --split cuts anew
+    part_bits: dict[str, int]  # a split has 2**bits parts
+
+    @functools.cached_property
+    def first_part(self) -> dict[str, int]:
+        """Parts are numbered through all splits."""
+        splits = sorted(self.part_bits)
+        return dict(zip(splits, accumulate((2 ** self.part_bits[s] for s in splits), initial=0), strict=False))
+
+    @property
+    def candidates(self) -> int:
+        return self.counts.images.total() + self.counts.reject_reasons.total()
+
+
+def make_plan(counts: ClassCounts, survey: Survey, options: BuildOptions) -> Plan:
+    if not counts.images:
+        name, problem = counts.reject_examples[0]
+        raise ShardwrightError(f"None of the images can be used. For example, {name}: {problem}.")
+    schema = image_schema(
+        options.schema, dict(options.rename), options.encoding, survey.label_type, survey.column_types
+    )
+    pooled = _pooled_splits(counts, options)
+    images = {split: float(found) for split, found in counts.images.items() if split not in pooled}
+    for split, share in options.split or ():
+        images[split] = share * sum(counts.images[name] for name in pooled)
+    cost = _bytes_per_record(counts.bytes.total() / counts.images.total(), options)
+    bits = {split: _part_bits(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
+    bits[REJECTED] = _bits_for(counts.reject_reasons.total() / _PART_RECORDS)
+    return Plan(survey, counts, survey.given_classes or class_ids(counts.classes), schema, pooled, bits)
+
+
+def _pooled_splits(counts: ClassCounts, options: BuildOptions) -> frozenset[str]:
+    """A test folder stays as it is when --split only carves validation out of train."""
+    named = {split_kind(split) for split, _ in options.split or ()}
+    pooled = frozenset(split for split in counts.images if split_kind(split) in named)
+    if options.split and not pooled:
+        if len(counts.images) > 1:
+            raise UsageError(
+                f"The input has the splits {', '.join(sorted(counts.images))}, and --split names none of them. "
+                "Name those that it should cut anew."
+            )
+        return frozenset(counts.images)
+    return pooled
+
+
+def _bytes_per_record(source_bytes: float, options: BuildOptions) -> float:
+    """The larger of what is read and what is written, roughly."""
+    growth = _GROWTH.get(options.encoding, 1)
+    if options.resize:
+        return max(source_bytes, math.prod(options.resize) * options.channels * growth / _GROWTH["raw"])
+    return source_bytes * growth
+
+
+def _part_bits(records: float, record_bytes: float) -> int:
+    enough_for_all_cores = min(32, records / 16)
+    parts = max(records / _PART_RECORDS, records * record_bytes / _PART_BYTES, enough_for_all_cores)
+    return _bits_for(min(parts, records))
+
+
+def _bits_for(parts: float) -> int:
+    return min(_MAX_PART_BITS, math.ceil(math.log2(max(1, parts))))

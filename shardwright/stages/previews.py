@@ -1,0 +1,54 @@
+"""The pictures that the report shows."""
+
+import contextlib
+from collections.abc import Mapping
+from itertools import islice
+
+from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.stored import StoredRecords
+from shardwright.images.thumbnails import Thumbnail, thumbnail, thumbnail_of_file
+from shardwright.model.counts import ConversionCounts
+from shardwright.model.errors import Reject
+from shardwright.sources.fetching import fetch_all
+from shardwright.stages.convert import MakeRecord
+from shardwright.stages.job import BuildJob
+from shardwright.stages.parts import to_picture
+from shardwright.stages.plan import Plan
+from shardwright.storage import Folder
+from shardwright.tfrecord.compression import decompressing
+from shardwright.tfrecord.framing import read_frames
+
+
+def written_samples(folder: Folder, staged_names: Mapping[str, str], manifest: Manifest) -> dict[str, list[Thumbnail]]:
+    """The first records of each split, which are a random draw, read from the shards themselves."""
+    samples: dict[str, list[Thumbnail]] = {}
+    stored = StoredRecords(manifest)
+    for position, (name, split) in enumerate(islice(manifest.splits.items(), 4)):
+        found = samples.setdefault(name, [])
+        wanted = 6 if position else 12
+        for shard in split.shards[:wanted]:
+            with folder.open(staged_names[shard.file]) as file:
+                for record in islice(read_frames(decompressing(file, manifest.compression)), wanted - len(found)):
+                    image = stored.image(stored.features(record))
+                    found.append(
+                        Thumbnail(thumbnail(image.data, image.format, image.shape), image.label, image.filename)
+                    )
+    return samples
+
+
+def augmented_samples(staged: ConversionCounts, job: BuildJob, plan: Plan, make: MakeRecord) -> list[list[Thumbnail]]:
+    """Each row is a source file and its copies, made again exactly as they were written."""
+    rows = []
+    items = [item for _, item in staged.augmented_examples]
+    for item, data in fetch_all(items, job.source.root, job.options):
+        if isinstance(data, Reject):
+            continue
+        row = []
+        with contextlib.suppress(Reject):
+            row.append(Thumbnail(thumbnail_of_file(data), "original", item.name))
+        for copy in range(1, min(job.options.copies, 5) + 1):
+            made = make(to_picture(item._replace(copy=copy), job.source.root, plan, data)).encoded
+            pixels = thumbnail(made.data or b"", made.format, (made.height, made.width, made.depth))
+            row.append(Thumbnail(pixels, f"copy {copy}", ""))
+        rows.append(row)
+    return rows

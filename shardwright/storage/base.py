@@ -1,0 +1,115 @@
+"""What Shardwright needs of a disk or an object store."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import IO, ClassVar, NamedTuple, Self
+
+from shardwright.model.errors import MissingFileError, StorageError
+
+
+class Entry(NamedTuple):
+    name: str  # relative to the listed Folder's root, with "/"
+    size: int = 0
+    stamp: int = 0  # changes, and grows, whenever the file does
+    is_folder: bool = False
+    problem: str = ""  # why this is no file that can be read
+
+
+@dataclass(frozen=True)
+class Folder(ABC):
+    """A folder, and the files below it by relative name. Every failure is a StorageError."""
+
+    url: str
+    is_remote: ClassVar[bool]
+
+    def path(self, name: str) -> str:
+        return f"{self.url.rstrip('/')}/{name}" if name else self.url
+
+    def sub(self, name: str) -> Self:
+        return replace(self, url=self.path(name))
+
+    def parent(self) -> tuple[Self, str]:
+        """The folder above, and this one's name in it."""
+        above, _, name = self.url.rpartition("/")
+        return replace(self, url=above or "/"), name
+
+    def read(self, name: str) -> bytes:
+        with self.open(name) as file:
+            return file.read()
+
+    def read_if_present(self, name: str) -> bytes | None:
+        try:
+            return self.read(name)
+        except MissingFileError:
+            return None
+
+    def write(self, name: str, data: bytes, *, durable: bool = False) -> None:
+        with self.create(name, durable=durable) as file:
+            file.write(data)
+
+    def changed(self, name: str) -> StorageError:
+        return StorageError(
+            f"{self.path(name)} changed while the build was running. Run the command again "
+            "once the input is at rest; finished work is kept."
+        )
+
+    def start_flush(self, name: str) -> None:  # noqa: B027
+        """A hint that `flush` will follow, so that the disk can work while we do."""
+
+    def expect(self, name: str) -> None:  # noqa: B027
+        """A hint that this file will be read soon."""
+
+    @abstractmethod
+    def is_folder(self) -> bool: ...
+
+    @abstractmethod
+    def folders_named(self, names: Collection[str]) -> list[str]:
+        """Which of these lower-case names, in any usual letter case, are folders here. Cheap beside many files."""
+
+    @abstractmethod
+    def stat(self, name: str) -> Entry | None:
+        """The file of that name, or None."""
+
+    @abstractmethod
+    def children(self, folder: str = "") -> Iterator[Entry]:
+        """Files and folders directly in `folder`, in any order; nothing if it does not exist."""
+
+    @abstractmethod
+    def walk(self, folder: str = "") -> Iterator[Entry]:
+        """Every file below `folder`, streamed in any order."""
+
+    @abstractmethod
+    def open(self, name: str, offset: int = 0) -> contextlib.AbstractContextManager[IO[bytes]]:
+        """For reading from `offset` onwards."""
+
+    @abstractmethod
+    def read_unchanged(self, name: str, size: int, stamp: int) -> bytes:
+        """The whole file, provided that it still is as it was listed."""
+
+    @abstractmethod
+    def create(self, name: str, *, durable: bool = False) -> contextlib.AbstractContextManager[IO[bytes]]:
+        """For writing. The file appears whole when the block ends, or not at all."""
+
+    @abstractmethod
+    def flush(self, name: str = "") -> None:
+        """Makes a file's bytes, or a folder's list of names, survive a power cut."""
+
+    @abstractmethod
+    def move(self, source: str, target: str) -> None: ...
+
+    @abstractmethod
+    def delete(self, name: str) -> None:
+        """Deletes a file if it exists."""
+
+    def discard(self, name: str) -> None:
+        """As `delete`, but the space may come free a moment later."""
+        self.delete(name)
+
+    @abstractmethod
+    def delete_tree(self, folder: str) -> None: ...
+
+    @abstractmethod
+    def local_copy(self, name: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+        """For readers that seek."""

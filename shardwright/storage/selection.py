@@ -1,0 +1,88 @@
+"""The files that a path stands for: a folder, or a glob as the shell means it."""
+
+import fnmatch
+import functools
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shardwright.model.errors import UsageError
+from shardwright.storage import Folder
+
+_MAGIC = re.compile(r"[*?[]|\{.*,.*\}")
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+
+
+@dataclass(frozen=True)
+class Selection:
+    root: Folder
+    pattern: str = ""  # below the root; empty takes everything
+    skipped: str = ""  # OUTPUT, where it lies below the root
+
+    def includes(self, name: str, is_folder: bool = False) -> bool:
+        """For a folder: whether anything below it may be included."""
+        if self.skipped and f"{name}/".startswith(f"{self.skipped}/"):
+            return False
+        if not self.pattern:
+            return True
+        parts = name.split("/")
+        return any(_matches(steps, parts, is_folder) for steps in _compile(self.pattern))
+
+    def __str__(self) -> str:
+        return self.root.path(self.pattern)
+
+
+def select_files(given: Folder, output: Folder | None, way_out: str = "Check the path of INPUT.") -> Selection:
+    """A folder that exists is never read as a pattern, whatever its name holds."""
+    parts = given.url.split("/")
+    length = len(parts)
+    for position in range(3 if given.is_remote else 1, len(parts)):
+        if _MAGIC.search(parts[position]) and not _up(given, len(parts) - position - 1).is_folder():
+            length = position
+            break
+    root = _up(given, len(parts) - length)
+    if not root.is_folder():
+        parent, name = root.parent()
+        if (not root.is_remote or length > 3) and parent.stat(name):
+            raise UsageError(
+                f"{root.url} is a file. INPUT is the folder of images; a label file goes to --labels-from."
+            )
+        raise UsageError(f"{root.url} does not exist{' or is empty' * root.is_remote}. {way_out}")
+    return Selection(root, "/".join(parts[length:]), _relative(output, root) if output else "")
+
+
+def _up(folder: Folder, levels: int) -> Folder:
+    for _ in range(levels):
+        folder = folder.parent()[0]
+    return folder
+
+
+def _relative(inner: Folder, outer: Folder) -> str:
+    for resolve in (str,) if outer.is_remote or inner.is_remote else (str, os.path.realpath):
+        above = resolve(outer.url).rstrip("/") + "/"
+        if resolve(inner.url).startswith(above):
+            return resolve(inner.url).removeprefix(above)
+    return ""
+
+
+Step = Callable[[str], object] | None  # None is **
+
+
+@functools.cache
+def _compile(pattern: str) -> list[list[Step]]:
+    if braces := _BRACES.search(pattern):
+        before, after = pattern[: braces.start()], pattern[braces.end() :]
+        return [steps for choice in braces[1].split(",") for steps in _compile(before + choice + after)]
+    parts = pattern.replace("[^", "[!").split("/")
+    return [[None if part == "**" else re.compile(fnmatch.translate(part)).match for part in parts]]
+
+
+def _matches(steps: list[Step], parts: list[str], is_folder: bool) -> bool:
+    if not steps:
+        return True  # a folder that matches brings all that it holds
+    if not parts:
+        return is_folder
+    if steps[0] is None:
+        return _matches(steps[1:], parts, is_folder) or _matches(steps, parts[1:], is_folder)
+    return bool(steps[0](parts[0])) and _matches(steps[1:], parts[1:], is_folder)

@@ -1,0 +1,1 @@
+"""Any records in; sized, verified, resumable shards out. It knows nothing of images."""

@@ -1,0 +1,50 @@
+"""Taking over the output folder, and giving it back."""
+
+import contextlib
+import os
+from itertools import chain
+
+from shardwright.dataset.manifest import Manifest
+from shardwright.model.errors import UsageError
+from shardwright.model.output_names import STAGING
+from shardwright.storage import Folder
+from shardwright.storage.local import UNFINISHED
+from shardwright.writing.commit import existing_dataset, finish_commit
+from shardwright.writing.job import Job
+
+
+def claim_output(job: Job) -> Manifest | None:
+    """Returns the dataset that is there."""
+    if job.lease and job.output.is_remote:
+        if not job.staging.folder.is_folder():
+            existing_dataset(job.output)  # refuses someone else's folder before anything is written to it
+        job.lease.acquire()
+    elif job.lease:
+        job.lease.check()
+    if not job.output.is_remote:
+        _refuse_links(job.output)
+        for entry in list(job.output.walk(STAGING)):
+            if entry.name.rpartition("/")[2].startswith(UNFINISHED):
+                job.output.delete(entry.name)
+        with contextlib.suppress(OSError):
+            os.rmdir(job.staging.folder.url)  # if a kill left it empty
+    finish_commit(job.output)
+    return existing_dataset(job.output)
+
+
+def _refuse_links(output: Folder) -> None:
+    """We delete in these folders, and a link would lead that outside OUTPUT."""
+    for name in chain(["index", STAGING], (entry.name for entry in output.children(STAGING))):
+        if os.path.islink(output.path(name)):
+            raise UsageError(f"{output.path(name)} is a link, and a build deletes files there. Remove the link.")
+
+
+def start_staging(job: Job) -> None:
+    """An output that cannot be written to shows now, not after the first part."""
+    job.staging.folder.write("README.txt", b"Unfinished work of Shardwright. Run the build again to finish it.\n")
+
+
+def end_job(job: Job, result: object) -> None:
+    job.mailbox.deliver(result)
+    if job.lease and job.output.is_remote:
+        job.lease.release()

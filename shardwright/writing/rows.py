@@ -1,0 +1,51 @@
+"""Stages rows of any kind as parts, in their order, for the same shard writer that images use."""
+
+import json
+from collections.abc import Iterable, Mapping
+from itertools import chain
+
+from shardwright.model.counts import FinishedPart
+from shardwright.model.errors import UsageError
+from shardwright.model.options.parsers import split_name
+from shardwright.model.schema import Schema
+from shardwright.tfrecord.rows import RowEncoder
+from shardwright.writing.job import Job
+from shardwright.writing.staging import Staging
+
+Rows = Iterable[Mapping[str, object]]
+_LIST = "rows.json"
+_PART_BYTES, _PART_RECORDS = 32_000_000, 200_000
+
+
+def by_split(rows: Rows | Mapping[str, Rows]) -> dict[str, Rows]:
+    if hasattr(rows, "columns"):
+        raise UsageError('Give the rows as dicts: for a DataFrame, pass frame.to_dict("records").')
+    try:
+        return {split_name(name): each for name, each in rows.items()} if isinstance(rows, Mapping) else {"train": rows}
+    except ValueError as error:
+        raise UsageError(f"A dict of rows maps each split to its rows, and {error}.") from None
+
+
+def stage_rows(splits: Mapping[str, Rows], job: Job, run: str) -> Schema:
+    """`run` keeps these parts apart from any that an earlier call left: rows cannot be told to be the same."""
+    encoder, parts = RowEncoder(), list[FinishedPart]()
+    for split, rows in splits.items():
+        records = map(encoder.encode, rows)
+        for first in records:
+            id, size = f"{run}-{len(parts)}", 0
+            with job.staging.new_part(id) as (file, notes):
+                for record in chain([first], records):
+                    job.renew_lease()
+                    notes.append(file, record)
+                    size += len(record)
+                    if size >= _PART_BYTES or len(notes.sizes) >= _PART_RECORDS:
+                        break
+            parts.append(notes.size(split, len(parts), id))
+    if not parts:
+        raise UsageError("There are no rows to write. A generator can be read only once: is it used up?")
+    job.staging.folder.write(_LIST, json.dumps(parts).encode())
+    return encoder.schema
+
+
+def read_staged_rows(staging: Staging) -> list[FinishedPart]:
+    return [FinishedPart(*values) for values in json.loads(staging.folder.read(_LIST))]

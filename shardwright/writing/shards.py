@@ -1,0 +1,124 @@
+"""Writes one shard from its parts, and reads it back."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+from shardwright.dataset.manifest import ShardEntry, shard_name
+from shardwright.dataset.sealed import seal, unseal_or_none
+from shardwright.model import activity
+from shardwright.model.errors import MissingFileError, StorageError
+from shardwright.model.hashing import fingerprint
+from shardwright.model.tally import Tally, listed
+from shardwright.storage.hashing_reader import HashingReader
+from shardwright.tfrecord.compression import compressing, decompressing
+from shardwright.tfrecord.framing import (
+    FRAME_OVERHEAD,
+    BrokenRecord,
+    BrokenStream,
+    Writable,
+    extend_checksum,
+    read_frames,
+)
+from shardwright.writing.cutting import Shard, records_in
+from shardwright.writing.job import Job
+from shardwright.writing.staging import Staging
+
+WRITING = "Writing shards"
+
+
+class FinishedShard(NamedTuple):
+    split: str
+    number: int
+    name: str  # in the staging folder
+    entry: ShardEntry
+    index_sha256: str  # empty where there is no index
+
+
+@dataclass
+class FinishedShards(Tally):
+    shards: list[FinishedShard] = listed()
+
+
+@dataclass
+class _Content:
+    records: int = 0
+    crc: int = 0
+    longest: int = 0
+
+    def add(self, record: bytes) -> None:
+        self.records += 1
+        self.crc = extend_checksum(self.crc, record)
+        self.longest = max(self.longest, len(record))
+
+
+def stage_shard(shard: Shard, job: Job, write_record: Callable[[Writable, bytes], None]) -> FinishedShard:
+    job.renew_lease()
+    staging, compression = job.staging, job.options.compression
+    name = f"shards/{fingerprint(shard.parts, shard.start, shard.end, compression)}"
+    notes = unseal_or_none(staging.folder.read_if_present(f"{name}.json"))
+    staged = _read_back(shard, name, _Content(**notes), job) if notes else None
+    if staged is None:
+        content, whole_parts = _Content(), list[tuple[str, int]]()
+        with staging.folder.create(name) as file, compressing(file, compression) as stream:
+            for record in _records(shard, staging, whole_parts):
+                write_record(stream, record)
+                content.add(record)
+                job.renew_lease()
+        staging.folder.start_flush(name)
+        if (staged := _read_back(shard, name, content, job)) is None:
+            raise StorageError(
+                f"{staging.folder.path(name)} does not read back as it was written. "
+                "Check the disk or the store, and run the command again; finished work is kept."
+            )
+        staging.folder.write(f"{name}.json", seal(asdict(content)))
+        for id, offset in whole_parts:
+            staging.point_into(id, name, offset, compression)
+    activity.report(activity.Advanced(WRITING, staged.entry.records))
+    return staged
+
+
+def _records(shard: Shard, staging: Staging, whole_parts: list[tuple[str, int]]) -> Iterator[bytes]:
+    """Notes in `whole_parts` which parts lie wholly in this shard, and where."""
+    offset = 0
+    for position, (id, start) in enumerate(shard.parts):
+        for coming, _ in shard.parts[position + 1 : position + 2]:
+            staging.expect(coming)
+        notes = staging.notes(id)
+        wanted = records_in(shard, start, notes.sizes)
+        sizes = notes.sizes[wanted.start : wanted.stop]
+        if len(sizes) == len(notes.sizes):
+            whole_parts.append((id, offset))
+        offset += sum(sizes)
+        found = []
+        try:
+            for record in staging.records(id, notes, wanted):
+                found.append(len(record) + FRAME_OVERHEAD)
+                yield record
+        except (BrokenRecord, BrokenStream, MissingFileError):
+            raise staging.lost(id) from None
+        if found != sizes:
+            raise staging.lost(id)
+
+
+def _read_back(shard: Shard, name: str, expected: _Content, job: Job) -> FinishedShard | None:
+    folder, compression = job.staging.folder, job.options.compression
+    found, index, offset = _Content(), bytearray(), 0
+    try:
+        with folder.open(name) as file:
+            hashed = HashingReader(file, folder.path(name))
+            for record in read_frames(decompressing(hashed.buffered(), compression), expected.longest):
+                found.add(record)
+                index += b"%d %d\n" % (offset, len(record) + FRAME_OVERHEAD)
+                offset += len(record) + FRAME_OVERHEAD
+    except (BrokenRecord, MissingFileError):
+        return None
+    if found != expected:
+        return None
+    if compression == "none":
+        folder.write(f"{name}.idx", bytes(index))
+    file_name = shard_name(shard.split, shard.number, shard.total, compression)
+    entry = ShardEntry(file_name, found.records, hashed.size, hashed.sha256(), found.longest)
+    index_sha256 = hashlib.sha256(index).hexdigest() if compression == "none" else ""
+    return FinishedShard(shard.split, shard.number, name, entry, index_sha256)

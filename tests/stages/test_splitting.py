@@ -1,0 +1,77 @@
+from collections import Counter, defaultdict
+from types import SimpleNamespace
+from unittest import mock
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shardwright.model.items import Item
+from shardwright.model.options.commands import BuildOptions
+from shardwright.stages import splitting
+from shardwright.stages.plan import ClassCounts
+
+SHARES = {"train": 0.7, "validation": 0.2, "test": 0.1}
+
+
+def split(items, **options):
+    options = BuildOptions(split=SHARES, **options)
+    plan = SimpleNamespace(pooled_splits={"train"}, counts=ClassCounts.of(items), candidates=len(items))
+    if options.split_method == "stable":
+        return list(splitting.split_stably(items, plan, options))
+    marked = list(splitting.stratify(items, plan))
+    quotas, buckets = splitting.make_quotas(splitting.StratumSizes.of(marked), options), defaultdict(list)
+    for item in marked:
+        buckets[splitting.cell_bucket(item, plan, quotas)].append(item)
+    return sorted(item for bucket in buckets.values() for item in splitting.split_cells(bucket, quotas, options))
+
+
+def images(class_sizes):
+    return [Item(f"{c}/{n}", label=str(c), split="train") for c, size in enumerate(class_sizes) for n in range(size)]
+
+
+@given(st.lists(st.integers(1, 60), min_size=1, max_size=30), st.integers(0, 9))
+def test_every_class_gets_its_shares_and_a_place_in_training(class_sizes, seed):
+    done = split(images(class_sizes), seed=seed)
+    counts = Counter((item.label, item.split) for item in done)
+    assert len({item.name for item in done}) == sum(class_sizes)
+    for label, size in enumerate(class_sizes):
+        assert counts[str(label), "train"] >= 1
+        assert all(abs(counts[str(label), name] - size * share) < 1 for name, share in SHARES.items())
+    assert done == split(images(class_sizes)[::-1], seed=seed)
+
+
+def test_many_tiny_classes_still_fill_every_split():
+    assert Counter(item.split for item in split(images([3] * 100))) == {
+        "train": 210,
+        "validation": 60,
+        "test": 30,
+    }
+
+
+def test_a_class_too_large_for_one_worker_is_cut_in_cells():
+    with mock.patch.object(splitting, "CELL_SIZE", 500):
+        counts = Counter(item.split for item in split(images([5000])))
+    assert all(abs(counts[name] - 5000 * share) <= 10 for name, share in SHARES.items())
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.integers(0, 25)), min_size=1, max_size=200),
+    st.sampled_from(["stable", "stratified"]),
+)
+def test_a_group_is_never_torn_apart(rows, method):
+    items = [Item(str(n), label=str(label), split="train", group=str(group)) for n, (label, group) in enumerate(rows)]
+    done = split(items, split_method=method)
+    assert len(done) == len(items)
+    assert len({(item.group, item.split) for item in done}) == len({item.group for item in items})
+
+
+def test_uneven_groups_come_close_to_the_shares():
+    items = [Item(f"{g}/{n}", label="a", split="train", group=str(g)) for g in range(60) for n in range(1 + g % 12)]
+    counts = Counter(item.split for item in split(items))
+    assert all(abs(counts[name] - len(items) * share) <= 12 for name, share in SHARES.items())
+
+
+def test_stable_splits_survive_new_files():
+    before, after = (split(images([size, size]), split_method="stable") for size in (500, 900))
+    assert set(before) < set(after)
+    assert abs(sum(item.split == "validation" for item in after) - 360) < 60
