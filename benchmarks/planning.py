@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.measure import measure
 from shardwright.model.items import unpack_all
-from shardwright.model.options.commands import BuildOptions
+from shardwright.model.options.build import BuildOptions
 from shardwright.model.tally import Tally, listed
 from shardwright.pipeline.runners.launcher import Launcher
 from shardwright.stages.inputs import Inputs

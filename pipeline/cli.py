@@ -11,9 +11,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from shardwright.model.errors import ShardwrightError, UsageError
-from shardwright.model.options.commands import BuildOptions, VerifyOptions
+from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.declare import Options
 from shardwright.model.options.groups import GROUPS
+from shardwright.model.options.running import VerifyOptions
 from shardwright.model.text import flag, printable
 from shardwright.version import VERSION
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from shardwright.pipeline.runners.launcher import Launcher  # isort: skip  # first, as it imports Beam quietly
 from shardwright.model.errors import StorageError, UsageError
-from shardwright.model.options.commands import BuildOptions, VerifyOptions, WriteOptions
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.options.running import VerifyOptions, WriteOptions
 from shardwright.model.output_names import STAGING
 from shardwright.model.results import BuildResult, VerifyResult
 from shardwright.pipeline import graphs

@@ -4,9 +4,10 @@ import json
 import re
 from pathlib import Path
 
-from shardwright.model.options.commands import BuildOptions, RunOptions, VerifyOptions
+from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.declare import Option, Options
 from shardwright.model.options.groups import GROUPS
+from shardwright.model.options.running import RunOptions, VerifyOptions
 from shardwright.model.text import flag
 
 ROOT = Path(__file__).parent.parent

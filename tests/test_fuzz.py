@@ -15,11 +15,13 @@ import tensorflow as tf
 from shardwright import ShardwrightError, UsageError, to_example
 from shardwright.dataset.manifest import parse_manifest
 from shardwright.images.encode import encode_picture
-from shardwright.images.load import load_picture
+from shardwright.images.load import ImageLoader
 from shardwright.labels.tables.rows import LabelFile, read_classes, read_rows
-from shardwright.model.errors import Reject
-from shardwright.model.options.commands import BuildOptions, ImageOptions, LabelOptions
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.options.images import ImageOptions
+from shardwright.model.options.labels import LabelOptions
 from shardwright.model.picture import Picture
+from shardwright.model.rejects import Reject
 from shardwright.sources.records.guess import Guess
 from shardwright.storage import folder_at
 from shardwright.storage.selection import Selection
@@ -88,7 +90,7 @@ def test_whatever_image_we_accept_tensorflow_decodes(name):
     for data in mutations(IMAGES[name], 3000):
         with contextlib.suppress(Reject):
             data = with_right_checksums(data) if "PNG" in name else data
-            picture = encode_picture(load_picture(Picture("f"), data, options, False), "original", 95)
+            picture = encode_picture(ImageLoader(options).load(Picture("f"), data, False).picture, "original", 95)
             decoded = tf.raw_ops.DecodeImage(contents=picture.data, channels=3, expand_animations=False)
             assert decoded.shape == (picture.height, picture.width, 3)
             accepted += 1

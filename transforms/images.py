@@ -8,11 +8,12 @@ from apache_beam.options.pipeline_options import S3Options
 
 from shardwright.images.augment import augment_picture
 from shardwright.images.encode import encode_picture
-from shardwright.images.load import load_picture
+from shardwright.images.load import ImageLoader
 from shardwright.images.resize import resize_picture
-from shardwright.model.errors import ForbiddenFileError, MissingFileError, Reject, UsageError
-from shardwright.model.options.commands import BuildOptions
+from shardwright.model.errors import ForbiddenFileError, MissingFileError, UsageError
+from shardwright.model.options.build import BuildOptions
 from shardwright.model.picture import Picture
+from shardwright.model.rejects import Reason, Reject
 from shardwright.model.schema import Schema
 from shardwright.model.text import printable
 from shardwright.sources.fetching import size_reject
@@ -36,7 +37,7 @@ class LoadFn(_ImageFn):
 
     def process(self, picture: Picture) -> list[Picture]:
         needs_pixels = bool(picture.copy and self.options.augment)
-        return [load_picture(picture, picture.data or b"", self.options, needs_pixels)]
+        return [ImageLoader(self.options).load(picture, picture.data or b"", needs_pixels).picture]
 
 
 class ResizeFn(_ImageFn):
@@ -72,7 +73,7 @@ class RecordChain:
 def _read_and_load(picture: Picture, options: BuildOptions, s3: Settings) -> Any:
     try:
         data = picture.data if picture.data is not None else _read(picture.path, options, s3)
-        return load_picture(picture, data, options, needs_pixels=True)
+        return ImageLoader(options).load(picture, data, needs_pixels=True).picture
     except Reject as reject:
         return as_reject(picture.filename or picture.path, str(reject))
 
@@ -89,9 +90,9 @@ def _read(path: str, options: BuildOptions, s3: Settings) -> bytes:
             raise reject
         return folder.read(name)
     except ForbiddenFileError:
-        raise Reject("unreadable file", "permission denied") from None
+        raise Reject(Reason.UNREADABLE_FILE, "permission denied") from None
     except MissingFileError:
-        raise Reject("missing file") from None
+        raise Reject(Reason.MISSING_FILE) from None
 
 
 class LoadImages(Transform):

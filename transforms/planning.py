@@ -10,7 +10,8 @@ from shardwright.labels import matching
 from shardwright.labels.tables.rows import LabelFile, read_rows
 from shardwright.model.errors import UsageError
 from shardwright.model.items import NOTHING, Item, Pack, pack, packs_of, unpack
-from shardwright.model.options.commands import BuildOptions, LabelOptions
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.options.labels import LabelOptions
 from shardwright.sources.finding import list_folder, mark_non_images
 from shardwright.stages import duplicates, splitting
 from shardwright.stages.inputs import Inputs

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from shardwright.model.errors import UsageError
-from shardwright.model.options.commands import BuildOptions
+from shardwright.model.options.build import BuildOptions
 from shardwright.model.text import flag
 
 _level, _handlers = logging.root.manager.disable, logging.root.handlers[:]

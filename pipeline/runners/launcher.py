@@ -13,7 +13,7 @@ from apache_beam.options import pipeline_options as views
 
 from shardwright.model import activity, errors
 from shardwright.model.errors import ShardwrightError, UsageError
-from shardwright.model.options.commands import RunOptions
+from shardwright.model.options.running import RunOptions
 from shardwright.pipeline.progress import Progress
 from shardwright.pipeline.runners import clusters
 from shardwright.pipeline.runners.pool import WorkerPool, usable_cores

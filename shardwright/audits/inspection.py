@@ -19,8 +19,8 @@ from shardwright.dataset.shards import SplitShards
 from shardwright.dataset.stored import StoredRecords, as_text
 from shardwright.images.sniff import image_format
 from shardwright.images.thumbnails import Thumbnail, thumbnail, thumbnail_of_file, thumbnail_of_pixels
-from shardwright.model.errors import Reject
 from shardwright.model.layout import Layout
+from shardwright.model.rejects import Reject
 from shardwright.model.schema import Feature
 from shardwright.model.text import byte_size
 from shardwright.sources.records.files import RecordFile, dataset_folder, find_record_files, records_of

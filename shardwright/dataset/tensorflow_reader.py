@@ -10,7 +10,7 @@ from shardwright.dataset.shards import SplitShards
 from shardwright.dataset.tensorflow_decoding import Decoder
 from shardwright.model.errors import UsageError
 from shardwright.model.options import parsers
-from shardwright.model.options.commands import FITS
+from shardwright.model.options.images import FITS
 from shardwright.storage import PathLike, folder_at
 
 _SHUFFLE_BYTES, _SHUFFLE_RECORDS = 256_000_000, 10_000

@@ -6,8 +6,8 @@ import numpy as np
 import simplejpeg
 
 from shardwright.images import jpeg, pillow, png
-from shardwright.model.errors import Reject
 from shardwright.model.picture import Picture, Pixels
+from shardwright.model.rejects import Reject
 from shardwright.tfrecord.tensor import parse_tensor, serialize_tensor
 
 

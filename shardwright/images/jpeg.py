@@ -16,8 +16,8 @@ from shardwright.images.jpeg_scans import (
     check_stray_bytes,
     find_scans,
 )
-from shardwright.model.errors import Reject
 from shardwright.model.picture import Pixels
+from shardwright.model.rejects import Reason, Reject
 
 CMYK, RARE_CODING = "CMYK", "lossless or arithmetic JPEG"
 _EXIF, _JPEG_LS_FRAME = 0xE1, 0xF7
@@ -57,24 +57,24 @@ def _walk_header(data: bytes) -> JpegHeader:
         if marker == START_OF_SCAN and frame:
             return _header(frame, orientation or 1, position)
         if marker in (START_OF_SCAN, END):
-            raise Reject("damaged image", "the JPEG has no frame header")
+            raise Reject(Reason.DAMAGED, "the JPEG has no frame header")
         if marker == _JPEG_LS_FRAME:
-            raise Reject("unsupported image", "JPEG-LS; convert it to PNG")
+            raise Reject(Reason.UNSUPPORTED, "JPEG-LS; convert it to PNG")
         if marker in _FRAMES and position >= start + 8:
             frame = data[start - 1 : start + 8]
         elif marker == _EXIF and not orientation and data.startswith(b"Exif\0", start + 2):
             orientation = pillow.exif_orientation(data[start + 8 : position])
-    raise Reject("truncated image", "the JPEG stops before its picture begins")
+    raise Reject(Reason.TRUNCATED, "the JPEG stops before its picture begins")
 
 
 def _header(frame: bytes, orientation: int, first_scan: int) -> JpegHeader:
     marker, _, bits, height, width, components = struct.unpack(">BHBHHB", frame)
     if bits != 8:
-        raise Reject("unsupported image", f"a {bits}-bit JPEG; convert it to PNG")
+        raise Reject(Reason.UNSUPPORTED, f"a {bits}-bit JPEG; convert it to PNG")
     if marker not in (0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA):
-        raise Reject("unsupported image", "a hierarchical or lossless arithmetic JPEG; convert it to PNG")
+        raise Reject(Reason.UNSUPPORTED, "a hierarchical or lossless arithmetic JPEG; convert it to PNG")
     if not width or not height:
-        raise Reject("unsupported image", "a JPEG that states no size in its header")
+        raise Reject(Reason.UNSUPPORTED, "a JPEG that states no size in its header")
     oddity = CMYK if components == 4 else "" if marker <= 0xC2 else RARE_CODING
     return JpegHeader(width, height, components, orientation, first_scan, oddity)
 
@@ -116,11 +116,11 @@ def _decode_despite(data: bytes, complaint: str, channels: int) -> Pixels:
     """The strict decoder stops at its first complaint, harmless or not, so the rest is checked here."""
     scans, end = find_scans(data)
     if _DAMAGE.search(complaint):
-        raise Reject("damaged image", "part of the JPEG's picture data is missing or overwritten")
+        raise Reject(Reason.DAMAGED, "part of the JPEG's picture data is missing or overwritten")
     stray = _STRAY_BYTES.search(complaint)
     check_stray_bytes(data, scans, *((int(stray[1]), int(stray[2], 16)) if stray else (0, 0)))
     pixels = _decode_leniently(data, channels)
     # A decoder that ran out of data paints the rest grey, and would use any bytes that we add.
     if not np.array_equal(pixels, _decode_leniently(data[:end] + b"\x5a\xa5" * 32 + b"\xff\xd9", channels)):
-        raise Reject("truncated image", "the JPEG was cut and closed again")
+        raise Reject(Reason.TRUNCATED, "the JPEG was cut and closed again")
     return pixels

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from shardwright.model.errors import Reject
+from shardwright.model.rejects import Reason, Reject
 
 START_OF_SCAN, END = 0xDA, 0xD9
 SEGMENT = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")  # any marker but those that a scan may hold
@@ -23,7 +23,7 @@ class Scan(NamedTuple):
 
 
 def _zero_filled() -> Reject:
-    return Reject("damaged image", "a block of the JPEG is filled with zeros")
+    return Reject(Reason.DAMAGED, "a block of the JPEG is filled with zeros")
 
 
 def find_scans(data: bytes) -> tuple[list[Scan], int]:
@@ -42,7 +42,7 @@ def find_scans(data: bytes) -> tuple[list[Scan], int]:
         while marker == _HUFFMAN_TABLES and len(content) > 17:
             first_symbols[content[0]], content = content[17], content[17 + sum(content[1:17]) :]
     tail = "ends in zeros" if data.endswith(bytes(8)) else "stops before its end marker"
-    raise Reject("truncated image", f"the JPEG {tail}")
+    raise Reject(Reason.TRUNCATED, f"the JPEG {tail}")
 
 
 def _impossible_zeros(header: bytes, first_symbols: dict[int, int]) -> bytes | None:
@@ -85,4 +85,4 @@ def check_stray_bytes(data: bytes, scans: list[Scan], count: int, marker: int) -
     ends = [stop for start, stop, _ in scans if data[stop + 1] == marker and stop - start >= count]
     is_in_header = not ends and marker not in range(0xD0, 0xD8)
     if not is_in_header and not any(len(set(data[stop - count : stop])) == 1 for stop in ends):
-        raise Reject("damaged image", f"{count:,} bytes of the JPEG's picture data are left over")
+        raise Reject(Reason.DAMAGED, f"{count:,} bytes of the JPEG's picture data are left over")

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
 
-from shardwright.model.errors import Reject
 from shardwright.model.picture import Pixels, check_pixel_count
+from shardwright.model.rejects import Reason, Reject
 
 _ORIENTATION, _BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT = 274, 258, 262, 339
 
@@ -31,12 +31,12 @@ def opened(data: bytes, format: str) -> Iterator[Image.Image]:
     except (Reject, MemoryError):
         raise
     except UnidentifiedImageError:
-        raise Reject("damaged image", f"the {format} header is broken or of an unsupported kind") from None
+        raise Reject(Reason.DAMAGED, f"the {format} header is broken or of an unsupported kind") from None
     except Exception as error:
         cause = " ".join(str(error).split()) or type(error).__name__
         if "truncated" in cause.lower() or "not enough" in cause.lower():
-            raise Reject("truncated image", f"the {format} data stops early") from None
-        raise Reject("damaged image", f"the {format} data cannot be decoded ({cause})") from None
+            raise Reject(Reason.TRUNCATED, f"the {format} data stops early") from None
+        raise Reject(Reason.DAMAGED, f"the {format} data cannot be decoded ({cause})") from None
 
 
 def _register_heif() -> None:
@@ -45,7 +45,7 @@ def _register_heif() -> None:
     try:
         import pillow_heif
     except ImportError:
-        raise Reject("HEIC needs an extra", "in the Shardwright folder, run pip install '.[heic]'") from None
+        raise Reject(Reason.NEEDS_HEIC, "in the Shardwright folder, run pip install '.[heic]'") from None
     pillow_heif.register_heif_opener(decode_threads=1, thumbnails=False)
 
 
@@ -114,7 +114,7 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
         return Image.fromarray(np.rint(values * 255).astype(np.uint8))
     if image.mode == "F" or bits > 16 or max(tags.get(_SAMPLE_FORMAT, (1,))) != 1:
         span = f"{values.min():g} to {values.max():g}"
-        raise Reject("unsupported image", f"its values ({span}) have no set black and white; scale them first")
+        raise Reject(Reason.UNSUPPORTED, f"its values ({span}) have no set black and white; scale them first")
     grey = (values >> (bits - 8)).astype(np.uint8)  # the high byte, as TensorFlow takes it
     if tags.get(_PHOTOMETRIC) == 0:
         grey = 255 - grey

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from isal import isal_zlib
 
 from shardwright.images import pillow
-from shardwright.model.errors import Reject
 from shardwright.model.picture import Pixels
+from shardwright.model.rejects import Reason, Reject
 
 _CHUNK = struct.Struct(">I4s")
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
@@ -38,7 +38,7 @@ class PngHeader(NamedTuple):
 
 
 def _damaged(detail: str) -> Reject:
-    return Reject("damaged image", detail)
+    return Reject(Reason.DAMAGED, detail)
 
 
 def _read_chunks(data: bytes) -> list[tuple[bytes, memoryview]]:
@@ -56,7 +56,7 @@ def _read_chunks(data: bytes) -> list[tuple[bytes, memoryview]]:
         if kind == b"IEND":
             return chunks
         position += len(chunk)
-    raise Reject("truncated image", "the PNG stops before its end chunk")
+    raise Reject(Reason.TRUNCATED, "the PNG stops before its end chunk")
 
 
 def read_header(data: bytes) -> PngHeader:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shardwright.images.encode import decode_stored
-from shardwright.images.load import load_picture
+from shardwright.images.load import ImageLoader
 from shardwright.images.resize import resize_picture
-from shardwright.model.options.commands import ImageOptions
+from shardwright.model.options.images import ImageOptions
 from shardwright.model.picture import Picture, Pixels
 
 THUMBNAIL = 200
@@ -22,7 +22,7 @@ class Thumbnail(NamedTuple):
 
 def thumbnail_of_file(data: bytes) -> Pixels:
     """Raises Reject."""
-    return _shrunk(load_picture(Picture(""), data, _SHRINK, needs_pixels=True))
+    return _shrunk(ImageLoader(_SHRINK).load(Picture(""), data, needs_pixels=True).picture)
 
 
 def thumbnail_of_pixels(pixels: np.ndarray) -> Pixels:

@@ -29,21 +29,6 @@ class DamageError(ShardwrightError):
     """A shard or a manifest is not what was written."""
 
 
-class Reject(Exception):
-    """This one file cannot become a record.
-
-    `reason` comes from a small fixed set of phrases, so that rejects can be counted by it.
-    """
-
-    def __init__(self, reason: str, detail: str = "") -> None:
-        super().__init__(reason, detail)
-        self.reason = reason
-        self.detail = detail
-
-    def __str__(self) -> str:
-        return f"{self.reason}: {self.detail}" if self.detail else self.reason
-
-
 def reason_of(problem: str) -> str:
     """The fixed phrase at the start of `str(Reject(...))`."""
     return problem.partition(": ")[0]

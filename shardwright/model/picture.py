@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from shardwright.model.errors import Reject
+from shardwright.model.rejects import Reason, Reject
 
 Pixels: TypeAlias = np.ndarray[Any, np.dtype[np.uint8]]  # height, width, depth
 TENSORFLOW_LIMIT = 2**29 - 2**10  # its decoders refuse 2**29 values; a float32 record must stay under 2 GiB
@@ -48,4 +48,4 @@ class Picture(NamedTuple):
 
 def check_pixel_count(width: int, height: int, max_pixels: int) -> None:
     if width * height > max_pixels:
-        raise Reject("too many pixels", f"{width}x{height} is over --max-pixels {max_pixels}")
+        raise Reject(Reason.TOO_MANY_PIXELS, f"{width}x{height} is over --max-pixels {max_pixels}")

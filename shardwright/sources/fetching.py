@@ -4,9 +4,10 @@ import time
 from collections.abc import Iterable, Iterator
 
 from shardwright.model import activity
-from shardwright.model.errors import ForbiddenFileError, Reject
+from shardwright.model.errors import ForbiddenFileError, reason_of
 from shardwright.model.items import Item
-from shardwright.model.options.commands import ImageOptions
+from shardwright.model.options.images import ImageOptions
+from shardwright.model.rejects import Reason, Reject
 from shardwright.model.text import byte_size
 from shardwright.storage import Folder
 from shardwright.storage.remote import concurrently
@@ -18,17 +19,19 @@ _CACHED_SECONDS, _CACHED_BYTES_PER_SECOND = 100e-6, 2e9  # a read that takes lon
 def size_reject(size: int, options: ImageOptions) -> Reject | None:
     if size <= options.max_file_size:
         return None
-    return Reject("file too large", f"{byte_size(size)} is over --max-file-size {byte_size(options.max_file_size)}")
+    return Reject(
+        Reason.FILE_TOO_LARGE, f"{byte_size(size)} is over --max-file-size {byte_size(options.max_file_size)}"
+    )
 
 
 def fetch_all(items: Iterable[Item], root: Folder, options: ImageOptions) -> Iterator[tuple[Item, bytes | Reject]]:
     def fetch(item: Item) -> tuple[Item, bytes | Reject]:
         if item.problem:
-            return item, Reject(*item.problem.split(": ", 1))
+            return item, Reject(Reason(reason_of(item.problem)), item.problem.partition(": ")[2])
         try:
             return item, size_reject(item.size, options) or root.read_unchanged(item.name, item.size, item.stamp)
         except ForbiddenFileError:
-            return item, Reject("unreadable file", "permission denied")
+            return item, Reject(Reason.UNREADABLE_FILE, "permission denied")
 
     if root.is_remote:
         for item, data in concurrently(fetch, items, threads=8):

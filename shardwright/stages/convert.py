@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from shardwright.model import activity
 from shardwright.model.counts import ConversionCounts
-from shardwright.model.errors import Reject, reason_of
+from shardwright.model.errors import reason_of
 from shardwright.model.hashing import content_digest, hash64
 from shardwright.model.items import Item
 from shardwright.model.picture import Picture
+from shardwright.model.rejects import Reject
 from shardwright.sources.fetching import fetch_all
 from shardwright.stages.findings import growth_warning
 from shardwright.stages.job import BuildJob

@@ -8,7 +8,7 @@ from shardwright.model.counts import Duplicates
 from shardwright.model.hashing import content_digest, hash64
 from shardwright.model.items import Item
 from shardwright.model.names import split_kind
-from shardwright.model.options.commands import ImageOptions
+from shardwright.model.options.images import ImageOptions
 from shardwright.sources.fetching import fetch_all
 from shardwright.storage import Folder
 

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from shardwright.model.counts import Duplicates
-from shardwright.model.errors import Reject, ShardwrightError
+from shardwright.model.errors import ShardwrightError
 from shardwright.model.hashing import hash64
 from shardwright.model.items import Item
 from shardwright.model.names import split_order
+from shardwright.model.rejects import Reject
 from shardwright.model.results import BuildResult
 from shardwright.model.tally import Tally, counter, listed
 from shardwright.sources.fetching import fetch_all

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from shardwright.model.counts import Duplicates
 from shardwright.model.names import SEPARATORS, split_kind
-from shardwright.model.options.commands import BuildOptions
+from shardwright.model.options.build import BuildOptions
 from shardwright.model.text import byte_size, count, some_of
 from shardwright.stages.plan import Plan
 

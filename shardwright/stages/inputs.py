@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shardwright.labels.tables.rows import LabelFile, find_metadata, read_classes, read_rows
 from shardwright.model.names import class_name
-from shardwright.model.options.commands import BuildOptions
+from shardwright.model.options.build import BuildOptions
 from shardwright.storage import Folder, PathLike, Settings, folder_at
 from shardwright.storage.selection import Selection, select_files
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shardwright.model.options.commands import BuildOptions
+from shardwright.model.options.build import BuildOptions
 from shardwright.stages.inputs import Inputs
 from shardwright.storage.selection import Selection
 from shardwright.writing.job import Job

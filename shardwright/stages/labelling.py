@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from shardwright.model.errors import Reject
+from shardwright.model.errors import reason_of
 from shardwright.model.items import IGNORED, NO_FILE, Item, describe_row
 from shardwright.model.names import (
     cell_value,
@@ -14,7 +14,8 @@ from shardwright.model.names import (
     number,
     split_tags,
 )
-from shardwright.model.options.commands import LabelOptions
+from shardwright.model.options.labels import LabelOptions
+from shardwright.model.rejects import Reason, Reject
 from shardwright.stages.survey import Survey
 
 _NO_LABEL = {
@@ -41,9 +42,9 @@ def assign_labels(items: Iterable[Item], survey: Survey) -> Iterator[Item]:
             continue
         try:
             if item.problem:
-                raise Reject(*item.problem.split(": ", 1))
+                raise Reject(Reason(reason_of(item.problem)), item.problem.partition(": ")[2])
             if survey.rule == "table" and not item.row:
-                raise Reject("image without a row", "the label file does not list it")
+                raise Reject(Reason.NO_ROW, "the label file does not list it")
             split, below = _folder_split(item, survey)
             label = _typed(
                 class_name(below.rpartition("/")[0].partition("/")[0]) if survey.rule == "folder" else item.label,
@@ -63,7 +64,7 @@ def _folder_split(item: Item, survey: Survey) -> tuple[str, str]:
         return item.split or "train", item.name
     top, _, below = item.name.partition("/")
     if not (below and is_split_name(top)):
-        raise Reject("outside the split folders", f"move it into one of {', '.join(sorted(survey.seen.split_folders))}")
+        raise Reject(Reason.OUTSIDE_SPLITS, f"move it into one of {', '.join(sorted(survey.seen.split_folders))}")
     return top.lower(), below
 
 
@@ -71,24 +72,24 @@ def _typed(label: Any, survey: Survey) -> Any:
     if survey.label_type == "none":
         return None
     if label == "":
-        raise Reject("empty label") if survey.rule == "table" else Reject("no label", _NO_LABEL[survey.rule])
+        raise Reject(Reason.EMPTY_LABEL) if survey.rule == "table" else Reject(Reason.NO_LABEL, _NO_LABEL[survey.rule])
     given = survey.given_classes
     if survey.label_type == "multi":
         is_whole = isinstance(label, str) and given and label in given
         tags = label if isinstance(label, tuple) else (label,) if is_whole else split_tags(label, survey.separator)
         names = label = tuple(sorted(set(tags)))
     elif isinstance(label, tuple) and len(label) != 1:
-        raise Reject("not one label", f"it has {len(label)}; use --label-type multi")
+        raise Reject(Reason.NOT_ONE_LABEL, f"it has {len(label)}; use --label-type multi")
     else:
         label = label[0] if isinstance(label, tuple) else label
         names = (label,)
     if survey.label_type == "float":
         if (value := number(label)) is None:
-            raise Reject("label is no number", repr(label))
+            raise Reject(Reason.NO_NUMBER, repr(label))
         return value
     for name in names if given else ():
         if given and name not in given:
-            raise Reject("label outside --classes", repr(name))
+            raise Reject(Reason.OUTSIDE_CLASSES, repr(name))
     return label
 
 

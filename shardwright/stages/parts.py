@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from shardwright.model.hashing import fingerprint, hash64
 from shardwright.model.items import Item
-from shardwright.model.options.commands import BuildOptions
+from shardwright.model.options.build import BuildOptions
 from shardwright.model.picture import Picture
 from shardwright.stages.plan import REJECTED, Plan
 from shardwright.storage import Folder

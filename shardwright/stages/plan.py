@@ -10,7 +10,7 @@ from itertools import accumulate
 from shardwright.model.errors import ShardwrightError, UsageError, reason_of
 from shardwright.model.items import Item
 from shardwright.model.names import class_ids, split_kind
-from shardwright.model.options.commands import BuildOptions
+from shardwright.model.options.build import BuildOptions
 from shardwright.model.schema import Schema
 from shardwright.model.tally import Tally, counter, listed
 from shardwright.stages.labelling import class_names

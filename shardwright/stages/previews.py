@@ -8,7 +8,7 @@ from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.stored import StoredRecords
 from shardwright.images.thumbnails import Thumbnail, thumbnail, thumbnail_of_file
 from shardwright.model.counts import ConversionCounts
-from shardwright.model.errors import Reject
+from shardwright.model.rejects import Reject
 from shardwright.sources.fetching import fetch_all
 from shardwright.stages.convert import MakeRecord
 from shardwright.stages.job import BuildJob

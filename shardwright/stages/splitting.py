@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from shardwright.model.hashing import hash64
 from shardwright.model.items import Item
-from shardwright.model.options.commands import BuildOptions
+from shardwright.model.options.build import BuildOptions
 from shardwright.model.tally import Tally, counter
 from shardwright.stages.labelling import class_names
 from shardwright.stages.plan import Plan

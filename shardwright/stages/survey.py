@@ -9,7 +9,7 @@ from shardwright.model.filenames import extension
 from shardwright.model.hashing import hash64
 from shardwright.model.items import IGNORED, NO_FILE, Item, describe_row
 from shardwright.model.names import SEPARATORS, cell_kind, class_name, column_type, is_split_name, label_kind
-from shardwright.model.options.commands import BuildOptions
+from shardwright.model.options.build import BuildOptions
 from shardwright.model.tally import Tally, counter, listed
 from shardwright.model.text import count, flag
 from shardwright.storage.selection import Selection

@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass
 
-from shardwright.model.options.commands import WriteOptions
+from shardwright.model.options.running import WriteOptions
 from shardwright.model.output_names import STAGING
 from shardwright.storage import Folder
 from shardwright.storage.mailbox import Mailbox

@@ -3,7 +3,8 @@
 import os
 import sys
 
-from shardwright.model.options.commands import BuildOptions, VerifyOptions
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.options.running import VerifyOptions
 from shardwright.pipeline import cli
 
 

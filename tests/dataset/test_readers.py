@@ -8,7 +8,7 @@ import tensorflow_datasets as tfds
 
 import shardwright
 from shardwright import DamageError, UsageError
-from shardwright.model.options.commands import FITS
+from shardwright.model.options.images import FITS
 from tests.helpers import (
     ROOT,
     build,

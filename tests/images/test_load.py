@@ -15,10 +15,10 @@ import tensorflow as tf
 from PIL import Image, ImageCms, ImageOps
 
 from shardwright.images.encode import encode_picture
-from shardwright.images.load import load_picture
-from shardwright.model.errors import Reject
-from shardwright.model.options.commands import ImageOptions
+from shardwright.images.load import ImageLoader
+from shardwright.model.options.images import ImageOptions
 from shardwright.model.picture import Picture
+from shardwright.model.rejects import Reject
 from tests.helpers import difference, photo, saved
 
 PHOTO = photo(1, 160, 120)
@@ -45,7 +45,9 @@ def oddly_sampled():
 
 def converted(data, **options):
     options = ImageOptions(**options)
-    picture = encode_picture(load_picture(Picture("f"), data, options, False), options.encoding, options.quality)
+    picture = encode_picture(
+        ImageLoader(options).load(Picture("f"), data, False).picture, options.encoding, options.quality
+    )
     pixels = tf.io.decode_image(picture.data, channels=picture.depth, expand_animations=False).numpy()
     assert pixels.shape == (picture.height, picture.width, options.channels)
     return picture, pixels

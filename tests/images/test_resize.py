@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from shardwright.images.load import load_picture
+from shardwright.images.load import ImageLoader
 from shardwright.images.resize import resize_picture
-from shardwright.model.options.commands import FITS, ImageOptions
+from shardwright.model.options.images import FITS, ImageOptions
 from shardwright.model.picture import Picture
 from tests.helpers import difference, photo, saved
 
@@ -23,7 +23,9 @@ PILLOW = {
 
 
 def resized(data, size, fit):
-    return resize_picture(load_picture(Picture("f"), data, ImageOptions(resize=size, fit=fit), True), size, fit).pixels
+    return resize_picture(
+        ImageLoader(ImageOptions(resize=size, fit=fit)).load(Picture("f"), data, True).picture, size, fit
+    ).pixels
 
 
 @pytest.mark.parametrize("fit", PILLOW)

@@ -12,7 +12,7 @@ from shardwright import UsageError
 from shardwright.labels.matching import match_names, match_paths
 from shardwright.labels.tables.rows import LabelFile, read_classes, read_rows
 from shardwright.model.items import NO_FILE, Item
-from shardwright.model.options.commands import LabelOptions
+from shardwright.model.options.labels import LabelOptions
 from shardwright.storage import folder_at
 
 ROWS = [("a.jpg", "café"), ("b c.jpg", "NA"), ("007", "None"), ("d.jpg", "café")]

@@ -1,7 +1,7 @@
 import pytest
 
 from shardwright import UsageError
-from shardwright.model.options.commands import BuildOptions
+from shardwright.model.options.build import BuildOptions
 from shardwright.pipeline.runners.beam_options import split_beam_args
 
 

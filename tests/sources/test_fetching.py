@@ -1,7 +1,7 @@
 import pytest
 
 from shardwright.model.items import Item
-from shardwright.model.options.commands import ImageOptions
+from shardwright.model.options.images import ImageOptions
 from shardwright.sources import fetching
 from shardwright.storage import folder_at
 from shardwright.storage.local import LocalFolder

@@ -20,7 +20,7 @@ def source(pets, tmp_path):
 
 def test_a_finished_build_does_no_image_work(source, out, monkeypatch):
     first, before = build(source, out), digests(out)
-    monkeypatch.setattr(images, "load_picture", None)
+    monkeypatch.setattr(images, "ImageLoader", None)
     make_files(source, {".DS_Store": "x"})
     again = build(source, out, workers=1, max_rejects=9)
     assert (again.status, again.splits, digests(out)) == ("up to date", first.splits, before)

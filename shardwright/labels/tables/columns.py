@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from shardwright.labels.tables.table import Cell, TableError
 from shardwright.model.filenames import IMAGE_EXTENSIONS, extension
 from shardwright.model.names import class_name, is_split_name
-from shardwright.model.options.commands import LabelOptions
+from shardwright.model.options.labels import LabelOptions
 
 # Names without their case and punctuation. An earlier rank wins over a later one.
 _PATH_RANKS = (

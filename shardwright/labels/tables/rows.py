@@ -19,7 +19,7 @@ from shardwright.model import activity
 from shardwright.model.errors import MissingFileError, UsageError
 from shardwright.model.items import NO_FILE, Item
 from shardwright.model.names import SPLITS, class_name
-from shardwright.model.options.commands import LabelOptions
+from shardwright.model.options.labels import LabelOptions
 from shardwright.model.options.parsers import SPLIT_NAME
 from shardwright.storage import Folder
 from shardwright.storage.selection import Selection

@@ -1,13 +1,9 @@
 """The order in which options are presented, in --help and in docs/options.md."""
 
-from shardwright.model.options.commands import (
-    BuildOptions,
-    ImageOptions,
-    LabelOptions,
-    RunOptions,
-    VerifyOptions,
-    WriteOptions,
-)
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.options.images import ImageOptions
+from shardwright.model.options.labels import LabelOptions
+from shardwright.model.options.running import RunOptions, VerifyOptions, WriteOptions
 
 
 def _grouped() -> dict[str, list[str]]:

@@ -1,5 +1,6 @@
 """Each parser takes an option as typed on a command line, or as a Python value, and raises ValueError."""
 
+import codecs
 import math
 import os
 import re
@@ -148,3 +149,11 @@ def reject_limit(value: Any) -> RejectLimit:
     if not found or Fraction(found[2] or 0) > 100:
         raise ValueError("expected a share such as 5%, or a number of files")
     return RejectLimit(Fraction(found[1] or found[2]), is_share=bool(found[2]))
+
+
+def text_encoding(value: Any) -> str:
+    try:
+        "".encode(text(value))
+    except LookupError:
+        raise ValueError("expected the name of a text encoding, such as utf-8, cp1252, gbk or shift_jis") from None
+    return codecs.lookup(value).name

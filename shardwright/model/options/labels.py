@@ -1,0 +1,56 @@
+"""Where labels come from, and how images are split."""
+
+from dataclasses import dataclass
+
+from shardwright.model.options import parsers
+from shardwright.model.options.declare import Options, choice, option, switch
+
+LABEL_RULES = ("folder", "filename", "none")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions(Options):
+    labels_from: str | None = option(
+        parsers.text,
+        "folder|filename|none|FILE",
+        "Where labels come from. filename drops the trailing number, as in cat.12.jpg. "
+        "Default: a metadata.csv or metadata.jsonl in INPUT, else folder.",
+    )
+    label_pattern: str | None = option(
+        parsers.pattern,
+        "REGEX",
+        "Its first group is the label. Tried on the file name, then on the relative path.",
+    )
+    label_type: str | None = choice(
+        ("class", "multi", "float"),
+        "Default: float if the labels are numbers and some have a fraction, multi if they are lists or one-hot "
+        "columns, else class.",
+    )
+    classes: tuple[str, ...] | str | None = option(
+        parsers.names_or_file,
+        "a,b,c|FILE",
+        "The classes, in the order of their ids. "
+        "Default: whole numbers keep their number, and names count from 0 in code-point order.",
+    )
+    label_encoding: str | None = option(
+        parsers.text_encoding, "NAME", "The text encoding of label files, such as gbk. Default: detected."
+    )
+    path_column: str | None = option(parsers.text, "COLUMN", "The label file's column that names the image.")
+    label_column: tuple[str, ...] | None = option(
+        parsers.names, "COLUMN[,COLUMN...]", "The label file's column with the label, or its one-hot columns."
+    )
+    keep_columns: tuple[str, ...] = option(parsers.names, "a,b,c", "Other columns to carry into each record.", ())
+    split: tuple[tuple[str, float], ...] | None = option(
+        parsers.shares,
+        "train=0.8,validation=0.1,test=0.1",
+        "Split the images. Default: the input's own split folders or split column, else all train.",
+    )
+    split_method: str = choice(
+        ("stratified", "stable"),
+        "stratified gives each class the exact shares; stable keeps each image in its split when files are added.",
+        "stratified",
+    )
+    split_group: str | None = option(
+        parsers.text, "COLUMN", "Keep the images that share a value in this column in one split."
+    )
+    drop_duplicates: bool = switch("Keep one of each set of identical files, and list the others as rejects.")

@@ -1,0 +1,67 @@
+"""Why something that was found is not in the dataset."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Reason(StrEnum):
+    """The values are what users read in rejects.jsonl and in the summary, so they stay as they are."""
+
+    EMPTY_FILE = "empty file"
+    NOT_AN_IMAGE = "not an image"
+    TRUNCATED = "truncated image"
+    DAMAGED = "damaged image"
+    UNSUPPORTED = "unsupported image"
+    NEEDS_HEIC = "HEIC needs an extra"
+    TOO_MANY_PIXELS = "too many pixels"
+    TOO_LARGE_FOR_A_RECORD = "too large for a record"
+    FILE_TOO_LARGE = "file too large"
+    MISSING_FILE = "missing file"
+    UNREADABLE_FILE = "unreadable file"
+    BROKEN_LINK = "broken link"
+    DUPLICATE = "duplicate"
+    NO_LABEL = "no label"
+    EMPTY_LABEL = "empty label"
+    NOT_ONE_LABEL = "not one label"
+    NO_NUMBER = "label is no number"
+    OUTSIDE_CLASSES = "label outside --classes"
+    OUTSIDE_SPLITS = "outside the split folders"
+    BAD_SPLIT = "bad split"
+    UNREADABLE_ROW = "unreadable row"
+    AMBIGUOUS_ROW = "ambiguous row"
+    ROWS_DISAGREE = "rows disagree"
+    NO_IMAGE = "row without an image"
+    NO_ROW = "image without a row"
+
+
+class Rejected(Struct, frozen=True, order=True):
+    name: str
+    reason: Reason
+    detail: str = ""
+
+    @property
+    def message(self) -> str:
+        return f"{self.reason}: {self.detail}" if self.detail else str(self.reason)
+
+
+class Reject(Exception):
+    """This one file cannot become a record. Whoever catches it knows the file's name."""
+
+    def __init__(self, reason: Reason, detail: str = "") -> None:
+        super().__init__(reason, detail)
+        self.reason, self.detail = reason, detail
+
+    def of(self, name: str) -> Rejected:
+        return Rejected(name, self.reason, self.detail)
+
+    def __str__(self) -> str:
+        return self.of("").message
+
+
+class Concern(Struct, frozen=True, order=True):
+    """An image is written, but may not be what its owner expects. The build warns once for each `finding`."""
+
+    finding: str  # completes "12 images ..." and "1 image ...", as "lost nearly all contrast" does
+    way_out: str
+    detail: str = ""  # of this one image
