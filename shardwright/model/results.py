@@ -25,6 +25,7 @@ class BuildResult:
     warnings: list[str] = field(default_factory=list)
     estimate: dict[str, Any] = field(default_factory=dict)  # of a plan: seconds, peak_disk_bytes, sample
     job_id: str = ""
+    inferred: dict[str, str] = field(default_factory=dict)  # what was not told but worked out, by title
 
 
 @dataclass(frozen=True)
