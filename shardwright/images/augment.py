@@ -8,6 +8,7 @@ import numpy as np
 
 from shardwright.images.effects import MOVES, REPAINTS, warp
 from shardwright.model.errors import ShardwrightError
+from shardwright.model.geometry import Geometry, Matrix
 from shardwright.model.hashing import hash64
 from shardwright.model.options.augmentations import Augmentation
 from shardwright.model.picture import Picture, Pixels
@@ -15,10 +16,10 @@ from shardwright.model.picture import Picture, Pixels
 _IDENTITY = np.eye(3)
 
 
-def augment_picture(picture: Picture, augmentations: Sequence[Augmentation], seed: int) -> Picture:
-    """All geometry comes first, in one resampling; the rest follows in the order given."""
-    if not picture.copy:
-        return picture
+def _draw(
+    picture: Picture, augmentations: Sequence[Augmentation], seed: int
+) -> tuple[Matrix, list[tuple[Augmentation, np.random.Generator]]]:
+    """All the moves as one matrix, in the form that `warp` takes, and the other steps with their generators."""
     # Each has a generator of its own, so that adding one leaves the others' draws as they were.
     seen: Counter[str] = Counter()
     matrix, later = _IDENTITY, []
@@ -30,9 +31,33 @@ def augment_picture(picture: Picture, augmentations: Sequence[Augmentation], see
             matrix = matrix @ MOVES[step.name](step.span, picture.width, picture.height, rng)
         else:
             later.append((step, rng))
+    return matrix, later
+
+
+def augment_geometry(picture: Picture, augmentations: Sequence[Augmentation], seed: int) -> Geometry:
+    """How `augment_picture` moves this picture. It needs no pixels, and cannot know what a user's function does."""
+    size = picture.width, picture.height
+    if not picture.copy:
+        return Geometry.identity(size)
+    matrix = np.linalg.inv(_draw(picture, augmentations, seed)[0])
+    centre = np.array(size) / 2
+    matrix[:2, 2] += centre - matrix[:2, :2] @ centre
+    return Geometry.of(matrix, size, size)
+
+
+def augment_picture(
+    picture: Picture, augmentations: Sequence[Augmentation], seed: int, *, fills: bool = False
+) -> Picture:
+    """All geometry comes first, in one resampling; the rest follows in the order given.
+
+    With `fills`, uncovered corners are black. Repeating the edge there would smear objects outside their boxes.
+    """
+    if not picture.copy:
+        return picture
+    matrix, later = _draw(picture, augmentations, seed)
     pixels = picture.decoded()
     if not np.array_equal(matrix, _IDENTITY):
-        pixels = warp(pixels, matrix)
+        pixels = warp(pixels, matrix, fills)
     for step, rng in later:
         if step.function:
             pixels = _call(step.function, step.name, pixels, rng, picture.path)

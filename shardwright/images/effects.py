@@ -25,12 +25,14 @@ def _opencv() -> ModuleType:
     return cv2
 
 
-def warp(pixels: Pixels, matrix: Matrix) -> Pixels:
+def warp(pixels: Pixels, matrix: Matrix, fills: bool) -> Pixels:
+    """What lies outside the source is black if `fills`, and else repeats its edge."""
     cv2, (height, width, _) = _opencv(), pixels.shape
     centre = np.array([width - 1, height - 1]) / 2
     mapping = np.column_stack([matrix[:2, :2], matrix[:2, 2] + centre - matrix[:2, :2] @ centre])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    warped: Pixels = cv2.warpAffine(pixels, mapping, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    border = cv2.BORDER_CONSTANT if fills else cv2.BORDER_REPLICATE
+    warped: Pixels = cv2.warpAffine(pixels, mapping, (width, height), flags=flags, borderMode=border)
     return warped.reshape(pixels.shape)
 
 

@@ -16,6 +16,7 @@ from shardwright.images.jpeg_scans import (
     check_stray_bytes,
     find_scans,
 )
+from shardwright.images.orientation import exif_orientation
 from shardwright.model.picture import Pixels
 from shardwright.model.rejects import Reason, Reject
 
@@ -63,7 +64,7 @@ def _walk_header(data: bytes) -> JpegHeader:
         if marker in _FRAMES and position >= start + 8:
             frame = data[start - 1 : start + 8]
         elif marker == _EXIF and not orientation and data.startswith(b"Exif\0", start + 2):
-            orientation = pillow.exif_orientation(data[start + 8 : position])
+            orientation = exif_orientation(data[start + 8 : position])
     raise Reject(Reason.TRUNCATED, "the JPEG stops before its picture begins")
 
 

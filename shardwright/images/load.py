@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from shardwright.images import jpeg, pillow, png
+from shardwright.images.orientation import upright
 from shardwright.images.resize import fitted_size, largest_reduction
 from shardwright.images.sniff import describe_non_image, image_format
 from shardwright.model.options.images import ImageOptions
@@ -18,6 +19,7 @@ class _Decoded(NamedTuple):
     height: int
     pixels: Pixels | None
     conversion: str
+    orientation: int = 1
     reduction: int = 1
 
 
@@ -40,8 +42,8 @@ class ImageLoader:
         elif format == "PNG":
             found = _load_png(data, options, needs_pixels)
         elif format:
-            pixels = pillow.decode_other(data, format, options.channels, options.background, options.max_pixels)
-            found = _Decoded(pixels.shape[1], pixels.shape[0], pixels, f"{format} file")
+            pixels, turn = pillow.decode_other(data, format, options.channels, options.background, options.max_pixels)
+            found = _Decoded(pixels.shape[1], pixels.shape[0], pixels, f"{format} file", turn)
             _plan_size(found.width, found.height, 1, options)
         else:
             raise Reject(Reason.NOT_AN_IMAGE, describe_non_image(data)) if data else Reject(Reason.EMPTY_FILE)
@@ -55,7 +57,8 @@ class ImageLoader:
                 pixels=found.pixels,
                 reduction=found.reduction,
                 conversion=found.conversion,
-            )
+            ),
+            found.orientation,
         )
 
 
@@ -80,7 +83,7 @@ def _load_jpeg(data: bytes, options: ImageOptions, needs_pixels: bool) -> _Decod
     while header.orientation != 1 and (width % reduction or height % reduction):
         reduction //= 2  # turning would move the last, partial pixel to the front
     pixels, reduction = jpeg.decode(data, header, options.channels, reduction)
-    return _Decoded(width, height, pillow.upright(pixels, header.orientation), conversion, reduction)
+    return _Decoded(width, height, upright(pixels, header.orientation), conversion, header.orientation, reduction)
 
 
 def _load_png(data: bytes, options: ImageOptions, needs_pixels: bool) -> _Decoded:
@@ -92,7 +95,7 @@ def _load_png(data: bytes, options: ImageOptions, needs_pixels: bool) -> _Decode
         return _Decoded(width, height, None, "")
     pixels, is_transparent = png.decode(header, options.channels, options.background)
     conversion = conversion or ("transparency" if is_transparent else "")
-    return _Decoded(width, height, pillow.upright(pixels, header.orientation), conversion)
+    return _Decoded(width, height, upright(pixels, header.orientation), conversion, header.orientation)
 
 
 def _conversion(orientation: int, is_grey: bool, options: ImageOptions) -> str:

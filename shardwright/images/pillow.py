@@ -4,15 +4,15 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
 
+from shardwright.images.orientation import TAG, upright, valid_orientation
 from shardwright.model.picture import Pixels, check_pixel_count
 from shardwright.model.rejects import Reason, Reject
 
-_ORIENTATION, _BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT = 274, 258, 262, 339
+_BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339
 
 
 @contextlib.contextmanager
@@ -49,29 +49,6 @@ def _register_heif() -> None:
     pillow_heif.register_heif_opener(decode_threads=1, thumbnails=False)
 
 
-def exif_orientation(block: bytes) -> int:
-    exif = Image.Exif()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            exif.load(block)
-            return _valid(exif.get(_ORIENTATION))
-    except Exception:  # viewers show an image with broken metadata as it is stored
-        return 1
-
-
-def _valid(orientation: Any) -> int:
-    return int(orientation) if orientation in range(1, 9) else 1
-
-
-def upright(pixels: Pixels, orientation: int) -> Pixels:
-    if orientation == 1:
-        return pixels
-    turn = Image.Transpose
-    turns = (turn.FLIP_LEFT_RIGHT, turn.ROTATE_180, turn.FLIP_TOP_BOTTOM, turn.TRANSPOSE, turn.ROTATE_270,
-             turn.TRANSVERSE, turn.ROTATE_90)  # fmt: skip
-    return to_array(to_image(pixels).transpose(turns[orientation - 2]))
-
-
 def to_image(pixels: Pixels) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
@@ -80,15 +57,22 @@ def to_array(image: Image.Image) -> Pixels:
     return np.asarray(image).reshape(image.height, image.width, -1)
 
 
-def decode_other(data: bytes, format: str, channels: int, background: tuple[int, int, int], max_pixels: int) -> Pixels:
-    """The first frame of anything but a JPEG or a PNG."""
+def decode_other(
+    data: bytes, format: str, channels: int, background: tuple[int, int, int], max_pixels: int
+) -> tuple[Pixels, int]:
+    """The first frame of anything but a JPEG or a PNG, upright, and the orientation that it had."""
     with opened(data, format) as image:
         check_pixel_count(image.width, image.height, max_pixels)
-        image.load()
-        orientation = 1
-        with contextlib.suppress(Exception):  # as in exif_orientation
-            orientation = _valid(image.getexif().get(_ORIENTATION))
-        return upright(flatten(image, channels, background)[0], orientation)
+        stated = _orientation(image)
+        image.load()  # which turns a TIFF, and drops its tag
+        return upright(flatten(image, channels, background)[0], _orientation(image)), stated
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return valid_orientation(image.getexif().get(TAG))
+    except Exception:  # as in exif_orientation
+        return 1
 
 
 def flatten(image: Image.Image, channels: int, background: tuple[int, int, int]) -> tuple[Pixels, bool]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from isal import isal_zlib
 
 from shardwright.images import pillow
+from shardwright.images.orientation import exif_orientation
 from shardwright.model.picture import Pixels
 from shardwright.model.rejects import Reason, Reject
 
@@ -75,7 +76,7 @@ def read_header(data: bytes) -> PngHeader:
     critical = [kind for kind in kinds[1:first] + kinds[first + kinds.count(b"IDAT") : -1] if kind < b"a"]
     is_regular = not critical or (critical == [b"PLTE"] and len(palettes) == 1 and colour_type & _RGB)
     oddity = "animation" if b"acTL" in kinds else "" if is_regular else "irregular PNG"
-    orientation = pillow.exif_orientation(bytes(chunks[kinds.index(b"eXIf")][1][8:-4])) if b"eXIf" in kinds else 1
+    orientation = exif_orientation(bytes(chunks[kinds.index(b"eXIf")][1][8:-4])) if b"eXIf" in kinds else 1
     return PngHeader(width, height, bits, colour_type, bool(interlace), orientation, chunks, oddity)
 
 

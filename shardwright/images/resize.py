@@ -1,11 +1,13 @@
 """The five ways to fit a picture to a size."""
 
+from typing import NamedTuple
+
 import numpy as np
 from cykooz_resizer import CropBox, FilterType, ImageData, PixelType, ResizeAlg, ResizeOptions, Resizer
 
+from shardwright.model.geometry import Geometry, Size
 from shardwright.model.picture import Picture, Pixels
 
-Size = tuple[int, int]  # width, height
 _BILINEAR = ResizeAlg.convolution(FilterType.bilinear)  # the kernel widens with the scale, as Pillow's does
 _SMALLEST_REDUCED_SIDE = 16  # below it, two of the decoder's scales can give one size
 
@@ -29,19 +31,57 @@ def largest_reduction(size: Size, target: Size, fit: str) -> int:
     return next((n for n in (8, 4, 2) if n <= shrink and min(size) >= n * _SMALLEST_REDUCED_SIDE), 1)
 
 
+class _Placement(NamedTuple):
+    """A part of the source is scaled, and laid on a black canvas."""
+
+    corner: tuple[float, float]  # of the part, in the source
+    part: tuple[float, float]
+    scaled: Size
+    margin: Size  # left of it and above it on the canvas
+    canvas: Size
+
+
+def _place(size: Size, target: Size, fit: str) -> _Placement:
+    """Margins and whole-pixel cuts are rounded as `tf.image.resize_with_crop_or_pad` rounds them."""
+    width, height = size
+    canvas = fitted_size(size, target, fit)
+    part: tuple[float, float] = size
+    corner, scaled = (0.0, 0.0), canvas
+    if fit == "crop":
+        part = min(width, height * target[0] / target[1]), min(height, width * target[1] / target[0])
+        corner = (width - part[0]) / 2, (height - part[1]) / 2
+    elif fit == "crop-or-pad":
+        part = scaled = min(width, target[0]), min(height, target[1])
+        corner = (width - part[0]) // 2, (height - part[1]) // 2
+    elif fit == "pad":
+        scaled = _scaled_inside(size, target)
+    return _Placement(corner, part, scaled, ((canvas[0] - scaled[0]) // 2, (canvas[1] - scaled[1]) // 2), canvas)
+
+
+def fit_geometry(size: Size, target: Size, fit: str) -> Geometry:
+    """What `resize_picture` does to a picture of this size."""
+    if fitted_size(size, target, fit) == size:
+        return Geometry.identity(size)
+    (left, top), part, scaled, margin, canvas = _place(size, target, fit)
+    across, down = scaled[0] / part[0], scaled[1] / part[1]
+    matrix = [[across, 0, margin[0] - left * across], [0, down, margin[1] - top * down]]
+    return Geometry.of(matrix, size, canvas, (left, top, left + part[0], top + part[1]))
+
+
 def resize_picture(picture: Picture, target: Size, fit: str) -> Picture:
     size = picture.width, picture.height
     if fitted_size(size, target, fit) == size:
         return picture
-    pixels = picture.decoded()
-    if fit != "crop-or-pad":
-        width, height = picture.width / picture.reduction, picture.height / picture.reduction
-        shown = (width, height)
-        if fit == "crop":
-            shown = min(width, height * target[0] / target[1]), min(height, width * target[1] / target[0])
-        box = CropBox((width - shown[0]) / 2, (height - shown[1]) / 2, *shown)
-        pixels = resample(pixels, _scaled_inside(size, target) if fit in ("pad", "inside") else target, box)
-    return picture.with_pixels(_crop_or_pad(pixels, target) if "pad" in fit else pixels, "resized")
+    corner, part, (width, height), (left, top), canvas = _place(size, target, fit)
+    if fit == "crop-or-pad":
+        pixels = picture.decoded()[int(corner[1]) :, int(corner[0]) :][:height, :width]
+    else:
+        box = CropBox(*(length / picture.reduction for length in (*corner, *part)))
+        pixels = resample(picture.decoded(), (width, height), box)
+    if "pad" in fit:
+        pixels, shown = np.zeros((canvas[1], canvas[0], pixels.shape[2]), np.uint8), pixels
+        pixels[top : top + height, left : left + width] = shown
+    return picture.with_pixels(pixels, "resized")
 
 
 def resample(pixels: Pixels, size: Size, box: CropBox | None = None) -> Pixels:
@@ -51,16 +91,3 @@ def resample(pixels: Pixels, size: Size, box: CropBox | None = None) -> Pixels:
     options = ResizeOptions(resize_alg=_BILINEAR, crop_box=box)
     Resizer().resize(ImageData(width, height, kind, pixels.tobytes()), result, options)
     return np.frombuffer(result.get_buffer(), np.uint8).reshape(size[1], size[0], depth)
-
-
-def _crop_or_pad(pixels: Pixels, target: Size) -> Pixels:
-    """Rounds as `tf.image.resize_with_crop_or_pad` does."""
-    height, width = min(target[1], pixels.shape[0]), min(target[0], pixels.shape[1])
-
-    def centre(array: Pixels) -> Pixels:
-        top, left = (array.shape[0] - height) // 2, (array.shape[1] - width) // 2
-        return array[top : top + height, left : left + width]
-
-    canvas = np.zeros((target[1], target[0], pixels.shape[2]), np.uint8)
-    centre(canvas)[:] = centre(pixels)
-    return canvas
