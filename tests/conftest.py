@@ -11,6 +11,8 @@ from tests.helpers import make_files, photo_bytes
 
 # No library may go looking for credentials or updates.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", TF_CPP_MIN_LOG_LEVEL="3")
+# The environment is installed without bytecode. If none may be kept, each process that a test starts compiles Beam.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -7,16 +7,18 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Generator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from shardwright import pipeline
+from tests import job_server
 
 ROOT = Path(__file__).parent.parent
 COMMAND = str(Path(sys.executable).with_name("shardwright"))
-IN_PROCESS = ["--direct_running_mode", "in_memory"]  # spares each test the workers' start
+IN_PROCESS = ["--direct_running_mode", "in_memory"]
 
 
 def photo(seed, width=48, height=36):
@@ -46,15 +48,20 @@ def make_files(root, files):
 
 
 def build(source, output, **options):
-    return pipeline.build(source, output, beam_args=IN_PROCESS, **options)
+    """On the pool that users get, in another process. To patch a step, use `tests.in_process`."""
+    return job_server.call(pipeline.build, source, output, **{"workers": 2} | options)
 
 
 def verify(path, **options):
-    return pipeline.verify(path, beam_args=IN_PROCESS, **options)
+    return job_server.call(pipeline.verify, path, with_tensorflow=not options.get("quick"), **{"workers": 2} | options)
 
 
 def write_examples(rows, output, **options):
-    return pipeline.write_examples(rows, output, beam_args=IN_PROCESS, **options)
+    def sendable(rows):
+        return iter(list(rows)) if isinstance(rows, Generator) else rows
+
+    rows = {split: sendable(each) for split, each in rows.items()} if isinstance(rows, dict) else sendable(rows)
+    return job_server.call(pipeline.write_examples, rows, output, **{"workers": 2} | options)
 
 
 def run(*arguments, **settings):

@@ -4,7 +4,7 @@ import argparse
 import difflib
 import logging
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from shardwright.model.errors import UsageError
 from shardwright.model.options.build import BuildOptions
@@ -25,6 +25,7 @@ _FLINK_OPTIONS = (
     "max_bundle_size", "max_bundle_time_mills", "number_of_execution_retries", "object_reuse", "operator_chaining",
     "state_backend", "state_backend_storage_path", "use_data_stream_for_batch",
 )  # fmt: skip
+View = TypeVar("View", bound=PipelineOptions)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -33,6 +34,20 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"Beam's {message}.")
+
+
+class CachingOptions(PipelineOptions):
+    """Beam asks for a view hundreds of times in a job, and builds a parser for each. Views share their values."""
+
+    def view_as(self, cls: type[View]) -> View:
+        views: dict[type, Any] = vars(self).setdefault("_views", {})
+        if cls not in views:
+            views[cls] = super().view_as(cls)
+        view: View = views[cls]
+        return view
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_views"}
 
 
 class _Word(str):

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from shardwright.pipeline.runners.beam_options import pipeline_options  # isort: skip  # first, as it imports Beam quietly
+from shardwright.pipeline.runners.beam_options import CachingOptions, pipeline_options  # isort: skip  # first, as it imports Beam quietly
 
 import apache_beam as beam
 from apache_beam.options import pipeline_options as views
@@ -78,7 +78,7 @@ class Launcher:
         """The result that the job delivered, or None if it was only submitted."""
         if not self.is_local:
             return self._run_on_cluster(graph, mailbox)
-        pipeline = beam.Pipeline(PoolRunner(self._pool), views.PipelineOptions([], pipeline_type_check=False))
+        pipeline = beam.Pipeline(PoolRunner(self._pool), CachingOptions([], pipeline_type_check=False))
         graph(pipeline)
         try:
             pipeline.runner.run_pipeline(pipeline, pipeline.options)

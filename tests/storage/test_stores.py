@@ -12,7 +12,8 @@ from shardwright import ShardwrightError, UsageError
 from shardwright.storage import folder_at
 from shardwright.writing import lock
 from tests import kills, servers
-from tests.helpers import build, digests, make_files, run, verify, write_examples
+from tests.helpers import digests, make_files, run
+from tests.in_process import build, verify, write_examples
 
 SAME_EVERYWHERE = "[!m]*"  # the manifest also fingerprints where the input lay
 

@@ -10,7 +10,8 @@ from shardwright import DamageError, ShardwrightError, UsageError
 from shardwright.stages import identity
 from shardwright.storage.local import LocalFolder
 from shardwright.transforms import images, writing
-from tests.helpers import build, digests, make_files, photo_bytes, verify
+from tests.helpers import digests, make_files, photo_bytes
+from tests.in_process import build, verify
 
 
 @pytest.fixture
