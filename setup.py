@@ -22,6 +22,7 @@ setup(
         "apache-beam>=2.77,<2.79",
         "cykooz.resizer>=4.0,<5",
         "google-crc32c>=1.5",
+        "imagecodecs>=2025.8.2",
         "isal>=1.6",
         "Jinja2>=3.1",
         "msgspec>=0.19",
@@ -34,6 +35,7 @@ setup(
         "rich>=13.7",
         "simplejpeg>=1.9",
         "tensorflow>=2.20",
+        "tifffile>=2025.10.4",
         "xxhash>=3.4",
     ],
     extras_require={
