@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from shardwright.images.borrowed import one_opencv_thread
 from shardwright.images.effects import MOVES, REPAINTS, warp
+from shardwright.images.memory import out_of_memory
 from shardwright.model.errors import ShardwrightError
 from shardwright.model.geometry import Geometry, Matrix
 from shardwright.model.hashing import hash64
@@ -56,13 +58,17 @@ def augment_picture(
         return picture
     matrix, later = _draw(picture, augmentations, seed)
     pixels = picture.decoded()
-    if not np.array_equal(matrix, _IDENTITY):
-        pixels = warp(pixels, matrix, fills)
-    for step, rng in later:
-        if step.function:
-            pixels = _call(step.function, step.name, pixels, rng, picture.path)
-        else:
-            pixels = REPAINTS[step.name](step.span, pixels, rng)
+    try:
+        with one_opencv_thread():
+            if not np.array_equal(matrix, _IDENTITY):
+                pixels = warp(pixels, matrix, fills)
+            for step, rng in later:
+                if step.function:
+                    pixels = _call(step.function, step.name, pixels, rng, picture.path)
+                else:
+                    pixels = REPAINTS[step.name](step.span, pixels, rng)
+    except MemoryError:
+        raise out_of_memory(picture, "augmenting") from None
     return picture if pixels is picture.pixels else picture.with_pixels(pixels, "augmented")
 
 

@@ -1,6 +1,5 @@
 """The built-in augmentations. A new one is a function here, and its amounts in the options."""
 
-import functools
 import math
 from collections.abc import Callable
 from types import ModuleType
@@ -17,11 +16,9 @@ Matrix = np.ndarray[Any, np.dtype[np.float64]]
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
-@functools.cache
 def _opencv() -> ModuleType:
     import cv2  # 0.1 s and 30 MB that builds without augmentation are spared
 
-    cv2.setNumThreads(1)
     return cv2
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import simplejpeg
 
 from shardwright.images import jpeg, pillow, png
+from shardwright.images.memory import out_of_memory, raise_if_out_of_memory
 from shardwright.model.picture import Picture, Pixels
 from shardwright.model.rejects import Reject
 from shardwright.tfrecord.tensor import parse_tensor, serialize_tensor
@@ -15,7 +16,12 @@ def _jpeg(picture: Picture, quality: int) -> bytes:
     # Colour at half resolution, as cameras store it, unless the source or the quality asks for more.
     keeps_colour = quality > 95 or picture.conversion in (jpeg.CMYK, jpeg.RARE_CODING)
     spaces = ("GRAY", "Gray") if picture.depth == 1 else ("RGB", "444" if keeps_colour else "420")
-    encoded: bytes = simplejpeg.encode_jpeg(np.ascontiguousarray(picture.decoded()), quality, *spaces, fastdct=False)
+    pixels = np.ascontiguousarray(picture.decoded())
+    try:
+        encoded: bytes = simplejpeg.encode_jpeg(pixels, quality, *spaces, fastdct=False)
+    except ValueError as complaint:
+        raise_if_out_of_memory(str(complaint))
+        raise
     return encoded
 
 
@@ -32,7 +38,10 @@ def encode_picture(picture: Picture, encoding: str, quality: int) -> Picture:
         if picture.data is not None:
             return picture
         encoding = "jpeg" if picture.format == "jpeg" else "png"
-    data = ENCODERS[encoding](picture, quality)
+    try:
+        data = ENCODERS[encoding](picture, quality)
+    except MemoryError:
+        raise out_of_memory(picture, "encoding") from None
     conversion = picture.conversion or f"--encoding {encoding}"
     return picture._replace(data=data, format=encoding, pixels=None, conversion=conversion)
 

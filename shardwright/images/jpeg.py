@@ -16,11 +16,13 @@ from shardwright.images.jpeg_scans import (
     check_stray_bytes,
     find_scans,
 )
+from shardwright.images.memory import raise_if_out_of_memory
 from shardwright.images.orientation import exif_orientation
 from shardwright.model.picture import Pixels
 from shardwright.model.rejects import Reason, Reject
 
 CMYK, RARE_CODING = "CMYK", "lossless or arithmetic JPEG"
+LONGEST_SIDE = 65500  # libjpeg's limit; a header can state a little more
 _EXIF, _JPEG_LS_FRAME = 0xE1, 0xF7
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(..)")
@@ -36,19 +38,7 @@ class JpegHeader(NamedTuple):
     oddity: str  # why TensorFlow must not be given these bytes
 
 
-_last: tuple[bytes, JpegHeader] | None = None
-
-
 def read_header(data: bytes) -> JpegHeader:
-    """Small images from one program have the same header, and walking it would cost as much as checking them."""
-    global _last
-    if not ((last := _last) and data.startswith(last[0])):
-        header = _walk_header(data)
-        _last = last = data[: header.first_scan], header
-    return last[1]
-
-
-def _walk_header(data: bytes) -> JpegHeader:
     position, frame, orientation = 2, b"", 0
     while (found := SEGMENT.search(data, position)) and found.end() + 2 <= len(data):
         start = found.end()
@@ -62,22 +52,32 @@ def _walk_header(data: bytes) -> JpegHeader:
         if marker == _JPEG_LS_FRAME:
             raise Reject(Reason.UNSUPPORTED, "JPEG-LS; convert it to PNG")
         if marker in _FRAMES and position >= start + 8:
-            frame = data[start - 1 : start + 8]
+            frame = data[start - 1 : position]
         elif marker == _EXIF and not orientation and data.startswith(b"Exif\0", start + 2):
             orientation = exif_orientation(data[start + 8 : position])
     raise Reject(Reason.TRUNCATED, "the JPEG stops before its picture begins")
 
 
 def _header(frame: bytes, orientation: int, first_scan: int) -> JpegHeader:
-    marker, _, bits, height, width, components = struct.unpack(">BHBHHB", frame)
+    marker, _, bits, height, width, components = struct.unpack_from(">BHBHHB", frame)
     if bits != 8:
         raise Reject(Reason.UNSUPPORTED, f"a {bits}-bit JPEG; convert it to PNG")
     if marker not in (0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA):
         raise Reject(Reason.UNSUPPORTED, "a hierarchical or lossless arithmetic JPEG; convert it to PNG")
     if not width or not height:
         raise Reject(Reason.UNSUPPORTED, "a JPEG that states no size in its header")
+    sampling = frame[10::3]
+    if len(sampling) == components and (components == 2 or components > 4):
+        raise Reject(Reason.UNSUPPORTED, f"a JPEG of {components} bands; convert it to PNG")
+    for factors in ([byte >> 4 for byte in sampling], [byte & 15 for byte in sampling]):
+        if 3 in factors and max(factors) <= 4 and (2 in factors or 4 in factors):
+            raise Reject(Reason.UNSUPPORTED, "a JPEG with fractional colour sampling; convert it to PNG")
     oddity = CMYK if components == 4 else "" if marker <= 0xC2 else RARE_CODING
     return JpegHeader(width, height, components, orientation, first_scan, oddity)
+
+
+def too_long() -> Reject:
+    return Reject(Reason.UNSUPPORTED, f"a JPEG of over {LONGEST_SIDE:,} pixels a side; convert it to PNG")
 
 
 def check(data: bytes, header: JpegHeader) -> None:
@@ -115,6 +115,7 @@ def _decode_leniently(data: bytes, channels: int) -> Pixels:
 
 def _decode_despite(data: bytes, complaint: str, channels: int) -> Pixels:
     """The strict decoder stops at its first complaint, harmless or not, so the rest is checked here."""
+    raise_if_out_of_memory(complaint)
     scans, end = find_scans(data)
     if _DAMAGE.search(complaint):
         raise Reject(Reason.DAMAGED, "part of the JPEG's picture data is missing or overwritten")

@@ -2,24 +2,26 @@
 
 from typing import NamedTuple
 
-from shardwright.images import jpeg, pillow, png
+from shardwright.images import jpeg, other_formats, png, png_pixels, tiff
+from shardwright.images.memory import LARGE, out_of_memory
 from shardwright.images.orientation import upright
-from shardwright.images.resize import fitted_size, largest_reduction
-from shardwright.images.sniff import describe_non_image, image_format
+from shardwright.images.resize import largest_reduction
+from shardwright.images.sizes import plan_size
+from shardwright.images.sniff import image_format, reject_unknown
 from shardwright.model.options.images import ImageOptions
-from shardwright.model.picture import TENSORFLOW_LIMIT, Picture, Pixels, check_pixel_count
-from shardwright.model.rejects import Concern, Reason, Reject
+from shardwright.model.picture import Picture, Pixels
+from shardwright.model.rejects import Concern
 
-_LONGEST_SIDE = 32766  # OpenCV's limit; JPEG's is twice that
-_ORIENTED, _GREYED = "EXIF orientation", "made grey"
+_ORIENTED, _GREYED, _RESCALED = "EXIF orientation", "made grey", "--value-range"
 
 
 class _Decoded(NamedTuple):
     width: int
     height: int
-    pixels: Pixels | None
-    conversion: str
+    pixels: Pixels | None = None
+    conversion: str = ""
     orientation: int = 1
+    concerns: tuple[Concern, ...] = ()
     reduction: int = 1
 
 
@@ -30,72 +32,87 @@ class Loaded(NamedTuple):
 
 
 class ImageLoader:
+    """Keep one for many images: it remembers the last JPEG header. Threads may share it."""
+
     def __init__(self, options: ImageOptions) -> None:
         self._options = options
+        self._last_jpeg: tuple[bytes, jpeg.JpegHeader] | None = None
 
     def load(self, picture: Picture, data: bytes, needs_pixels: bool) -> Loaded:
         """Decodes once, and only as far as the options call for unless `needs_pixels`. Raises Reject."""
         options, format = self._options, image_format(data)
         needs_pixels = needs_pixels or options.encoding != "original"
-        if format == "JPEG":
-            found = _load_jpeg(data, options, needs_pixels)
-        elif format == "PNG":
-            found = _load_png(data, options, needs_pixels)
-        elif format:
-            pixels, turn = pillow.decode_other(data, format, options.channels, options.background, options.max_pixels)
-            found = _Decoded(pixels.shape[1], pixels.shape[0], pixels, f"{format} file", turn)
-            _plan_size(found.width, found.height, 1, options)
-        else:
-            raise Reject(Reason.NOT_AN_IMAGE, describe_non_image(data)) if data else Reject(Reason.EMPTY_FILE)
-        return Loaded(
-            picture._replace(
-                width=found.width,
-                height=found.height,
-                depth=options.channels,
-                format=format.lower(),
-                data=None if found.conversion else data,
-                pixels=found.pixels,
-                reduction=found.reduction,
-                conversion=found.conversion,
-            ),
-            found.orientation,
+        try:
+            if format == "JPEG":
+                found = _load_jpeg(data, self._jpeg_header(data), options, needs_pixels)
+            elif format == "PNG":
+                found = _load_png(data, options, needs_pixels)
+            elif format:
+                found = _load_other(data, format, options)
+            else:
+                raise reject_unknown(data)
+        except MemoryError:
+            raise out_of_memory(picture, "loading") from None
+        picture = picture._replace(
+            width=found.width,
+            height=found.height,
+            depth=options.channels,
+            format=format.lower(),
+            data=None if found.conversion else data,
+            pixels=found.pixels,
+            reduction=found.reduction,
+            conversion=found.conversion,
         )
+        return Loaded(picture, found.orientation, found.concerns)
+
+    def _jpeg_header(self, data: bytes) -> jpeg.JpegHeader:
+        """Small images from one program have the same header, and walking it would cost as much as checking them."""
+        if not ((last := self._last_jpeg) and data.startswith(last[0])):
+            header = jpeg.read_header(data)
+            self._last_jpeg = last = data[: header.first_scan], header
+        return last[1]
 
 
-def _plan_size(width: int, height: int, orientation: int, options: ImageOptions) -> tuple[int, int, bool]:
-    """The upright size, and whether resizing will change it."""
-    check_pixel_count(width, height, options.max_pixels)
-    size = (height, width) if orientation > 4 else (width, height)
-    final = fitted_size(size, options.resize, options.fit) if options.resize else size
-    if final[0] * final[1] * options.channels > TENSORFLOW_LIMIT or max(final) > _LONGEST_SIDE:
-        raise Reject(Reason.TOO_LARGE_FOR_A_RECORD, f"{final[0]}x{final[1]}; shrink it with --resize")
-    return *size, final != size
-
-
-def _load_jpeg(data: bytes, options: ImageOptions, needs_pixels: bool) -> _Decoded:
-    header = jpeg.read_header(data)
-    width, height, is_resized = _plan_size(header.width, header.height, header.orientation, options)
+def _load_jpeg(data: bytes, header: jpeg.JpegHeader, options: ImageOptions, needs_pixels: bool) -> _Decoded:
+    width, height, is_resized = plan_size(header.width, header.height, header.orientation, options)
     conversion = header.oddity or _conversion(header.orientation, header.components == 1, options)
+    if max(width, height) > jpeg.LONGEST_SIDE:
+        raise jpeg.too_long()
     if not (conversion or needs_pixels or is_resized):
         jpeg.check(data, header)
-        return _Decoded(width, height, None, "")
+        return _Decoded(width, height)
     reduction = largest_reduction((width, height), options.resize, options.fit) if options.resize else 1
     while header.orientation != 1 and (width % reduction or height % reduction):
         reduction //= 2  # turning would move the last, partial pixel to the front
     pixels, reduction = jpeg.decode(data, header, options.channels, reduction)
-    return _Decoded(width, height, upright(pixels, header.orientation), conversion, header.orientation, reduction)
+    return _Decoded(width, height, upright(pixels, header.orientation), conversion, header.orientation, (), reduction)
 
 
 def _load_png(data: bytes, options: ImageOptions, needs_pixels: bool) -> _Decoded:
     header = png.read_header(data)
-    width, height, is_resized = _plan_size(header.width, header.height, header.orientation, options)
+    width, height, is_resized = plan_size(header.width, header.height, header.orientation, options)
     conversion = header.oddity or _conversion(header.orientation, header.is_grey, options)
-    if not (conversion or needs_pixels or is_resized or header.has_alpha):
-        png.check(header)
-        return _Decoded(width, height, None, "")
-    pixels, is_transparent = png.decode(header, options.channels, options.background)
+    if header.bits == 16 and options.value_range:
+        conversion = conversion or _RESCALED
+    if not (conversion or needs_pixels or is_resized):
+        has_alpha = header.has_alpha
+        if header.bits < 16 and not has_alpha:
+            png.check(header)
+            return _Decoded(width, height)
+        # A small picture with alpha is decoded at once, rather than twice if it proves to be transparent.
+        if (not has_alpha or width * height > LARGE) and (
+            concerns := png_pixels.look_over(header, options)
+        ) is not None:
+            return _Decoded(width, height, concerns=concerns)
+    pixels, is_transparent, concerns = png_pixels.decode(header, options)
     conversion = conversion or ("transparency" if is_transparent else "")
-    return _Decoded(width, height, upright(pixels, header.orientation), conversion, header.orientation)
+    return _Decoded(width, height, upright(pixels, header.orientation), conversion, header.orientation, concerns)
+
+
+def _load_other(data: bytes, format: str, options: ImageOptions) -> _Decoded:
+    found, orientation = tiff.decode(data, options) if format == "TIFF" else other_formats.decode(data, format, options)
+    height, width, _ = found.pixels.shape
+    return _Decoded(width, height, found.pixels, f"{format} file", orientation, found.concerns)
 
 
 def _conversion(orientation: int, is_grey: bool, options: ImageOptions) -> str:

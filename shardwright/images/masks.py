@@ -13,7 +13,7 @@ def move_mask(mask: Pixels, geometry: Geometry, fill: int) -> Pixels:
         raise ValueError(f"Expected a uint8 mask of shape {geometry.source_size[::-1]}, not {mask.dtype} {mask.shape}.")
     if geometry.is_identity:
         return mask
-    back = np.linalg.inv(geometry.matrix).astype(np.float64)
+    back = geometry.inverse
     image = Image.fromarray(mask).transform(
         geometry.size, Image.Transform.AFFINE, back[:2].ravel().tolist(), Image.Resampling.NEAREST, fillcolor=fill
     )

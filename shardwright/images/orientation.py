@@ -1,10 +1,12 @@
 """The eight EXIF orientations: reading one, and turning pixels and points by it."""
 
-import warnings
+import re
 
 import numpy as np
 from PIL import Image
 
+from shardwright.images import borrowed
+from shardwright.images.memory import LARGE
 from shardwright.model.geometry import Geometry, Size
 from shardwright.model.picture import Pixels
 
@@ -20,6 +22,8 @@ _TRANSPOSES = {
     5: Image.Transpose.TRANSPOSE, 6: Image.Transpose.ROTATE_270, 7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }  # fmt: skip
+# By quarter turns anticlockwise, and then by the mirroring: none, top to bottom, or left to right.
+_OF_HEIF = ((1, 4, 2), (8, 5, 7), (3, 2, 4), (6, 7, 5))
 
 
 def valid_orientation(stated: object) -> int:
@@ -29,11 +33,26 @@ def valid_orientation(stated: object) -> int:
 def exif_orientation(block: bytes) -> int:
     exif = Image.Exif()
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with borrowed.no_warnings():
             exif.load(block)
             return valid_orientation(exif.get(TAG))
     except Exception:  # viewers show an image with broken metadata as it is stored
         return 1
+
+
+def stated_orientation(image: Image.Image) -> int:
+    try:
+        return valid_orientation(image.getexif().get(TAG))
+    except Exception:  # as in exif_orientation
+        return 1
+
+
+def heif_orientation(data: bytes) -> int:
+    """libheif turns the picture by two of the file's properties, whatever its EXIF says, and does not tell."""
+    start = data.find(b"ipco")
+    properties = data[start : start - 4 + int.from_bytes(data[start - 4 : start])] if start >= 4 else b""
+    turn, mirror = (re.search(rb"\0\0\0\x09%b(.)" % name, properties, re.DOTALL) for name in (b"irot", b"imir"))
+    return _OF_HEIF[turn[1][0] & 3 if turn else 0][1 + (mirror[1][0] & 1) if mirror else 0]
 
 
 def orientation_geometry(stored_size: Size, orientation: int) -> Geometry:
@@ -51,5 +70,9 @@ def orientation_geometry(stored_size: Size, orientation: int) -> Geometry:
 def upright(pixels: Pixels, orientation: int) -> Pixels:
     if orientation == 1:
         return pixels
+    if pixels.shape[0] * pixels.shape[1] > LARGE:  # Pillow would make four copies
+        is_swapped, reverses_x, reverses_y = _TURNS[orientation]
+        pixels = pixels.swapaxes(0, 1) if is_swapped else pixels
+        return np.ascontiguousarray(pixels[:: -1 if reverses_y else 1, :: -1 if reverses_x else 1])
     turned = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).transpose(_TRANSPOSES[orientation])
     return np.asarray(turned).reshape(turned.height, turned.width, -1)

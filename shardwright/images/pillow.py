@@ -1,52 +1,78 @@
-"""Any format and colour mode to upright 8-bit grey or RGB pixels, through Pillow."""
+"""Opens a file with Pillow, and turns any of its colour modes into 8-bit grey or RGB."""
 
 import contextlib
 import io
-import warnings
+import re
 from collections.abc import Iterator
+from importlib import import_module
 
 import numpy as np
-from PIL import Image, ImageFile, UnidentifiedImageError
+from PIL import Image, ImageFile
 
-from shardwright.images.orientation import TAG, upright, valid_orientation
-from shardwright.model.picture import Pixels, check_pixel_count
+from shardwright.images import borrowed
+from shardwright.images.memory import raise_if_out_of_memory
+from shardwright.model.picture import Pixels
 from shardwright.model.rejects import Reason, Reject
 
-_BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339
+# Naming the reader leaves Pillow's registry alone, and keeps the host's plugins from changing a verdict.
+_READERS = {
+    "AVIF": "Avif", "BMP": "Bmp", "GIF": "Gif", "JPEG": "Jpeg", "JPEG2000": "Jpeg2K", "PNG": "Png", "PPM": "Ppm",
+    "TIFF": "Tiff", "WEBP": "WebP",
+}  # fmt: skip
+_PRINTING = ("AVIF", "HEIF", "JPEG2000", "TIFF")
+_UNSUPPORTED = re.compile(r"unsupported|not supported|not implemented|no codec|unable to determine \w+ image mode")
 
 
 @contextlib.contextmanager
-def opened(data: bytes, format: str) -> Iterator[Image.Image]:
+def opened(data: bytes, format: str, max_pixels: int | None = None) -> Iterator[ImageFile.ImageFile]:
     """The file is in memory, so whatever Pillow raises in the block is the image's fault."""
-    if format == "HEIF":
-        _register_heif()
-    Image.MAX_IMAGE_PIXELS = None  # --max-pixels takes its place
-    ImageFile.LOAD_TRUNCATED_IMAGES = False  # training scripts often switch it on
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Image.open(io.BytesIO(data), formats=[format]) as image,
-        ):
-            yield image
-    except (Reject, MemoryError):
-        raise
-    except UnidentifiedImageError:
-        raise Reject(Reason.DAMAGED, f"the {format} header is broken or of an unsupported kind") from None
-    except Exception as error:
-        cause = " ".join(str(error).split()) or type(error).__name__
-        if "truncated" in cause.lower() or "not enough" in cause.lower():
-            raise Reject(Reason.TRUNCATED, f"the {format} data stops early") from None
-        raise Reject(Reason.DAMAGED, f"the {format} data cannot be decoded ({cause})") from None
+    with contextlib.ExitStack() as stack:
+        reader = _reader(format, stack)
+        stack.enter_context(borrowed.no_warnings())
+        stack.enter_context(borrowed.settings(Image, MAX_IMAGE_PIXELS=max_pixels))
+        if ImageFile.LOAD_TRUNCATED_IMAGES:  # training scripts often switch it on
+            stack.enter_context(borrowed.settings(ImageFile, LOAD_TRUNCATED_IMAGES=False))
+        if format in _PRINTING:
+            stack.enter_context(borrowed.no_standard_error())
+            stack.enter_context(borrowed.no_log(reader.__module__))
+        try:
+            with reader(io.BytesIO(data)) as image:
+                yield image
+        except (Reject, MemoryError):
+            raise
+        except Image.DecompressionBombError:
+            raise Reject(Reason.TOO_MANY_PIXELS, f"a frame of the {format} is over --max-pixels {max_pixels}") from None
+        except Exception as error:
+            raise reject_for(error, format) from None
 
 
-def _register_heif() -> None:
-    if "HEIF" in Image.OPEN:
-        return
+def _reader(format: str, stack: contextlib.ExitStack) -> type[ImageFile.ImageFile]:
+    reader: type[ImageFile.ImageFile]
+    if format in _READERS:
+        reader = getattr(import_module(f"PIL.{_READERS[format]}ImagePlugin"), f"{_READERS[format]}ImageFile")
+        return reader
+    if format != "HEIF":
+        raise Reject(Reason.UNSUPPORTED, f"{format or 'its format'} is not among those that can be read")
     try:
-        import pillow_heif
+        from pillow_heif import as_plugin, options
     except ImportError:
         raise Reject(Reason.NEEDS_HEIC, "in the Shardwright folder, run pip install '.[heic]'") from None
-    pillow_heif.register_heif_opener(decode_threads=1, thumbnails=False)
+    stack.enter_context(borrowed.settings(options, DECODE_THREADS=1, THUMBNAILS=False))
+    reader = as_plugin.HeifImageFile
+    return reader
+
+
+def reject_for(error: Exception, format: str) -> Reject:
+    """What a decoder's error says about the file."""
+    cause = " ".join(str(error).split()) or type(error).__name__
+    raise_if_out_of_memory(cause)
+    if "truncated" in cause.lower() or "not enough" in cause.lower():
+        return Reject(Reason.TRUNCATED, f"the {format} data stops early")
+    if isinstance(error, NotImplementedError) or _UNSUPPORTED.search(cause.lower()):
+        return Reject(Reason.UNSUPPORTED, f"a kind of {format} that cannot be read ({cause}); convert it to PNG")
+    if isinstance(error, SyntaxError):
+        return Reject(Reason.DAMAGED, f"the {format} header is broken ({cause})")
+    return Reject(Reason.DAMAGED, f"the {format} data cannot be decoded ({cause})")
 
 
 def to_image(pixels: Pixels) -> Image.Image:
@@ -57,54 +83,22 @@ def to_array(image: Image.Image) -> Pixels:
     return np.asarray(image).reshape(image.height, image.width, -1)
 
 
-def decode_other(
-    data: bytes, format: str, channels: int, background: tuple[int, int, int], max_pixels: int
-) -> tuple[Pixels, int]:
-    """The first frame of anything but a JPEG or a PNG, upright, and the orientation that it had."""
-    with opened(data, format) as image:
-        check_pixel_count(image.width, image.height, max_pixels)
-        stated = _orientation(image)
-        image.load()  # which turns a TIFF, and drops its tag
-        return upright(flatten(image, channels, background)[0], _orientation(image)), stated
-
-
-def _orientation(image: Image.Image) -> int:
-    try:
-        return valid_orientation(image.getexif().get(TAG))
-    except Exception:  # as in exif_orientation
-        return 1
-
-
 def flatten(image: Image.Image, channels: int, background: tuple[int, int, int]) -> tuple[Pixels, bool]:
     """The pixels, and whether the background shows through any."""
-    if image.mode[0] in "IF":
-        image = _to_eight_bits(image)
+    if image.mode.startswith("I"):
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))  # the high byte, as TensorFlow takes it
     elif image.mode in ("CMYK", "LAB"):
         image = _to_srgb(image)
+    elif image.mode == "La":
+        image = image.convert("LA")
     is_transparent = False
     if image.has_transparency_data:
-        image = image.convert("RGBA")
+        image = image if image.mode == "RGBA" else image.convert("RGBA")
         is_transparent = image.getchannel("A").getextrema() != (255, 255)
     if is_transparent:
         image = Image.alpha_composite(Image.new("RGBA", image.size, background), image)
     mode = "L" if channels == 1 else "RGB"
     return to_array(image if image.mode == mode else image.convert(mode)), is_transparent
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    values, tags = np.asarray(image), getattr(image, "tag_v2", {})
-    bits = max(tags.get(_BITS_PER_SAMPLE, (16,)))
-    if image.mode == "F" and values.min() >= 0 and values.max() <= 1:
-        return Image.fromarray(np.rint(values * 255).astype(np.uint8))
-    if image.mode == "F" or bits > 16 or max(tags.get(_SAMPLE_FORMAT, (1,))) != 1:
-        span = f"{values.min():g} to {values.max():g}"
-        raise Reject(Reason.UNSUPPORTED, f"its values ({span}) have no set black and white; scale them first")
-    grey = (values >> (bits - 8)).astype(np.uint8)  # the high byte, as TensorFlow takes it
-    if tags.get(_PHOTOMETRIC) == 0:
-        grey = 255 - grey
-    if (key := image.info.get("transparency")) is not None:
-        return Image.fromarray(np.dstack([grey, np.where(values == key, 0, 255).astype(np.uint8)]))
-    return Image.fromarray(grey)
 
 
 def _to_srgb(image: Image.Image) -> Image.Image:

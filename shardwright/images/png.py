@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from isal import isal_zlib
@@ -13,10 +14,12 @@ from shardwright.model.picture import Pixels
 from shardwright.model.rejects import Reason, Reject
 
 _CHUNK = struct.Struct(">I4s")
-_GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
-_SAMPLES = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
-_BIT_DEPTHS = {_GREY: (1, 2, 4, 8, 16), _PALETTE: (1, 2, 4, 8)}
+GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
+_SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, GREY_ALPHA: 2, RGBA: 4}
+_BIT_DEPTHS = {GREY: (1, 2, 4, 8, 16), PALETTE: (1, 2, 4, 8)}
 _ADAM7 = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
+_STRIP_BYTES, _PIECE_BYTES = 1 << 18, 1 << 18
+_FEWEST_ROWS = 16  # each strip repeats a row
 
 
 class PngHeader(NamedTuple):
@@ -29,13 +32,31 @@ class PngHeader(NamedTuple):
     chunks: list[tuple[bytes, memoryview]]  # each whole, with its length, type and CRC
     oddity: str  # why TensorFlow must not be given these bytes
 
+    def content(self, wanted: bytes) -> bytes | None:
+        return next((bytes(chunk[8:-4]) for kind, chunk in reversed(self.chunks) if kind == wanted), None)
+
+    @property
+    def samples(self) -> int:
+        return _SAMPLES[self.colour_type]
+
     @property
     def is_grey(self) -> bool:
-        return self.colour_type in (_GREY, _GREY_ALPHA)
+        return self.colour_type in (GREY, GREY_ALPHA)
 
     @property
     def has_alpha(self) -> bool:
-        return self.colour_type in (_GREY_ALPHA, _RGBA) or any(kind == b"tRNS" for kind, _ in self.chunks)
+        return self.colour_type in (GREY_ALPHA, RGBA) or any(kind == b"tRNS" for kind, _ in self.chunks)
+
+
+class Strip(NamedTuple):
+    """Some rows of one pass, and where their pixels belong."""
+
+    filtered: bytes
+    stride: int  # bytes in a row, of which the first names its filter
+    width: int
+    rows: slice
+    columns: slice
+    is_first: bool  # of its pass
 
 
 def _damaged(detail: str) -> Reject:
@@ -63,6 +84,8 @@ def _read_chunks(data: bytes) -> list[tuple[bytes, memoryview]]:
 def read_header(data: bytes) -> PngHeader:
     chunks = _read_chunks(data)
     kinds = [kind for kind, _ in chunks]
+    if kinds[0] == b"CgBI":
+        raise Reject(Reason.UNSUPPORTED, "Apple's own kind of PNG, from an iOS app; convert it to a standard PNG")
     if kinds[0] != b"IHDR" or len(chunks[0][1]) != 25 or b"IDAT" not in kinds:
         raise _damaged("the PNG lacks its header or its pixels")
     width, height, bits, colour_type, methods, interlace = struct.unpack_from(">IIBBHB", chunks[0][1], 8)
@@ -71,61 +94,69 @@ def read_header(data: bytes) -> PngHeader:
         raise _damaged("the PNG's header holds impossible values")
     first = kinds.index(b"IDAT")
     palettes = [len(chunk) - 12 for kind, chunk in chunks[:first] if kind == b"PLTE"]
-    if colour_type == _PALETTE and (len(palettes) != 1 or palettes[0] not in range(3, 769, 3)):
+    if colour_type == PALETTE and (len(palettes) != 1 or palettes[0] not in range(3, 769, 3)):
         raise _damaged("the PNG's palette is missing or broken")
     critical = [kind for kind in kinds[1:first] + kinds[first + kinds.count(b"IDAT") : -1] if kind < b"a"]
-    is_regular = not critical or (critical == [b"PLTE"] and len(palettes) == 1 and colour_type & _RGB)
+    is_regular = not critical or (critical == [b"PLTE"] and len(palettes) == 1 and colour_type & RGB)
     oddity = "animation" if b"acTL" in kinds else "" if is_regular else "irregular PNG"
     orientation = exif_orientation(bytes(chunks[kinds.index(b"eXIf")][1][8:-4])) if b"eXIf" in kinds else 1
     return PngHeader(width, height, bits, colour_type, bool(interlace), orientation, chunks, oddity)
 
 
-def _passes(header: PngHeader) -> list[tuple[int, int]]:
-    """The rows, and the bytes per row, of each pass."""
-    bits = header.bits * _SAMPLES[header.colour_type]
-    passes = []
+class _Inflater:
+    """Reads the pixel stream a part at a time."""
+
+    def __init__(self, header: PngHeader) -> None:
+        self._stream = isal_zlib.decompressobj()
+        parts = [chunk[8:-4] for kind, chunk in header.chunks if kind == b"IDAT"]
+        # The stream copies whatever it leaves unread, so it gets little at a time.
+        self._pieces = (part[at : at + _PIECE_BYTES] for part in parts for at in range(0, len(part), _PIECE_BYTES))
+
+    def read(self, size: int) -> bytes:
+        stream, parts = self._stream, []
+        try:
+            while size and not stream.eof:
+                packed = stream.unconsumed_tail or next(self._pieces, b"")
+                parts.append(stream.decompress(packed, size))
+                size -= len(parts[-1])
+                if not packed and not parts[-1]:
+                    break
+        except isal_zlib.error:  # type: ignore[misc]
+            raise _damaged("the PNG's pixel data does not decompress") from None
+        return b"".join(parts)
+
+    def ends_soon(self) -> bool:
+        self.read(1 << 16)  # some writers add a little
+        return self._stream.eof
+
+
+def strips(header: PngHeader) -> Iterator[Strip]:
+    """The filtered rows. The file is known to be whole only once the last has been taken."""
+    stream, bits = _Inflater(header), header.bits * header.samples
     for left, top, across, down in _ADAM7 if header.is_interlaced else ((0, 0, 1, 1),):
         width, height = len(range(left, header.width, across)), len(range(top, header.height, down))
-        if width and height:
-            passes.append((height, 1 + (width * bits + 7) // 8))
-    return passes
+        stride = 1 + (width * bits + 7) // 8
+        step = max(_FEWEST_ROWS, _STRIP_BYTES // stride)
+        for first in range(0, height if width else 0, step):
+            count = min(step, height - first)
+            filtered = stream.read(count * stride)
+            if len(filtered) < count * stride:
+                raise _wrong_size()
+            if max(filtered[::stride]) > 4:
+                raise _damaged("a row of the PNG has an unknown filter")
+            rows = slice(top + first * down, top + (first + count) * down, down)
+            yield Strip(filtered, stride, width, rows, slice(left, None, across), not first)
+    if not stream.ends_soon():
+        raise _wrong_size()
 
 
-def check(header: PngHeader) -> bytes:
-    """Returns the filtered rows, once they are known to be whole."""
-    passes = _passes(header)
-    expected = sum(rows * stride for rows, stride in passes)
-    stream = isal_zlib.decompressobj()
-    try:
-        packed = b"".join([chunk[8:-4] for kind, chunk in header.chunks if kind == b"IDAT"])
-        filtered = stream.decompress(packed, expected + (1 << 16))  # some writers add a little
-    except isal_zlib.error:  # type: ignore[misc]
-        raise _damaged("the PNG's pixel data does not decompress") from None
-    if len(filtered) < expected or not stream.eof:
-        raise _damaged("the PNG's pixel data is not of the size that its header states")
-    start = 0
-    for rows, stride in passes:
-        if max(filtered[start : start + rows * stride : stride]) > 4:
-            raise _damaged("a row of the PNG has an unknown filter")
-        start += rows * stride
-    return filtered
+def _wrong_size() -> Reject:
+    return _damaged("the PNG's pixel data is not of the size that its header states")
 
 
-def decode(header: PngHeader, channels: int, background: tuple[int, int, int]) -> tuple[Pixels, bool]:
-    """The pixels as stored, and whether the background shows through any."""
-    # Pillow gets no metadata to stumble over, and rows that it need not inflate a second time.
-    rows = b"IDAT" + zlib.compress(check(header), level=0)
-    before = [chunk for kind, chunk in header.chunks if kind in (b"IHDR", b"PLTE", b"tRNS")]
-    pixel_chunk = ((len(rows) - 4).to_bytes(4), rows, isal_zlib.crc32(rows).to_bytes(4))
-    with pillow.opened(b"".join([b"\x89PNG\r\n\x1a\n", *before, *pixel_chunk, header.chunks[-1][1]]), "PNG") as image:
-        image.load()
-        key = image.info.get("transparency")
-        if key is not None and header.colour_type == _RGB and header.bits == 16:
-            image.info["transparency"] = tuple(value >> 8 for value in key)
-        elif key is not None and header.colour_type == _GREY and header.bits < 8:
-            stated = next(chunk[9] for kind, chunk in header.chunks if kind == b"tRNS")
-            image.info["transparency"] = stated * 255 // (2**header.bits - 1)
-        return pillow.flatten(image, channels, background)
+def check(header: PngHeader) -> None:
+    for _ in strips(header):
+        pass
 
 
 def encode(pixels: Pixels) -> bytes:

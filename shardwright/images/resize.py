@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from cykooz_resizer import CropBox, FilterType, ImageData, PixelType, ResizeAlg, ResizeOptions, Resizer
 
+from shardwright.images.memory import LARGE, out_of_memory, require, strips
 from shardwright.model.geometry import Geometry, Size
 from shardwright.model.picture import Picture, Pixels
 
@@ -72,7 +73,14 @@ def resize_picture(picture: Picture, target: Size, fit: str) -> Picture:
     size = picture.width, picture.height
     if fitted_size(size, target, fit) == size:
         return picture
-    corner, part, (width, height), (left, top), canvas = _place(size, target, fit)
+    try:
+        return picture.with_pixels(_fitted(picture, _place(size, target, fit), fit), "resized")
+    except MemoryError:
+        raise out_of_memory(picture, "resizing") from None
+
+
+def _fitted(picture: Picture, placement: _Placement, fit: str) -> Pixels:
+    corner, part, (width, height), (left, top), canvas = placement
     if fit == "crop-or-pad":
         pixels = picture.decoded()[int(corner[1]) :, int(corner[0]) :][:height, :width]
     else:
@@ -81,13 +89,32 @@ def resize_picture(picture: Picture, target: Size, fit: str) -> Picture:
     if "pad" in fit:
         pixels, shown = np.zeros((canvas[1], canvas[0], pixels.shape[2]), np.uint8), pixels
         pixels[top : top + height, left : left + width] = shown
-    return picture.with_pixels(pixels, "resized")
+    return pixels
 
 
 def resample(pixels: Pixels, size: Size, box: CropBox | None = None) -> Pixels:
     height, width, depth = pixels.shape
+    box = box or CropBox(0, 0, width, height)
+    if width * height <= LARGE:
+        return _resample_whole(pixels, size, box)
+    # The resizer copies its input twice. It works down and then across, so strips give the very same pixels.
+    lowered = np.empty((size[1], width, depth), np.uint8)
+    for columns in strips(width, height):
+        count = columns.stop - columns.start
+        strip_box = CropBox(0, box.top, count, box.height)
+        lowered[:, columns] = _resample_whole(pixels[:, columns], (count, size[1]), strip_box)
+    result = np.empty((size[1], size[0], depth), np.uint8)
+    for rows in strips(size[1], width):
+        count = rows.stop - rows.start
+        result[rows] = _resample_whole(lowered[rows], (size[0], count), CropBox(box.left, 0, box.width, count))
+    return result
+
+
+def _resample_whole(pixels: Pixels, size: Size, box: CropBox) -> Pixels:
+    height, width, depth = pixels.shape
+    require(2 * pixels.size + (width + 2 * size[0]) * size[1] * depth)
     kind = PixelType.U8 if depth == 1 else PixelType.U8x3
     result = ImageData(*size, kind)
     options = ResizeOptions(resize_alg=_BILINEAR, crop_box=box)
-    Resizer().resize(ImageData(width, height, kind, pixels.tobytes()), result, options)
+    Resizer().resize(ImageData(width, height, kind, np.ascontiguousarray(pixels).tobytes()), result, options)
     return np.frombuffer(result.get_buffer(), np.uint8).reshape(size[1], size[0], depth)

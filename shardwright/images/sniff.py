@@ -2,6 +2,8 @@
 
 import re
 
+from shardwright.model.rejects import Reason, Reject
+
 HEAD_SIZE = 64
 
 # Each group is named as Pillow names the format.
@@ -18,6 +20,32 @@ _SIGNATURES = re.compile(
     rb"|(?P<JPEG2000>\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51)",
     re.DOTALL,
 )
+# Images all the same, which turn up under the extensions of those above.
+_UNSUPPORTED = {
+    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "JPEG XR": rb"II\xbc[\0\1]",
+    "JPEG XS": rb"\xff\x10\xff\x50|\0\0\0\x0cJXS ",
+    "SVG": rb"(?:\xef\xbb\xbf)?\s*(?:<[?!](?!(?i:doctype html))[^>]*>\s*)*<svg",
+    "Photoshop's format": rb"8BPS\0[\1\2]",
+    "GIMP's format": rb"gimp xcf ",
+    "OpenEXR": rb"v/1\x01",
+    "Radiance HDR": rb"#\?(?:RADIANCE|RGBE)",
+    "PAM": rb"P7\s",
+    "PFM": rb"P[fF]\s+\d+\s+\d+\s",
+    "DICOM": rb".{128}DICM",
+    "FITS": rb"SIMPLE  =",
+    "ICO": rb"\0\0[\1\2]\0[^\0]\0...\0",
+    "ICNS": rb"icns\0",
+    "QOI": rb"qoif",
+    "DDS": rb"DDS \x7c\0\0\0",
+    "PCX": rb"\x0a[\0\2-\5]\x01[\1\2\4\x08]",
+    "SGI": rb"\x01\xda[\0\1][\1\2]",
+    "Sun raster": rb"\x59\xa6\x6a\x95",
+    "TGA": rb".[\0\1][\1-\3\x09-\x0b].{4}[\0\x0f\x10\x18\x20].{8}[\1\x08\x0f\x10\x18\x20]",
+    "MNG": rb"[\x8a\x8b][MJ]NG\r\n",
+    "OS/2 BMP": rb"BM.{12}\x10\0\0\0",
+    "Camera raw": rb"IIR[OS]|IIU\0|FUJIFILMCCD-RAW|....ftypcrx ",
+}
 
 
 def image_format(data: bytes) -> str:
@@ -25,17 +53,25 @@ def image_format(data: bytes) -> str:
     return found.lastgroup or "" if found else ""
 
 
+def reject_unknown(data: bytes) -> Reject:
+    """For a file of none of the formats that `image_format` knows."""
+    if not data:
+        return Reject(Reason.EMPTY_FILE)
+    for name, signature in _UNSUPPORTED.items():
+        if re.match(signature, data[:1024], re.DOTALL):
+            return Reject(Reason.UNSUPPORTED, f"{name} is not supported; convert it to JPEG or PNG")
+    return Reject(Reason.NOT_AN_IMAGE, describe_non_image(data))
+
+
 def describe_non_image(data: bytes) -> str:
     text = data[:512].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if text.startswith(b"version https://git-lfs"):
         return "a Git LFS pointer; run git lfs pull"
     if text.startswith(b"<"):
-        kind = "an SVG drawing" if b"<svg" in text else "an XML page" if b"<?xml" in text else "an HTML page"
+        kind = "an XML page" if b"<?xml" in text else "an HTML page"
         return f"{kind}, perhaps from a failed download"
     if not data[:4096].strip(b"\0"):
         return "it is filled with zeros"
-    if data.startswith((b"\xff\x0a", b"\0\0\0\x0cJXL ")):
-        return "JPEG XL is not supported; convert it to JPEG or PNG"
     for start, kind in (
         (b"%PDF", "a PDF document"),
         (b"PK\3\4", "a ZIP archive"),

@@ -43,6 +43,11 @@ class Geometry:
         return np.array([*self.coefficients, 0, 0, 1], np.float64).reshape(3, 3)
 
     @property
+    def inverse(self) -> Matrix:
+        """From the result to the source."""
+        return np.linalg.inv(self.matrix).astype(np.float64)
+
+    @property
     def is_identity(self) -> bool:
         return self.coefficients == _UNMOVED and self.size == self.source_size and self.window == (0, 0, *self.size)
 
@@ -62,7 +67,7 @@ class Geometry:
         if other.is_identity:
             return self
         left, top, right, bottom = other.window
-        kept = _moved([(left, top), (right, top), (right, bottom), (left, bottom)], np.linalg.inv(self.matrix))
+        kept = _moved([(left, top), (right, top), (right, bottom), (left, bottom)], self.inverse)
         kept = kept.round(9)  # or the inverse's rounding would shave a hair off a window that keeps everything
         low, high = np.clip([kept.min(axis=0), kept.max(axis=0)], self.window[:2], self.window[2:]).tolist()
         return Geometry.of(other.matrix @ self.matrix, self.source_size, other.size, (low[0], low[1], high[0], high[1]))

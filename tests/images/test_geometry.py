@@ -1,6 +1,9 @@
 """Marks are painted and sent through the pixel code. They must be found where the Geometry says."""
 
+import io
+
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -19,10 +22,17 @@ from tests.helpers import saved
 STEPS = ["flip=1", "vflip=1", "rotate=180", "zoom=0.6:1.4", "shift=0.2", "shear=25", "crop=0.5"]
 
 
-def transformed(pixels, orientation, target, fit, steps, seed, format="PNG"):
-    exif = Image.Exif()
+def stored(pixels, orientation, format):
+    exif, file = Image.Exif(), io.BytesIO()
     exif[274] = orientation
-    data, steps = saved(Image.fromarray(pixels), format, exif=exif), parse_augmentations(steps)
+    if format != "HEIF":
+        return saved(Image.fromarray(pixels), format, exif=exif)
+    pillow_heif.encode("RGB", pixels.shape[1::-1], pixels.tobytes(), file, exif=exif.tobytes())
+    return file.getvalue()
+
+
+def transformed(pixels, orientation, target, fit, steps, seed, format="PNG"):
+    data, steps = stored(pixels, orientation, format), parse_augmentations(steps)
     loaded = ImageLoader(ImageOptions(resize=target, fit=fit)).load(Picture("f", copy=1), data, True)
     geometry = orientation_geometry(pixels.shape[1::-1], loaded.orientation)
     geometry = geometry.then(fit_geometry(geometry.size, target, fit))
@@ -64,7 +74,7 @@ def test_marks_are_where_the_geometry_says(fit, steps):
     assert found >= 8
 
 
-@pytest.mark.parametrize("format", ["JPEG", "TIFF", "WEBP", "AVIF"])
+@pytest.mark.parametrize("format", ["JPEG", "TIFF", "WEBP", "AVIF", "HEIF"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_each_format_reports_the_turn_that_it_got(format, orientation):
     pixels = np.zeros((128, 192, 3), np.uint8)

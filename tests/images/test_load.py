@@ -205,7 +205,6 @@ def test_an_rgb_profile_changes_nothing():
 
 def test_heic_without_its_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    monkeypatch.delitem(Image.OPEN, "HEIF", raising=False)
     with pytest.raises(Reject, match=r"pip install '\.\[heic\]'"):
         converted(CONVERTED["HEIC"][0])
 

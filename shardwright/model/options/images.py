@@ -1,11 +1,23 @@
 """What becomes of an image's pixels."""
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 from shardwright.model.options import parsers
 from shardwright.model.options.declare import Options, choice, option
 
 FITS = ("crop", "pad", "stretch", "inside", "crop-or-pad")
+
+
+def _value_range(value: Any) -> tuple[float, float]:
+    try:
+        low, high = map(float, value.split(":") if isinstance(value, str) else value)
+    except (ValueError, TypeError, OverflowError):
+        raise ValueError("expected LOW:HIGH, such as 0:4095, -1000:400 or 0:0.5") from None
+    if not 0 < high - low < math.inf:
+        raise ValueError("LOW must be below HIGH, and both must be finite")
+    return low, high
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +43,13 @@ class ImageOptions(Options):
     channels: int = choice((1, 3), "Grey or RGB.", 3, "record")
     background: tuple[int, int, int] = option(
         parsers.colour, "COLOUR", "What shows through transparent pixels.", "white", "record"
+    )
+    value_range: tuple[float, float] | None = option(
+        _value_range,
+        "LOW:HIGH",
+        "The values of a 16-bit, 32-bit, signed or float image that become 0 and 255. Without it, the range of the "
+        "type, and 0:1 for floats.",
+        scope="record",
     )
     max_pixels: int = option(parsers.amount, "N", "Reject images with more pixels.", "250M", "record")
     max_file_size: int = option(parsers.amount, "SIZE", "Reject larger files.", "1GB", "record")
