@@ -16,6 +16,7 @@ from shardwright.model.options.declare import Options
 from shardwright.model.options.groups import GROUPS
 from shardwright.model.options.running import VerifyOptions
 from shardwright.model.text import flag, printable
+from shardwright.pipeline.streams import ForgivingStream, point_at_null, reserve_standard_descriptors
 from shardwright.version import VERSION
 
 _INTERRUPTED = 130
@@ -171,13 +172,18 @@ def run() -> NoReturn:
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(name, "1")
     gc.set_threshold(200_000)  # imports and plans make millions of objects, and next to no garbage cycles
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    reserve_standard_descriptors()
+    output, log = ForgivingStream(sys.stdout), ForgivingStream(sys.stderr)
+    sys.stdout, sys.stderr = output, log
     try:
-        status = main(sys.argv[1:])
-        sys.stdout.flush()
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        status = 1
+        status = main(arguments := sys.argv[1:])
+        if output.failure and not isinstance(output.failure, BrokenPipeError):  # `| head` has all that it wants
+            print(f"shardwright: Cannot write to standard output: {output.failure}.", file=sys.stderr)
+            if arguments[0] == "inspect" or "--plan" in arguments:  # what they print is all that they make
+                status = status or 1
+    finally:
+        for descriptor, stream in ((1, output), (2, log)):
+            if stream.failure:  # Python tries again at its exit, and would change the status
+                point_at_null(descriptor)
     gc.freeze()  # spares the exit a walk through all of Beam
     sys.exit(status)

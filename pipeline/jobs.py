@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import reprlib
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any
 
 from shardwright.pipeline.runners.launcher import Launcher  # isort: skip  # first, as it imports Beam quietly
 from shardwright.model.errors import StorageError, UsageError
+from shardwright.model.options import parsers
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.running import VerifyOptions, WriteOptions
 from shardwright.model.output_names import STAGING
@@ -35,7 +37,7 @@ def build(
     output: PathLike,
     *,
     plan: bool = False,
-    progress: bool = False,
+    progress: bool | None = None,
     beam_args: Sequence[str] = (),
     **options: Any,
 ) -> BuildResult:
@@ -43,8 +45,9 @@ def build(
 
     `options` are those of the command line, as in `resize=256` or `split={"train": 0.9, "test": 0.1}`; `augment`
     also takes functions of `(pixels, rng)`. With `plan`, nothing is written and the result is an estimate.
+    `progress` is shown in a notebook unless it is False, and elsewhere if it is True.
     """
-    parsed = BuildOptions.of(options)
+    parsed, plan, progress = BuildOptions.of(options), bool(_switch("plan", plan)), _switch("progress", progress)
     image_schema(parsed.schema, dict(parsed.rename), parsed.encoding, "class", dict.fromkeys(parsed.keep_columns, ""))
     launcher = Launcher(beam_args, parsed, progress, stay_local=plan)
     destination = folder_at(output, launcher.s3)
@@ -57,6 +60,7 @@ def build(
     buckets = 256 if launcher.is_local else 4096
     with launcher:
         if plan:
+            job = replace(job, mailbox=launcher.mailbox())
             graph = functools.partial(graphs.plan_graph, job=job, match_buckets=buckets, workers=launcher.workers)
             return _build_result(launcher.run(graph, job.mailbox), launcher, destination)
         with _claimed(destination, launcher) as (lease, mailbox):
@@ -69,7 +73,7 @@ def write_examples(
     rows: Rows | Mapping[str, Rows],
     output: PathLike,
     *,
-    progress: bool = False,
+    progress: bool | None = None,
     beam_args: Sequence[str] = (),
     **options: Any,
 ) -> BuildResult:
@@ -79,7 +83,8 @@ def write_examples(
     `shard_size`, `num_shards`, `compression`, `overwrite` and `workers`.
     """
     parsed, splits = WriteOptions.of(options), by_split(rows)
-    launcher = Launcher(beam_args, parsed, progress)
+    splits = {name: _dicts(each) for name, each in splits.items()}
+    launcher = Launcher(beam_args, parsed, _switch("progress", progress))
     destination = folder_at(output, launcher.s3)
     launcher.check_reach([destination])
     with launcher, _claimed(destination, launcher) as (lease, mailbox):
@@ -97,27 +102,48 @@ def write_examples(
         return _build_result(launcher.run(graph, mailbox), launcher, destination)
 
 
-def verify(path: PathLike, *, progress: bool = False, beam_args: Sequence[str] = (), **options: Any) -> VerifyResult:
+def verify(
+    path: PathLike, *, progress: bool | None = None, beam_args: Sequence[str] = (), **options: Any
+) -> VerifyResult:
     """Checks a dataset against its manifest, or anyone's TFRecord file, folder or glob by itself.
 
     Damage is in the result, not raised. `options` are `quick` and `workers`.
     """
     parsed = VerifyOptions.of(options)
-    launcher = Launcher(beam_args, parsed, progress, needs_tensorflow=not parsed.quick)
+    launcher = Launcher(beam_args, parsed, _switch("progress", progress), needs_tensorflow=not parsed.quick)
     target = folder_at(path, launcher.s3)
     launcher.check_reach([target])
-    mailbox = Mailbox()
+    shared = None
     if not launcher.is_local and launcher.waits:
-        mailbox = Mailbox(launcher.temp_folder or _folder_around(dataset_folder(target)), secrets.token_hex(8))
-    graph = functools.partial(
-        graphs.verify_graph, path=target, quick=parsed.quick, mailbox=mailbox if launcher.waits else None
-    )
+        shared = launcher.temp_folder or _folder_around(dataset_folder(target))
     with launcher:
+        mailbox = launcher.mailbox(shared)
+        graph = functools.partial(
+            graphs.verify_graph, path=target, quick=parsed.quick, mailbox=mailbox if launcher.waits else None
+        )
         found = launcher.run(graph, mailbox)
     return (
         VerifyResult.from_dict(found)
         if found
         else VerifyResult(path=target.url, status=launcher.status, job_id=launcher.job_id)
+    )
+
+
+def _switch(name: str, value: object) -> bool | None:
+    try:
+        return None if value is None else parsers.switch(value)
+    except ValueError:
+        raise UsageError(f"{name} is True or False, not {reprlib.repr(value)}.") from None
+
+
+def _dicts(rows: Rows) -> Rows:
+    """Refuses at once what cannot be rows. The rows themselves are checked as they are encoded."""
+    if not isinstance(rows, str | bytes | Mapping) and not hasattr(rows, "columns"):
+        with contextlib.suppress(TypeError):
+            return iter(rows)
+    raise UsageError(
+        f"Expected rows, but got {reprlib.repr(rows)}. Give a list or a generator of dicts, or a dict of splits that "
+        'holds such lists. For a DataFrame, pass frame.to_dict("records").'
     )
 
 
@@ -139,9 +165,8 @@ def _build_result(found: dict[str, Any] | None, launcher: Launcher, output: Fold
 @contextlib.contextmanager
 def _claimed(output: Folder, launcher: Launcher) -> Iterator[tuple[Lease | None, Mailbox]]:
     """A remote folder is claimed by the job's first step, so that a launcher need not reach it."""
-    token = secrets.token_hex(8)
-    mailbox = Mailbox(output if launcher.waits and not launcher.is_local else None, token)
-    lease = Lease(output, token, this_process() if launcher.is_local else "")
+    mailbox = launcher.mailbox(output)
+    lease = Lease(output, secrets.token_hex(8), this_process() if launcher.is_local else "")
     with contextlib.ExitStack() as stack:
         if not output.is_remote:
             stack.enter_context(locked(output))

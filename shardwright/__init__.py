@@ -12,12 +12,27 @@ from shardwright.version import VERSION
 if TYPE_CHECKING:
     from shardwright.dataset.numpy_reader import read
     from shardwright.dataset.tensorflow_reader import load
+    from shardwright.pipeline.jobs import build, verify, write_examples
     from shardwright.tfrecord.example import to_example
 
 __version__ = VERSION
-__all__ = ["DamageError", "ShardwrightError", "StorageError", "UsageError", "load", "read", "to_example"]
+__all__ = [
+    "DamageError",
+    "ShardwrightError",
+    "StorageError",
+    "UsageError",
+    "build",
+    "load",
+    "read",
+    "to_example",
+    "verify",
+    "write_examples",
+]
 __getattr__ = lazy_exports(
     __name__,
+    build="pipeline.jobs",
+    verify="pipeline.jobs",
+    write_examples="pipeline.jobs",
     load="dataset.tensorflow_reader",
     read="dataset.numpy_reader",
     to_example="tfrecord.example",

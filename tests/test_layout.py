@@ -75,7 +75,7 @@ def test_the_public_names():
         "Picture",
     }
     for package, names in (
-        (shardwright, errors | {"load", "read", "to_example"}),
+        (shardwright, errors | {"load", "read", "to_example", "build", "verify", "write_examples"}),
         (pipeline, {"build", "verify", "write_examples", "BuildResult", "VerifyResult"}),
         (transforms, steps),
     ):

@@ -1,5 +1,6 @@
-"""The local runner: Beam's own batch engine, with a pool of worker processes of ours.
+"""Where a graph runs: on our pool of processes, or on the Beam runner that the user names.
 
-Beam's multi-process mode listens on every network interface, takes seconds to start, and waits for ever when a
-worker dies. This pool talks over pipes, starts by forking, and knows which file each worker has in hand.
+The pool is the default because Beam's multi-process mode listens on every network interface, takes seconds to start,
+and waits for ever when a worker dies. The pool talks over pipes, starts by forking, and knows which file each worker
+has in hand.
 """

@@ -77,7 +77,11 @@ def split_beam_args(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def pipeline_options(beam_args: Sequence[str]) -> PipelineOptions:
+    is_list = isinstance(beam_args, Sequence) and not isinstance(beam_args, str | bytes)
+    if not is_list or not all(isinstance(word, str) for word in beam_args):
+        # The value stays out of the message: it may hold a secret.
+        raise UsageError('beam_args is a list of texts, such as ["--runner=FlinkRunner", "--parallelism=4"].')
     flags, stray = split_beam_args(beam_args) if beam_args else ([], [])
-    if stray or isinstance(beam_args, str):
+    if stray:
         raise UsageError(f"beam_args is a list of Beam's flags, and {stray[0]!r} belongs to none.")
-    return PipelineOptions(flags)
+    return CachingOptions(flags)

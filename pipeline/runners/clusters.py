@@ -1,4 +1,4 @@
-"""What a remote runner needs beyond the graph: our package, and somewhere for its log."""
+"""What Beam's runners need beyond the graph: our package for remote workers, and somewhere for their log."""
 
 import base64
 import contextlib
@@ -83,11 +83,16 @@ class RunnerLog(logging.Handler):
 
 @contextlib.contextmanager
 def runner_log(instead_of_the_terminal: bool) -> Iterator[RunnerLog]:
-    log, before = RunnerLog(), logging.root.handlers[:]
-    logging.root.handlers[:] = [log] if instead_of_the_terminal else [*before, log]
+    log, hidden = RunnerLog(), logging.root.handlers[:] if instead_of_the_terminal else []
+    hidden = [handler for handler in hidden if not isinstance(handler, RunnerLog)]  # another thread's job has its own
+    logging.root.addHandler(log)
+    for handler in hidden:
+        logging.root.removeHandler(handler)
     if instead_of_the_terminal:  # it announces the job server's end when the process exits
         logging.getLogger("apache_beam.utils.subprocess_server").setLevel(logging.ERROR)
     try:
         yield log
     finally:
-        logging.root.handlers[:] = before
+        for handler in hidden:
+            logging.root.addHandler(handler)
+        logging.root.removeHandler(log)

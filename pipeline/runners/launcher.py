@@ -1,46 +1,61 @@
 """Runs a graph on the chosen runner, and brings back its result or its error."""
 
 import contextlib
-import re
+import functools
+import secrets
+import shutil
 import tempfile
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Self
 
-from shardwright.pipeline.runners.beam_options import CachingOptions, pipeline_options  # isort: skip  # first, as it imports Beam quietly
+from shardwright.pipeline.runners.beam_options import CachingOptions, pipeline_options  # isort: skip  # imports Beam quietly
 
 import apache_beam as beam
 from apache_beam.options import pipeline_options as views
+from apache_beam.pipeline import AppliedPTransform
 
-from shardwright.model import activity, errors
+from shardwright.model import activity
 from shardwright.model.errors import ShardwrightError, UsageError
 from shardwright.model.options.running import RunOptions
 from shardwright.pipeline.progress import Progress
-from shardwright.pipeline.runners import clusters
+from shardwright.pipeline.runners import clusters, failures
 from shardwright.pipeline.runners.pool import WorkerPool, usable_cores
 from shardwright.pipeline.runners.pool_runner import PoolRunner
+from shardwright.pipeline.runners.relay import Relay
+from shardwright.pipeline.streams import reserve_standard_descriptors
 from shardwright.storage import Folder, folder_at
+from shardwright.storage.local import storage_error
 from shardwright.storage.mailbox import Mailbox
 from shardwright.storage.s3 import s3_settings
 
-_LOCAL_RUNNERS = ("", "direct", "directrunner", "fnapirunner", "switchingdirectrunner")
-_OUR_ERROR = re.compile(r"shardwright\.[\w.]+\.(\w+Error): (.+?)(?: \[while running .*)?$", re.MULTILINE)
+Graph = Callable[[beam.Pipeline], None]
+_OURS = ("", "pool")
+_BEAMS_LOCAL = ("direct", "switchingdirect", "bundlebaseddirect", "testdirect", "fnapi", "prism")
 
 
 class Launcher:
+    """`is_local`: the job lives and dies with this process. `waits`: its result comes back here."""
+
     def __init__(
         self,
         beam_args: Sequence[str],
         run: RunOptions,
-        progress: bool,
+        progress: bool | None,
         stay_local: bool = False,
         needs_tensorflow: bool = False,
     ) -> None:
+        reserve_standard_descriptors()
         self._options, self._run, self._needs_tensorflow = pipeline_options(beam_args), run, needs_tensorflow
         self._progress, self._stack = Progress(progress), contextlib.ExitStack()
-        self._runner = (self._options.view_as(views.StandardOptions).runner or "").rpartition(".")[2].lower()
         self._pool: WorkerPool | None = None
-        self.is_local = stay_local or self._runner in _LOCAL_RUNNERS
-        self._is_dataflow = not self.is_local and self._runner.startswith("dataflow")
+        named = self._options.view_as(views.StandardOptions).runner or ""
+        runner = named.rpartition(".")[2].lower().removesuffix("runner")
+        is_loopback = self._options.view_as(views.PortableOptions).environment_type in (None, "LOOPBACK")
+        is_beams_local = runner in _BEAMS_LOCAL and is_loopback
+        self._is_ours = runner in _OURS or (stay_local and not is_beams_local)
+        self._is_dataflow = not self._is_ours and runner.startswith("dataflow")
+        self.is_local = self._is_ours or is_beams_local
         self.waits = not self._is_dataflow
         direct = self._options.view_as(views.DirectOptions)
         self.workers = run.workers or (direct.direct_num_workers if direct.direct_num_workers > 1 else usable_cores())
@@ -48,11 +63,14 @@ class Launcher:
         self._has_pool = direct.direct_running_mode != "in_memory" or "--direct_running_mode" not in " ".join(beam_args)
         self.s3 = s3_settings(self._options.view_as(views.S3Options))
         self.status, self.job_id = "submitted", ""
-        if self._runner in _LOCAL_RUNNERS:
-            if self._options.view_as(views.GoogleCloudOptions).labels:
-                raise UsageError("--labels is Beam's flag for Dataflow's billing labels. Did you mean --labels-from?")
-            if self._options.view_as(views.TestOptions).dry_run:
-                raise UsageError("--dry_run is Beam's flag for Dataflow. To look before a build, use --plan.")
+        if runner in (*_OURS, *_BEAMS_LOCAL):
+            self._refuse_dataflows_flags()
+
+    def _refuse_dataflows_flags(self) -> None:
+        if self._options.view_as(views.GoogleCloudOptions).labels:
+            raise UsageError("--labels is Beam's flag for Dataflow's billing labels. Did you mean --labels-from?")
+        if self._options.view_as(views.TestOptions).dry_run:
+            raise UsageError("--dry_run is Beam's flag for Dataflow. To look before a build, use --plan.")
 
     @property
     def temp_folder(self) -> Folder | None:
@@ -65,69 +83,95 @@ class Launcher:
 
     def __enter__(self) -> Self:
         """Starts the workers. That must come before a lock is taken, which they would inherit."""
-        if self.is_local and self._has_pool:
+        if self._is_ours and self._has_pool:
             self._pool = self._stack.enter_context(WorkerPool(self.workers, self._run.stall_timeout, self._progress))
-        self._stack.callback(activity.watch, activity.watch(self._progress))
+        self._stack.enter_context(activity.watching(self._progress))
         self._stack.callback(self._progress.close)
+        activity.working_on("")
         return self
 
-    def __exit__(self, *failure: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._stack.close()
+        if error and not isinstance(error, ShardwrightError) and (ours := failures.explained(error)):
+            raise ours from None
 
-    def run(self, graph: Callable[[beam.Pipeline], None], mailbox: Mailbox) -> dict[str, Any] | None:
-        """The result that the job delivered, or None if it was only submitted."""
-        if not self.is_local:
-            return self._run_on_cluster(graph, mailbox)
-        pipeline = beam.Pipeline(PoolRunner(self._pool), CachingOptions([], pipeline_type_check=False))
-        graph(pipeline)
+    @functools.cached_property
+    def _scratch(self) -> str:
         try:
-            pipeline.runner.run_pipeline(pipeline, pipeline.options)
-        except ShardwrightError as error:
-            raise type(error)(str(error).partition(" [while running")[0]) from None
-        assert self._progress.result is not None
-        return self._progress.result
+            return self._stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="shardwright-", ignore_cleanup_errors=True)
+            )
+        except OSError as error:
+            raise storage_error("write to", "the temporary folder (TMPDIR)", error) from None
 
-    def _run_on_cluster(self, graph: Callable[[beam.Pipeline], None], mailbox: Mailbox) -> dict[str, Any] | None:
-        if self._is_dataflow:
-            scratch = self._stack.enter_context(tempfile.TemporaryDirectory())
-            clusters.ship_package(self._options, scratch, self._needs_tensorflow)
-        job = None
-        with clusters.runner_log(self._progress.is_shown) as log:
-            try:
-                pipeline = beam.Pipeline(options=self._options)
-            except (ValueError, ImportError) as error:
-                raise UsageError(f"Beam refuses these options: {' '.join(str(error).split())[:600]}") from None
-            graph(pipeline)
-            try:
-                job = pipeline.run()
-                if not self.waits:
-                    is_dry_run = self._options.view_as(views.TestOptions).dry_run
-                    self.status, self.job_id = "dry run" if is_dry_run else "submitted", clusters.job_id(job)
-                    return None
-                self._progress.say("The job is submitted. Its runner's own pages show the progress.")
-                job.wait_until_finish()
-            except KeyboardInterrupt:
-                if job:
-                    with contextlib.suppress(Exception):
-                        job.cancel()
-                raise
-            except Exception as error:
-                raise _failure(error, log) from error
+    def mailbox(self, shared: Folder | None = None) -> Mailbox:
+        """Where the job leaves its result. `shared` is a folder that a cluster's workers reach."""
+        if not self.waits:
+            return Mailbox()
+        return Mailbox(folder_at(self._scratch) if self.is_local else shared, secrets.token_hex(8))
+
+    def run(self, graph: Graph, mailbox: Mailbox) -> dict[str, Any] | None:
+        """The result that the job delivered, or None if it was only submitted or the mailbox is nobody's."""
+        if self._is_ours:
+            self._run_on_ours(graph)
+        else:
+            self._run_on_beams(graph)
+        if not mailbox.folder:
+            return None
         if (result := mailbox.collect()) is None:
             raise ShardwrightError(
-                f"The job ended, but left no result in {mailbox.folder and mailbox.folder.url}. "
+                f"The job ended, but left no result in {mailbox.folder.url}. "
                 "The workers must share that folder with this machine: mount it, or use s3:// or gs://."
             )
         return result
 
+    def _run_on_ours(self, graph: Graph) -> None:
+        pipeline = beam.Pipeline(PoolRunner(self._pool), CachingOptions([], pipeline_type_check=False))
+        self._add(graph, pipeline)
+        try:
+            pipeline.runner.run_pipeline(pipeline, pipeline.options)
+        except ShardwrightError as error:
+            raise failures.explained(error) or error from None
 
-def _failure(error: Exception, log: clusters.RunnerLog) -> ShardwrightError:
-    """Ours arrive as text inside the runner's own exception."""
-    if found := _OUR_ERROR.search(f"{error}\n{log.errors()}"):
-        kind: type[ShardwrightError] = getattr(errors, found[1], ShardwrightError)
-        return kind(found[2])
-    cause = next(
-        (line.strip() for line in reversed(str(error).splitlines()) if re.search(r"Error|Exception", line)),
-        str(error),
-    )
-    return ShardwrightError(f"The runner failed: {cause[:600].rstrip('.')}. {log.keep()}".strip())
+    def _run_on_beams(self, graph: Graph) -> None:
+        if self._is_dataflow:
+            clusters.ship_package(self._options, self._scratch, self._needs_tensorflow)
+        relay = Relay(Path(self._scratch, "events"), self._progress)
+        with clusters.runner_log(self._progress.is_shown) as log:
+            try:
+                pipeline = beam.Pipeline(options=self._options)
+            except (ValueError, ImportError, AttributeError) as error:
+                raise UsageError(f"Beam refuses these options: {' '.join(str(error).split())[:600]}") from None
+            self._add(graph, pipeline)
+            if self.is_local:
+                pipeline.visit(relay)
+            try:
+                with relay.following() if self.is_local else contextlib.nullcontext():
+                    self._submit(pipeline)
+            except Exception as error:
+                ours = relay.error or failures.ours_in(f"{error}\n{log.errors()}")
+                cause = failures.cause_of(error)
+                raise ours or ShardwrightError(f"The runner failed: {cause}. {log.keep()}".strip()) from error
+
+    def _add(self, graph: Graph, pipeline: beam.Pipeline) -> None:
+        self._stack.callback(shutil.rmtree, pipeline.local_tempdir, ignore_errors=True)
+        # Under IPython, Beam hands each step that is applied to the root to its interactive package, which needs an
+        # old pandas and renames the step. With a stand-in at the bottom of the stack, no step counts as one.
+        pipeline.transforms_stack.insert(0, AppliedPTransform(None, None, "", None, None, None))
+        graph(pipeline)
+        del pipeline.transforms_stack[0]
+
+    def _submit(self, pipeline: beam.Pipeline) -> None:
+        job = pipeline.run()
+        if not self.waits:
+            is_dry_run = self._options.view_as(views.TestOptions).dry_run
+            self.status, self.job_id = "dry run" if is_dry_run else "submitted", clusters.job_id(job)
+            return
+        if not self.is_local:
+            self._progress.say("The job is submitted. Its runner's own pages show the progress.")
+        try:
+            job.wait_until_finish()
+        except KeyboardInterrupt:
+            with contextlib.suppress(Exception):
+                job.cancel()
+            raise

@@ -20,11 +20,11 @@ from typing import IO, Any, Self
 
 from shardwright.model.errors import ShardwrightError
 from shardwright.pipeline.progress import Progress
-from shardwright.pipeline.runners import worker
-from shardwright.pipeline.runners.worker import NOTICE_SIZE, Elements, file_in_hand
+from shardwright.pipeline.runners import failures, worker
+from shardwright.pipeline.runners.worker import NOTICE_SIZE, Piece, file_in_hand
+from shardwright.pipeline.streams import flush_output
 
 _POLL_SECONDS = 0.2
-_KEPT = "Finished work is kept for the next run."
 
 
 def usable_cores() -> int:
@@ -60,7 +60,7 @@ class _Worker:
 
     def _fork(self, theirs: Connection, siblings: list["_Worker"]) -> int:
         parent = os.getpid()
-        sys.stdout.flush()
+        flush_output()
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about idle threads in C libraries
             if child := os.fork():
                 return child
@@ -120,17 +120,19 @@ class WorkerPool:
         for each in self._workers:
             each.reap()
 
-    def run_stage(self, stage: bytes, pieces: Elements, read_state: Callable[..., Any]) -> Iterator[tuple[str, bytes]]:
-        waiting, idle, busy = deque(pieces), self._workers[::-1], dict[Any, _Worker]()
+    def run_stage(self, stage: bytes, waiting: deque[Piece], read_state: Callable[..., Any]) -> Iterator[Piece]:
+        """Takes the pieces out of `waiting`, so that each is freed once a worker has it."""
+        idle, busy = self._workers[::-1], dict[Any, _Worker]()
         watched = time.monotonic()
         while waiting or busy:
             while waiting and idle:
                 # Bundles shrink towards the end, so that all workers finish together.
-                bundle = [waiting.popleft() for _ in range(math.ceil(len(waiting) / (3 * self.size)))]
+                size = math.ceil(len(waiting) / (3 * self.size))
                 current = idle.pop()
                 busy[current.connection] = current
+                description = b"" if current.stage is stage else stage
                 with self._talking_to(current):
-                    current.connection.send((stage * (current.stage is not stage), bundle))
+                    current.connection.send((description, [waiting.popleft() for _ in range(size)]))
                 current.stage, current.idle_seconds = stage, 0
             for connection in wait(list(busy), _POLL_SECONDS):
                 with self._talking_to(current := busy[connection]):
@@ -153,15 +155,7 @@ class WorkerPool:
         try:
             yield
         except (EOFError, ConnectionError):
-            status = current.reap()
-            cause = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
-            file = file_in_hand(current.notice)
-            way_out = "Move that file away, and run the command again." if file else "Run the command again."
-            if status == -signal.SIGKILL:
-                way_out = "If memory ran out, use fewer --workers or a lower --max-pixels."
-            raise ShardwrightError(
-                f"A worker {cause}{f' while it worked on {file}' * bool(file)}. {way_out} {_KEPT}"
-            ) from None
+            raise failures.dead_worker(current.reap(), file_in_hand(current.notice)) from None
 
     def _watch(self, busy: list[_Worker], elapsed: float) -> None:
         self._progress.tick()
@@ -175,5 +169,5 @@ class WorkerPool:
                 raise ShardwrightError(
                     f"A worker has been stuck for {self._stall_timeout} s "
                     f"on {file_in_hand(each.notice) or 'the plan'}. "
-                    f"Check that file and its disk, or raise --stall-timeout. {_KEPT}"
+                    f"Check that file and its disk, or raise --stall-timeout. {failures.KEPT}"
                 )

@@ -21,10 +21,11 @@ from apache_beam.runners.worker import bundle_processor, data_plane, sdk_worker
 from apache_beam.runners.worker.statecache import StateCache
 
 from shardwright.model import activity
-from shardwright.model.errors import ShardwrightError
+from shardwright.pipeline.runners import failures
+from shardwright.pipeline.streams import ForgivingStream
 
 NOTICE_SIZE = 1024
-Elements = list[tuple[str, bytes]]  # a transform's id, and encoded elements
+Piece = tuple[str, bytes]  # a transform's id, and encoded elements
 _PR_SET_PDEATHSIG, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 
 
@@ -75,7 +76,7 @@ class _Stage:
             data_plane.InMemoryDataChannelFactory(self._channel.inverse()),
         )
 
-    def run(self, inputs: Elements) -> Elements:
+    def run(self, inputs: list[Piece]) -> list[Piece]:
         for transform, data in inputs:
             stream = self._channel.output_stream("bundle", transform)
             stream.write(data)
@@ -88,6 +89,9 @@ class _Stage:
 
 
 def _tie_to_parent(parent: int) -> None:
+    for number in signal.valid_signals():
+        if callable(signal.getsignal(number)):  # a fork inherits the handlers of the user's program
+            signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     if sys.platform == "linux":
@@ -115,26 +119,18 @@ def serve(connection: Connection, notice: mmap.mmap, parent_id: int) -> None:
     _tie_to_parent(parent_id)
     _keep_freed_memory()
     logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # errors are the parent's to report
-    activity.watch(parent := _Parent(connection, notice))
-    with contextlib.suppress(EOFError, ConnectionError):
+    sys.stdout, sys.stderr = ForgivingStream(sys.stdout), ForgivingStream(sys.stderr)  # a user's function may print
+    with activity.watching(parent := _Parent(connection, notice)), contextlib.suppress(EOFError, ConnectionError):
         while True:
             description, inputs = connection.recv()
             try:
                 if description:
                     stage = _Stage(description, parent)
                 answer: tuple[str, Any] = ("done", stage.run(inputs))
-            except ShardwrightError as error:
-                answer = ("error", type(error)(str(error)))
-            except MemoryError:
-                message = f"Out of memory at {file_in_hand(notice)}. Use fewer --workers, or a lower --max-pixels."
-                answer = ("error", ShardwrightError(message))
-            except Exception:
-                answer = (
-                    "error",
-                    RuntimeError(f"A worker failed at {file_in_hand(notice)!r}:\n{traceback.format_exc()}"),
-                )
-            parent.working_on("")
-            sys.stdout.flush()  # a user's own function may print
+            except Exception as error:
+                bug = RuntimeError(f"A worker failed at {file_in_hand(notice)!r}:\n{traceback.format_exc()}")
+                answer = ("error", failures.explained(error) or bug)
+            activity.working_on("")
             connection.send(answer)
 
 

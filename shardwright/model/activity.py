@@ -1,10 +1,13 @@
 """How running work tells whoever watches it what it is doing.
 
-The local runner watches its workers through this, for progress and to notice a hang. On a cluster nobody
+On this machine the launcher watches, for progress and to notice a hang. On a cluster nobody
 does, and warnings go to the worker's log. No result depends on it.
 """
 
+import contextlib
 import logging
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 
@@ -36,19 +39,30 @@ class Watcher:
             logging.getLogger("shardwright").warning(event.message)
 
 
-_watcher = Watcher()
+# Each thread has its own values, so two jobs in one program never hear of each other.
+_watcher = ContextVar[Watcher]("watcher")
+_in_hand = ContextVar("file in hand", default="")
 
 
-def watch(watcher: Watcher) -> Watcher:
-    """Installs this process's watcher, and returns the one that it replaces."""
-    global _watcher
-    replaced, _watcher = _watcher, watcher
-    return replaced
+@contextlib.contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    """The watcher hears of the work of this thread, and of threads that are given a copy of its context."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 def working_on(name: str) -> None:
-    _watcher.working_on(name)
+    _in_hand.set(name)
+    if watcher := _watcher.get(None):
+        watcher.working_on(name)
+
+
+def file_in_hand() -> str:
+    return _in_hand.get()
 
 
 def report(event: object) -> None:
-    _watcher.report(event)
+    _watcher.get(Watcher()).report(event)

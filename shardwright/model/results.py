@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from shardwright.model.display import Displayed
+
 
 @dataclass(frozen=True, kw_only=True)
-class BuildResult:
+class BuildResult(Displayed):
     """`found` is always `written + rejected + ignored`."""
 
     output: str
@@ -43,7 +45,7 @@ class Problem:
 
 
 @dataclass(frozen=True, kw_only=True)
-class VerifyResult:
+class VerifyResult(Displayed):
     path: str
     status: str  # intact, damaged, or submitted: then nothing has run yet
     has_manifest: bool = False

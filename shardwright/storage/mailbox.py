@@ -4,18 +4,12 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from shardwright.model import activity
 from shardwright.storage import Folder
 
 
 @dataclass(frozen=True)
-class Delivered:
-    result: dict[str, Any]
-
-
-@dataclass(frozen=True)
 class Mailbox:
-    """A local worker tells its parent. On a cluster it takes a file, unless nobody waits."""
+    """A file in a folder that both reach. Without a folder, nobody waits."""
 
     folder: Folder | None = None
     token: str = ""
@@ -25,7 +19,6 @@ class Mailbox:
         return f".shardwright-result-{self.token}"
 
     def deliver(self, result: Any) -> None:
-        activity.report(Delivered(asdict(result)))
         if self.folder:
             self.folder.write(self._name, json.dumps(asdict(result)).encode())
 

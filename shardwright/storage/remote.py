@@ -9,6 +9,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from itertools import compress, islice
 from typing import IO, Any, TypeVar
@@ -27,12 +28,13 @@ U = TypeVar("U")
 
 def concurrently(function: Callable[[T], U], values: Iterable[T], threads: int = 16) -> Iterator[U]:
     """`map`, in order, with a bounded number of requests under way to hide a store's latency."""
-    values = iter(values)
     with ThreadPoolExecutor(threads) as pool:
-        pending = [pool.submit(function, value) for value in islice(values, threads)]
+        # With the caller's context, its watcher hears the signs of life.
+        submitted = (pool.submit(copy_context().run, function, value) for value in values)
+        pending = list(islice(submitted, threads))
         while pending:
             result = pending.pop(0).result()
-            pending.extend(pool.submit(function, value) for value in islice(values, 1))
+            pending.extend(islice(submitted, 1))
             yield result
 
 

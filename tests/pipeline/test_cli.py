@@ -37,7 +37,8 @@ def test_a_log_gets_plain_lines_and_the_summary_goes_to_standard_output(pets, ou
 def test_a_terminal_gets_a_bar_with_rate_and_time_left(pets, out):
     ours, theirs = pty.openpty()
     arguments = [COMMAND, "build", pets, out, "--resize=400", "--augment=noise", "--copies=4"]
-    process = subprocess.Popen(arguments, stderr=theirs, stdout=subprocess.DEVNULL)
+    terminal_like = os.environ | {"TERM": "xterm", "COLUMNS": "100", "PYTHONIOENCODING": "utf-8"}
+    process = subprocess.Popen(arguments, stderr=theirs, stdout=subprocess.DEVNULL, env=terminal_like)
     os.close(theirs)
     shown = b""
     with (
@@ -47,7 +48,9 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left(pets, out):
         while block := terminal.read(4096):
             shown += block
     assert process.wait() == 0
-    assert re.search(rb"\rConverting \[#+\.+\] \d+/60, [\d.,]+/s, [\d.]+ s left", shown)
+    text = re.sub(r"\x1b\[[\d;?]*[a-zA-Z]", "", shown.decode())
+    assert re.search(r"\rConverting [━╸╺ ]{24} \d+/60, [\d.,]+/s, [\d.]+ s left", text)
+    assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l")  # the cursor is back
 
 
 @pytest.mark.parametrize(

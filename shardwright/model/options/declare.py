@@ -72,7 +72,7 @@ class Options:
         return cls(**values)
 
     def __post_init__(self) -> None:
-        given = {name for name in self.declared() if getattr(self, name) not in (None, False, (), [], {})}
+        given = {name for name in self.declared() if _is_given(getattr(self, name))}
         for name, declared in self.declared().items():
             value = declared.default if getattr(self, name) is None else getattr(self, name)
             try:
@@ -87,6 +87,11 @@ class Options:
     def recorded(self, *scopes: Scope) -> dict[str, Any]:
         """The options of these scopes as JSON values."""
         return {name: _plain(getattr(self, name)) for name, o in self.declared().items() if o.scope in scopes}
+
+
+def _is_given(value: object) -> bool:
+    # An array cannot say whether it is true.
+    return bool(value) if isinstance(value, int | float | tuple | list | dict | None) else True
 
 
 def _plain(value: Any) -> Any:

@@ -4,9 +4,12 @@ import codecs
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
+import reprlib
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from enum import Enum
 from fractions import Fraction
+from numbers import Number
 from typing import Any
 
 SPLIT_NAME = re.compile(r"[a-z0-9][a-z0-9_]*")
@@ -15,9 +18,23 @@ _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
 
 def text(value: Any) -> str:
-    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+    found = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(found, str) or not found:
         raise ValueError("expected some text")
-    return str(os.fspath(value))
+    return str(found)
+
+
+def _word(value: Any) -> str:
+    """`str` would make a name of anything, None and bytes included."""
+    if not isinstance(value, str | os.PathLike | Number | Enum) and getattr(value, "dtype", None) != "bool":
+        raise ValueError(f"expected text or a number, not {reprlib.repr(value)}")
+    return str(value).strip()
+
+
+def _items(value: Any, expected: str) -> list[Any]:
+    if isinstance(value, bytes | bytearray) or not isinstance(value, Iterable):
+        raise ValueError(f"expected {expected}")
+    return list(value)
 
 
 def switch(value: Any) -> bool:
@@ -64,7 +81,7 @@ def dimensions(value: Any) -> tuple[int, int]:
 
 
 def names(value: Any) -> tuple[str, ...]:
-    found = tuple(str(name).strip() for name in (value.split(",") if isinstance(value, str) else value))
+    found = tuple(map(_word, value.split(",") if isinstance(value, str) else _items(value, "a list of names")))
     if "" in found:
         raise ValueError("one of the names is empty")
     if len(set(found)) < len(found):
@@ -82,17 +99,19 @@ def names_or_file(value: Any) -> tuple[str, ...] | str:
 
 
 def pairs(value: Any) -> tuple[tuple[str, str], ...]:
+    expected = "NAME=VALUE, with commas between several, or a dict"
     found: list[Any] = []
-    for item in [value] if isinstance(value, str) else value.items() if isinstance(value, Mapping) else value:
-        found += [piece.split("=") for piece in item.split(",")] if isinstance(item, str) else [item]
-    if any(len(pair) != 2 or not str(pair[1]).strip() for pair in found):
-        raise ValueError("expected NAME=VALUE, with commas between several")
+    given = [value] if isinstance(value, str) else value.items() if isinstance(value, Mapping) else value
+    for item in _items(given, expected):
+        found += [piece.split("=") for piece in item.split(",")] if isinstance(item, str) else [_items(item, expected)]
+    if any(len(pair) != 2 or not _word(pair[1]) for pair in found):
+        raise ValueError(f"expected {expected}")
     keys = names([pair[0] for pair in found])
-    return tuple((key, str(pair[1]).strip()) for key, pair in zip(keys, found, strict=True))
+    return tuple((key, _word(pair[1])) for key, pair in zip(keys, found, strict=True))
 
 
 def split_name(value: Any) -> str:
-    if not SPLIT_NAME.fullmatch(name := str(value).strip().lower()):
+    if not SPLIT_NAME.fullmatch(name := _word(value).lower()):
         raise ValueError(f"a split's name has only letters, digits and _, unlike {value!r}")
     return name
 
@@ -109,14 +128,14 @@ def shares(value: Any) -> tuple[tuple[str, float], ...]:
 
 
 def pattern(value: Any) -> str:
-    source = value.pattern if isinstance(value, re.Pattern) else text(value)
+    source = text(value.pattern if isinstance(value, re.Pattern) else value)
     try:
         groups = re.compile(source).groups
     except re.error as error:
         raise ValueError(f"not a regular expression ({error})") from None
     if not groups:
         raise ValueError(r"put the label in a group, as in '^(.+)_\d+'")
-    return str(source)
+    return source
 
 
 def colour(value: Any) -> tuple[int, int, int]:
@@ -126,7 +145,7 @@ def colour(value: Any) -> tuple[int, int, int]:
     try:
         if isinstance(value, str) and "," not in value:
             channels = ImageColor.getrgb(value)
-        red, green, blue = map(whole(0, 255), channels)
+        red, green, blue = map(whole(0, 255), _items(channels, "three numbers"))
     except ValueError:
         raise ValueError("expected a colour such as white, '#808080' or 0,0,0") from None
     return red, green, blue
@@ -156,4 +175,4 @@ def text_encoding(value: Any) -> str:
         "".encode(text(value))
     except LookupError:
         raise ValueError("expected the name of a text encoding, such as utf-8, cp1252, gbk or shift_jis") from None
-    return codecs.lookup(value).name
+    return codecs.lookup(text(value)).name
