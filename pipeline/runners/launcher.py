@@ -136,7 +136,7 @@ class Launcher:
     def _run_on_beams(self, graph: Graph) -> None:
         if self._is_dataflow:
             clusters.ship_package(self._options, self._scratch, self._needs_tensorflow)
-        relay = Relay(Path(self._scratch, "events"), self._progress)
+        relay = Relay(Path(self._scratch), self._progress)
         with clusters.runner_log(self._progress.is_shown) as log:
             try:
                 pipeline = beam.Pipeline(options=self._options)
@@ -148,8 +148,10 @@ class Launcher:
             try:
                 with relay.following() if self.is_local else contextlib.nullcontext():
                     self._submit(pipeline)
+            except ShardwrightError as error:
+                raise failures.explained(error) or error from None
             except Exception as error:
-                ours = relay.error or failures.ours_in(f"{error}\n{log.errors()}")
+                ours = failures.ours_in(f"{error}\n{log.errors()}")
                 cause = failures.cause_of(error)
                 raise ours or ShardwrightError(f"The runner failed: {cause}. {log.keep()}".strip()) from error
 

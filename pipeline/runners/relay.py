@@ -17,11 +17,10 @@ from apache_beam.transforms.core import CallableWrapperDoFn
 from apache_beam.typehints.typecheck import AbstractDoFnWrapper
 
 from shardwright.model import activity
-from shardwright.model.errors import ShardwrightError
-from shardwright.model.text import printable
 from shardwright.pipeline.progress import Progress
 from shardwright.pipeline.runners import failures
 
+_EVENTS, _ERROR = "events", "error"
 _POLL_SECONDS = 0.1
 
 
@@ -36,45 +35,51 @@ class _Sender(activity.Watcher):
 
 
 class _RelayingFn(AbstractDoFnWrapper):
-    def __init__(self, dofn: beam.DoFn, sender: _Sender) -> None:
+    """An error of ours is left in a file, and from then on no step does anything, so the job runs out.
+
+    If it were raised, Beam's workers would print its traceback, and some runners would try the step again.
+    """
+
+    def __init__(self, dofn: beam.DoFn, folder: Path) -> None:
         super().__init__(dofn)  # type: ignore[no-untyped-call]
-        self._sender = sender
+        self._sender, self._error = _Sender(folder / _EVENTS), folder / _ERROR
 
     def process(self, *args, **kwargs):  # type: ignore[no-untyped-def]  # Beam would take hints for element types
-        yield from self._outputs(lambda: self.dofn.process(*args, **kwargs))
+        if not self._error.exists():
+            yield from self._outputs(lambda: self.dofn.process(*args, **kwargs))
 
     def _outputs(self, call: Callable[[], Any]) -> Iterator[Any]:
-        outputs, end = iter(self._watched(call) or ()), object()
-        while (output := self._watched(lambda: next(outputs, end))) is not end:
+        outputs, end = iter(self._watched(call, ()) or ()), object()
+        while (output := self._watched(lambda: next(outputs, end), end)) is not end:
             yield output
 
-    def _watched(self, call: Callable[[], Any]) -> Any:
+    def _watched(self, call: Callable[[], Any], on_error: object) -> Any:
         try:
             with activity.watching(self._sender):
                 return call()
         except Exception as error:
             if not (ours := failures.explained(error)):
                 raise
-            self._sender.report(ours)
-            raise type(ours)(printable(str(ours))) from None  # a runner's messages must be valid UTF-8
+            with contextlib.suppress(FileExistsError), open(self._error, "xb") as file:
+                pickle.dump(ours, file)
+            return on_error
 
 
 class Relay(PipelineVisitor):
-    """Visit the pipeline with it, and run the pipeline inside `following`. `error` is then our first, if any."""
+    """Visit the pipeline with it, and run the pipeline inside `following`, which raises the steps' first error."""
 
-    def __init__(self, path: Path, progress: Progress) -> None:
-        self._path, self._progress = path, progress
-        self.error: ShardwrightError | None = None
+    def __init__(self, folder: Path, progress: Progress) -> None:
+        self._folder, self._progress = folder, progress
 
     def visit_transform(self, transform_node: AppliedPTransform) -> None:
         if isinstance(step := transform_node.transform, beam.ParDo):
             is_beams = type(step.dofn).__module__.startswith("apache_beam")  # runners look for these by their class
             if isinstance(step.dofn, CallableWrapperDoFn) or not (is_beams or isinstance(step.dofn, _RelayingFn)):
-                step.fn = step.dofn = _RelayingFn(step.dofn, _Sender(self._path))
+                step.fn = step.dofn = _RelayingFn(step.dofn, self._folder)
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
-        self._path.touch()
+        (self._folder / _EVENTS).touch()
         ended = threading.Event()
         follower = threading.Thread(target=contextvars.copy_context().run, args=[self._follow, ended])
         follower.start()
@@ -83,16 +88,15 @@ class Relay(PipelineVisitor):
         finally:
             ended.set()
             follower.join()
+            with contextlib.suppress(FileNotFoundError, EOFError):
+                raise pickle.loads((self._folder / _ERROR).read_bytes()) from None
 
     def _follow(self, ended: threading.Event) -> None:
         rest, is_last = b"", False
-        with open(self._path, "rb") as file:
+        with open(self._folder / _EVENTS, "rb") as file:
             while not is_last:
                 is_last = ended.wait(_POLL_SECONDS)
                 *lines, rest = (rest + file.read()).split(b"\n")
-                for event in (pickle.loads(bytes.fromhex(line.decode())) for line in lines):
-                    if isinstance(event, ShardwrightError):
-                        self.error = self.error or event
-                    else:
-                        self._progress.report(event)
+                for line in lines:
+                    self._progress.report(pickle.loads(bytes.fromhex(line.decode())))
                 self._progress.tick()
