@@ -62,6 +62,11 @@ class Leveller:
         self._low, self._high, self._gaps = np.inf, -np.inf, 0
 
     def __call__(self, values: Values) -> Pixels:
+        self.watch(values)
+        with np.errstate(all="ignore"):
+            return self._scale.to_levels(values)
+
+    def watch(self, values: Values) -> None:
         numbers = values.ravel()
         if values.dtype.kind == "f" and not (is_finite := np.isfinite(numbers)).all():
             self._gaps += int(np.isnan(numbers).sum())
@@ -71,7 +76,6 @@ class Leveller:
                 self._low, self._high = min(self._low, numbers.min().item()), max(self._high, numbers.max().item())
                 self._samples.append(numbers[:: self._step].copy())
                 self._histogram += np.bincount(self._scale.to_levels(self._samples[-1]), minlength=256)
-            return self._scale.to_levels(values)
 
     @property
     def has_contrast(self) -> bool:

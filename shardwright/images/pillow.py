@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from importlib import import_module
+from typing import cast
 
 import numpy as np
 from PIL import Image, ImageFile
@@ -14,6 +15,7 @@ from shardwright.images.memory import raise_if_out_of_memory
 from shardwright.model.picture import Pixels
 from shardwright.model.rejects import Reason, Reject
 
+_Reader = type[ImageFile.ImageFile]
 # Naming the reader leaves Pillow's registry alone, and keeps the host's plugins from changing a verdict.
 _READERS = {
     "AVIF": "Avif", "BMP": "Bmp", "GIF": "Gif", "JPEG": "Jpeg", "JPEG2000": "Jpeg2K", "PNG": "Png", "PPM": "Ppm",
@@ -46,11 +48,9 @@ def opened(data: bytes, format: str, max_pixels: int | None = None) -> Iterator[
             raise reject_for(error, format) from None
 
 
-def _reader(format: str, stack: contextlib.ExitStack) -> type[ImageFile.ImageFile]:
-    reader: type[ImageFile.ImageFile]
-    if format in _READERS:
-        reader = getattr(import_module(f"PIL.{_READERS[format]}ImagePlugin"), f"{_READERS[format]}ImageFile")
-        return reader
+def _reader(format: str, stack: contextlib.ExitStack) -> _Reader:
+    if name := _READERS.get(format):
+        return cast(_Reader, getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile"))
     if format != "HEIF":
         raise Reject(Reason.UNSUPPORTED, f"{format or 'its format'} is not among those that can be read")
     try:
@@ -58,8 +58,7 @@ def _reader(format: str, stack: contextlib.ExitStack) -> type[ImageFile.ImageFil
     except ImportError:
         raise Reject(Reason.NEEDS_HEIC, "in the Shardwright folder, run pip install '.[heic]'") from None
     stack.enter_context(borrowed.settings(options, DECODE_THREADS=1, THUMBNAILS=False))
-    reader = as_plugin.HeifImageFile
-    return reader
+    return cast(_Reader, as_plugin.HeifImageFile)
 
 
 def reject_for(error: Exception, format: str) -> Reject:

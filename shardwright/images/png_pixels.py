@@ -1,4 +1,4 @@
-"""A PNG's pixels, strip by strip, so that only the 8-bit result is ever whole in memory."""
+"""A PNG's pixels. A large one goes strip by strip, so that only the 8-bit result is ever whole in memory."""
 
 import struct
 import zlib
@@ -9,22 +9,42 @@ from PIL import Image
 from shardwright.images import flat, pillow, png
 from shardwright.images.flat import Flat
 from shardwright.images.levels import Leveller, Values, whole_scale
+from shardwright.images.memory import LARGE
 from shardwright.images.png import GREY, PALETTE, RGB, PngHeader, Strip
 from shardwright.model.options.images import ImageOptions
 from shardwright.model.picture import Pixels
 from shardwright.model.rejects import Concern, Reason, Reject
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # by the samples in a pixel
-_SIXTEEN_BITS = whole_scale(16)
+_EIGHT_BITS, _SIXTEEN_BITS = whole_scale(8), whole_scale(16)
 
 
 def decode(header: PngHeader, options: ImageOptions) -> Flat:
     """The pixels as stored."""
+    if header.width * header.height <= LARGE and (found := _decode_at_once(header, options)):
+        return found
     reader = _StripReader(header, options)
     pixels = np.empty((header.height, header.width, options.channels), np.uint8)
     for strip in png.strips(header):
         pixels[strip.rows, strip.columns] = reader.pixels(strip)
     return flat.finished(pixels, reader.is_transparent, options, reader.concerns())
+
+
+def _decode_at_once(header: PngHeader, options: ImageOptions) -> Flat | None:
+    """The quick way, which drops the low bytes of 16-bit values. None if those may matter."""
+    key, (mode, packing) = _transparent_key(header), _layout(header)
+    if header.bits == 16 and (options.value_range or key is not None):
+        return None
+    rows = zlib.compress(b"".join([strip.filtered for strip in png.strips(header)]), level=0)
+    image = Image.frombytes(mode, (header.width, header.height), rows, "zip", packing, header.is_interlaced)
+    pixels, is_transparent = pillow.flatten(_coloured(image, header, key), options.channels, options.background)
+    if header.bits == 16:
+        high_bytes = pillow.to_array(image)[..., :3] if is_transparent else pixels
+        leveller = Leveller(_EIGHT_BITS, None, high_bytes.size)
+        leveller.watch(high_bytes)
+        if not leveller.has_contrast:
+            return None
+    return flat.finished(pixels, is_transparent, options)
 
 
 def look_over(header: PngHeader, options: ImageOptions) -> tuple[Concern, ...] | None:
@@ -58,7 +78,12 @@ class _StripReader:
         is_plain = header.bits == 8 and header.colour_type in (GREY, RGB) and self._key is None
         if is_plain and header.samples == self._options.channels:
             return samples
-        image = self._deep_image(samples, self.leveller) if self.leveller else self._image(samples, strip.width)
+        if self.leveller:
+            image = self._deep_image(samples, self.leveller)
+        else:
+            mode, packing = _layout(header)
+            image = Image.frombuffer(mode, (strip.width, len(samples)), samples, "raw", packing, 0, 1)
+            image = _coloured(image, header, self._key)
         pixels, shows_through = pillow.flatten(image, self._options.channels, self._options.background)
         self.is_transparent |= shows_through
         return pixels
@@ -78,22 +103,27 @@ class _StripReader:
             self._last_row = samples[-1].tobytes()
         return samples[1:] if above else samples
 
-    def _image(self, samples: Values, width: int) -> Image.Image:
-        header = self._header
-        mode = "P" if header.colour_type == PALETTE else "1" if header.bits == 1 else self._mode
-        packing = mode if header.bits == 8 or mode == "1" else f"{mode};{header.bits}"
-        image = Image.frombuffer(mode, (width, len(samples)), samples, "raw", packing, 0, 1)
-        if mode == "P":
-            image.putpalette(header.content(b"PLTE") or b"")
-        if self._key is not None:
-            image.info["transparency"] = self._key[0] if header.colour_type == GREY else self._key
-        return image
-
     def _deep_image(self, samples: Values, leveller: Leveller) -> Image.Image:
         image = flat.levelled(samples, self._mode, leveller)
         if self._key is not None:
             image.putalpha(Image.fromarray((samples != self._key).any(axis=2)))
         return image
+
+
+def _layout(header: PngHeader) -> tuple[str, str]:
+    """Pillow's names for the mode of the picture, and for the way that the file packs it."""
+    mode = "P" if header.colour_type == PALETTE else "1" if header.bits == 1 else _MODES[header.samples]
+    if header.bits == 16:
+        return "RGBA" if mode == "LA" else mode, f"{mode};16B"
+    return mode, mode if header.bits == 8 or mode == "1" else f"{mode};{header.bits}"
+
+
+def _coloured(image: Image.Image, header: PngHeader, key: bytes | tuple[int, ...] | None) -> Image.Image:
+    if image.mode == "P":
+        image.putpalette(header.content(b"PLTE") or b"")
+    if key is not None:
+        image.info["transparency"] = key[0] if header.colour_type == GREY else key
+    return image
 
 
 def _unfiltered(filtered: bytes, stride: int, mode: str) -> Pixels:

@@ -1,4 +1,4 @@
-"""TIFF: Pillow reads the everyday 8-bit kinds, and tifffile the rest, of which Pillow would clip or wrap the values."""
+"""TIFF: Pillow reads the everyday kinds, and tifffile the rest, of which Pillow would clip or wrap the values."""
 
 import io
 from typing import TYPE_CHECKING, Any
@@ -33,10 +33,13 @@ def decode(data: bytes, options: ImageOptions) -> tuple[Flat, int]:
     try:
         with pillow.opened(data, "TIFF", options.max_pixels) as image:
             tags, orientation = image.tag_v2, stated_orientation(image)  # type: ignore[attr-defined]
-            if _is_everyday(tags):
+            is_deep_grey = image.mode == "I;16" and tags.get(_BITS) == (16,) and tags.get(_PHOTOMETRIC) == _GREY
+            if _is_everyday(tags, 16 if is_deep_grey else 8):
                 is_final = tags.get(_COMPRESSION) in _COMMON_COMPRESSIONS
                 plan_size(image.width, image.height, 1, options)  # Pillow states the upright size
                 image.load()  # and turns the pixels
+                if is_deep_grey:
+                    return flat.of_values(pillow.to_array(image), "L", whole_scale(16), options), orientation
                 found = flat.of_image(image, options)
                 left_out = _left_out(tags.get(_EXTRA_BANDS, ()).count(0))
                 return found._replace(concerns=found.concerns + left_out), orientation
@@ -52,9 +55,9 @@ def decode(data: bytes, options: ImageOptions) -> tuple[Flat, int]:
             raise pillow.reject_for(error, "TIFF") from None
 
 
-def _is_everyday(tags: Any) -> bool:
+def _is_everyday(tags: Any, most_bits: int) -> bool:
     has_bands = tags.get(_PHOTOMETRIC) in (_WHITE_IS_ZERO, _GREY) and 0 in tags.get(_EXTRA_BANDS, ())
-    return max(tags.get(_BITS, (1,))) <= 8 and max(tags.get(_SAMPLE_FORMAT, (1,))) == 1 and not has_bands
+    return max(tags.get(_BITS, (1,))) <= most_bits and max(tags.get(_SAMPLE_FORMAT, (1,))) == 1 and not has_bands
 
 
 def _left_out(bands: int) -> tuple[Concern, ...]:

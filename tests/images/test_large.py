@@ -26,8 +26,23 @@ def load(data, needs_pixels=True, **options):
     return ImageLoader(ImageOptions(**options)).load(Picture("f"), data, needs_pixels).picture
 
 
+def png_file(width, height, bands, packed, interlace=0):
+    def chunk(kind, content):
+        return len(content).to_bytes(4) + kind + content + zlib.crc32(kind + content).to_bytes(4)
+
+    header = struct.pack(">IIBBHB", width, height, 8, {3: 2, 4: 6}[bands], 0, interlace)
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", packed) + chunk(b"IEND", b"")
+
+
+def interlaced(pixels):
+    """Each row is stated as its difference from the one above."""
+    passes = (pixels[top::down, left::across] for left, top, across, down in png._ADAM7)
+    rows = (b"\2" + row.tobytes() for part in passes for row in np.diff(part, axis=0, prepend=np.uint8(0)))
+    return png_file(pixels.shape[1], pixels.shape[0], 3, zlib.compress(b"".join(rows)), interlace=1)
+
+
 def treat_all_as_large(monkeypatch):
-    for module in ("memory", "resize", "orientation", "load"):
+    for module in ("memory", "resize", "orientation", "load", "png_pixels"):
         monkeypatch.setattr(f"shardwright.images.{module}.LARGE", 0)
     monkeypatch.setattr(memory, "STRIP", 2000)
     monkeypatch.setattr(png, "_STRIP_BYTES", 1)
@@ -53,6 +68,7 @@ def test_strips_change_no_pixel_of_a_decode(monkeypatch):
     files = [saved(image.convert(mode), "PNG") for mode in ("1", "L", "RGB", "RGBA")]
     files += [saved(image.quantize(4), format, transparency=1) for format in ("PNG", "GIF")]
     files += [bytes(imagecodecs.png_encode(values)) for values in (NOISE, NOISE.astype(np.uint16) * 201)]
+    files += [interlaced(NOISE[..., :3])]
     files += [bytes(imagecodecs.tiff_encode(NOISE[..., :3].astype(np.uint16) * 201))]
 
     def results():
@@ -80,13 +96,9 @@ def test_no_memory_for_resizing_or_encoding_is_an_error_that_names_the_file():
 
 
 def write_png(path, width, height, colour):
-    def chunk(kind, content):
-        return len(content).to_bytes(4) + kind + content + zlib.crc32(kind + content).to_bytes(4)
-
     stream, rows = isal_zlib.compressobj(), (b"\0" + bytes(colour) * width) * 100
     packed = b"".join(stream.compress(rows) for _ in range(height // 100)) + stream.flush()
-    header = struct.pack(">IIBBHB", width, height, 8, {3: 2, 4: 6}[len(colour)], 0, 0)
-    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", packed) + chunk(b"IEND", b""))
+    path.write_bytes(png_file(width, height, len(colour), packed))
     return path
 
 
