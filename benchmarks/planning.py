@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks.measure import measure
-from shardwright.model.items import unpack_all
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.tally import Tally, listed
 from shardwright.pipeline.runners.launcher import Launcher
@@ -19,6 +18,7 @@ from shardwright.stages.parts import make_part, part_key
 from shardwright.storage import Entry
 from shardwright.storage.local import LocalFolder
 from shardwright.storage.mailbox import Mailbox
+from shardwright.transforms.shuffles import sum_of, values_of
 
 FOLDERS = 1000
 
@@ -42,16 +42,17 @@ class Parts(Tally):
 
 
 def count_part(group, plan) -> Parts:
-    part = make_part(group[0], unpack_all(group[1]), plan, "", 0)
-    return Parts(1, len(part.items), [-len(part.items)])
+    part = make_part(group[0], values_of(group), 0)
+    return Parts(1, len(part.samples), [-len(part.samples)])
 
 
 def plan(count: int, folder: str, has_table: bool) -> None:
     import apache_beam as beam
 
     from shardwright.pipeline.runners.pool_runner import _PooledStage
-    from shardwright.transforms.planning import AssignLabels, AssignSplits, FindFiles
-    from shardwright.transforms.shuffles import AddUp, Regroup, one
+    from shardwright.transforms.base import one
+    from shardwright.transforms.find import AssignLabels, AssignSplits, FindFiles
+    from shardwright.transforms.shuffles import Regroup
 
     options = BuildOptions(
         split="train=0.8,validation=0.1,test=0.1",
@@ -63,7 +64,7 @@ def plan(count: int, folder: str, has_table: bool) -> None:
     def graph(pipeline: beam.Pipeline) -> None:
         images, plan = pipeline | beam.Impulse() | FindFiles(inputs) | AssignLabels(inputs)
         parts = images | AssignSplits(options, plan) | Regroup(part_key, one(plan), 0)
-        parts | beam.Map(count_part, one(plan)) | AddUp(Parts) | beam.Map(Mailbox().deliver)
+        parts | beam.Map(count_part, one(plan)) | sum_of(Parts) | beam.Map(Mailbox().deliver)
 
     def watch_shuffle(stage, buffers, *rest, **named):
         """Everything that crosses between workers passes here, grouped by key."""

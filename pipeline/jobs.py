@@ -22,7 +22,7 @@ from shardwright.stages.inputs import Inputs
 from shardwright.stages.job import BuildJob
 from shardwright.storage import Folder, PathLike, folder_at
 from shardwright.storage.mailbox import Mailbox
-from shardwright.targets.schema import image_schema
+from shardwright.targets.schema import check_keys
 from shardwright.writing.claim import claim_output
 from shardwright.writing.commit import existing_dataset
 from shardwright.writing.job import Job
@@ -48,7 +48,7 @@ def build(
     `progress` is shown in a notebook unless it is False, and elsewhere if it is True.
     """
     parsed, plan, progress = BuildOptions.of(options), bool(_switch("plan", plan)), _switch("progress", progress)
-    image_schema(parsed.schema, dict(parsed.rename), parsed.encoding, "class", dict.fromkeys(parsed.keep_columns, ""))
+    check_keys(parsed)
     launcher = Launcher(beam_args, parsed, progress, stay_local=plan)
     destination = folder_at(output, launcher.s3)
     inputs = Inputs.at(input, destination, parsed, launcher.s3)

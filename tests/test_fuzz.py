@@ -16,7 +16,9 @@ from shardwright import ShardwrightError, UsageError, to_example
 from shardwright.dataset.manifest import parse_manifest
 from shardwright.images.encode import encode_picture
 from shardwright.images.load import ImageLoader
-from shardwright.labels.tables.rows import LabelFile, read_classes, read_rows
+from shardwright.labels.base import LabelFile
+from shardwright.labels.classes import read_classes
+from shardwright.labels.tables.rows import read_rows
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.images import ImageOptions
 from shardwright.model.options.labels import LabelOptions
@@ -115,10 +117,18 @@ def test_label_files(name, tmp_path):
 
 @pytest.mark.parametrize("compression", ["none", "gzip", "zlib"])
 def test_frames_never_yield_a_record_that_was_not_written(compression):
+    whole = refused = 0
     for data in mutations(framed(RECORDS, compression), 2000):
-        with contextlib.suppress(BrokenRecord):
-            for record in read_frames(decompressing(io.BytesIO(data), compression)):
-                assert record in RECORDS
+        found = []
+        try:
+            found.extend(read_frames(decompressing(io.BytesIO(data), compression)))
+        except BrokenRecord:
+            refused += 1
+        else:
+            assert found == RECORDS or (compression == "none" and data == framed(found))  # cut between records
+            whole += 1
+        assert found == RECORDS[: len(found)] or data == framed(found)
+    assert whole and refused > 1500 * EFFORT
 
 
 def test_records_of_unknown_origin():

@@ -73,6 +73,7 @@ def test_the_public_names():
         "EncodeImages",
         "ToExamples",
         "Picture",
+        "WriteShards",
     }
     for package, names in (
         (shardwright, errors | {"load", "read", "to_example", "build", "verify", "write_examples"}),

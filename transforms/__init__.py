@@ -1,8 +1,9 @@
-"""Beam transforms for a pipeline of your own. The build is made of the same DoFns."""
+"""Beam transforms for a pipeline of your own. `build` runs the same image DoFns, and ends in the same WriteShards."""
 
 from shardwright.model.picture import Picture
+from shardwright.transforms.find import FindImages
 from shardwright.transforms.images import AugmentImages, EncodeImages, LoadImages, ResizeImages, ToExamples
-from shardwright.transforms.planning import FindImages
+from shardwright.transforms.sink import WriteShards
 
 __all__ = [
     "AugmentImages",
@@ -12,4 +13,5 @@ __all__ = [
     "Picture",
     "ResizeImages",
     "ToExamples",
+    "WriteShards",
 ]

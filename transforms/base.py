@@ -1,12 +1,63 @@
-"""Names for Beam's types. Beam reads annotations as element types, and warns of any that it cannot use."""
+"""Wires plain functions into a graph."""
 
-from typing import Any, TypeAlias
+import typing
+from collections.abc import Callable, Iterable
+from typing import Any, cast
 
 import apache_beam as beam
+from apache_beam.options.pipeline_options import S3Options
+from apache_beam.pvalue import PCollection
 
-Elements: TypeAlias = Any  # a PCollection
-Pair: TypeAlias = Any  # two of them
+from shardwright.storage import Settings
+from shardwright.storage.s3 import s3_settings
+
+_BEAM_CALLS = ["process", "setup", "start_bundle", "finish_bundle"]
 
 
 class Transform(beam.PTransform):  # type: ignore[type-arg]
     pass
+
+
+class Step(beam.DoFn):
+    def __dir__(self) -> list[str]:
+        # Beam reads the signature of every method several times over, looking for timers. That would be a third of a
+        # small build's time.
+        return _BEAM_CALLS
+
+
+class _CallFn(Step):
+    def __init__(self, function: Callable[..., Any], is_flat: bool) -> None:
+        self._function, self._is_flat = function, is_flat
+
+    def process(self, element: Any, *context: Any) -> Iterable[Any]:
+        result = self._function(element, *context)
+        return cast(Iterable[Any], result) if self._is_flat else [result]
+
+
+def call(function: Callable[..., Any], *context: Any) -> Any:
+    """As `beam.Map`. The function's annotation gives the element type."""
+    return _named(function, beam.ParDo(_CallFn(function, False), *context).with_output_types(_returned(function)))
+
+
+def call_flat(function: Callable[..., Iterable[Any]], *context: Any) -> Any:
+    """As `beam.FlatMap`."""
+    (kind,) = typing.get_args(_returned(function))
+    return _named(function, beam.ParDo(_CallFn(function, True), *context).with_output_types(kind))
+
+
+def _returned(function: Callable[..., Any]) -> Any:
+    return function.__annotations__["return"]
+
+
+def _named(function: Callable[..., Any], transform: Any) -> Any:
+    transform.label = function.__name__.strip("_").replace("_", " ").capitalize()
+    return transform
+
+
+def one(collection: PCollection[Any]) -> Any:
+    """A side input of one value; None when a build is up to date and so nothing flows."""
+    return beam.pvalue.AsSingleton(collection, default_value=None)
+
+
+def s3_of(pipeline: beam.Pipeline) -> Settings:
+    return s3_settings(pipeline.options.view_as(S3Options))

@@ -2,83 +2,90 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from itertools import chain
+from typing import Any, TypeAlias, TypeVar, cast
 
 import apache_beam as beam
+from apache_beam.pvalue import PCollection
 from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.model import activity
+from shardwright.model.batch import Batch, batches
 from shardwright.model.hashing import hash64
-from shardwright.model.items import Item, Pack, pack, packs_of, unpack, unpack_all
 from shardwright.model.tally import Tally
-from shardwright.transforms.base import Elements, Transform
+from shardwright.transforms.base import Step, Transform, call, call_flat
 
-_HELD_ITEMS = 100_000
+T = TypeVar("T")
+Group: TypeAlias = tuple[int, Iterable[Batch[Any]]]
+_HELD_VALUES, _HELD_BYTES = 100_000, 16_000_000
 
 
 def _spreading_key(element: Any) -> tuple[int, Any]:
-    return hash64(0, "spread", repr(element[:200] if isinstance(element, bytes) else element)) >> 1, element
+    return hash64(0, "spread", repr(element)) >> 1, element
 
 
-def _values(group: tuple[Any, Iterable[Any]]) -> Iterable[Any]:
+def _values(group: tuple[int, Iterable[Any]]) -> Iterable[Any]:
     return group[1]
 
 
 class Spread(Transform):
     """Lets other workers take up the elements. Unlike Reshuffle, it is the same on a retry."""
 
-    def expand(self, elements: Elements) -> Elements:
-        return elements | beam.Map(_spreading_key) | beam.GroupByKey() | beam.FlatMap(_values)
+    def expand(self, elements: PCollection[T]) -> PCollection[T]:
+        kind: Any = elements.element_type
+        keyed = elements | call(_spreading_key).with_output_types(beam.typehints.KV[int, kind])
+        return cast(PCollection[T], keyed | beam.GroupByKey() | call_flat(_values).with_output_types(kind))
 
 
-class _PackByKeyFn(beam.DoFn):
-    def __init__(self, key: Callable[..., Any]) -> None:
+class _BatchByKeyFn(Step):
+    def __init__(self, key: Callable[..., int]) -> None:
         self._key = key
 
     def start_bundle(self) -> None:
-        self._held, self._count = defaultdict[Any, list[Item]](list), 0
+        self._held, self._count, self._bytes = defaultdict[int, list[Any]](list), 0, 0
 
-    def process(self, packed: Pack, *context: Any) -> Iterator[Any]:
+    def process(self, batch: Batch[Any], *context: Any) -> Iterator[tuple[int, Batch[Any]]]:
         activity.working_on("")
-        for item in (items := unpack(packed)):
-            self._held[self._key(item, *context)].append(item)
-        self._count += len(items)
-        if self._count >= _HELD_ITEMS:
+        for value in batch:
+            self._held[self._key(value, *context)].append(value)
+            self._count += 1
+        self._bytes += batch.size
+        if self._count >= _HELD_VALUES or self._bytes >= _HELD_BYTES:
             yield from self._release()
 
     def finish_bundle(self) -> Iterator[Any]:
         return map(GlobalWindows.windowed_value, self._release())
 
-    def _release(self) -> list[tuple[Any, Pack]]:
-        packs = [(key, pack(items)) for key, items in self._held.items()]
+    def _release(self) -> list[tuple[int, Batch[Any]]]:
+        keyed = [(key, Batch(values)) for key, values in self._held.items()]
         self.start_bundle()
-        return packs
+        return keyed
 
 
 class Regroup(Transform):
-    """Packs in; (key, packs) out, with the items sorted by `key(item, *context)`, a number."""
+    """Sorts the values of batches into groups by `key(value, *context)`."""
 
     def __init__(self, key: Callable[..., int], *context: Any) -> None:
         super().__init__()
         self._key, self._context = key, context
 
-    def expand(self, packs: Elements) -> Elements:
-        keyed = packs | beam.ParDo(_PackByKeyFn(self._key), *self._context).with_output_types(tuple[int, bytes])
-        return keyed | beam.GroupByKey()
+    def expand(self, batches: PCollection[Batch[T]]) -> PCollection[Group]:
+        keyed = batches | beam.ParDo(_BatchByKeyFn(self._key), *self._context).with_output_types(tuple[int, Batch[Any]])
+        return cast(PCollection[Group], keyed | beam.GroupByKey())
 
 
-def _items(element: Any) -> Iterable[Item]:
-    return unpack(element) if isinstance(element, bytes) else unpack_all(element[1])
-
-
-def _apply(element: Any, function: Callable[..., Iterable[Item]], *context: Any) -> Iterator[Pack]:
+def values_of(element: Batch[T] | Group) -> Iterable[T]:
     activity.working_on("")
-    return packs_of(function(_items(element), *context))
+    return element if isinstance(element, Batch) else chain.from_iterable(element[1])
 
 
-def MapItems(function: Callable[..., Iterable[Item]], *context: Any) -> Any:
-    """Applies `function(items, *context)` to each pack, or to each group that Regroup made."""
-    return function.__name__ >> beam.FlatMap(_apply, function, *context)
+def _apply(element: Any, function: Callable[..., Iterable[T]], *context: Any) -> Iterator[Batch[T]]:
+    return batches(function(values_of(element), *context))
+
+
+def on_values(function: Callable[..., Iterable[Any]], *context: Any) -> Any:
+    """Applies `function(values, *context)` to each batch, or to each group that Regroup made."""
+    return function.__name__.replace("_", " ").capitalize() >> call_flat(_apply, function, *context)
 
 
 class _AddFn(beam.CombineFn):
@@ -101,26 +108,22 @@ class _AddFn(beam.CombineFn):
         return accumulator
 
 
-def AddUp(kind: type[Tally]) -> Any:
+def sum_of(kind: type[Tally]) -> Any:
     """Tallies in; their sum out, or nothing if none came in."""
-    return f"Add up {kind.__name__}" >> beam.CombineGlobally(_AddFn(kind)).without_defaults()
+    return f"Add up {kind.__name__}" >> beam.CombineGlobally(_AddFn(kind)).without_defaults().with_output_types(kind)
 
 
-def _count(element: Any, count: Any) -> Any:
-    return count(_items(element))
+def _count(element: Any, count: Callable[[Iterable[Any]], Tally]) -> Tally:
+    return count(values_of(element))
 
 
-class CountItems(Transform):
-    """Packs or groups in; one `kind` out, through `kind.of(items)`."""
+class Count(Transform):
+    """Batches or groups in; the sum of their counts out."""
 
-    def __init__(self, kind: Any, count: Any = None) -> None:
+    def __init__(self, kind: type[Tally], count: Callable[[Iterable[Any]], Tally]) -> None:
         super().__init__(f"Count {kind.__name__}")
-        self._kind, self._count = kind, count or kind.of
+        self._kind, self._count = kind, count
 
-    def expand(self, packs: Elements) -> Elements:
-        return packs | beam.Map(_count, self._count) | AddUp(self._kind)
-
-
-def one(collection: Elements) -> Any:
-    """A side input of one value; None when a build is up to date and so nothing flows."""
-    return beam.pvalue.AsSingleton(collection, default_value=None)
+    def expand(self, elements: PCollection[Any]) -> PCollection[Tally]:
+        counts = elements | call(_count, self._count).with_output_types(self._kind)
+        return cast(PCollection[Tally], counts | sum_of(self._kind))

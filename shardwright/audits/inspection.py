@@ -16,13 +16,13 @@ import numpy as np
 from shardwright.dataset.manifest import ForeignManifestError, Manifest, find_manifest, read_manifest
 from shardwright.dataset.parsing_code import layout_of, parsing_code
 from shardwright.dataset.shards import SplitShards
-from shardwright.dataset.stored import StoredRecords, as_text
+from shardwright.dataset.stored import StoredRecords
 from shardwright.images.sniff import image_format
 from shardwright.images.thumbnails import Thumbnail, thumbnail, thumbnail_of_file, thumbnail_of_pixels
 from shardwright.model.layout import Layout
 from shardwright.model.rejects import Reject
 from shardwright.model.schema import Feature
-from shardwright.model.text import byte_size
+from shardwright.model.text import as_text, byte_size
 from shardwright.sources.records.files import RecordFile, dataset_folder, find_record_files, records_of
 from shardwright.sources.records.guess import EXAMPLE, Features, Guess, filename_key, identify, label_key, stated_size
 from shardwright.storage import Folder
@@ -63,7 +63,8 @@ def inspect(path: Folder) -> tuple[Contents, Iterator[Thumbnail]]:
 
 def _inspect_dataset(folder: Folder, manifest: Manifest) -> tuple[Contents, Iterator[Thumbnail]]:
     split = next(iter(manifest.splits))
-    shards, stored, layout = SplitShards(folder, split), StoredRecords(manifest), layout_of(manifest)
+    shards = SplitShards(folder, split)
+    stored, layout = StoredRecords(shards.manifest), layout_of(shards.manifest)
     first = list(islice((record for shard in shards.shards for record in shards.records(shard)), GRID))
     counts = Counter[str]()
     for entry in manifest.splits.values():

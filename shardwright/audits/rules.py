@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from shardwright.audits.judge import decoded_shape
 from shardwright.dataset.manifest import Manifest
-from shardwright.dataset.stored import StoredRecords, as_text
+from shardwright.dataset.stored import StoredRecords
 from shardwright.model.schema import Schema
+from shardwright.model.text import as_text
 from shardwright.sources.records.guess import (
     EXAMPLE,
     SEQUENCE,
@@ -45,8 +46,7 @@ class ManifestRules:
                 and dtype_name(parse_tensor(features[key].items[0])) != feature.tensor
             ):
                 raise ValueError(f"the feature {key!r} is no tensor of {feature.tensor}")
-        if "label" in keys:
-            self._check_label(features)
+        self.stored.target.check(self.stored.by_role(features), self.class_names)
         if "image" not in keys:
             return
         data, format, shape, _, _ = self.stored.image(features)
@@ -59,16 +59,6 @@ class ManifestRules:
                 raise ValueError(f"{len(data):,} bytes of pixels do not fill the stated shape {shape}")
         elif not quick and (found := decoded_shape(data, format == "tensor", shape[2])) != shape:
             raise ValueError(f"the image decodes to {found}, not to the stated {shape}")
-
-    def _check_label(self, features: Features) -> None:
-        labels, texts = features[self.stored.keys["label"]], features[self.stored.keys["label_text"]].items
-        if labels.kind == "float":
-            if not math.isfinite(labels.items[0]):
-                raise ValueError(f"the label is {labels.items[0]}")
-        elif outside := [id for id in labels.items if id not in self.class_names]:
-            raise ValueError(f"the label {outside[0]} is none of the {len(self.class_names):,} classes")
-        elif [self.class_names[id] for id in labels.items] != list(map(as_text, texts)):
-            raise ValueError("the label and its text name different classes")
 
 
 @dataclass(frozen=True)

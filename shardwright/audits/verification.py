@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -43,6 +43,7 @@ class Task(NamedTuple):
     file: RecordFile
     entry: ShardEntry | None = None
     sha256: str = ""  # of a side file, which has no records
+    split: str = ""
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Expectations:
     rules: ManifestRules | InferredRules
     by_sha256: dict[str, str]
     found: Checked
+    split_rules: dict[str, ManifestRules] = field(default_factory=dict)  # where they differ from `rules`
 
 
 def prepare(path: Folder) -> tuple[Expectations, list[Task]]:
@@ -94,18 +96,27 @@ def _prepare_dataset(folder: Folder, manifest: Manifest, is_intact: bool) -> tup
         looks_like_shard = SHARD_NAME.match(entry.name) or entry.name.startswith(prefixes) or ".tfrecord" in entry.name
         if looks_like_shard and entry.name not in listed_names and not entry.name.startswith("."):
             problems.append(Problem(entry.name, "a stray file that the manifest does not list, and a glob may pick up"))
-    tasks = [Task(RecordFile(shard.file, manifest.compression), shard) for shard in manifest.shards]
+    tasks = [
+        Task(RecordFile(shard.file, manifest.compression), shard, split=name)
+        for name, split in manifest.splits.items()
+        for shard in split.shards
+    ]
     activity.report(activity.Started(VERIFYING, len(tasks)))
     tasks += [Task(RecordFile(name, "none"), sha256=str(sha256) or "none") for name, sha256 in manifest.files.items()]
     by_sha256 = {str(shard.sha256): shard.file for shard in manifest.shards}
-    return Expectations(folder, ManifestRules.of(manifest), by_sha256, Checked(problems=problems)), tasks
+    unlabelled = {
+        name: ManifestRules.of(manifest.of_split(name))
+        for name, split in manifest.splits.items()
+        if split.is_unlabelled
+    }
+    return Expectations(folder, ManifestRules.of(manifest), by_sha256, Checked(problems=problems), unlabelled), tasks
 
 
 def check_file(task: Task, expected: Expectations, quick: bool) -> Checked:
     name, folder = task.file.name, expected.folder
     if task.sha256:
         return _check_side_file(name, task.sha256, folder)
-    checked = Checked(files=1)
+    checked, expected = Checked(files=1), replace(expected, rules=expected.split_rules.get(task.split, expected.rules))
     try:
         if not folder.stat(name):
             raise MissingFileError

@@ -1,15 +1,17 @@
 """manifest.json: what a finished dataset holds. docs/format.md describes it for users."""
 
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from shardwright.dataset.sealed import seal, unseal
 from shardwright.model.errors import DamageError, ShardwrightError, UsageError
 from shardwright.model.output_names import MANIFEST, STAGING
 from shardwright.model.results import BuildResult
-from shardwright.model.schema import Feature, Schema
+from shardwright.model.schema import Feature, Schema, without_labels
+from shardwright.model.target import Target
 from shardwright.storage import Folder
+from shardwright.targets import TARGETS
 from shardwright.tfrecord.compression import SUFFIXES
 from shardwright.version import VERSION
 
@@ -46,6 +48,7 @@ class SplitEntry:
     bytes: int
     shards: list[ShardEntry]
     class_counts: dict[str, int]
+    is_unlabelled: bool = False  # its records have the image's keys alone, unlike those of the other splits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +78,16 @@ class Manifest:
         if name not in self.splits:
             raise UsageError(f"The dataset has no split {name!r}. Choose one of {', '.join(self.splits)}.")
         return self.splits[name]
+
+    def of_split(self, name: str) -> "Manifest":
+        """As the records of this split are."""
+        if self.split(name).is_unlabelled:
+            return replace(self, label_type=Target.kind, features=without_labels(self.features))
+        return self
+
+    @property
+    def target(self) -> type[Target]:
+        return TARGETS[self.label_type]
 
     def to_bytes(self) -> bytes:
         return seal({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1)
@@ -129,6 +142,7 @@ def _typed(content: dict[str, Any]) -> Manifest:
         _expect(all(type(n) is int for n in (shard.records, shard.bytes, shard.longest_record)), "a broken count")
     for name, _ in manifest.files.items():
         _expect(SIDE_FILE_NAME.fullmatch(name), f"a file named {name!r}, which is none of ours")
+    _expect(manifest.label_type in TARGETS, "an unknown label type")
     _expect(manifest.compression in SUFFIXES, "an unknown compression")
     _expect(all(type(number) is int for number in manifest.classes.values()), "a class id that is no number")
     _expect(all(type(f.length) is int or f.length is None for f in features.values()), "a broken feature")

@@ -58,7 +58,7 @@ class Records:
         try:
             features = self._stored.features(record)
             for key, feature in self._stored.schema.items():
-                items = features[key].items
+                items = features[key].items if key in features else ()
                 if feature.role == "image" and self._decode:
                     row[key] = decode_stored(*self._stored.image(features)[:3])
                 elif feature.tensor and self._decode:

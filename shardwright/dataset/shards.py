@@ -15,7 +15,7 @@ from shardwright.tfrecord.framing import FRAME_OVERHEAD, BrokenRecord, read_fram
 
 class SplitShards:
     def __init__(self, folder: Folder, split: str) -> None:
-        self.folder, self.manifest = folder, read_manifest(folder)
+        self.folder, self.manifest = folder, read_manifest(folder).of_split(split)
         self.shards = self.manifest.split(split).shards
         self.starts = [0, *accumulate(shard.records for shard in self.shards)]
         sizes = {entry.name: entry.size for entry in folder.children()}

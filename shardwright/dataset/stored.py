@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from shardwright.dataset.manifest import Manifest
 from shardwright.model.schema import keys_by_role
+from shardwright.model.target import RoleValues
+from shardwright.model.text import as_text
 from shardwright.tfrecord.example import Values, parse_record
 from shardwright.tfrecord.schema import mismatch
 
@@ -16,13 +18,10 @@ class StoredImage(NamedTuple):
     filename: str
 
 
-def as_text(value: bytes) -> str:
-    return value.decode("utf-8", "surrogateescape")
-
-
 class StoredRecords:
     def __init__(self, manifest: Manifest) -> None:
         self.schema, self.keys = manifest.features, keys_by_role(manifest.features)
+        self.target = manifest.target
 
     def features(self, record: bytes) -> dict[str, Values]:
         """Raises ValueError for a record that does not fit the schema."""
@@ -31,15 +30,17 @@ class StoredRecords:
             raise ValueError(problem)
         return features
 
+    def by_role(self, features: dict[str, Values]) -> RoleValues:
+        return {role: features[key].items for role, key in self.keys.items()}
+
     def image(self, features: dict[str, Values]) -> StoredImage:
         data, format, height, width, depth, filename = (
             features[self.keys[role]].items[0] for role in ("image", "format", "height", "width", "depth", "filename")
         )
-        labels = features[self.keys["label_text"]].items if "label_text" in self.keys else ()
         return StoredImage(
             data,
             as_text(format).lower(),
             (height, width, depth),
-            ", ".join(map(as_text, labels)),
+            self.target.caption(self.by_role(features)),
             as_text(filename),
         )

@@ -31,9 +31,9 @@ class Decoder:
             elif feature.tensor:
                 tensor = tf.io.parse_tensor(example[key], tf.as_dtype(feature.tensor))
                 example[key] = tf.ensure_shape(tensor, feature.shape)
-            elif feature.role == "label" and feature.is_list:
-                size = max(self._manifest.classes.values(), default=-1) + 1
-                example[key] = tf.scatter_nd(example[key][:, None], tf.ones_like(example[key], tf.float32), [size])
+        parsed = {role: example[key] for role, key in self._keys.items() if key in example}
+        changed = self._manifest.target.tensors(parsed, max(self._manifest.classes.values(), default=-1) + 1)
+        example |= {self._keys[role]: tensor for role, tensor in changed.items()}
         if self._all_features:
             return example
         image = example[self._keys["image"]]

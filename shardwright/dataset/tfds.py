@@ -34,6 +34,7 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
             "filepathTemplate": "{SPLIT}-{SHARD_X_OF_Y}.{FILEFORMAT}",
         }
         for name, split in manifest.splits.items()
+        if not split.is_unlabelled  # TFDS has one schema for all splits
     ]
     description = _connector("features_dict.FeaturesDict", featuresDict={"features": features})
     files = {

@@ -4,14 +4,19 @@ It takes two rounds, so that no worker gathers every `image.jpg` of a million fo
 what is left by the file's own name.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from shardwright.labels.tables.rows import comparable, is_absolute
-from shardwright.model.filenames import without_extension
-from shardwright.model.hashing import hash64
-from shardwright.model.items import IGNORED, NO_FILE, Item, describe_row
+from msgspec.structs import replace
 
+from shardwright.labels.spelling import comparable, is_absolute
+from shardwright.model.filenames import without_extension
+from shardwright.model.found import File, Found, Ignored, Labelled, LabelNotes, LabelRow, RowOrigin
+from shardwright.model.hashing import hash64
+from shardwright.model.rejects import Reason, Rejected
+
+_Finder = Callable[[LabelRow], list[File]]
 _MOST_NAMESAKES = 50  # with more, a row is ambiguous at once, so that time stays in proportion
 
 
@@ -19,20 +24,23 @@ def _key(name: str) -> str:
     return without_extension(comparable(name)).casefold()
 
 
-def _is_open(item: Item) -> bool:
-    return item.size == NO_FILE or (item.row is None and item.problem != IGNORED)
+def path_bucket(item: Found, buckets: int) -> int:
+    return hash64(0, "match", _key(item.name)) % buckets if isinstance(item, File | LabelRow) else _any(item, buckets)
 
 
-def path_bucket(item: Item, buckets: int) -> int:
-    return hash64(0, "match", _key(item.name)) % buckets
+def name_bucket(item: Found, buckets: int) -> int:
+    if isinstance(item, File | LabelRow):
+        return hash64(0, "match", _key(item.name).rpartition("/")[2]) % buckets
+    return _any(item, buckets)
 
 
-def name_bucket(item: Item, buckets: int) -> int:
-    return hash64(0, "match", _key(item.name).rpartition("/")[2] if _is_open(item) else item.name) % buckets
+def _any(item: Ignored | Labelled | LabelNotes, buckets: int) -> int:
+    name = item.file.name if isinstance(item, Labelled) else getattr(item, "name", "")
+    return hash64(0, "match", name) % buckets
 
 
-def match_paths(items: Iterable[Item]) -> Iterator[Item]:
-    def find_files(files: list[Item]) -> Callable[[Item], list[Item]]:
+def match_paths(items: Iterable[Found]) -> Iterator[Found]:
+    def find_files(files: list[File]) -> _Finder:
         by_path = defaultdict(list)
         for file in files:
             by_path[_key(file.name)].append(file)
@@ -41,18 +49,18 @@ def match_paths(items: Iterable[Item]) -> Iterator[Item]:
     return _match(items, find_files, is_last_round=False)
 
 
-def match_names(items: Iterable[Item], root: str) -> Iterator[Item]:
+def match_names(items: Iterable[Found], root: str) -> Iterator[Found]:
     """A row may give the end of a file's path, or its whole path on another machine."""
     root = comparable(root).rstrip("/")
 
-    def find_files(files: list[Item]) -> Callable[[Item], list[Item]]:
+    def find_files(files: list[File]) -> _Finder:
         by_ending = defaultdict(list)
         for file in files:
             for ending in _endings(_key(f"{root}/{file.name}")):
                 by_ending[ending].append(file)
 
-        def find(row: Item) -> list[Item]:
-            written = row.row[2] if row.row else ""
+        def find(row: LabelRow) -> list[File]:
+            written = row.origin.written if row.origin else row.name
             found = by_ending.get(key := _key(written), [])
             # An absolute path beside INPUT names some other folder's file.
             if is_absolute(written) and not written.startswith(root.rpartition("/")[0] + "/"):
@@ -77,7 +85,7 @@ def _endings(path: str) -> list[str]:
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-def _best_spelled(name: str, files: list[Item]) -> list[Item]:
+def _best_spelled(name: str, files: list[File]) -> list[File]:
     """Letter case matters only where it tells files apart. An extension, if the row has one, must agree."""
     if len(files) == 1 and files[0].name == name:
         return files
@@ -90,45 +98,41 @@ def _best_spelled(name: str, files: list[Item]) -> list[Item]:
     return exact or [file for file in files if agrees(spell(file.name).casefold(), name.casefold())]
 
 
-def _match(
-    items: Iterable[Item],
-    find_files: Callable[[list[Item]], Callable[[Item], list[Item]]],
-    is_last_round: bool,
-) -> Iterator[Item]:
-    files: list[Item] = []
-    rows: list[Item] = []
+def _match(items: Iterable[Found], find_files: Callable[[list[File]], _Finder], is_last_round: bool) -> Iterator[Found]:
+    files: list[File] = []
+    rows: list[LabelRow] = []
     for item in items:
-        if _is_open(item):
-            (rows if item.size == NO_FILE else files).append(item)
+        if isinstance(item, File):
+            files.append(item)
+        elif isinstance(item, LabelRow):
+            rows.append(item)
         else:
             yield item
     claims = defaultdict(list)
     if rows:
-        find = find_files(sorted(files))
-        for row in sorted(rows, key=lambda row: row.row or ()):
+        find = find_files(sorted(files, key=lambda file: file.name))
+        for row in sorted(rows, key=lambda row: row.origin or RowOrigin("", 0, row.name)):
             found = find(row)
             if len(found) == 1:
                 claims[found[0].name].append(row)
-            elif is_last_round:
-                problem = (
-                    f"ambiguous row: it fits {found[0].name} and {found[1].name}" if found else "row without an image"
-                )
-                yield row._replace(problem=problem)
-            else:
+            elif not is_last_round:
                 yield row
+            elif found:
+                detail = f"it fits {found[0].name} and {found[1].name}"
+                yield replace(row, fault=Rejected(row.name, Reason.AMBIGUOUS_ROW, detail))
+            else:
+                yield replace(row, fault=Rejected(row.name, Reason.NO_IMAGE))
     for file in files:
-        yield _labelled(file, claims[file.name]) if file.name in claims else file
+        yield Labelled(file, functools.reduce(_joined, claims[file.name])) if file.name in claims else file
 
 
-def _labelled(file: Item, rows: list[Item]) -> Item:
-    first = rows[0]
-    problem = file.problem or first.problem
-    for other in rows[1:]:
-        if (other.label, other.split, other.group) != (
-            first.label,
-            first.split,
-            first.group,
-        ) or other.problem:
-            said = f"{other.label!r}, not {first.label!r} as" if other.label != first.label else "something else than"
-            problem = problem or f"rows disagree: {describe_row(other)} says {said} this one"
-    return Item(file.name, file.size, file.stamp, problem, *first[4:])
+def _joined(first: LabelRow, other: LabelRow) -> LabelRow:
+    target = first.target.joined(other.target)
+    if target is not None and (other.split, other.group, other.fault) == (first.split, first.group, None):
+        return replace(first, target=target)
+    said = "something else than"
+    if target is None:
+        said = f"{other.target.as_written()!r}, not {first.target.as_written()!r} as"
+    return replace(
+        first, fault=first.fault or Rejected(first.name, Reason.ROWS_DISAGREE, f"{other.origin} says {said} this one")
+    )

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from operator import itemgetter
+from typing import NamedTuple, Self
 
-from shardwright.model.items import Item
+from shardwright.model.rejects import Concern, Reason
+from shardwright.model.sample import Sample
 from shardwright.model.tally import Tally, counter, listed
 
 
@@ -27,13 +29,22 @@ class ConversionCounts(Tally):
     reused: int = 0
     bytes_in: int = 0
     conversions: Counter[str] = counter()
-    reject_reasons: Counter[str] = counter()
+    reject_reasons: Counter[Reason] = counter()
     reject_examples: list[tuple[str, str]] = listed(keep=50)
     class_records: Counter[tuple[str, str]] = counter()  # by split and class
     widths: Counter[int] = counter()
     heights: Counter[int] = counter()
     source_sides: Counter[int] = counter()
-    augmented_examples: list[tuple[int, Item]] = listed(keep=4)
+    augmented_examples: list[tuple[int, Sample]] = listed(keep=4, key=itemgetter(0))
+    image_bytes: int = 0  # as stored, for one copy of each
+    formats: Counter[str] = counter()
+    concerns: Counter[str] = counter()  # by finding
+    concern_examples: list[tuple[Concern, str]] = listed()
+
+    def trimmed(self) -> Self:
+        latest_first = sorted(self.concern_examples, key=lambda example: example[1], reverse=True)
+        self.concern_examples = sorted({example[0].finding: example for example in latest_first}.values())
+        return super().trimmed()
 
 
 @dataclass

@@ -27,8 +27,3 @@ class ForbiddenFileError(StorageError):
 
 class DamageError(ShardwrightError):
     """A shard or a manifest is not what was written."""
-
-
-def reason_of(problem: str) -> str:
-    """The fixed phrase at the start of `str(Reject(...))`."""
-    return problem.partition(": ")[0]

@@ -5,8 +5,6 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 
-from shardwright.model.filenames import extension
-
 SEPARATORS = "|;,"
 SPLITS = {
     "train": "train", "training": "train", "test": "test", "testing": "test", "val": "validation",
@@ -15,7 +13,6 @@ SPLITS = {
 _WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _POINT_ZERO = re.compile(r"(-?[0-9]+)\.0+")
-_TRAILING_NUMBER = re.compile(r"[ ._-]*(\([0-9]+\)|[0-9]+)$")
 _FLOAT32_MAX = 3.4028234e38
 
 
@@ -78,17 +75,6 @@ def cell_value(text: str, type: str) -> int | float | str:
     return float(text or "nan") if type == "float" else text
 
 
-def label_from_filename(name: str) -> str:
-    stem = name.rpartition("/")[2]
-    stem = stem.rpartition(".")[0] if extension(stem)[:1].isalpha() else stem
-    return class_name(_TRAILING_NUMBER.sub("", stem))
-
-
-def label_from_pattern(name: str, pattern: str) -> str:
-    found = re.search(pattern, name.rpartition("/")[2]) or re.search(pattern, name)
-    return class_name(found[1] or "") if found else ""
-
-
 def split_tags(text: str, separator: str | None) -> tuple[str, ...]:
     """A `separator` of None is white space."""
     if text.startswith("[") and text.endswith("]"):  # a list as pandas or NumPy prints it
@@ -99,10 +85,12 @@ def split_tags(text: str, separator: str | None) -> tuple[str, ...]:
     return tuple(filter(None, map(class_name, tags)))
 
 
-def class_ids(names: Iterable[str]) -> dict[str, int]:
+def class_ids(names: Iterable[str], first_id: int) -> dict[str, int]:
+    """Whole numbers keep their number, unless one is below `first_id`: then all move up."""
     ordered = sorted(names)
     if all(_WHOLE.fullmatch(name) and name.isdigit() for name in ordered):
         numbered = {name: int(name) for name in sorted(ordered, key=int)}
         if len(set(numbered.values())) == len(numbered):
-            return numbered
-    return {name: position for position, name in enumerate(ordered)}
+            shift = max(0, first_id - min(numbered.values(), default=0))
+            return {name: id + shift for name, id in numbered.items()}
+    return {name: position for position, name in enumerate(ordered, first_id)}

@@ -1,6 +1,8 @@
 """Why something that was found is not in the dataset."""
 
+from collections.abc import Mapping
 from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
 
@@ -20,6 +22,7 @@ class Reason(StrEnum):
     MISSING_FILE = "missing file"
     UNREADABLE_FILE = "unreadable file"
     BROKEN_LINK = "broken link"
+    LINK_LOOP = "link to a folder above it"
     DUPLICATE = "duplicate"
     NO_LABEL = "no label"
     EMPTY_LABEL = "empty label"
@@ -35,10 +38,20 @@ class Reason(StrEnum):
     NO_ROW = "image without a row"
 
 
+def rejected_rows(reasons: Mapping[Any, int]) -> int:
+    """These rejects are rows of a label file, and no files."""
+    return reasons.get(Reason.NO_IMAGE, 0) + reasons.get(Reason.AMBIGUOUS_ROW, 0)
+
+
+def rejected_images(reasons: Mapping[Any, int]) -> int:
+    return sum(reasons.values()) - rejected_rows(reasons)
+
+
 class Rejected(Struct, frozen=True, order=True):
     name: str
     reason: Reason
     detail: str = ""
+    class_name: str = ""  # the class that --classes leaves out
 
     @property
     def message(self) -> str:
@@ -48,12 +61,12 @@ class Rejected(Struct, frozen=True, order=True):
 class Reject(Exception):
     """This one file cannot become a record. Whoever catches it knows the file's name."""
 
-    def __init__(self, reason: Reason, detail: str = "") -> None:
-        super().__init__(reason, detail)
-        self.reason, self.detail = reason, detail
+    def __init__(self, reason: Reason, detail: str = "", class_name: str = "") -> None:
+        super().__init__(reason, detail, class_name)
+        self.reason, self.detail, self.class_name = reason, detail, class_name
 
     def of(self, name: str) -> Rejected:
-        return Rejected(name, self.reason, self.detail)
+        return Rejected(name, self.reason, self.detail, self.class_name)
 
     def __str__(self) -> str:
         return self.of("").message

@@ -11,9 +11,15 @@ class Feature:
     role: str = ""  # its meaning in an image record, whatever it was renamed to
     tensor: str = ""  # the dtype, where the bytes are a serialized tensor
     shape: list[int | None] | None = None  # that tensor's, as far as all rows agree
+    is_optional: bool = False  # some records lack the key
 
 
 Schema = dict[str, Feature]
+IMAGE_ROLES = ("image", "height", "width", "depth", "colorspace", "format", "filename")
+
+
+def without_labels(schema: Schema) -> Schema:
+    return {key: feature for key, feature in schema.items() if feature.role in IMAGE_ROLES}
 
 
 def keys_by_role(schema: Schema) -> dict[str, str]:

@@ -52,3 +52,8 @@ def some_of(names: Iterable[str], total: int, limit: int = 5) -> str:
 
 def flag(option: str) -> str:
     return "--" + option.replace("_", "-")
+
+
+def as_text(value: bytes) -> str:
+    """The reverse of `name_bytes`."""
+    return value.decode("utf-8", "surrogateescape")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from shardwright.model.output_names import REJECTS, REPORT
+from shardwright.model.rejects import rejected_rows
 from shardwright.model.results import BuildResult
 from shardwright.model.text import byte_size, count, duration, some_of
 
@@ -20,19 +21,19 @@ def summary_lines(result: BuildResult, seconds: float) -> list[str]:
     if result.status == "dry run":
         return ["Dry run: the job was translated, but not submitted. Nothing has been built."]
     is_plan = result.status == "planned"
-    about = "about " * is_plan
+    about = "about " if is_plan else ""
     headline = {
         "built": f"Built and verified {result.output} in {duration(seconds)}.",
         "up to date": f"{result.output} is up to date. No image was read.",
         "planned": f"Plan for {result.output}. Nothing was written.",
     }[result.status]
     written = f"{result.written:,} to write" if is_plan else f"{result.written:,} written"
-    rows = [
-        (
-            "Files",
-            f"{result.found:,} found: {written}, {result.rejected:,} rejected, {result.ignored:,} ignored",
-        )
-    ]
+    lone_rows = rejected_rows(result.reject_reasons)
+    found, rejected = result.found - lone_rows, result.rejected - lone_rows
+    rows = [("Files", f"{found:,} found: {written}, {rejected:,} rejected, {result.ignored:,} ignored")]
+    if lone_rows:
+        rows.append(("Label rows", f"{lone_rows:,} rejected, for want of their one image"))
+    rows += result.inferred.items()
     if result.reused:
         rows.append(("Resumed", f"reused {count(result.reused, 'image')} from an earlier run"))
     if result.classes:

@@ -1,20 +1,22 @@
 """Turns a part's files into its records, or finds that done, and accounts for every file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import msgspec
+from msgspec import Struct
+
+from shardwright.images.load import Loaded
 from shardwright.model import activity
 from shardwright.model.counts import ConversionCounts
-from shardwright.model.errors import reason_of
 from shardwright.model.hashing import content_digest, hash64
-from shardwright.model.items import Item
 from shardwright.model.picture import Picture
-from shardwright.model.rejects import Reject
-from shardwright.sources.fetching import fetch_all
+from shardwright.model.rejects import Concern, Reject, Rejected, rejected_images
+from shardwright.model.sample import Sample
+from shardwright.stages.duplicates import WrittenImage
 from shardwright.stages.findings import growth_warning
 from shardwright.stages.job import BuildJob
-from shardwright.stages.labelling import class_names
-from shardwright.stages.parts import Part, to_picture
+from shardwright.stages.parts import Part
 from shardwright.stages.plan import Plan
 from shardwright.writing.staging import PartNotes
 
@@ -22,84 +24,125 @@ CONVERTING = "Converting"
 
 
 class Made(NamedTuple):
-    source: Picture  # as it was loaded
+    loaded: Loaded
     encoded: Picture
     record: bytes
 
 
-MakeRecord = Callable[[Picture], Made]
+MakeRecord = Callable[[Sample, bytes], Made]  # raises Reject
 
 
-class Outcome(NamedTuple):
+class Outcome(Struct, array_like=True, gc=False):
+    """What became of one sample. A part's notes hold it, so that a resumed build says the same."""
+
     digest: str
     width: int
     height: int
     source_side: int  # the shorter one
+    format: str
+    stored_bytes: int
     conversion: str
+    concerns: tuple[Concern, ...]
 
 
-def stage_part(part: Part, job: BuildJob, plan: Plan, make: MakeRecord) -> tuple[ConversionCounts, list[Item]]:
-    """The part's tally, and its written images with their digests."""
+class PartOutcomes(Struct):
+    outcomes: list[Outcome | None]  # None for a reject
+    rejects: list[Rejected]
+
+    @classmethod
+    def of(cls, notes: PartNotes) -> "PartOutcomes":
+        return msgspec.convert(notes.remarks, cls)
+
+
+def convert_part(
+    part: Part, id: str, job: BuildJob, plan: Plan, make: MakeRecord
+) -> tuple[ConversionCounts, list[WrittenImage]]:
     job.renew_lease()
-    first_copy = job.options.copy_numbers(part.split)[0] if part.split else 0
-    images = sum(item.copy == first_copy for item in part.items)
-    notes = job.staging.finished_part(part.id)
+    first_copy = job.options.copy_numbers(part.split)[0]
+    notes = job.staging.finished_part(id)
     is_reused = notes is not None
     if notes is None:
-        with job.staging.new_part(part.id) as (file, notes):
-            for item, data in fetch_all(part.items, job.source.root, job.options):
-                job.renew_lease()
-                try:
-                    if isinstance(data, Reject):
-                        raise data
-                    made = make(to_picture(item, job.source.root, plan, data))
-                except Reject as reject:
-                    notes.outcomes.append(None)
-                    notes.rejects += [(item.name, str(reject))] * (item.copy == first_copy)
-                else:
-                    notes.outcomes.append(_outcome(data, made))
-                    notes.append(file, made.record)
-    activity.report(activity.Advanced(CONVERTING, images, is_reused))
-    staged, written = _account(part, notes, first_copy)
-    staged.reused = staged.images * is_reused
-    read = sum(item.size for item, outcome in zip(part.items, notes.outcomes, strict=True) if outcome)
-    if warning := growth_warning(read, sum(notes.sizes), plan.counts.bytes.total(), job.options):
+        with job.staging.new_part(id) as (file, notes):
+            done = PartOutcomes([], list(part.rejects))
+            for record in _records(part, job, make, first_copy, done):
+                notes.append(file, record)
+            notes.remarks = msgspec.to_builtins(done)
+    else:
+        done = PartOutcomes.of(notes)
+    counts, written = _account(part, done, first_copy, plan)
+    counts.parts.append(notes.size(part.split, part.place, id))
+    if done.rejects:
+        counts.parts_with_rejects.append((part.split, part.place, id))
+    if is_reused:
+        counts.reused = counts.images
+    activity.report(activity.Advanced(CONVERTING, counts.images + rejected_images(counts.reject_reasons), is_reused))
+    if warning := growth_warning(counts.bytes_in, counts.image_bytes, plan.counts.bytes.total(), job.options):
         activity.report(activity.Warned("growth", warning))
-    return staged, written
+    return counts, written
 
 
-def _outcome(data: bytes, made: Made) -> Outcome:
-    source, encoded, _ = made
+def _records(part: Part, job: BuildJob, make: MakeRecord, first_copy: int, done: PartOutcomes) -> Iterator[bytes]:
+    for sample, data in zip(part.samples, job.source.read([s.file for s in part.samples], job.options), strict=True):
+        job.renew_lease()
+        try:
+            if isinstance(data, Rejected):
+                raise Reject(data.reason, data.detail)
+            made = make(sample, data)
+        except Reject as reject:
+            done.outcomes.append(None)
+            if sample.copy == first_copy:
+                done.rejects.append(reject.of(sample.name))
+            continue
+        done.outcomes.append(outcome_of(made, data))
+        yield made.record
+
+
+def outcome_of(made: Made, data: bytes) -> Outcome:
+    source, encoded = made.loaded.picture, made.encoded
     return Outcome(
-        content_digest(data),
-        encoded.width,
-        encoded.height,
-        min(source.width, source.height),
-        encoded.conversion,
+        digest=content_digest(data),
+        width=encoded.width,
+        height=encoded.height,
+        source_side=min(source.width, source.height),
+        format=encoded.format,
+        stored_bytes=len(encoded.data or b""),
+        conversion=encoded.conversion,
+        concerns=made.loaded.concerns,
     )
 
 
-def _account(part: Part, notes: PartNotes, first_copy: int) -> tuple[ConversionCounts, list[Item]]:
-    staged, written = ConversionCounts(parts=[notes.size(part.split, part.place, part.id)]), []
-    for item, outcome in zip(part.items, notes.outcomes, strict=True):
+def _account(
+    part: Part, done: PartOutcomes, first_copy: int, plan: Plan
+) -> tuple[ConversionCounts, list[WrittenImage]]:
+    counts, written = ConversionCounts(), []
+    has_labels = part.split not in plan.survey.unlabelled_splits
+    for sample, outcome in zip(part.samples, done.outcomes, strict=True):
         if not outcome:
             continue
-        digest, width, height, source_side, conversion = outcome
-        staged.widths[width] += 1
-        staged.heights[height] += 1
-        for name in class_names(item.label):
-            staged.class_records[part.split, name] += 1
-        if item.copy == 1:
-            staged.augmented_examples.append((hash64(0, "shown", item.name), item))
-        if item.copy == first_copy:
-            staged.bytes_in += item.size
-            staged.source_sides[source_side] += 1
-            if conversion:
-                staged.conversions[conversion] += 1
-            written.append(Item(item.name, label=item.label, split=part.split, digest=digest))
-    staged.images = len(written)
-    if notes.rejects:
-        staged.parts_with_rejects.append((part.split, part.place, part.id))
-        staged.reject_reasons.update(reason_of(problem) for _, problem in notes.rejects)
-        staged.reject_examples += [(path, problem) for path, problem in notes.rejects]
-    return staged.trimmed(), written
+        counts.widths[outcome.width] += 1
+        counts.heights[outcome.height] += 1
+        for name in sample.target.classes():
+            counts.class_records[part.split, name] += 1
+        if sample.copy == 1:
+            counts.augmented_examples.append((hash64(0, "shown", sample.name), sample))
+        if sample.copy == first_copy:
+            count_image(counts, sample, outcome)
+            written.append(
+                WrittenImage(sample.name, part.split, str(sample.target) if has_labels else "", outcome.digest)
+            )
+    counts.reject_reasons.update(rejected.reason for rejected in done.rejects)
+    counts.reject_examples += [(rejected.name, rejected.message) for rejected in done.rejects]
+    return counts.trimmed(), written
+
+
+def count_image(counts: ConversionCounts, sample: Sample, outcome: Outcome) -> None:
+    counts.images += 1
+    counts.bytes_in += sample.file.size
+    counts.image_bytes += outcome.stored_bytes
+    counts.source_sides[outcome.source_side] += 1
+    counts.formats[outcome.format] += 1
+    if outcome.conversion:
+        counts.conversions[outcome.conversion] += 1
+    for concern in outcome.concerns:
+        counts.concerns[concern.finding] += 1
+        counts.concern_examples.append((concern, sample.name))

@@ -3,60 +3,81 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from msgspec import Struct
+
 from shardwright.images.sniff import image_format
 from shardwright.model.counts import Duplicates
 from shardwright.model.hashing import content_digest, hash64
-from shardwright.model.items import Item
 from shardwright.model.names import split_kind
-from shardwright.model.options.images import ImageOptions
-from shardwright.sources.fetching import fetch_all
-from shardwright.storage import Folder
+from shardwright.model.rejects import Reason, Rejected
+from shardwright.model.sample import Planned, Sample
+from shardwright.stages.inputs import Inputs
+from shardwright.stages.plan import Plan
+from shardwright.stages.survey import Survey
 
-DUPLICATE = "duplicate"
+
+class Digested(Struct, frozen=True, gc=False):
+    sample: Sample
+    digest: str
 
 
-def add_digests(items: Iterable[Item], root: Folder, options: ImageOptions) -> Iterator[Item]:
-    for item, data in fetch_all(items, root, options):
+def add_digests(planned: Iterable[Planned], inputs: Inputs) -> Iterator[Planned | Digested]:
+    members = list(planned)
+    samples = [each for each in members if isinstance(each, Sample)]
+    yield from (each for each in members if isinstance(each, Rejected))
+    for sample, data in zip(samples, inputs.source.read([each.file for each in samples], inputs.options), strict=True):
         # A thousand copies of one error page are a thousand broken files, not duplicates.
-
-        yield (item._replace(digest=content_digest(data)) if isinstance(data, bytes) and image_format(data) else item)
-
-
-def digest_bucket(item: Item, images: int) -> int:
-    return hash64(0, "digest", item.digest or item.name) % (2 + images // 50_000)
+        yield Digested(sample, content_digest(data)) if isinstance(data, bytes) and image_format(data) else sample
 
 
-def _twins(items: Iterable[Item]) -> Iterable[list[Item]]:
-    by_digest = defaultdict(list)
-    for item in items:
-        by_digest[item.digest].append(item)
-    return by_digest.values()
+def digest_bucket(each: Planned | Digested, survey: Survey) -> int:
+    key = each.digest if isinstance(each, Digested) else each.name
+    return hash64(0, "digest", key) % (2 + survey.seen.images // 50_000)
 
 
-def drop_duplicates(items: Iterable[Item]) -> Iterator[Item]:
+def drop_duplicates(digested: Iterable[Planned | Digested]) -> Iterator[Planned]:
     """The copy outside the training split stays, so that a published test set stays whole."""
-    for twins in _twins(items):
-        if not twins[0].digest:
-            yield from twins
-            continue
-        kept, *others = sorted(twins, key=lambda item: (split_kind(item.split) == "train", item.name))
-        yield kept._replace(digest="")
-        for item in others:
-            note = "" if item.label == kept.label else f", which is labelled {kept.label!r}, not {item.label!r}"
-            yield Item(item.name, item.size, item.stamp, f"{DUPLICATE}: the same bytes as {kept.name}{note}")
+    by_digest = defaultdict(list)
+    for each in digested:
+        if isinstance(each, Digested):
+            by_digest[each.digest].append(each.sample)
+        else:
+            yield each
+    for twins in by_digest.values():
+        kept, *others = sorted(twins, key=lambda sample: (split_kind(sample.split) == "train", sample.name))
+        yield kept
+        for other in others:
+            detail = f"the same bytes as {kept.name}"
+            if other.target != kept.target:
+                detail += f", which is labelled {str(kept.target)!r}, not {str(other.target)!r}"
+            yield Rejected(other.name, Reason.DUPLICATE, detail)
 
 
-def count_duplicates(items: Iterable[Item]) -> Duplicates:
-    found = Duplicates()
-    for twins in _twins(items):
+class WrittenImage(Struct, frozen=True, order=True, gc=False):
+    name: str
+    split: str
+    label: str  # empty in a split without labels
+    digest: str
+
+
+def written_bucket(image: WrittenImage, plan: Plan) -> int:
+    return hash64(0, "digest", image.digest) % (2 + plan.candidates // 50_000)
+
+
+def count_duplicates(images: Iterable[WrittenImage]) -> Duplicates:
+    found, by_digest = Duplicates(), defaultdict(list)
+    for image in images:
+        by_digest[image.digest].append(image)
+    for twins in by_digest.values():
         if len(twins) == 1:
             continue
-        first, *others = sorted(twins, key=lambda item: item.name)
+        first, *others = twins = sorted(twins)
         found.redundant += len(others)
-        if other := next((item for item in others if item.split != first.split), None):
+        if other := next((image for image in others if image.split != first.split), None):
             found.across_splits += 1
             found.split_examples.append((f"{first.name} ({first.split})", f"{other.name} ({other.split})"))
-        if other := next((item for item in others if item.label != first.label), None):
+        first, *others = [image for image in twins if image.label] or [first]
+        if other := next((image for image in others if image.label != first.label), None):
             found.across_labels += 1
             found.label_examples.append((f"{first.name} ({first.label})", f"{other.name} ({other.label})"))
     return found.trimmed()

@@ -5,21 +5,22 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import itemgetter
 
-from shardwright.model.counts import Duplicates
+from msgspec.structs import replace
+
+from shardwright.model.counts import ConversionCounts, Duplicates
 from shardwright.model.errors import ShardwrightError
 from shardwright.model.hashing import hash64
-from shardwright.model.items import Item
 from shardwright.model.names import split_order
-from shardwright.model.rejects import Reject
+from shardwright.model.rejects import Reject, Rejected
 from shardwright.model.results import BuildResult
-from shardwright.model.tally import Tally, counter, listed
-from shardwright.sources.fetching import fetch_all
-from shardwright.stages.convert import MakeRecord
-from shardwright.stages.findings import findings, growth_warning
+from shardwright.model.sample import Planned, Sample
+from shardwright.model.tally import Tally, by_count, counter, listed
+from shardwright.stages.convert import MakeRecord, count_image, outcome_of
+from shardwright.stages.findings import findings
+from shardwright.stages.inferred import inferred
 from shardwright.stages.job import BuildJob
-from shardwright.stages.labelling import class_names
-from shardwright.stages.parts import to_picture
 from shardwright.stages.plan import Plan
 from shardwright.tfrecord.compression import compressing
 from shardwright.tfrecord.framing import write_frame
@@ -32,17 +33,17 @@ _BYTES_PER_SECOND, _SECONDS_PER_RECORD, _START_SECONDS = 350e6, 60e-6, 1.5
 class PlanCounts(Tally):
     images: Counter[str] = counter()
     class_images: Counter[tuple[str, str]] = counter()
-    sample: list[tuple[int, Item]] = listed(keep=100)
+    draw: list[tuple[int, Sample]] = listed(keep=100, key=itemgetter(0))
 
     @classmethod
-    def of(cls, items: Iterable[Item]) -> "PlanCounts":
-        preview = cls()
-        for item in items:
-            if not item.problem:
-                preview.images[item.split] += 1
-                preview.class_images.update((item.split, name) for name in class_names(item.label))
-                preview.sample.append((hash64(0, "sample", item.name), item))
-        return preview.trimmed()
+    def of(cls, planned: Iterable[Planned]) -> "PlanCounts":
+        counts = cls()
+        for each in planned:
+            if isinstance(each, Sample):
+                counts.images[each.split] += 1
+                counts.class_images.update((each.split, name) for name in each.target.classes())
+                counts.draw.append((hash64(0, "sample", each.name), each))
+        return counts.trimmed()
 
 
 class _Meter:
@@ -52,28 +53,28 @@ class _Meter:
         self.size += len(data)
 
 
-def estimate(preview: PlanCounts, plan: Plan, job: BuildJob, make: MakeRecord, workers: int) -> BuildResult:
+def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, make: MakeRecord, workers: int) -> BuildResult:
     options, plain, packed = job.options, _Meter(), _Meter()
-    sample = [item._replace(copy=options.copy_numbers(item.split)[-1]) for _, item in preview.sample]
-    times, read, problem = [], 0, ""
+    sample = [replace(each, copy=options.copy_numbers(each.split)[-1]) for _, each in planned.draw]
+    times, tried, problem = [], ConversionCounts(), ""
     with compressing(packed, options.compression) as stream:
         started = time.perf_counter()
-        for item, data in fetch_all(sample, job.source.root, options):
+        for each, data in zip(sample, job.source.read([each.file for each in sample], options), strict=True):
             try:
-                if isinstance(data, Reject):
-                    raise data
-                record = make(to_picture(item, job.source.root, plan, data)).record
-                write_frame(plain, record)
-                write_frame(stream, record)
-                read += item.size
+                if isinstance(data, Rejected):
+                    raise Reject(data.reason, data.detail)
+                made = make(each, data)
+                write_frame(plain, made.record)
+                write_frame(stream, made.record)
+                count_image(tried, each, outcome_of(made, data))
                 times.append(time.perf_counter() - started)
             except Reject as reject:
-                problem = f"{item.name}: {reject}"
+                problem = f"{each.name}: {reject}"
             started = time.perf_counter()
     if not times:
         raise ShardwrightError(f"None of {len(sample)} sampled images can be used. For example, {problem}.")
     records = {
-        name: preview.images[name] * len(options.copy_numbers(name)) for name in sorted(preview.images, key=split_order)
+        name: planned.images[name] * len(options.copy_numbers(name)) for name in sorted(planned.images, key=split_order)
     }
     staged_bytes = sum(records.values()) * plain.size / len(times)
     splits = {
@@ -91,13 +92,10 @@ def estimate(preview: PlanCounts, plan: Plan, job: BuildJob, make: MakeRecord, w
     warm = times[1:] or times  # the first image pays for imports
     work = sum(records.values()) * (sum(warm) / len(warm) + _SECONDS_PER_RECORD) + staged_bytes / _BYTES_PER_SECOND
     counts = {
-        split: (number, {name: n for (where, name), n in preview.class_images.items() if where == split})
+        split: (number, {name: n for (where, name), n in planned.class_images.items() if where == split})
         for split, number in records.items()
     }
-    warnings = [
-        growth_warning(read, plain.size, bytes_in, options),
-        *findings(plan, options, counts, Duplicates()),
-    ]
+    warnings = findings(plan, job, counts, tried.trimmed(), Duplicates())
     if problem:
         warnings.append(
             f"{len(sample) - len(times)} of {len(sample)} sampled images would be rejected, such as {problem}."
@@ -107,16 +105,17 @@ def estimate(preview: PlanCounts, plan: Plan, job: BuildJob, make: MakeRecord, w
         output=job.output.url,
         status="planned",
         found=plan.candidates + ignored.total(),
-        written=preview.images.total(),
+        written=planned.images.total(),
         rejected=plan.counts.reject_reasons.total(),
         ignored=ignored.total(),
         bytes_in=bytes_in,
         bytes_out=bytes_out,
         splits=splits,
         classes=plan.classes,
-        reject_reasons=dict(plan.counts.reject_reasons.most_common()),
+        reject_reasons=by_count(plan.counts.reject_reasons),
         ignored_types=dict(ignored.most_common(20)),
-        warnings=list(filter(None, warnings)),
+        warnings=warnings,
+        inferred=inferred(plan, options),
         estimate={
             "seconds": round(_START_SECONDS + work / workers, 1),
             # The parts that straddle two shards, and those of the shards in hand, exist twice.

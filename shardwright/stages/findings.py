@@ -1,12 +1,13 @@
 """What would spoil training although every record is sound."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from shardwright.model.counts import Duplicates
-from shardwright.model.names import SEPARATORS, split_kind
+from shardwright.model.counts import ConversionCounts, Duplicates
+from shardwright.model.names import split_kind
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.text import byte_size, count, some_of
+from shardwright.stages.class_findings import class_findings
+from shardwright.stages.job import BuildJob
 from shardwright.stages.plan import Plan
 
 _MANY_TIMES = 3
@@ -14,29 +15,53 @@ _STRONG_IMBALANCE = 10
 SplitCounts = Mapping[str, tuple[int, Mapping[str, int]]]  # each split's records, and those of each class
 
 
-def growth_warning(read: int, written: int, whole_input: int, options: BuildOptions) -> str:
-    """Extrapolates from some records to the whole input."""
-    if (options.encoding == "original" and not options.resize) or written < _MANY_TIMES * read or not read:
+def growth_warning(read: int, stored: int, whole_input: int, options: BuildOptions) -> str:
+    """Extrapolates from some images to the whole input."""
+    if stored < _MANY_TIMES * read or not read:
         return ""
-    cause = "--resize" if options.encoding == "original" else f"--encoding {options.encoding}"
-    each_copy = " for each copy" * (len(options.copy_numbers("train")) > 1)
-    smaller = (
-        "A smaller --resize" if options.encoding in ("original", "jpeg") else "--encoding jpeg, or a smaller --resize,"
-    )
+    if options.encoding != "original":
+        cause = f"--encoding {options.encoding}"
+    else:
+        cause = "--resize" if options.resize else "Converting to PNG, which TensorFlow reads,"
+    each_copy = " for each copy" if len(options.copy_numbers("train")) > 1 else ""
+    smaller = "A smaller --resize" if options.encoding == "jpeg" else "--encoding jpeg, or a smaller --resize,"
     return (
-        f"{cause} makes the records {written / read:.0f} times the size of their sources: {byte_size(whole_input)} "
-        f"will become about {byte_size(whole_input * written / read)}{each_copy}, before any compression. "
+        f"{cause} makes the records {stored / read:.0f} times the size of their sources: {byte_size(whole_input)} "
+        f"become about {byte_size(whole_input * stored / read)}{each_copy}, before any compression. "
         f"{smaller} takes less."
     )
 
 
-def findings(plan: Plan, options: BuildOptions, counts: SplitCounts, duplicates: Duplicates) -> list[str]:
+def findings(
+    plan: Plan, job: BuildJob, counts: SplitCounts, converted: ConversionCounts, duplicates: Duplicates
+) -> list[str]:
+    labelled = {split: found for split, found in counts.items() if split not in plan.survey.unlabelled_splits}
     return [
+        *plan.survey.warnings,
+        *_pixels(converted, plan, job.options),
         *_duplicates(duplicates),
-        *_class_names(plan),
-        *_balance(plan, counts),
-        *_splits(plan, options, counts),
+        *class_findings(plan, job),
+        *_imagenet_readers(converted, plan, job.options),
+        *_balance(plan, labelled),
+        *_splits(plan, job.options, counts),
     ]
+
+
+def _pixels(converted: ConversionCounts, plan: Plan, options: BuildOptions) -> Iterator[str]:
+    for concern, name in converted.concern_examples:
+        example = f"{name} ({concern.detail})" if concern.detail else name
+        images = count(converted.concerns[concern.finding], "image")
+        yield f"{images} {concern.finding}, such as {example}. {concern.way_out}"
+    if warning := growth_warning(converted.bytes_in, converted.image_bytes, plan.counts.bytes.total(), options):
+        yield warning
+
+
+def _imagenet_readers(converted: ConversionCounts, plan: Plan, options: BuildOptions) -> Iterator[str]:
+    if options.schema == "imagenet" and (0 in plan.classes.values() or converted.formats.keys() - {"jpeg"}):
+        yield (
+            "The usual ImageNet readers subtract 1 from the label and decode only JPEG. "
+            "For them, build with --first-id 1 --encoding jpeg."
+        )
 
 
 def _duplicates(found: Duplicates) -> Iterator[str]:
@@ -54,34 +79,13 @@ def _duplicates(found: Duplicates) -> Iterator[str]:
         yield f"The dataset holds {count(found.redundant, 'duplicate file')}. --drop-duplicates keeps one of each."
 
 
-def _class_names(plan: Plan) -> Iterator[str]:
-    spellings = defaultdict(list)
-    for name in plan.classes:
-        spellings[name.casefold()].append(name)
-    if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
-        yield f"Classes differ only in letter case: {some_of(alike, len(alike), 3)}. Rename them if they are one."
-    if plan.survey.label_type != "class":
-        return
-    images = plan.counts.images.total()
-    if len(plan.classes) == 1 and images > 1:
-        yield f"Every image has the class {next(iter(plan.classes))!r}. Check INPUT and the labels."
-    if images >= 20 and len(plan.counts.classes) > 0.9 * images:
-        yield f"Nearly every image has a class of its own, such as {min(plan.classes)!r}. Check the labels."
-    separator = plan.survey.separator or " "
-    joined = [
-        name
-        for name in plan.classes
-        if separator in name and any(tag.strip() in plan.classes for tag in name.split(separator))
-    ]
-    if plan.survey.rule == "table" and joined and (separator in SEPARATORS or len(joined) > 1):
-        yield f"The class {joined[0]!r} looks like several tags. If it is, use --label-type multi."
-
-
 def _balance(plan: Plan, counts: SplitCounts) -> Iterator[str]:
     for split, (_, classes) in counts.items():
         if missing := [name for name in plan.classes if name not in classes]:
             named = some_of(missing, len(missing))
             yield f"The split {split} is missing {count(len(missing), 'class', 'classes')}: {named}."
+    if not counts:
+        return
     split = next(iter(counts))  # training, if there is any
     by_size = sorted((number, name) for name, number in counts[split][1].items())
     if by_size and by_size[-1][0] >= _STRONG_IMBALANCE * by_size[0][0]:
@@ -93,6 +97,8 @@ def _balance(plan: Plan, counts: SplitCounts) -> Iterator[str]:
 
 
 def _splits(plan: Plan, options: BuildOptions, counts: SplitCounts) -> Iterator[str]:
+    for split in sorted(plan.survey.unlabelled_splits & counts.keys()):
+        yield f"No image of {split} has a label, so its records have none, and load gives them as images alone."
     for split in plan.part_bits:
         if split and split not in counts:
             yield f"The split {split} got no images, so it is not in the dataset."

@@ -1,81 +1,81 @@
 """What an image dataset says of itself: its manifest, its report and its list of rejects."""
 
-from collections import Counter
+from dataclasses import replace
 
-from shardwright.dataset.manifest import Manifest, read_manifest, result_of
+from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.tfds import tfds_files
 from shardwright.model.counts import ConversionCounts, Duplicates
 from shardwright.model.errors import ShardwrightError
 from shardwright.model.output_names import REJECTS, REPORT
+from shardwright.model.tally import by_count
 from shardwright.report.page import render_report
 from shardwright.stages.convert import MakeRecord
 from shardwright.stages.findings import findings
 from shardwright.stages.identity import library_versions
+from shardwright.stages.inferred import inferred
 from shardwright.stages.job import BuildJob
 from shardwright.stages.plan import Plan
 from shardwright.stages.previews import augmented_samples, written_samples
 from shardwright.stages.rejects import reject_lines
 from shardwright.stages.rerun import input_state, recorded_options
-from shardwright.writing.claim import end_job
-from shardwright.writing.publish import publish, split_entries, was_published
+from shardwright.writing.publish import Description, split_entries
 from shardwright.writing.shards import FinishedShards
 
 
-def _by_count(counts: Counter[str]) -> dict[str, int]:
-    return dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])))
-
-
-def publish_images(
+def describe_images(
     written: FinishedShards,
     job: BuildJob,
     plan: Plan,
-    staged: ConversionCounts,
+    converted: ConversionCounts,
     duplicates: Duplicates,
     make: MakeRecord,
-) -> None:
-    if not was_published(job, written):
-        manifest = _image_manifest(written, job, plan, staged, duplicates)
-        samples = written_samples(job.staging.folder, {s.entry.file: s.name for s in written.shards}, manifest)
-        report = render_report(manifest, staged, duplicates, samples, augmented_samples(staged, job, plan, make))
-        side_files = {REJECTS: reject_lines(staged, job), REPORT: [report.encode()]}
-        publish(job, written, manifest, side_files | {name: [data] for name, data in tfds_files(manifest).items()})
-    end_job(job, result_of(read_manifest(job.output), job.output.url, "built", staged.reused))
+) -> Description:
+    manifest = _image_manifest(written, job, plan, converted, duplicates)
+    samples = written_samples(job.staging.folder, {s.entry.file: s.name for s in written.shards}, manifest)
+    report = render_report(manifest, converted, duplicates, samples, augmented_samples(converted, job, make))
+    side_files = {REJECTS: reject_lines(converted, job), REPORT: [report.encode()]}
+    return Description(
+        manifest, side_files | {name: [data] for name, data in tfds_files(manifest).items()}, converted.reused
+    )
 
 
 def _image_manifest(
-    written: FinishedShards, job: BuildJob, plan: Plan, staged: ConversionCounts, duplicates: Duplicates
+    written: FinishedShards, job: BuildJob, plan: Plan, converted: ConversionCounts, duplicates: Duplicates
 ) -> Manifest:
-    splits, ignored = split_entries(written.shards, staged.class_records), plan.survey.seen.ignored
+    splits, ignored = split_entries(written.shards, converted.class_records), plan.survey.seen.ignored
     found = plan.survey.seen.images + plan.survey.seen.unmatched_rows + ignored.total()
-    rejected = staged.reject_reasons.total()
-    if found != staged.images + rejected + ignored.total():
+    rejected = converted.reject_reasons.total()
+    if found != converted.images + rejected + ignored.total():
         raise ShardwrightError(
-            f"Of {found:,} files and rows found, {staged.images + rejected + ignored.total():,} are accounted for. "
+            f"Of {found:,} files and rows found, {converted.images + rejected + ignored.total():,} are accounted for. "
             "The runner lost or repeated work, so nothing was published. Run the command again."
         )
     bytes_out = sum(split.bytes for split in splits.values())
     counts = {name: (split.records, split.class_counts) for name, split in splits.items()}
     summary = {
         "found": found,
-        "written": staged.images,
+        "written": converted.images,
         "rejected": rejected,
         "ignored": ignored.total(),
-        "bytes_in": staged.bytes_in,
+        "bytes_in": converted.bytes_in,
         "bytes_out": bytes_out,
-        "conversions": _by_count(staged.conversions),
-        "reject_reasons": _by_count(staged.reject_reasons),
-        "ignored_types": dict(list(_by_count(ignored).items())[:20]),
-        "warnings": findings(plan, job.options, counts, duplicates),
+        "conversions": by_count(converted.conversions),
+        "reject_reasons": by_count(converted.reject_reasons),
+        "ignored_types": dict(list(by_count(ignored).items())[:20]),
+        "warnings": findings(plan, job, counts, converted, duplicates),
+        "inferred": inferred(plan, job.options),
     }
-    height, width = (min(sides) if len(sides) == 1 else None for sides in (staged.heights, staged.widths))
+    height, width = (min(sides) if len(sides) == 1 else None for sides in (converted.heights, converted.widths))
     return Manifest(
         compression=job.options.compression,
         encoding=job.options.encoding,
         image_shape=[height, width, job.options.channels],
-        label_type=plan.survey.label_type,
+        label_type=plan.survey.labels.kind.kind,
         classes=plan.classes,
         features=plan.schema,
-        splits=splits,
+        splits={
+            name: replace(split, is_unlabelled=name in plan.survey.unlabelled_splits) for name, split in splits.items()
+        },
         summary=summary,
         options=recorded_options(job),
         inputs=input_state(plan.survey, job),

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from shardwright.model.options.build import BuildOptions
+from shardwright.sources.base import Source
 from shardwright.stages.inputs import Inputs
-from shardwright.storage.selection import Selection
 from shardwright.writing.job import Job
 
 
@@ -15,5 +15,5 @@ class BuildJob(Job):
     functions: tuple[str, ...] = ()  # fingerprints of the user's own augmentations
 
     @property
-    def source(self) -> Selection:
+    def source(self) -> Source:
         return self.inputs.source

@@ -3,56 +3,66 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from shardwright.model.hashing import fingerprint, hash64
-from shardwright.model.items import Item
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.picture import Picture
+from shardwright.model.rejects import Rejected
+from shardwright.model.sample import Planned, Sample
+from shardwright.sources.base import Source
 from shardwright.stages.plan import REJECTED, Plan
-from shardwright.storage import Folder
 
 
 class Part(NamedTuple):
     split: str
     place: int
-    id: str  # covers everything that its records depend on
-    items: list[Item]
+    samples: list[Sample]
+    rejects: list[Rejected]  # they have parts to themselves
 
 
-def _order(item: Item, seed: int) -> int:
-    return hash64(seed, f"order {item.copy}", item.name)
+def _order(each: Planned, seed: int) -> int:
+    if isinstance(each, Rejected):
+        return hash64(seed, "order 0", each.name)
+    return hash64(seed, f"order {each.copy}", each.file.name)
 
 
-def with_copies(items: Iterable[Item], options: BuildOptions) -> Iterator[Item]:
-    for item in items:
-        if item.problem or not options.augment:
-            yield item
+def with_copies(planned: Iterable[Planned], options: BuildOptions) -> Iterator[Planned]:
+    for each in planned:
+        if isinstance(each, Rejected):
+            yield each
         else:
-            yield from (item._replace(copy=copy) for copy in options.copy_numbers(item.split))
+            yield from (replace(each, copy=copy) for copy in options.copy_numbers(each.split))
 
 
-def part_key(item: Item, plan: Plan, seed: int) -> int:
-    split = REJECTED if item.problem else item.split
-    return plan.first_part[split] + (_order(item, seed) >> (64 - plan.part_bits[split]))
+def part_key(each: Planned, plan: Plan, seed: int) -> int:
+    split = REJECTED if isinstance(each, Rejected) else each.split
+    return plan.first_part[split] + (_order(each, seed) >> (64 - plan.part_bits[split]))
 
 
-def make_part(key: int, items: Iterable[Item], plan: Plan, recipe: str, seed: int) -> Part:
-    ordered = sorted(items, key=lambda item: (_order(item, seed), item.name, item.copy, item.problem))
-    labels = [_label_values(item, plan) for item in ordered]
-    split = REJECTED if ordered[0].problem else ordered[0].split
-    return Part(split, key, fingerprint(recipe, plan.schema, list(map(tuple, ordered)), labels), ordered)
+def make_part(key: int, planned: Iterable[Planned], seed: int) -> Part:
+    members = list(planned)
+    samples = [each for each in members if isinstance(each, Sample)]
+    samples.sort(key=lambda sample: (_order(sample, seed), sample.file.name, sample.copy))
+    rejects = sorted(each for each in members if isinstance(each, Rejected))
+    return Part(samples[0].split if samples else REJECTED, key, samples, rejects)
 
 
-def _label_values(item: Item, plan: Plan) -> tuple[int | float | tuple[int, ...] | None, str | tuple[str, ...]]:
-    label = item.label
-    if isinstance(label, str):
-        return plan.classes[label], label
-    if isinstance(label, tuple):
-        names = tuple(sorted(label, key=plan.classes.__getitem__))
-        return tuple(plan.classes[name] for name in names), names
-    return label, "" if label is None else repr(label)
+def part_id(part: Part, plan: Plan, recipe: str) -> str:
+    """Covers everything that the part's records depend on."""
+    ids = [plan.classes[name] for sample in part.samples for name in sample.target.classes()]
+    return fingerprint(recipe, plan.schema, part.samples, part.rejects, ids)
 
 
-def to_picture(item: Item, root: Folder, plan: Plan, data: bytes | None = None) -> Picture:
-    label, text = _label_values(item, plan)
-    columns = tuple(zip(plan.survey.column_types, item.columns, strict=True)) if item.columns else ()
-    return Picture(root.path(item.name), label, text, item.name, item.split, item.copy, columns, data=data)
+def to_picture(sample: Sample, source: Source, plan: Plan, data: bytes | None = None) -> Picture:
+    label, text = sample.target.picture_label(plan.classes)
+    return Picture(
+        path=source.root.path(sample.file.name),
+        label=label,
+        label_text=text,
+        filename=sample.file.name,
+        split=sample.split,
+        copy=sample.copy,
+        columns=tuple(zip(plan.survey.column_types, sample.columns, strict=True)) if sample.columns else (),
+        data=data,
+    )

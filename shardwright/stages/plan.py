@@ -1,19 +1,21 @@
 """What the whole build agrees on: class ids, the schema, and how finely the work is cut."""
 
 import functools
+import heapq
 import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
-from shardwright.model.errors import ShardwrightError, UsageError, reason_of
-from shardwright.model.items import Item
+from shardwright.model.errors import ShardwrightError, UsageError
+from shardwright.model.hashing import hash64
 from shardwright.model.names import class_ids, split_kind
 from shardwright.model.options.build import BuildOptions
-from shardwright.model.schema import Schema
+from shardwright.model.rejects import Reason, Rejected
+from shardwright.model.sample import Planned
+from shardwright.model.schema import Schema, without_labels
 from shardwright.model.tally import Tally, counter, listed
-from shardwright.stages.labelling import class_names
 from shardwright.stages.survey import Survey
 from shardwright.targets.schema import image_schema
 
@@ -30,21 +32,28 @@ class ClassCounts(Tally):
     images: Counter[str] = counter()  # by split
     bytes: Counter[str] = counter()
     classes: Counter[str] = counter()
-    reject_reasons: Counter[str] = counter()
-    reject_examples: list[tuple[str, str]] = listed(keep=1)
+    reject_reasons: Counter[Reason] = counter()
+    reject_examples: list[Rejected] = listed(keep=1)
+    left_out: Counter[str] = counter()  # the classes outside --classes
+    examples: list[tuple[int, str, str]] = listed(keep=20)  # a random draw of names, with their labels
 
     @classmethod
-    def of(cls, items: Iterable[Item]) -> "ClassCounts":
-        counts = cls()
-        for item in items:
-            if item.problem:
-                counts.reject_reasons[reason_of(item.problem)] += 1
-                counts.reject_examples.append((item.name, item.problem))
+    def of(cls, planned: Iterable[Planned]) -> "ClassCounts":
+        counts, draw = cls(), []
+        for each in planned:
+            if isinstance(each, Rejected):
+                counts.reject_reasons[each.reason] += 1
+                counts.reject_examples.append(each)
+                if each.class_name:
+                    counts.left_out[each.class_name] += 1
                 continue
-            counts.images[item.split] += 1
-            counts.bytes[item.split] += item.size
-            for name in class_names(item.label):
+            counts.images[each.split] += 1
+            counts.bytes[each.split] += each.file.size
+            for name in each.target.classes():
                 counts.classes[name] += 1
+            draw.append((hash64(0, "example", each.name), each))
+        for place, sample in heapq.nsmallest(20, draw, key=lambda pair: pair[0]):
+            counts.examples.append((place, sample.name, str(sample.target)))
         return counts.trimmed()
 
     def trimmed(self) -> "ClassCounts":
@@ -75,22 +84,29 @@ class Plan:
     def candidates(self) -> int:
         return self.counts.images.total() + self.counts.reject_reasons.total()
 
+    def schema_of(self, split: str) -> Schema:
+        return without_labels(self.schema) if split in self.survey.unlabelled_splits else self.schema
+
 
 def make_plan(counts: ClassCounts, survey: Survey, options: BuildOptions) -> Plan:
     if not counts.images:
-        name, problem = counts.reject_examples[0]
-        raise ShardwrightError(f"None of the images can be used. For example, {name}: {problem}.")
-    schema = image_schema(
-        options.schema, dict(options.rename), options.encoding, survey.label_type, survey.column_types
-    )
+        example = counts.reject_examples[0]
+        raise ShardwrightError(f"None of the images can be used. For example, {example.name}: {example.message}.")
+    schema = image_schema(survey.labels.kind, options, options.encoding, survey.column_types)
     pooled = _pooled_splits(counts, options)
+    if mixed := sorted(pooled & survey.unlabelled_splits):
+        raise UsageError(
+            f"The input's {mixed[0]} has no labels, so --split cannot cut it anew. Leave that name out, as in "
+            "--split train=0.8,holdout=0.2."
+        )
     images = {split: float(found) for split, found in counts.images.items() if split not in pooled}
     for split, share in options.split or ():
         images[split] = share * sum(counts.images[name] for name in pooled)
     cost = _bytes_per_record(counts.bytes.total() / counts.images.total(), options)
     bits = {split: _part_bits(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
     bits[REJECTED] = _bits_for(counts.reject_reasons.total() / _PART_RECORDS)
-    return Plan(survey, counts, survey.given_classes or class_ids(counts.classes), schema, pooled, bits)
+    classes = survey.labels.classes or class_ids(counts.classes, options.first_id or 0)
+    return Plan(survey, counts, dict(classes), schema, pooled, bits)
 
 
 def _pooled_splits(counts: ClassCounts, options: BuildOptions) -> frozenset[str]:

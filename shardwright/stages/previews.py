@@ -4,16 +4,15 @@ import contextlib
 from collections.abc import Mapping
 from itertools import islice
 
+from msgspec.structs import replace
+
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.stored import StoredRecords
 from shardwright.images.thumbnails import Thumbnail, thumbnail, thumbnail_of_file
 from shardwright.model.counts import ConversionCounts
-from shardwright.model.rejects import Reject
-from shardwright.sources.fetching import fetch_all
+from shardwright.model.rejects import Reject, Rejected
 from shardwright.stages.convert import MakeRecord
 from shardwright.stages.job import BuildJob
-from shardwright.stages.parts import to_picture
-from shardwright.stages.plan import Plan
 from shardwright.storage import Folder
 from shardwright.tfrecord.compression import decompressing
 from shardwright.tfrecord.framing import read_frames
@@ -22,9 +21,9 @@ from shardwright.tfrecord.framing import read_frames
 def written_samples(folder: Folder, staged_names: Mapping[str, str], manifest: Manifest) -> dict[str, list[Thumbnail]]:
     """The first records of each split, which are a random draw, read from the shards themselves."""
     samples: dict[str, list[Thumbnail]] = {}
-    stored = StoredRecords(manifest)
     for position, (name, split) in enumerate(islice(manifest.splits.items(), 4)):
         found = samples.setdefault(name, [])
+        stored = StoredRecords(manifest.of_split(name))
         wanted = 6 if position else 12
         for shard in split.shards[:wanted]:
             with folder.open(staged_names[shard.file]) as file:
@@ -36,18 +35,18 @@ def written_samples(folder: Folder, staged_names: Mapping[str, str], manifest: M
     return samples
 
 
-def augmented_samples(staged: ConversionCounts, job: BuildJob, plan: Plan, make: MakeRecord) -> list[list[Thumbnail]]:
+def augmented_samples(converted: ConversionCounts, job: BuildJob, make: MakeRecord) -> list[list[Thumbnail]]:
     """Each row is a source file and its copies, made again exactly as they were written."""
     rows = []
-    items = [item for _, item in staged.augmented_examples]
-    for item, data in fetch_all(items, job.source.root, job.options):
-        if isinstance(data, Reject):
+    samples = [sample for _, sample in converted.augmented_examples]
+    for sample, data in zip(samples, job.source.read([each.file for each in samples], job.options), strict=True):
+        if isinstance(data, Rejected):
             continue
         row = []
         with contextlib.suppress(Reject):
-            row.append(Thumbnail(thumbnail_of_file(data), "original", item.name))
+            row.append(Thumbnail(thumbnail_of_file(data), "original", sample.name))
         for copy in range(1, min(job.options.copies, 5) + 1):
-            made = make(to_picture(item._replace(copy=copy), job.source.root, plan, data)).encoded
+            made = make(replace(sample, copy=copy), data).encoded
             pixels = thumbnail(made.data or b"", made.format, (made.height, made.width, made.depth))
             row.append(Thumbnail(pixels, f"copy {copy}", ""))
         rows.append(row)

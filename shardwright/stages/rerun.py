@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from shardwright.dataset.manifest import Manifest, result_of
+from shardwright.dataset.manifest import Manifest, ShardEntry, result_of
 from shardwright.model.errors import DamageError, UsageError
 from shardwright.model.hashing import fingerprint
 from shardwright.model.text import count, flag
 from shardwright.stages.job import BuildJob
 from shardwright.stages.survey import Survey
+from shardwright.storage.hashing_reader import HashingReader
+from shardwright.storage.remote import concurrently
 from shardwright.writing.claim import end_job
 from shardwright.writing.commit import existing_dataset
 
-_PATH_OPTIONS = ("labels_from", "classes")
+_PATH_OPTIONS = ("labels_from", "classes", "annotations")
 
 
 def recorded_options(job: BuildJob) -> dict[str, Any]:
@@ -29,7 +31,7 @@ def input_state(survey: Survey, job: BuildJob) -> dict[str, Any]:
         "images": seen.images,
         "names": fingerprint(seen.names_sum),
         "contents": fingerprint(seen.stamps_sum),
-        "labels": fingerprint(seen.labels_sum, survey.given_classes),
+        "labels": fingerprint(seen.labels_sum, survey.labels.classes),
         "functions": list(job.functions),
     }
 
@@ -43,16 +45,27 @@ def has_work(survey: Survey, job: BuildJob) -> bool:
         raise UsageError(
             f"{job.output.url} holds a dataset already, and {'; '.join(changes)}. Add --overwrite to replace it."
         )
-    sizes = {entry.name: entry.size for entry in job.output.children()}
-    if broken := [shard.file for shard in old.shards if sizes.get(shard.file) != shard.bytes]:
-        raise DamageError(f"{job.output.path(broken[0])} is missing or has changed. Add --overwrite to build it again.")
+    for shard, is_whole in zip(old.shards, concurrently(lambda s: _is_whole(s, job), old.shards, 4), strict=True):
+        if not is_whole:
+            raise DamageError(
+                f"{job.output.path(shard.file)} is missing or damaged. Add --overwrite to build it again."
+            )
     end_job(job, result_of(old, job.output.url, "up to date"))
     return False
 
 
+def _is_whole(shard: ShardEntry, job: BuildJob) -> bool:
+    job.renew_lease()
+    if not (entry := job.output.stat(shard.file)) or entry.size != shard.bytes:
+        return False
+    with job.output.open(shard.file) as file:
+        (hashed := HashingReader(file, job.output.path(shard.file))).read_to_end()
+    return hashed.sha256() == shard.sha256
+
+
 def _option_changes(old: Manifest, job: BuildJob) -> list[str]:
-    if old.encoding is None:
-        return ["that one was written from rows"]
+    if not old.inputs:
+        return ["that one was not built from image files"]
     # An option that the dataset's release did not have yet counts as having been at its default.
     before = type(job.options)().recorded("record", "dataset") | old.options
     return [

@@ -7,58 +7,62 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from shardwright.model.hashing import hash64
-from shardwright.model.items import Item
 from shardwright.model.options.build import BuildOptions
+from shardwright.model.rejects import Rejected
+from shardwright.model.sample import Planned, Sample
 from shardwright.model.tally import Tally, counter
-from shardwright.stages.labelling import class_names
 from shardwright.stages.plan import Plan
 
 CELL_SIZE = 65_536
 
 
-def _is_pooled(item: Item, plan: Plan) -> bool:
-    return not item.problem and item.split in plan.pooled_splits
+class Stratified(Struct, frozen=True, gc=False):
+    sample: Sample
+    stratum: str
+    is_counted: bool = True  # only one member of a group is, wherever the others travel
 
 
-def _unit(item: Item) -> str:
+def _unit(each: Planned) -> str:
     """What must not be torn apart."""
-    return f"group/{item.group}" if item.group else item.name
+    return f"group/{each.group}" if isinstance(each, Sample) and each.group else each.name
 
 
 def bucket_count(plan: Plan) -> int:
     return max(4, math.ceil(plan.candidates / CELL_SIZE))
 
 
-def split_stably(items: Iterable[Item], plan: Plan, options: BuildOptions) -> Iterator[Item]:
+def split_stably(planned: Iterable[Planned], plan: Plan, options: BuildOptions) -> Iterator[Planned]:
     names, shares = zip(*options.split or (), strict=True)
     limits = [share / sum(shares) * 2**64 for share in accumulate(shares[:-1])]
-    for item in items:
-        if _is_pooled(item, plan):
-            item = item._replace(split=names[bisect_right(limits, hash64(options.seed, "split", _unit(item)))])
-        yield item
+    for each in planned:
+        if isinstance(each, Sample) and each.split in plan.pooled_splits:
+            each = replace(each, split=names[bisect_right(limits, hash64(options.seed, "split", _unit(each)))])
+        yield each
 
 
-def group_bucket(item: Item, plan: Plan) -> int:
-    return hash64(0, "group", _unit(item)) % bucket_count(plan)
+def group_bucket(each: Planned, plan: Plan) -> int:
+    return hash64(0, "group", _unit(each)) % bucket_count(plan)
 
 
-def stratify(items: Iterable[Item], plan: Plan) -> Iterator[Item]:
+def stratify(planned: Iterable[Planned], plan: Plan) -> Iterator[Planned | Stratified]:
     """An image counts for its rarest class, and a group for the class of most of its images."""
     groups = defaultdict(list)
-    for item in items:
-        if not _is_pooled(item, plan):
-            yield item
+    for each in planned:
+        if isinstance(each, Rejected) or each.split not in plan.pooled_splits:
+            yield each
             continue
-        rarest = min(class_names(item.label), key=plan.counts.classes.__getitem__, default="")
-        if item.group:
-            groups[item.group].append((rarest, item))
+        rarest = min(each.target.classes(), key=plan.counts.classes.__getitem__, default="")
+        if each.group:
+            groups[each.group].append((rarest, each))
         else:
-            yield item._replace(stratum=f"={rarest}")
+            yield Stratified(each, f"={rarest}")
     for members in groups.values():
         commonest = Counter(sorted(rarest for rarest, _ in members)).most_common(1)[0][0]
-        # A mark on one member lets the group be counted once, wherever its members travel.
-        yield from (item._replace(stratum=f"={commonest}", copy=at) for at, (_, item) in enumerate(members))
+        yield from (Stratified(sample, f"={commonest}", not at) for at, (_, sample) in enumerate(members))
 
 
 @dataclass
@@ -66,8 +70,8 @@ class StratumSizes(Tally):
     units: Counter[str] = counter()
 
     @classmethod
-    def of(cls, items: Iterable[Item]) -> "StratumSizes":
-        return cls(Counter(item.stratum for item in items if item.stratum and not item.copy))
+    def of(cls, marked: Iterable[Planned | Stratified]) -> "StratumSizes":
+        return cls(Counter(each.stratum for each in marked if isinstance(each, Stratified) and each.is_counted))
 
 
 Quotas = dict[str, tuple[int, ...]]
@@ -96,33 +100,32 @@ def _apportion(total: int, shares: Sequence[float], owed: list[float]) -> tuple[
     return tuple(seats)
 
 
-def _cell(item: Item, quotas: Quotas) -> int:
-    cells = math.ceil(sum(quotas[item.stratum]) / CELL_SIZE)
-    return hash64(0, "cell", _unit(item)) % cells if cells > 1 else 0
+def _cell(marked: Stratified, quotas: Quotas) -> int:
+    cells = math.ceil(sum(quotas[marked.stratum]) / CELL_SIZE)
+    return hash64(0, "cell", _unit(marked.sample)) % cells if cells > 1 else 0
 
 
-def cell_bucket(item: Item, plan: Plan, quotas: Quotas) -> int:
-    if not item.stratum:
-        return group_bucket(item, plan)
-    return (hash64(0, "bucket", item.stratum) + _cell(item, quotas)) % bucket_count(plan)
+def cell_bucket(each: Planned | Stratified, plan: Plan, quotas: Quotas) -> int:
+    if not isinstance(each, Stratified):
+        return group_bucket(each, plan)
+    return (hash64(0, "bucket", each.stratum) + _cell(each, quotas)) % bucket_count(plan)
 
 
-def split_cells(items: Iterable[Item], quotas: Quotas, options: BuildOptions) -> Iterator[Item]:
+def split_cells(marked: Iterable[Planned | Stratified], quotas: Quotas, options: BuildOptions) -> Iterator[Planned]:
     names, shares = zip(*options.split or (), strict=True)
-    cells: dict[tuple[str, int], dict[str, list[Item]]] = defaultdict(lambda: defaultdict(list))
-    for item in items:
-        if item.stratum:
-            cells[item.stratum, _cell(item, quotas)][_unit(item)].append(item)
+    cells: dict[tuple[str, int], dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+    for each in marked:
+        if isinstance(each, Stratified):
+            cells[each.stratum, _cell(each, quotas)][_unit(each.sample)].append(each.sample)
         else:
-            yield item
+            yield each
     for (stratum, _), units in cells.items():
         order = sorted(units, key=lambda unit: (hash64(options.seed, "split", unit), unit))
         seats = quotas[stratum]
         if sum(seats) != len(order):
             seats = _apportion(len(order), shares, [0.0] * len(shares))
         for unit, at in zip(order, _deal([len(units[unit]) for unit in order], seats, shares), strict=True):
-            for item in units[unit]:
-                yield Item(*item[:5], names[at], *item[6:8])
+            yield from (replace(sample, split=names[at]) for sample in units[unit])
 
 
 def _deal(sizes: list[int], seats: Sequence[int], shares: Sequence[float]) -> Iterator[int]:

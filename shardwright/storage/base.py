@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import IO, ClassVar, NamedTuple, Self
 
 from shardwright.model.errors import MissingFileError, StorageError
+from shardwright.model.rejects import Rejected
 
 
 class Entry(NamedTuple):
@@ -14,7 +15,7 @@ class Entry(NamedTuple):
     size: int = 0
     stamp: int = 0  # changes, and grows, whenever the file does
     is_folder: bool = False
-    problem: str = ""  # why this is no file that can be read
+    fault: Rejected | None = None  # why this is no file that can be read
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from typing import IO
 
 from shardwright.model import activity
 from shardwright.model.errors import ForbiddenFileError, MissingFileError, StorageError
+from shardwright.model.rejects import Reason, Rejected
 from shardwright.storage.base import Entry, Folder
 
-LINK_LOOP = "link to a folder above it"
 UNFINISHED = ".shardwright-tmp-"
 _READ_STEP, _MOST_READ_AHEAD = 1 << 19, 1 << 25
 _WAYS_OUT = {
@@ -44,6 +44,10 @@ def _start_reading(descriptor: int) -> None:
     # Linux cuts each request down to its read-ahead window.
     for offset in range(0, min(os.fstat(descriptor).st_size, _MOST_READ_AHEAD), _READ_STEP):
         os.posix_fadvise(descriptor, offset, _READ_STEP, os.POSIX_FADV_WILLNEED)
+
+
+def _faulty(name: str, reason: Reason, detail: str = "") -> Entry:
+    return Entry(name, fault=Rejected(name, reason, detail))
 
 
 def _stamp(status: os.stat_result) -> int:
@@ -92,17 +96,17 @@ class LocalFolder(Folder):
             status = found.stat()
         except OSError as error:
             if found.is_symlink() and error.errno in (errno.ENOENT, errno.ELOOP, errno.ENOTDIR):
-                return Entry(name, problem=f"broken link: it points to {os.readlink(found.path)}")
+                return _faulty(name, Reason.BROKEN_LINK, f"it points to {os.readlink(found.path)}")
             if found.is_symlink() and error.errno == errno.EACCES:
-                return Entry(name, problem="unreadable file: permission denied")
+                return _faulty(name, Reason.UNREADABLE_FILE, "permission denied")
             if error.errno == errno.ENOENT:
-                return Entry(name, problem="unreadable file: it vanished while the folder was listed")
+                return _faulty(name, Reason.UNREADABLE_FILE, "it vanished while the folder was listed")
             raise
         if stat.S_ISREG(status.st_mode):
             return Entry(name, status.st_size, _stamp(status))
         if not stat.S_ISDIR(status.st_mode):
-            return Entry(name, problem="unreadable file: a pipe, socket or device")
-        return Entry(name, problem=LINK_LOOP) if self._loops(name, found) else Entry(name, is_folder=True)
+            return _faulty(name, Reason.UNREADABLE_FILE, "a pipe, socket or device")
+        return _faulty(name, Reason.LINK_LOOP) if self._loops(name, found) else Entry(name, is_folder=True)
 
     def _loops(self, name: str, found: os.DirEntry[str]) -> bool:
         if not found.is_symlink():

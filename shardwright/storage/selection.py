@@ -66,11 +66,11 @@ def _relative(inner: Folder, outer: Folder) -> str:
     return ""
 
 
-Step = Callable[[str], object] | None  # None is **
+_Step = Callable[[str], object] | None  # None is **
 
 
 @functools.cache
-def _compile(pattern: str) -> list[list[Step]]:
+def _compile(pattern: str) -> list[list[_Step]]:
     if braces := _BRACES.search(pattern):
         before, after = pattern[: braces.start()], pattern[braces.end() :]
         return [steps for choice in braces[1].split(",") for steps in _compile(before + choice + after)]
@@ -78,7 +78,7 @@ def _compile(pattern: str) -> list[list[Step]]:
     return [[None if part == "**" else re.compile(fnmatch.translate(part)).match for part in parts]]
 
 
-def _matches(steps: list[Step], parts: list[str], is_folder: bool) -> bool:
+def _matches(steps: list[_Step], parts: list[str], is_folder: bool) -> bool:
     if not steps:
         return True  # a folder that matches brings all that it holds
     if not parts:

@@ -1,26 +1,15 @@
-"""An encoded picture as a serialized Example."""
+"""An encoded picture and its target as a serialized Example."""
 
 import numbers
-from collections.abc import Mapping
-from typing import Any
 
+from shardwright.model.errors import UsageError
 from shardwright.model.picture import Picture
 from shardwright.model.schema import Schema
+from shardwright.model.target import RoleValues, Target
 from shardwright.model.text import name_bytes
-from shardwright.targets.schema import image_schema
+from shardwright.targets import TARGETS
+from shardwright.targets.class_label import label_values
 from shardwright.tfrecord.example import ExampleTemplate
-
-
-def schema_for(picture: Picture, name: str, rename: Mapping[str, str]) -> Schema:
-    """The schema that one picture calls for, where no plan has settled one."""
-    label = picture.label
-    label_type = "class" if isinstance(label, numbers.Integral) else "float"
-    label_type = "none" if label is None else "multi" if isinstance(label, tuple | list) else label_type
-    columns = {
-        column: "int64" if isinstance(value, numbers.Integral) else "bytes" if isinstance(value, str) else "float"
-        for column, value in picture.columns
-    }
-    return image_schema(name, rename, picture.format, label_type, columns)
 
 
 class ImageRecorder:
@@ -29,20 +18,40 @@ class ImageRecorder:
         self._template = ExampleTemplate([(key, feature.type) for key, feature in schema.items()])
         self._upper_case_format = schema_name == "imagenet"
 
-    def __call__(self, picture: Picture) -> bytes:
-        label, text = picture.label, picture.label_text
-        texts = [name_bytes(text)] if isinstance(text, str) else [name_bytes(name) for name in text]
-        values: dict[str, Any] = {
+    def __call__(self, picture: Picture, target: RoleValues) -> bytes:
+        values = {
             "image": (picture.data,),
-            "label": label if isinstance(label, tuple | list) else (label,),
-            "label_text": texts,
-            "synset": texts,
             "height": (picture.height,),
             "width": (picture.width,),
             "depth": (picture.depth,),
             "colorspace": (b"GRAY" if picture.depth == 1 else b"RGB",),
             "format": ((picture.format.upper() if self._upper_case_format else picture.format).encode(),),
             "filename": (name_bytes(picture.filename or picture.path),),
+            **target,
         }
         columns = [(name_bytes(value) if isinstance(value, str) else value,) for _, value in picture.columns]
         return self._template.serialize([*map(values.__getitem__, self._roles), *columns])
+
+
+def kind_of(picture: Picture) -> type[Target]:
+    """For a picture in a user's own pipeline, where no plan has settled it."""
+    for target in TARGETS.values():
+        if target.is_picture_label(picture.label):
+            return target
+    raise UsageError(
+        f"The label of {picture.path} is {picture.label!r:.60}, and must be a class's id, a tuple of ids, a float or "
+        'None. A name goes beside its id, as in Picture(path, 0, "ants"); FindImages numbers classes for you.'
+    )
+
+
+def own_values(picture: Picture) -> RoleValues:
+    label, text = picture.label, picture.label_text
+    labels = () if label is None else label if isinstance(label, tuple | list) else (label,)
+    return label_values(labels, (text,) if isinstance(text, str) else text)
+
+
+def column_types(picture: Picture) -> dict[str, str]:
+    return {
+        column: "int64" if isinstance(value, numbers.Integral) else "bytes" if isinstance(value, str) else "float"
+        for column, value in picture.columns
+    }

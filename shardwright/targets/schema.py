@@ -1,9 +1,13 @@
 """The keys of an image record."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from shardwright.model.errors import UsageError
-from shardwright.model.schema import Feature, Schema
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.schema import IMAGE_ROLES, Feature, Schema
+from shardwright.model.target import Target
+from shardwright.targets.class_label import ClassLabel
 
 # role -> key
 SCHEMAS = {
@@ -23,28 +27,28 @@ SCHEMAS = {
         "filename": "image/filename",
     },
 }
-_LABEL_ROLES = ("label", "label_text", "synset")
 
 
-def image_schema(
-    name: str, rename: Mapping[str, str], encoding: str, label_type: str, columns: Mapping[str, str]
-) -> Schema:
+def image_schema(target: type[Target], options: BuildOptions, encoding: str, columns: Mapping[str, str]) -> Schema:
     """`columns` gives the type of each label file column that is carried along."""
-    features: list[tuple[str, Feature]] = []
-    for role, key in SCHEMAS[name].items():
-        kind = "int64" if role in ("label", "height", "width", "depth") else "bytes"
-        if role not in _LABEL_ROLES:
-            tensor = "float32" if (role, encoding) == ("image", "tensor") else ""
-            features.append((key, Feature(kind, role=role, tensor=tensor)))
-        elif label_type == "multi":
-            features.append((key, Feature(kind, None, is_list=True, role=role)))
-        elif label_type != "none":
-            features.append((key, Feature("float" if (role, label_type) == ("label", "float") else kind, role=role)))
+    by_role = {role: Feature("int64" if role in ("height", "width", "depth") else "bytes") for role in IMAGE_ROLES}
+    if encoding == "tensor":
+        by_role["image"] = Feature("bytes", tensor="float32")
+    by_role |= target.features(options)
+    features = [
+        (key, replace(by_role[role], role=role)) for role, key in SCHEMAS[options.schema].items() if role in by_role
+    ]
+    features += [(role, replace(own, role=role)) for role, own in by_role.items() if "/" in role]
     features += [(column, Feature(kind)) for column, kind in columns.items()]
-    keys = [key for key, _ in features]
+    keys, rename = [key for key, _ in features], dict(options.rename)
     if unknown := [key for key in rename if key not in keys]:
         raise UsageError(f"--rename: the record has no {unknown[0]!r}. Its keys are {', '.join(keys)}.")
     renamed = [rename.get(key, key) for key in keys]
     if repeated := [key for key in renamed if renamed.count(key) > 1]:
         raise UsageError(f"Two features would both be named {repeated[0]!r}. Change --rename or --keep-columns.")
     return {key: feature for key, (_, feature) in zip(renamed, features, strict=True)}
+
+
+def check_keys(options: BuildOptions) -> None:
+    """Raises UsageError for the mistakes that show before the labels are known."""
+    image_schema(ClassLabel, options, options.encoding, dict.fromkeys(options.keep_columns, ""))

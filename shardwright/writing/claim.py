@@ -15,7 +15,7 @@ from shardwright.writing.job import Job
 
 def claim_output(job: Job) -> Manifest | None:
     """Returns the dataset that is there."""
-    if job.lease and job.output.is_remote:
+    if job.lease and job.lease.is_taken_by_a_worker:
         if not job.staging.folder.is_folder():
             existing_dataset(job.output)  # refuses someone else's folder before anything is written to it
         job.lease.acquire()
@@ -46,5 +46,5 @@ def start_staging(job: Job) -> None:
 
 def end_job(job: Job, result: object) -> None:
     job.mailbox.deliver(result)
-    if job.lease and job.output.is_remote:
+    if job.lease and job.lease.is_taken_by_a_worker:
         job.lease.release()

@@ -8,7 +8,7 @@ import os
 import socket
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from shardwright.model import activity
@@ -18,7 +18,6 @@ from shardwright.storage.local import storage_error
 
 _LEASE, _HEARTBEAT = ".shardwright-lease", ".shardwright-heartbeat"
 _BEAT_SECONDS, _SILENCE_SECONDS = 5, 30
-_last_beat: dict[str, float] = {}
 
 
 def _taken(output: Folder) -> ShardwrightError:
@@ -78,7 +77,7 @@ def _is_running(process: str) -> bool | None:
     return _birth(number) == birth if host == socket.gethostname() and number.isdigit() else None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Lease:
     """A file that names the build in charge, for object stores and clusters, where no kernel lock reaches.
 
@@ -88,6 +87,12 @@ class Lease:
     output: Folder
     token: str
     process: str = ""  # set where the build lives and dies with one process
+    has_launcher: bool = True  # which takes and frees a local folder's lease itself
+    _last_beat: float = field(default=0, init=False, repr=False, compare=False)
+
+    @property
+    def is_taken_by_a_worker(self) -> bool:
+        return self.output.is_remote or not self.has_launcher
 
     def _holder(self) -> dict[str, str] | None:
         data = self.output.read_if_present(_LEASE)
@@ -129,11 +134,11 @@ class Lease:
             raise ShardwrightError(f"Another build has taken over {self.output.url}. Let that one finish.")
 
     def renew(self) -> None:
-        if time.monotonic() - _last_beat.get(self.token, -_BEAT_SECONDS) >= _BEAT_SECONDS:
+        if abs(time.time() - self._last_beat) >= _BEAT_SECONDS:
             self.check()
-            if self.output.is_remote:
+            if self.is_taken_by_a_worker:
                 self.output.write(_HEARTBEAT, os.urandom(8).hex().encode())
-            _last_beat[self.token] = time.monotonic()
+            self._last_beat = time.time()
 
     def release(self) -> None:
         if (self._holder() or {}).get("token") == self.token:

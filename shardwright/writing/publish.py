@@ -1,21 +1,31 @@
 """From staged parts to a shard plan, and from verified shards to a published dataset."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
+from typing import Any, NamedTuple
 
 from shardwright.dataset.manifest import Manifest, SplitEntry, index_name, read_manifest, result_of
 from shardwright.model import activity
 from shardwright.model.counts import FinishedPart
 from shardwright.model.names import split_order
 from shardwright.model.output_names import STAGING
+from shardwright.model.results import BuildResult
 from shardwright.model.schema import Schema
 from shardwright.writing.claim import end_job
 from shardwright.writing.commit import commit, finish_commit
 from shardwright.writing.cutting import Shard, plan_shards
 from shardwright.writing.job import Job
 from shardwright.writing.shards import WRITING, FinishedShard, FinishedShards
+
+
+class Description(NamedTuple):
+    """All that is published beside the shards."""
+
+    manifest: Manifest
+    side_files: Mapping[str, Iterable[bytes]]
+    reused: int = 0
 
 
 def cut_shards(parts: list[FinishedPart], job: Job) -> Iterator[Shard]:
@@ -38,7 +48,7 @@ def split_entries(shards: list[FinishedShard], class_records: Mapping[tuple[str,
     return splits
 
 
-def was_published(job: Job, written: FinishedShards) -> bool:
+def _was_published(job: Job, written: FinishedShards) -> bool:
     """A runner may run the last step again after it has got part of the way, or all of it."""
     if finish_commit(job.output):
         return True
@@ -47,7 +57,9 @@ def was_published(job: Job, written: FinishedShards) -> bool:
     }
 
 
-def publish(job: Job, written: FinishedShards, manifest: Manifest, side_files: Mapping[str, Iterable[bytes]]) -> None:
+def _move_into_place(
+    job: Job, written: FinishedShards, manifest: Manifest, side_files: Mapping[str, Iterable[bytes]]
+) -> None:
     moves, sums = {}, {}
     for number, (name, blocks) in enumerate(side_files.items()):
         moves[name], checksum = f"{STAGING}/final/{number}", hashlib.sha256()
@@ -68,20 +80,25 @@ def publish(job: Job, written: FinishedShards, manifest: Manifest, side_files: M
     commit(job.output, moves, replace(manifest, files=sums))
 
 
-def publish_rows(written: FinishedShards, job: Job, schema: Schema) -> None:
-    if not was_published(job, written):
-        splits = split_entries(written.shards, {})
-        rows = sum(split.records for split in splits.values())
-        manifest = Manifest(
-            compression=job.options.compression,
-            features=schema,
-            splits=splits,
-            summary={
-                "found": rows,
-                "written": rows,
-                "bytes_out": sum(split.bytes for split in splits.values()),
-            },
-            options=job.options.recorded("dataset"),
-        )
-        publish(job, written, manifest, {})
-    end_job(job, result_of(read_manifest(job.output), job.output.url, "built"))
+def publish(written: FinishedShards, job: Job, describe: Callable[..., Description], *context: Any) -> BuildResult:
+    """`describe(written, job, *context)` is called unless an earlier attempt has published already."""
+    reused = 0
+    if not _was_published(job, written):
+        description = describe(written, job, *context)
+        _move_into_place(job, written, description.manifest, description.side_files)
+        reused = description.reused
+    end_job(job, result := result_of(read_manifest(job.output), job.output.url, "built", reused))
+    return result
+
+
+def describe_rows(written: FinishedShards, job: Job, schema: Schema) -> Description:
+    splits = split_entries(written.shards, {})
+    rows = sum(split.records for split in splits.values())
+    manifest = Manifest(
+        compression=job.options.compression,
+        features=schema,
+        splits=splits,
+        summary={"found": rows, "written": rows, "bytes_out": sum(split.bytes for split in splits.values())},
+        options=job.options.recorded("dataset"),
+    )
+    return Description(manifest, {})

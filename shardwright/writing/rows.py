@@ -14,7 +14,7 @@ from shardwright.writing.staging import Staging
 
 Rows = Iterable[Mapping[str, object]]
 _LIST = "rows.json"
-_PART_BYTES, _PART_RECORDS = 32_000_000, 200_000
+PART_BYTES, PART_RECORDS = 32_000_000, 200_000
 
 
 def by_split(rows: Rows | Mapping[str, Rows]) -> dict[str, Rows]:
@@ -38,7 +38,7 @@ def stage_rows(splits: Mapping[str, Rows], job: Job, run: str) -> Schema:
                     job.renew_lease()
                     notes.append(file, record)
                     size += len(record)
-                    if size >= _PART_BYTES or len(notes.sizes) >= _PART_RECORDS:
+                    if size >= PART_BYTES or len(notes.sizes) >= PART_RECORDS:
                         break
             parts.append(notes.size(split, len(parts), id))
     if not parts:

@@ -1,7 +1,7 @@
 """Writes one shard from its parts, and reads it back."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
@@ -12,18 +12,16 @@ from shardwright.model.errors import MissingFileError, StorageError
 from shardwright.model.hashing import fingerprint
 from shardwright.model.tally import Tally, listed
 from shardwright.storage.hashing_reader import HashingReader
-from shardwright.tfrecord.compression import compressing, decompressing
+from shardwright.tfrecord.compression import decompressing
 from shardwright.tfrecord.framing import (
     FRAME_OVERHEAD,
     BrokenRecord,
     BrokenStream,
-    Writable,
     extend_checksum,
     read_frames,
 )
 from shardwright.writing.cutting import Shard, records_in
 from shardwright.writing.job import Job
-from shardwright.writing.staging import Staging
 
 WRITING = "Writing shards"
 
@@ -52,8 +50,14 @@ class _Content:
         self.crc = extend_checksum(self.crc, record)
         self.longest = max(self.longest, len(record))
 
+    def counting(self, records: Iterable[bytes]) -> Iterator[bytes]:
+        for record in records:
+            self.add(record)
+            yield record
 
-def stage_shard(shard: Shard, job: Job, write_record: Callable[[Writable, bytes], None]) -> FinishedShard:
+
+def stage_shard(shard: Shard, job: Job, write: Callable[[str, Iterable[bytes]], None]) -> FinishedShard:
+    """`write(name, records)` makes a file of that name in the staging folder."""
     job.renew_lease()
     staging, compression = job.staging, job.options.compression
     name = f"shards/{fingerprint(shard.parts, shard.start, shard.end, compression)}"
@@ -61,11 +65,7 @@ def stage_shard(shard: Shard, job: Job, write_record: Callable[[Writable, bytes]
     staged = _read_back(shard, name, _Content(**notes), job) if notes else None
     if staged is None:
         content, whole_parts = _Content(), list[tuple[str, int]]()
-        with staging.folder.create(name) as file, compressing(file, compression) as stream:
-            for record in _records(shard, staging, whole_parts):
-                write_record(stream, record)
-                content.add(record)
-                job.renew_lease()
+        write(name, content.counting(_records(shard, job, whole_parts)))
         staging.folder.start_flush(name)
         if (staged := _read_back(shard, name, content, job)) is None:
             raise StorageError(
@@ -79,12 +79,12 @@ def stage_shard(shard: Shard, job: Job, write_record: Callable[[Writable, bytes]
     return staged
 
 
-def _records(shard: Shard, staging: Staging, whole_parts: list[tuple[str, int]]) -> Iterator[bytes]:
+def _records(shard: Shard, job: Job, whole_parts: list[tuple[str, int]]) -> Iterator[bytes]:
     """Notes in `whole_parts` which parts lie wholly in this shard, and where."""
-    offset = 0
+    offset, staging = 0, job.staging
     for position, (id, start) in enumerate(shard.parts):
-        for coming, _ in shard.parts[position + 1 : position + 2]:
-            staging.expect(coming)
+        if position + 1 < len(shard.parts):
+            staging.expect(shard.parts[position + 1][0])
         notes = staging.notes(id)
         wanted = records_in(shard, start, notes.sizes)
         sizes = notes.sizes[wanted.start : wanted.stop]
@@ -95,6 +95,7 @@ def _records(shard: Shard, staging: Staging, whole_parts: list[tuple[str, int]])
         try:
             for record in staging.records(id, notes, wanted):
                 found.append(len(record) + FRAME_OVERHEAD)
+                job.renew_lease()
                 yield record
         except (BrokenRecord, BrokenStream, MissingFileError):
             raise staging.lost(id) from None

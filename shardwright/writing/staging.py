@@ -31,8 +31,7 @@ from shardwright.tfrecord.framing import (
 class PartNotes:
     sizes: list[int] = field(default_factory=list)  # of each record, with its frame
     crc: int = 0
-    outcomes: list[Any] = field(default_factory=list)  # per item: what became of it, or None for a reject
-    rejects: list[Any] = field(default_factory=list)  # (path, reason)
+    remarks: Any = None  # JSON values of whoever made the records
 
     def append(self, file: Writable, record: bytes) -> None:
         write_frame(file, record)

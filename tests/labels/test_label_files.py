@@ -9,10 +9,13 @@ import pyarrow.parquet
 import pytest
 
 from shardwright import UsageError
+from shardwright.labels.base import LabelFile
+from shardwright.labels.classes import read_classes
 from shardwright.labels.matching import match_names, match_paths
-from shardwright.labels.tables.rows import LabelFile, read_classes, read_rows
-from shardwright.model.items import NO_FILE, Item
+from shardwright.labels.tables.rows import read_rows
+from shardwright.model.found import File, Labelled, LabelRow
 from shardwright.model.options.labels import LabelOptions
+from shardwright.model.rejects import Reason, Rejected
 from shardwright.storage import folder_at
 
 ROWS = [("a.jpg", "café"), ("b c.jpg", "NA"), ("007", "None"), ("d.jpg", "café")]
@@ -83,7 +86,9 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_spellings_of_one_table(read, name):
-    assert [(row.name, row.label, row.problem) for row in read(SPELLINGS[name])] == [(*row, "") for row in ROWS]
+    assert [(row.name, row.target.as_written(), row.fault) for row in read(SPELLINGS[name])] == [
+        (*row, None) for row in ROWS
+    ]
 
 
 @pytest.mark.parametrize(
@@ -107,14 +112,14 @@ def test_spellings_of_one_table(read, name):
     ],
 )
 def test_labels(read, content, labels):
-    assert [row.label for row in read(content)] == labels
+    assert [row.target.as_written() for row in read(content)] == labels
 
 
 def test_rows_are_numbered_as_an_editor_shows_them(read):
     rows = read('Title\n\npath,label,note\na.jpg,cat,"two\nlines"\n\nb.jpg,dog,,surplus\n')
-    assert [(row.row[1], row.problem) for row in rows] == [
-        (4, ""),
-        (7, "unreadable row: it has more cells than the header"),
+    assert [(row.origin.number, row.fault) for row in rows] == [
+        (4, None),
+        (7, Rejected("b.jpg", Reason.UNREADABLE_ROW, "it has more cells than the header")),
     ]
 
 
@@ -124,9 +129,9 @@ def test_named_columns_settle_an_ambiguous_file(read):
         read(content)
     with pytest.raises(UsageError, match="--label-column"):
         read(content, path_column="right")
-    assert [(row.name, row.label) for row in read(content, path_column="right", label_column="weight")] == [
-        ("b.jpg", "4.5")
-    ]
+    assert [
+        (row.name, row.target.as_written()) for row in read(content, path_column="right", label_column="weight")
+    ] == [("b.jpg", "4.5")]
 
 
 @pytest.mark.parametrize(
@@ -184,13 +189,16 @@ def column(cells, delimiter):
     ],
 )
 def test_the_column_tells_a_decimal_mark_from_a_thousands_separator(read, cells, delimiter, expected):
-    assert [row.label for row in read(column(cells, delimiter))] == expected
+    assert [row.target.as_written() for row in read(column(cells, delimiter))] == expected
 
 
 def test_a_number_with_two_readings_is_not_guessed(read):
     with pytest.raises(UsageError, match=r"row 3 says '1,234', which could be 1\.234 or 1234"):
         read(column(["950", "1,234"], ","))
-    assert [row.label for row in read(column(["950", "1,234"], ","), label_type="class")] == ["950", "1,234"]
+    assert [row.target.as_written() for row in read(column(["950", "1,234"], ","), label_type="class")] == [
+        "950",
+        "1,234",
+    ]
     assert read('path,label,place\na.jpg,x,"1,234"\n', keep_columns="place")[0].columns == ("1,234",)
 
 
@@ -217,7 +225,7 @@ FILES = ["cats/007.jpg", "cats/1.JPG", "cats/é.png", "dogs/1.jpg", "dogs/2.jpg"
 )
 def test_a_row_finds_its_file_or_says_why_not(read, tmp_path, written, expected):
     rows = read(f"path,label\n{written.format(root=tmp_path, base=tmp_path.name)},x\n")
-    items = list(match_names(match_paths([*rows, *map(Item, FILES)]), str(tmp_path)))
-    (row,) = [item for item in items if item.row]
-    assert (row.problem.partition(":")[0] if row.size == NO_FILE else row.name) == expected
-    assert sorted(item.name for item in items if item.size != NO_FILE) == FILES
+    items = list(match_names(match_paths([*rows, *map(File, FILES)]), str(tmp_path)))
+    (found,) = [item for item in items if not isinstance(item, File)]
+    assert (found.file.name if isinstance(found, Labelled) else found.fault.reason) == expected
+    assert sorted(getattr(item, "file", item).name for item in items if not isinstance(item, LabelRow)) == FILES

@@ -1,20 +1,39 @@
+import itertools
+import os
+import time
+from pathlib import Path
+
 import pytest
 
-from shardwright.model.items import Item
+from shardwright.model.found import File
 from shardwright.model.options.images import ImageOptions
-from shardwright.sources import fetching
+from shardwright.model.rejects import Reason
+from shardwright.sources.fetching import fetch_all
 from shardwright.storage import folder_at
-from shardwright.storage.local import LocalFolder
 from tests.helpers import make_files
 
 
-@pytest.mark.parametrize("count", [1, 2, 3, 9, 10, 30])
-@pytest.mark.parametrize("is_cold", [True, False])
-def test_a_slow_disk_hears_once_of_each_coming_file(tmp_path, monkeypatch, count, is_cold):
-    names, expected = list(map(str, range(count))), []
+@pytest.mark.parametrize("seconds_per_read", [0.005, 0.00001])
+def test_a_slow_disk_hears_of_each_file_before_it_is_read(tmp_path, monkeypatch, seconds_per_read):
+    names, events = [f"{number}.jpg" for number in range(30)], []
     root = folder_at(make_files(tmp_path, {name: name for name in names}))
-    monkeypatch.setattr(fetching, "_CACHED_SECONDS", -1 if is_cold else 1000)
-    monkeypatch.setattr(LocalFolder, "expect", lambda _, name: expected.append(name))
-    items = [Item(*root.stat(name)[:3]) for name in names]
-    assert [data.decode() for _, data in fetching.fetch_all(items, root, ImageOptions())] == names
-    assert expected == names[2:] * is_cold
+    files = [File(entry.name, entry.size, entry.stamp) for entry in map(root.stat, names)]
+    real_open = os.open
+    monkeypatch.setattr(time, "perf_counter", itertools.count(0, seconds_per_read).__next__)
+    monkeypatch.setattr(os, "open", lambda path, *flags: (events.append(Path(path).name), real_open(path, *flags))[1])
+    monkeypatch.setattr(os, "posix_fadvise", lambda *_: events.append(f"hint of {events.pop()}"), raising=False)
+    assert [data.decode() for data in fetch_all(files, root, ImageOptions())] == names
+    hints = [event for event in events if event.startswith("hint")]
+    if seconds_per_read < 0.001:
+        assert hints == []
+        return
+    assert hints == [f"hint of {name}" for name in names[2:]]
+    assert all(events.index(f"hint of {name}") < events.index(names[at - 8]) for at, name in enumerate(names) if at > 8)
+
+
+def test_a_file_over_the_limit_is_rejected_without_being_opened(tmp_path, monkeypatch):
+    root, opened, real_open = folder_at(make_files(tmp_path, {"small": "x", "large": "x" * 101})), [], os.open
+    files = [File(entry.name, entry.size, entry.stamp) for entry in map(root.stat, ["small", "small", "large"])]
+    monkeypatch.setattr(os, "open", lambda path, *flags: (opened.append(Path(path).name), real_open(path, *flags))[1])
+    *_, answer = fetch_all(files, root, ImageOptions(max_file_size=100))
+    assert (answer.reason, set(opened)) == (Reason.FILE_TOO_LARGE, {"small"})

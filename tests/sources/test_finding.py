@@ -106,10 +106,11 @@ def test_split_folders_share_one_set_of_ids(tmp_path, out):
         "Train/dog/a/b/1.jpg",
         "val/\xe9lan/1.jpg",
         "test/1.jpg",
+        "val/1.jpg",
         "extra/cat/1.jpg",
     ]
     result = build(make_files(tmp_path / "in", names), out, max_rejects=2)
-    assert result.classes == {"cat": 0, "dog": 1, "élan": 2} and list(result.splits) == ["train", "val"]
+    assert result.classes == {"cat": 0, "dog": 1, "élan": 2} and list(result.splits) == ["train", "val", "test"]
     assert by_name(out, split="val") == {"val/élan/1.jpg": 2}
     assert [reason.partition(":")[0] for reason in rejects(out).values()] == [
         "outside the split folders",

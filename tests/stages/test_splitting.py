@@ -5,10 +5,12 @@ from unittest import mock
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardwright.model.items import Item
+from shardwright.model.found import File
 from shardwright.model.options.build import BuildOptions
+from shardwright.model.sample import Sample
 from shardwright.stages import splitting
 from shardwright.stages.plan import ClassCounts
+from shardwright.targets.class_label import ClassLabel
 
 SHARES = {"train": 0.7, "validation": 0.2, "test": 0.1}
 
@@ -22,17 +24,22 @@ def split(items, **options):
     quotas, buckets = splitting.make_quotas(splitting.StratumSizes.of(marked), options), defaultdict(list)
     for item in marked:
         buckets[splitting.cell_bucket(item, plan, quotas)].append(item)
-    return sorted(item for bucket in buckets.values() for item in splitting.split_cells(bucket, quotas, options))
+    done = (item for bucket in buckets.values() for item in splitting.split_cells(bucket, quotas, options))
+    return sorted(done, key=lambda sample: sample.name)
+
+
+def sample(name, label, group=""):
+    return Sample(file=File(name), split="train", target=ClassLabel(str(label)), group=str(group))
 
 
 def images(class_sizes):
-    return [Item(f"{c}/{n}", label=str(c), split="train") for c, size in enumerate(class_sizes) for n in range(size)]
+    return [sample(f"{c}/{n}", c) for c, size in enumerate(class_sizes) for n in range(size)]
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=30), st.integers(0, 9))
 def test_every_class_gets_its_shares_and_a_place_in_training(class_sizes, seed):
     done = split(images(class_sizes), seed=seed)
-    counts = Counter((item.label, item.split) for item in done)
+    counts = Counter((item.target.name, item.split) for item in done)
     assert len({item.name for item in done}) == sum(class_sizes)
     for label, size in enumerate(class_sizes):
         assert counts[str(label), "train"] >= 1
@@ -59,14 +66,14 @@ def test_a_class_too_large_for_one_worker_is_cut_in_cells():
     st.sampled_from(["stable", "stratified"]),
 )
 def test_a_group_is_never_torn_apart(rows, method):
-    items = [Item(str(n), label=str(label), split="train", group=str(group)) for n, (label, group) in enumerate(rows)]
+    items = [sample(str(n), label, group) for n, (label, group) in enumerate(rows)]
     done = split(items, split_method=method)
     assert len(done) == len(items)
     assert len({(item.group, item.split) for item in done}) == len({item.group for item in items})
 
 
 def test_uneven_groups_come_close_to_the_shares():
-    items = [Item(f"{g}/{n}", label="a", split="train", group=str(g)) for g in range(60) for n in range(1 + g % 12)]
+    items = [sample(f"{g}/{n}", "a", g) for g in range(60) for n in range(1 + g % 12)]
     counts = Counter(item.split for item in split(items))
     assert all(abs(counts[name] - len(items) * share) <= 12 for name, share in SHARES.items())
 

@@ -22,7 +22,7 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("shardwright-1252", _as_windows_1252)
 
 
-def as_text(file: IO[bytes]) -> io.TextIOWrapper:
+def decoded_text(file: IO[bytes]) -> io.TextIOWrapper:
     head = file.read(2000)
     file.seek(0)
     encoding = next((name for mark, name in _MARKS if head.startswith(mark)), "")

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from shardwright.labels.tables.columns import is_path_name, names_image
-from shardwright.labels.tables.decoding import as_text
+from shardwright.labels.tables.decoding import decoded_text
 from shardwright.labels.tables.delimited import find_header, read_delimited
 from shardwright.labels.tables.table import SAMPLE_ROWS, Row, Table, TableError, to_cell
 
@@ -24,7 +24,7 @@ def open_table(file: IO[bytes], given_names: Collection[str]) -> Table:
     if head in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
         return _read_spreadsheet(file, given_names)
     try:
-        text = as_text(file)
+        text = decoded_text(file)
         lines = (line.lstrip("\ufeff") for line in text)
         top = list(islice(lines, SAMPLE_ROWS))
         if _STARTS_AS_JSON.match(next((line for line in top if line.strip()), "")):

@@ -4,16 +4,18 @@ from dataclasses import dataclass
 
 from shardwright.model.errors import UsageError
 from shardwright.model.options import parsers
+from shardwright.model.options.annotations import AnnotationOptions
 from shardwright.model.options.augmentations import AMOUNTS, Augmentation, parse_augmentations
 from shardwright.model.options.declare import choice, option, switch
 from shardwright.model.options.images import ImageOptions
 from shardwright.model.options.labels import LABEL_RULES, LabelOptions
 from shardwright.model.options.running import WriteOptions
+from shardwright.model.options.sources import SourceOptions
 from shardwright.model.text import flag
 
 
 @dataclass(frozen=True, kw_only=True)
-class BuildOptions(WriteOptions, ImageOptions, LabelOptions):
+class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions, LabelOptions):
     augment: tuple[Augmentation, ...] = option(
         parse_augmentations,
         "flip,rotate=15,zoom=0.8:1.2",
@@ -26,7 +28,8 @@ class BuildOptions(WriteOptions, ImageOptions, LabelOptions):
     keep_original: bool = switch("Write each training image without augmentation as well.")
     schema: str = choice(
         ("default", "imagenet"),
-        "imagenet has the keys image/encoded, image/class/label and so on.",
+        "imagenet has the keys image/encoded, image/class/label and so on. The usual ImageNet readers also need "
+        "--first-id 1 and --encoding jpeg.",
         "default",
     )
     rename: tuple[tuple[str, str], ...] = option(
@@ -43,7 +46,7 @@ class BuildOptions(WriteOptions, ImageOptions, LabelOptions):
 
     @property
     def may_have_table(self) -> bool:
-        return self.labels_from not in LABEL_RULES and not self.label_pattern
+        return self.labels_from not in LABEL_RULES and not (self.label_pattern or self.label_level)
 
     def copy_numbers(self, split: str) -> range:
         """Copy 0 is the plain image; the others are augmented."""
@@ -66,6 +69,8 @@ class BuildOptions(WriteOptions, ImageOptions, LabelOptions):
                 raise UsageError(f"{flag(name)} needs a label file. Give one with --labels-from FILE.")
         if self.label_pattern and self.labels_from not in (None, "folder", "filename"):
             raise UsageError("--label-pattern reads labels from paths. Leave out --labels-from.")
+        if self.label_level and (self.label_pattern or self.labels_from not in (None, "folder")):
+            raise UsageError("--label-level picks the folder that is the class. Leave out the other source of labels.")
         if self.labels_from == "none" and given & {"classes", "label_type"}:
             raise UsageError("--labels-from none writes no labels. Leave out --classes and --label-type.")
         if self.classes and self.label_type == "float":

@@ -1,15 +1,19 @@
 """The order in which options are presented, in --help and in docs/options.md."""
 
+from shardwright.model.options.annotations import AnnotationOptions
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.images import ImageOptions
 from shardwright.model.options.labels import LabelOptions
 from shardwright.model.options.running import RunOptions, VerifyOptions, WriteOptions
+from shardwright.model.options.sources import SourceOptions
 
 
 def _grouped() -> dict[str, list[str]]:
     groups, placed = {}, set[str]()
     for title, kind in (
         ("Labels and splits", LabelOptions),
+        ("Boxes, masks and captions", AnnotationOptions),
+        ("Archives, tables and arrays", SourceOptions),
         ("Images", ImageOptions),
         ("Running", RunOptions),
         ("Shards", WriteOptions),

@@ -1,11 +1,18 @@
 """Where labels come from, and how images are split."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from shardwright.model.options import parsers
 from shardwright.model.options.declare import Options, choice, option, switch
 
 LABEL_RULES = ("folder", "filename", "none")
+
+
+def folder_level(value: Any) -> int:
+    if not (level := parsers.whole(-100, 100)(value)):
+        raise ValueError("expected 1 for the first folder, 2 for the second, or -1 for the image's own")
+    return level
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +28,12 @@ class LabelOptions(Options):
         "REGEX",
         "Its first group is the label. Tried on the file name, then on the relative path.",
     )
+    label_level: int | None = option(
+        folder_level,
+        "N",
+        "Which folder is the class: 1 is the first below INPUT or the split, and -1 the image's own. "
+        "Default: 1, after any wrapper folders.",
+    )
     label_type: str | None = choice(
         ("class", "multi", "float"),
         "Default: float if the labels are numbers and some have a fraction, multi if they are lists or one-hot "
@@ -30,8 +43,9 @@ class LabelOptions(Options):
         parsers.names_or_file,
         "a,b,c|FILE",
         "The classes, in the order of their ids. "
-        "Default: whole numbers keep their number, and names count from 0 in code-point order.",
+        "Default: whole numbers keep their number, and names count from --first-id in code-point order.",
     )
+    first_id: int | None = choice((0, 1), "The first id given to class names. Default: 0.")
     label_encoding: str | None = option(
         parsers.text_encoding, "NAME", "The text encoding of label files, such as gbk. Default: detected."
     )

@@ -38,7 +38,7 @@ def find_record_files(path: Folder) -> tuple[Folder, list[RecordFile]]:
     source = select_files(path, None, "Check the path.")
     files = []
     for entry in sorted(source.root.walk()):
-        if not entry.problem and source.includes(entry.name) and not any(map(is_litter, entry.name.split("/"))):
+        if not entry.fault and source.includes(entry.name) and not any(map(is_litter, entry.name.split("/"))):
             compression, has_frames = _sniff(source.root, entry.name)
             if has_frames or _RECORD_NAME.search(entry.name):
                 files.append(RecordFile(entry.name, compression))

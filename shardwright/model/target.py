@@ -1,0 +1,96 @@
+"""What is to be learned from an image. Each kind is a file in `targets`, and nothing else tells the kinds apart."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.rejects import Reason, Reject
+from shardwright.model.schema import Feature
+from shardwright.model.text import as_text
+
+RoleValues = Mapping[str, Sequence[Any]]  # a record's values, by the role of each feature
+PictureLabel = tuple[int | float | tuple[int, ...] | None, str | tuple[str, ...]]
+
+
+class Target(Struct, frozen=True):
+    """The base stands for no label at all."""
+
+    kind: ClassVar[str] = "none"  # the manifest's label_type
+
+    # Planning
+
+    def clue(self) -> str:
+        """What this says about the kind of the whole dataset."""
+        return self.kind
+
+    def as_written(self) -> object:
+        """A plain value, for messages and for the input's fingerprint."""
+        return None
+
+    def is_blank(self) -> bool:
+        return False
+
+    def joined(self, other: "Target") -> "Target | None":
+        """With a second row for the same image, or None if the two disagree."""
+        return self if other == self else None
+
+    @classmethod
+    def parse(cls, label: str | tuple[str, ...], rules: "LabelRules") -> "Target":
+        """From a folder's name or a table's cell. Raises Reject."""
+        return cls()
+
+    def settled(self, rules: "LabelRules") -> "Target":
+        """As the whole dataset's rules would have it. Raises Reject."""
+        return self
+
+    def classes(self) -> tuple[str, ...]:
+        return ()
+
+    def __str__(self) -> str:
+        return "no label"
+
+    # Writing
+
+    @classmethod
+    def features(cls, options: BuildOptions) -> dict[str, Feature]:
+        """By role. A role with a slash is its own key."""
+        return {}
+
+    def values(self, class_ids: Mapping[str, int]) -> RoleValues:
+        return {}
+
+    def picture_label(self, class_ids: Mapping[str, int]) -> PictureLabel:
+        """`label` and `label_text` of a Picture in a user's own pipeline."""
+        return None, ""
+
+    @classmethod
+    def is_picture_label(cls, label: object) -> bool:
+        return cls is Target and label is None
+
+    # Reading back
+
+    @classmethod
+    def check(cls, values: RoleValues, class_names: Mapping[int, str]) -> None:
+        """Raises ValueError for a record that would spoil training."""
+
+    @classmethod
+    def caption(cls, values: RoleValues) -> str:
+        return ", ".join(map(as_text, values.get("label_text", ())))
+
+    @classmethod
+    def tensors(cls, parsed: Mapping[str, Any], class_count: int) -> dict[str, Any]:
+        """Those of a record's parsed tensors, by role, that `load` gives in another form."""
+        return {}
+
+
+class LabelRules(Struct, frozen=True):
+    kind: type[Target]
+    classes: Mapping[str, int] | None = None  # --classes
+    separator: str | None = None  # between tags; None is white space
+
+    def require(self, name: str) -> str:
+        if self.classes and name not in self.classes:
+            raise Reject(Reason.OUTSIDE_CLASSES, repr(name), name)
+        return name

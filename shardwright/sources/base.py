@@ -1,0 +1,55 @@
+"""What a build needs of its INPUT."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from msgspec import Struct
+
+from shardwright.model.found import File, Found
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.options.images import ImageOptions
+from shardwright.model.rejects import Reason, Reject, Rejected
+from shardwright.model.text import byte_size
+from shardwright.storage import Folder
+from shardwright.storage.selection import Selection
+
+
+class Branch(Struct, frozen=True):
+    """A piece of the listing that another worker can take up."""
+
+    name: str = ""
+    place: tuple[str | int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Source(ABC):
+    selection: Selection  # the files by their names, among which label readers look
+
+    @classmethod
+    @abstractmethod
+    def recognise(cls, given: Folder, output: Folder | None, options: BuildOptions) -> Self | None:
+        """The source, if INPUT is of this kind."""
+
+    @abstractmethod
+    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[Found | Branch]:
+        """What is in the branch and, unless `to_the_bottom`, its own branches. `Branch()` is all of INPUT."""
+
+    @abstractmethod
+    def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
+        """One answer for each, in order. Only a fault of the file itself is a reject; a failing store raises."""
+
+    @property
+    def root(self) -> Folder:
+        return self.selection.root
+
+    def __str__(self) -> str:
+        return str(self.selection)
+
+
+def check_size(size: int, options: ImageOptions) -> None:
+    if size > options.max_file_size:
+        raise Reject(
+            Reason.FILE_TOO_LARGE, f"{byte_size(size)} is over --max-file-size {byte_size(options.max_file_size)}"
+        )

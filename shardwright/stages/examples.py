@@ -1,0 +1,148 @@
+"""Serialized Examples from a user's own pipeline: staging them, and telling what they hold."""
+
+import contextlib
+import functools
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
+from typing import Any
+
+from shardwright.dataset.manifest import Manifest
+from shardwright.images.encode import ENCODERS
+from shardwright.model.counts import FinishedPart
+from shardwright.model.errors import UsageError
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.schema import Feature
+from shardwright.model.tally import Tally, counter, listed
+from shardwright.model.target import RoleValues, Target
+from shardwright.model.text import as_text
+from shardwright.targets import TARGETS
+from shardwright.targets.schema import SCHEMAS, image_schema
+from shardwright.tfrecord.example import parse_record
+from shardwright.tfrecord.feature_counts import FeatureCounts
+from shardwright.writing.claim import claim_output
+from shardwright.writing.commit import existing_dataset
+from shardwright.writing.job import Job
+from shardwright.writing.lock import locked
+from shardwright.writing.publish import Description, describe_rows, split_entries
+from shardwright.writing.shards import FinishedShards
+
+_MOST_CLASSES = 500_000
+_IMAGE_KEYS = ("image", "height", "width", "depth", "format", "filename")
+
+
+@dataclass
+class ExampleCounts(Tally):
+    parts: list[FinishedPart] = listed()
+    features: FeatureCounts = field(default_factory=FeatureCounts)
+    # These are counted in records with the keys that ToExamples writes.
+    shapes: Counter[tuple[str, Any]] = counter()  # by role and value
+    labels: Counter[tuple[str, int, bytes]] = counter()  # by split, id and text
+
+    def add(self, record: object, split: str) -> bytes:
+        if not isinstance(record, bytes):
+            raise UsageError(
+                f"WriteShards takes serialized Examples, and got {type(record).__name__}. Put ToExamples, "
+                "beam.Map(shardwright.to_example) or the Example's SerializeToString in front of it."
+            )
+        features, lists = None, None
+        with contextlib.suppress(ValueError):
+            features, lists = parse_record(record)
+        if features is None or lists is not None:
+            raise UsageError(f"WriteShards takes serialized tf.train.Examples, and {record[:40]!r} starts none.")
+        self.features.add(features)
+        if keys := _image_keys(features):
+            self._add_image({role: features[key].items for role, key in keys.items() if key in features}, split)
+        return record
+
+    def _add_image(self, values: RoleValues, split: str) -> None:
+        for role in ("height", "width", "depth", "format"):
+            self.shapes.update(
+                (role, as_text(value[:12]) if isinstance(value, bytes) else value) for value in values[role]
+            )
+        if len(self.labels) <= _MOST_CLASSES:
+            texts = chain(values.get("label_text", ()), repeat(b""))
+            self.labels.update(
+                (split, id, text)
+                for id, text in zip(values.get("label", ()), texts, strict=False)
+                if isinstance(id, int)
+            )
+
+
+def _image_keys(features: Mapping[str, object]) -> dict[str, str] | None:
+    return next((keys for keys in SCHEMAS.values() if all(keys[role] in features for role in _IMAGE_KEYS)), None)
+
+
+def check_output(job: Job) -> None:
+    if existing_dataset(job.output) and not job.options.overwrite:
+        raise UsageError(f"{job.output.url} holds a dataset already. Pass overwrite=True to replace it.")
+
+
+def stage_examples(records: Iterable[object], split: str, job: Job) -> ExampleCounts:
+    """The part's name is random: a runner may deal out the records otherwise when it tries again."""
+    counts, id = ExampleCounts(), secrets.token_hex(16)
+    with job.staging.new_part(id) as (file, notes):
+        for record in records:
+            notes.append(file, counts.add(record, split))
+    counts.parts.append(notes.size(split, notes.crc, id))
+    return counts
+
+
+def gather_examples(_: bytes, job: Job, *splits: ExampleCounts | None) -> ExampleCounts:
+    """Takes the folder only now, so that a fault in the user's own steps leaves no lease behind."""
+    counts = functools.reduce(ExampleCounts.absorb, filter(None, splits), ExampleCounts())
+    if not counts.parts:
+        raise UsageError(f"WriteShards got no records for {job.output.url}. Check the steps in front of it.")
+    counts.features.schema()
+    with contextlib.nullcontext() if job.output.is_remote else locked(job.output):
+        check_output(job)
+        claim_output(job)
+    return counts
+
+
+def describe_examples(written: FinishedShards, job: Job, counts: ExampleCounts) -> Description:
+    description = describe_rows(written, job, counts.features.schema())
+    return description._replace(manifest=_with_images(description.manifest, counts, written) or description.manifest)
+
+
+def _with_images(manifest: Manifest, counts: ExampleCounts, written: FinishedShards) -> Manifest | None:
+    """So that `load` gives images and labels, and `verify` decodes them, as for a dataset from `build`."""
+    schema, keys = manifest.features, _image_keys(manifest.features)
+    seen = {role: {value for of, value in counts.shapes if of == role} for role in _IMAGE_KEYS}
+    formats = {str(format).lower() for format in seen["format"]}
+    encoding = "original" if formats == {"jpeg", "png"} else "/".join(formats)
+    if not keys or encoding not in ("original", *ENCODERS) or seen["depth"] not in ({1}, {3}):
+        return None
+    for target in sorted(TARGETS.values(), key=lambda target: target is Target):
+        options = BuildOptions(schema=next(name for name in SCHEMAS if SCHEMAS[name] is keys))
+        ours = image_schema(target, options, encoding, {})
+        if all(key in schema and _fits(schema[key], feature) for key, feature in ours.items()):
+            break
+    else:
+        return None
+    names = {id: as_text(text) for _, id, text in counts.labels}
+    pairs = {(id, text) for _, id, text in counts.labels}
+    if not (all(names.values()) and len(pairs) == len(names) == len(set(names.values()))):
+        # The texts are no names of the ids, so they are plain features.
+        names = {id: str(id) for id in names}
+        ours = {key: feature for key, feature in ours.items() if feature.role not in ("label_text", "synset")}
+    if len(counts.labels) > _MOST_CLASSES or min(names, default=0) < 0:
+        return None
+    class_records = Counter[tuple[str, str]]()
+    for (split, id, _), records in counts.labels.items():
+        class_records[split, names[id]] += records
+    return replace(
+        manifest,
+        encoding=encoding,
+        image_shape=[min(seen[side]) if len(seen[side]) == 1 else None for side in ("height", "width", "depth")],
+        label_type=target.kind,
+        classes={names[id]: id for id in sorted(names)},
+        features=schema | ours,
+        splits=split_entries(written.shards, class_records),
+    )
+
+
+def _fits(found: Feature, ours: Feature) -> bool:
+    return found.type == ours.type and not found.is_optional and ours.length in (None, found.length)

@@ -1,0 +1,58 @@
+"""Lists INPUT and reads its label files, in three rounds, so that more workers can join in each."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias, cast
+
+from shardwright.labels import find_readers
+from shardwright.labels.base import LabelReader
+from shardwright.labels.file_names import with_name_label
+from shardwright.labels.matching import match_names
+from shardwright.model.batch import BATCH_SIZE, Batch, batches
+from shardwright.model.found import Found
+from shardwright.sources.base import Branch
+from shardwright.stages.inputs import Inputs
+
+Task: TypeAlias = Batch[Found] | Branch | LabelReader  # a batch is done, and passes through
+
+
+def list_top(_: bytes, inputs: Inputs) -> Iterator[Task]:
+    inputs.check()
+    yield Batch([])  # so that an empty input is surveyed too
+    yield from find_readers(inputs.search)
+    yield from list_branches(Branch(), inputs)
+
+
+def list_branches(task: Task, inputs: Inputs) -> Iterator[Task]:
+    if not isinstance(task, Branch):
+        yield task
+        return
+    found: list[Found] = []
+    for item in inputs.source.list(task, to_the_bottom=False):
+        if isinstance(item, Branch):
+            yield item
+            continue
+        found.append(item)
+        if len(found) == BATCH_SIZE:
+            yield from _batches(found, inputs)
+            found = []
+    yield from _batches(found, inputs)
+
+
+def list_rest(task: Task, inputs: Inputs) -> Iterator[Batch[Found]]:
+    if isinstance(task, Branch):
+        yield from _batches(cast(Iterator[Found], inputs.source.list(task, to_the_bottom=True)), inputs)
+    elif isinstance(task, LabelReader):
+        yield from batches(task.read(inputs.search))
+    else:
+        yield task
+
+
+def _batches(found: Iterable[Found], inputs: Inputs) -> Iterator[Batch[Found]]:
+    """Labels in file names are read before the survey, which decides their type."""
+    if inputs.options.label_pattern or inputs.options.labels_from == "filename":
+        found = (with_name_label(item, inputs.options) for item in found)
+    return batches(found)
+
+
+def match_rest(found: Iterable[Found], inputs: Inputs) -> Iterator[Found]:
+    return match_names(found, inputs.source.root.url)

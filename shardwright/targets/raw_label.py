@@ -1,0 +1,31 @@
+"""A label as it was written, until all labels together show whether it is a class, a number or tags."""
+
+from shardwright.model.names import label_kind
+from shardwright.model.rejects import Reason, Reject
+from shardwright.model.target import LabelRules, Target
+
+LIST = "list"
+
+
+class RawLabel(Target, frozen=True, gc=False):
+    label: str | tuple[str, ...]
+
+    def clue(self) -> str:
+        return label_kind(self.label) if isinstance(self.label, str) else LIST
+
+    def as_written(self) -> object:
+        return self.label
+
+    def is_blank(self) -> bool:
+        return self.label == ""
+
+    def settled(self, rules: LabelRules) -> Target:
+        return rules.kind.parse(self.label, rules)
+
+
+def only_label(label: str | tuple[str, ...]) -> str:
+    if isinstance(label, str):
+        return label
+    if len(label) != 1:
+        raise Reject(Reason.NOT_ONE_LABEL, f"it has {len(label)}; use --label-type multi")
+    return label[0]

@@ -1,0 +1,160 @@
+"""The end of every graph that writes a dataset."""
+
+import secrets
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self, TypeAlias, cast
+
+import apache_beam as beam
+from apache_beam.pipeline import PipelineVisitor
+from apache_beam.pvalue import PCollection
+from apache_beam.transforms.window import GlobalWindows
+
+from shardwright.model.counts import FinishedPart
+from shardwright.model.errors import UsageError
+from shardwright.model.options import parsers
+from shardwright.model.options.parsers import split_name
+from shardwright.model.options.running import WriteOptions
+from shardwright.model.results import BuildResult
+from shardwright.model.text import printable
+from shardwright.stages.examples import ExampleCounts, check_output, describe_examples, gather_examples, stage_examples
+from shardwright.storage import PathLike, folder_at
+from shardwright.transforms.base import Step, Transform, call, call_flat, one, s3_of
+from shardwright.transforms.metrics import add_to
+from shardwright.transforms.shuffles import Spread, sum_of
+from shardwright.transforms.tfrecord_sink import ShardSink
+from shardwright.writing.cutting import Shard
+from shardwright.writing.job import Job
+from shardwright.writing.lock import Lease
+from shardwright.writing.publish import Description, cut_shards, publish
+from shardwright.writing.rows import PART_BYTES, PART_RECORDS
+from shardwright.writing.shards import FinishedShards, stage_shard
+
+Records: TypeAlias = PCollection[bytes] | Mapping[str, PCollection[bytes]]
+
+
+class WriteShards(Transform):
+    """Writes serialized Examples as evenly sized shards, reads each back, and leaves a dataset with a manifest.
+
+    It takes a PCollection, which becomes `split`, or a dict of them by split. Out comes the one BuildResult.
+    """
+
+    def __init__(
+        self,
+        output: PathLike,
+        *,
+        shard_size: int | str | None = None,
+        num_shards: int | None = None,
+        compression: str = "none",
+        split: str = "train",
+        overwrite: bool = False,
+    ) -> None:
+        super().__init__()
+        options = {
+            "shard_size": shard_size,
+            "num_shards": num_shards,
+            "compression": compression,
+            "overwrite": overwrite,
+        }
+        self._output, self._options, self._split = folder_at(output).url, WriteOptions.of(options), split
+        self._staged: tuple[Job, tuple[Any, ...]] | None = None
+
+    @classmethod
+    def of_staged_parts(cls, job: Job, describe: Callable[..., Description], *context: Any) -> Self:
+        """For our own jobs, which stage their records themselves so as to resume. It takes the one list of parts."""
+        sink = cls(job.output.url)
+        sink._staged = job, (describe, *context)
+        return sink
+
+    def default_label(self) -> str:
+        return (
+            "WriteShards"
+            if self._staged
+            else f"WriteShards({self._split} of {printable(self._output)})".replace("/", " ")
+        )
+
+    def expand(self, records: Any) -> PCollection[BuildResult]:
+        parts, (job, description) = (records, self._staged) if self._staged else self._stage(records)
+        shards = parts | "Cut" >> call_flat(cut_shards, job) | Spread()
+        written = shards | "Write and read back" >> call(_write_shard, job) | sum_of(FinishedShards)
+        return cast(PCollection[BuildResult], written | "Publish" >> call(publish, job, *description))
+
+    def _stage(self, records: Records) -> tuple[PCollection[list[FinishedPart]], tuple[Job, tuple[Any, ...]]]:
+        splits = _by_split(records if isinstance(records, Mapping) else {self._split: records})
+        pipeline = next(iter(splits.values())).pipeline
+        pipeline.visit(_RefuseSecondSink(self))
+        output = folder_at(self._output, s3_of(pipeline))
+        job = Job(output=output, options=self._options, lease=Lease(output, secrets.token_hex(8), has_launcher=False))
+        start = pipeline | beam.Impulse() | call(_check_the_output, job)
+        staged = [
+            each
+            | f"Drop the windows of {split}" >> beam.WindowInto(GlobalWindows())
+            | f"Stage {split}" >> beam.ParDo(_StageFn(job, split), one(start)).with_output_types(ExampleCounts)
+            | f"Add up {split}" >> sum_of(ExampleCounts).transform
+            for split, each in splits.items()
+        ]
+        counts = start | call(gather_examples, job, *map(one, staged))
+        return counts | call(_list_the_parts), (job, (describe_examples, one(counts)))
+
+
+def _by_split(records: Mapping[str, Any]) -> dict[str, PCollection[bytes]]:
+    if not records or not all(isinstance(each, PCollection) and each.is_bounded for each in records.values()):
+        raise UsageError("WriteShards takes a bounded PCollection of serialized Examples, or a dict of them by split.")
+    try:
+        return dict(zip(parsers.names(map(split_name, records)), records.values(), strict=True))
+    except ValueError as error:
+        raise UsageError(f"WriteShards: {error}.") from None
+
+
+class _RefuseSecondSink(PipelineVisitor):
+    def __init__(self, sink: WriteShards) -> None:
+        self._sink = sink
+
+    def enter_composite_transform(self, node: Any) -> None:
+        if isinstance(node.transform, WriteShards) and node.transform._output == self._sink._output:
+            raise UsageError(
+                f"Two WriteShards write to {self._sink._output}, and a dataset has one manifest. Give all splits to "
+                'one: {"train": train, "test": test} | WriteShards(output).'
+            )
+
+
+class _StageFn(Step):
+    """Records are written where they were made, and cross no shuffle."""
+
+    def __init__(self, job: Job, split: str) -> None:
+        self._job, self._split = job, split
+
+    def start_bundle(self) -> None:
+        self._held: list[object] = []
+        self._bytes = 0
+
+    def process(self, record: Any, _: bytes) -> Iterator[ExampleCounts]:
+        self._held.append(record)
+        self._bytes += len(record) if isinstance(record, bytes) else PART_BYTES
+        if self._bytes >= PART_BYTES or len(self._held) >= PART_RECORDS:
+            yield self._release()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        if self._held:
+            yield GlobalWindows.windowed_value(self._release())
+
+    def _release(self) -> ExampleCounts:
+        counts = stage_examples(self._held, self._split, self._job)
+        self.start_bundle()
+        return counts
+
+
+def _check_the_output(impulse: bytes, job: Job) -> bytes:
+    check_output(job)
+    return impulse
+
+
+def _list_the_parts(counts: ExampleCounts) -> list[FinishedPart]:
+    return counts.parts
+
+
+def _write_shard(shard: Shard, job: Job) -> FinishedShards:
+    finished = stage_shard(shard, job, ShardSink(job.staging.folder, job.options.compression).write_shard)
+    add_to("shards_written")
+    add_to("records_written", finished.entry.records)
+    add_to("bytes_written", finished.entry.bytes)
+    return FinishedShards([finished])

@@ -1,0 +1,42 @@
+"""`WriteToTFRecord`'s own sink, pointed at the staging folder."""
+
+import contextlib
+from collections.abc import Iterable
+
+import apache_beam as beam
+from apache_beam.io.filebasedsink import FileBasedSinkWriter
+from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.io.tfrecordio import _TFRecordSink
+
+from shardwright.storage import Folder
+from shardwright.tfrecord.compression import compressing
+
+
+class _ShardFile(contextlib.ExitStack):
+    """Appears whole when it is closed, and not at all if its block fails."""
+
+    def __init__(self, folder: Folder, name: str, compression: str) -> None:
+        super().__init__()
+        self.write = self.enter_context(compressing(self.enter_context(folder.create(name)), compression)).write
+
+
+class ShardSink(_TFRecordSink):
+    """Beam's writer encodes and frames each record, and closes the file.
+
+    We open it, because Beam reads a path as a glob and compresses several times more slowly. We also choose its
+    records, because Beam has no size option and shuffles every record to reach a number of shards.
+    """
+
+    def __init__(self, folder: Folder, compression: str) -> None:
+        super().__init__(folder.url, beam.coders.BytesCoder(), "", 0, "", CompressionTypes.UNCOMPRESSED)  # type: ignore[no-untyped-call]
+        self._folder, self._compression = folder, compression
+
+    def open(self, temp_path: str) -> _ShardFile:
+        return _ShardFile(self._folder, temp_path, self._compression)
+
+    def write_shard(self, name: str, records: Iterable[bytes]) -> None:
+        writer = FileBasedSinkWriter(self, name)
+        with writer.temp_handle:
+            for record in records:
+                writer.write(record)
+            writer.close()

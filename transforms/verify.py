@@ -1,0 +1,41 @@
+"""Checks every file of a dataset, or anyone's TFRecord files."""
+
+from collections.abc import Iterator
+from typing import Any, cast
+
+import apache_beam as beam
+from apache_beam.pvalue import PCollection
+
+from shardwright.audits.verification import Checked, Expectations, Task, add_up, check_file, prepare
+from shardwright.model.results import VerifyResult
+from shardwright.storage import Folder
+from shardwright.transforms.base import Transform, call, call_flat, one
+from shardwright.transforms.metrics import add_to
+from shardwright.transforms.shuffles import Spread, sum_of
+
+
+class VerifyFiles(Transform):
+    """One element in; the one result out."""
+
+    def __init__(self, path: Folder, quick: bool) -> None:
+        super().__init__()
+        self._path, self._quick = path, quick
+
+    def expand(self, start: PCollection[bytes]) -> PCollection[VerifyResult]:
+        listing = call_flat(_list, self._path).with_output_types(Task | None, rules=Expectations)
+        listed = start | listing.with_outputs("rules", main="tasks")
+        checked = listed.tasks | Spread() | call(_check, one(listed.rules), self._quick) | sum_of(Checked)
+        return cast(PCollection[VerifyResult], checked | "Conclude" >> call(add_up, one(listed.rules), self._path))
+
+
+def _list(_: bytes, path: Folder) -> Iterator[Any]:
+    expected, tasks = prepare(path)
+    yield beam.pvalue.TaggedOutput("rules", expected)
+    yield from [None, *tasks]  # the first makes sure that even no files add up to a result
+
+
+def _check(task: Task | None, expected: Expectations, quick: bool) -> Checked:
+    checked = check_file(task, expected, quick) if task else Checked()
+    add_to("records_checked", checked.records)
+    add_to("problems_found", len(checked.problems))
+    return checked
