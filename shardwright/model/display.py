@@ -15,6 +15,10 @@ _TABLE = """<table class="tex2jax_ignore mathjax_ignore">{% for title, lines in 
 
 
 class Displayed:
+    def __init_subclass__(cls) -> None:
+        # IPython looks no further than the first class that has a __repr__, as every dataclass does.
+        cls._repr_pretty_ = Displayed._repr_pretty_  # type: ignore[method-assign]
+
     def _rows(self) -> list[tuple[str, list[str]]]:
         fields = ((name, value) for name, value in vars(self).items() if value)
         return [(name, [printable(line) for line in _lines(name, value)]) for name, value in fields]

@@ -6,11 +6,14 @@ import re
 import runpy
 import socket
 import subprocess
+import uuid
+from unittest import mock
 
 import pytest
 
 from shardwright.pipeline import verify
 from shardwright.pipeline.cli import main
+from shardwright.pipeline.runners.launcher import Launcher
 from shardwright.storage import gcs
 from tests.helpers import ROOT, make_files
 
@@ -46,20 +49,23 @@ def step_names(job):
 
 
 @pytest.mark.services
-def test_the_whole_build_is_one_job_of_a_fixed_size(jobs, capsys):
-    options = [
-        "--labels-from=gs://bucket/labels.csv",
-        "--classes=gs://bucket/classes.txt",
-        "--split=train=0.9,test=0.1",
-        "--augment=flip",
-        "--drop-duplicates",
-    ]
-    for folder in ("gs://bucket/ten-images------", "gs://bucket/ten-million-more"):
-        assert main(["build", folder, "gs://bucket/out", *options, *LAUNCHER_FLAGS]) == 0
-        printed = capsys.readouterr()
-        assert "Nothing has been built" in printed.out and printed.err == ""
-    small, large = (job.proto_pipeline.ByteSize() for job in jobs)
-    assert small == pytest.approx(large, rel=0.02) and large < 500_000
+def test_the_whole_build_is_one_job_of_a_fixed_size(jobs, capsys, tmp_path):
+    options = ["--split=train=0.9,test=0.1", "--augment=flip", "--drop-duplicates"]
+    files = ["--labels-from=gs://bucket/labels.csv", "--classes=gs://bucket/classes.txt"]
+    assert main(["build", "gs://bucket/in", "gs://bucket/out", *options, *files, *LAUNCHER_FLAGS]) == 0
+    printed = capsys.readouterr()
+    assert "Nothing has been built" in printed.out and printed.err == ""
+
+    # The launcher could list these folders, so a name or a label that went into the job would show in its size.
+    for folder, images in (("small", 2), ("large", 3000)):
+        names = [f"{uuid.uuid4()}.jpg" for _ in range(images)]
+        table = "".join(f"{name},{uuid.uuid4()}\n" for name in names)
+        source = make_files(tmp_path / folder, dict.fromkeys(names, "x") | {"labels.csv": f"file,label\n{table}"})
+        with mock.patch.object(Launcher, "check_reach"):
+            labels = f"--labels-from={source}/labels.csv"
+            assert main(["build", str(source), "gs://bucket/out", *options, labels, *LAUNCHER_FLAGS]) == 0
+    remote, small, large = (job.proto_pipeline.ByteSize() for job in jobs)
+    assert abs(large - small) < 3000 and max(remote, large) < 500_000
     assert all(step in step_names(jobs[0]) for step in ("List the top", "Convert", "Write and read back", "Publish"))
     assert b"shardwright-0." in jobs[0].proto_pipeline.SerializeToString()
 

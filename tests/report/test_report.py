@@ -34,7 +34,7 @@ def test_the_summary_and_the_report_flag_what_spoils_training(spoilt, out):
     ]
     assert len(warnings) == len(expected) and all(map(re.search, expected, warnings))
     page = (out / "report.html").read_text()
-    assert all(html.escape(warning) in page for warning in warnings)
+    assert all(warning in html.unescape(page) for warning in warnings)
     assert HOSTILE not in page
 
 

@@ -76,6 +76,8 @@ class Options:
         for name, declared in self.declared().items():
             value = declared.default if getattr(self, name) is None else getattr(self, name)
             try:
+                if isinstance(value, bytes | bytearray):  # they would pass for a list of numbers
+                    raise TypeError("expected text, not bytes")
                 object.__setattr__(self, name, None if value is None else declared.parse(value))
             except (ValueError, TypeError) as error:
                 raise UsageError(f"{flag(name)} {value}: {error}.") from None

@@ -1,0 +1,42 @@
+"""Fills the .html templates of this folder. Whatever goes into one comes out as text."""
+
+import base64
+import io
+
+import jinja2
+from markupsafe import Markup
+
+from shardwright.images.pillow import to_image
+from shardwright.images.thumbnails import Thumbnail
+from shardwright.model.text import byte_size, count, printable
+
+_LONGEST_TEXT = 400
+
+
+def render(template: str, **values: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("shardwright.report", ""),
+        autoescape=True,
+        finalize=_readable,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(number="{:,}".format, byte_size=byte_size, count=count, embedded=_embedded)
+    return environment.get_template(template).render(values)
+
+
+def _readable(value: object) -> str:
+    """Runs before the escaping. A name may be endless, or hold what a browser would hide or reorder."""
+    if isinstance(value, Markup):
+        return value
+    text = printable(str(value))
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
+
+
+def _embedded(thumbnail: Thumbnail) -> tuple[str, Markup]:
+    """The format, and a URL that holds the picture."""
+    image, file = to_image(thumbnail.pixels), io.BytesIO()
+    format = "png" if max(image.size) <= 96 else "jpeg"
+    image.save(file, format, quality=85)
+    return format, Markup(f"data:image/{format};base64,{base64.b64encode(file.getvalue()).decode()}")
