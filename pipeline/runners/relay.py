@@ -19,6 +19,7 @@ from apache_beam.typehints.typecheck import AbstractDoFnWrapper
 from shardwright.model import activity
 from shardwright.pipeline.progress import Progress
 from shardwright.pipeline.runners import failures
+from shardwright.transforms.base import Step
 
 _EVENTS, _ERROR = "events", "error"
 _POLL_SECONDS = 0.1
@@ -34,7 +35,7 @@ class _Sender(activity.Watcher):
             file.write(pickle.dumps(event).hex().encode() + b"\n")
 
 
-class _RelayingFn(AbstractDoFnWrapper):
+class _RelayingFn(AbstractDoFnWrapper, Step):
     """An error of ours is left in a file, and from then on no step does anything, so the job runs out.
 
     If it were raised, Beam's workers would print its traceback, and some runners would try the step again.
