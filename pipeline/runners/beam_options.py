@@ -47,7 +47,7 @@ class CachingOptions(PipelineOptions):
         return view
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_views"}
+        return {name: value for name, value in super().__getstate__().items() if name != "_views"}
 
 
 class _Word(str):

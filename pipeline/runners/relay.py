@@ -46,10 +46,14 @@ class _RelayingFn(AbstractDoFnWrapper, Step):
         self._sender, self._error = _Sender(folder / _EVENTS), folder / _ERROR
 
     def process(self, *args, **kwargs):  # type: ignore[no-untyped-def]  # Beam would take hints for element types
-        if not self._error.exists():
-            yield from self._outputs(lambda: self.dofn.process(*args, **kwargs))
+        yield from self._outputs(lambda: self.dofn.process(*args, **kwargs))
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield from self._outputs(self.dofn.finish_bundle)
 
     def _outputs(self, call: Callable[[], Any]) -> Iterator[Any]:
+        if self._error.exists():
+            return
         outputs, end = iter(self._watched(call, ()) or ()), object()
         while (output := self._watched(lambda: next(outputs, end), end)) is not end:
             yield output
