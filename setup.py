@@ -20,6 +20,7 @@ setup(
     install_requires=[
         # pipeline/runners extends Beam's batch engine, so each new Beam is tested before it is let in.
         "apache-beam>=2.77,<2.79",
+        "chardet>=7.7,<8",
         "cykooz.resizer>=4.0,<5",
         "google-crc32c>=1.5",
         "imagecodecs>=2025.8.2",

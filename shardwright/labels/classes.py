@@ -1,19 +1,18 @@
 """--classes FILE."""
 
-import io
 import json
 
 from shardwright.labels.base import LabelFile
-from shardwright.labels.tables.decoding import decoded_text
+from shardwright.labels.tables.decoding import decode
 from shardwright.labels.tables.rows import reading
 from shardwright.labels.tables.table import TableError
 from shardwright.model.names import class_name
 
 
-def read_classes(file: LabelFile) -> tuple[str, ...]:
+def read_classes(file: LabelFile, encoding: str | None = None) -> tuple[str, ...]:
     """One name per line, names with commas on one line, or JSON: a list, or a map between names and ids."""
     with reading(file):
-        text = decoded_text(io.BytesIO(file.folder.read(file.name))).read().strip()
+        text = decode(file.folder.read(file.name), encoding)[0].strip()
         names = text.splitlines() if len(text.splitlines()) > 1 else text.split(",")
         if (text.startswith(("[", "{")) and text.endswith(("]", "}"))) or {"[", "{"} & set(map(str.strip, names)):
             names = _json_classes(text)

@@ -52,7 +52,7 @@ class Inputs:
 
     def classes(self) -> tuple[str, ...] | None:
         if self.classes_file:
-            return read_classes(self.classes_file)
+            return read_classes(self.classes_file, self.options.label_encoding)
         return tuple(map(class_name, self.options.classes)) if self.options.classes else None
 
     def check(self) -> None:

@@ -1,33 +1,20 @@
-"""Reads a text file in whichever encoding a spreadsheet or an editor left it."""
+"""Turns the bytes of a label file into text."""
 
 import codecs
-import io
-from typing import IO
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# With every encoding on offer, a short file of names is too little to tell them apart.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    byte = error.object[error.start : error.start + 1]
-    return byte.decode("cp1252", "ignore") or byte.decode("latin-1"), error.start + 1
+def detect_encoding(data: bytes) -> str:
+    import chardet
+
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    # chardet has no answer for text that starts as some binary format does, as "BMW" does.
+    return codecs.lookup(found).name if found and found != "ascii" else "utf-8"
 
 
-# Byte by byte, so that a file which two programs appended to still reads right.
-codecs.register_error("shardwright-1252", _as_windows_1252)
-
-
-def decoded_text(file: IO[bytes]) -> io.TextIOWrapper:
-    head = file.read(2000)
-    file.seek(0)
-    encoding = next((name for mark, name in _MARKS if head.startswith(mark)), "")
-    if not encoding and head.count(0) * 4 > len(head):
-        encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    if encoding:
-        return io.TextIOWrapper(file, encoding, newline="")
-    return io.TextIOWrapper(file, "utf-8-sig", "shardwright-1252", newline="")
+def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
+    """The text, and the name of its encoding. Raises UnicodeError."""
+    encoding = encoding or detect_encoding(data)
+    return data.decode(encoding).removeprefix("\ufeff"), encoding

@@ -1,5 +1,6 @@
 """Opens a label file by its content: Parquet, a spreadsheet, JSON, JSON Lines or delimited text."""
 
+import io
 import json
 import re
 from collections.abc import Collection, Iterator
@@ -7,7 +8,7 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from shardwright.labels.tables.columns import is_path_name, names_image
-from shardwright.labels.tables.decoding import decoded_text
+from shardwright.labels.tables.decoding import decode
 from shardwright.labels.tables.delimited import find_header, read_delimited
 from shardwright.labels.tables.table import SAMPLE_ROWS, Row, Table, TableError, to_cell
 
@@ -15,7 +16,7 @@ _STARTS_AS_JSON = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[\]{"]|$))')
 _JSON_SHAPES = 'Use a list of objects, such as [{"file_name": "a.jpg", "label": "cat"}], or {"a.jpg": "cat"}'
 
 
-def open_table(file: IO[bytes], given_names: Collection[str]) -> Table:
+def open_table(file: IO[bytes], given_names: Collection[str], encoding: str | None = None) -> Table:
     """`given_names` are the columns that the user named, which mark the header."""
     head = file.read(4)
     file.seek(0)
@@ -24,7 +25,7 @@ def open_table(file: IO[bytes], given_names: Collection[str]) -> Table:
     if head in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
         return _read_spreadsheet(file, given_names)
     try:
-        text = decoded_text(file)
+        text = io.StringIO(decode(file.read(), encoding)[0], newline="")
         lines = (line.lstrip("\ufeff") for line in text)
         top = list(islice(lines, SAMPLE_ROWS))
         if _STARTS_AS_JSON.match(next((line for line in top if line.strip()), "")):

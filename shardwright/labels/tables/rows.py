@@ -41,7 +41,14 @@ def read_rows(
 ) -> Iterator[LabelRow]:
     given = {options.path_column or "", *(options.label_column or ())} - {""}
     with reading(file), file.folder.local_copy(file.name) as source:
-        table = open_table(source, given)
+        yield from rows_of(open_table(source, given, options.label_encoding), file, root, options, is_for_one_split)
+
+
+def rows_of(
+    table: Table, file: LabelFile, root: Folder, options: LabelOptions, is_for_one_split: bool = False
+) -> Iterator[LabelRow]:
+    """`file` is where the table came from: errors name it, and names may be relative to it."""
+    with reading(file):
         sample = list(islice(table.rows, SAMPLE_ROWS))
         if not sample:
             raise TableError("it has no rows. It needs one per image, with the image's name and its label")
