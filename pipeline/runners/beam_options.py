@@ -47,7 +47,8 @@ class CachingOptions(PipelineOptions):
         return view
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_views"}
+        state = super().__getstate__()  # type: ignore[no-untyped-call]
+        return {name: value for name, value in state.items() if name != "_views"}
 
 
 class _Word(str):

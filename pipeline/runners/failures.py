@@ -1,8 +1,12 @@
 """Turns the ways in which a job fails into one line for its user."""
 
+import contextlib
 import errno
+import logging
 import re
 import signal
+import threading
+from collections.abc import Iterator
 
 from shardwright.model import activity, errors
 from shardwright.model.errors import ShardwrightError
@@ -32,6 +36,21 @@ def _is_out_of_memory(error: BaseException) -> bool:
     # Beam raises a RuntimeError in place of an error that it cannot add the step's name to.
     cause = error.__cause__ or error.__context__
     return isinstance(error, RuntimeError) and cause is not None and _is_out_of_memory(cause)
+
+
+@contextlib.contextmanager
+def raised_but_not_logged() -> Iterator[None]:
+    """Beam logs the traceback of a step that fails in this thread, and then raises it too."""
+    logger, thread = logging.getLogger("apache_beam.runners.common"), threading.get_ident()
+
+    def is_kept(record: logging.LogRecord) -> bool:
+        return record.thread != thread or not record.exc_info
+
+    logger.addFilter(is_kept)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_kept)
 
 
 def dead_worker(status: int, file: str) -> ShardwrightError:

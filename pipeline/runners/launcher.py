@@ -129,7 +129,8 @@ class Launcher:
         pipeline = beam.Pipeline(PoolRunner(self._pool), CachingOptions([], pipeline_type_check=False))
         self._add(graph, pipeline)
         try:
-            pipeline.runner.run_pipeline(pipeline, pipeline.options)
+            with failures.raised_but_not_logged():
+                pipeline.runner.run_pipeline(pipeline, pipeline.options)
         except ShardwrightError as error:
             raise failures.explained(error) or error from None
 

@@ -1,6 +1,7 @@
 """Real faults in real processes."""
 
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -53,7 +54,7 @@ def test_ctrl_c_stops_quietly_and_the_next_run_says_what_it_reused(source, out):
         and errors.splitlines()[-1].startswith("shardwright: Stopped.")
         and "Traceback" not in errors
     )
-    assert "Resumed    reused " in run("build", source, out, *kills.OPTIONS[:-1], "--copies=8").stdout
+    assert re.search(r"Resumed +reused \d+", run("build", source, out, *kills.OPTIONS[:-1], "--copies=8").stdout)
 
 
 def test_a_second_build_is_refused_and_a_dead_one_does_not_block(source, out):

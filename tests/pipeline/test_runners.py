@@ -75,7 +75,7 @@ def test_which_runner_runs_the_steps_and_where(flags, runner, is_in_process):
     assert job_server.call(runner_for, flags) == (runner, is_in_process)
 
 
-@pytest.mark.parametrize("flags", [slow(PROCESSES), slow(BUNDLES)], ids=" ".join)
+@pytest.mark.parametrize("flags", [slow(PROCESSES), slow(BUNDLES), slow(IN_PROCESS)], ids=" ".join)
 def test_our_error_is_one_line_with_its_exit_status(tmp_path, out, flags):
     source = make_files(tmp_path / "in", {"notes \udcff/a.txt": "no image"})
     failed = run("build", source / "notes \udcff", out, *flags)
