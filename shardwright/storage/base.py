@@ -4,7 +4,7 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import IO, ClassVar, NamedTuple, Self
+from typing import IO, NamedTuple, Self
 
 from shardwright.model.errors import MissingFileError, StorageError
 from shardwright.model.rejects import Rejected
@@ -23,7 +23,11 @@ class Folder(ABC):
     """A folder, and the files below it by relative name. Every failure is a StorageError."""
 
     url: str
-    is_remote: ClassVar[bool]
+
+    @property
+    @abstractmethod
+    def is_remote(self) -> bool:
+        """Whether each read waits for a network."""
 
     def path(self, name: str) -> str:
         return f"{self.url.rstrip('/')}/{name}" if name else self.url
@@ -61,6 +65,14 @@ class Folder(ABC):
 
     def expect(self, name: str) -> None:  # noqa: B027
         """A hint that this file will be read soon."""
+
+    def expect_range(self, name: str, offset: int, length: int) -> None:  # noqa: B027
+        """A hint that these bytes will be read soon."""
+
+    def read_range(self, name: str, offset: int, length: int) -> tuple[bytes, int]:
+        """As many of these bytes as there are, and the stamp of the file that they came from."""
+        with self.open(name, offset) as file:
+            return file.read(length), (self.stat(name) or Entry(name)).stamp
 
     @abstractmethod
     def is_folder(self) -> bool: ...

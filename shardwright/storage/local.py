@@ -151,6 +151,19 @@ class LocalFolder(Folder):
             raise self.changed(name)
         return data
 
+    def read_range(self, name: str, offset: int, length: int) -> tuple[bytes, int]:
+        try:
+            descriptor = os.open(self.path(name), os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                data = os.pread(descriptor, length, offset)
+                while len(data) < length and (more := os.pread(descriptor, length - len(data), offset + len(data))):
+                    data += more
+                return data, _stamp(os.fstat(descriptor))
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise storage_error("read", self.path(name), error) from None
+
     @contextlib.contextmanager
     def create(self, name: str, *, durable: bool = False) -> Iterator[IO[bytes]]:
         with self._doing("write", name) as path:
@@ -187,6 +200,9 @@ class LocalFolder(Folder):
 
     def expect(self, name: str) -> None:
         self._hint(name, _start_reading)
+
+    def expect_range(self, name: str, offset: int, length: int) -> None:
+        self._hint(name, lambda descriptor: os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_WILLNEED))
 
     def flush(self, name: str = "") -> None:
         activity.working_on(self.path(name))

@@ -155,6 +155,9 @@ class RemoteFolder(Folder):
             raise self.changed(name)
         return data
 
+    def read_range(self, name: str, offset: int, length: int) -> tuple[bytes, int]:
+        return self._call("read", name, lambda bucket, key: self._get(bucket, key, (offset, offset + length)))
+
     def open(self, name: str, offset: int = 0) -> contextlib.AbstractContextManager[IO[bytes]]:
         def fetch(start: int, end: int) -> bytes:
             data, _ = self._call("read", name, lambda bucket, key: self._get(bucket, key, (start, end)))
