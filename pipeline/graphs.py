@@ -34,10 +34,11 @@ from shardwright.writing.shards import FinishedShards
 
 
 def build_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int) -> None:
-    found = pipeline | beam.Impulse() | call(_claim_the_output, job) | FindFiles(job.inputs, match_buckets)
+    find = FindFiles(job.inputs, match_buckets)
+    found = pipeline | beam.Impulse() | call(_claim_the_output, job) | find
     images, plan = found | AssignLabels(job.inputs, functools.partial(has_work, job=job))
     plan = plan | call(_start, job)
-    converted, duplicates = images | AssignSplits(job.options, plan) | ConvertImages(job, plan)
+    converted, duplicates = images | AssignSplits(job.options, plan) | ConvertImages(job, plan, find.has_rows)
     parts = converted | call(_check_the_rejects, job)
     parts | WriteShards.of_staged_parts(job, _describe, one(plan), one(converted), one(duplicates))
 

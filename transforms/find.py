@@ -16,7 +16,7 @@ from shardwright.model.picture import Picture
 from shardwright.model.sample import Planned
 from shardwright.stages import duplicates, listing, splitting
 from shardwright.stages.inputs import Inputs
-from shardwright.stages.labelling import assign_labels
+from shardwright.stages.labelling import assign_labels, set_aside
 from shardwright.stages.listing_counts import ListingCounts
 from shardwright.stages.parts import make_part, part_key, to_picture
 from shardwright.stages.plan import ClassCounts, Plan, make_plan
@@ -32,7 +32,7 @@ class FindFiles(Transform):
 
     def __init__(self, inputs: Inputs, match_buckets: int = 4096) -> None:
         super().__init__()
-        self._inputs, self._buckets = inputs, match_buckets
+        self._inputs, self._buckets, self.has_rows = inputs, match_buckets, inputs.may_have_rows()
 
     def expand(self, start: PCollection[bytes]) -> PCollection[Batch[Found]]:
         found: PCollection[Batch[Found]] = (
@@ -43,13 +43,14 @@ class FindFiles(Transform):
             | "Spread subfolders" >> Spread()
             | "List the rest" >> call_flat(listing.list_rest, self._inputs)
         )
-        if self._inputs.may_have_rows():
+        if self.has_rows:
             found = (
                 found
                 | "Group by path" >> Regroup(matching.path_bucket, self._buckets)
                 | on_values(matching.match_paths)
                 | "Group by name" >> Regroup(matching.name_bucket, self._buckets)
                 | on_values(listing.match_rest, self._inputs)
+                | on_values(set_aside)
             )
         return found
 
@@ -112,6 +113,11 @@ class AssignSplits(Transform):
 
 
 def _to_pictures(group: Group, inputs: Inputs, plan: Plan) -> Iterator[Any]:
+    if plan.survey.labels.kind.offers:
+        raise UsageError(
+            f"{inputs.source} has {plan.survey.labels.kind.kind}, which a Picture cannot carry. Use build, "
+            "or give FindImages labels_from."
+        )
     part = make_part(group[0], values_of(group), inputs.options.seed)
     yield from map(as_reject, part.rejects)
     yield from (to_picture(sample, inputs.source, plan) for sample in part.samples)

@@ -8,12 +8,13 @@ from typing import Any, TypeAlias, cast
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardwright.images.augment import augment_picture
+from shardwright.images.augment import augment_geometry, augment_picture
 from shardwright.images.encode import encode_picture
 from shardwright.images.load import ImageLoader, Loaded
-from shardwright.images.resize import resize_picture
+from shardwright.images.resize import fit_geometry, resize_picture
 from shardwright.model import activity
 from shardwright.model.errors import ForbiddenFileError, MissingFileError, UsageError
+from shardwright.model.geometry import Geometry
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.picture import Picture
 from shardwright.model.rejects import Reason, Reject, Rejected
@@ -87,10 +88,25 @@ class ResizeFn(_ImageFn):
     def apply(self, picture: Picture) -> Picture:
         return resize_picture(picture, self.options.resize, self.options.fit) if self.options.resize else picture
 
+    def geometry(self, picture: Picture) -> Geometry:
+        size = picture.width, picture.height
+        return (
+            fit_geometry(size, self.options.resize, self.options.fit)
+            if self.options.resize
+            else Geometry.identity(size)
+        )
+
 
 class AugmentFn(_ImageFn):
+    def __init__(self, options: BuildOptions, fills: bool = False) -> None:
+        super().__init__(options)
+        self._fills = fills
+
     def apply(self, picture: Picture) -> Picture:
-        return augment_picture(picture, self.options.augment, self.options.seed)
+        return augment_picture(picture, self.options.augment, self.options.seed, fills=self._fills)
+
+    def geometry(self, picture: Picture) -> Geometry:
+        return augment_geometry(picture, self.options.augment, self.options.seed)
 
     def process(self, picture: Picture) -> Iterator[Picture]:
         copies = self.options.copy_numbers(_checked(picture).split)
@@ -140,11 +156,21 @@ class LoadImages(Transform):
     """Reads, checks and decodes each Picture's `path`, or its `data`. Returns (pictures, rejects)."""
 
     def __init__(
-        self, *, channels: int = 3, background: Any = None, max_pixels: Any = None, max_file_size: Any = None
+        self,
+        *,
+        channels: int = 3,
+        background: Any = None,
+        max_pixels: Any = None,
+        max_file_size: Any = None,
+        value_range: Any = None,
     ) -> None:
         super().__init__()
         self._options = BuildOptions(
-            channels=channels, background=background, max_pixels=max_pixels, max_file_size=max_file_size
+            channels=channels,
+            background=background,
+            max_pixels=max_pixels,
+            max_file_size=max_file_size,
+            value_range=value_range,
         )
 
     def expand(self, pictures: PCollection[Picture]) -> tuple[PCollection[Picture], Rejects]:

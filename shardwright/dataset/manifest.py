@@ -20,7 +20,7 @@ _SHARD = r"[a-z0-9][a-z0-9_]*-[0-9]{5,}-of-[0-9]{5,}\.tfrecord"
 SHARD_NAME = re.compile(rf"{_SHARD}(\.gz|\.zlib)?")
 # A manifest can name nothing else, so it cannot lead a reader or a replacement to any other file.
 SIDE_FILE_NAME = re.compile(
-    rf"rejects\.jsonl|report\.html|dataset_info\.json|features\.json|[^/\\\0]+\.labels\.txt|index/{_SHARD}\.idx"
+    rf"rejects\.jsonl|report\.html|label_map\.pbtxt|dataset_info\.json|features\.json|[^/\\\0]+\.labels\.txt|index/{_SHARD}\.idx"
 )
 _LARGEST_MANIFEST = 1 << 30
 

@@ -41,7 +41,7 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
         "dataset_info.json": json.dumps(info, indent=1),
         "features.json": json.dumps(description, indent=1),
     }
-    if names and not re.search(r"[\\\0]", keys["label"]):
+    if names and "label" in keys and not re.search(r"[\\\0]", keys["label"]):
         files[f"{keys['label'].replace('/', '.')}.labels.txt"] = "\n".join(names)
     return {name: text.encode() + b"\n" for name, text in files.items()}
 

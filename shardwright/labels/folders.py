@@ -27,14 +27,21 @@ def split_in(name: str) -> str:
     return found[2].lower() if (found := _SPLIT_WORD.fullmatch(name)) else ""
 
 
+def split_in_path(path: str) -> str:
+    return next(filter(None, map(split_in, reversed(parts_of(path)))), "")
+
+
 class FolderLayout(Struct, frozen=True):
     wrapper: Parts = ()  # what every path starts with, above the splits or the classes
     splits: dict[str, str] = {}  # by folder
     inner_wrappers: dict[str, Parts] = {}  # by the split's folder
     level: int | None = None  # --label-level
+    has_splits_anywhere: bool = False  # as in exports of annotations: train/images, images/train, train2017
 
     def split_of(self, folder: str) -> str:
         """Empty for a folder outside the splits."""
+        if self.has_splits_anywhere:
+            return split_in_path(folder) or "train"
         if not self.splits:
             return "train"
         top = self._top(parts_of(folder))

@@ -38,6 +38,9 @@ class ConversionCounts(Tally):
     augmented_examples: list[tuple[int, Sample]] = listed(keep=4, key=itemgetter(0))
     image_bytes: int = 0  # as stored, for one copy of each
     formats: Counter[str] = counter()
+    annotations: Counter[str] = counter()  # by what became of them
+    box_sides: Counter[int] = counter()  # by the bit length of the side
+    notes: list[tuple[str, str]] = listed(keep=1)  # a title and a text for the summary
     concerns: Counter[str] = counter()  # by finding
     concern_examples: list[tuple[Concern, str]] = listed()
 

@@ -5,7 +5,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from shardwright.model.rejects import Rejected
-from shardwright.model.target import Target
+from shardwright.model.target import Declared, Target
 
 
 class File(Struct, frozen=True, gc=False):
@@ -30,7 +30,7 @@ class RowOrigin(Struct, frozen=True, order=True, gc=False):
     written: str  # the image's name, as it stands there
 
     def __str__(self) -> str:
-        return f"row {self.number} of {self.file}"
+        return f"row {self.number} of {self.file}" if self.number else self.file
 
 
 class LabelRow(Struct, frozen=True, gc=False):
@@ -43,6 +43,7 @@ class LabelRow(Struct, frozen=True, gc=False):
     columns: tuple[str, ...] = ()
     origin: RowOrigin | None = None
     fault: Rejected | None = None
+    is_ignored: bool = False  # the file is a mask, or is otherwise known to be no part of the dataset
 
 
 class Labelled(Struct, frozen=True, gc=False):
@@ -55,6 +56,8 @@ class LabelNotes(Struct, frozen=True):
 
     inferred: tuple[tuple[str, str], ...] = ()  # a title and a text for the summary. No paths: a manifest travels.
     warnings: tuple[str, ...] = ()
+    declared: Declared = Declared()
+    classes: tuple[tuple[str, int], ...] = ()  # names with the ids that the file gives them
 
 
 Found: TypeAlias = File | Ignored | LabelRow | Labelled | LabelNotes

@@ -39,6 +39,15 @@ class Reason(StrEnum):
     ROWS_DISAGREE = "rows disagree"
     NO_IMAGE = "row without an image"
     NO_ROW = "image without a row"
+    WRONG_SIZE = "size disagrees"
+    BAD_MASK = "unreadable mask"
+    # These drop one annotation, and keep its image.
+    NO_AREA = "no area"
+    OFF_THE_PICTURE = "outside the picture"
+    BAD_ANNOTATION = "unreadable annotation"
+    LOST_IMAGE = "no image"
+    CUT_AWAY = "cut away"
+    OTHER_SHAPE = "a shape that is not taken"
 
 
 def rejected_rows(reasons: Mapping[Any, int]) -> int:
@@ -55,6 +64,7 @@ class Rejected(Struct, frozen=True, order=True):
     reason: Reason
     detail: str = ""
     class_name: str = ""  # the class that --classes leaves out
+    annotations: int = 0  # how many are lost with the image
 
     @property
     def message(self) -> str:

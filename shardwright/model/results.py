@@ -24,6 +24,7 @@ class BuildResult(Displayed):
     conversions: dict[str, int] = field(default_factory=dict)
     reject_reasons: dict[str, int] = field(default_factory=dict)
     ignored_types: dict[str, int] = field(default_factory=dict)
+    annotations: dict[str, int] = field(default_factory=dict)  # found, written, and dropped by reason
     warnings: list[str] = field(default_factory=list)
     estimate: dict[str, Any] = field(default_factory=dict)  # of a plan: seconds, peak_disk_bytes, sample
     job_id: str = ""

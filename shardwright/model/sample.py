@@ -16,6 +16,7 @@ class Sample(Struct, frozen=True, kw_only=True, gc=False):
     group: str = ""  # images that share one stay in one split
     columns: tuple[int | float | str, ...] = ()  # --keep-columns
     copy: int = 0  # each number draws its own augmentation, and 0 draws none
+    record_id: int = 0  # image/source_id, in records that have one
 
     @property
     def name(self) -> str:

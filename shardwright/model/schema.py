@@ -15,7 +15,7 @@ class Feature:
 
 
 Schema = dict[str, Feature]
-IMAGE_ROLES = ("image", "height", "width", "depth", "colorspace", "format", "filename")
+IMAGE_ROLES = ("image", "height", "width", "depth", "colorspace", "format", "filename", "source_id")
 
 
 def without_labels(schema: Schema) -> Schema:

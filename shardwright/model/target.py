@@ -1,7 +1,7 @@
 """What is to be learned from an image. Each kind is a file in `targets`, and nothing else tells the kinds apart."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import Struct
 
@@ -10,14 +10,34 @@ from shardwright.model.rejects import Reason, Reject
 from shardwright.model.schema import Feature
 from shardwright.model.text import as_text
 
+if TYPE_CHECKING:
+    from shardwright.model.picture import Pixels
+    from shardwright.model.scene import Placed, Scene
+
 RoleValues = Mapping[str, Sequence[Any]]  # a record's values, by the role of each feature
 PictureLabel = tuple[int | float | tuple[int, ...] | None, str | tuple[str, ...]]
+
+
+class Declared(Struct, frozen=True):
+    """What a file of annotations says of all its images."""
+
+    split: str = ""  # where files give one class two ids, the training split's counts
+    is_annotations: bool = False
+    unlisted: "Target | None" = None  # for an image that it does not mention; None makes that a reject
+    has_parent_class: bool = False  # an id 0 that no object has is no class
+    keypoints: int = 0  # the most that an object has
+    mask_values: tuple[int, ...] = ()
+    mask_names: tuple[tuple[int, str], ...] = ()  # by value, in the order of their ids
 
 
 class Target(Struct, frozen=True):
     """The base stands for no label at all."""
 
     kind: ClassVar[str] = "none"  # the manifest's label_type
+    unit: ClassVar[str] = "record"  # what its classes are counted in
+    first_id: ClassVar[int] = 0
+    moves: ClassVar[bool] = False  # whether it has to follow the pixels
+    offers: ClassVar[tuple[str, ...]] = ()  # of --targets
 
     # Planning
 
@@ -41,12 +61,25 @@ class Target(Struct, frozen=True):
         """From a folder's name or a table's cell. Raises Reject."""
         return cls()
 
+    @classmethod
+    def agreed(cls, rules: "LabelRules", declared: Sequence[Declared]) -> "LabelRules":
+        """The whole dataset's rules, in the light of all that its files declare."""
+        return rules
+
     def settled(self, rules: "LabelRules") -> "Target":
         """As the whole dataset's rules would have it. Raises Reject."""
         return self
 
     def classes(self) -> tuple[str, ...]:
         return ()
+
+    def annotations(self) -> int:
+        """How many there are to account for."""
+        return 0
+
+    def own_id(self) -> int | None:
+        """The id that the annotations give the image."""
+        return None
 
     def __str__(self) -> str:
         return "no label"
@@ -59,6 +92,19 @@ class Target(Struct, frozen=True):
         return {}
 
     def values(self, class_ids: Mapping[str, int]) -> RoleValues:
+        return {}
+
+    def placed(self, scene: "Scene") -> "tuple[RoleValues, Placed]":
+        """In place of `values`, for a kind that moves. Raises Reject."""
+        raise NotImplementedError
+
+    @classmethod
+    def read_back_as(cls, options: BuildOptions) -> "type[Target]":
+        """The kind that its records are of: outlines can be painted into a mask."""
+        return cls
+
+    @classmethod
+    def side_files(cls, class_ids: Mapping[str, int]) -> dict[str, bytes]:
         return {}
 
     def picture_label(self, class_ids: Mapping[str, int]) -> PictureLabel:
@@ -80,6 +126,11 @@ class Target(Struct, frozen=True):
         return ", ".join(map(as_text, values.get("label_text", ())))
 
     @classmethod
+    def drawn(cls, values: RoleValues, thumbnail: "Pixels") -> "Pixels":
+        """On a smaller copy of the record's picture."""
+        return thumbnail
+
+    @classmethod
     def tensors(cls, parsed: Mapping[str, Any], class_count: int) -> dict[str, Any]:
         """Those of a record's parsed tensors, by role, that `load` gives in another form."""
         return {}
@@ -89,6 +140,10 @@ class LabelRules(Struct, frozen=True):
     kind: type[Target]
     classes: Mapping[str, int] | None = None  # --classes
     separator: str | None = None  # between tags; None is white space
+    declared: Mapping[str, int] = {}  # the ids that the label files give their classes
+    keypoints: int = 0  # for each object
+    mask_classes: Mapping[int, tuple[str, int]] = {}  # the name and id of each value; any other is ignored
+    warnings: tuple[str, ...] = ()
 
     def require(self, name: str) -> str:
         if self.classes and name not in self.classes:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from shardwright.model.output_names import REJECTS, REPORT
 from shardwright.model.rejects import rejected_rows
 from shardwright.model.results import BuildResult
+from shardwright.model.scene import CLIPPED, FOUND, WRITTEN
 from shardwright.model.text import byte_size, count, duration, some_of
 
 
@@ -43,6 +44,13 @@ def summary_lines(result: BuildResult, seconds: float) -> list[str]:
         shards = f"{about}{count(split['shards'], 'shard')}, {byte_size(split['bytes'])}"
         rows.append((name, f"{count(split['records'], 'record')} in {shards}"))
     rows.append(("Bytes", f"{byte_size(result.bytes_in)} in, {about}{byte_size(result.bytes_out)} out"))
+    if annotations := dict(result.annotations):
+        found, kept, clipped = (annotations.pop(name) for name in (FOUND, WRITTEN, CLIPPED))
+        rows.append(
+            ("Annotations", f"{found:,} found: {kept:,} written ({clipped:,} clipped), {found - kept:,} dropped")
+        )
+        if annotations:
+            rows.append(("Dropped", f"{_breakdown(annotations)}; see {REJECTS}"))
     if result.conversions:
         rows.append(("Converted", _breakdown(result.conversions)))
     if result.reject_reasons:

@@ -5,14 +5,17 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shardwright.images.load import Loaded
 from shardwright.model import activity
 from shardwright.model.counts import ConversionCounts
 from shardwright.model.hashing import content_digest, hash64
 from shardwright.model.picture import Picture
-from shardwright.model.rejects import Concern, Reject, Rejected, rejected_images
+from shardwright.model.rejects import Concern, Reason, Reject, Rejected, rejected_images
 from shardwright.model.sample import Sample
+from shardwright.model.scene import CLIPPED, CUT_FROM_COPIES, FOUND, WRITTEN, Placed
+from shardwright.model.tally import by_count
 from shardwright.stages.duplicates import WrittenImage
 from shardwright.stages.findings import growth_warning
 from shardwright.stages.job import BuildJob
@@ -27,6 +30,7 @@ class Made(NamedTuple):
     loaded: Loaded
     encoded: Picture
     record: bytes
+    placed: Placed | None = None
 
 
 MakeRecord = Callable[[Sample, bytes], Made]  # raises Reject
@@ -43,11 +47,13 @@ class Outcome(Struct, array_like=True, gc=False):
     stored_bytes: int
     conversion: str
     concerns: tuple[Concern, ...]
+    placed: Placed | None
 
 
 class PartOutcomes(Struct):
     outcomes: list[Outcome | None]  # None for a reject
     rejects: list[Rejected]
+    dropped: list[tuple[str, Rejected]] = []  # an image's name, and one of its annotations
 
     @classmethod
     def of(cls, notes: PartNotes) -> "PartOutcomes":
@@ -71,7 +77,7 @@ def convert_part(
         done = PartOutcomes.of(notes)
     counts, written = _account(part, done, first_copy, plan)
     counts.parts.append(notes.size(part.split, part.place, id))
-    if done.rejects:
+    if done.rejects or counts.annotations[FOUND] > counts.annotations[WRITTEN]:
         counts.parts_with_rejects.append((part.split, part.place, id))
     if is_reused:
         counts.reused = counts.images
@@ -91,9 +97,11 @@ def _records(part: Part, job: BuildJob, make: MakeRecord, first_copy: int, done:
         except Reject as reject:
             done.outcomes.append(None)
             if sample.copy == first_copy:
-                done.rejects.append(reject.of(sample.name))
+                done.rejects.append(replace(reject.of(sample.name), annotations=sample.target.annotations()))
             continue
         done.outcomes.append(outcome_of(made, data))
+        if made.placed and sample.copy == first_copy:
+            done.dropped += [(sample.name, dropped) for dropped in made.placed.dropped]
         yield made.record
 
 
@@ -108,6 +116,7 @@ def outcome_of(made: Made, data: bytes) -> Outcome:
         stored_bytes=len(encoded.data or b""),
         conversion=encoded.conversion,
         concerns=made.loaded.concerns,
+        placed=made.placed,
     )
 
 
@@ -121,8 +130,12 @@ def _account(
             continue
         counts.widths[outcome.width] += 1
         counts.heights[outcome.height] += 1
-        for name in sample.target.classes():
+        for name in outcome.placed.classes if outcome.placed else sample.target.classes():
             counts.class_records[part.split, name] += 1
+        if outcome.placed and sample.copy != first_copy:
+            counts.annotations[CUT_FROM_COPIES] += sum(
+                each.reason is Reason.CUT_AWAY for each in outcome.placed.dropped
+            )
         if sample.copy == 1:
             counts.augmented_examples.append((hash64(0, "shown", sample.name), sample))
         if sample.copy == first_copy:
@@ -132,6 +145,9 @@ def _account(
             )
     counts.reject_reasons.update(rejected.reason for rejected in done.rejects)
     counts.reject_examples += [(rejected.name, rejected.message) for rejected in done.rejects]
+    counts.reject_examples += [(name, f"{each.message} ({each.name})") for name, each in done.dropped]
+    lost = sum(rejected.annotations for rejected in done.rejects)
+    counts.annotations.update({FOUND: lost, Reason.LOST_IMAGE: lost})
     return counts.trimmed(), written
 
 
@@ -143,6 +159,17 @@ def count_image(counts: ConversionCounts, sample: Sample, outcome: Outcome) -> N
     counts.formats[outcome.format] += 1
     if outcome.conversion:
         counts.conversions[outcome.conversion] += 1
-    for concern in outcome.concerns:
+    if placed := outcome.placed:
+        counts.annotations.update(
+            {FOUND: sample.target.annotations(), WRITTEN: len(placed.box_sides), CLIPPED: placed.clipped}
+        )
+        counts.annotations.update(dropped.reason for dropped in placed.dropped)
+        counts.box_sides.update(side.bit_length() for side in placed.box_sides)
+    for concern in outcome.concerns + (placed.concerns if placed else ()):
         counts.concerns[concern.finding] += 1
         counts.concern_examples.append((concern, sample.name))
+
+
+def annotation_counts(converted: ConversionCounts) -> dict[str, int]:
+    counts = converted.annotations
+    return {name: counts[name] for name in (FOUND, WRITTEN, CLIPPED)} | by_count(+counts) if counts[FOUND] else {}

@@ -57,7 +57,11 @@ def _pixels(converted: ConversionCounts, plan: Plan, options: BuildOptions) -> I
 
 
 def _imagenet_readers(converted: ConversionCounts, plan: Plan, options: BuildOptions) -> Iterator[str]:
-    if options.schema == "imagenet" and (0 in plan.classes.values() or converted.formats.keys() - {"jpeg"}):
+    if (
+        options.schema == "imagenet"
+        and not plan.survey.labels.kind.moves
+        and (0 in plan.classes.values() or converted.formats.keys() - {"jpeg"})
+    ):
         yield (
             "The usual ImageNet readers subtract 1 from the label and decode only JPEG. "
             "For them, build with --first-id 1 --encoding jpeg."
@@ -91,8 +95,8 @@ def _balance(plan: Plan, counts: SplitCounts) -> Iterator[str]:
     if by_size and by_size[-1][0] >= _STRONG_IMBALANCE * by_size[0][0]:
         (fewest, rarest), (most, commonest) = by_size[0], by_size[-1]
         yield (
-            f"Strong class imbalance in {split}: {commonest!r} has {most:,} records and {rarest!r} has {fewest:,}. "
-            "Consider class weights."
+            f"Strong class imbalance in {split}: {commonest!r} has {count(most, plan.survey.labels.kind.unit)} "
+            f"and {rarest!r} has {fewest:,}. Consider class weights."
         )
 
 

@@ -9,7 +9,7 @@ from shardwright.model.errors import ShardwrightError
 from shardwright.model.output_names import REJECTS, REPORT
 from shardwright.model.tally import by_count
 from shardwright.report.page import render_report
-from shardwright.stages.convert import MakeRecord
+from shardwright.stages.convert import MakeRecord, annotation_counts
 from shardwright.stages.findings import findings
 from shardwright.stages.identity import library_versions
 from shardwright.stages.inferred import inferred
@@ -32,11 +32,10 @@ def describe_images(
 ) -> Description:
     manifest = _image_manifest(written, job, plan, converted, duplicates)
     samples = written_samples(job.staging.folder, {s.entry.file: s.name for s in written.shards}, manifest)
-    report = render_report(manifest, converted, duplicates, samples, augmented_samples(converted, job, make))
+    report = render_report(manifest, converted, duplicates, samples, augmented_samples(converted, job, manifest, make))
+    files = tfds_files(manifest) | manifest.target.side_files(manifest.classes)
     side_files = {REJECTS: reject_lines(converted, job), REPORT: [report.encode()]}
-    return Description(
-        manifest, side_files | {name: [data] for name, data in tfds_files(manifest).items()}, converted.reused
-    )
+    return Description(manifest, side_files | {name: [data] for name, data in files.items()}, converted.reused)
 
 
 def _image_manifest(
@@ -62,22 +61,23 @@ def _image_manifest(
         "conversions": by_count(converted.conversions),
         "reject_reasons": by_count(converted.reject_reasons),
         "ignored_types": dict(list(by_count(ignored).items())[:20]),
+        "annotations": annotation_counts(converted),
         "warnings": findings(plan, job, counts, converted, duplicates),
-        "inferred": inferred(plan, job.options),
+        "inferred": inferred(plan, job.options) | dict(converted.notes),
     }
     height, width = (min(sides) if len(sides) == 1 else None for sides in (converted.heights, converted.widths))
     return Manifest(
         compression=job.options.compression,
         encoding=job.options.encoding,
         image_shape=[height, width, job.options.channels],
-        label_type=plan.survey.labels.kind.kind,
+        label_type=plan.survey.labels.kind.read_back_as(job.options).kind,
         classes=plan.classes,
         features=plan.schema,
         splits={
             name: replace(split, is_unlabelled=name in plan.survey.unlabelled_splits) for name, split in splits.items()
         },
         summary=summary,
-        options=recorded_options(job),
+        options=recorded_options(job, plan.survey),
         inputs=input_state(plan.survey, job),
         libraries=library_versions(),
     )

@@ -21,8 +21,10 @@ def inferred(plan: Plan, options: BuildOptions) -> dict[str, str]:
         found["Folder level"] = str(survey.layout)
     if renamed := [f"{top} is {split}" for top, split in survey.layout.splits.items() if top.lower() != split]:
         found["Split folders"] = ", ".join(renamed)
+    if plan.id_note:
+        found["Class ids"] = plan.id_note
     if survey.labels.kind is not Target:
-        found["Label type"] = survey.labels.kind.kind
+        found["Label type"] = survey.labels.kind.read_back_as(options).kind
         found["Examples"] = "; ".join(f"{name} → {label}" for name, label in _two_examples(plan))
     return found
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from shardwright.model.found import File, Found, Labelled, LabelRow
+from shardwright.model.found import File, Found, Ignored, Labelled, LabelRow
 from shardwright.model.names import cell_value, class_name
 from shardwright.model.rejects import Reason, Reject, Rejected
 from shardwright.model.sample import Planned, Sample
@@ -32,15 +32,26 @@ def assign_labels(found: Iterable[Found], survey: Survey) -> Iterator[Planned]:
             yield _at_row(replace(item.fault, name=item.origin.written if item.origin else item.name), item)
 
 
+def set_aside(found: Iterable[Found]) -> Iterator[Found]:
+    """Masks and the like are ignored files."""
+    for item in found:
+        if isinstance(item, Labelled) and item.row.is_ignored:
+            yield Ignored(item.file.name)
+        elif not (isinstance(item, LabelRow) and item.is_ignored):
+            yield item
+
+
 def _at_row(rejected: Rejected, row: LabelRow | None) -> Rejected:
     if not row or not row.origin:
         return rejected
-    return replace(rejected, detail=", ".join(filter(None, (str(row.origin), rejected.detail))))
+    detail = ", ".join(filter(None, (str(row.origin), rejected.detail)))
+    return replace(rejected, detail=detail, annotations=row.target.annotations())
 
 
 class _Labeller:
     def __init__(self, survey: Survey) -> None:
         self._survey, self._types = survey, list(survey.column_types.values())
+        self._unlisted = survey.unlisted
         self._split_of = functools.cache(survey.layout.split_of)
         self._folder_target = functools.cache(self._from_folder)
 
@@ -57,6 +68,8 @@ class _Labeller:
         split = (row.split if row else "") or self._split_of(folder)
         if split in survey.unlabelled_splits:
             return Sample(file=file, split=split, target=Target())
+        if self._unlisted is not None and (not row or row.target.is_blank()):
+            return Sample(file=file, split=split, target=self._unlisted.settled(survey.labels))
         if survey.rule == "table" and not row:
             raise Reject(Reason.NO_ROW, "the label file does not list it")
         if not split:

@@ -10,12 +10,13 @@ from itertools import accumulate
 
 from shardwright.model.errors import ShardwrightError, UsageError
 from shardwright.model.hashing import hash64
-from shardwright.model.names import class_ids, split_kind
+from shardwright.model.names import split_kind
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.rejects import Reason, Rejected
 from shardwright.model.sample import Planned
 from shardwright.model.schema import Schema, without_labels
 from shardwright.model.tally import Tally, counter, listed
+from shardwright.stages.class_ids import number_classes
 from shardwright.stages.survey import Survey
 from shardwright.targets.schema import image_schema
 
@@ -73,6 +74,7 @@ class Plan:
     schema: Schema
     pooled_splits: frozenset[str]  # the input's own splits that --split cuts anew
     part_bits: dict[str, int]  # a split has 2**bits parts
+    id_note: str
 
     @functools.cached_property
     def first_part(self) -> dict[str, int]:
@@ -105,8 +107,8 @@ def make_plan(counts: ClassCounts, survey: Survey, options: BuildOptions) -> Pla
     cost = _bytes_per_record(counts.bytes.total() / counts.images.total(), options)
     bits = {split: _part_bits(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
     bits[REJECTED] = _bits_for(counts.reject_reasons.total() / _PART_RECORDS)
-    classes = survey.labels.classes or class_ids(counts.classes, options.first_id or 0)
-    return Plan(survey, counts, dict(classes), schema, pooled, bits)
+    classes, id_note = number_classes(counts.classes, survey.labels, survey.declared, options)
+    return Plan(survey, counts, classes, schema, pooled, bits, id_note)
 
 
 def _pooled_splits(counts: ClassCounts, options: BuildOptions) -> frozenset[str]:

@@ -28,14 +28,19 @@ def written_samples(folder: Folder, staged_names: Mapping[str, str], manifest: M
         for shard in split.shards[:wanted]:
             with folder.open(staged_names[shard.file]) as file:
                 for record in islice(read_frames(decompressing(file, manifest.compression)), wanted - len(found)):
-                    image = stored.image(stored.features(record))
-                    found.append(
-                        Thumbnail(thumbnail(image.data, image.format, image.shape), image.label, image.filename)
-                    )
+                    found.append(_shown(record, stored))
     return samples
 
 
-def augmented_samples(converted: ConversionCounts, job: BuildJob, make: MakeRecord) -> list[list[Thumbnail]]:
+def _shown(record: bytes, stored: StoredRecords) -> Thumbnail:
+    image = stored.image(features := stored.features(record))
+    pixels = stored.target.drawn(stored.by_role(features), thumbnail(image.data, image.format, image.shape))
+    return Thumbnail(pixels, image.label, image.filename)
+
+
+def augmented_samples(
+    converted: ConversionCounts, job: BuildJob, manifest: Manifest, make: MakeRecord
+) -> list[list[Thumbnail]]:
     """Each row is a source file and its copies, made again exactly as they were written."""
     rows = []
     samples = [sample for _, sample in converted.augmented_examples]
@@ -46,8 +51,9 @@ def augmented_samples(converted: ConversionCounts, job: BuildJob, make: MakeReco
         with contextlib.suppress(Reject):
             row.append(Thumbnail(thumbnail_of_file(data), "original", sample.name))
         for copy in range(1, min(job.options.copies, 5) + 1):
-            made = make(replace(sample, copy=copy), data).encoded
-            pixels = thumbnail(made.data or b"", made.format, (made.height, made.width, made.depth))
-            row.append(Thumbnail(pixels, f"copy {copy}", ""))
+            shown = _shown(
+                make(replace(sample, copy=copy), data).record, StoredRecords(manifest.of_split(sample.split))
+            )
+            row.append(shown._replace(label=f"copy {copy}", note=""))
         rows.append(row)
     return rows

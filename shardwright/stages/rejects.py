@@ -1,13 +1,16 @@
 """rejects.jsonl, and the limit on rejects."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
+from typing import Any, NoReturn
 
 from shardwright.model.counts import ConversionCounts
 from shardwright.model.errors import ShardwrightError
 from shardwright.model.output_names import MANIFEST, REJECTS, STAGING
 from shardwright.model.rejects import Reason, rejected_rows
+from shardwright.model.scene import FAULTS, FOUND
+from shardwright.model.tally import by_count
 from shardwright.model.text import count
 from shardwright.stages.convert import PartOutcomes
 from shardwright.stages.job import BuildJob
@@ -20,32 +23,48 @@ _LINE_BREAKS = {ord(character): json.dumps(character)[1:-1] for character in "\x
 def reject_lines(converted: ConversionCounts, job: BuildJob) -> Iterator[bytes]:
     """Streamed from the parts' notes, and sorted by path in stretches."""
     parts = (PartOutcomes.of(job.staging.notes(id)) for *_, id in sorted(converted.parts_with_rejects))
-    rejects = ((rejected.name, rejected.message) for part in parts for rejected in part.rejects)
-    while stretch := sorted(islice(rejects, _SORTED_AT_ONCE)):
-        lines = (json.dumps({"path": path, "reason": reason}, ensure_ascii=False) + "\n" for path, reason in stretch)
+    entries = (entry for part in parts for entry in _entries(part))
+    while stretch := sorted(islice(entries, _SORTED_AT_ONCE), key=lambda entry: (entry["path"], entry["reason"])):
+        lines = (json.dumps(entry, ensure_ascii=False) + "\n" for entry in stretch)
         yield "".join(lines).translate(_LINE_BREAKS).encode("utf-8", "backslashreplace")
 
 
+def _entries(part: PartOutcomes) -> Iterator[dict[str, Any]]:
+    for rejected in part.rejects:
+        lost = {"annotations": rejected.annotations} if rejected.annotations else {}
+        yield {"path": rejected.name, "reason": rejected.message, **lost}
+    for name, dropped in part.dropped:
+        yield {"path": name, "reason": dropped.message, "annotation": dropped.name}
+
+
 def check_rejects(converted: ConversionCounts, job: BuildJob) -> None:
-    rejected = converted.reject_reasons.total() - converted.reject_reasons[Reason.DUPLICATE]
-    candidates = converted.images + converted.reject_reasons.total()
-    if converted.images and job.options.max_rejects.allows(rejected, candidates):
-        return
+    reasons, limit = converted.reject_reasons, job.options.max_rejects
+    rejected, rows = reasons.total() - reasons[Reason.DUPLICATE], rejected_rows(reasons)
+    candidates = converted.images + reasons.total()
+    if not converted.images or not limit.allows(rejected, candidates):
+        extent = f"{rejected - rows:,} of {count(candidates - rows, 'image')}"
+        _fail(
+            f"{extent} and {count(rows, 'label row')} rejected" if rows else f"{extent} rejected",
+            reasons,
+            converted,
+            job,
+        )
+    faults = {reason: converted.annotations[reason] for reason in FAULTS if converted.annotations[reason]}
+    if not limit.allows(sum(faults.values()), found := converted.annotations[FOUND]):
+        _fail(f"{sum(faults.values()):,} of {count(found, 'annotation')} dropped as faulty", faults, converted, job)
+
+
+def _fail(what: str, reasons: Mapping[Reason, int], converted: ConversionCounts, job: BuildJob) -> NoReturn:
     name = f"{STAGING}/{REJECTS}"
     with job.output.create(name) as file:
         file.writelines(reject_lines(converted, job))
     if not job.output.stat(MANIFEST):  # an old dataset stays whole, with its own list
         job.output.move(name, name := REJECTS)
-    commonest = sorted(converted.reject_reasons.items(), key=lambda pair: (-pair[1], pair[0]))[:3]
-    reasons = ", ".join(f"{reason} ({number:,})" for reason, number in commonest)
+    commonest = ", ".join(f"{reason} ({number:,})" for reason, number in islice(by_count(reasons).items(), 3))
     verdict = (
         f"more than --max-rejects {job.options.max_rejects}" if converted.images else "so there is nothing to write"
     )
     way_out = "Fix them, or raise --max-rejects: finished work is reused." if converted.images else "Fix the input."
-    rows = rejected_rows(converted.reject_reasons)
-    extent = f"{rejected - rows:,} of {count(candidates - rows, 'image')}"
-    if rows:
-        extent += f" and {count(rows, 'label row')}"
     raise ShardwrightError(
-        f"{extent} rejected, {verdict}. Commonest: {reasons}. The list is in {job.output.path(name)}. {way_out}"
+        f"{what}, {verdict}. Commonest: {commonest}. The list is in {job.output.path(name)}. {way_out}"
     )

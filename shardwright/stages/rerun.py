@@ -16,9 +16,9 @@ from shardwright.writing.commit import existing_dataset
 _PATH_OPTIONS = ("labels_from", "classes", "annotations")
 
 
-def recorded_options(job: BuildJob) -> dict[str, Any]:
+def recorded_options(job: BuildJob, survey: Survey) -> dict[str, Any]:
     """Files go by their bare names: a manifest travels, and what they hold is in the input's fingerprint."""
-    options = job.options.recorded("record", "dataset")
+    options = survey.applied(job.options).recorded("record", "dataset")
     for name in _PATH_OPTIONS:
         if isinstance(options[name], str):
             options[name] = options[name].rpartition("/")[2]
@@ -41,7 +41,7 @@ def has_work(survey: Survey, job: BuildJob) -> bool:
     old = existing_dataset(job.output)
     if old is None or job.options.overwrite:
         return True
-    if changes := _option_changes(old, job) or _input_changes(old.inputs, survey, job):
+    if changes := _option_changes(old, survey, job) or _input_changes(old.inputs, survey, job):
         raise UsageError(
             f"{job.output.url} holds a dataset already, and {'; '.join(changes)}. Add --overwrite to replace it."
         )
@@ -63,14 +63,14 @@ def _is_whole(shard: ShardEntry, job: BuildJob) -> bool:
     return hashed.sha256() == shard.sha256
 
 
-def _option_changes(old: Manifest, job: BuildJob) -> list[str]:
+def _option_changes(old: Manifest, survey: Survey, job: BuildJob) -> list[str]:
     if not old.inputs:
         return ["that one was not built from image files"]
     # An option that the dataset's release did not have yet counts as having been at its default.
     before = type(job.options)().recorded("record", "dataset") | old.options
     return [
         f"{flag(name)} changed from {_spelled(name, before[name])} to {_spelled(name, value)}"
-        for name, value in recorded_options(job).items()
+        for name, value in recorded_options(job, survey).items()
         if value != before[name]
     ]
 

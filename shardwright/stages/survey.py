@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from shardwright.labels.folders import FolderLayout, find_layout, level_warnings
 from shardwright.model.errors import UsageError
-from shardwright.model.names import SEPARATORS, class_name, column_type, label_kind, number, split_kind
+from shardwright.model.names import SEPARATORS, class_name, column_type, label_kind, number, split_kind, split_order
 from shardwright.model.options.build import BuildOptions
-from shardwright.model.target import LabelRules, Target
+from shardwright.model.target import Declared, LabelRules, Target
 from shardwright.model.text import count, flag
 from shardwright.sources.base import Source
+from shardwright.stages.class_ids import first_id, joined_classes
 from shardwright.stages.listing_counts import ListingCounts
 from shardwright.targets import TARGETS
 from shardwright.targets.captions import Captions
@@ -28,7 +29,16 @@ class Survey:
     unlabelled_splits: frozenset[str]
     column_types: dict[str, str]
     warnings: list[str]
+    declared: list[Declared]
     seen: ListingCounts  # without its places, which can be many
+
+    @property
+    def unlisted(self) -> Target | None:
+        """The target of an image that no row mentions."""
+        return next((each.unlisted for each in self.declared if each.unlisted is not None), None)
+
+    def applied(self, options: BuildOptions) -> BuildOptions:
+        return options.for_annotations() if self.labels.kind.moves else options
 
 
 def conclude(seen: ListingCounts, source: Source, options: BuildOptions, classes: tuple[str, ...] | None) -> Survey:
@@ -37,6 +47,8 @@ def conclude(seen: ListingCounts, source: Source, options: BuildOptions, classes
         others = f", only {count(seen.ignored.total(), 'other file')}" if seen.ignored else ""
         raise UsageError(f"No images in {source}{others}. Check the path of INPUT, and unpack any archive first.")
     rule = "pattern" if options.label_pattern else options.labels_from or "folder"
+    notes = sorted(set(seen.notes), key=lambda each: (split_order(each.declared.split), repr(each)))
+    declared = [each.declared for each in notes if each.declared.is_annotations]
     if seen.matched or seen.unmatched_rows:
         rule = "table"
     for name in ("path_column", "label_column", "keep_columns", "split_group"):
@@ -45,7 +57,7 @@ def conclude(seen: ListingCounts, source: Source, options: BuildOptions, classes
     folders = Counter[str]()
     for place, images in seen.sampled().places.items():
         folders[place.folder] += images
-    layout = _layout(folders, seen, rule, options)
+    layout = FolderLayout(has_splits_anywhere=True) if declared else _layout(folders, seen, rule, options)
     unlabelled = _unlabelled_splits(seen, layout, rule)
     if rule == "table":
         _check_matches(seen, _images_in(unlabelled, seen, layout), options)
@@ -54,17 +66,31 @@ def conclude(seen: ListingCounts, source: Source, options: BuildOptions, classes
         name: column_type([kind for at, kind in seen.column_kinds if at == position])
         for position, name in enumerate(options.keep_columns)
     }
+    kind = Target if rule == "none" else _kind(clues, options, bool(classes))
+    _check_targets(kind, declared, options)
     labels = LabelRules(
-        Target if rule == "none" else _kind(clues, options, bool(classes)),
-        {name: id for id, name in enumerate(classes, options.first_id or 0)} if classes else None,
+        kind,
+        {name: id for id, name in enumerate(classes, first_id(kind, options))} if classes else None,
         next((separator for separator in SEPARATORS if seen.separators[separator]), None),
+        joined_classes(notes),
     )
-    notes = sorted(set(seen.notes), key=repr)
-    warnings = [warning for each in notes for warning in each.warnings]
+    labels = kind.agreed(labels, declared)
+    warnings = list(dict.fromkeys([*(warning for each in notes for warning in each.warnings), *labels.warnings]))
+    if any(each.unlisted is not None for each in declared) and (bare := _without_labels(seen, layout, unlabelled)):
+        warnings.append(f"{count(bare, 'image is', 'images are')} not annotated, and kept as having no objects.")
     warnings += level_warnings(layout, folders) if rule == "folder" else ()
     return Survey(
-        rule, layout, labels, unlabelled, column_types, warnings, replace(seen, places=Counter(), notes=notes)
+        rule, layout, labels, unlabelled, column_types, warnings, declared, replace(seen, places=Counter(), notes=notes)
     )
+
+
+def _check_targets(kind: type[Target], declared: list[Declared], options: BuildOptions) -> None:
+    if "keypoints" in options.targets and not any(each.keypoints for each in declared):
+        raise UsageError("--targets keypoints: the annotations have none. Check them, or leave that out.")
+    if lacking := [name for name in options.targets if name not in kind.offers]:
+        raise UsageError(
+            f"--targets {lacking[0]}: INPUT has no such annotations. Say where they are with --annotations."
+        )
 
 
 def _layout(folders: Counter[str], seen: ListingCounts, rule: str, options: BuildOptions) -> FolderLayout:
@@ -88,6 +114,13 @@ def _unlabelled_splits(seen: ListingCounts, layout: FolderLayout, rule: str) -> 
 
 def _images_in(splits: frozenset[str], seen: ListingCounts, layout: FolderLayout) -> int:
     return sum(n for place, n in seen.places.items() if not place.split and layout.split_of(place.folder) in splits)
+
+
+def _without_labels(seen: ListingCounts, layout: FolderLayout, unlabelled: frozenset[str]) -> int:
+    bare = (
+        (split or layout.split_of(folder), n) for (folder, split, has_label), n in seen.places.items() if not has_label
+    )
+    return sum(images for split, images in bare if split not in unlabelled)
 
 
 def _folder_clues(folders: Counter[str], layout: FolderLayout, source: Source) -> Counter[str]:
@@ -115,7 +148,7 @@ def _folder_clues(folders: Counter[str], layout: FolderLayout, source: Source) -
 
 def _kind(clues: Counter[str], options: BuildOptions, has_classes: bool) -> type[Target]:
     if known := clues.keys() & TARGETS.keys():
-        return TARGETS[max(known, key=lambda kind: (kind != Target.kind, kind))]
+        return TARGETS[max(known, key=lambda kind: (len(TARGETS[kind].offers), kind != Target.kind, kind))]
     if options.targets == (Captions.kind,):
         return Captions
     if options.label_type or clues[LIST]:

@@ -4,6 +4,8 @@ from shardwright.model.target import Target
 from shardwright.targets.captions import Captions
 from shardwright.targets.class_label import ClassLabel
 from shardwright.targets.number import Number
+from shardwright.targets.objects import Objects
+from shardwright.targets.segmentation import Segmentation
 from shardwright.targets.tags import Tags
 
 TARGETS: dict[str, type[Target]] = {
@@ -14,5 +16,7 @@ TARGETS: dict[str, type[Target]] = {
         Number,
         Tags,
         Captions,
+        Objects,
+        Segmentation,
     )
 }

@@ -13,6 +13,7 @@ CAPTION = "image/caption"
 
 class Captions(Target, frozen=True, gc=False):
     kind: ClassVar[str] = "captions"
+    offers: ClassVar[tuple[str, ...]] = (kind,)
     texts: tuple[str, ...]
 
     @classmethod
@@ -26,7 +27,9 @@ class Captions(Target, frozen=True, gc=False):
         return not any(self.texts)
 
     def joined(self, other: Target) -> Target | None:
-        return Captions(self.texts + other.texts) if isinstance(other, Captions) else None
+        if isinstance(other, Captions):
+            return Captions(self.texts + other.texts)
+        return other.joined(self) if other.moves else None
 
     def __str__(self) -> str:
         return " | ".join(self.texts)

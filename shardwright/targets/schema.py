@@ -27,6 +27,15 @@ SCHEMAS = {
         "filename": "image/filename",
     },
 }
+DETECTION_KEYS = {
+    "image": "image/encoded",
+    "format": "image/format",
+    "filename": "image/filename",
+    "source_id": "image/source_id",
+    "height": "image/height",
+    "width": "image/width",
+    "depth": "image/channels",
+}
 
 
 def image_schema(target: type[Target], options: BuildOptions, encoding: str, columns: Mapping[str, str]) -> Schema:
@@ -35,9 +44,8 @@ def image_schema(target: type[Target], options: BuildOptions, encoding: str, col
     if encoding == "tensor":
         by_role["image"] = Feature("bytes", tensor="float32")
     by_role |= target.features(options)
-    features = [
-        (key, replace(by_role[role], role=role)) for role, key in SCHEMAS[options.schema].items() if role in by_role
-    ]
+    keys_of_roles = DETECTION_KEYS if target.moves else SCHEMAS[options.schema]
+    features = [(key, replace(by_role[role], role=role)) for role, key in keys_of_roles.items() if role in by_role]
     features += [(role, replace(own, role=role)) for role, own in by_role.items() if "/" in role]
     features += [(column, Feature(kind)) for column, kind in columns.items()]
     keys, rename = [key for key, _ in features], dict(options.rename)
@@ -51,4 +59,5 @@ def image_schema(target: type[Target], options: BuildOptions, encoding: str, col
 
 def check_keys(options: BuildOptions) -> None:
     """Raises UsageError for the mistakes that show before the labels are known."""
-    image_schema(ClassLabel, options, options.encoding, dict.fromkeys(options.keep_columns, ""))
+    if not any(key.startswith("image/") for key, _ in options.rename):  # those may be the keys of annotations
+        image_schema(ClassLabel, options, options.encoding, dict.fromkeys(options.keep_columns, ""))

@@ -1,6 +1,8 @@
 """The options of `build`, and how they may be combined."""
 
+import copy
 from dataclasses import dataclass
+from typing import Self
 
 from shardwright.model.errors import UsageError
 from shardwright.model.options import parsers
@@ -54,8 +56,20 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
             return range(1)
         return range(0 if self.keep_original else 1, self.copies + 1)
 
+    def for_annotations(self) -> Self:
+        """With pad as the default fit, which cuts no object off."""
+        padded = copy.copy(self)
+        if not vars(self)["_has_fit"]:
+            object.__setattr__(padded, "fit", "pad")
+        return padded
+
     def _check(self, given: set[str]) -> None:
         super()._check(given)
+        object.__setattr__(self, "_has_fit", "fit" in given)
+        if self.annotations and given & {"labels_from", "label_pattern", "label_level", "label_type"}:
+            raise UsageError("--annotations gives the labels. Leave out --labels-from and the other --label options.")
+        if self.targets and (self.labels_from == "none" or self.label_type):
+            raise UsageError("--targets says what the labels are. Leave out --labels-from none and --label-type.")
         if self.copies == 1:
             given = given - {"copies"}
         needs = {"copies": "augment", "keep_original": "augment", "split_group": "split"}

@@ -45,7 +45,7 @@ class LabelOptions(Options):
         "The classes, in the order of their ids. "
         "Default: whole numbers keep their number, and names count from --first-id in code-point order.",
     )
-    first_id: int | None = choice((0, 1), "The first id given to class names. Default: 0.")
+    first_id: int | None = choice((0, 1), "The first id given to class names. Default: 0, and 1 for objects.")
     label_encoding: str | None = option(
         parsers.text_encoding, "NAME", "The text encoding of label files, such as gbk. Default: detected."
     )

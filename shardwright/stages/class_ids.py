@@ -1,0 +1,46 @@
+"""Which id each class gets."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from shardwright.model.found import LabelNotes
+from shardwright.model.names import class_ids
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.target import Declared, LabelRules, Target
+
+
+def first_id(kind: type[Target], options: BuildOptions) -> int:
+    return kind.first_id if options.first_id is None else options.first_id
+
+
+def joined_classes(notes: Iterable[LabelNotes]) -> dict[str, int]:
+    """Files are joined by the classes' names. A class keeps its first id, or gets a new one if that is taken."""
+    ids: dict[str, int] = {}
+    taken, homeless = set[int](), []
+    for name, id in (declared for each in notes for declared in each.classes):
+        if name not in ids and id in taken:
+            homeless.append(name)
+        elif name not in ids:
+            ids[name] = id
+            taken.add(id)
+    return _with_others(ids, homeless)
+
+
+def _with_others(ids: Mapping[str, int], names: Iterable[str]) -> dict[str, int]:
+    others = sorted(set(names) - ids.keys())
+    return {**ids, **{name: id for id, name in enumerate(others, max(ids.values(), default=-1) + 1)}}
+
+
+def number_classes(
+    used: Collection[str], rules: LabelRules, declared: list[Declared], options: BuildOptions
+) -> tuple[dict[str, int], str]:
+    """The ids, and what to say where they are not those of the label files."""
+    first = first_id(rules.kind, options)
+    if rules.classes:
+        return dict(rules.classes), ""
+    if not rules.declared:
+        return class_ids(used, first), ""
+    has_parent = any(each.has_parent_class for each in declared)
+    ids = _with_others({name: id for name, id in rules.declared.items() if id or name in used or not has_parent}, used)
+    shift = max(0, first - min(ids.values(), default=first))
+    said = f"each is {shift} more than in the label files, so that they start at {first}" if shift else ""
+    return {name: id + shift for name, id in sorted(ids.items(), key=lambda pair: pair[1])}, said
