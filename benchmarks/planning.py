@@ -17,7 +17,6 @@ from shardwright.stages.inputs import Inputs
 from shardwright.stages.parts import make_part, part_key
 from shardwright.storage import Entry
 from shardwright.storage.local import LocalFolder
-from shardwright.storage.mailbox import Mailbox
 from shardwright.transforms.shuffles import sum_of, values_of
 
 FOLDERS = 1000
@@ -64,7 +63,7 @@ def plan(count: int, folder: str, has_table: bool) -> None:
     def graph(pipeline: beam.Pipeline) -> None:
         images, plan = pipeline | beam.Impulse() | FindFiles(inputs) | AssignLabels(inputs)
         parts = images | AssignSplits(options, plan) | Regroup(part_key, one(plan), 0)
-        parts | beam.Map(count_part, one(plan)) | sum_of(Parts) | beam.Map(Mailbox().deliver)
+        parts | beam.Map(count_part, one(plan)) | sum_of(Parts) | beam.Map(mailbox.deliver)
 
     def watch_shuffle(stage, buffers, *rest, **named):
         """Everything that crosses between workers passes here, grouped by key."""
@@ -76,7 +75,7 @@ def plan(count: int, folder: str, has_table: bool) -> None:
 
     run_stage, _PooledStage.process_bundle = _PooledStage.process_bundle, watch_shuffle
     with Launcher([], options, progress=False) as launcher:
-        result = launcher.run(graph, Mailbox())
+        result = launcher.run(graph, mailbox := launcher.mailbox())
     if result["references"] != count:
         raise SystemExit(f"Planned {result['references']:,} of {count:,} references.")
     sizes = f"{largest['element'] / 1e6:.2f} MB | {largest['group'] / 1e6:.1f} MB"

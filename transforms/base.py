@@ -7,6 +7,7 @@ from typing import Any, cast
 import apache_beam as beam
 from apache_beam.options.pipeline_options import S3Options
 from apache_beam.pvalue import PCollection
+from apache_beam.typehints.decorators import IOTypeHints
 
 from shardwright.storage import Settings
 from shardwright.storage.s3 import s3_settings
@@ -28,6 +29,10 @@ class Step(beam.DoFn):
 class _CallFn(Step):
     def __init__(self, function: Callable[..., Any], is_flat: bool) -> None:
         self._function, self._is_flat = function, is_flat
+
+    def default_type_hints(self) -> IOTypeHints:
+        # Given hints for the inputs, Beam makes a union of the context's types, and fails on a Counter in one of them.
+        return IOTypeHints.empty()
 
     def process(self, element: Any, *context: Any) -> Iterable[Any]:
         result = self._function(element, *context)

@@ -24,14 +24,20 @@ class VerifyFiles(Transform):
     def expand(self, start: PCollection[bytes]) -> PCollection[VerifyResult]:
         listing = call_flat(_list, self._path).with_output_types(Task | None, rules=Expectations)
         listed = start | listing.with_outputs("rules", main="tasks")
-        checked = listed.tasks | Spread() | call(_check, one(listed.rules), self._quick) | sum_of(Checked)
-        return cast(PCollection[VerifyResult], checked | "Conclude" >> call(add_up, one(listed.rules), self._path))
+        # BundleBasedDirectRunner gets a side input wrong that comes straight from a step with several outputs.
+        rules = one(listed.rules | call(_expectations))
+        checked = listed.tasks | Spread() | call(_check, rules, self._quick) | sum_of(Checked)
+        return cast(PCollection[VerifyResult], checked | "Conclude" >> call(add_up, rules, self._path))
 
 
 def _list(_: bytes, path: Folder) -> Iterator[Any]:
     expected, tasks = prepare(path)
     yield beam.pvalue.TaggedOutput("rules", expected)
     yield from [None, *tasks]  # the first makes sure that even no files add up to a result
+
+
+def _expectations(expected: Expectations) -> Expectations:
+    return expected
 
 
 def _check(task: Task | None, expected: Expectations, quick: bool) -> Checked:

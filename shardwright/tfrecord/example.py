@@ -108,6 +108,8 @@ def to_example(row: Mapping[str, object]) -> bytes:
     Bools and ints become int64, floats float32, text UTF-8 bytes, and lists lists of those. A NumPy array
     becomes one bytes value, as `tf.io.serialize_tensor` writes it.
     """
+    if not isinstance(row, Mapping):
+        raise UsageError(f"to_example takes a dict of feature names and values, not {type(row).__name__}.")
     return serialize((key, *to_values(key, row[key])) for key in sorted(row, key=str))
 
 

@@ -115,3 +115,9 @@ def test_the_public_transforms(step, arguments):
 def test_the_jobs_are_at_the_top_but_beam_waits_for_them():
     assert loaded_after("import shardwright") == []
     assert shardwright.build is shardwright.pipeline.build
+
+
+@pytest.mark.parametrize("row", [None, 3, "text", [("n", 1)], []], ids=repr)
+def test_what_is_no_row(row):
+    with pytest.raises(UsageError, match="takes a dict"):
+        shardwright.to_example(row)

@@ -14,11 +14,14 @@ import pytest
 
 from shardwright import ShardwrightError, UsageError, pipeline
 from shardwright.model import activity
+from shardwright.model.counts import ConversionCounts
 from shardwright.model.options.running import RunOptions
 from shardwright.pipeline.runners import failures
 from shardwright.pipeline.runners.launcher import Launcher
+from shardwright.stages.estimate import PlanCounts
 from shardwright.storage.mailbox import Mailbox
 from shardwright.storage.remote import concurrently
+from shardwright.transforms.base import call, one
 from tests import job_server
 from tests.helpers import IN_PROCESS, build, digests, make_files, run, verify
 
@@ -194,3 +197,14 @@ def test_the_pool_holds_less_than_two_shuffles_at_a_time():
             return tracemalloc.get_traced_memory()[1]
 
     assert groups * size < job_server.call(peak) < 1.9 * groups * size
+
+
+def test_a_step_may_take_side_inputs_of_several_kinds():
+    def conclude(_: bytes, counts: ConversionCounts, planned: PlanCounts) -> int:
+        return 1
+
+    start = beam.Pipeline("FnApiRunner") | beam.Impulse()
+    sides = [
+        one(start | kind.__name__ >> beam.Map(id).with_output_types(kind)) for kind in (ConversionCounts, PlanCounts)
+    ]
+    assert (start | call(conclude, *sides)).element_type is int
