@@ -1,28 +1,58 @@
 """--classes FILE."""
 
 import json
+import re
+from collections import Counter
 
 from shardwright.labels.base import LabelFile
+from shardwright.labels.tables import limits
 from shardwright.labels.tables.decoding import decode
+from shardwright.labels.tables.json_tables import json_start
 from shardwright.labels.tables.rows import reading
-from shardwright.labels.tables.table import TableError
+from shardwright.labels.tables.table import TableError, excerpt
 from shardwright.model.names import class_name
+from shardwright.model.text import byte_size
+
+_WAY_OUT = "Write one name per line"
+_COMMENT = re.compile(r"#+ +\S")  # a lone # is a class, in a set of characters
 
 
 def read_classes(file: LabelFile, encoding: str | None = None) -> tuple[str, ...]:
     """One name per line, names with commas on one line, or JSON: a list, or a map between names and ids."""
     with reading(file):
-        text = decode(file.folder.read(file.name), encoding)[0].strip()
+        with file.folder.open(file.name) as source:
+            data = source.read(limits.CLASS_FILE_BYTES + 1)
+        if len(data) > limits.CLASS_FILE_BYTES:
+            raise TableError(
+                f"it is over {byte_size(limits.CLASS_FILE_BYTES)}, too much for a list of classes. {_WAY_OUT}"
+            )
+        text = decode(data, encoding)[0].strip()
+        if max(map(text.count, ",\n\r")) > 3 * limits.CLASSES:  # before they are all taken apart
+            raise _too_many()
         names = text.splitlines() if len(text.splitlines()) > 1 else text.split(",")
-        if (text.startswith(("[", "{")) and text.endswith(("]", "}"))) or {"[", "{"} & set(map(str.strip, names)):
-            names = _json_classes(text)
+        if (
+            (start := json_start(text)) is not None
+            or re.fullmatch(r"\[[^][]*\]|\{.*\}", text, re.DOTALL)
+            or {"[", "{"} & set(map(str.strip, names))
+        ):
+            names = _json_classes(text[start:].rstrip("`"))
+        else:
+            names = [name for name in names if not _COMMENT.match(name)]
+        if len(names) > limits.CLASSES:
+            raise _too_many()
+        if max(map(len, names), default=0) > limits.LABEL_CHARACTERS:
+            raise TableError(f"it has a name of more than {limits.LABEL_CHARACTERS:,} characters. {_WAY_OUT}")
         classes = tuple(filter(None, (class_name(name.strip().strip('"')) for name in names)))
         if not classes or "\0" in text:
-            raise TableError("it lists no classes. Write one name per line")
+            raise TableError(f"it lists no classes. {_WAY_OUT}")
         if len(set(classes)) < len(classes):
-            twice = next(name for name in classes if classes.count(name) > 1)
-            raise TableError(f"it lists the class {twice!r} twice. Remove one")
+            twice = Counter(classes).most_common(1)[0][0]
+            raise TableError(f"it lists the class {excerpt(twice)} twice. Remove one")
         return classes
+
+
+def _too_many() -> TableError:
+    return TableError(f"it lists more than {limits.CLASSES:,} classes. Check that --classes names the right file")
 
 
 def _json_classes(text: str) -> list[str]:
@@ -35,7 +65,7 @@ def _json_classes(text: str) -> list[str]:
         if any(isinstance(name, list | dict) for name in found):
             raise ValueError
         return [str(name) for name in found]
-    except (ValueError, KeyError, RecursionError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise TableError(
             "its JSON is no list of names, nor a map with the ids 0, 1, 2. Write one name per line"
         ) from None

@@ -31,7 +31,15 @@ def path_bucket(item: Found, buckets: int) -> int:
 def name_bucket(item: Found, buckets: int) -> int:
     if isinstance(item, File | LabelRow):
         return hash64(0, "match", _key(item.name).rpartition("/")[2]) % buckets
+    if isinstance(item, Labelled) and item.row.origin and not _may_have_many_namesakes(item.file.name):
+        return name_bucket(item.file, buckets)  # where a second row for it would go
     return _any(item, buckets)
+
+
+def _may_have_many_namesakes(name: str) -> bool:
+    """As in 004211/image.jpg, where it is the folder that tells images apart."""
+    folder, _, base = name.rpartition("/")
+    return sum(map(str.isdigit, folder)) > 3 and sum(map(str.isdigit, base)) < 3
 
 
 def _any(item: Ignored | Labelled | LabelNotes, buckets: int) -> int:
@@ -101,18 +109,31 @@ def _best_spelled(name: str, files: list[File]) -> list[File]:
 def _match(items: Iterable[Found], find_files: Callable[[list[File]], _Finder], is_last_round: bool) -> Iterator[Found]:
     files: list[File] = []
     rows: list[LabelRow] = []
+    taken: list[Labelled] = []
     for item in items:
         if isinstance(item, File):
             files.append(item)
         elif isinstance(item, LabelRow):
             rows.append(item)
+        elif is_last_round and isinstance(item, Labelled) and item.row.origin:
+            taken.append(item)
         else:
             yield item
     claims = defaultdict(list)
     if rows:
         find = find_files(sorted(files, key=lambda file: file.name))
-        for row in sorted(rows, key=lambda row: row.origin or RowOrigin("", 0, row.name)):
+        splits = {item.file.name: item.row.split for item in taken}
+        find_taken = functools.cache(
+            lambda: find_files(sorted((item.file for item in taken), key=lambda file: file.name))
+        )
+        for row in sorted(rows, key=_position):
             found = find(row)
+            if taken and not found:  # it may spell in another way a file that has a row already
+                found = [
+                    file
+                    for file in find_taken()(row)
+                    if splits[file.name] == row.split and not _may_have_many_namesakes(file.name)
+                ]
             if len(found) == 1:
                 claims[found[0].name].append(row)
             elif not is_last_round:
@@ -124,6 +145,14 @@ def _match(items: Iterable[Found], find_files: Callable[[list[File]], _Finder], 
                 yield replace(row, fault=Rejected(row.name, Reason.NO_IMAGE))
     for file in files:
         yield Labelled(file, functools.reduce(_joined, claims[file.name])) if file.name in claims else file
+    for item in taken:
+        if more := claims.get(item.file.name):
+            item = Labelled(item.file, functools.reduce(_joined, sorted([item.row, *more], key=_position)))
+        yield item
+
+
+def _position(row: LabelRow) -> RowOrigin:
+    return row.origin or RowOrigin("", 0, row.name)
 
 
 def _joined(first: LabelRow, other: LabelRow) -> LabelRow:

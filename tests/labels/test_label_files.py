@@ -11,7 +11,7 @@ import pytest
 from shardwright import UsageError
 from shardwright.labels.base import LabelFile
 from shardwright.labels.classes import read_classes
-from shardwright.labels.matching import match_names, match_paths
+from shardwright.labels.matching import match_names, match_paths, name_bucket, path_bucket
 from shardwright.labels.tables.rows import read_rows
 from shardwright.model.found import File, Labelled, LabelRow
 from shardwright.model.options.labels import LabelOptions
@@ -79,6 +79,13 @@ SPELLINGS = {
     "JSON pairs under a key": json.dumps({"version": 1, "labels": ROWS}),
     "JSON from pandas": json.dumps({key: {n: row[key] for n, row in enumerate(OBJECTS)} for key in OBJECTS[0]}),
     "JSON columns": json.dumps({key: [row[key] for row in OBJECTS] for key in OBJECTS[0]}),
+    "comments": '# pets, "new\n#second line\n' + CSV.replace("007", "# more; from Monday\n#x.jpg is gone\n007"),
+    "header as a comment": "# our pets\n# " + CSV,
+    "index column named #": "#,id,breed\n" + "".join(f"{n},{name},{label}\n" for n, (name, label) in enumerate(ROWS)),
+    "list with comments": "# file label\n" + CSV.partition("\n")[2].replace(",", " ") + "# end, at last\n#done\n",
+    "JSON after comments": "// ours\n/* all\nof them */\n" + json.dumps(OBJECTS, indent=2),
+    "JSON in a fence": f"```json\n{json.dumps(OBJECTS)}\n```\n",
+    "JSON Lines in a fence": "# ours\n```\n" + "\n".join(map(json.dumps, OBJECTS)) + "\n```\n",
     "Parquet": parquet(OBJECTS),
     "Excel": excel([["Read me"]], [["Our labels"], [], ["filename", "label"], *ROWS]),
 }
@@ -144,6 +151,8 @@ def test_named_columns_settle_an_ambiguous_file(read):
         ('path,label\na.jpg,"cat\nb.jpg,dog\n', "row 2.*quote"),
         ('{"file_name": "a.jpg", "label": 1}\n{oops\n', "row 2 is not valid JSON"),
         ('{"images": [], "annotations": []}', "COCO"),
+        ('// ours\n{\n"a.jpg": "cat", // sure\n}', "not valid JSON.*line 3"),
+        ("{'a.jpg': 'cat', 'b.jpg': 'dog'}", "not valid JSON"),
         (b"PAR1 and no more", "damaged Parquet"),
         (b"PK\3\4 and no more", "spreadsheet"),
         (bytes(range(256)), "no table"),
@@ -155,7 +164,16 @@ def test_a_file_that_cannot_be_used_is_named_with_the_cause(read, content, compl
 
 
 @pytest.mark.parametrize(
-    "content", ["b\r\n\r\né\r\n", "b, é", '["b", "é"]', '{"é": 1, "b": 0}', '{"1": "é", "0": "b"}']
+    "content",
+    [
+        "b\r\n\r\né\r\n",
+        "b, é",
+        "# ours\nb\né",
+        '```json\n["b", "é"]\n```',
+        '["b", "é"]',
+        '{"é": 1, "b": 0}',
+        '{"1": "é", "0": "b"}',
+    ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_classes_files(tmp_path, content, encoding):
@@ -164,7 +182,7 @@ def test_classes_files(tmp_path, content, encoding):
 
 
 def test_broken_json_is_no_list_of_classes(tmp_path):
-    (tmp_path / "classes").write_text('// ours\n[\n"a",\n"b"\n]')
+    (tmp_path / "classes").write_text('// ours\n[\n"a",\n"b",\n]')
     with pytest.raises(UsageError, match="its JSON is no list"):
         read_classes(LabelFile(folder_at(tmp_path), "classes"))
 
@@ -229,3 +247,24 @@ def test_a_row_finds_its_file_or_says_why_not(read, tmp_path, written, expected)
     (found,) = [item for item in items if not isinstance(item, File)]
     assert (found.file.name if isinstance(found, Labelled) else found.fault.reason) == expected
     assert sorted(getattr(item, "file", item).name for item in items if not isinstance(item, LabelRow)) == FILES
+
+
+@pytest.mark.parametrize("buckets", [1, 97])
+@pytest.mark.parametrize(("second", "fault"), [("dog", Reason.ROWS_DISAGREE), ("cat", None)])
+def test_two_spellings_of_one_file_are_one_image(read, tmp_path, second, fault, buckets):
+    def by_bucket(items, bucket, match):
+        return [found for at in range(buckets) for found in match([i for i in items if bucket(i, buckets) == at])]
+
+    rows = read(f"path,label\na.jpg,{second}\npets/a.jpg,cat\npets/b.jpg,owl\n")
+    items = by_bucket([*rows, File("pets/a.jpg"), File("pets/b.jpg")], path_bucket, match_paths)
+    items = by_bucket(items, name_bucket, lambda found: match_names(found, str(tmp_path)))
+    assert len(items) == 2
+    assert {item.file.name: item.row.fault and item.row.fault.reason for item in items} == {
+        "pets/a.jpg": fault,
+        "pets/b.jpg": None,
+    }
+
+
+def test_a_million_namesakes_do_not_meet_on_one_worker(read):
+    rows = read("".join(f"{n:06}/image.jpg,cat\n" for n in range(100)))
+    assert len({name_bucket(Labelled(File(row.name), row), 4096) for row in rows}) > 90

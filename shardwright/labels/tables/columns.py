@@ -3,11 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from shardwright.labels.tables.table import Cell, TableError
+from shardwright.labels.tables.table import Cell, TableError, excerpt
 from shardwright.model.filenames import IMAGE_EXTENSIONS, extension
-from shardwright.model.names import class_name, is_split_name
+from shardwright.model.names import class_name, is_split_name, number
+from shardwright.model.options.annotations import AnnotationOptions
 from shardwright.model.options.labels import LabelOptions
+from shardwright.model.text import some_of
 
 # Names without their case and punctuation. An earlier rank wins over a later one.
 _PATH_RANKS = (
@@ -20,13 +23,26 @@ _LABEL_RANKS = (
     re.compile(r"(label|class|category)(name|text)"),
     re.compile(r"(label|class|category)(id|index|idx)|y"),
 )
-_SPLIT_LIKE = ("set", "subset", "partition", "dataset", "phase")
+_CAPTION_RANKS = (
+    re.compile(r"(image|img)?captions?|captiontext"),
+    re.compile(r"texts?|sentences?|descriptions?|prompts?|alt|alttext|comment|transcription"),
+)
+_NUMBERED_CAPTION = re.compile(r"(caption|sentence)[0-9]+")
+_NUMBERED_TAG = re.compile(r"(tag|label|class|category)[0-9]+")
+_AGAINST_Y = re.compile(r"[xzwh]|.*(label|class|categor|target|diagnos|finding|species).*")
+_SPLIT_LIKE = ("set", "subset", "partition", "dataset", "phase", "mluse")
 _ROW_INDEX = re.compile(r"|unnamed\d+|index|indexlevel0|id|idx")
-BINARY = {"1": True, "true": True, "0": False, "false": False, "": False}
+CAPTION_NUMBER = re.compile(r"#[0-9]+$")  # Flickr8k's a.jpg#0
+UNASSIGNED = "UNASSIGNED"  # Vertex AI's word for a row that names no split
+BINARY = {"1": True, "true": True, "0": False, "false": False, "": False, "-1": False, "+1": True}
+_AS_TAGS = "; if they are tags, give --label-type multi"
+
+# cell: one label, or one-hot columns. tags: each cell is a tag. words: the cells are the words of one label.
+Reading = Literal["cell", "tags", "words", "captions"]
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    return re.sub(r"[\W_]", "", name[:200].lower())
 
 
 def is_path_name(name: str) -> bool:
@@ -37,12 +53,20 @@ def is_label_name(name: str) -> bool:
     return any(rank.fullmatch(_plain(name)) for rank in _LABEL_RANKS)
 
 
+def is_caption_name(name: str) -> bool:
+    return any(rank.fullmatch(_plain(name)) for rank in _CAPTION_RANKS)
+
+
 def is_usual_name(name: str) -> bool:
     return is_path_name(name) or is_label_name(name) or _plain(name) == "split"
 
 
 def names_image(cell: object) -> bool:
-    return isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS
+    return isinstance(cell, str) and extension(CAPTION_NUMBER.sub("", cell[-300:])) in IMAGE_EXTENSIONS
+
+
+def wants_captions(options: LabelOptions) -> bool:
+    return isinstance(options, AnnotationOptions) and options.targets == ("captions",)
 
 
 @dataclass(frozen=True)
@@ -50,23 +74,52 @@ class Columns:
     """Positions in a row."""
 
     path: int
-    labels: tuple[int, ...]  # several are one-hot; none means a dataset without labels
+    labels: tuple[int, ...]  # none means a dataset without labels
     split: int | None
     group: int | None
     kept: tuple[int, ...]
+    reading: Reading = "cell"
+    is_open_ended: bool = False  # cells past the last column belong to the label too
+
+
+@dataclass(frozen=True)
+class _Extent:
+    longer: int  # rows with more cells than there are columns
+    rows: int
+
+    @property
+    def is_ragged(self) -> bool:
+        """A few longer rows are slips."""
+        return self.longer > self.rows // 10
 
 
 class _Finder:
     def __init__(self, names: list[str], sample: Sequence[list[Cell]]) -> None:
         self.names = names
         self.values = [[row[at] for row in sample if at < len(row) and row[at]] for at in range(len(names))]
+        self.is_numbered = names == [str(at + 1) for at in range(len(names))]
+
+    def shown(self, at: int) -> str:
+        return excerpt(self.names[at]) + "".join(f" (as {excerpt(str(cell))})" for cell in self.values[at][:1])
 
     def unclear(self, problem: str, way_out: str) -> TableError:
-        return TableError(f"{problem}. Its columns are {', '.join(map(repr, self.names))}. {way_out}")
+        names = map(self.shown, range(len(self.names))) if self.is_numbered else map(excerpt, self.names)
+        return TableError(f"{problem}. Its columns are {some_of(names, len(self.names), 50)}. {way_out}")
+
+    def choose(self, problem: str, option: str, candidates: list[int], other_way: str = "") -> TableError:
+        def choice(at: int) -> str:
+            name = self.names[at]
+            name = name if name and len(name) < 60 and "," not in name and self.names.count(name) == 1 else str(at + 1)
+            example = "".join(f" for {excerpt(str(cell))}" for cell in self.values[at][:1])
+            return f"{option} {name if re.fullmatch('[0-9A-Za-z_.]+', name) else repr(name)}{example}"
+
+        choices = " or ".join(map(choice, candidates[:4])) + (" and so on" if len(candidates) > 4 else "")
+        return self.unclear(problem, f"Say it with {choices or option}{other_way}")
 
     def named(self, name: str, option: str) -> int:
         exact = [at for at, known in enumerate(self.names) if known == name]
         found = exact or [at for at, known in enumerate(self.names) if _plain(known) == _plain(name)]
+        found = found or [at for at in range(len(self.names)) if str(at + 1) == name]
         if len(found) != 1:
             raise self.unclear(f"it has {len(found) or 'no'} columns named {name!r}", f"Correct {option}")
         return found[0]
@@ -74,6 +127,16 @@ class _Finder:
     def ranked(self, ranks: Sequence[re.Pattern[str]], among: Sequence[int]) -> list[int]:
         matches = ([at for at in among if rank.fullmatch(_plain(self.names[at]))] for rank in ranks)
         return next(filter(None, matches), [])
+
+    def is_binary(self, among: Sequence[int]) -> bool:
+        return all(class_name(str(cell)[:100]).lower() in BINARY for at in among for cell in self.values[at])
+
+    def is_numeric(self, at: int) -> bool:
+        return all(number(str(cell)) is not None for cell in self.values[at])
+
+    def holds_splits(self, at: int) -> bool:
+        cells = [str(cell) for cell in self.values[at]]
+        return bool(cells) and all(is_split_name(cell) or cell == UNASSIGNED for cell in cells)
 
     def path(self, free: list[int]) -> int:
         def holds_files(at: int) -> bool:
@@ -84,39 +147,108 @@ class _Finder:
         beside_mask = self.ranked(_PATH_RANKS, free) if any("mask" in self.names[at].lower() for at in files) else []
         found = self.ranked(_PATH_RANKS, files) or beside_mask or files or self.ranked(_PATH_RANKS, free)
         others = [at for at in free if not is_usual_name(self.names[at]) and self.names[at]]
-        found = found or (others[:1] if len(self.names) == 2 else others)
+        found = found or (others[:1] if len(self.names) == 2 or self._starts_with_names(others) else others)
         if len(found) != 1:
-            raise self.unclear("it is not clear which column names the image", "Say it with --path-column")
+            raise self.choose("it is not clear which column names the image", "--path-column", found)
         return found[0]
 
+    def _starts_with_names(self, among: list[int]) -> bool:
+        """Without a header, names come first, unless those are row numbers and the names follow."""
+        distinct = [at for at in among if len(set(self.values[at])) == len(self.values[at])]
+        if not self.is_numbered or 0 not in distinct:
+            return False
+        return not self.is_numeric(0) or all(map(self.is_numeric, distinct))
+
     def split(self, free: list[int]) -> int | None:
-        def holds_splits(at: int) -> bool:
+        def is_split(at: int) -> bool:
             is_likely = _plain(self.names[at]) in _SPLIT_LIKE or self.names[at].isdigit()
-            return is_likely and len(free) > 1 and all(is_split_name(str(cell)) for cell in self.values[at] or [""])
+            return _plain(self.names[at]) == "split" or (is_likely and len(free) > 1 and self.holds_splits(at))
 
-        return next((at for at in free if _plain(self.names[at]) == "split" or holds_splits(at)), None)
+        return next(filter(is_split, free), None)
 
-    def labels(self, free: list[int], kept: Sequence[int]) -> list[int]:
+    def candidates(self, free: list[int]) -> list[int]:
+        return [at for at in free if self.values[at] and not _ROW_INDEX.fullmatch(_plain(self.names[at]))]
+
+    def labels(self, free: list[int], kept: Sequence[int], other_way: str) -> list[int]:
         usual = self.ranked(_LABEL_RANKS, free) or self.ranked(_LABEL_RANKS[:1], kept)
-        others = [at for at in free if self.values[at] and not _ROW_INDEX.fullmatch(_plain(self.names[at]))]
-        is_binary = all(class_name(str(cell)).lower() in BINARY for at in others for cell in self.values[at])
-        if len(usual) == 1:
+        others = self.candidates(free)
+        rivals = [at for at in others if at not in usual and _AGAINST_Y.fullmatch(_plain(self.names[at]))]
+        is_weak = len(usual) == 1 and _plain(self.names[usual[0]]) == "y" and rivals
+        if len(usual) == 1 and not is_weak:
             return usual
-        if not usual and (len(others) == 1 or (others and is_binary) or (kept and not others)):
+        if not usual and (len(others) == 1 or (others and self.is_binary(others)) or (kept and not others)):
             return others
         if not usual and not others:
             raise self.unclear("it has no label column", "Add one, or use --labels-from folder, filename or none")
-        raise self.unclear("it is not clear which column holds the label", "Say it with --label-column")
+        if any(is_caption_name(self.names[at]) for at in others):
+            other_way += "; for captions, give --targets captions"
+        likeliest = sorted(others, key=lambda at: (self.is_numeric(at), at not in usual))
+        raise self.choose(
+            "it is not clear which column holds the label",
+            "--label-column",
+            likeliest if is_weak or not usual else usual,
+            other_way,
+        )
+
+    def captions(self, free: list[int]) -> list[int]:
+        if numbered := self.ranked([_NUMBERED_CAPTION], free):
+            return numbered
+        texts = [at for at in self.candidates(free) if not self.is_numeric(at)]
+        found = self.ranked(_CAPTION_RANKS, free) or texts or self.candidates(free)
+        if len(found) != 1:
+            raise self.choose("it is not clear which column holds the caption", "--label-column", found)
+        return found
 
 
-def find_columns(names: list[str], sample: Sequence[list[Cell]], options: LabelOptions) -> Columns:
+def find_columns(names: list[str], sample: Sequence[list[Cell]], options: LabelOptions, delimiter: str = "") -> Columns:
     finder = _Finder(names, sample)
     labels = [finder.named(name, "--label-column") for name in options.label_column or ()]
-    kept = [finder.named(name, "--keep-columns") for name in options.keep_columns]
+    kept = tuple(finder.named(name, "--keep-columns") for name in options.keep_columns)
     group = finder.named(options.split_group, "--split-group") if options.split_group else None
     free = [at for at in range(len(names)) if at not in labels]
     path = finder.named(options.path_column, "--path-column") if options.path_column else finder.path(free)
     split = finder.split([at for at in free if at != path] + labels[:1])
     split = None if split in labels else split
     free = [at for at in free if at not in (path, split, group, *kept)]
-    return Columns(path, tuple(labels or finder.labels(free, kept)), split, group, tuple(kept))
+    if wants_captions(options):
+        return Columns(path, tuple(labels or finder.captions(free)), split, group, kept, "captions")
+    extent = _Extent(sum(any(cells[len(names) :]) for cells in sample), len(sample))
+    if finder.is_numbered and not labels:
+        after = [at for at in free if at > path]
+        if reading := _unnamed_reading(finder, after, extent, options, delimiter == " " and after == free):
+            return Columns(path, tuple(after), split, group, kept, reading, is_open_ended=True)
+    numbered_tags = [] if finder.ranked(_LABEL_RANKS, free) else finder.ranked([_NUMBERED_TAG], free)
+    if options.label_type != "multi":
+        other_way = _AS_TAGS if finder.is_numbered or numbered_tags else ""
+        return Columns(path, tuple(labels or finder.labels(free, kept, other_way)), split, group, kept)
+    labels = labels or numbered_tags or finder.labels(free, kept, "")
+    if len(labels) > 1 and any(finder.is_binary([at]) for at in labels if finder.values[at]):
+        return Columns(path, tuple(labels), split, group, kept)
+    # Beside any other column, a surplus cell could as well come from a comma in that one.
+    is_open_ended = len(names) - 1 in labels and {path, split, *labels} >= set(range(len(names)))
+    are_tags = len(labels) > 1 or (is_open_ended and extent.is_ragged)
+    return Columns(path, tuple(labels), split, group, kept, "tags" if are_tags else "cell", is_open_ended)
+
+
+def _unnamed_reading(
+    finder: _Finder, after: list[int], extent: _Extent, options: LabelOptions, is_spaced: bool
+) -> Reading | None:
+    """How the cells after the name make one label, in a file without a header. None leaves it to the columns."""
+    is_multi, are_numbers = options.label_type == "multi", set(map(finder.is_numeric, after))
+    is_one_hot = len(after) > 1 and not extent.longer and finder.is_binary(after)
+    if is_spaced and (len(after) > 1 or extent.longer):
+        if is_multi:
+            return None if is_one_hot else "words"
+        if options.label_type == "class" and False in are_numbers:
+            return "words"
+        other_way = _AS_TAGS + ("; if they are one name, --label-type class" if False in are_numbers else "")
+        problem = "several values follow each name, and it is not clear which is the label"
+        raise finder.choose(problem, "--label-column", after, other_way)
+    if is_multi:
+        are_alike = len(finder.candidates(after)) > 1 and len(are_numbers) == 1
+        return "tags" if not is_one_hot and (extent.is_ragged or are_alike) else None
+    if extent.is_ragged and extent.longer > 1:
+        raise TableError(
+            "its rows are of unequal length. If each cell after the name is a tag, give --label-type multi"
+        )
+    return None

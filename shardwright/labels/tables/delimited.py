@@ -1,109 +1,65 @@
-"""CSV, TSV and `name label` lists: which character parts the cells, and which row is the header."""
+"""CSV, TSV and `name label` lists, with their comments."""
 
-import csv
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Collection, Iterator
+from itertools import chain, takewhile
 
-from shardwright.labels.tables.columns import is_label_name, is_path_name, is_usual_name, names_image
-from shardwright.labels.tables.table import SAMPLE_ROWS, Cell, Row, Table, TableError
-from shardwright.model.filenames import IMAGE_EXTENSIONS
+from shardwright.labels.tables.columns import names_image
+from shardwright.labels.tables.dialect import SPACES, find_delimiter
+from shardwright.labels.tables.header import find_header
+from shardwright.labels.tables.quoting import Line, parse, split_rows
+from shardwright.labels.tables.spaced import split_at_spaces, words_of
+from shardwright.labels.tables.table import SAMPLE_ROWS, Table, not_a_table
 from shardwright.model.names import number
 
-_DELIMITERS = "\t;,| "  # the earlier one wins a tie
-_NAME_THEN_REST = re.compile(rf"""["']?(.+?\.(?:{"|".join(IMAGE_EXTENSIONS)}))["']?\s+(.*)""", re.IGNORECASE)
-_HEADER_WITHIN = 20
+_SURE_COMMENT = re.compile(r"#+(\s|$)")
 
 
-def read_delimited(lines: Iterator[str], given_names: Collection[str]) -> Table:
-    sample = list(islice(lines, SAMPLE_ROWS))
-    if any("\0" in line for line in sample):
-        raise TableError("it is no table of a known format. Save it as CSV")
-    delimiter = max(_DELIMITERS, key=lambda candidate: _score(sample, candidate, given_names))
-    table = find_header(_split(chain(sample, lines), delimiter), given_names)
-    return table._replace(delimiter=delimiter)
+def read_delimited(lines: Iterator[Line], given_names: Collection[str], file_name: str) -> Table:
+    top, plain = list[Line](), list[str]()
+    for line in lines:
+        top.append(line)
+        if line[1].strip() and not line[1].startswith("#"):
+            plain.append(line[1])
+        if len(plain) == SAMPLE_ROWS or len(top) == 50 * SAMPLE_ROWS:
+            break
+    if any("\0" in text for _, text in top):
+        raise not_a_table()
+    marked = [text for _, text in top if text.startswith("#") and not _SURE_COMMENT.match(text)]
+    # Where most lines start with #, that is how the names or the labels start.
+    telling = [text for _, text in top if text.strip() and not _SURE_COMMENT.match(text)]
+    delimiter = find_delimiter(
+        telling if len(marked) > max(10, len(plain)) or len(plain) < 2 else plain, given_names, file_name
+    )
 
+    def cells_of(text: str) -> list[str]:
+        return words_of(text) if delimiter == SPACES else parse(text, delimiter)[0]
 
-def _score(lines: list[str], delimiter: str, given_names: Collection[str]) -> float:
-    try:
-        rows = [cells for _, cells in _split(lines, delimiter) if any(cells)]
-    except TableError:
-        return -1
-    wide = [cells for cells in rows if len(cells) > 1]
-    if not wide:
-        return 0
-    naming = sum(any(map(names_image, cells)) for cells in wide) / len(rows)
-    agreeing = Counter(map(len, wide)).most_common(1)[0][1] / len(rows)
-    has_header = any(_is_header(cells, given_names) for cells in wide[:_HEADER_WITHIN])
-    # White space parts nearly any line in two, so it has to prove more.
-    return (2 * has_header + 2 * naming + agreeing) * (0.6 if delimiter == " " else 1)
-
-
-def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
-    if delimiter == " ":
-        yield from _split_at_spaces(lines)
-        return
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    first_line = 1
-    try:
-        for cells in reader:
-            yield first_line, [cell.strip() for cell in cells]
-            first_line = reader.line_num + 1
-    except csv.Error as error:
-        raise TableError(f"row {first_line} cannot be read ({error}). Look for a quote that is never closed") from None
-
-
-def _split_at_spaces(lines: Iterable[str]) -> Iterator[Row]:
-    further_cells = 0  # beyond the name and the label
-    for line_number, line in enumerate(lines, 1):
-        words = line.split()
-        if line_number <= _HEADER_WITHIN and len(words) > 2 and is_path_name(words[0]) and is_usual_name(words[1]):
-            further_cells = len(words) - 2
-        found = _NAME_THEN_REST.fullmatch(line.strip())
-        pieces = list(found.groups()) if found else line.split(None, 1)
-        cells: list[Cell] = [
-            *pieces[:1],
-            *(piece.strip() for piece in "".join(pieces[1:]).split(None, further_cells)),
-        ]
-        yield line_number, cells
-
-
-def _is_header(cells: list[Cell], given_names: Collection[str]) -> bool:
-    names = [cell for cell in cells if isinstance(cell, str) and cell]
-    is_named = any(is_path_name(name) or is_label_name(name) or name in given_names for name in names)
-    return is_named and len(names) > 1 and not any(map(names_image, names))
-
-
-def find_header(rows: Iterator[Row], given_names: Collection[str]) -> Table:
-    """Skips blank rows and titles. Without a header, the columns are named 1, 2, 3."""
-    rows = (row for row in rows if any(row[1]))
-    sample = list(islice(rows, SAMPLE_ROWS))
-    if not sample:
-        raise TableError("it is empty. It needs one row per image, with the image's name and its label")
-    width = Counter(len(cells) for _, cells in reversed(sample)).most_common(1)[0][0]
-    top = [cells for _, cells in sample[:_HEADER_WITHIN]]
-    first_data = next((place for place, cells in enumerate(top) if any(map(names_image, cells))), None)
-    above = list(enumerate(top[:first_data]))
-    named = [place for place, cells in above if _is_header(cells, given_names)]
-    full = [place for place, cells in above if len(cells) >= width and sum(map(bool, cells)) > 1]
-    if named:  # a title may hold one of the usual names by chance; the header holds more
-        place = max(named, key=lambda at: (at in full, sum(is_usual_name(str(cell)) for cell in top[at])))
-        has_header = first_data is not None or any(is_path_name(str(cell)) for cell in top[place])
-        has_header = has_header or not _looks_like_data(sample[place:])
-    elif first_data is not None:
-        place = full[-1] if full else first_data
-        has_header = bool(full) and not _looks_like_data(sample[place:])
+    is_comment = _comment_test(cells_of, plain[-1] if len(plain) > 1 or not marked else marked[-1]) if telling else bool
+    above = takewhile(lambda text: not text.strip() or is_comment(text), (text for _, text in top))
+    comments = [cells_of(text.lstrip("#").lstrip(" ")) for text in above if text.strip()]
+    if delimiter == SPACES:
+        kept = (line for line in chain(top, lines) if not is_comment(line[1]))
+        rows = split_at_spaces(kept, [text for text in telling if not is_comment(text)], given_names)
     else:
-        place = full[0] if full else 0
-        has_header = not _looks_like_data(sample[place:])
-    header = top[place] if has_header else [str(position + 1) for position in range(width)]
-    columns = [str(cell).lstrip("# ") for cell in header]
-    body = chain(sample[place + has_header :], rows)
-    return Table(columns, (row for row in body if row[1] != header))  # joined files repeat it
+        rows = split_rows(chain(top, lines), delimiter, is_comment)
+    return find_header(rows, given_names, comments)._replace(delimiter=delimiter)
 
 
-def _looks_like_data(rows: list[Row]) -> bool:
-    first = rows[0][1]
-    recurs = any(a and a == b for _, cells in rows[1:] if cells != first for a, b in zip(first, cells, strict=False))
-    return recurs or (any(number(str(cell)) is not None for cell in first[:2]) and bool(first[0]))
+def _comment_test(cells_of: Callable[[str], list[str]], usual_row: str) -> Callable[[str], bool]:
+    """`#1.jpg,cat` is a row. So is `#1,cat`, among other names without an extension."""
+
+    def shape(cells: list[str]) -> list[bool]:
+        return [number(cell) is None for cell in cells[1:]]
+
+    usual = cells_of(usual_row)
+
+    def is_comment(text: str) -> bool:
+        if not text.startswith("#") or _SURE_COMMENT.match(text):
+            return text.startswith("#")
+        cells = cells_of(text)
+        if any(map(names_image, usual)):
+            return len(cells) < 2 or not any(map(names_image, cells))
+        return shape(cells) != shape(usual)
+
+    return is_comment

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
-from shardwright.labels.tables.rows import read_rows
+from shardwright.labels.tables.rows import read_table
 from shardwright.model.errors import UsageError
 from shardwright.model.found import Found
 from shardwright.model.names import SPLITS
@@ -32,4 +32,4 @@ class TableReader(LabelReader):
         return found
 
     def read(self, search: LabelSearch) -> Iterator[Found]:
-        return read_rows(self.file, search.source.root, search.options, self.is_for_one_split)
+        return read_table(self.file, search.source.root, search.options, self.is_for_one_split)
