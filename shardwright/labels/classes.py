@@ -14,7 +14,7 @@ from shardwright.model.names import class_name
 from shardwright.model.text import byte_size
 
 _WAY_OUT = "Write one name per line"
-_COMMENT = re.compile(r"#+ +\S")  # a lone # is a class, in a set of characters
+_COMMENT = re.compile(r"#+ +\S|```")  # a lone # is a class, in a set of characters
 
 
 def read_classes(file: LabelFile, encoding: str | None = None) -> tuple[str, ...]:

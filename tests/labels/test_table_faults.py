@@ -276,9 +276,9 @@ def test_other_encodings(read, labels, tmp_path, encoding, names):
 
 def test_western_text_is_not_called_garbled(read, labels):
     names = ["maçã", "pää", "Größe", "l’été", "«é»", "¿él?", "20°C", "Nestlé®", "AÇÃO", "œuf", "“Él”", "m²", "£5", "µm"]
-    content = ("x.jpg,plain\n" * 30_000 + "".join(f"a.jpg,{name}\n" for name in names)).encode("cp1252")
+    content = (f"x.jpg,{'plain' * 2000}\n" * 700 + "".join(f"a.jpg,{name}\n" for name in names)).encode("cp1252")
     notes, rows = read(content)
-    assert (notes.warnings, [row.target.as_written() for row in rows[30_000:]]) == ((), names)
+    assert (notes.warnings, [row.target.as_written() for row in rows[700:]]) == ((), names)
 
 
 def test_text_that_starts_like_a_bitmap(labels):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from itertools import chain, takewhile
+from itertools import chain, islice, takewhile
 
 from shardwright.labels.tables.columns import names_image
 from shardwright.labels.tables.dialect import SPACES, find_delimiter
@@ -17,6 +17,7 @@ _SURE_COMMENT = re.compile(r"#+(\s|$)")
 
 def read_delimited(lines: Iterator[Line], given_names: Collection[str], file_name: str) -> Table:
     top, plain = list[Line](), list[str]()
+    lines = _without_fence(lines)
     for line in lines:
         top.append(line)
         if line[1].strip() and not line[1].startswith("#"):
@@ -44,6 +45,14 @@ def read_delimited(lines: Iterator[Line], given_names: Collection[str], file_nam
     else:
         rows = split_rows(chain(top, lines), delimiter, is_comment)
     return find_header(rows, given_names, comments)._replace(delimiter=delimiter)
+
+
+def _without_fence(lines: Iterator[Line]) -> Iterator[Line]:
+    """A table that was copied out of Markdown."""
+    first = list(islice((line for line in lines if line[1].strip()), 1))
+    if first and first[0][1].startswith("```"):
+        return (line for line in lines if line[1].strip() != "```")
+    return chain(first, lines)
 
 
 def _comment_test(cells_of: Callable[[str], list[str]], usual_row: str) -> Callable[[str], bool]:

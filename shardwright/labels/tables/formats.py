@@ -19,7 +19,6 @@ _PIECE = 1 << 20
 def open_table(file: IO[bytes], given_names: Collection[str], encoding: str | None = None, name: str = "") -> Table:
     """`given_names` are the columns that the user named, which mark the header. `name` is the file's."""
     head = file.read(32)
-    size = file.seek(0, io.SEEK_END)
     file.seek(0)
     if head.startswith(b"PAR1"):
         from shardwright.labels.tables.parquet import read_parquet
@@ -29,15 +28,19 @@ def open_table(file: IO[bytes], given_names: Collection[str], encoding: str | No
         from shardwright.labels.tables.spreadsheet import read_spreadsheet
 
         return read_spreadsheet(file, given_names)
-    encoding, garbled = (encoding, "") if encoding else _detected(file, size)
+    encoding, garbled = (encoding, "") if encoding else _detected(file)
     if b"\0" in head and not encoding.startswith(("utf-16", "utf-32")):
         raise not_a_table()
     table = _read_text(io.TextIOWrapper(file, encoding, newline=""), given_names, name)
     return table._replace(encoding=encoding, garbled=garbled)
 
 
-def _detected(file: IO[bytes], size: int) -> tuple[str, str]:
-    data = file.read(min(size, limits.DETECTED_BYTES))
+def _detected(file: IO[bytes]) -> tuple[str, str]:
+    """chardet's memory grows with its input, so it is spared the stretches of plain ASCII, which say nothing."""
+    data = file.read(_PIECE)
+    if data.isascii():
+        data += next((piece for piece in iter(lambda: file.read(_PIECE), b"") if not piece.isascii()), b"")
+    data += file.read(4 * _PIECE)
     file.seek(0)
     encoding = detect_encoding(data)
     return encoding, garbled_piece(data) if encoding == "cp1252" else ""

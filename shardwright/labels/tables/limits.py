@@ -5,7 +5,6 @@ ROW_CHARACTERS = 16_000_000
 COLUMNS = 50_000
 NESTING = 50  # lists and objects within one another, in one cell
 JSON_CHARACTERS = 1_000_000_000  # JSON is read whole; JSON Lines is not
-DETECTED_BYTES = 256_000_000  # the start of a longer file has to show its encoding
 CLASS_FILE_BYTES = 32_000_000
 CLASSES = 1_000_000
 

@@ -1,5 +1,6 @@
 """What was inferred about a label file, in words."""
 
+import re
 from collections.abc import Sequence
 
 from shardwright.labels.tables.columns import UNASSIGNED, Columns
@@ -10,6 +11,7 @@ from shardwright.model.names import number
 from shardwright.model.options.labels import LabelOptions
 from shardwright.model.text import some_of
 
+_NO_LABEL = re.compile(r"notes?|remarks?|comments?|url|link|date|time|timestamp|license|md5|sha[0-9]*", re.IGNORECASE)
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "vertical bars", " ": "spaces"}
 
 
@@ -28,6 +30,11 @@ def notes_on(
     if len(columns.labels) == 1 and columns.reading == "cell" and not (options.label_type or options.classes):
         labels = [cells[at] for cells in sample for at in columns.labels if at < len(cells)]
         warnings += check_for_sentences(table.columns[columns.labels[0]], labels)
+        if not options.label_column and _NO_LABEL.fullmatch(title := table.columns[columns.labels[0]]):
+            warnings.append(
+                f"The label is {name}'s column {title!r}, only because there is no other. "
+                "To confirm it, give it with --label-column."
+            )
         if table.delimiter == " " and not table.has_header and _could_be_columns(labels):
             warnings.append(
                 f"In {name}, all that follows the name is the class, as in {excerpt(str(labels[0]))}. If these are "

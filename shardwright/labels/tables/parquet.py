@@ -24,6 +24,8 @@ def read_parquet(file: IO[bytes]) -> Table:
 def _reading() -> Iterator[None]:
     try:
         yield
+    except MemoryError:
+        raise TableError("memory ran out while it was read. Export it again, with smaller row groups") from None
     except (pyarrow.ArrowException, OSError) as error:
         raise TableError(f"it is a damaged Parquet file ({error}). Export it again") from None
 
