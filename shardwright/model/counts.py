@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import groupby, islice
 from operator import itemgetter
 from typing import NamedTuple, Self
 
+from shardwright.model.names import split_order
 from shardwright.model.rejects import Concern, Reason
 from shardwright.model.sample import Sample
 from shardwright.model.tally import Tally, counter, listed
@@ -17,6 +19,12 @@ class FinishedPart(NamedTuple):
     records: int
     bytes: int
     longest: int
+
+
+class RecordPlace(NamedTuple):
+    split: str
+    part: int  # its place in the split
+    number: int  # in the part
 
 
 @dataclass
@@ -32,6 +40,7 @@ class ConversionCounts(Tally):
     reject_reasons: Counter[Reason] = counter()
     reject_examples: list[tuple[str, str]] = listed(keep=50)
     class_records: Counter[tuple[str, str]] = counter()  # by split and class
+    class_examples: list[tuple[str, RecordPlace]] = listed()  # the first few of each class that the report shows
     widths: Counter[int] = counter()
     heights: Counter[int] = counter()
     source_sides: Counter[int] = counter()
@@ -47,6 +56,8 @@ class ConversionCounts(Tally):
     def trimmed(self) -> Self:
         latest_first = sorted(self.concern_examples, key=lambda example: example[1], reverse=True)
         self.concern_examples = sorted({example[0].finding: example for example in latest_first}.values())
+        ordered = sorted(set(self.class_examples), key=lambda each: (each[0], split_order(each[1].split), each[1]))
+        self.class_examples = [each for _, same in groupby(ordered, itemgetter(0)) for each in islice(same, 4)]
         return super().trimmed()
 
 
@@ -57,3 +68,4 @@ class Duplicates(Tally):
     across_labels: int = 0
     split_examples: list[tuple[str, str]] = listed(keep=10)
     label_examples: list[tuple[str, str]] = listed(keep=10)
+    worst_pairs: list[tuple[int, str, RecordPlace, RecordPlace]] = listed(keep=9)  # by rank and name
