@@ -1,5 +1,6 @@
 """Turns a part's files into its records, or finds that done, and accounts for every file."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -9,13 +10,14 @@ from msgspec.structs import replace
 
 from shardwright.images.load import Loaded
 from shardwright.model import activity
-from shardwright.model.counts import ConversionCounts
+from shardwright.model.counts import ConversionCounts, RecordPlace
 from shardwright.model.hashing import content_digest, hash64
 from shardwright.model.picture import Picture
 from shardwright.model.rejects import Concern, Reason, Reject, Rejected, rejected_images
 from shardwright.model.sample import Sample
 from shardwright.model.scene import CLIPPED, CUT_FROM_COPIES, FOUND, WRITTEN, Placed
 from shardwright.model.tally import by_count
+from shardwright.report.page import shown_classes
 from shardwright.stages.duplicates import WrittenImage
 from shardwright.stages.findings import growth_warning
 from shardwright.stages.job import BuildJob
@@ -125,13 +127,17 @@ def _account(
 ) -> tuple[ConversionCounts, list[WrittenImage]]:
     counts, written = ConversionCounts(), []
     has_labels = part.split not in plan.survey.unlabelled_splits
+    shown, numbers = shown_classes(plan.classes), itertools.count()
     for sample, outcome in zip(part.samples, done.outcomes, strict=True):
         if not outcome:
             continue
+        place = RecordPlace(part.split, part.place, next(numbers))
         counts.widths[outcome.width] += 1
         counts.heights[outcome.height] += 1
         for name in outcome.placed.classes if outcome.placed else sample.target.classes():
             counts.class_records[part.split, name] += 1
+            if name in shown and sample.copy == first_copy:
+                counts.class_examples.append((name, place))
         if outcome.placed and sample.copy != first_copy:
             counts.annotations[CUT_FROM_COPIES] += sum(
                 each.reason is Reason.CUT_AWAY for each in outcome.placed.dropped
@@ -141,7 +147,7 @@ def _account(
         if sample.copy == first_copy:
             count_image(counts, sample, outcome)
             written.append(
-                WrittenImage(sample.name, part.split, str(sample.target) if has_labels else "", outcome.digest)
+                WrittenImage(sample.name, part.split, str(sample.target) if has_labels else "", outcome.digest, place)
             )
     counts.reject_reasons.update(rejected.reason for rejected in done.rejects)
     counts.reject_examples += [(rejected.name, rejected.message) for rejected in done.rejects]

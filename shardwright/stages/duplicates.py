@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from shardwright.images.sniff import image_format
-from shardwright.model.counts import Duplicates
+from shardwright.model.counts import Duplicates, RecordPlace
 from shardwright.model.hashing import content_digest, hash64
 from shardwright.model.names import split_kind
 from shardwright.model.rejects import Reason, Rejected
@@ -58,6 +58,7 @@ class WrittenImage(Struct, frozen=True, order=True, gc=False):
     split: str
     label: str  # empty in a split without labels
     digest: str
+    place: RecordPlace
 
 
 def written_bucket(image: WrittenImage, plan: Plan) -> int:
@@ -73,11 +74,15 @@ def count_duplicates(images: Iterable[WrittenImage]) -> Duplicates:
             continue
         first, *others = twins = sorted(twins)
         found.redundant += len(others)
+        pairs = [(2, first.name, first.place, others[0].place)]
         if other := next((image for image in others if image.split != first.split), None):
             found.across_splits += 1
             found.split_examples.append((f"{first.name} ({first.split})", f"{other.name} ({other.split})"))
+            pairs.append((0, first.name, first.place, other.place))
         first, *others = [image for image in twins if image.label] or [first]
         if other := next((image for image in others if image.label != first.label), None):
             found.across_labels += 1
             found.label_examples.append((f"{first.name} ({first.label})", f"{other.name} ({other.label})"))
+            pairs.append((1, first.name, first.place, other.place))
+        found.worst_pairs.append(min(pairs))
     return found.trimmed()

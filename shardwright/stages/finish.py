@@ -15,7 +15,7 @@ from shardwright.stages.identity import library_versions
 from shardwright.stages.inferred import inferred
 from shardwright.stages.job import BuildJob
 from shardwright.stages.plan import Plan
-from shardwright.stages.previews import augmented_samples, written_samples
+from shardwright.stages.previews import input_name, previews_of
 from shardwright.stages.rejects import reject_lines
 from shardwright.stages.rerun import input_state, recorded_options
 from shardwright.writing.publish import Description, split_entries
@@ -31,8 +31,8 @@ def describe_images(
     make: MakeRecord,
 ) -> Description:
     manifest = _image_manifest(written, job, plan, converted, duplicates)
-    samples = written_samples(job.staging.folder, {s.entry.file: s.name for s in written.shards}, manifest)
-    report = render_report(manifest, converted, duplicates, samples, augmented_samples(converted, job, manifest, make))
+    previews = previews_of(written, job, manifest, converted, duplicates, make)
+    report = render_report(input_name(job), manifest, converted, duplicates, previews)
     files = tfds_files(manifest) | manifest.target.side_files(manifest.classes)
     side_files = {REJECTS: reject_lines(converted, job), REPORT: [report.encode()]}
     return Description(manifest, side_files | {name: [data] for name, data in files.items()}, converted.reused)

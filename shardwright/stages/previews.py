@@ -1,7 +1,10 @@
 """The pictures that the report shows."""
 
 import contextlib
-from collections.abc import Mapping
+import io
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from itertools import islice
 
 from msgspec.structs import replace
@@ -9,27 +12,88 @@ from msgspec.structs import replace
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.stored import StoredRecords
 from shardwright.images.thumbnails import Thumbnail, thumbnail, thumbnail_of_file
-from shardwright.model.counts import ConversionCounts
+from shardwright.model.counts import ConversionCounts, Duplicates, FinishedPart, RecordPlace
 from shardwright.model.rejects import Reject, Rejected
+from shardwright.report.page import Previews, samples_per_class
 from shardwright.stages.convert import MakeRecord
 from shardwright.stages.job import BuildJob
 from shardwright.storage import Folder
 from shardwright.tfrecord.compression import decompressing
 from shardwright.tfrecord.framing import read_frames
+from shardwright.writing.shards import FinishedShards
+
+Position = tuple[str, int]  # a split, and a record's number in it
+_MOST_PASSED = 100
 
 
-def written_samples(folder: Folder, staged_names: Mapping[str, str], manifest: Manifest) -> dict[str, list[Thumbnail]]:
-    """The first records of each split, which are a random draw, read from the shards themselves."""
-    samples: dict[str, list[Thumbnail]] = {}
-    for position, (name, split) in enumerate(islice(manifest.splits.items(), 4)):
-        found = samples.setdefault(name, [])
-        stored = StoredRecords(manifest.of_split(name))
-        wanted = 6 if position else 12
-        for shard in split.shards[:wanted]:
-            with folder.open(staged_names[shard.file]) as file:
-                for record in islice(read_frames(decompressing(file, manifest.compression)), wanted - len(found)):
-                    found.append(_shown(record, stored))
-    return samples
+def input_name(job: BuildJob) -> str:
+    """Without the folders around it, which mean nothing where the dataset is copied to, and without a glob."""
+    names, pattern = job.inputs.given.url.split("/"), job.source.selection.pattern
+    return names[-1 - len(pattern.split("/")) if pattern and job.inputs.given.url.endswith(pattern) else -1]
+
+
+def previews_of(
+    written: FinishedShards,
+    job: BuildJob,
+    manifest: Manifest,
+    converted: ConversionCounts,
+    duplicates: Duplicates,
+    make: MakeRecord,
+) -> Previews:
+    """But for the augmented ones, they are read from the shards themselves, where the first are a random draw."""
+    shards = _StagedShards(job.staging.folder, written, manifest, converted.parts)
+    firsts = {
+        name: [(name, number) for number in range(min(split.records, 6 if position else 12))]
+        for position, (name, split) in enumerate(islice(manifest.splits.items(), 4))
+    }
+    classes = defaultdict[str, list[Position]](list)
+    for name, place in converted.class_examples:
+        if len(classes[name]) < samples_per_class(manifest.classes):
+            classes[name].append(shards.position(place))
+    pairs = [[shards.position(one), shards.position(other)] for _, _, one, other in duplicates.worst_pairs]
+    shown = dict(shards.thumbnails({each for row in (*firsts.values(), *classes.values(), *pairs) for each in row}))
+    return Previews(
+        splits={name: [shown[each] for each in row] for name, row in firsts.items()},
+        classes={name: [shown[each] for each in classes[name]] for name in manifest.classes if name in classes},
+        identical=[[(each[0], shown[each]) for each in pair] for pair in pairs],
+        augmented=_augmented_samples(converted, job, manifest, make),
+    )
+
+
+class _StagedShards:
+    def __init__(self, folder: Folder, written: FinishedShards, manifest: Manifest, parts: list[FinishedPart]) -> None:
+        self._folder, self._manifest = folder, manifest
+        self._names = {shard.entry.file: shard.name for shard in written.shards}
+        self._part_starts, records = dict[tuple[str, int], int](), Counter[str]()
+        for part in sorted(parts):
+            self._part_starts[part.split, part.place] = records[part.split]
+            records[part.split] += part.records
+
+    def position(self, place: RecordPlace) -> Position:
+        return place.split, self._part_starts[place.split, place.part] + place.number
+
+    def thumbnails(self, positions: set[Position]) -> Iterator[tuple[Position, Thumbnail]]:
+        for split in {split for split, _ in positions}:
+            stored, start = StoredRecords(self._manifest.of_split(split)), 0
+            wanted = sorted(number for name, number in positions if name == split)
+            for shard in self._manifest.splits[split].shards:
+                here = wanted[bisect_left(wanted, start) : bisect_left(wanted, start + shard.records)]
+                records = self._records(self._names[shard.file], [number - start for number in here]) if here else ()
+                for number, record in zip(here, records, strict=True):
+                    yield (split, number), _shown(record, stored)
+                start += shard.records
+
+    def _records(self, name: str, numbers: list[int]) -> Iterator[bytes]:
+        """`numbers` ascend. A shard is read from its start, unless its index leads past many records."""
+        if numbers[-1] > _MOST_PASSED and (index := self._folder.read_if_present(f"{name}.idx")):
+            lines = index.splitlines()
+            for number in numbers:
+                offset, length = map(int, lines[number].split())
+                yield next(read_frames(io.BytesIO(self._folder.read_range(name, offset, length)[0])))
+            return
+        with self._folder.open(name) as file:
+            records = islice(read_frames(decompressing(file, self._manifest.compression)), numbers[-1] + 1)
+            yield from (record for number, record in enumerate(records) if number in numbers)
 
 
 def _shown(record: bytes, stored: StoredRecords) -> Thumbnail:
@@ -38,7 +102,7 @@ def _shown(record: bytes, stored: StoredRecords) -> Thumbnail:
     return Thumbnail(pixels, image.label, image.filename)
 
 
-def augmented_samples(
+def _augmented_samples(
     converted: ConversionCounts, job: BuildJob, manifest: Manifest, make: MakeRecord
 ) -> list[list[Thumbnail]]:
     """Each row is a source file and its copies, made again exactly as they were written."""

@@ -5,12 +5,17 @@ import re
 import shutil
 import subprocess
 from collections import Counter
+from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from shardwright.dataset.manifest import Manifest, ShardEntry, SplitEntry
 from shardwright.model.counts import ConversionCounts, Duplicates
-from shardwright.report.page import render_report
+from shardwright.model.scene import CUT_FROM_COPIES
+from shardwright.report.page import Previews, render_report, samples_per_class, shown_classes
+from shardwright.targets.objects import Objects
 from tests.helpers import build, make_files, photo_bytes, records, rejects
 
 HOSTILE = "<img src=x onerror=document.title=1>&amp;"
@@ -65,6 +70,56 @@ def test_the_originals_shown_are_a_draw_from_all_classes(tmp_path, out):
     assert len(set(shown)) == 4 and len(dict(shown)) > 1
 
 
+def section(page, title):
+    return re.search(f"<h2>{title}</h2>(.*?)</section>", page, re.DOTALL)[1]
+
+
+def names_by_box(part):
+    return [re.findall(r"<span[^>]*>(.*?)</span>", html.unescape(box)) for box in part.split('class="group"')[1:]]
+
+
+@pytest.mark.parametrize("options", [{"num_shards": 2}, {"num_shards": 3, "compression": "gzip"}])
+def test_rare_classes_and_identical_files_are_pictured_wherever_they_lie(tmp_path, out, options):
+    names = [f"train/common/{n}.jpg" for n in range(700)] + [f"train/rare {n}/0.jpg" for n in range(5)]
+    source = make_files(tmp_path / "my <pets>", names)
+    copies = {"test/common/z.jpg": "train/common/9.jpg", "train/rare 0/z.jpg": "train/common/8.jpg"}
+    copies["train/common/z.jpg"] = "train/common/7.jpg"
+    make_files(source, {copy: (source / name).read_bytes() for copy, name in copies.items()})
+    make_files(source, {f"train/common/broken{n}.jpg": "<html>" for n in range(5)})  # they have no place in a shard
+    build(source / "*/*/*.jpg", out, **options)
+    page = (out / "report.html").read_text()
+    assert "<h1>Dataset report: my &lt;pets&gt;</h1>" in page and str(tmp_path) not in page
+    common, *rare = names_by_box(section(page, "Samples of each class"))
+    assert len(set(common)) == 4 and all(name.startswith("train/common/") for name in common)
+    assert list(map(sorted, rare)) == [[names[700], "train/rare 0/z.jpg"], *([name] for name in names[701:])]
+    assert names_by_box(section(page, "Identical files")) == [sorted(pair) for pair in copies.items()]
+
+
+@given(st.integers(0, 3000))
+def test_few_classes_are_all_pictured_and_many_are_not(total):
+    names = list(map(str, range(total)))
+    shown = shown_classes(names)
+    assert shown <= set(names) and len(shown) == min(total, 24) and len(shown) * samples_per_class(names) <= 48
+
+
+def test_objects_are_counted_sized_and_accounted_for():
+    summary = dict.fromkeys(("found", "written", "rejected", "ignored", "bytes_in", "bytes_out"), 3)
+    summary |= {"warnings": [], "conversions": {}, "reject_reasons": {}}
+    summary["annotations"] = {"found": 12, "written": 9, "clipped": 2, "no area": 3, CUT_FROM_COPIES: 5}
+    splits = {"train": SplitEntry(3, 9, [ShardEntry("train-00000-of-00001.tfrecord", 3, 9, "", 1)], {"cat": 9})}
+    plain = Manifest(compression="none", classes={"cat": 1}, features={}, splits=splits, summary=summary, options={})
+    sides = Counter({64: 3})
+    counts = ConversionCounts(widths=sides, heights=sides, source_sides=sides, box_sides=Counter({0: 1, 3: 8}))
+    page = render_report("in", replace(plain, label_type=Objects.kind), counts, Duplicates(), Previews({}, {}, [], []))
+
+    def rows(title):
+        return re.findall(r'<tr><td>(.*?)</td><td class="number">(\d+)', section(page, title))
+
+    assert "Counted in objects" in section(page, "Classes by split")
+    assert rows("Box sizes") == [("under 1 px", "1"), ("1 px", "0"), ("2 to 3 px", "0"), ("4 to 7 px", "8")]
+    assert [number for _, number in rows("Annotations")] == ["7", "2", "3"] and "cut 5 more" in page
+
+
 def test_the_page_stays_small_for_a_huge_dataset():
     classes = {f"class {number}": number for number in range(20_000)}
     shards = [ShardEntry(f"train-{number:05d}-of-50000.tfrecord", 2000, 2 * 10**8, "", 1) for number in range(50_000)]
@@ -77,15 +132,15 @@ def test_the_page_stays_small_for_a_huge_dataset():
         widths=sides, heights=sides, source_sides=sides, reject_reasons=Counter(summary["reject_reasons"])
     )
     staged.absorb(ConversionCounts(reject_examples=[(f"{number}.jpg", "empty file") for number in range(10**5)]))
-    page = render_report(manifest, staged, Duplicates(), {}, [])
+    page = render_report("huge", manifest, staged, Duplicates(), Previews({}, {}, [], []))
     assert len(page) < 50_000 and "class 19999" in page and "1,000,000" in page
 
 
-PROBE = """<iframe src="out/report.html" width=1100 onload="
+PROBE = """<iframe src="out/report.html" width=390 onload="
 const page = this.contentDocument;
 document.body.textContent = JSON.stringify([
   page.title, page.images.length, [...page.images].every(image => image.naturalWidth > 0),
-  page.documentElement.scrollWidth <= 1100, page.body.innerText])"></iframe>"""
+  page.documentElement.scrollWidth <= 390, page.body.innerText])"></iframe>"""
 
 
 @pytest.mark.services
@@ -105,7 +160,7 @@ def test_in_a_real_browser(spoilt, out, tmp_path):
     ]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     title, images, all_drawn, fits, text = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
-    assert (title, all_drawn, fits) == ("Dataset report", True, True)
+    assert (title, all_drawn, fits) == ("Dataset report: in", True, True)
     assert images == (out / "report.html").read_text().count("data:image/") >= 12 + 1 + 2 * 3
     assert f"test/cat/{HOSTILE}.jpg" in text
     for heading in (

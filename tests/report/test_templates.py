@@ -6,7 +6,7 @@ import pytest
 
 from shardwright.dataset.manifest import Manifest, ShardEntry, SplitEntry
 from shardwright.model.counts import ConversionCounts, Duplicates
-from shardwright.report.page import render_report
+from shardwright.report.page import Previews, render_report
 
 
 def page_with(name="cat", **summary):
@@ -16,7 +16,7 @@ def page_with(name="cat", **summary):
     manifest = Manifest(compression="none", classes={name: 0}, features={}, splits=splits, summary=summary, options={})
     sides = Counter([8])
     counts = ConversionCounts(widths=sides, heights=sides, source_sides=sides)
-    return render_report(manifest, counts, Duplicates(), {}, [])
+    return render_report("in", manifest, counts, Duplicates(), Previews({}, {}, [], []))
 
 
 def test_what_was_inferred_has_a_section_if_there_is_any():
