@@ -24,7 +24,7 @@ OPTIONS = "--split train=0.8,test=0.2 --augment flip,rotate,noise --copies 3 --r
 def source(tmp_path_factory):
     files = {f"{number % 3}/{number}.jpg": photo_bytes(number) for number in range(1500)} | {"0/bad.jpg": "<html>"}
     table = "id,label\n" + "".join(f"{number},class {number % 5}\n" for number in range(1501))
-    return make_files(tmp_path_factory.mktemp("source"), files | {"metadata.csv": table})
+    return make_files(tmp_path_factory.mktemp("source") / "in", files | {"metadata.csv": table})
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import shutil
 import signal
 import sys
 import time
@@ -121,7 +122,7 @@ def test_a_flaky_store_is_retried_and_credentials_stay_out_of_everything(s3, s3_
     with servers.faulty_proxy(s3_port, first_attempt_fails) as port:
         done = run("build", s3.path("in"), s3.path("out"), *servers.s3_flags(port), env=without_aws_settings())
     assert done.returncode == 0, done.stderr
-    build(pets, out)
+    build(shutil.copytree(pets, tmp_path / "in"), out)  # the report names INPUT
     copy = servers.download(s3.sub("out"), tmp_path / "copy")
     assert digests(copy, SAME_EVERYWHERE) == digests(out, SAME_EVERYWHERE)
     everything = (done.stdout + done.stderr).encode() + b"".join(path.read_bytes() for path in copy.glob("*.*"))
