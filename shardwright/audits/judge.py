@@ -12,7 +12,7 @@ from shardwright.model.errors import UsageError
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """TensorFlow and its C libraries write straight to the standard error, which all threads share."""
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -38,7 +38,7 @@ def _tensorflow() -> Any:
 
 def decoded_shape(data: bytes, is_tensor: bool, channels: int) -> tuple[int, ...]:
     """Raises ValueError with TensorFlow's complaint."""
-    with _quietly():
+    with quietly():
         tf = _tensorflow()
         try:
             with tf.device("/cpu:0"):

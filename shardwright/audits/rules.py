@@ -14,6 +14,7 @@ from shardwright.sources.records.guess import (
     TENSOR,
     UNKNOWN,
     Features,
+    Guess,
     filename_key,
     identify,
     stated_size,
@@ -67,6 +68,10 @@ class InferredRules:
     schema: Schema
     list_types: dict[str, str]
     images: dict[str, tuple[str, int]]
+
+    @classmethod
+    def of(cls, guess: Guess) -> "InferredRules":
+        return cls(guess.type, *guess.usual_schema(), guess.images())
 
     def filename(self, features: Features) -> str:
         return _first_text(features, filename_key(features))

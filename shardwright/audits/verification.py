@@ -15,20 +15,23 @@ from shardwright.model.results import Problem, VerifyResult
 from shardwright.model.tally import Tally, listed
 from shardwright.model.text import count
 from shardwright.sources.records.files import (
+    UNPACK_TO_READ,
     RecordFile,
     dataset_folder,
     find_record_files,
     gaps_in_numbering,
-    records_of,
+    longest_record,
 )
 from shardwright.sources.records.guess import Guess, identify
+from shardwright.sources.records.other_files import other_kind
 from shardwright.storage import Folder
 from shardwright.storage.hashing_reader import HashingReader
 from shardwright.tfrecord.compression import decompressing
-from shardwright.tfrecord.framing import FRAME_OVERHEAD, MAX_RECORD, BrokenRecord, read_frames
+from shardwright.tfrecord.framing import FRAME_OVERHEAD
+from shardwright.tfrecord.salvage import Lost, salvage_frames
 
 VERIFYING = "Verifying"
-_LISTED_PER_FILE = 20
+_LISTED_FAULTS, _LISTED_LOSSES = 20, 1000  # for each file
 
 
 @dataclass
@@ -54,7 +57,9 @@ class Expectations:
     rules: ManifestRules | InferredRules
     by_sha256: dict[str, str]
     found: Checked
-    split_rules: dict[str, ManifestRules] = field(default_factory=dict)  # where they differ from `rules`
+    split_rules: dict[str, ManifestRules | InferredRules] = field(default_factory=dict)  # where they differ
+    has_manifest: bool = False
+    is_opaque: bool = False
 
 
 def prepare(path: Folder) -> tuple[Expectations, list[Task]]:
@@ -73,14 +78,20 @@ def prepare(path: Folder) -> tuple[Expectations, list[Task]]:
     root, files = find_record_files(folder)
     if root == folder:
         found.problems += [Problem(name, "it is missing from its numbered series") for name in gaps_in_numbering(files)]
+    activity.report(activity.Started(VERIFYING, len(files)))
+    return Expectations(root, _inferred_rules(root, files), {}, found), list(map(Task, files))
+
+
+def _inferred_rules(folder: Folder, files: list[RecordFile]) -> InferredRules:
     guess = Guess()
     for file in files[:: max(1, len(files) // 4)][:5]:
-        with contextlib.suppress(BrokenRecord):
-            for record in islice(records_of(root, file), 100):
-                guess.add(record)
-    activity.report(activity.Started(VERIFYING, len(files)))
-    rules = InferredRules(guess.type, *guess.usual_schema(), guess.images())
-    return Expectations(root, rules, {}, found), list(map(Task, files))
+        with contextlib.suppress(MissingFileError), folder.open(file.name) as stream:
+            longest, is_inflated = longest_record(folder, file), file.compression != "none"
+            found = salvage_frames(decompressing(stream, file.compression), longest, is_inflated=is_inflated)
+            for record in () if other_kind(folder, file.name) else islice(found, 100):
+                if not isinstance(record, Lost):
+                    guess.add(record)
+    return InferredRules.of(guess)
 
 
 def _prepare_dataset(folder: Folder, manifest: Manifest, is_intact: bool) -> tuple[Expectations, list[Task]]:
@@ -104,12 +115,15 @@ def _prepare_dataset(folder: Folder, manifest: Manifest, is_intact: bool) -> tup
     activity.report(activity.Started(VERIFYING, len(tasks)))
     tasks += [Task(RecordFile(name, "none"), sha256=str(sha256) or "none") for name, sha256 in manifest.files.items()]
     by_sha256 = {str(shard.sha256): shard.file for shard in manifest.shards}
-    unlabelled = {
-        name: ManifestRules.of(manifest.of_split(name))
+    split_rules = {
+        name: _inferred_rules(folder, [task.file for task in tasks if task.split == name])
+        if manifest.is_opaque
+        else ManifestRules.of(manifest.of_split(name))
         for name, split in manifest.splits.items()
-        if split.is_unlabelled
+        if split.is_unlabelled or manifest.is_opaque
     }
-    return Expectations(folder, ManifestRules.of(manifest), by_sha256, Checked(problems=problems), unlabelled), tasks
+    rules, found = ManifestRules.of(manifest), Checked(problems=problems)
+    return Expectations(folder, rules, by_sha256, found, split_rules, True, manifest.is_opaque), tasks
 
 
 def check_file(task: Task, expected: Expectations, quick: bool) -> Checked:
@@ -120,53 +134,63 @@ def check_file(task: Task, expected: Expectations, quick: bool) -> Checked:
     try:
         if not folder.stat(name):
             raise MissingFileError
-        with folder.open(name) as file:
-            hashed = HashingReader(file, folder.path(name))
-            stream = hashed.buffered()
-            longest = max(task.entry.longest_record, 1 << 26) if task.entry else MAX_RECORD
-            records = read_frames(decompressing(stream, task.file.compression), longest)
-            end = _check_records(records, name, expected, quick, checked)
-            hashed.read_to_end()
-        if task.entry:
-            checked.problems += _compare(task.entry, hashed, checked.records, end, expected)
-        elif not checked.records and not checked.problems:
-            checked.warnings.append(f"{name} has no records.")
+        if kind := other_kind(folder, name):
+            checked.problems.append(Problem(name, kind))
+        else:
+            _check_shard(task, expected, quick, checked)
     except MissingFileError:
         checked.problems.append(Problem(name, "it is missing"))
     activity.report(activity.Advanced(VERIFYING, 1))
     return checked
 
 
+def _check_shard(task: Task, expected: Expectations, quick: bool, checked: Checked) -> None:
+    (name, compression), folder = task.file, expected.folder
+    longest = max(task.entry.longest_record, 1 << 26) if task.entry else longest_record(folder, task.file)
+    with folder.open(name) as file:
+        hashed = HashingReader(file, folder.path(name))
+        stream = hashed.buffered()
+        found = salvage_frames(decompressing(stream, compression), longest, is_inflated=compression != "none")
+        end = _check_records(found, name, expected, quick, checked)
+        hashed.read_to_end()
+    if end is None and not checked.records and (kind := other_kind(folder, name, has_no_records=True)):
+        checked.problems[:] = [Problem(name, kind)]
+    if task.entry:
+        checked.problems += _compare(task.entry, hashed, checked.records, end, expected)
+    elif not checked.records and not checked.problems:
+        checked.warnings.append(f"{name} has no records.")
+
+
 def _check_records(
-    records: Iterator[bytes], name: str, expected: Expectations, quick: bool, checked: Checked
+    found: Iterator[bytes | Lost], name: str, expected: Expectations, quick: bool, checked: Checked
 ) -> int | None:
-    """Returns the offset of the end, if it was reached."""
-    offset: int | None = 0
-    faulty = end = 0
-    try:
-        for record in records:
-            activity.working_on(f"{expected.folder.path(name)}, record {checked.records}")
-            try:
-                expected.rules.check(record, quick)
-            except (
-                ValueError,
-                KeyError,
-                IndexError,
-                TypeError,
-            ) as fault:  # the last three: an edited manifest
-                if (faulty := faulty + 1) <= _LISTED_PER_FILE:
-                    filename = expected.rules.filename(identify(record)[1])
-                    checked.problems.append(Problem(name, str(fault), checked.records, end, filename))
-            checked.records += 1
-            offset = end = end + len(record) + FRAME_OVERHEAD
-    except BrokenRecord as broken:
-        checked.problems.append(Problem(name, broken.cause, broken.number, broken.offset))
-        offset = None
-    if faulty > _LISTED_PER_FILE:
-        checked.problems.append(
-            Problem(name, f"{count(faulty - _LISTED_PER_FILE, 'more record has', 'more records have')} faults")
-        )
-    return offset
+    """Returns the offset of the end, unless bytes were lost. A lost range counts as one record in the numbering."""
+    faults, losses = list[Problem](), list[Problem]()
+    faulty = lost = offset = 0
+    for number, record in enumerate(found):
+        activity.working_on(f"{expected.folder.path(name)}, record {number}")
+        if isinstance(record, Lost):
+            if (lost := lost + 1) <= _LISTED_LOSSES:
+                sequel = f". {UNPACK_TO_READ}" if record.is_refused else f"; {record.extent} are lost"
+                losses.append(Problem(name, record.cause + sequel, number, record.start))
+            offset = record.end or offset
+            continue
+        try:
+            expected.rules.check(record, quick)
+        except (ValueError, KeyError, IndexError, TypeError) as fault:  # the last three: an edited manifest
+            if (faulty := faulty + 1) <= _LISTED_FAULTS:
+                faults.append(Problem(name, str(fault), number, offset, expected.rules.filename(identify(record)[1])))
+        checked.records += 1
+        offset += len(record) + FRAME_OVERHEAD
+    if faulty > len(faults):
+        faults.append(Problem(name, f"{count(faulty - len(faults), 'more record has', 'more records have')} faults"))
+    if lost > len(losses):
+        losses.append(Problem(name, f"{count(lost - len(losses), 'more range is', 'more ranges are')} lost"))
+    if expected.is_opaque:  # the manifest vouches for their bytes, and never said that they are alike
+        checked.warnings += map(str, faults[:3] + faults[_LISTED_FAULTS:])
+        faults = []
+    checked.problems += faults + losses
+    return None if lost else offset
 
 
 def _compare(
@@ -189,7 +213,7 @@ def _check_side_file(name: str, sha256: str, folder: Folder) -> Checked:
         return Checked(warnings=[f"{name.partition('/')[0]} is missing or incomplete; the shards do not depend on it."])
     with folder.open(name) as file:
         (hashed := HashingReader(file, folder.path(name))).read_to_end()
-    return Checked(problems=[Problem(name, "its SHA-256 is not the manifest's")] * (hashed.sha256() != sha256))
+    return Checked(problems=[] if hashed.sha256() == sha256 else [Problem(name, "its SHA-256 is not the manifest's")])
 
 
 def add_up(checked: Checked, expected: Expectations, path: Folder) -> VerifyResult:
@@ -200,7 +224,7 @@ def add_up(checked: Checked, expected: Expectations, path: Folder) -> VerifyResu
     return VerifyResult(
         path=path.url,
         status="damaged" if problems else "intact",
-        has_manifest=isinstance(expected.rules, ManifestRules),
+        has_manifest=expected.has_manifest,
         files=checked.files,
         records=checked.records,
         problems=problems,

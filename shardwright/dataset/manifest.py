@@ -10,6 +10,7 @@ from shardwright.model.output_names import MANIFEST, STAGING
 from shardwright.model.results import BuildResult
 from shardwright.model.schema import Feature, Schema, without_labels
 from shardwright.model.target import Target
+from shardwright.sources.records.other_files import placeholder_kind
 from shardwright.storage import Folder
 from shardwright.targets import TARGETS
 from shardwright.tfrecord.compression import SUFFIXES
@@ -60,6 +61,7 @@ class Manifest:
     label_type: str = "none"
     classes: dict[str, int] = field(default_factory=dict)
     features: Schema
+    is_opaque: bool = False  # the records are anyone's, copied unread; what they hold is inferred as for their source
     splits: dict[str, SplitEntry]
     summary: dict[str, Any]
     options: dict[str, Any]
@@ -103,6 +105,8 @@ def parse_manifest(data: bytes, path: str) -> tuple[Manifest, bool]:
     try:
         content, is_intact = unseal(data)
     except ValueError as error:
+        if kind := placeholder_kind(data):
+            raise DamageError(f"{path} is no manifest: {kind}.") from None
         raise DamageError(f"{path} is damaged: it is not valid JSON ({error}). {way_out}") from None
     if not content.keys() & {"format_version", "written_by"}:
         raise ForeignManifestError(f"{path} is not a Shardwright manifest. {way_out}")

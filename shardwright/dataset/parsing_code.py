@@ -5,7 +5,20 @@ from collections.abc import Sequence
 from shardwright.dataset.manifest import Manifest
 from shardwright.model.layout import Layout
 from shardwright.model.schema import Feature, Schema, keys_by_role
+from shardwright.sources.records.guess import NESTED, RANKING
 
+# Plain TensorFlow has no ExampleListWithContext, but these two of its messages have the same fields on the wire.
+_UNPACKING = {
+    RANKING: [
+        "_, (items,) = tf.io.decode_proto(record, 'tensorflow.BytesList', ['value'], [tf.string])",
+        "_, (context,) = tf.io.decode_proto(record, 'tensorflow.SequenceExample', ['feature_lists'], [tf.string])",
+    ],
+    NESTED: [
+        "keys = ['serialized_context', 'serialized_examples']",
+        "outer = tf.io.parse_single_example(record, {key: tf.io.RaggedFeature(tf.string) for key in keys})",
+        "context, items = outer[keys[0]], outer[keys[1]]",
+    ],
+}
 _DTYPES = {"bytes": "tf.string", "float": "tf.float32", "int64": "tf.int64", "empty": "tf.int64"}
 
 
@@ -15,7 +28,7 @@ def layout_of(manifest: Manifest) -> Layout:
         return Layout(manifest.features)
     stored = "raw" if manifest.encoding == "raw" else "file"
     images = {keys["image"]: (stored, manifest.image_shape[2] or 3)}
-    return Layout(manifest.features, None, images, (keys["height"], keys["width"]))
+    return Layout(manifest.features, None, images, tuple(keys[side] for side in ("height", "width") if side in keys))
 
 
 def _spec(feature: Feature, fixed: str) -> str:
@@ -49,19 +62,30 @@ def _decoding(layout: Layout) -> list[str]:
     return lines
 
 
+def parser_code(layout: Layout) -> list[str]:
+    """The lines that define `parse(record)`. A parser cannot be asked for no features."""
+    lines = _specs("features", layout.schema, "FixedLenFeature")
+    if layout.lists is None:
+        body = ["example = tf.io.parse_single_example(record, features)" if layout.schema else "example = {}"]
+    elif layout.type in _UNPACKING:
+        lines += _specs("item_features", layout.lists, "FixedLenFeature")
+        context = "tf.io.parse_single_example(tf.strings.reduce_join(context), features)" if layout.schema else "{}"
+        items = "tf.io.parse_example(items, item_features)" if layout.lists else "{}"
+        body = [*_UNPACKING[layout.type], f"example = {context}", f"items = {items}"]
+    else:
+        lines += _specs("sequences", layout.lists, "FixedLenSequenceFeature")
+        body = ["example, steps = tf.io.parse_single_sequence_example(record, features, sequences)"]
+    second = "" if layout.lists is None else ", items" if layout.type in _UNPACKING else ", steps"
+    body += [*_decoding(layout), f"return example{second}"]
+    return [*lines, "", "def parse(record):", *(f"    {line}" for line in body), ""]
+
+
 def parsing_code(files: str | Sequence[str], compression: str, layout: Layout | None) -> str:
     """`files` is a glob or a list of paths. Without a layout, the records stay bytes."""
-    listing = f"tf.io.gfile.glob({files!r})" if isinstance(files, str) else repr(list(files))
+    listing = f"sorted(tf.io.gfile.glob({files!r}))" if isinstance(files, str) else repr(list(files))
     how = "" if compression == "none" else f", compression_type={compression.upper()!r}"
     dataset = f"dataset = tf.data.TFRecordDataset(files{how})"
     lines = ["import tensorflow as tf", "", f"files = {listing}"]
     if layout is None:
         return "\n".join([*lines, dataset])
-    lines += _specs("features", layout.schema, "FixedLenFeature")
-    parse = ["example = tf.io.parse_single_example(record, features)"]
-    if layout.lists is not None:
-        lines += _specs("sequences", layout.lists, "FixedLenSequenceFeature")
-        parse = ["example, steps = tf.io.parse_single_sequence_example(record, features, sequences)"]
-    body = [*parse, *_decoding(layout), "return example" if layout.lists is None else "return example, steps"]
-    lines += ["", "def parse(record):", *(f"    {line}" for line in body), ""]
-    return "\n".join([*lines, f"{dataset}.map(parse, tf.data.AUTOTUNE)"])
+    return "\n".join([*lines, *parser_code(layout), f"{dataset}.map(parse, tf.data.AUTOTUNE)"])

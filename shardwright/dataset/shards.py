@@ -1,57 +1,181 @@
-"""Checked access to the records of one split."""
+"""Checked access to the records of one split, of our dataset or of anyone's files."""
 
+import contextlib
+import functools
 import hashlib
 from collections.abc import Iterator
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
-from shardwright.dataset.manifest import ShardEntry, index_name, read_manifest
-from shardwright.model.errors import DamageError
+from shardwright.dataset.manifest import (
+    ForeignManifestError,
+    Manifest,
+    ShardEntry,
+    find_manifest,
+    index_name,
+    read_manifest,
+)
+from shardwright.model.errors import DamageError, UsageError
+from shardwright.model.names import split_kind
+from shardwright.model.output_names import REJECTS, STAGING
+from shardwright.sources.records.files import (
+    RecordFile,
+    by_split,
+    complaint,
+    dataset_folder,
+    find_record_files,
+    gaps_in_numbering,
+)
+from shardwright.sources.records.other_files import other_kind
 from shardwright.storage import Folder
 from shardwright.tfrecord.compression import decompressing
-from shardwright.tfrecord.framing import FRAME_OVERHEAD, BrokenRecord, read_frames
+from shardwright.tfrecord.framing import (
+    FRAME_OVERHEAD,
+    BrokenRecord,
+    frame_size,
+    read_frames,
+    record_limit,
+    starts_with_frame,
+)
+
+
+class ShardFile(NamedTuple):
+    file: RecordFile
+    size: int
+    entry: ShardEntry | None = None  # what a manifest says of it
+
+    @property
+    def longest(self) -> int:
+        return self.entry.longest_record if self.entry else record_limit(self.file.compression, self.size)
+
+
+def manifest_if_ours(folder: Folder) -> Manifest | None:
+    """None for anyone's files. A dataset of ours that is unfinished or damaged is never taken for those."""
+    with contextlib.suppress(ForeignManifestError):
+        if find_manifest(folder) or folder.sub(STAGING).is_folder() or folder.stat(REJECTS):
+            return read_manifest(folder)
+    return None
+
+
+def open_splits(path: Folder) -> dict[str, "SplitShards"]:
+    """Opens no shard of ours, so a split can be read while another's are missing."""
+    folder = dataset_folder(path)
+    if manifest := manifest_if_ours(folder):
+        return {name: SplitShards.of(folder, manifest, name) for name in manifest.splits}
+    root, files = find_record_files(folder)
+    if root == folder and (gaps := gaps_in_numbering(files)):
+        raise DamageError(
+            f"{root.path(gaps[0])} is missing from its numbered series. Restore it, or name the others with a glob."
+        )
+    return {
+        name: SplitShards(root, [ShardFile(file, _size(root, file.name)) for file in members], None)
+        for name, members in by_split(files).items()
+    }
+
+
+def open_split(path: Folder, split: str | None) -> "SplitShards":
+    """Without `split` it is train, or the only one."""
+    if not isinstance(split, str | None):
+        raise UsageError(f"split is a name such as 'train', not {split!r:.60}.")
+    splits = open_splits(path)
+    name = split or (next(iter(splits)) if len(splits) == 1 else "train")
+    if not (shards := splits.get(name) or splits.get(split_kind(name))) or split == "":
+        raise UsageError(f"{path.url} has no split {split or name!r}. Choose one of {', '.join(splits)}.")
+    return shards.checked()
+
+
+def _size(folder: Folder, name: str) -> int:
+    return entry.size if (entry := folder.stat(name)) else 0
 
 
 class SplitShards:
-    def __init__(self, folder: Folder, split: str) -> None:
-        self.folder, self.manifest = folder, read_manifest(folder).of_split(split)
-        self.shards = self.manifest.split(split).shards
-        self.starts = [0, *accumulate(shard.records for shard in self.shards)]
-        sizes = {entry.name: entry.size for entry in folder.children()}
-        for shard in self.shards:
-            if sizes.get(shard.file) != shard.bytes:
-                raise self.damaged(shard, "it is missing" if shard.file not in sizes else "its size has changed")
+    """Shards are addressed by their position in `shards`."""
 
-    def damaged(self, shard: ShardEntry, cause: object) -> DamageError:
+    def __init__(self, folder: Folder, shards: list[ShardFile], manifest: Manifest | None) -> None:
+        self.folder, self.shards, self.manifest = folder, shards, manifest
+        self._offsets: dict[int, np.ndarray] = {}
+
+    @classmethod
+    def of(cls, folder: Folder, manifest: Manifest, split: str) -> "SplitShards":
+        entries = manifest.split(split).shards
+        shards = [ShardFile(RecordFile(entry.file, manifest.compression), entry.bytes, entry) for entry in entries]
+        return cls(folder, shards, manifest.of_split(split))
+
+    def checked(self) -> "SplitShards":
+        """Raises DamageError for what shows without reading the shards."""
+        sizes = {entry.name: entry.size for entry in self.folder.children()} if self.manifest else {}
+        for at, (file, size, entry) in enumerate(self.shards):
+            if entry and file.name not in sizes:
+                raise self.damaged(at, "it is missing")
+            if entry and sizes[file.name] != size:
+                raise self.damaged(at, other_kind(self.folder, file.name) or "its size has changed")
+        return self
+
+    @functools.cached_property
+    def starts(self) -> list[int]:
+        """The number of each shard's first record, then the total. Anyone's files have to be read for it."""
+        counts = (shard.entry.records if shard.entry else self._count(at) for at, shard in enumerate(self.shards))
+        return [0, *accumulate(counts)]
+
+    def _count(self, at: int) -> int:
+        return len(self.offsets(at)) if self.shards[at].file.compression == "none" else sum(1 for _ in self.records(at))
+
+    def path(self, at: int) -> str:
+        return self.folder.path(self.shards[at].file.name)
+
+    def damaged(self, at: int, cause: object) -> DamageError:
+        if ". " in str(cause):  # it brings its own way out
+            return DamageError(f"Cannot read {self.path(at)}: {cause}.")
         return DamageError(
-            f"{self.folder.path(shard.file)} is damaged: {cause}. "
-            "Run shardwright verify, and restore it or build again."
+            f"{self.path(at)} is damaged: {cause}. Run shardwright verify, and restore it or build again. "
+            "shardwright reshard --skip-damaged keeps the sound records."
         )
 
-    def records(self, shard: ShardEntry) -> Iterator[bytes]:
-        found = 0
+    def records(self, at: int) -> Iterator[bytes]:
+        shard, found = self.shards[at], 0
         try:
-            with self.folder.open(shard.file) as file:
-                for record in read_frames(decompressing(file, self.manifest.compression), shard.longest_record):
+            with self.folder.open(shard.file.name) as file:
+                for record in read_frames(decompressing(file, shard.file.compression), shard.longest):
                     found += 1
                     yield record
         except BrokenRecord as broken:
-            raise self.damaged(shard, broken) from None
-        if found != shard.records:
-            raise self.damaged(shard, f"it has {found:,} records, not {shard.records:,}")
+            raise self.damaged(at, complaint(self.folder, shard.file, broken)) from None
+        if shard.entry and found != shard.entry.records:
+            raise self.damaged(at, f"it has {found:,} records, not {shard.entry.records:,}")
 
-    def offsets(self, shard: ShardEntry) -> np.ndarray:
-        """From the shard's index, or by reading the shard if that is gone or changed."""
-        index = self.folder.read_if_present(index_name(shard.file))
-        if index and hashlib.sha256(index).hexdigest() == self.manifest.files.get(index_name(shard.file)):
+    def offsets(self, at: int) -> np.ndarray:
+        """From the shard's index, from its headers, or by reading it."""
+        if at not in self._offsets:
+            offsets = self._indexed(at) if self.manifest else self._hopped(at)
+            if offsets is None:
+                sizes = np.fromiter((len(record) + FRAME_OVERHEAD for record in self.records(at)), np.int64)
+                offsets = np.cumsum(sizes) - sizes
+            self._offsets[at] = offsets
+        return self._offsets[at]
+
+    def _indexed(self, at: int) -> np.ndarray | None:
+        index = self.folder.read_if_present(name := index_name(self.shards[at].file.name))
+        if index and self.manifest and hashlib.sha256(index).hexdigest() == self.manifest.files.get(name):
             return np.array(index.split()[::2], np.int64)
-        return np.cumsum([0, *(len(record) + FRAME_OVERHEAD for record in self.records(shard))])[:-1]
+        return None
 
-    def record_at(self, shard: ShardEntry, number: int, offset: int) -> bytes:
+    def _hopped(self, at: int) -> np.ndarray | None:
+        if self.folder.is_remote:
+            return None
+        offsets, offset = [], 0
+        with self.folder.open(self.shards[at].file.name) as file:
+            while starts_with_frame(header := file.read(12)) and offset + frame_size(header) <= self.shards[at].size:
+                offsets.append(offset)
+                offset = file.seek(offset + frame_size(header))
+        return None if header else np.array(offsets, np.int64)
+
+    def record_at(self, at: int, number: int) -> bytes:
+        offset = int(self.offsets(at)[number])
         try:
-            with self.folder.open(shard.file, offset) as file:
-                return next(read_frames(file, shard.longest_record))
+            with self.folder.open(self.shards[at].file.name, offset) as file:
+                return next(read_frames(file, self.shards[at].longest))
         except (BrokenRecord, StopIteration) as broken:
             cause = getattr(broken, "cause", "the file ends before it")
-            raise self.damaged(shard, BrokenRecord(cause, number, offset)) from None
+            raise self.damaged(at, BrokenRecord(cause, number, offset)) from None

@@ -5,16 +5,19 @@ from typing import Any
 import tensorflow as tf
 
 from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.numpy_reader import list_key
+from shardwright.dataset.parsing_code import parser_code
+from shardwright.model.layout import Layout
 from shardwright.model.schema import keys_by_role
 
-_DTYPES = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64}
+_DTYPES = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64, "empty": tf.int64}
 
 
 class Decoder:
     def __init__(self, manifest: Manifest, resize: tuple[int, int] | None, fit: str, all_features: bool) -> None:
         self._manifest, self._resize, self._fit, self._all_features = manifest, resize, fit, all_features
         self._keys = keys_by_role(manifest.features)
-        needed = {"image", "label", *(("height", "width") if manifest.encoding == "raw" else ())}
+        needed = {"image", "label", *(("height", "width") if manifest.encoding in ("raw", "base64") else ())}
         self._features = {key: f for key, f in manifest.features.items() if all_features or f.role in needed}
 
     def __call__(self, record: Any) -> Any:
@@ -39,16 +42,30 @@ class Decoder:
         image = example[self._keys["image"]]
         return (image, example[self._keys["label"]]) if "label" in self._keys else image
 
+    def batched(self, dataset: Any, size: int) -> Any:
+        has_lists = any(
+            feature.length is None and (self._all_features or self._manifest.is_opaque)
+            for feature in self._features.values()
+        )
+        return dataset.ragged_batch(size) if has_lists else dataset.batch(size)
+
     def _pixels(self, example: dict[str, Any]) -> Any:
         data, shape = example[self._keys["image"]], self._manifest.image_shape or []
         if self._manifest.encoding == "tensor":
-            pixels = tf.io.parse_tensor(data, tf.float32)
-        elif self._manifest.encoding == "raw":
+            pixels = tf.io.parse_tensor(data, tf.as_dtype(self._features[self._keys["image"]].tensor or "float32"))
+            pixels = tf.reshape(pixels, [tf.shape(pixels)[0], tf.shape(pixels)[1], shape[2]])
+        elif self._manifest.encoding in ("raw", "base64"):
+            data = data if self._manifest.encoding == "raw" else tf.io.decode_base64(data)
             sides = [example[self._keys["height"]], example[self._keys["width"]], shape[2]]
             pixels = tf.reshape(tf.io.decode_raw(data, tf.uint8), sides)
+        elif self._manifest.is_opaque:
+            pixels = tf.cond(
+                tf.io.is_jpeg(data),
+                lambda: _jpeg_or_png(data, shape[2]),
+                lambda: tf.io.decode_image(data, channels=shape[2], expand_animations=False),
+            )
         else:
-            # This operation reads PNG too, and with this method its JPEG pixels equal those of `read`.
-            pixels = tf.io.decode_jpeg(data, channels=shape[2], dct_method="INTEGER_ACCURATE")
+            pixels = _jpeg_or_png(data, shape[2])
         pixels.set_shape(shape)
         return pixels
 
@@ -62,6 +79,24 @@ class Decoder:
             pixels = tf.image.resize_with_crop_or_pad(pixels, *self._resize[::-1])
         pixels.set_shape([None, None, depth] if self._fit == "inside" else [*self._resize[::-1], depth])
         return pixels
+
+
+def _jpeg_or_png(data: Any, depth: int | None) -> Any:
+    # This operation reads PNG too, and with this method its JPEG pixels equal those of `read`.
+    return tf.io.decode_jpeg(data, channels=depth, dct_method="INTEGER_ACCURATE")
+
+
+def other_decoder(layout: Layout | None) -> Any:
+    """For records that are no Examples. It runs the code that `inspect` prints for them."""
+    names: dict[str, Any] = {"tf": tf}
+    if layout:
+        exec("\n".join(parser_code(layout)), names)  # our own text, in which every key is a literal
+
+    def decode(record: Any) -> dict[str, Any]:
+        context, lists = names["parse"](record) if layout else ({"record": record}, {})
+        return context | {list_key(key, context): steps for key, steps in lists.items()}
+
+    return tf.autograph.experimental.do_not_convert(decode)
 
 
 def _scaled(pixels: Any, target: Any, fit: str) -> Any:
@@ -83,4 +118,4 @@ def _scaled(pixels: Any, target: Any, fit: str) -> Any:
         kernel_type="triangle",
         antialias=True,
     )[0]
-    return scaled if pixels.dtype == tf.float32 else tf.cast(scaled + 0.5, tf.uint8)
+    return tf.cast(scaled if pixels.dtype.is_floating else tf.floor(scaled + 0.5), pixels.dtype)

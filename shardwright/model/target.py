@@ -118,12 +118,33 @@ class Target(Struct, frozen=True):
     # Reading back
 
     @classmethod
+    def recognises(cls, schema: Mapping[str, Feature]) -> bool:
+        """Whether anyone's records with these features hold this kind."""
+        return False
+
+    @classmethod
+    def owns(cls, key: str) -> bool:
+        """Whether this key of anyone's records is one of this kind's, and so its own role."""
+        return False
+
+    @classmethod
     def check(cls, values: RoleValues, class_names: Mapping[int, str]) -> None:
         """Raises ValueError for a record that would spoil training."""
 
     @classmethod
     def caption(cls, values: RoleValues) -> str:
-        return ", ".join(map(as_text, values.get("label_text", ())))
+        shown = values.get("label_text") or values.get("label", ())
+        return ", ".join(as_text(each) if isinstance(each, bytes) else f"{each:.12g}" for each in shown)
+
+    @classmethod
+    def stored_classes(cls, values: RoleValues) -> tuple[Sequence[int], Sequence[bytes]]:
+        """The class ids in a record, and their texts if it has them."""
+        return [id for id in values.get("label", ()) if isinstance(id, int)], values.get("label_text", ())
+
+    @classmethod
+    def arrays(cls, values: RoleValues, pixels: Any) -> dict[str, Any]:
+        """Those of a record's values, by role, that `read` gives in another form. Raises ValueError."""
+        return {}
 
     @classmethod
     def drawn(cls, values: RoleValues, thumbnail: "Pixels") -> "Pixels":

@@ -10,6 +10,7 @@ from shardwright.audits.inspection import Contents
 from shardwright.images.pillow import to_image
 from shardwright.images.thumbnails import THUMBNAIL, Thumbnail
 from shardwright.model.text import count, printable
+from shardwright.sources.records.guess import NESTED, RANKING
 
 _MOST_ROWS, _MOST_CLASSES, _BAR = 60, 20, 30
 _GAP, _CAPTION = 12, 40
@@ -30,7 +31,9 @@ def content_lines(contents: Contents) -> list[str]:
         f"compression {contents.compression}",
     ]
     lines += _aligned("Splits", {name: count(records, "record") for name, records in contents.splits.items()})
-    lines += _aligned("Features", contents.features) + _aligned("Feature lists", contents.feature_lists)
+    is_ranking = contents.record_type in (RANKING, NESTED)
+    lines += _aligned("Features of the context" if is_ranking else "Features", contents.features)
+    lines += _aligned("Features of each example" if is_ranking else "Feature lists", contents.feature_lists)
     largest, total = max(contents.class_counts.values(), default=1), sum(contents.class_counts.values())
     balance = {
         name: f"{number:>{len(f'{largest:,}')},}  {number / total:4.0%}  {'#' * round(_BAR * number / largest)}"
@@ -39,12 +42,14 @@ def content_lines(contents: Contents) -> list[str]:
     lines += _aligned(f"Classes ({len(balance):,})", balance, _MOST_CLASSES)
     for number, record in enumerate(contents.first_records):
         lines += _aligned(f"Record {number}", record)
-    lines += [""] * bool(contents.warnings or contents.damage)
+    lines += [""] if contents.warnings or contents.damage else []
     lines += [
         *(f"Warning: {warning}" for warning in contents.warnings),
         *(f"DAMAGED: {d}" for d in contents.damage),
     ]
-    return [*lines, "", "# TensorFlow code that reads these records", *contents.code.split("\n")]
+    if contents.code:
+        lines += ["", "# TensorFlow code that reads these records", *contents.code.split("\n")]
+    return lines
 
 
 def draw_grid(samples: list[Thumbnail]) -> bytes:

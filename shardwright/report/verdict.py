@@ -19,5 +19,5 @@ def verdict_lines(result: VerifyResult, quick: bool) -> list[str]:
         verdict = f"OK: {result.path} is intact: {extent}."
     else:
         verdict = f"DAMAGED: {result.path} has {count(len(result.problems), 'problem')}. Checked {extent}."
-        verdict += " Restore those files, or build again."
+        verdict += " Restore those files, build again, or keep the sound records with reshard --skip-damaged."
     return [*map(str, result.problems), *(f"Warning: {warning}" for warning in result.warnings), verdict]

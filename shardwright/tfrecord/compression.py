@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -76,5 +77,38 @@ class _Inflater(io.RawIOBase):
                 return len(data)
 
 
-def decompressing(file: Readable, compression: str) -> Readable:
-    return file if compression == "none" else io.BufferedReader(_Inflater(file, compression), 1 << 14)
+class _CarefulInflater(io.RawIOBase):
+    """Gives every byte in front of a fault, which ISA-L drops with the rest of its block."""
+
+    def __init__(self, file: Readable, compression: str) -> None:
+        self._blocks, self._block = _inflate_carefully(file, compression), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._block = self._block or memoryview(next(filter(None, self._blocks), b""))
+        length = min(len(buffer), len(self._block))
+        buffer[:length], self._block = self._block[:length], self._block[length:]
+        return length
+
+
+def _inflate_carefully(file: Readable, compression: str) -> Iterator[bytes]:
+    stream = zlib.decompressobj(_WINDOW_BITS[compression])
+    while packed := stream.unused_data or file.read(1 << 14):
+        stream = zlib.decompressobj(_WINDOW_BITS[compression]) if stream.eof else stream
+        before = stream.copy()
+        try:
+            yield stream.decompress(packed)
+        except zlib.error as error:
+            with contextlib.suppress(zlib.error):
+                yield from (before.decompress(packed[at : at + 1]) for at in range(len(packed)))
+            raise BrokenStream(f"the {compression} stream is damaged ({error})") from None
+    if not stream.eof:
+        raise BrokenStream(f"the {compression} stream stops before its end")
+
+
+def decompressing(file: Readable, compression: str, carefully: bool = False) -> Readable:
+    if compression == "none":
+        return file
+    return io.BufferedReader((_CarefulInflater if carefully else _Inflater)(file, compression), 1 << 14)

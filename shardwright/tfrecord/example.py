@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from shardwright.model.errors import UsageError
 from shardwright.model.text import name_bytes
-from shardwright.tfrecord.protos import Example, SequenceExample
+from shardwright.tfrecord.protos import Example, ExampleList, SequenceExample
 from shardwright.tfrecord.tensor import serialize_tensor
 
 Kind = Literal["bytes", "float", "int64", "empty"]
@@ -132,3 +132,16 @@ def parse_record(record: bytes) -> tuple[dict[str, Values], dict[str, list[Value
     if not features and record not in (b"", b"\n\0"):
         raise ValueError("not a tf.train.Example")
     return features, None
+
+
+def parse_example_list(record: bytes) -> tuple[dict[str, Values], list[dict[str, Values]]]:
+    """The context and the examples of an ExampleListWithContext. Raises ValueError for anything else."""
+    try:
+        message = ExampleList.FromString(record)
+    except DecodeError:
+        raise ValueError("not an ExampleListWithContext") from None
+    context, *examples = (
+        {entry.key: _values(entry.value) for entry in example.features.feature}
+        for example in (message.context, *message.examples)
+    )
+    return context, examples

@@ -1,4 +1,4 @@
-"""TensorFlow's Example, SequenceExample and TensorProto messages, without TensorFlow.
+"""TensorFlow's Example, SequenceExample, ExampleListWithContext and TensorProto messages, without TensorFlow.
 
 A private descriptor pool keeps them from clashing with TensorFlow's own in one process. Maps are declared as
 the repeated entries that they are on the wire, so that we, not the protobuf runtime, decide their order.
@@ -33,6 +33,7 @@ _MESSAGES = {
     "FeatureListEntry": [(1, "key", "string"), (2, "value", "FeatureList")],
     "FeatureLists": [(1, "feature_list", "FeatureListEntry[]")],
     "SequenceExample": [(1, "context", "Features"), (2, "feature_lists", "FeatureLists")],
+    "ExampleList": [(1, "examples", "Example[]"), (2, "context", "Example")],
     "Dimension": [(1, "size", "int64")],
     "TensorShape": [(2, "dim", "Dimension[]")],
     "Tensor": [
@@ -66,4 +67,5 @@ def _make_pool() -> Any:
 _POOL = _make_pool()
 Example: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("shardwright.Example"))
 SequenceExample: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("shardwright.SequenceExample"))
+ExampleList: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("shardwright.ExampleList"))
 Tensor: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("shardwright.Tensor"))

@@ -5,8 +5,10 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
+import shardwright
 from shardwright import to_example
 from shardwright.pipeline.cli import main
+from tests.audits.test_bad_files import verified
 from tests.helpers import build, photo, photo_bytes, verify
 
 
@@ -149,3 +151,45 @@ def test_real_foreign_files(corpus, inspect, name, records, type, has_images):
     assert has_images == (type == "Example" and any(value.shape.rank == 3 for value in parsed[0].values()))
     result = verify(corpus / "records" / name)
     assert (result.ok, result.records) == (True, records)
+
+
+def field(number, message):
+    assert len(message) < 128
+    return bytes([number << 3 | 2, len(message)]) + message
+
+
+def ranking_record(type, context, examples):
+    context, examples = to_example(context), list(map(to_example, examples))
+    if type == "ExampleInExample":
+        return to_example({"serialized_context": context, "serialized_examples": examples})
+    return b"".join(field(1, example) for example in examples) + field(2, context)
+
+
+@pytest.mark.parametrize("type", ["ExampleListWithContext", "ExampleInExample"])
+def test_ranking_records(tmp_path, inspect, type):
+    records = [
+        ranking_record(type, {"query": "a"}, [{"relevance": 1, "words": ["x"]}, {"relevance": 0}]),
+        ranking_record(type, {"query": "b"}, [{"relevance": 2, "words": ["y", "z"], "score": 0.7}]),
+    ]
+    found, parsed = inspect(path := write(tmp_path / "r", records))
+    assert (found["record_type"], found["features"], found["warnings"]) == (type, {"query": "bytes"}, [])
+    rows = [context | items for context, items in parsed]
+    for first, second in (rows, shardwright.load(path), shardwright.read(path)):
+        assert (first["query"], list(first["relevance"]), list(second["words"][0])) == (b"a", [1, 0], [b"y", b"z"])
+    assert verified(path).ok
+
+
+def test_a_feature_list_that_only_some_records_have(tmp_path, inspect):
+    one, other = tf.train.SequenceExample(), tf.train.SequenceExample()
+    one.feature_lists.feature_list["a"].feature.add().int64_list.value.append(1)
+    other.feature_lists.feature_list["b"].feature.add().int64_list.value.append(2)
+    found, parsed = inspect(write(tmp_path / "s", [one.SerializeToString(), other.SerializeToString()]))
+    assert ([steps["b"].to_list() for _, steps in parsed], found["warnings"]) == ([[], [[2]]], [])
+
+
+def test_code_that_fails_gives_way_to_plainer_code(tmp_path, inspect):
+    tiff = photo_bytes(0, format="TIFF")
+    found, parsed = inspect(write(tmp_path / "a", [{"image": tiff}]))
+    assert parsed == [{"image": tiff}] and "leaves images and tensors as bytes" in found["warnings"][0]
+    found, parsed = inspect(write(tmp_path / "b", [{"n": 1}, {"n": 2}, b"\xff no example"]))
+    assert parsed[2] == b"\xff no example" and "leaves the records as bytes" in found["warnings"][-1]

@@ -112,7 +112,7 @@ def test_mistakes_are_explained(dataset, tmp_path):
         shardwright.load(dataset, batch_size=4)
     with pytest.raises(UsageError, match="train, test"):
         shardwright.read(dataset, "validation")
-    with pytest.raises(UsageError, match=r"no manifest\.json"):
+    with pytest.raises(UsageError, match="No TFRecord files"):
         shardwright.load(tmp_path)
 
 

@@ -68,7 +68,7 @@ def test_every_cut_of_a_compressed_stream_is_found(compression):
 @pytest.mark.parametrize("claimed", [2**62, 2**31 - 1])
 def test_a_false_length_costs_little_memory(claimed, tmp_path):
     length = struct.pack("<Q", claimed)
-    (tmp_path / "f").write_bytes(length + struct.pack("<I", framing._masked(framing.crc32c(length))) + b"abc")
+    (tmp_path / "f").write_bytes(length + struct.pack("<I", framing.masked(framing.crc32c(length))) + b"abc")
     tracemalloc.start()
     with pytest.raises(BrokenRecord, match=r"claims|ends inside"), open(tmp_path / "f", "rb") as file:
         list(read_frames(file))

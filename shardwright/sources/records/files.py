@@ -8,15 +8,26 @@ from typing import NamedTuple
 
 from shardwright.model.errors import UsageError
 from shardwright.model.filenames import is_litter
+from shardwright.model.names import SPLITS, split_order
 from shardwright.model.output_names import MANIFEST, STAGING
+from shardwright.sources.records.other_files import other_kind
 from shardwright.storage import Folder
 from shardwright.storage.selection import select_files
 from shardwright.tfrecord.compression import decompressing, detect_compression
-from shardwright.tfrecord.framing import BrokenStream, read_frames, starts_with_frame
+from shardwright.tfrecord.framing import (
+    BrokenCompression,
+    BrokenRecord,
+    BrokenStream,
+    LongRecord,
+    read_frames,
+    record_limit,
+    starts_with_frame,
+)
 
 _RECORD_NAME = re.compile(
     r"(\.(tfrecords?|tfrec|tfr|records?)(-\d+)?|-\d+-of-\d+)(\.(gz|gzip|zlib|zz|deflate))?$", re.IGNORECASE
 )
+UNPACK_TO_READ = "If a record is meant to inflate to that much, unpack the file first"
 _NUMBERED = re.compile(r"(.*-)(\d{5})(-of-(\d{5})\D*)")
 
 
@@ -56,8 +67,35 @@ def _sniff(folder: Folder, name: str) -> tuple[str, bool]:
 
 
 def records_of(folder: Folder, file: RecordFile) -> Iterator[bytes]:
+    """Raises BrokenRecord."""
+    longest = longest_record(folder, file)
     with folder.open(file.name) as stream:
-        yield from read_frames(decompressing(stream, file.compression))
+        yield from read_frames(decompressing(stream, file.compression), longest)
+
+
+def longest_record(folder: Folder, file: RecordFile) -> int:
+    entry = None if file.compression == "none" else folder.stat(file.name)
+    return record_limit(file.compression, entry.size if entry else 0)
+
+
+def complaint(folder: Folder, file: RecordFile, broken: BrokenRecord) -> str:
+    """What is wrong with the file, in words that follow its name."""
+    if not broken.number and (kind := other_kind(folder, file.name)):
+        return kind
+    if isinstance(broken, LongRecord) and file.compression != "none":
+        return f"{broken}. {UNPACK_TO_READ}"
+    if not broken.number and not starts_with_frame(broken.taken) and not isinstance(broken, BrokenCompression):
+        return other_kind(folder, file.name, True) or "it is not a TFRecord file, or its start is damaged"
+    return str(broken)
+
+
+def by_split(files: list[RecordFile]) -> dict[str, list[RecordFile]]:
+    """By the last such word in each path, as in mnist-test.tfrecord or val/00.tfrec. Without one, a file is train."""
+    splits = defaultdict[str, list[RecordFile]](list)
+    for file in files:
+        words = [word for word in re.findall("[a-z]+", file.name.lower()) if word in SPLITS]
+        splits[SPLITS[words[-1]] if words else "train"].append(file)
+    return {name: splits[name] for name in sorted(splits, key=split_order)}
 
 
 def gaps_in_numbering(files: list[RecordFile]) -> list[str]:

@@ -5,19 +5,25 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 
 from shardwright.images.sniff import image_format
 from shardwright.model.layout import Layout
 from shardwright.model.schema import Feature, Schema
 from shardwright.model.tally import counter
-from shardwright.tfrecord.example import Values, parse_record
+from shardwright.tfrecord.example import Values, parse_example_list, parse_record
 from shardwright.tfrecord.tensor import dtype_name, parse_tensor
 
 EXAMPLE, SEQUENCE, TENSOR, UNKNOWN = "Example", "SequenceExample", "serialized tensor", "unknown"
+RANKING, NESTED = "ExampleListWithContext", "ExampleInExample"
+WITH_LISTS = (SEQUENCE, RANKING, NESTED)
+_NESTED_KEYS = {"serialized_context", "serialized_examples"}
+_EMPTY = (b"", b"\n\0", b"\x12\0", b"\n\0\x12\0")
+_NOTHING = Values("empty", ())
 Features = Mapping[str, Values]
 _LOOKED_INTO = 200  # records whose bytes are searched for images and tensors
 _MOST_KEYS = 5000
-_PER_OBJECT = re.compile("object|box", re.IGNORECASE)
+PER_OBJECT = re.compile("object|box", re.IGNORECASE)
 _LABEL_KEYS = (
     r"(label|class)e?s?[/_ ]?(text|name)s?",
     r"labels?|class(es)?|targets?|category",
@@ -26,12 +32,30 @@ _LABEL_KEYS = (
 
 
 def identify(record: bytes) -> tuple[str, dict[str, Values], dict[str, list[Values]]]:
-    """The record's type, its features and its feature lists."""
+    """The record's type, its features and its feature lists. A ranking record has its context, and its examples."""
+    features, lists = dict[str, Values](), None
     with contextlib.suppress(ValueError):
         features, lists = parse_record(record)
-        if features or lists or len(record) <= 4:  # a tensor's shape can pass for empty feature lists
-            return EXAMPLE if lists is None else SEQUENCE, features, lists or {}
+    with contextlib.suppress(ValueError):
+        if not _has_values(features) and not any((lists or {}).values()):  # as a ranking record looks, if it parses
+            context, examples = parse_example_list(record)
+            if any(map(_has_values, [context, *examples])):
+                return RANKING, context, _by_key(examples)
+        elif features.keys() == _NESTED_KEYS and all(values.kind in ("bytes", "empty") for values in features.values()):
+            context = parse_record(b"".join(features["serialized_context"].items))[0]
+            return NESTED, context, _by_key([parse_record(each)[0] for each in features["serialized_examples"].items])
+    if features or lists or record in _EMPTY:  # a tensor's shape can pass for empty feature lists
+        return EXAMPLE if lists is None else SEQUENCE, features, lists or {}
     return TENSOR if _tensor_type(record) else UNKNOWN, {}, {}
+
+
+def _has_values(features: Features) -> bool:
+    return any(values.kind != "empty" for values in features.values())
+
+
+def _by_key(examples: list[dict[str, Values]]) -> dict[str, list[Values]]:
+    keys = islice(dict.fromkeys(key for example in examples for key in example), _MOST_KEYS)
+    return {key: [example.get(key, _NOTHING) for example in examples] for key in keys}
 
 
 def _tensor_type(data: bytes) -> str:
@@ -85,6 +109,7 @@ class _Key:
     kinds: Counter[str] = counter()
     lengths: Counter[int] = counter()
     contents: Counter[tuple[str, int]] = counter()
+    records: int = 0  # with this feature list
 
     def add(self, values: Values) -> None:
         self.kinds[values.kind] += 1
@@ -120,7 +145,8 @@ class Guess:
                     self._keys[key].contents[_content(values.items[0], size)] += 1
         for key, steps in lists.items():
             if key in self._lists or len(self._lists) < _MOST_KEYS:
-                for step in steps or [Values("empty", ())]:
+                self._lists[key].records += 1
+                for step in steps or [_NOTHING]:
                     self._lists[key].add(step)
         return features, lists
 
@@ -130,7 +156,7 @@ class Guess:
 
     @property
     def _parsed(self) -> int:
-        return self.types[EXAMPLE] + self.types[SEQUENCE]
+        return sum(self.types[type] for type in (EXAMPLE, *WITH_LISTS))
 
     def conflicts(self) -> list[str]:
         """Keys that no one parser can read, because their type changes."""
@@ -138,7 +164,7 @@ class Guess:
 
     def layout(self) -> Layout | None:
         """Reads every record seen so far, with as many fixed lengths as that allows."""
-        if self.type not in (EXAMPLE, SEQUENCE):
+        if self.type not in (EXAMPLE, *WITH_LISTS):
             return None
 
         def feature(key: _Key, is_everywhere: bool) -> Feature:
@@ -149,14 +175,18 @@ class Guess:
         skipped = self.conflicts()
         keys = {name: key for name, key in sorted(self._keys.items()) if name not in skipped}
         schema = {name: feature(key, key.kinds.total() == self._parsed) for name, key in keys.items()}
-        lists = {name: feature(key, True) for name, key in sorted(self._lists.items()) if name not in skipped}
-        sides = tuple(side for side in shape_keys(schema) if schema[side].length == 1)
+        lists = {
+            name: feature(key, key.records == self._parsed)
+            for name, key in sorted(self._lists.items())
+            if name not in skipped
+        }
+        sides = tuple(side for side in shape_keys(schema) if (schema[side].length, schema[side].type) == (1, "int64"))
         images = {
             name: content
             for name, content in self.images().items()
             if name in schema and schema[name].length == 1 and (content[0] == "file" or len(sides) == 2)
         }
-        return Layout(schema, lists if self.type == SEQUENCE else None, images, sides)
+        return Layout(schema, lists if self.type in WITH_LISTS else None, images, sides, self.type)
 
     def images(self) -> dict[str, tuple[str, int]]:
         return {name: key.content for name, key in self._keys.items() if key.content[1]}
@@ -168,5 +198,5 @@ class Guess:
             if 2 * key.kinds.total() + (name in self._first) > self._parsed:
                 length, agreeing = key.lengths.most_common(1)[0]
                 is_fixed = length and agreeing >= 4 and key.lengths.total() - agreeing <= max(1, agreeing // 50)
-                schema[name] = Feature(key.kind, length if is_fixed and not _PER_OBJECT.search(name) else None)
+                schema[name] = Feature(key.kind, length if is_fixed and not PER_OBJECT.search(name) else None)
         return schema, {name: key.kind for name, key in self._lists.items()}

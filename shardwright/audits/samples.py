@@ -1,0 +1,63 @@
+"""The pictures of `inspect --grid`."""
+
+import base64
+import contextlib
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from shardwright.audits.showing import plain
+from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.stored import StoredRecords
+from shardwright.images.thumbnails import Thumbnail, thumbnail, thumbnail_of_file, thumbnail_of_pixels
+from shardwright.model.rejects import Reject
+from shardwright.sources.records.guess import Features, Guess, filename_key, identify, stated_size
+from shardwright.tfrecord.tensor import parse_tensor
+
+
+def stored_samples(manifest: Manifest, records: list[bytes]) -> Iterator[Thumbnail]:
+    stored = StoredRecords(manifest)
+    for record in records if manifest.image_shape else ():
+        image = stored.image(stored.features(record))
+        yield Thumbnail(thumbnail(*image[:3]), image.label, image.filename)
+
+
+def foreign_samples(guess: Guess, records: list[bytes], label: str) -> Iterator[Thumbnail]:
+    for record in records:
+        if sample := _foreign_sample(identify(record)[1], guess.images(), label):
+            yield sample
+
+
+def _foreign_sample(features: Features, images: dict[str, tuple[str, int]], label: str) -> Thumbnail | None:
+    def text(key: str) -> str:
+        return ", ".join(dict.fromkeys(map(plain, features[key].items))) if key in features else ""
+
+    candidates = [key for key, values in features.items() if values.kind == "bytes" and values.items]
+    for key in sorted(candidates, key=lambda key: (key not in images, "mask" in key or "segment" in key, key)):
+        data, (stored, depth) = features[key].items[0], images.get(key, ("tensor", 0))
+        with contextlib.suppress(Reject, ValueError):
+            pixels = (
+                thumbnail_of_file(data)
+                if stored == "file"
+                else thumbnail_of_pixels(_array(data, stored, (*stated_size(features), depth)))
+            )
+            return Thumbnail(pixels, text(label), text(filename_key(features)))
+    return None
+
+
+def _array(data: bytes, stored: str, shape: tuple[int, ...]) -> np.ndarray:
+    pixels: np.ndarray
+    if stored == "tensor":
+        pixels = np.nan_to_num(np.atleast_3d(parse_tensor(data)).astype(np.float32))
+        pixels = np.clip(pixels * (255 if pixels.max() <= 1 else 1), 0, 255)
+    else:
+        pixels = np.frombuffer(base64.urlsafe_b64decode(data) if stored == "base64" else data, np.uint8).reshape(shape)
+    if (
+        pixels.ndim != 3
+        or pixels.shape[2] not in (1, 3, 4)
+        or math.prod(pixels.shape[:2]) < 16
+        or min(pixels.shape[:2]) < 4
+    ):
+        raise ValueError("no picture")
+    return pixels[..., :3]
