@@ -1,4 +1,4 @@
-"""Shardwright's transforms among your own, in front of Beam's stock sink.
+"""Shardwright's transforms among your own, ending in a verified dataset.
 
 python examples/custom_pipeline.py demo/images demo/custom [Beam options]
 """
@@ -17,7 +17,10 @@ from shardwright.transforms import (
     LoadImages,
     ResizeImages,
     ToExamples,
+    WriteShards,
 )
+
+SPLITS = {"train": 0.8, "test": 0.2}  # an input's own validation folder would need its name here too
 
 
 def sometimes_invert(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -27,19 +30,20 @@ def sometimes_invert(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray
 def run(input: str, output: str, beam_args: list[str]) -> None:
     # Beam's default runner would first try to download another one.
     with beam.Pipeline(options=PipelineOptions(["--runner=FnApiRunner", *beam_args])) as pipeline:
-        files, unlabelled = pipeline | FindImages(input)
+        files, unlabelled = pipeline | FindImages(input, split=SPLITS)
         pictures, broken = files | LoadImages()
-        (
+        encoded = (
             pictures
             | "Drop thumbnails" >> beam.Filter(lambda picture: min(picture.width, picture.height) >= 64)
             | ResizeImages(64)
             | AugmentImages(["flip,rotate=10", sometimes_invert], copies=2)
             | EncodeImages("jpeg", quality=90)
-            | ToExamples()
-            | beam.io.WriteToTFRecord(f"{output}/train", file_name_suffix=".tfrecord")
         )
+        parts = encoded | beam.Partition(lambda picture, _: list(SPLITS).index(picture.split), len(SPLITS))
+        examples = {split: part | split >> ToExamples() for split, part in zip(SPLITS, parts, strict=True)}
+        examples | WriteShards(output, shard_size="100MB", overwrite=True)
         rejects = (unlabelled, broken) | beam.Flatten() | beam.Map(json.dumps)
-        rejects | beam.io.WriteToText(f"{output}/rejects", ".jsonl")
+        rejects | beam.io.WriteToText(f"{output}-rejects", ".jsonl")
 
 
 if __name__ == "__main__":

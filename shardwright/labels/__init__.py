@@ -2,14 +2,33 @@
 
 from collections.abc import Sequence
 
+from shardwright.labels.annotations.box_table import BoxTableReader
+from shardwright.labels.annotations.caption_files import CaptionFileReader
+from shardwright.labels.annotations.coco import CocoReader
+from shardwright.labels.annotations.cvat import CvatReader
+from shardwright.labels.annotations.finding import AnnotationReader, choose_annotations
+from shardwright.labels.annotations.labelme import LabelMeReader
+from shardwright.labels.annotations.masks import MaskReader
+from shardwright.labels.annotations.voc import VocReader
+from shardwright.labels.annotations.yolo import YoloReader
 from shardwright.labels.base import LabelReader, LabelSearch
 from shardwright.labels.tables.reader import TableReader
 
 READERS: list[type[LabelReader]] = [
     TableReader,
+    CocoReader,
+    CvatReader,
+    VocReader,
+    YoloReader,
+    LabelMeReader,
+    BoxTableReader,
+    MaskReader,
+    CaptionFileReader,
 ]
 
 
 def find_readers(search: LabelSearch) -> Sequence[LabelReader]:
     """Those of the first format that is found."""
-    return next(filter(None, (kind.recognise(search) for kind in READERS)), ())
+    formats = [kind for kind in READERS if issubclass(kind, AnnotationReader)]
+    plain = (kind.recognise(search) for kind in READERS if kind not in formats and not search.annotations)
+    return choose_annotations(formats, search, next(filter(None, plain), ()))

@@ -1,10 +1,11 @@
 """What a build needs of a label format."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
 
+from shardwright.labels.area import Area, area_at
 from shardwright.model.found import Found
 from shardwright.model.options.build import BuildOptions
 from shardwright.sources.base import Source
@@ -30,13 +31,25 @@ class LabelSearch:
     label_file: LabelFile | None = None  # --labels-from
     annotations: Folder | None = None  # --annotations: a file, a folder or a glob
 
+    @functools.cached_property
+    def input(self) -> Area:
+        return Area(self.source.selection)
+
+    @functools.cached_property
+    def area(self) -> Area:
+        """Where annotations are looked for."""
+        given = self.annotations
+        if self.label_file and not given:
+            given = self.label_file.folder.sub(self.label_file.name) if self.options.targets else None
+        return area_at(given, self.source.selection) if given else self.input
+
 
 class LabelReader(ABC):
     """One worker's share of the reading: a file, or a folder of small ones. It is pickled, and has a stable repr."""
 
     @classmethod
     @abstractmethod
-    def recognise(cls, search: LabelSearch) -> Sequence[Self]:
+    def recognise(cls, search: LabelSearch) -> "Sequence[LabelReader]":
         """Nothing, if the labels are not in this format."""
 
     @abstractmethod

@@ -79,7 +79,7 @@ def convert_part(
         done = PartOutcomes.of(notes)
     counts, written = _account(part, done, first_copy, plan)
     counts.parts.append(notes.size(part.split, part.place, id))
-    if done.rejects or counts.annotations[FOUND] > counts.annotations[WRITTEN]:
+    if done.rejects or done.dropped:
         counts.parts_with_rejects.append((part.split, part.place, id))
     if is_reused:
         counts.reused = counts.images
@@ -104,6 +104,9 @@ def _records(part: Part, job: BuildJob, make: MakeRecord, first_copy: int, done:
         done.outcomes.append(outcome_of(made, data))
         if made.placed and sample.copy == first_copy:
             done.dropped += [(sample.name, dropped) for dropped in made.placed.dropped]
+        elif made.placed:
+            cut = (each for each in made.placed.dropped if each.reason is Reason.CUT_AWAY)
+            done.dropped += [(sample.name, replace(each, name=f"{each.name}, in copy {sample.copy}")) for each in cut]
         yield made.record
 
 

@@ -24,7 +24,8 @@ def growth_warning(read: int, stored: int, whole_input: int, options: BuildOptio
     else:
         cause = "--resize" if options.resize else "Converting to PNG, which TensorFlow reads,"
     each_copy = " for each copy" if len(options.copy_numbers("train")) > 1 else ""
-    smaller = "A smaller --resize" if options.encoding == "jpeg" else "--encoding jpeg, or a smaller --resize,"
+    is_compact = options.encoding == "jpeg" or cause == "--resize"
+    smaller = "A smaller --resize" if is_compact else "--encoding jpeg, or a smaller --resize,"
     return (
         f"{cause} makes the records {stored / read:.0f} times the size of their sources: {byte_size(whole_input)} "
         f"become about {byte_size(whole_input * stored / read)}{each_copy}, before any compression. "

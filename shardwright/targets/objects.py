@@ -80,7 +80,9 @@ class Objects(Target, frozen=True, gc=False):
     is_listed: bool = True  # False where only a list of a split's images names this one
     captions: tuple[str, ...] = ()
     mask: Segmentation | None = None
-    keypoints: int = 0  # for each object, once that is settled
+    # These two are settled by the whole dataset.
+    keypoints: int = 0  # for each object
+    has_mask_files: bool = False
 
     def as_written(self) -> object:
         return self.shapes, self.stated_size, self.image_id, self.captions, self.mask and self.mask.as_written()
@@ -92,7 +94,9 @@ class Objects(Target, frozen=True, gc=False):
         if isinstance(other, Captions):
             return replace(self, captions=self.captions + other.texts)
         if isinstance(other, Segmentation):
-            return replace(self, mask=other)
+            return replace(self, mask=other, is_listed=True)
+        if isinstance(other, Objects) and not (self.is_listed and other.is_listed):
+            return self if self.is_listed else other
         if not isinstance(other, Objects) or other.is_relative != self.is_relative:
             return None
         if len({self.stated_size, other.stated_size} - {None}) > 1:
@@ -126,7 +130,9 @@ class Objects(Target, frozen=True, gc=False):
             )
         if mask:
             mask = mask.settled(rules)
-        return replace(self, shapes=shapes, mask=mask, keypoints=rules.keypoints)
+        return replace(
+            self, shapes=shapes, mask=mask, keypoints=rules.keypoints, has_mask_files=bool(rules.mask_classes)
+        )
 
     def classes(self) -> tuple[str, ...]:
         return tuple(shape.name for shape in self.shapes if not shape.fault)
@@ -151,7 +157,7 @@ class Objects(Target, frozen=True, gc=False):
     def placed(self, scene: Scene) -> tuple[RoleValues, Placed]:
         wanted = scene.options.targets
         geometry, concerns = scene.from_size(self.stated_size, "its annotations say")
-        paints = "segmentation" in wanted and not self.mask
+        paints = "segmentation" in wanted and not self.has_mask_files
         needs_masks = paints or "instances" in wanted
         placer, placed = (
             Placer(geometry, self.is_relative, 0 if "boxes" not in wanted and wanted else scene.options.min_visible),
@@ -180,6 +186,8 @@ class Objects(Target, frozen=True, gc=False):
         values[CAPTION] = list(map(name_bytes, self.captions))
         if self.mask:
             canvas, _ = self.mask.moved(scene)
+        elif self.has_mask_files:
+            canvas = np.full(geometry.size[::-1], IGNORE, np.uint8)
         placed.concerns = tuple(sorted(noticed))
         return {**values, **(class_mask_values(canvas) if canvas is not None else {})}, placed
 

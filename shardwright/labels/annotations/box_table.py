@@ -1,0 +1,190 @@
+"""A table with a row for each box."""
+
+import functools
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, groupby, islice
+
+from msgspec.structs import replace
+
+from shardwright.labels.annotations.finding import notes_on, parsing
+from shardwright.labels.annotations.listing_file import FileForManyImages, ImageFinder
+from shardwright.labels.annotations.making import (
+    OBJECT_TARGETS,
+    from_centre,
+    from_corner,
+    from_edges,
+    made,
+    numbers,
+    size_from,
+)
+from shardwright.labels.area import Area, stem_of
+from shardwright.labels.base import LabelSearch
+from shardwright.labels.tables.columns import names_image
+from shardwright.labels.tables.formats import open_table
+from shardwright.labels.tables.table import SAMPLE_ROWS, Cell, Row, TableError, cell_text
+from shardwright.model import activity
+from shardwright.model.filenames import extension
+from shardwright.model.found import Found, LabelRow, RowOrigin
+from shardwright.model.names import number as as_number
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.target import Declared
+from shardwright.targets.objects import Objects
+from shardwright.targets.shapes import Box, Shape
+
+_BOX = r"(?:bbox|box|roi|bndbox)?"
+_NAMED = {
+    "image": r"(?:image|img|file)?(?:name|filename|path|filepath|id|uri)|image|img|file|frame",
+    "class": r"(?:class|label|category)(?:name|text)?|name|target|(?:class|label|category)id",
+    "split": "split|subset|set",
+    "crowd": "iscrowd|isgroupof",
+    "difficult": "difficult",
+    "width": "(?:image|img)width|width",
+    "height": "(?:image|img)height|height",
+}
+_SIDES = r"(?:bbox|box)(?:w|width)|w|width", r"(?:bbox|box)(?:h|height)|h|height"
+_EDGES = "xmin|minx|x0|left|xtl", "ymin|miny|y0|top|ytl", "xmax|maxx|x1|right|xbr", "ymax|maxy|y1|bottom|ybr"
+_LAYOUTS: tuple[tuple[str, Callable[..., Box], tuple[str, ...]], ...] = (
+    ("corners", from_edges, tuple(f"{_BOX}(?:{names})" for names in _EDGES)),
+    ("corners", from_edges, tuple(_BOX + name for name in ("x1", "y1", "x2", "y2"))),
+    ("centre and size", from_centre, (*(f"{a}cent(?:er|re)|cent(?:er|re){a}|c{a}|{a}c" for a in "xy"), *_SIDES)),
+    ("top left corner and size", from_corner, (_BOX + "(?:x|xmin|x1|left)", _BOX + "(?:y|ymin|y1|top)", *_SIDES)),
+)  # fmt: skip
+_LISTED_BOX = "b?box(?:es)?|boundingbox"
+_HEADERLESS = ["path", "x1", "y1", "x2", "y2", "class"]
+
+
+@dataclass(frozen=True)
+class _Columns:
+    names: list[str]
+    roles: dict[str, int]
+    box: list[int]  # four columns, or one that holds a list
+    meaning: str
+    to_box: Callable[..., Box]
+
+
+@dataclass(frozen=True)
+class BoxTableReader(FileForManyImages):
+    annotation_format = "a table of boxes"
+    offers = OBJECT_TARGETS
+    extensions = ("csv", "tsv", "xlsx")
+
+    @classmethod
+    def looks_right(cls, area: Area, name: str, options: BuildOptions) -> bool:
+        if stem_of(name) == "metadata" and not (options.annotations or options.targets):
+            return False
+        is_text = extension(name) in ("csv", "tsv", "txt")
+        data = area.head(name, 1 << 16).rpartition(b"\n")[0] + b"\n" if is_text else area.head(name, 1 << 25)
+        try:
+            table = open_table(
+                io.BytesIO(area.head(name, 1 << 16) if b"\0" in data[:100] and is_text else data),
+                (),
+                options.label_encoding,
+            )
+            return _find_columns(table.columns, [cells for _, cells in islice(table.rows, 20)], options) is not None
+        except (TableError, UnicodeError):
+            return False
+
+    def read(self, search: LabelSearch) -> Iterator[Found]:
+        finder, options = ImageFinder(search, self.image_folders), search.options
+        with parsing(self.root, self.name), self.root.local_copy(self.name) as file:
+            table = open_table(file, (), options.label_encoding)
+            sample = list(islice(table.rows, 5 * SAMPLE_ROWS))
+            if not (columns := _find_columns(table.columns, [cells for _, cells in sample], options)):
+                raise ValueError("it has no columns of boxes")
+            is_relative = _is_relative([_coordinates(cells, columns) for _, cells in sample])
+            if is_relative and columns.to_box is from_corner and _plain(columns.names[columns.box[0]]) == "x":
+                raise ValueError(
+                    "x and y may be a corner or the centre: name them xmin and ymin, or x_center and y_center"
+                )
+            for _, rows in groupby(chain(sample, table.rows), lambda row: _cell(row[1], columns.roles["image"])):
+                activity.working_on(self.root.path(self.name))
+                yield self._row(list(rows), columns, is_relative, finder)
+        notes = notes_on(type(self), self.title, Declared(unlisted=Objects()))
+        unit = "from 0 to 1" if is_relative else "in pixels"
+        said = f"{', '.join(columns.names[at] for at in columns.box)} as {columns.meaning}, {unit}"
+        yield replace(notes, inferred=(*notes.inferred, ("Columns", said)))
+
+    def _row(self, rows: list[Row], columns: _Columns, is_relative: bool, finder: ImageFinder) -> LabelRow:
+        def cell(cells: list[Cell], role: str) -> str:
+            return _cell(cells, columns.roles[role]) if role in columns.roles else ""
+
+        def shape(cells: list[Cell], name: str, place: int) -> Shape:
+            if len(values := numbers(_coordinates(cells, columns))) != 4:
+                raise ValueError(f"its box has {len(values)} numbers")
+            is_crowd, is_difficult = (cell(cells, role).lower() in ("1", "true") for role in ("crowd", "difficult"))
+            return Shape(name, place, columns.to_box(*values), is_crowd=is_crowd, is_difficult=is_difficult)
+
+        number, first = rows[0]
+        shapes = (
+            made(cell(cells, "class") if "class" in columns.roles else "object", place, functools.partial(shape, cells))
+            for place, cells in rows
+            if any(_coordinates(cells, columns))  # a row without a box is an image without objects
+        )
+        size = None if is_relative else size_from(cell(first, "width"), cell(first, "height"))
+        target = Objects(tuple(shapes), f"row {{}} of {self.title}", size, is_relative)
+        split = re.sub(r"[^a-z0-9]+", "_", cell(first, "split").lower()).strip("_") or self.split
+        return finder.row(cell(first, "image"), target, split, RowOrigin(self.title, number, ""))
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _cell(cells: list[Cell], at: int) -> str:
+    return cell_text(cells[at]) if at < len(cells) else ""
+
+
+def _coordinates(cells: list[Cell], columns: _Columns) -> list[str]:
+    if len(columns.box) == 1:
+        return re.findall(r"[^\s,;()\[\]\"]+", _cell(cells, columns.box[0]))
+    return [_cell(cells, at) for at in columns.box]
+
+
+def _is_relative(rows: list[list[str]]) -> bool:
+    values = [value for row in rows for text in row if (value := as_number(text.replace(",", "."))) is not None]
+    return bool(values) and sum(abs(value) <= 1.5 for value in values) > 0.98 * len(values)
+
+
+def _find_columns(names: list[str], sample: list[list[Cell]], options: BuildOptions) -> _Columns | None:
+    if names == list("123456") and all(names_image(cells[0]) for cells in sample):
+        has_numbers = any(
+            all(as_number(_cell(cells, at).replace(",", ".")) is not None for at in range(1, 5)) for cells in sample
+        )
+        names = _HEADERLESS if has_numbers else names
+    free = dict(enumerate(map(_plain, names)))
+
+    def find(pattern: str) -> int | None:
+        """The earlier of a pattern's alternatives wins."""
+        choices = re.split(r"\|(?![^(]*\))", pattern)
+        return next((at for choice in choices for at, name in free.items() if re.fullmatch(choice, name)), None)
+
+    layouts = (
+        (meaning, to_box, [at for at in map(find, patterns) if at is not None])
+        for meaning, to_box, patterns in _LAYOUTS
+    )
+    meaning, to_box, box = next((layout for layout in layouts if len(layout[2]) == 4), ("", from_edges, []))
+    if not box and (listed := find(_LISTED_BOX)) is not None:
+        lists = [_coordinates(cells, _Columns(names, {}, [listed], "", from_edges)) for cells in sample]
+        boxes = [[as_number(text) or 0 for text in texts] for texts in lists if len(texts) == 4]
+        are_corners = all(left < right and top < bottom for left, top, right, bottom in boxes)
+        (meaning, to_box, _), box = _LAYOUTS[0 if are_corners else -1], [listed] if boxes else []
+    for at in box:
+        del free[at]
+    given = {"image": options.path_column, "class": (options.label_column or [None])[0]}
+    files = [
+        at
+        for at in free
+        if any(names_image(_cell(cells, at)) for cells in sample[:5]) and "://" not in _cell(sample[0], at)
+    ]
+    roles = {}
+    for role, pattern in _NAMED.items():
+        found = find(re.escape(_plain(name)) if (name := given.get(role)) else pattern)
+        if role == "image" and files and not name and found not in files:
+            found = files[0]
+        if found is not None:
+            roles[role] = found
+            del free[found]
+    return _Columns(names, roles, box, meaning, to_box) if box and "image" in roles else None

@@ -1,0 +1,46 @@
+"""A text file beside each image, with a caption on each line."""
+
+import re
+from dataclasses import dataclass
+
+from shardwright.labels.annotations.beside import FileForEachImage
+from shardwright.labels.annotations.finding import notes_on
+from shardwright.labels.annotations.yolo import YoloReader
+from shardwright.labels.base import LabelSearch
+from shardwright.labels.tables.decoding import decode
+from shardwright.model.found import LabelNotes
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.target import Declared, Target
+from shardwright.storage import Entry
+from shardwright.targets.captions import Captions
+
+
+@dataclass(frozen=True)
+class CaptionFileReader(FileForEachImage):
+    annotation_format = "captions in text files"
+    offers = ("captions",)
+    extensions = ("txt", "caption")
+
+    @classmethod
+    def looks_right(cls, head: bytes) -> bool:
+        return bool(re.search(rb"[A-Za-z\x80-\xff]{2}", head.replace(b"\0", b""))) and not YoloReader.looks_right(head)
+
+    @classmethod
+    def is_seen(cls, search: LabelSearch) -> bool:
+        """Other tools leave text beside images too, so unasked it has to be prose."""
+        files = cls.files_among(search.area.glance, search)[:20]
+        words = (
+            [word for entry in files for word in search.area.head(entry.name).split()]
+            if super().is_seen(search)
+            else []
+        )
+        is_prose = sum(not re.search(rb"[0-9]", word) for word in words) > 0.7 * len(words) and len(words) > 2 * len(
+            files
+        )
+        return bool(words) and (is_prose or bool(search.options.targets))
+
+    def target(self, data: bytes, file: Entry, options: BuildOptions) -> Target:
+        return Captions(tuple(filter(None, map(str.strip, decode(data, options.label_encoding)[0].splitlines()))))
+
+    def notes(self, targets: list[Target]) -> LabelNotes:
+        return notes_on(type(self), "", Declared())

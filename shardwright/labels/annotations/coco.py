@@ -1,0 +1,252 @@
+"""COCO JSON: instances, keypoints and captions, read in one pass that never holds the document."""
+
+import codecs
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from shardwright.labels.annotations.coco_outlines import read_outline
+from shardwright.labels.annotations.finding import notes_on, parsing
+from shardwright.labels.annotations.listing_file import FileForManyImages, ImageFinder
+from shardwright.labels.annotations.making import (
+    box_of_points,
+    from_corner,
+    made,
+    numbers,
+    size_from,
+    skeleton_of,
+    unreadable,
+)
+from shardwright.labels.area import Area, stem_of
+from shardwright.labels.base import LabelSearch
+from shardwright.model import activity
+from shardwright.model.errors import UsageError
+from shardwright.model.found import Found, RowOrigin
+from shardwright.model.geometry import Size
+from shardwright.model.names import class_name
+from shardwright.model.names import number as as_number
+from shardwright.model.options.annotations import TARGET_NAMES
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.target import Declared
+from shardwright.targets.captions import Captions
+from shardwright.targets.objects import Objects
+from shardwright.targets.shapes import Box, Shape, Skeleton, box_around, box_of_mask
+
+_LISTS = ("images", "annotations", "categories")
+_LIST_KEY = re.compile(rf'"({"|".join(_LISTS)})"\s*:'.encode())
+_IMAGES = re.compile(
+    rb'"images"\s*:\s*\[\s*\{.{0,3000}?"(file_name|coco_url)"|"annotations"\s*:\s*\[\s*\{.*?"image_id"', re.DOTALL
+)
+_BLOCK = 1 << 20
+
+
+class _OneList:
+    """Gives the three lists one name, with a marker before each, since ijson follows one name in a pass."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._held, self.position = file, file.read(3).removeprefix(codecs.BOM_UTF8), 0
+
+    def read(self, size: int) -> bytes:
+        if not size:
+            return b""
+        # A key never holds a comma, so a block that ends at one cuts no key in two.
+        while (more := self._file.read(size)) and b"," not in more:
+            self._held += more
+        block, comma, rest = (self._held + more).rpartition(b",") if more else (self._held, b"", b"")
+        self._held, self.position = rest, self.position + len(block)
+        return _LIST_KEY.sub(rb'"lists":["\1"],"lists":', block + comma)
+
+
+@dataclass(frozen=True)
+class CocoReader(FileForManyImages):
+    annotation_format = "COCO JSON"
+    offers = TARGET_NAMES
+    extensions = ("json",)
+
+    @classmethod
+    def looks_right(cls, area: Area, name: str, options: BuildOptions) -> bool:
+        head = area.head(name, _BLOCK)
+        return (
+            head.lstrip().startswith(b"{")
+            and b'"id"' in head
+            and bool(_IMAGES.search(head))
+            and (
+                len(head) >= _BLOCK - 3
+                or bool(re.search(rb'"(annotations|categories)"', head))
+                or not head.rstrip().endswith(b"}")
+            )
+        )
+
+    @classmethod
+    def chosen(cls, names: list[str], options: BuildOptions) -> list[str]:
+        """COCO's own download has a file for each task."""
+
+        def named(pattern: str) -> list[str]:
+            return [name for name in names if re.search(pattern, stem_of(name), re.IGNORECASE)]
+
+        wanted, captions, keypoints = set(options.targets), named("caption"), named("keypoint")
+        others = named("panoptic|stuff|densepose|image_info")
+        instances = [name for name in names if name not in captions + keypoints + others] or keypoints
+        chosen = set(captions if "captions" in wanted else ())
+        if "keypoints" in wanted and keypoints:
+            chosen.update(keypoints, instances if "instances" in wanted else ())
+        elif wanted != {"captions"}:
+            chosen.update(instances)
+        return sorted(chosen) or names
+
+    def read(self, search: LabelSearch) -> Iterator[Found]:
+        document = _Document(search.options)
+        with parsing(self.root, self.name), self.root.open(self.name) as file:
+            document.read(file, self.root.path(self.name))
+        finder, wanted = ImageFinder(search, self.image_folders), search.options.targets
+        is_of_captions = (document.captions and not document.shapes) or wanted == ("captions",)
+        if "captions" in wanted and not document.captions and (is_of_captions or "caption" in self.name):
+            raise UsageError(f"{self.root.path(self.name)} has no captions. Check --annotations and --targets.")
+        origin = RowOrigin(self.title, 0, "")
+        for id in dict.fromkeys([*document.images, *document.shapes, *document.captions]):
+            name, size = document.images.get(id, (f"the image with the id {id}", None))
+            captions = tuple(document.captions.pop(id, ()))
+            target = (
+                Captions(captions)
+                if is_of_captions
+                else Objects(
+                    tuple(map(document.named, document.shapes.pop(id, ()))),
+                    f"annotation {{}} of {self.title}",
+                    size,
+                    image_id=int(id) if id.isascii() and id.isdigit() and len(id) < 19 else None,
+                    is_listed=document.has_annotations,
+                    captions=captions,
+                )
+            )
+            yield finder.row(name, target, self.split, origin)
+        keypoints = max((len(skeleton.names) for skeleton in document.skeletons.values()), default=0)
+        declared = Declared(self.split, has_parent_class=True, keypoints=keypoints)
+        ids = ((name, int(id)) for id, name in document.categories.items() if id.isascii() and id.isdigit())
+        yield notes_on(type(self), self.title, declared, () if is_of_captions else ids)
+
+
+class _Document:
+    """Ids are held as text, since a file may spell one as 7 here and as "7" there."""
+
+    def __init__(self, options: BuildOptions) -> None:
+        self.images: dict[str, tuple[str, Size | None]] = {}
+        self.categories: dict[str, str] = {}
+        self.skeletons: dict[str, Skeleton] = {}
+        self.shapes, self.captions = defaultdict[str, list[Shape]](list), defaultdict[str, list[str]](list)
+        self.has_annotations = False
+        self._needs_points = "keypoints" in options.targets
+        self._needs_masks = bool({"instances", "segmentation"} & set(options.targets))
+        # An outline also gives the box of an object that is turned or cut.
+        crops = options.resize and "crop" in options.for_annotations().fit
+        self._keeps_outlines = self._needs_masks or bool(options.augment or crops)
+
+    def read(self, file: IO[bytes], path: str) -> None:
+        import ijson
+
+        stream, section, number = _OneList(file), "", 0
+        adders = {"images": self._add_image, "annotations": self._add_annotation, "categories": self._add_category}
+        try:
+            for entry in ijson.items(stream, "lists.item", use_float=True):
+                if entry in _LISTS:
+                    section, number = entry, 0
+                    continue
+                if not (number := number + 1) % 4096:
+                    activity.working_on(path)
+                adders[section](entry, number)
+        except ijson.JSONError as error:
+            cause = (
+                error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+            ).partition("\n")[0]
+            place = f"after entry {number:,} of its {section}" if section else "at its start"
+            raise ValueError(f"it is not valid JSON {place}, before byte {stream.position:,} ({cause})") from None
+        except (KeyError, TypeError, AttributeError) as error:
+            cause = f"lacks {error}" if isinstance(error, KeyError) else "is not as COCO has it"
+            raise ValueError(f"entry {number:,} of its {section} {cause}") from None
+        if not self.images:
+            raise ValueError("it lists no images")
+
+    def _add_image(self, entry: dict[str, Any], number: int) -> None:
+        name = (
+            entry["file_name"]
+            if "coco_url" not in entry
+            else entry.get("file_name") or "/".join(entry["coco_url"].split("/")[-2:])
+        )
+        image = name.strip(), size_from(entry.get("width"), entry.get("height"))
+        if (first := self.images.setdefault(_id(entry["id"]), image)) != image:
+            raise ValueError(f"entry {number:,} of its images, {name}, has the id of {first[0]}")
+
+    def _add_category(self, entry: dict[str, Any], number: int) -> None:
+        id, name = _id(entry["id"]), class_name(str(entry["name"]))
+        if self.categories.setdefault(id, name) != name:
+            raise ValueError(f"entry {number:,} of its categories, {name}, has the id of {self.categories[id]}")
+        if self._needs_points and entry.get("keypoints"):
+            self.skeletons[id] = skeleton_of(list(map(str, entry["keypoints"])))
+
+    def _add_annotation(self, entry: dict[str, Any], number: int) -> None:
+        self.has_annotations = True
+        if "caption" in entry and "category_id" not in entry:
+            self.captions[_id(entry["image_id"])].append(entry["caption"].strip())
+            return
+        place = entry["id"] if isinstance(entry.get("id"), int) else number
+        shape = made(entry.get("category_id"), place, functools.partial(self._shape, entry))
+        self.shapes[_id(entry["image_id"])].append(shape)
+
+    def _shape(self, entry: dict[str, Any], category: str, place: int) -> Shape:
+        bbox = numbers(entry.get("bbox") or ())
+        if len(bbox) not in (0, 4):
+            raise ValueError(f"its bbox has {len(bbox)} numbers")
+        polygons, runs = tuple[bytes, ...](), None
+        if self._keeps_outlines or not any(bbox):
+            try:
+                polygons, runs = read_outline(entry.get("segmentation"))
+            except (ValueError, TypeError, KeyError, OverflowError):
+                if self._needs_masks or not any(bbox):
+                    raise
+        points = tuple(numbers(entry.get("keypoints") or ())) if self._needs_points else ()
+        if len(points) % 3:
+            raise ValueError("its keypoints do not come in threes")
+        shape = Shape(
+            category,
+            place,
+            from_corner(*bbox) if bbox else (0, 0, 0, 0),
+            polygons=polygons,
+            runs=runs,
+            points=points,
+            area=as_number(str(entry.get("area"))) or 0,
+            is_crowd=entry.get("iscrowd") in (1, "1"),
+            is_difficult=entry.get("difficult") in (1, "1"),
+        )
+        return shape if any(bbox) else replace(shape, box=_box_from_the_rest(shape))
+
+    def named(self, shape: Shape) -> Shape:
+        """The categories often come last in the file."""
+        if shape.fault:
+            return shape
+        if shape.name not in self.categories:
+            return unreadable(shape.place, f"its category {shape.name} is not listed")
+        if shape.points and shape.name not in self.skeletons:
+            self.skeletons[shape.name] = skeleton_of(list(map(str, range(len(shape.points) // 3))))
+        skeleton = self.skeletons.get(shape.name)
+        if skeleton and len(shape.points) not in (0, 3 * len(skeleton.names)):
+            return unreadable(
+                shape.place, f"it has {len(shape.points) // 3} keypoints, and its category {len(skeleton.names)}"
+            )
+        return replace(shape, name=self.categories[shape.name], skeleton=skeleton)
+
+
+def _id(value: object) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _box_from_the_rest(shape: Shape) -> Box:
+    if shape.polygons:
+        return box_around(np.concatenate(shape.outlines(is_relative=False)))
+    if shape.runs:
+        return box_of_mask(shape.runs.pixels()) or shape.box
+    return box_of_points(shape.points) if shape.points else shape.box

@@ -1,0 +1,156 @@
+"""What the formats with one file for many images share: choosing the files, and finding the images that they name."""
+
+import os
+import posixpath
+import re
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from msgspec.structs import replace
+
+from shardwright.labels.annotations.finding import AnnotationReader, Remarks, ignoring
+from shardwright.labels.area import Area, folder_of, is_among_annotations, is_image, stem_of
+from shardwright.labels.base import LabelReader, LabelSearch
+from shardwright.labels.folders import Parts, parts_of, split_in, split_in_path
+from shardwright.labels.spelling import comparable
+from shardwright.model.filenames import extension
+from shardwright.model.found import LabelNotes, LabelRow, RowOrigin
+from shardwright.model.names import split_kind
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.target import Target
+from shardwright.model.text import some_of
+from shardwright.storage import Folder
+
+_MOST_SNIFFED, _MOST_PROBES = 40, 5
+
+
+@dataclass(frozen=True)
+class FileForManyImages(AnnotationReader):
+    extensions: ClassVar[tuple[str, ...]]
+    root: Folder
+    name: str
+    split: str = ""
+    image_folders: tuple[str, ...] = ()  # of INPUT; the likeliest first
+
+    @classmethod
+    @abstractmethod
+    def looks_right(cls, area: Area, name: str, options: BuildOptions) -> bool: ...
+
+    @classmethod
+    def chosen(cls, names: list[str], options: BuildOptions) -> list[str]:
+        return names
+
+    @property
+    def title(self) -> str:
+        return (
+            self.name.rpartition("/")[2]
+            if self.split in stem_of(self.name).lower()
+            else "/".join(parts_of(self.name)[-2:])
+        )
+
+    @classmethod
+    def _candidates(cls, search: LabelSearch) -> Iterator[str]:
+        area = search.area
+        stems = {stem_of(entry.name) for entry in search.input.glance if is_image(entry.name)}
+        entries = area.everything if search.annotations else area.glance
+        names = [
+            e.name
+            for e in entries
+            if (extension(e.name) in cls.extensions and stem_of(e.name) not in stems) or e.name == area.below
+        ]
+        misses = 0
+        # A folder can hold a file of some other format for each image.
+        for name in sorted(names, key=lambda name: (not re.search("(?i)annot|coco|instances|label|box", name), name)):
+            if cls.looks_right(area, name, search.options):
+                yield name
+            elif (misses := misses + 1) == _MOST_SNIFFED:
+                return
+
+    @classmethod
+    def is_seen(cls, search: LabelSearch) -> bool:
+        return any(cls._candidates(search))
+
+    @classmethod
+    def recognise(cls, search: LabelSearch) -> Sequence[LabelReader]:
+        images = [entry.name for entry in search.input.glance if is_image(entry.name)]
+        folders = sorted({folder_of(name) for name in images if not is_among_annotations(name)})
+        splits = {
+            name: split_in(stem_of(name)) or split_in_path(folder_of(name))
+            for name in cls.chosen(sorted(cls._candidates(search)), search.options)
+        }
+        present = {split_kind(split_in_path(folder)) for folder in folders}
+
+        def is_of_use(split: str) -> bool:
+            """Not a file of all splits beside those of each, nor that of a split that was never downloaded."""
+            return split_kind(split) in present or "" in present if split else not any(splits.values())
+
+        used = [name for name in splits if is_of_use(splits[name])] or list(splits)
+        readers: list[LabelReader] = [
+            cls(search.area.root, name, splits[name], _likeliest(folders, name, splits[name], search)) for name in used
+        ]
+        if unused := [name for name in splits if name not in used]:
+            said = f"Left aside, as of no split with images here: {some_of(unused, len(unused))}. See --annotations."
+            readers.append(Remarks(LabelNotes(warnings=(said,))))
+        if any(map(is_among_annotations, images)):
+            readers += ignoring(
+                e.name for e in search.input.everything if is_image(e.name) and is_among_annotations(e.name)
+            )
+        return readers
+
+
+def _likeliest(folders: list[str], name: str, split: str, search: LabelSearch) -> tuple[str, ...]:
+    """The folders of images and those above them, but none of another split."""
+    beside = folder_of(name) if search.area.root == search.input.root else None
+    around = {"/".join(parts_of(folder)[:depth]) for folder in folders for depth in range(folder.count("/") + 2)}
+
+    def rank(folder: str) -> tuple[bool, bool, int, str]:
+        is_named = bool(folder) and folder.rpartition("/")[2] in stem_of(name)
+        shared = len(os.path.commonprefix([parts_of(folder), parts_of(beside or "")]))  # noqa: RUF071  # part by part
+        return folder != beside or folder not in folders, not is_named, -shared, folder
+
+    def is_of_split(folder: str) -> bool:
+        return split_kind(split_in_path(folder)) == split_kind(split)
+
+    own = [folder for folder in around if is_of_split(folder) or not split_in_path(folder)]
+    likely = own if split and any(map(is_of_split, folders)) else around
+    return tuple(sorted(likely, key=lambda folder: (bool(split) and not is_of_split(folder), rank(folder))))
+
+
+class ImageFinder:
+    """Tries a few images of each folder that a file names, and takes the others to lie beside them."""
+
+    def __init__(self, search: LabelSearch, folders: Sequence[str]) -> None:
+        self._root, self._folders = search.source.root, folders
+        self._found: dict[tuple[str, str], str] = {}
+        self._misses = Counter[tuple[str, str]]()
+
+    def row(self, written: str, target: Target, split: str, origin: RowOrigin) -> LabelRow:
+        written = posixpath.normpath(comparable(written))
+        folder, _, name = written.rpartition("/")
+        key = folder, split
+        if key not in self._found and self._misses[key] < _MOST_PROBES:
+            if (found := self._probe(parts_of(folder), name, split)) is None:
+                self._misses[key] += 1
+            else:
+                self._found[key] = found
+        # A name that is not settled here is matched by its end, as a label file's is.
+        path = posixpath.join(self._found[key], name) if key in self._found else written
+        return LabelRow(path, target, split, origin=replace(origin, written=written))
+
+    def _probe(self, parts: Parts, name: str, split: str) -> str | None:
+        folders = sorted(self._folders, key=lambda folder: split_kind(split_in_path(folder)) != split_kind(split))
+        # The start of a path may be another machine's.
+        ways = [(folder, cut) for cut in range(len(parts) + 1) for folder in folders]
+        for folder, cut in ways:
+            path = "/".join(filter(None, (folder, *parts[cut:])))
+            if (
+                ".." not in parts[cut:]
+                and "\0" not in path + name
+                and len(name) < 250
+                and self._root.stat(posixpath.join(path, name))
+            ):
+                return path
+        return None

@@ -1,0 +1,69 @@
+"""Pascal VOC: an XML file for each image."""
+
+import functools
+import io
+import math
+import re
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element
+
+from msgspec.structs import replace
+
+from shardwright.labels.annotations.beside import FileForEachImage
+from shardwright.labels.annotations.making import (
+    OBJECT_TARGETS,
+    from_centre,
+    from_edges,
+    made,
+    numbers,
+    outlined,
+    rectangle,
+    size_from,
+)
+from shardwright.labels.annotations.safe_xml import elements
+from shardwright.labels.tables.decoding import decode
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.target import Target
+from shardwright.storage import Entry
+from shardwright.targets.objects import Objects
+from shardwright.targets.shapes import Shape
+
+
+@dataclass(frozen=True)
+class VocReader(FileForEachImage):
+    annotation_format = "Pascal VOC XML"
+    offers = OBJECT_TARGETS
+    extensions = ("xml",)
+
+    @classmethod
+    def looks_right(cls, head: bytes) -> bool:
+        return bool(re.search(rb"<annotation[\s>]", head.replace(b"\0", b"")))
+
+    def target(self, data: bytes, file: Entry, options: BuildOptions) -> Target:
+        # Tools write the encoding of their machine, and seldom declare it.
+        text = re.sub(r"\A\s*<\?xml[^>]*>", "", decode(data, options.label_encoding)[0])
+        *_, root = elements(io.BytesIO(text.encode()))
+        if root.tag != "annotation":
+            raise ValueError(f"its root is <{root.tag}>, not <annotation>")
+        # A part has a box of its own, but is no child of the root.
+        shapes = (
+            made(each.findtext("name"), number, functools.partial(_shape, each))
+            for number, each in enumerate(root.findall("object"), 1)
+        )
+        size = size_from(root.findtext("size/width"), root.findtext("size/height"))
+        return Objects(tuple(shapes), f"object {{}} of {file.name}", size)
+
+
+def _shape(element: Element, name: str, place: int) -> Shape:
+    def read(parent: str, *tags: str) -> list[float]:
+        return numbers(element.findtext(f"{parent}/{tag}") for tag in tags)
+
+    corners = [child.text for child in element.findall("polygon//*") if not len(child)]
+    if element.find("robndbox") is not None:
+        *box, radians = read("robndbox", "cx", "cy", "w", "h", "angle")
+        shape = rectangle(name, place, from_centre(*box), math.degrees(radians))
+    elif len(corners) >= 6 and all(child.tag[0] in "xyp" for child in element.findall("polygon//*")):
+        shape = outlined(name, place, numbers(corners))
+    else:
+        shape = Shape(name, place, from_edges(*read("bndbox", "xmin", "ymin", "xmax", "ymax")))
+    return replace(shape, is_difficult=(element.findtext("difficult") or "").strip().lower() in ("1", "true"))

@@ -1,0 +1,48 @@
+"""A kind of label, a source and a label format each take one class and one line."""
+
+from shardwright import labels, sources, targets
+from tests.dry import Dry
+from tests.helpers import photo_bytes
+
+
+class Angle(Target, frozen=True):
+    kind: ClassVar[str] = "angle"
+    degrees: float
+
+    @classmethod
+    def features(cls, options):
+        return {"image/angle": Feature("float")}
+
+    def values(self, class_ids):
+        return {"image/angle": [self.degrees]}
+
+
+@dataclass(frozen=True)
+class Drawn(Source):
+    @classmethod
+    def recognise(cls, given, output, options):
+        return cls(Selection(given.parent()[0])) if given.url.endswith(".drawn") else None
+
+    def list(self, branch, *, to_the_bottom):
+        return (File(f"{seed}.jpg", place=(seed,)) for seed in range(3))
+
+    def read(self, files, options):
+        return (photo_bytes(*file.place) for file in files)
+
+
+@dataclass(frozen=True)
+class Protractor(LabelReader):
+    @classmethod
+    def recognise(cls, search):
+        return [cls()]
+
+    def read(self, search):
+        return (LabelRow(str(n), Angle(90.0 * n), origin=RowOrigin("protractor", n + 1, str(n))) for n in range(3))
+
+
+def test_new_kinds_need_no_other_change(tmp_path, monkeypatch):
+    monkeypatch.setitem(targets.TARGETS, Angle.kind, Angle)
+    monkeypatch.setattr(sources, "SOURCES", [Drawn, *sources.SOURCES])
+    monkeypatch.setattr(labels, "READERS", [Protractor, *labels.READERS])
+    values = Dry(tmp_path / "three.drawn").record("2.jpg").values
+    assert (values["image"], values["image/angle"]) == ([photo_bytes(2)], [180])

@@ -1,0 +1,85 @@
+import tensorflow as tf
+from apache_beam.io import tfrecordio
+from apache_beam.metrics.metric import MetricsFilter
+from apache_beam.testing.util import assert_that, equal_to
+
+import shardwright
+from shardwright.transforms import EncodeImages, FindImages, LoadImages, Picture, ToExamples, WriteShards
+from tests.helpers import make_files, photo_bytes, raw_records, records, verify
+
+
+def test_any_examples_become_a_verified_dataset_through_beams_sink(out, monkeypatch):
+    rows = [{"n": n, "some": [0.5] * (n % 3)} | ({"rare": "x"} if n % 7 == 0 else {}) for n in range(300)]
+    framed, real = [], tfrecordio._TFRecordUtil.write_record
+    monkeypatch.setattr(tfrecordio._TFRecordUtil, "write_record", lambda file, r: (framed.append(r), real(file, r)))
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        examples = pipeline | beam.Create(map(to_example, rows))
+        result = examples | WriteShards(out, shard_size="3KB", compression="gzip", split="test")
+        assert_that(result | beam.Map(lambda built: (built.status, built.written)), equal_to([("built", 300)]))
+    shards = [raw_records(shard) for shard in sorted(out.glob("test-*.gz"))]
+    sizes = [sum(len(record) + 16 for record in shard) for shard in shards]
+    assert sorted(framed) == sorted(record for shard in shards for record in shard) == sorted(map(to_example, rows))
+    assert max(sizes) <= 3000 < sum(sizes) / (len(sizes) - 1) + 80 and max(sizes) - min(sizes) < 160
+    assert verify(out).ok and not list(out.glob(".*"))
+    assert sum(len(row["rare"]) for row in shardwright.read(out, "test")) == 43
+    assert sum(len(row["rare"]) for row in shardwright.load(out, "test")) == 43
+
+
+def test_pictures_become_a_dataset_of_images_and_the_metrics_count_them(tmp_path, out):
+    source = make_files(tmp_path / "in", [f"{split}/{kind}/1.jpg" for split in ("train", "test") for kind in ("ant", "bee")])
+    make_files(source, {"test/ant/bad.jpg": "<html>"})
+    pipeline = beam.Pipeline("FnApiRunner")
+    pictures, _ = (pipeline | FindImages(source))[0] | LoadImages()
+    assert pictures.element_type is Picture
+    inverted = pictures | beam.Map(lambda picture: picture._replace(pixels=255 - picture.pixels)) | EncodeImages("raw")
+    parts = inverted | beam.Partition(lambda picture, _: int(picture.split == "test"), 2)
+    {split: part | split >> ToExamples() for split, part in zip(("train", "test"), parts, strict=True)} | WriteShards(out)
+    counters = pipeline.run().metrics().query(MetricsFilter().with_namespace("shardwright"))["counters"]
+    written = sum(shard.stat().st_size for shard in out.glob("*.tfrecord"))
+    assert {counter.key.metric.name: counter.result for counter in counters} == {
+        "images_read": 4, "rejected_not_an_image": 1, "records_written": 4, "shards_written": 2, "bytes_written": written
+    }  # fmt: skip
+    assert shardwright.read(out, "test").classes == {"ant": 0, "bee": 1} and verify(out).ok
+    for (image, label), record in zip(shardwright.load(out, "test"), records(out, "test"), strict=True):
+        original = tf.io.decode_jpeg((source / record["filename"].decode()).read_bytes(), dct_method="INTEGER_ACCURATE")
+        assert np.array_equal(image, 255 - original) and label == record["label"]
+
+
+@pytest.mark.parametrize(
+    ("elements", "said"),
+    [
+        ([{"a": 1}], "takes serialized Examples, and got dict"),
+        ([b"a line of text"], "starts none"),
+        ([to_example({"a": 1}), to_example({"a": "x"})], "'a' is bytes in some records and int64 in others"),
+        ([], "got no records"),
+    ],
+)
+def test_what_no_reader_could_use_is_refused(out, elements, said):
+    with pytest.raises(Exception, match=said), beam.Pipeline("FnApiRunner") as pipeline:
+        pipeline | beam.Create(elements) | WriteShards(out)
+    assert not list(out.glob("[!.]*"))
+
+
+def test_a_dataset_is_replaced_only_when_asked(out):
+    def write(number, **options):
+        with beam.Pipeline("FnApiRunner") as pipeline:
+            pipeline | beam.Create([to_example({"n": number})]) | WriteShards(out, **options)
+
+    write(1)
+    with pytest.raises(Exception, match="overwrite=True"):
+        write(2)
+    write(3, overwrite=True)
+    assert records(out) == [{"n": 3}]
+
+
+def test_two_sinks_for_one_folder_are_refused_at_once(out):
+    examples = beam.Pipeline("FnApiRunner") | beam.Create([b""])
+    examples | WriteShards(out)
+    with pytest.raises(UsageError, match="Give all splits to one"):
+        examples | WriteShards(out, split="test")
+
+
+@pytest.mark.parametrize(("element", "said"), [(Picture("a.jpg", "ants"), r"'ants'.*Picture\(path, 0"), ("a.jpg", "take Pictures")])
+def test_a_wrong_element_is_refused_by_the_first_step(element, said):
+    with pytest.raises(UsageError, match=said):
+        list(LoadFn(BuildOptions()).process(element))
