@@ -1,13 +1,26 @@
 """The stages of a build, called as plain functions: milliseconds where a job takes a second."""
 
 import functools
-from msgspec.structs import replace
 from types import SimpleNamespace
 
+import numpy as np
+from msgspec.structs import replace
+
 from shardwright.labels import matching
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.rejects import Rejected
+from shardwright.model.sample import Sample
 from shardwright.stages import listing
-from shardwright.stages.inputs import Inputs
+from shardwright.stages.class_findings import class_findings
 from shardwright.stages.inferred import inferred
+from shardwright.stages.inputs import Inputs
+from shardwright.stages.job import BuildJob
+from shardwright.stages.labelling import assign_labels, set_aside
+from shardwright.stages.listing_counts import ListingCounts
+from shardwright.stages.plan import ClassCounts, make_plan
+from shardwright.stages.survey import conclude
+from shardwright.storage import folder_at
+from shardwright.transforms.convert import RecordChain
 
 
 class Dry:
@@ -35,7 +48,10 @@ class Dry:
         (data,) = self.job.source.read([sample.file], self.options)
         made = RecordChain(self.job, self.plan)(sample, data)
         features = tf.train.Example.FromString(made.record).features.feature
-        values = {key.removeprefix("image/object/"): list(getattr(f, f.WhichOneof("kind")).value) for key, f in features.items()}
+        values = {
+            key.removeprefix("image/object/"): list(getattr(f, f.WhichOneof("kind")).value)
+            for key, f in features.items()
+        }
         size = (made.encoded.width, made.encoded.height)
         boxes = np.array([values.get(f"bbox/{side}", []) for side in ("xmin", "ymin", "xmax", "ymax")]).T * (size * 2)
         decode = functools.partial(tf.io.decode_image, expand_animations=False)
@@ -44,7 +60,10 @@ class Dry:
             boxes=boxes.round(3).tolist(),
             names=[text.decode() for text in values.get("class/text", [])],
             pixels=decode(values["image/encoded"][0], 3).numpy() if "image/encoded" in values else None,
-            masks=[decode(mask, 1).numpy()[..., 0] for mask in values.get("mask", values.get("image/segmentation/class/encoded", []))],
+            masks=[
+                decode(mask, 1).numpy()[..., 0]
+                for mask in values.get("mask", values.get("image/segmentation/class/encoded", []))
+            ],
             dropped=[(each.name, each.reason) for each in made.placed.dropped] if made.placed else [],
             concerns=[each.finding for each in made.placed.concerns] if made.placed else [],
         )

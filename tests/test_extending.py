@@ -1,6 +1,15 @@
 """A kind of label, a source and a label format each take one class and one line."""
 
+from dataclasses import dataclass
+from typing import ClassVar
+
 from shardwright import labels, sources, targets
+from shardwright.labels.base import LabelReader
+from shardwright.model.found import File, LabelRow, RowOrigin
+from shardwright.model.schema import Feature
+from shardwright.model.target import Target
+from shardwright.sources.base import Source
+from shardwright.storage.selection import Selection
 from tests.dry import Dry
 from tests.helpers import photo_bytes
 

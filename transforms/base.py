@@ -16,7 +16,9 @@ _BEAM_CALLS = ["process", "setup", "start_bundle", "finish_bundle"]
 
 
 class Transform(beam.PTransform):  # type: ignore[type-arg]
-    pass
+    def default_type_hints(self) -> IOTypeHints:
+        # The steps inside give the element types. Beam would warn of an `expand` that returns two PCollections.
+        return IOTypeHints.empty()
 
 
 class Step(beam.DoFn):

@@ -110,7 +110,8 @@ class _RefuseSecondSink(PipelineVisitor):
         self._sink = sink
 
     def enter_composite_transform(self, node: Any) -> None:
-        if isinstance(node.transform, WriteShards) and node.transform._output == self._sink._output:
+        other = node.transform
+        if isinstance(other, WriteShards) and other is not self._sink and other._output == self._sink._output:
             raise UsageError(
                 f"Two WriteShards write to {self._sink._output}, and a dataset has one manifest. Give all splits to "
                 'one: {"train": train, "test": test} | WriteShards(output).'

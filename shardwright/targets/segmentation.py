@@ -126,9 +126,11 @@ def class_mask_values(mask: Pixels) -> RoleValues:
 def _ids(values: set[int], table: Mapping[int, str]) -> tuple[dict[int, int], tuple[str, ...]]:
     """The id of each value that is not to be ignored, and any warning."""
     colours = sorted(value for value in values if value & COLOUR)
-    listed = [value for value in table if value & COLOUR and table[value].lower() not in _IGNORED_NAMES]
+    named = [value for value in table if table[value].lower() not in _IGNORED_NAMES]
+    listed = [value for value in named if value & COLOUR]
     if listed:
-        ids = {value: id for id, value in enumerate(listed)} | {v: v for v in table if v < IGNORE}
+        by_name = {table[value]: value for value in table if value < IGNORE}
+        ids = {value: by_name.get(table[value], IGNORE) for value in named}
         unknown = [_plain_name(value, 0) for value in colours if value not in table]
         warning = f"The masks have colours that their table lacks, which are ignored: {some_of(unknown, len(unknown))}."
         return ids, (warning,) if unknown else ()

@@ -1,10 +1,16 @@
 """Each format as its tools export it, and the traps in real exports. Every picture is 40x20."""
 
+import json
+
+import numpy as np
+import pytest
 from PIL import Image
 
+from shardwright.model.errors import ShardwrightError, UsageError
+from shardwright.model.rejects import Reject
 from tests.dry import Dry
-from tests.test_fuzz import mutations
 from tests.helpers import make_files, photo_bytes, saved
+from tests.test_fuzz import mutations
 
 PHOTO = photo_bytes(0, 40, 20)
 BOX = [4, 2, 24, 12]
@@ -14,7 +20,10 @@ def coco(name="a.jpg", annotations=({},), categories=((1, "cat"),), **image):
     return json.dumps(
         {
             "images": [{"id": 7, "file_name": name, "width": 40, "height": 20} | image],
-            "annotations": [{"id": at, "image_id": 7, "category_id": 1, "bbox": [4, 2, 20, 10]} | each for at, each in enumerate(annotations)],
+            "annotations": [
+                {"id": at, "image_id": 7, "category_id": 1, "bbox": [4, 2, 20, 10]} | each
+                for at, each in enumerate(annotations)
+            ],
             "categories": [{"id": id, "name": name} for id, name in categories],
         }
     )
@@ -23,7 +32,9 @@ def coco(name="a.jpg", annotations=({},), categories=((1, "cat"),), **image):
 def voc(more="", size=(40, 20)):
     box = "<bndbox><xmin>4</xmin><ymin>2.0</ymin><xmax>24</xmax><ymax>12</ymax></bndbox>"
     head = "<filename>stale.jpg</filename><size><width>{}</width><height>{}</height></size>".format(*size)
-    return f"<annotation>{head}<object><name>cat</name><part><name>ear</name>{box}</part>{box}</object>{more}</annotation>"
+    return (
+        f"<annotation>{head}<object><name>cat</name><part><name>ear</name>{box}</part>{box}</object>{more}</annotation>"
+    )
 
 
 def cvat(shapes, subset=""):
@@ -43,31 +54,105 @@ def png(values, mode=None):
 
 YOLO, NAMES = "0 0.35 0.35 0.5 0.5\n", "names: [cat]\n"
 LAYOUTS = {
-    "COCO": ("train2017/a.jpg", "train", {"annotations/instances_train2017.json": coco(), "annotations/instances_val2017.json": coco("b.jpg")}),
+    "COCO": (
+        "train2017/a.jpg",
+        "train",
+        {"annotations/instances_train2017.json": coco(), "annotations/instances_val2017.json": coco("b.jpg")},
+    ),
     "Roboflow COCO": ("valid/a.jpg", "valid", {"valid/_annotations.coco.json": coco()}),
-    "COCO with strings": ("a.jpg", "train", {"x.json": coco(annotations=[{"bbox": ["4", "2", "20", "10"], "image_id": "7"}])}),
-    "COCO with a stale path": ("images/a.jpg", "train", {"result.json": b"\xef\xbb\xbf" + coco("C:\\old\\1\\a.jpg").encode()}),
-    "COCO with a polygon alone": ("a.jpg", "train", {"x.json": coco(annotations=[{"bbox": [], "segmentation": [[4, 2, 24, 2, 9, 12]]}])}),
+    "COCO with strings": (
+        "a.jpg",
+        "train",
+        {"x.json": coco(annotations=[{"bbox": ["4", "2", "20", "10"], "image_id": "7"}])},
+    ),
+    "COCO with a stale path": (
+        "images/a.jpg",
+        "train",
+        {"result.json": b"\xef\xbb\xbf" + coco("C:\\old\\1\\a.jpg").encode()},
+    ),
+    "COCO with a polygon alone": (
+        "a.jpg",
+        "train",
+        {"x.json": coco(annotations=[{"bbox": [], "segmentation": [[4, 2, 24, 2, 9, 12]]}])},
+    ),
     "VOC beside": ("a.jpg", "train", {"a.xml": voc(size=(0, 0))}),
-    "VOC in UTF-16": ("test/a.JPG", "test", {"test/a.xml": ('<?xml version="1.0" encoding="UTF-16"?>' + voc()).encode("utf-16")}),
-    "VOC's layout": ("V/JPEGImages/a.jpg", "val", {"V/Annotations/a.xml": voc(), "V/ImageSets/Main/trainval.txt": "a", "V/ImageSets/Main/val.txt": "a\r\n", "V/ImageSets/Main/cat_train.txt": "a 1", "V/SegmentationClass/a.png": png([0])}),
-    "YOLO": ("images/val/a.jpg", "val", {"labels/val/a.txt": YOLO, "data.yaml": "names:\n  0: cat\nval: /old/images/val"}),
-    "YOLO with its own folders": ("images/b/a.jpg", "val", {"labels/b/a.txt": YOLO, "data.yaml": NAMES + "val: ../images/b"}),
-    "YOLO polygon": ("train/images/a.jpg", "train", {"train/labels/a.txt": "0 0.1 0.1 0.6 0.1 0.3 0.6", "data.yaml": NAMES}),
-    "YOLO with commas": ("a.jpg", "train", {"a.txt": "\r\n0\t0,35 0,35 0,5 0,5 \r\n\r\n", "classes.txt": "cat\r\n", "README.txt": "Hello"}),
+    "VOC in UTF-16": (
+        "test/a.JPG",
+        "test",
+        {"test/a.xml": ('<?xml version="1.0" encoding="UTF-16"?>' + voc()).encode("utf-16")},
+    ),
+    "VOC's layout": (
+        "V/JPEGImages/a.jpg",
+        "val",
+        {
+            "V/Annotations/a.xml": voc(),
+            "V/ImageSets/Main/trainval.txt": "a",
+            "V/ImageSets/Main/val.txt": "a\r\n",
+            "V/ImageSets/Main/cat_train.txt": "a 1",
+            "V/SegmentationClass/a.png": png([0]),
+        },
+    ),
+    "YOLO": (
+        "images/val/a.jpg",
+        "val",
+        {"labels/val/a.txt": YOLO, "data.yaml": "names:\n  0: cat\nval: /old/images/val"},
+    ),
+    "YOLO with its own folders": (
+        "images/b/a.jpg",
+        "val",
+        {"labels/b/a.txt": YOLO, "data.yaml": NAMES + "val: ../images/b"},
+    ),
+    "YOLO polygon": (
+        "train/images/a.jpg",
+        "train",
+        {"train/labels/a.txt": "0 0.1 0.1 0.6 0.1 0.3 0.6", "data.yaml": NAMES},
+    ),
+    "YOLO with commas": (
+        "a.jpg",
+        "train",
+        {"a.txt": "\r\n0\t0,35 0,35 0,5 0,5 \r\n\r\n", "classes.txt": "cat\r\n", "README.txt": "Hello"},
+    ),
     "Darknet": ("obj/a.jpg", "valid", {"obj/a.txt": YOLO, "obj.names": "cat", "valid.txt": "data/obj/a.jpg"}),
     "DOTA": ("images/a.jpg", "train", {"labelTxt/a.txt": "gsd:0.1\n4 2 24 2 24 12 4 12 cat 0"}),
-    "table": ("a.jpg", "test", {"test_labels.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,40,20,cat,4,2,24,12\n"}),
+    "table": (
+        "a.jpg",
+        "test",
+        {"test_labels.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,40,20,cat,4,2,24,12\n"},
+    ),
     "table with a title": ("a.jpg", "train", {"b.csv": "Boxes\n\nImage;Label;X1;Y1;X2;Y2\na.jpg;cat;4,0;2;24;12\n"}),
     "headerless table": ("x/a.jpg", "train", {"b.csv": "x/a.jpg,4,2,24,12,cat\n"}),
-    "Open Images": ("a.jpg", "train", {"b.csv": "ImageID,Source,LabelName,XMin,XMax,YMin,YMax\na,x,cat,0.1,0.6,0.1,0.6\n"}),
+    "Open Images": (
+        "a.jpg",
+        "train",
+        {"b.csv": "ImageID,Source,LabelName,XMin,XMax,YMin,YMax\na,x,cat,0.1,0.6,0.1,0.6\n"},
+    ),
     "table of sizes": ("a.jpg", "train", {"b.csv": "image_id,x,y,w,h,class\na,4,2,20,10,cat\n"}),
-    "CVAT": ("images/Test/a.jpg", "test", {"annotations.xml": cvat('<box label="cat" xtl="24" ytl="12" xbr="4" ybr="2"/>', "Test")}),
-    "CVAT turned": ("a.jpg", "train", {"annotations.xml": cvat('<box label="cat" xtl="9" ytl="-3" xbr="19" ybr="17" rotation="90"/>')}),
-    "CVAT mask": ("a.jpg", "train", {"annotations.xml": cvat('<mask label="cat" rle="0, 20, 160, 20" left="4" top="2" width="20" height="10"/>')}),
+    "CVAT": (
+        "images/Test/a.jpg",
+        "test",
+        {"annotations.xml": cvat('<box label="cat" xtl="24" ytl="12" xbr="4" ybr="2"/>', "Test")},
+    ),
+    "CVAT turned": (
+        "a.jpg",
+        "train",
+        {"annotations.xml": cvat('<box label="cat" xtl="9" ytl="-3" xbr="19" ybr="17" rotation="90"/>')},
+    ),
+    "CVAT mask": (
+        "a.jpg",
+        "train",
+        {"annotations.xml": cvat('<mask label="cat" rle="0, 20, 160, 20" left="4" top="2" width="20" height="10"/>')},
+    ),
     "LabelMe": ("a.jpg", "train", {"a.json": labelme({"shape_type": "rectangle", "points": [[24, 2], [4, 12]]})}),
-    "LabelMe pieces": ("a.jpg", "train", {"a.json": labelme(*({"points": p, "group_id": 1} for p in ([[4, 2], [9, 2], [4, 9]], [[20, 2], [24, 2], [24, 12]])))}),
-}  # fmt: skip
+    "LabelMe pieces": (
+        "a.jpg",
+        "train",
+        {
+            "a.json": labelme(
+                *({"points": p, "group_id": 1} for p in ([[4, 2], [9, 2], [4, 9]], [[20, 2], [24, 2], [24, 12]]))
+            )
+        },
+    ),
+}
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
@@ -93,7 +178,9 @@ def test_annotations_outside_the_input(dry, tmp_path, given):
 def test_every_annotation_is_written_clipped_or_dropped_with_its_reason(dry):
     faults = [{"bbox": [30, 10, 15, 15]}, {"bbox": [1, 1, 0, 5]}, {"bbox": [50, 1, 5, 5]}, {"bbox": [39, 0, 9, 9]}]
     faults += [{"bbox": ["a", 1, 1, 1]}, {"bbox": ["nan", 1, 1, 1]}, {"category_id": 9}, {"category_id": 2}]
-    record = dry({"x.json": coco(annotations=faults, categories=[(1, "cat"), (2, "dog")])}, classes="cat").record("a.jpg")
+    record = dry({"x.json": coco(annotations=faults, categories=[(1, "cat"), (2, "dog")])}, classes="cat").record(
+        "a.jpg"
+    )
     assert record.boxes == [[30, 10, 40, 20]]
     reasons = ["no area", "outside the picture", "cut away", *["unreadable annotation"] * 3, "label outside --classes"]
     assert record.dropped == [(f"annotation {at} of x.json", reason) for at, reason in enumerate(reasons, 1)]
@@ -137,13 +224,18 @@ def test_a_pose_is_no_polygon(dry):
 
 
 def test_lines_are_dropped_and_a_circle_is_a_centre_and_a_point(dry):
-    shapes = {"shape_type": "circle", "points": [[10, 10], [13, 14]]}, {"shape_type": "line", "points": [[0, 0], [9, 9]]}
+    shapes = (
+        {"shape_type": "circle", "points": [[10, 10], [13, 14]]},
+        {"shape_type": "line", "points": [[0, 0], [9, 9]]},
+    )
     record = dry({"a.json": labelme(*shapes)}, targets="instances").record("a.jpg")
     assert (record.boxes, record.dropped) == ([[5, 5, 15, 15]], [("shape 2 of a.json", "a shape that is not taken")])
     assert record.masks[0].sum() == pytest.approx(25 * np.pi, abs=3)
 
 
-@pytest.mark.parametrize("outline", [[[4, 2, 14, 2, 14, 12, 4, 12]], {"size": [20, 40], "counts": [82, *[10] * 19, 528]}])
+@pytest.mark.parametrize(
+    "outline", [[[4, 2, 14, 2, 14, 12, 4, 12]], {"size": [20, 40], "counts": [82, *[10] * 19, 528]}]
+)
 def test_a_square_of_ten_has_a_hundred_pixels(dry, outline):
     (mask,) = dry({"x.json": coco(annotations=[{"segmentation": outline}])}, targets="instances").record("a.jpg").masks
     assert mask[2:12, 4:14].sum() == mask.sum() == 100
@@ -159,9 +251,19 @@ COLOURS = [(0, 0, 0), (128, 128, 128), (0, 0, 200), (9, 9, 0)]
         ({"a_mask.png": png([0, 255])}, {}, [0, 1], {"0": 0, "1": 1}),
         ({"a_mask.png": png([0, 255]), "b.jpg": PHOTO, "b_mask.png": png([0, 2])}, {}, [0, 255], {"0": 0, "2": 2}),
         ({"masks/a.jpg": png([0, 255], "JPEG")}, {"classes": "sky,roof"}, [0, 1], {"sky": 0, "roof": 1}),
-        ({"a_mask.png": png([0, 2]), "_classes.csv": "Pixel Value, Class\n0, a\n1, b\n2, c"}, {}, [0, 2], {"a": 0, "b": 1, "c": 2}),
+        (
+            {"a_mask.png": png([0, 2]), "_classes.csv": "Pixel Value, Class\n0, a\n1, b\n2, c"},
+            {},
+            [0, 2],
+            {"a": 0, "b": 1, "c": 2},
+        ),
         ({"a_mask.png": png([0, 2]), "_classes.csv": "0,a\n1,b\n2,c"}, {"classes": "c,b"}, [255, 0], {"c": 0, "b": 1}),
-        ({"masks/a.png": png(COLOURS), "class_dict.csv": "name,r,g,b\nsea,0,0,200\nsky,128,128,128\nVoid,0,0,0"}, {}, [255, 1, 0, 255], {"sea": 0, "sky": 1}),
+        (
+            {"masks/a.png": png(COLOURS), "class_dict.csv": "name,r,g,b\nsea,0,0,200\nsky,128,128,128\nVoid,0,0,0"},
+            {},
+            [255, 1, 0, 255],
+            {"sea": 0, "sky": 1},
+        ),
         ({"masks/a.png": png(COLOURS[::2])}, {}, [0, 1], {"#000000": 0, "#0000c8": 1}),
     ],
 )
@@ -185,7 +287,10 @@ def test_captions_beside_their_images(dry):
 
 
 def test_class_folders_win_until_annotations_are_asked_for(tmp_path):
-    make_files(tmp_path, {f"{kind}/a.{ending}": data for kind in ("pug", "fox") for ending, data in (("jpg", PHOTO), ("xml", voc()))})
+    make_files(
+        tmp_path,
+        {f"{kind}/a.{ending}": data for kind in ("pug", "fox") for ending, data in (("jpg", PHOTO), ("xml", voc()))},
+    )
     plain = Dry(tmp_path)
     assert list(plain.classes) == ["fox", "pug"] and "holds Pascal VOC XML" in plain.warnings
     assert Dry(tmp_path, targets="boxes").classes == Dry(tmp_path, annotations=tmp_path).classes == {"cat": 1}
@@ -194,13 +299,25 @@ def test_class_folders_win_until_annotations_are_asked_for(tmp_path):
 @pytest.mark.parametrize(
     ("files", "options", "said"),
     [
-        ({"x.json": coco()[:-30]}, {}, r"x.json: it is not valid JSON after entry 1 of its annotations, before byte \d+"),
-        ({"x.json": coco(annotations=[{}, {}]).replace('"image_id"', '"im"', 1)}, {}, "x.json: entry 1 of its annotations lacks 'image_id'"),
+        (
+            {"x.json": coco()[:-30]},
+            {},
+            r"x.json: it is not valid JSON after entry 1 of its annotations, before byte \d+",
+        ),
+        (
+            {"x.json": coco(annotations=[{}, {}]).replace('"image_id"', '"im"', 1)},
+            {},
+            "x.json: entry 1 of its annotations lacks 'image_id'",
+        ),
         ({"a.xml": voc()[:-5]}, {}, "a.xml: it is not valid XML .*line 1, column"),
         ({"a.xml": '<!DOCTYPE a [<!ENTITY x "y">]>' + voc("&x;")}, {}, "a.xml: it declares XML entities"),
         ({"a.json": '{"shapes": [' + "[" * 5000}, {}, "a.json: it is nested too deeply"),
         ({"a.txt": YOLO, "data.yaml": "names: [a\nb: c"}, {}, "data.yaml: it is not valid YAML .*line 2"),
-        ({"a.txt": YOLO, "data.yaml": "names: !!python/object/apply:os.getcwd []"}, {}, "data.yaml: it is not valid YAML"),
+        (
+            {"a.txt": YOLO, "data.yaml": "names: !!python/object/apply:os.getcwd []"},
+            {},
+            "data.yaml: it is not valid YAML",
+        ),
         ({"b.csv": "image,x,y,w,h\na.jpg,0.5,0.5,0.1,0.1\n"}, {}, "b.csv: x and y may be a corner or the centre"),
         ({"x.json": coco()}, {"targets": "keypoints"}, "--targets keypoints: the annotations have none"),
         ({}, {"targets": "boxes"}, "holds no annotations with boxes in a known format"),
@@ -211,7 +328,9 @@ def test_a_file_that_cannot_be_used_is_named_with_the_place(dry, files, options,
         dry(files, **options)
 
 
-@pytest.mark.parametrize("name", ["COCO with strings", "VOC beside", "YOLO with commas", "table", "CVAT mask", "LabelMe pieces"])
+@pytest.mark.parametrize(
+    "name", ["COCO with strings", "VOC beside", "YOLO with commas", "table", "CVAT mask", "LabelMe pieces"]
+)
 def test_a_mutated_file_is_read_or_refused_in_our_own_way(tmp_path, name):
     image, _, files = LAYOUTS[name]
     (file, content), outcomes = next(iter(files.items())), set()

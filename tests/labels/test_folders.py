@@ -1,14 +1,25 @@
 """What folders stand for, and the warnings about classes."""
 
-import shardwright
+import json
+import re
+
+import numpy as np
+import pytest
 from PIL import Image
+
+import shardwright
+from shardwright.model.errors import DamageError, ShardwrightError, UsageError
+from shardwright.model.results import BuildResult
+from shardwright.report.summary import summary_lines
 from tests.dry import Dry
-from tests.helpers import build, by_name, make_files, photo, records, saved, verify
+from tests.helpers import build, make_files, photo, records, saved, verify
 
 
 @pytest.fixture
 def dry(tmp_path):
-    return lambda folders, **options: Dry(make_files(tmp_path, [f"{folder}/{n}.jpg" for folder in folders.split() for n in (1, 2)]), **options)
+    return lambda folders, **options: Dry(
+        make_files(tmp_path, [f"{folder}/{n}.jpg" for folder in folders.split() for n in (1, 2)]), **options
+    )
 
 
 NONE = "no label"
@@ -19,7 +30,11 @@ NONE = "no label"
     [
         ("data/cat data/dog", {}, "train:cat train:dog"),
         ("a/b/train/cat a/b/train/dog a/b/test/cat", {}, "train:cat train:dog test:cat"),
-        ("seg_train/seg_train/sea seg_train/seg_train/sky seg_test/seg_test/sea seg_pred/seg_pred", {}, "train:sea train:sky test:sea pred:"),
+        (
+            "seg_train/seg_train/sea seg_train/seg_train/sky seg_test/seg_test/sea seg_pred/seg_pred",
+            {},
+            "train:sea train:sky test:sea pred:",
+        ),
         ("train/images/cat train/images/dog val/cat/x", {}, "train:cat train:dog val:cat"),
         ("train/n1/images train/n2/images val/images test/images", {}, "train:n1 train:n2 val: test:"),
         ("train/cat train/dog test", {}, "train:cat train:dog test:"),
@@ -59,7 +74,9 @@ def test_warnings(dry, folders, options, said):
     assert re.search(said, dry(folders, **options).warnings)
 
 
-@pytest.mark.parametrize("folders", ["n1/images n2/images", "1 -1 11 1.1x", "C++ C# C", "0 7 999", "bus bu", "a \u0430"])
+@pytest.mark.parametrize(
+    "folders", ["n1/images n2/images", "1 -1 11 1.1x", "C++ C# C", "0 7 999", "bus bu", "a \u0430"]
+)
 def test_sound_folders_get_no_warning(dry, folders):
     assert dry(folders).warnings == ""
 
@@ -107,7 +124,11 @@ def test_a_competitions_layout_builds_loads_and_says_what_was_inferred(tmp_path,
     result = build(source, out, max_rejects=1, schema="imagenet")
     assert result.inferred == json.loads((out / "manifest.json").read_text())["summary"]["inferred"]
     assert sorted(result.inferred.pop("Examples").split("; ")) == ["train/cat/1.jpg → cat", "train/dog/1.jpg → dog"]
-    assert result.inferred == {"Labels": "folders", "Folder level": "1, below the split's folder", "Label type": "class"}
+    assert result.inferred == {
+        "Labels": "folders",
+        "Folder level": "1, below the split's folder",
+        "Label type": "class",
+    }
     assert "--first-id 1 --encoding jpeg" in result.warnings[0] and "test has a label" in result.warnings[1]
     assert [key for key in records(out, "test")[0] if "class" in key] == []
     assert shardwright.load(out, "test").element_spec.shape.as_list() == [12, 16, 3]
@@ -138,5 +159,16 @@ def test_rows_are_not_counted_as_images(tmp_path, out):
     source = make_files(make_files(tmp_path / "in", ["a.jpg"]), {"metadata.csv": "file_name,label\na.jpg,x\nb.jpg,y\n"})
     with pytest.raises(ShardwrightError, match="0 of 1 image and 1 label row rejected"):
         build(source, out)
-    lines = summary_lines(BuildResult(output="", status="built", found=3, written=1, rejected=1, ignored=1, reject_reasons={"row without an image": 1}), 1)
+    lines = summary_lines(
+        BuildResult(
+            output="",
+            status="built",
+            found=3,
+            written=1,
+            rejected=1,
+            ignored=1,
+            reject_reasons={"row without an image": 1},
+        ),
+        1,
+    )
     assert re.search("2 found: 1 written, 0 rejected, 1 ignored\n +Label rows +1 rejected", "\n".join(lines))

@@ -1,12 +1,18 @@
 """Whole builds of annotations, judged by Model Garden's own decoder and by pycocotools."""
 
 import importlib.util
+import json
+import os
+import subprocess
+import sys
 import types
-from importlib import metadata
+from pathlib import Path
 
-import tensorflow as tf
+import numpy as np
+import pytest
 from pycocotools.coco import COCO
 
+from shardwright.model.errors import ShardwrightError
 from tests.dry import Dry
 from tests.helpers import build, make_files, photo_bytes, raw_records, records, verify
 
@@ -37,10 +43,15 @@ def test_every_annotation_is_accounted_for_and_ids_are_unique(tmp_path, out):
     assert result.reused == 14
     assert result.annotations == {"found": 14, "written": 12, "clipped": 12, "no area": 1, "no image": 1}
     entries = sorted(map(json.loads, (out / "rejects.jsonl").read_text().splitlines()), key=lambda entry: entry["path"])
-    assert [entry.get("annotation", entry.get("annotations")) for entry in entries] == [1, "annotation 0 of train/_annotations.coco.json"]
+    assert [entry.get("annotation", entry.get("annotations")) for entry in entries] == [
+        1,
+        "annotation 0 of train/_annotations.coco.json",
+    ]
     written = records(out) + records(out, "valid")
     assert sorted(int(record["image/source_id"]) for record in written) == list(range(1, 27))
-    assert {record["image/object/bbox/ymin"] for record in written if record["image/object/area"]} == {np.float32((8 + 2 * 64 / 48) / 64)}
+    assert {record["image/object/bbox/ymin"] for record in written if record["image/object/area"]} == {
+        np.float32((8 + 2 * 64 / 48) / 64)
+    }
     assert (out / "label_map.pbtxt").read_text().split()[:6] == ["item", "{", "id:", "1", "name:", '"a']
     assert r'"a \"b\"\\é"' in (out / "label_map.pbtxt").read_text() and verify(out, quick=True).ok
     assert build(source, out, **options).status == "up to date"

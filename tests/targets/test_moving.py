@@ -1,11 +1,17 @@
 """Shapes are painted, go through a build's own steps, and are found again in the pixels."""
 
+import json
+
+import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
-from scipy.ndimage import binary_erosion, distance_transform_edt
+from PIL import Image
 from pycocotools import mask as coco
+from scipy.ndimage import binary_erosion, distance_transform_edt
 
+from shardwright.model.errors import ShardwrightError
+from shardwright.model.options.images import FITS
 from tests.dry import Dry
 from tests.helpers import make_files, saved
 
@@ -48,7 +54,10 @@ def scene(folder, rng, orientation):
     exif = Image.Exif()
     exif[274] = orientation
     mask = saved(Image.fromarray(pixels[..., 0] // 255 * 7), "PNG")
-    make_files(folder, {"a.png": saved(Image.fromarray(pixels), "PNG", exif=exif), "_annotations.coco.json": json.dumps(document)})
+    make_files(
+        folder,
+        {"a.png": saved(Image.fromarray(pixels), "PNG", exif=exif), "_annotations.coco.json": json.dumps(document)},
+    )
     return mask
 
 
@@ -78,7 +87,7 @@ def test_annotations_are_where_the_pixels_went(tmp_path_factory, seed, fit, size
     height, width, _ = record.pixels.shape
     points = zip(*(record.values[f"keypoint/{key}"] for key in ("x", "y", "visibility")), strict=True)
     for x, y, visibility in points:
-        if visibility and 0.03 < min(x, y) and max(x, y) < 0.97:
+        if visibility and min(x, y) > 0.03 and max(x, y) < 0.97:
             _, green, blue = record.pixels[int(y * height), int(x * width)]
             assert (green > 60, blue > 60) == (True, visibility == 2)
     masks = make_files(folder / "masks", {"a.png": mask})
@@ -96,14 +105,19 @@ def test_a_flip_swaps_left_and_right(tmp_path):
     assert flipped["keypoint/x"][2:4] == pytest.approx([1 - x for x in plain["keypoint/x"][3:1:-1]], abs=1e-6)
 
 
-@pytest.mark.parametrize(("size", "box", "is_known"), [((20, 40), [2, 4, 8, 10], True), ((40, 20), [10, 2, 16, 8], True), ((0, 0), [2, 4, 8, 10], False)])
+@pytest.mark.parametrize(
+    ("size", "box", "is_known"),
+    [((20, 40), [2, 4, 8, 10], True), ((40, 20), [10, 2, 16, 8], True), ((0, 0), [2, 4, 8, 10], False)],
+)
 def test_the_stated_size_tells_whether_boxes_are_of_the_upright_picture(tmp_path, size, box, is_known):
     exif = Image.Exif()
     exif[274] = 6
     edges = "<xmin>2</xmin><ymin>4</ymin><xmax>8</xmax><ymax>10</ymax>"
     xml = "<annotation><size><width>{}</width><height>{}</height></size>".format(*size)
     xml += f"<object><name>a</name><bndbox>{edges}</bndbox></object></annotation>"
-    record = Dry(make_files(tmp_path, {"a.jpg": saved(Image.new("RGB", (40, 20)), exif=exif), "a.xml": xml})).record("a.jpg")
+    record = Dry(make_files(tmp_path, {"a.jpg": saved(Image.new("RGB", (40, 20)), exif=exif), "a.xml": xml})).record(
+        "a.jpg"
+    )
     assert (record.boxes, record.concerns == []) == ([box], is_known)
 
 

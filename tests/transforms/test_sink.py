@@ -1,11 +1,18 @@
+import apache_beam as beam
+import numpy as np
+import pytest
 import tensorflow as tf
 from apache_beam.io import tfrecordio
 from apache_beam.metrics.metric import MetricsFilter
 from apache_beam.testing.util import assert_that, equal_to
 
 import shardwright
+from shardwright.model.errors import UsageError
+from shardwright.model.options.build import BuildOptions
+from shardwright.tfrecord.example import to_example
 from shardwright.transforms import EncodeImages, FindImages, LoadImages, Picture, ToExamples, WriteShards
-from tests.helpers import make_files, photo_bytes, raw_records, records, verify
+from shardwright.transforms.images import LoadFn
+from tests.helpers import make_files, raw_records, records, verify
 
 
 def test_any_examples_become_a_verified_dataset_through_beams_sink(out, monkeypatch):
@@ -26,19 +33,27 @@ def test_any_examples_become_a_verified_dataset_through_beams_sink(out, monkeypa
 
 
 def test_pictures_become_a_dataset_of_images_and_the_metrics_count_them(tmp_path, out):
-    source = make_files(tmp_path / "in", [f"{split}/{kind}/1.jpg" for split in ("train", "test") for kind in ("ant", "bee")])
+    source = make_files(
+        tmp_path / "in", [f"{split}/{kind}/1.jpg" for split in ("train", "test") for kind in ("ant", "bee")]
+    )
     make_files(source, {"test/ant/bad.jpg": "<html>"})
     pipeline = beam.Pipeline("FnApiRunner")
     pictures, _ = (pipeline | FindImages(source))[0] | LoadImages()
     assert pictures.element_type is Picture
     inverted = pictures | beam.Map(lambda picture: picture._replace(pixels=255 - picture.pixels)) | EncodeImages("raw")
     parts = inverted | beam.Partition(lambda picture, _: int(picture.split == "test"), 2)
-    {split: part | split >> ToExamples() for split, part in zip(("train", "test"), parts, strict=True)} | WriteShards(out)
+    {split: part | split >> ToExamples() for split, part in zip(("train", "test"), parts, strict=True)} | WriteShards(
+        out
+    )
     counters = pipeline.run().metrics().query(MetricsFilter().with_namespace("shardwright"))["counters"]
     written = sum(shard.stat().st_size for shard in out.glob("*.tfrecord"))
     assert {counter.key.metric.name: counter.result for counter in counters} == {
-        "images_read": 4, "rejected_not_an_image": 1, "records_written": 4, "shards_written": 2, "bytes_written": written
-    }  # fmt: skip
+        "images_read": 4,
+        "rejected_not_an_image": 1,
+        "records_written": 4,
+        "shards_written": 2,
+        "bytes_written": written,
+    }
     assert shardwright.read(out, "test").classes == {"ant": 0, "bee": 1} and verify(out).ok
     for (image, label), record in zip(shardwright.load(out, "test"), records(out, "test"), strict=True):
         original = tf.io.decode_jpeg((source / record["filename"].decode()).read_bytes(), dct_method="INTEGER_ACCURATE")
@@ -79,7 +94,9 @@ def test_two_sinks_for_one_folder_are_refused_at_once(out):
         examples | WriteShards(out, split="test")
 
 
-@pytest.mark.parametrize(("element", "said"), [(Picture("a.jpg", "ants"), r"'ants'.*Picture\(path, 0"), ("a.jpg", "take Pictures")])
+@pytest.mark.parametrize(
+    ("element", "said"), [(Picture("a.jpg", "ants"), r"'ants'.*Picture\(path, 0"), ("a.jpg", "take Pictures")]
+)
 def test_a_wrong_element_is_refused_by_the_first_step(element, said):
     with pytest.raises(UsageError, match=said):
         list(LoadFn(BuildOptions()).process(element))
