@@ -83,6 +83,7 @@ SPELLINGS = {
     "header as a comment": "# our pets\n# " + CSV,
     "index column named #": "#,id,breed\n" + "".join(f"{n},{name},{label}\n" for n, (name, label) in enumerate(ROWS)),
     "list with comments": "# file label\n" + CSV.partition("\n")[2].replace(",", " ") + "# end, at last\n#done\n",
+    "CSV in a fence": f"```csv\n{CSV}```\n",
     "JSON after comments": "// ours\n/* all\nof them */\n" + json.dumps(OBJECTS, indent=2),
     "JSON in a fence": f"```json\n{json.dumps(OBJECTS)}\n```\n",
     "JSON Lines in a fence": "# ours\n```\n" + "\n".join(map(json.dumps, OBJECTS)) + "\n```\n",
@@ -168,6 +169,7 @@ def test_a_file_that_cannot_be_used_is_named_with_the_cause(read, content, compl
     [
         "b\r\n\r\né\r\n",
         "b, é",
+        "```\nb\né\n```",
         "# ours\nb\né",
         '```json\n["b", "é"]\n```',
         '["b", "é"]',

@@ -97,6 +97,11 @@ def test_a_quoted_cell_may_have_several_lines(read, delimiter, extension, order)
         ("a.jpg 3 train\nb.jpg 4 test\n", {}, ["3", "4"]),
         ("17 Boeing 707\n18 A320\n19 Falcon 900\n", {}, ["Boeing 707", "A320", "Falcon 900"]),
         ("a.jpg 1 5 7\nb.jpg 3\nc.jpg 2 4\n", {"label_type": "multi"}, ["1 5 7", "3", "2 4"]),
+        ("image_id class\na.jpg 1 2\nb.jpg 3\nc.jpg 1 2\n", {"label_type": "multi"}, ["1 2", "3", "1 2"]),
+        ("n1 shark\nn2 shark\nn3 hen\nn4 tench, Tinca\n", {}, ["shark", "shark", "hen", "tench, Tinca"]),
+        ("animal,snap\na;b,x.jpg\na;c,y.jpg\n", {}, ["a;b", "a;c"]),
+        ("Our labels\na.jpg cat train\nb.jpg dog test\n", {}, ["cat", "dog"]),
+        ("Our labels\np0\tred fox\np1\tred fox\n", {}, ["red fox", "red fox"]),
         (CELEBA, {}, [("Smiling", "Young"), ("Young",), ("Bald",)]),
         (CELEBA, {"label_column": "Smiling"}, ["1", "-1", "-1"]),
         ("2\nimage_id x_1 width\na.jpg  95 226\nb.jpg  72 221\n", {"label_column": "width"}, ["226", "221"]),
@@ -151,6 +156,11 @@ def test_vertex_ai_rows_may_start_with_a_split(read):
         ("gs://b/c.jpg", "test", ("sand", "sea", "sun"), None),
     ]
     assert "name no split" in notes.warnings[0]
+
+
+def test_a_space_in_a_label_does_not_leak_into_the_split(labels):
+    (_, fault), sound = labels("file label split\na.jpg red fox test\nb.jpg owl train\n")
+    assert (fault.reason, sound) == ("unreadable row", ("b.jpg", "owl"))
 
 
 def test_a_comma_in_another_column_makes_no_tag(labels):
@@ -245,7 +255,11 @@ def test_what_was_inferred_is_said(read, content, file, columns):
 
 @pytest.mark.parametrize(
     ("content", "warning"),
-    [("a.jpg cat 3\nb.jpg dog 4\n", "--label-column 2"), ("a.jpg,a man on a horse\n" * 3, "--targets captions")],
+    [
+        ("file,note\na.jpg,fine\n", "no other"),
+        ("a.jpg cat 3\nb.jpg dog 4\n", "--label-column 2"),
+        ("a.jpg,a man on a horse\n" * 3, "--targets captions"),
+    ],
 )
 def test_a_second_reading_is_named(read, content, warning):
     assert warning in read(content)[0].warnings[0]

@@ -17,6 +17,7 @@ class CellReader:
     def __init__(self, table: Table, columns: Columns, sample: Sequence[list[Cell]], options: LabelOptions) -> None:
         self.width = len(table.columns)
         self._table, self._columns = table, columns
+        self._is_one_cell = columns.reading == "cell" and len(columns.labels) == 1
         self._is_label_a_name = options.label_type in ("class", "multi")
         # Spreadsheets part cells with semicolons where the comma is the decimal mark.
         self._usual_mark = "," * (table.delimiter == ";")
@@ -42,18 +43,22 @@ class CellReader:
     def target(self, number: int, cells: list[Cell]) -> Target | None:
         """None if a one-hot column holds something else."""
         columns = self._columns
+        goes_on = columns.is_open_ended and any(cells[self.width :])
+        if (
+            self._is_one_cell
+            and not goes_on
+            and isinstance(cell := self.checked(number, cells[columns.labels[0]]), str)
+        ):
+            return RawLabel(class_name(cell if self._is_label_a_name else self.value(number, cells, columns.labels[0])))
         is_prose = columns.reading == "captions"
         said = [self.checked(number, cells[at], is_prose) for at in columns.labels]
-        further = [self.checked(number, cell) for cell in cells[self.width :] if cell] if columns.is_open_ended else []
+        further = [self.checked(number, cell) for cell in cells[self.width :] if cell] if goes_on else []
         if is_prose:
             return Captions(tuple(map(str, _texts(said))))
         if columns.reading == "words":
             return RawLabel(class_name(" ".join(_texts(said + further))))
-        if columns.reading == "tags" or further or (len(said) == 1 and isinstance(said[0], tuple)):
+        if columns.reading == "tags" or len(said) == 1:
             return RawLabel(tuple(sorted(filter(None, map(class_name, _texts(said + further))))))
-        if len(said) == 1:
-            text = str(said[0]) if self._is_label_a_name else self.value(number, cells, columns.labels[0])
-            return RawLabel(class_name(text))
         return self._one_hot(number, cells) if said else Target()
 
     def value(self, number: int, cells: list[Cell], at: int) -> str:

@@ -5,7 +5,7 @@ import csv
 import re
 from collections.abc import Collection
 
-from shardwright.labels.tables.columns import is_usual_name
+from shardwright.labels.tables.columns import is_path_name, is_usual_name
 from shardwright.labels.tables.header import HEADER_WITHIN, is_header
 from shardwright.model.filenames import IMAGE_EXTENSIONS
 
@@ -44,14 +44,17 @@ def _samples(lines: list[str], given_names: Collection[str]) -> list[list[str]]:
     named = [start for start in starts if start]
     top = lines[: min(HEADER_WITHIN, starts.index(named[0]) if named else len(lines))]
     headers = [line for line in top if is_header(re.split(f'[{_DELIMITERS} "]+', line), given_names)]
-    headers = headers if named else [line for line in headers if is_header(_pieces(line), given_names)] or headers
+    if not named:
+        spaced = [line for line in headers if is_path_name(line.split()[0])]
+        headers = [line for line in headers if is_header(_pieces(line), given_names)] or spaced
     if len(named) > (len(lines) - len(top)) // 10 and len(lines) > len(top):
-        return [headers[-1:] + named[:20], named[:20], named[:1]]
+        return [(headers or top)[-1:] + named[:20], named[:20], named[:1]]
     if headers:
         header = min(headers, key=lambda line: len(line.split()))  # a title has more words
         at = lines.index(header)
         return [lines[at : at + 10], [header]]
-    return [lines[-10:], lines[-1:]]
+    parted = [line for line in lines[1:][-10:] if len(line.split()) > 1 or len(_pieces(line)) > 1]
+    return [lines[-10:], sorted(parted, key=lambda line: len(_pieces(line)))[:1]]
 
 
 def _pieces(line: str) -> list[str]:
@@ -64,4 +67,4 @@ def _around_name(line: str) -> str:
         return "x" + found[1]
     if _NAME_THEN_WORD.search(line):
         return "x"
-    return line if _NAME_AT_END.search(line) and re.search(f"[{_DELIMITERS}]", line) else ""
+    return line if _NAME_AT_END.search(line) and re.search(f"[{_DELIMITERS} ]", line) else ""

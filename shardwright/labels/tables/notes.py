@@ -35,7 +35,7 @@ def notes_on(
                 f"The label is {name}'s column {title!r}, only because there is no other. "
                 "To confirm it, give it with --label-column."
             )
-        if table.delimiter == " " and not table.has_header and _could_be_columns(labels):
+        if table.delimiter == " " and len(table.columns) == 2 and _could_be_columns(labels):
             warnings.append(
                 f"In {name}, all that follows the name is the class, as in {excerpt(str(labels[0]))}. If these are "
                 "columns, choose one with --label-column 2 or 3. To confirm it, give --label-type class."

@@ -28,14 +28,26 @@ def split_at_spaces(lines: Iterable[Line], sample: list[str], given_names: Colle
     header = next((words for words in top[:HEADER_WITHIN] if _is_long_header(words)), None)
     body = [words for words in top if names_image(words[0])] or [words for words in top if _has_values(words)]
     width = _width(body, given_names) if 2 * len(body) >= len(top) else 0
-    most = limits.COLUMNS + 1 if width else len(header) if header else 2
-    is_above = bool(width)
+    above = top[top.index(body[0]) - 1] if width and top[0] != body[0] else []
+    most = limits.COLUMNS + 1 if width else 2
+    if header:  # its last column takes the rest of the line, which a split cannot
+        most = limits.COLUMNS + 1 if header[-1].lower() == "split" else len(header)
+    elif len(above) == 2 and is_path_name(above[0]):
+        most = 2
+    has_count = bool(sample) and sample[0].strip().isdigit()
+    lacks_image = most > 2 and not header and (has_count or len(above) > 2) and _names_numbers(above, body)
     for line_number, line in lines:
         cells: list[Cell] = [*words_of(line, most)]
-        is_above = is_above and cells != body[0]
-        if is_above and len(cells) == width - 1 and not (names_image(cells[0]) or _has_values(line.split())):
-            cells.insert(0, "file_name")  # as CelebA's header, which names only the attributes
-        yield line_number, cells
+        if cells == above and lacks_image:
+            cells.insert(0, "file_name")
+        if not (cells == above and len(above) < min(width, most)):  # a title
+            yield line_number, cells
+
+
+def _names_numbers(words: list[str], body: list[list[str]]) -> bool:
+    """Whether this is a header such as CelebA's, which leaves out the image's column."""
+    are_numbers = all(number(word) is not None for row in body for word in row[1:])
+    return are_numbers and 10 * sum(len(row) == len(words) + 1 for row in body) > 9 * len(body)
 
 
 def _is_long_header(words: list[str]) -> bool:
