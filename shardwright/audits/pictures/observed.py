@@ -1,0 +1,51 @@
+"""The values that flow from the reading of records to the findings."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+
+from shardwright.model.tally import Tally, counter, listed
+
+NUMBER_BITS = 40
+
+
+class Image(Struct, frozen=True, order=True, gc=False):
+    """One record."""
+
+    id: int  # its file's place in the plan, and below that NUMBER_BITS for its own place in the file
+    origin: int  # a record shares this with its own augmented copies
+    split: str
+    filename: str
+    label: str
+    size: tuple[int, int] = (0, 0)
+
+
+class Signed(Struct, frozen=True, gc=False):
+    image: Image
+    signature: bytes
+
+
+class BandEntries(Struct, frozen=True, gc=False):
+    bucket: int
+    entries: np.ndarray
+
+
+class Flaw(Struct, frozen=True, gc=False):
+    kind: str
+    badness: float
+    image: Image
+    cause: str = ""
+
+
+@dataclass
+class Observed(Tally):
+    records: Counter[str] = counter()  # by split
+    depths: Counter[int] = counter()
+    # Whole numbers add up the same in any order.
+    pixels: int = 0
+    sums: Counter[int] = counter()  # by channel
+    squares: Counter[int] = counter()
+    flaws: list[Flaw] = listed()
+    matches: list[tuple[Image, Image]] = listed()
