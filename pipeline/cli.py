@@ -14,7 +14,7 @@ from shardwright.model.errors import ShardwrightError, UsageError
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.declare import Options
 from shardwright.model.options.groups import GROUPS
-from shardwright.model.options.running import VerifyOptions
+from shardwright.model.options.running import RunOptions, VerifyOptions
 from shardwright.model.text import flag, printable
 from shardwright.pipeline.streams import ForgivingStream, point_at_null, reserve_standard_descriptors
 from shardwright.version import VERSION
@@ -28,6 +28,10 @@ _COMMANDS = {
     "verify": (
         "PATH [--quick] [--json] [Beam options]",
         "Check a dataset, or anyone's TFRecord files, for damage.",
+    ),
+    "audit": (
+        "PATH OUTPUT [--json] [Beam options]",
+        "Find near duplicates and blank, dark or tiny pictures in any dataset, and each channel's mean and deviation.",
     ),
     "inspect": (
         "PATH [--grid FILE.png] [--json]",
@@ -80,6 +84,8 @@ def make_parser() -> argparse.ArgumentParser:
                 "--plan", action="store_true", help="Write nothing; estimate the size, shards, disk and time."
             )
             _declare(command, BuildOptions)
+        elif name == "audit":
+            _declare(command, RunOptions)
         elif name == "verify":
             _declare(command, VerifyOptions)
         else:
@@ -93,7 +99,7 @@ def _paths_and_beam_args(command: str, words: list[str]) -> tuple[list[str], lis
         from shardwright.pipeline.runners.beam_options import split_beam_args
 
         beam_args, words = split_beam_args(words)
-    wanted = ["INPUT", "OUTPUT"] if command == "build" else ["PATH"]
+    wanted = _COMMANDS[command][0].partition(" [")[0].split()
     if len(words) != len(wanted):
         hint = " Put a glob in quotes, so that the shell leaves it alone." * (len(words) > len(wanted))
         raise UsageError(
@@ -115,6 +121,16 @@ def _build(paths: list[str], beam_args: list[str], as_json: bool, options: dict[
 
     result = build(*paths, plan=is_plan, progress=True, beam_args=beam_args, **options)
     _show(result, summary_lines(result, time.monotonic() - started), as_json)
+    return 0
+
+
+def _audit(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
+    started = time.monotonic()
+    from shardwright.pipeline.auditing import audit
+    from shardwright.report.audit import audit_lines
+
+    result = audit(*paths, progress=True, beam_args=beam_args, **options)
+    _show(result, audit_lines(result, time.monotonic() - started), as_json)
     return 0
 
 
@@ -156,7 +172,7 @@ def main(arguments: Sequence[str]) -> int:
         parsed, rest = make_parser().parse_known_args(arguments)
         options = {name: value for name, value in vars(parsed).items() if value is not None}
         command, as_json = options.pop("command"), options.pop("json")
-        handler = {"build": _build, "verify": _verify, "inspect": _inspect}[command]
+        handler = {"build": _build, "audit": _audit, "verify": _verify, "inspect": _inspect}[command]
         return handler(*_paths_and_beam_args(command, rest), as_json, options)
     except ShardwrightError as error:
         print(f"shardwright: {printable(str(error))}", file=sys.stderr)

@@ -12,6 +12,7 @@ from shardwright.version import VERSION
 if TYPE_CHECKING:
     from shardwright.dataset.numpy_reader import read
     from shardwright.dataset.tensorflow_reader import load
+    from shardwright.pipeline.auditing import audit
     from shardwright.pipeline.jobs import build, verify, write_examples
     from shardwright.tfrecord.example import to_example
 
@@ -21,6 +22,7 @@ __all__ = [
     "ShardwrightError",
     "StorageError",
     "UsageError",
+    "audit",
     "build",
     "load",
     "read",
@@ -30,6 +32,7 @@ __all__ = [
 ]
 __getattr__ = lazy_exports(
     __name__,
+    audit="pipeline.auditing",
     build="pipeline.jobs",
     verify="pipeline.jobs",
     write_examples="pipeline.jobs",

@@ -76,8 +76,8 @@ def test_the_public_names():
         "WriteShards",
     }
     for package, names in (
-        (shardwright, errors | {"load", "read", "to_example", "build", "verify", "write_examples"}),
-        (pipeline, {"build", "verify", "write_examples", "BuildResult", "VerifyResult"}),
+        (shardwright, errors | {"audit", "load", "read", "to_example", "build", "verify", "write_examples"}),
+        (pipeline, {"audit", "AuditResult", "build", "verify", "write_examples", "BuildResult", "VerifyResult"}),
         (transforms, steps),
     ):
         assert set(package.__all__) == names
