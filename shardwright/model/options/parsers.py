@@ -116,8 +116,18 @@ def split_name(value: Any) -> str:
     return name
 
 
+def _with_split_names(value: Any) -> Any:
+    """Bare shares are train and test, or train, validation and test."""
+    bare = value.split(",") if isinstance(value, str) else value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(bare, list | tuple) or not all(re.fullmatch(r"\s*[0-9.]+%?\s*", str(each)) for each in bare):
+        return value
+    if len(bare) not in (2, 3):
+        raise ValueError("expected two or three shares, or shares with names such as train=0.8,test=0.2")
+    return dict(zip(("train", "test") if len(bare) == 2 else ("train", "validation", "test"), bare, strict=True))
+
+
 def shares(value: Any) -> tuple[tuple[str, float], ...]:
-    given = pairs(value)
+    given = pairs(_with_split_names(value))
     try:
         numbers = [float(share.rstrip("%")) / (100 if share.endswith("%") else 1) for _, share in given]
     except ValueError:
