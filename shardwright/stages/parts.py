@@ -43,7 +43,7 @@ def part_key(each: Planned, plan: Plan, seed: int) -> int:
 def make_part(key: int, planned: Iterable[Planned], seed: int) -> Part:
     members = list(planned)
     samples = [each for each in members if isinstance(each, Sample)]
-    samples.sort(key=lambda sample: (_order(sample, seed), sample.file.name, sample.copy))
+    samples.sort(key=lambda sample: (_order(sample, seed), sample.file.name, sample.copy, sample.file.place))
     rejects = sorted(each for each in members if isinstance(each, Rejected))
     return Part(samples[0].split if samples else REJECTED, key, samples, rejects)
 
