@@ -13,6 +13,7 @@ from benchmarks.measure import measure
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.tally import Tally, listed
 from shardwright.pipeline.runners.launcher import Launcher
+from shardwright.sources.given import Paths
 from shardwright.stages.inputs import Inputs
 from shardwright.stages.parts import make_part, part_key
 from shardwright.storage import Entry
@@ -57,7 +58,7 @@ def plan(count: int, folder: str, has_table: bool) -> None:
         split="train=0.8,validation=0.1,test=0.1",
         labels_from=f"{folder}/labels.csv" if has_table else "folder",
     )
-    inputs = replace(Inputs.at(folder, None, options, ()), given=MadeUpFolder(folder, count))
+    inputs = replace(Inputs.at(folder, None, options, ()), given=Paths((MadeUpFolder(folder, count),)))
     largest = {"element": 0, "group": 0}
 
     def graph(pipeline: beam.Pipeline) -> None:

@@ -29,8 +29,8 @@ class Angle(Target, frozen=True):
 @dataclass(frozen=True)
 class Drawn(Source):
     @classmethod
-    def recognise(cls, given, output, options):
-        return cls(Selection(given.parent()[0])) if given.url.endswith(".drawn") else None
+    def recognise(cls, contents, options):
+        return cls(Selection(contents.selection.root)) if contents.ending_in("drawn") else None
 
     def list(self, branch, *, to_the_bottom):
         return (File(f"{seed}.jpg", place=(seed,)) for seed in range(3))
@@ -53,5 +53,6 @@ def test_new_kinds_need_no_other_change(tmp_path, monkeypatch):
     monkeypatch.setitem(targets.TARGETS, Angle.kind, Angle)
     monkeypatch.setattr(sources, "SOURCES", [Drawn, *sources.SOURCES])
     monkeypatch.setattr(labels, "READERS", [Protractor, *labels.READERS])
+    (tmp_path / "three.drawn").touch()
     values = Dry(tmp_path / "three.drawn").record("2.jpg").values
     assert (values["image"], values["image/angle"]) == ([photo_bytes(2)], [180])

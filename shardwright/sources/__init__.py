@@ -1,14 +1,26 @@
 """Where images are. A new kind of INPUT is one file here, and one line in SOURCES."""
 
 from shardwright.model.options.build import BuildOptions
+from shardwright.sources.archive import ArchiveSource
 from shardwright.sources.base import Source
+from shardwright.sources.contents import Contents, look_at
 from shardwright.sources.folder import FolderSource
+from shardwright.sources.row_sources import ROW_SOURCES
+from shardwright.sources.webdataset import WebDatasetSource
 from shardwright.storage import Folder
+from shardwright.storage.spool import Spool
 
 SOURCES: list[type[Source]] = [
+    WebDatasetSource,
+    ArchiveSource,
+    *ROW_SOURCES,  # an archive may hold these too
     FolderSource,  # last: it takes whatever is left, or says why not
 ]
 
 
 def open_source(given: Folder, output: Folder | None, options: BuildOptions) -> Source:
-    return next(filter(None, (kind.recognise(given, output, options) for kind in SOURCES)))
+    return source_of(look_at(given, output, Spool.of(output) if output else None), options)
+
+
+def source_of(contents: Contents, options: BuildOptions) -> Source:
+    return next(filter(None, (kind.recognise(contents, options) for kind in SOURCES)))

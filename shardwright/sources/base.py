@@ -12,6 +12,7 @@ from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.images import ImageOptions
 from shardwright.model.rejects import Reason, Reject, Rejected
 from shardwright.model.text import byte_size
+from shardwright.sources.contents import Contents
 from shardwright.storage import Folder
 from shardwright.storage.selection import Selection
 
@@ -29,7 +30,7 @@ class Source(ABC):
 
     @classmethod
     @abstractmethod
-    def recognise(cls, given: Folder, output: Folder | None, options: BuildOptions) -> Self | None:
+    def recognise(cls, contents: Contents, options: BuildOptions) -> Self | None:
         """The source, if INPUT is of this kind."""
 
     @abstractmethod
@@ -39,6 +40,23 @@ class Source(ABC):
     @abstractmethod
     def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
         """One answer for each, in order. Only a fault of the file itself is a reject; a failing store raises."""
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether it uses the spool, and so must not be looked into before OUTPUT is claimed."""
+        return False
+
+    @property
+    def has_own_labels(self) -> bool:
+        """If so, no label files are looked for."""
+        return False
+
+    def preparations(self) -> Sequence[Branch]:
+        """Work that is best done once, side by side, before anything is listed."""
+        return ()
+
+    def prepare(self, branch: Branch) -> None:  # noqa: B027
+        """Does one of the preparations."""
 
     @property
     def root(self) -> Folder:

@@ -1,7 +1,7 @@
-"""Reads loose files one after another, and hides the wait for a disk or a store."""
+"""Reads files one after another, and hides the wait for a disk or a store."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from shardwright.model import activity
 from shardwright.model.errors import ForbiddenFileError
@@ -17,16 +17,32 @@ _CACHED_SECONDS, _CACHED_BYTES_PER_SECOND = 100e-6, 2e9  # a read that takes lon
 
 
 def fetch_all(files: Sequence[File], root: Folder, options: ImageOptions) -> Iterator[bytes | Rejected]:
+    def read(file: File) -> bytes:
+        try:
+            return root.read_unchanged(file.name, file.size, file.stamp)
+        except ForbiddenFileError:
+            raise Reject(Reason.UNREADABLE_FILE, "permission denied") from None
+
+    return fetch_with(read, None if root.is_remote else lambda file: root.expect(file.name), files, root, options)
+
+
+def fetch_with(
+    read: Callable[[File], bytes],
+    expect: Callable[[File], None] | None,
+    files: Sequence[File],
+    root: Folder,
+    options: ImageOptions,
+) -> Iterator[bytes | Rejected]:
+    """`expect` tells a disk what comes next. A store, which has none, gets several requests at once."""
+
     def fetch(file: File) -> bytes | Rejected:
         try:
             check_size(file.size, options)
-            return root.read_unchanged(file.name, file.size, file.stamp)
-        except ForbiddenFileError:
-            return Rejected(file.name, Reason.UNREADABLE_FILE, "permission denied")
+            return read(file)
         except Reject as reject:
             return reject.of(file.name)
 
-    if root.is_remote:
+    if not expect:
         for file, data in zip(files, concurrently(fetch, files, threads=8), strict=True):
             activity.working_on(root.path(file.name))
             yield data
@@ -37,7 +53,7 @@ def fetch_all(files: Sequence[File], root: Folder, options: ImageOptions) -> Ite
         if position < cold_until:
             for coming in files[max(hinted, position + 1) : (hinted := position + 1 + _READ_AHEAD)]:
                 if coming.size <= options.max_file_size:
-                    root.expect(coming.name)
+                    expect(coming)
         activity.working_on(root.path(file.name))
         started = time.perf_counter()
         data = fetch(file)

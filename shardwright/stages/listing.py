@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias, cast
 
-from shardwright.labels import find_readers
 from shardwright.labels.base import LabelReader
 from shardwright.labels.file_names import with_name_label
 from shardwright.labels.matching import match_names
@@ -15,10 +14,23 @@ from shardwright.stages.inputs import Inputs
 Task: TypeAlias = Batch[Found] | Branch | LabelReader  # a batch is done, and passes through
 
 
+def list_preparations(start: bytes, inputs: Inputs) -> Iterator[bytes | Branch]:
+    yield start
+    yield from inputs.source.preparations()
+
+
+def prepare(task: bytes | Branch, inputs: Inputs) -> Iterator[bytes]:
+    """Archives are indexed side by side. Only the one element that starts the listing comes out."""
+    if isinstance(task, Branch):
+        inputs.source.prepare(task)
+    else:
+        yield task
+
+
 def list_top(_: bytes, inputs: Inputs) -> Iterator[Task]:
-    inputs.check()
+    inputs.check_labels()
     yield Batch([])  # so that an empty input is surveyed too
-    yield from find_readers(inputs.search)
+    yield from inputs.readers()
     yield from list_branches(Branch(), inputs)
 
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from shardwright.model.errors import UsageError
 from shardwright.storage import Folder
 
-_MAGIC = re.compile(r"[*?[]|\{.*,.*\}")
+_MAGIC = re.compile(r"[*?[]|\{.*,.*\}|\{\d+\.\.\d+\}")
+_RANGE = re.compile(r"\{(\d{1,18})\.\.(\d{1,18})\}")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
@@ -52,6 +53,13 @@ def select_files(given: Folder, output: Folder | None, way_out: str = "Check the
     return Selection(root, "/".join(parts[length:]), _relative(output, root) if output else "")
 
 
+def split_glob(path: str) -> tuple[str, str]:
+    """The folders before the first pattern, and the rest."""
+    parts = path.split("/")
+    length = next((at for at, part in enumerate(parts) if _MAGIC.search(part)), len(parts))
+    return "/".join(parts[:length]), "/".join(parts[length:])
+
+
 def _up(folder: Folder, levels: int) -> Folder:
     for _ in range(levels):
         folder = folder.parent()[0]
@@ -75,7 +83,27 @@ def _compile(pattern: str) -> list[list[_Step]]:
         before, after = pattern[: braces.start()], pattern[braces.end() :]
         return [steps for choice in braces[1].split(",") for steps in _compile(before + choice + after)]
     parts = pattern.replace("[^", "[!").split("/")
-    return [[None if part == "**" else re.compile(fnmatch.translate(part)).match for part in parts]]
+    return [[None if part == "**" else _step(part) for part in parts]]
+
+
+def _step(part: str) -> Callable[[str], object]:
+    """WebDataset shards are named by a range, as in train-{0000..0146}.tar."""
+    if not (found := _RANGE.search(part)):
+        return re.compile(fnmatch.translate(part)).match
+    before, after = _step(part[: found.start()]), _step(part[found.end() :])
+    low, high = sorted(map(int, found.groups()))
+    is_padded = any(len(end) > 1 and end.startswith("0") for end in found.groups())
+    width = max(map(len, found.groups())) if is_padded else 0
+
+    def is_in_range(text: str) -> bool:
+        return text.isascii() and text.isdigit() and low <= int(text) <= high and text == f"{int(text):0{width}d}"
+
+    def matches(name: str) -> bool:
+        starts = (start for start in range(len(name)) if before(name[:start]))
+        spans = ((start, end) for start in starts for end in range(start + 1, len(name) + 1))
+        return any(is_in_range(name[start:end]) and after(name[end:]) for start, end in spans)
+
+    return matches
 
 
 def _matches(steps: list[_Step], parts: list[str], is_folder: bool) -> bool:

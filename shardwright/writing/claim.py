@@ -2,13 +2,15 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from itertools import chain
 
 from shardwright.dataset.manifest import Manifest
-from shardwright.model.errors import UsageError
+from shardwright.model.errors import StorageError, UsageError
 from shardwright.model.output_names import STAGING
 from shardwright.storage import Folder
 from shardwright.storage.local import UNFINISHED
+from shardwright.storage.spool import SPOOL
 from shardwright.writing.commit import existing_dataset, finish_commit
 from shardwright.writing.job import Job
 
@@ -44,7 +46,28 @@ def start_staging(job: Job) -> None:
     job.staging.folder.write("README.txt", b"Unfinished work of Shardwright. Run the build again to finish it.\n")
 
 
+@contextlib.contextmanager
+def no_spool_after_a_refusal(output: Folder) -> Iterator[None]:
+    """A build that cannot work leaves OUTPUT as it was. One that merely failed keeps its spool, to resume from."""
+    try:
+        yield
+    except UsageError:
+        with contextlib.suppress(StorageError):
+            _drop_spool(output)
+        raise
+
+
+def _drop_spool(output: Folder) -> None:
+    if output.is_remote:
+        output.delete_tree(SPOOL)
+    elif output.sub(SPOOL).is_folder() and not os.path.islink(output.path(STAGING)):
+        output.delete_tree(SPOOL)
+        with contextlib.suppress(OSError):
+            os.rmdir(output.path(STAGING))
+
+
 def end_job(job: Job, result: object) -> None:
+    _drop_spool(job.output)
     job.mailbox.deliver(result)
     if job.lease and job.lease.is_taken_by_a_worker:
         job.lease.release()

@@ -1,0 +1,113 @@
+"""Zip and tar files, read as the folder that they unpack to."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Self, cast
+
+from shardwright.model import activity
+from shardwright.model.errors import UsageError
+from shardwright.model.filenames import is_litter
+from shardwright.model.found import File, Found, Ignored, LabelNotes
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.text import count
+from shardwright.sources.base import Branch
+from shardwright.sources.contents import Contents
+from shardwright.sources.packed import PackedSource, file_in, unpacker_of
+from shardwright.sources.row_sources import ROW_SOURCES
+from shardwright.sources.sniffing import tell_images
+from shardwright.storage.archives.folder import ArchiveFolder, Archives, entry_of, fault_of
+from shardwright.storage.archives.member import Flaw, Member, is_archive, is_collection
+from shardwright.storage.archives.unpacking import is_in_litter, names_image
+from shardwright.storage.selection import Selection, split_glob
+
+_AT_ONCE = 5000
+
+
+@dataclass(frozen=True)
+class ArchiveSource(PackedSource):
+    @classmethod
+    def recognise(cls, contents: Contents, options: BuildOptions) -> Self | None:
+        if not (archives := tuple(file for file in contents.files if is_archive(file.name))):
+            return None
+        unpacker, only = unpacker_of(contents, options), contents.files[0].name if len(contents.files) == 1 else ""
+        url = contents.path(only)
+        folder = ArchiveFolder(url, Archives(url, unpacker, contents.files, not contents.inside, bool(contents.split)))
+        inside, pattern = split_glob(contents.inside)
+        return cls(Selection(folder.sub(inside), pattern), contents, options, unpacker, archives)
+
+    @property
+    def has_own_labels(self) -> bool:
+        return False
+
+    @property
+    def folder(self) -> ArchiveFolder:
+        return cast(ArchiveFolder, self.root)
+
+    def preparations(self) -> Sequence[Branch]:
+        return [Branch(file.name, (number,)) for number, file in enumerate(self.files)]
+
+    def prepare(self, branch: Branch) -> None:
+        self.unpacker.index_of(self.file_of(branch))
+
+    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[Found | Branch]:
+        if self._rows:
+            yield from self._rows.list(branch, to_the_bottom=to_the_bottom)
+            return
+        if self.contents.inside and not self.folder.is_folder():
+            raise UsageError(f"The archive has no folder {self.root.url}. Check the path of INPUT.")
+        if self.options.image_column:
+            raise UsageError(f"{self} has no columns to take images from. Leave out --image-column.")
+        members, guessed = self._members(), ""
+        while some := {member.name: member for member in islice(members, _AT_ONCE)}:
+            activity.working_on(self.root.url)
+            guessed = guessed or next((name for name in some if some[name].flaw is Flaw.LEGACY_NAME), "")
+            for found in tell_images(map(entry_of, some.values()), self.root):
+                is_image = isinstance(found, File) and not found.fault
+                yield file_in(found.name, some[found.name].span) if is_image else found
+        yield from self._set_aside()
+        if guessed:
+            warning = (
+                f"The zip does not say how its names are encoded, and one was read as {guessed!r}. If that is wrong, "
+                "name the encoding, as in --label-encoding gbk."
+            )
+            yield LabelNotes(warnings=(warning,))
+        if wrapper := self.folder.archives.wrapper:
+            yield LabelNotes((("Images", f"in the archive's folder {wrapper}"),))
+
+    def _members(self) -> Iterator[Member]:
+        return (member for member in self.folder.members() if self.selection.includes(member.name))
+
+    def _set_aside(self) -> Iterator[Found]:
+        repeated, prefix = [], self.folder.prefix()
+        for member in self.folder.archives.index.set_aside:
+            name = member.name.removeprefix(prefix)
+            if self.contents.inside and not (member.name.startswith(prefix) and self.selection.includes(name)):
+                continue
+            if member.flaw is Flaw.REPEATED and not is_in_litter(name):
+                repeated.append(name)
+            if any(is_litter(part) and part != ".." for part in name.split("/")):
+                yield Ignored(name)
+            elif names_image(name.rpartition("/")[2]):
+                # Under its own name, an earlier member would compete for the later one's label.
+                yield File(f"{name} (earlier)" if member.flaw is Flaw.REPEATED else name, fault=fault_of(member))
+            else:
+                yield Ignored(name)
+        if repeated:
+            warning = (
+                f"{count(len(repeated), 'name')} came again in the archives, such as {repeated[0]}. "
+                "The last member of a name is used, as it would be after unpacking."
+            )
+            yield LabelNotes(warnings=(warning,))
+
+    @functools.cached_property
+    def _rows(self) -> PackedSource | None:
+        """Kaggle ships its tables of pixels in a zip."""
+        if any(names_image(member.name) for member in self._members()):
+            return None
+        if not any(is_collection(member.name) for member in self._members()):
+            return None
+        files = tuple(each for each in self._members() if not fault_of(each) and not is_in_litter(each.name))
+        contents = replace(self.contents, selection=self.selection, files=files, stored_in=self.unpacker.spans.root)
+        return next(filter(None, (kind.recognise(contents, self.options) for kind in ROW_SOURCES)), None)

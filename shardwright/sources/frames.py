@@ -1,0 +1,173 @@
+"""A DataFrame becomes a Parquet file, which every worker can read. pandas itself is never imported."""
+
+import io
+import os
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from shardwright.images.sniff import image_format
+from shardwright.model.errors import UsageError
+from shardwright.model.filenames import IMAGE_EXTENSIONS, extension
+from shardwright.model.hashing import content_digest
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.rejects import Reject
+from shardwright.model.text import name_bytes
+from shardwright.sources.arrays.pixels import Layout, image_file, with_range
+from shardwright.sources.rows.columns import image_column
+from shardwright.storage import Folder
+
+FRAME = "DataFrame.parquet"
+Table = dict[str, list[Any]]
+
+
+class Frame(Protocol):
+    @property
+    def columns(self) -> Any: ...
+
+    @property
+    def shape(self) -> Any: ...
+
+
+class ListedFiles(NamedTuple):
+    """An INPUT of the files that a table names."""
+
+    root: str
+    table: str
+    column: str
+
+
+def is_frame(value: object) -> bool:
+    return hasattr(value, "columns") and hasattr(value, "shape")
+
+
+def table_of(frame: Any) -> Table:
+    """Of pandas, Polars or Arrow."""
+    if any(name is not None and name not in frame.columns for name in getattr(getattr(frame, "index", 0), "names", ())):
+        frame = frame.reset_index()
+    names = list(getattr(frame, "column_names", frame.columns))
+    if len(set(map(str, names))) < len(names):
+        raise UsageError("The DataFrame has two columns of one name. Rename or drop one.")
+    if not frame.shape[0]:
+        raise UsageError("The DataFrame has no rows. It needs one for each image.")
+    return {str(name): list(map(_plain, _cells(frame[name]))) for name in names}
+
+
+def _cells(column: Any) -> Sequence[Any]:
+    cells: Sequence[Any] = column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
+    if str(getattr(column, "dtype", None) or getattr(column, "type", "")).lower() in ("float32", "float"):
+        return [float(str(np.float32(cell))) if isinstance(cell, float) else cell for cell in cells]  # 0.1 stays 0.1
+    return cells
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, set | frozenset):
+        return sorted(map(str, value))
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim < 2):
+        value = value.tolist()
+    is_missing = type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float) and value != value)
+    return None if is_missing else value
+
+
+def joined(splits: Mapping[str, Table]) -> Table:
+    names = dict.fromkeys(name for table in splits.values() for name in table if name != "split")
+    sizes = {split: len(next(iter(table.values()))) for split, table in splits.items()}
+    whole = {name: [c for s, table in splits.items() for c in table.get(name, [None] * sizes[s])] for name in names}
+    return whole | {"split": [split for split, size in sizes.items() for _ in range(size)]}
+
+
+def as_input(table: Table, folder: Folder, options: BuildOptions) -> str | ListedFiles:
+    """Its images are paths, or else bytes, arrays or Pillow images."""
+    firsts = {name: next((cell for cell in cells if cell is not None), None) for name, cells in table.items()}
+    held = [name for name, cell in firsts.items() if _is_image(cell)]
+    wanted = options.image_column or options.path_column
+    if held and wanted in (None, *held):
+        column = image_column(held, list(table), "The DataFrame", "column", options)
+        others = {name: cells for name, cells in table.items() if name not in held}
+        return save(others | {column: _image_files(table[column], options)}, folder)
+    paths = [name for name, cell in firsts.items() if isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS]
+    rivals = paths = [name for name in paths if "mask" not in name.lower() and not str(firsts[name]).startswith("http")]
+    if wanted and isinstance(firsts.get(wanted), str):
+        paths = [wanted]
+    if len(paths) != 1 or wanted not in (None, paths[0]):
+        raise UsageError(
+            f"It is not clear which column of the DataFrame holds the images or their paths. Its columns are "
+            f"{', '.join(map(repr, table))}. Name it with image_column, or give the images' folder as the input and "
+            "the DataFrame as labels_from."
+        )
+    root, names = _below_one_folder(table[paths[0]])
+    table = {
+        name: cells for name, cells in table.items() if name not in rivals or name in (*paths, *options.keep_columns)
+    }
+    return ListedFiles(root, save(table | {paths[0]: names}, folder), paths[0])
+
+
+def _is_image(cell: Any) -> bool:
+    data = cell.get("bytes") if isinstance(cell, dict) else cell
+    return bool(image_format(data)) if isinstance(data, bytes) else hasattr(cell, "__array_interface__")
+
+
+def _image_files(cells: Sequence[Any], options: BuildOptions) -> list[Any]:
+    arrays = [cell for cell in cells if isinstance(cell, np.ndarray) and cell.size and cell.dtype.kind in "buif"]
+    low = min((float(np.nanmin(array)) for array in arrays), default=0)
+    high = max((float(np.nanmax(array)) for array in arrays), default=0)
+
+    def as_file(number: int, cell: Any) -> Any:
+        if cell is None or isinstance(cell, bytes | dict):
+            return cell
+        try:
+            if not isinstance(cell, np.ndarray):
+                (cell.convert("RGB") if cell.mode in ("CMYK", "YCbCr") else cell).save(
+                    file := io.BytesIO(), "PNG", exif=cell.getexif()
+                )
+                return file.getvalue()
+            height, width, depth = cell.shape if cell.ndim == 3 else (*cell.shape, 1)
+            if depth not in (1, 3, 4):
+                raise ValueError(f"its shape {cell.shape} is not (H, W) or (H, W, C)")
+            layout = with_range(Layout(cell.dtype.str, height, width, depth), low, high, "the DataFrame", options)
+            return image_file(cell.tobytes(), str(layout), options)
+        except (Reject, ValueError, TypeError, AttributeError, OSError) as error:
+            if isinstance(error, UsageError):
+                raise
+            raise UsageError(f"Row {number} of the DataFrame holds no image: {error}. Drop or correct it.") from None
+
+    files = [as_file(number, cell) for number, cell in enumerate(cells, 1)]
+    return [each if isinstance(each, dict) else {"bytes": each, "path": None} for each in files]
+
+
+def _below_one_folder(cells: Sequence[Any]) -> tuple[str, list[str | None]]:
+    def whole(path: str) -> list[str]:
+        path = path.removeprefix("file://")
+        return (path if "://" in path else os.path.abspath(os.path.expanduser(path))).split("/")
+
+    paths = [whole(cell) if isinstance(cell, str) and cell else None for cell in cells]
+    shared = list(posixpath.commonprefix([path[:-1] for path in paths if path]))
+    if len(shared) < (1 if shared[:1] == [""] else 3):
+        raise UsageError("The DataFrame's images lie on different stores. Copy them to one disk or one bucket.")
+    return "/".join(shared) or "/", ["/".join(path[len(shared) :]) if path else None for path in paths]
+
+
+def save(table: Table, folder: Folder) -> str:
+    """The path of the file, which is the same for the same rows."""
+    import pyarrow
+    import pyarrow.parquet
+
+    def column(cells: list[Any]) -> Any:
+        try:
+            try:
+                return pyarrow.array(cells)
+            except (pyarrow.ArrowException, OverflowError):  # of mixed types
+                return pyarrow.array([None if cell is None else str(cell) for cell in cells])
+        except UnicodeError:
+            return pyarrow.array([None if cell is None else name_bytes(str(cell)) for cell in cells])
+
+    pyarrow.parquet.write_table(
+        pyarrow.table({name: column(cells) for name, cells in table.items()}), file := io.BytesIO(), 1000
+    )
+    name = f"{content_digest(data := file.getvalue())}/{FRAME}"
+    folder.write(name, data)
+    return folder.path(name)

@@ -1,0 +1,71 @@
+"""What the sources share whose images lie inside larger files: each image is a span of one, or of the spool."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+from shardwright.model.found import File, Ignored
+from shardwright.model.options.build import BuildOptions
+from shardwright.model.options.images import ImageOptions
+from shardwright.model.rejects import Rejected
+from shardwright.sources.arrays.pixels import image_file
+from shardwright.sources.base import Branch, Source
+from shardwright.sources.contents import Contents
+from shardwright.sources.fetching import fetch_with
+from shardwright.storage.archives.member import Member
+from shardwright.storage.archives.unpacking import Unpacker
+from shardwright.storage.archives.zip_data import read_member
+from shardwright.storage.spans import Span
+
+
+def file_in(name: str, span: Span, pixels: str = "", stamp: int | None = None) -> File:
+    """`pixels` is their layout, where the bytes are no image file."""
+    return File(name, span.size, span.version if stamp is None else stamp, (pixels, *span))
+
+
+def _span_of(file: File) -> Span:
+    return Span._make(cast(Any, file.place[-len(Span._fields) :]))
+
+
+def unpacker_of(contents: Contents, options: BuildOptions) -> Unpacker:
+    return Unpacker(contents.spans, options.max_file_size, options.label_encoding)
+
+
+@dataclass(frozen=True)
+class PackedSource(Source):
+    contents: Contents
+    options: BuildOptions
+    unpacker: Unpacker
+    files: tuple[Member, ...]  # those of its kind
+
+    @classmethod
+    def of(cls, files: Sequence[Member], contents: Contents, options: BuildOptions) -> Self | None:
+        unpacker = unpacker_of(contents, options) if files else None
+        return cls(contents.selection, contents, options, unpacker, tuple(files)) if unpacker else None
+
+    @property
+    def is_packed(self) -> bool:
+        return True
+
+    @property
+    def has_own_labels(self) -> bool:
+        return True
+
+    def a_branch_each(self) -> Iterator[Branch | Ignored]:
+        ours = {file.name for file in self.files}
+        yield from (Ignored(file.name) for file in self.contents.files if file.name not in ours)
+        yield from (Branch(file.name, (number,)) for number, file in enumerate(self.files))
+
+    def file_of(self, branch: Branch) -> Member:
+        return self.files[int(branch.place[0])]
+
+    def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
+        spans, root = self.unpacker.spans, self.root
+
+        def read(file: File) -> bytes:
+            data = read_member(spans, _span_of(file), root.path(file.name))
+            pixels = str(file.place[-len(Span._fields) - 1])
+            return image_file(data, pixels, options) if pixels else data
+
+        expect = None if spans.is_remote else lambda file: spans.expect(_span_of(file))
+        return fetch_with(read, expect, files, root, options)
