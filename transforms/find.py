@@ -35,6 +35,14 @@ class FindFiles(Transform):
         self._inputs, self._buckets, self.has_rows = inputs, match_buckets, inputs.may_have_rows()
 
     def expand(self, start: PCollection[bytes]) -> PCollection[Batch[Found]]:
+        if self._inputs.may_need_preparing():
+            start = (
+                start
+                | "List archives" >> call_flat(listing.list_preparations, self._inputs)
+                | "Spread archives" >> Spread()
+                | "Index archives" >> call_flat(listing.prepare, self._inputs)
+                | "Wait for the indexes" >> Spread()
+            )
         found: PCollection[Batch[Found]] = (
             start
             | "List the top" >> call_flat(listing.list_top, self._inputs)
