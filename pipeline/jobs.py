@@ -16,14 +16,15 @@ from shardwright.model.options.running import VerifyOptions, WriteOptions
 from shardwright.model.output_names import STAGING
 from shardwright.model.results import BuildResult, VerifyResult
 from shardwright.pipeline import graphs
+from shardwright.sources.frames import Frame
 from shardwright.sources.records.files import dataset_folder
 from shardwright.stages.identity import function_fingerprint
-from shardwright.stages.inputs import Inputs
+from shardwright.stages.inputs import opened_inputs, without_frame
 from shardwright.stages.job import BuildJob
 from shardwright.storage import Folder, PathLike, folder_at
 from shardwright.storage.mailbox import Mailbox
 from shardwright.targets.schema import check_keys
-from shardwright.writing.claim import claim_output
+from shardwright.writing.claim import claim_output, no_spool_after_a_refusal
 from shardwright.writing.commit import existing_dataset
 from shardwright.writing.job import Job
 from shardwright.writing.lock import Lease, locked, this_process
@@ -33,7 +34,7 @@ __all__ = ["BuildResult", "VerifyResult", "build", "verify", "write_examples"]
 
 
 def build(
-    input: PathLike,
+    input: PathLike | Sequence[PathLike] | Mapping[str, Any] | Frame,
     output: PathLike,
     *,
     plan: bool = False,
@@ -43,30 +44,37 @@ def build(
 ) -> BuildResult:
     """Turns the images in `input` into a verified dataset in `output`.
 
+    `input` is a path, a list of paths, a DataFrame, or a dict that gives one of these for each split.
     `options` are those of the command line, as in `resize=256` or `split={"train": 0.9, "test": 0.1}`; `augment`
     also takes functions of `(pixels, rng)`. With `plan`, nothing is written and the result is an estimate.
     `progress` is shown in a notebook unless it is False, and elsewhere if it is True.
     """
+    options, label_frame = without_frame(options)
     parsed, plan, progress = BuildOptions.of(options), bool(_switch("plan", plan)), _switch("progress", progress)
     check_keys(parsed)
     launcher = Launcher(beam_args, parsed, progress, stay_local=plan)
     destination = folder_at(output, launcher.s3)
-    inputs = Inputs.at(input, destination, parsed, launcher.s3)
-    launcher.check_reach([destination, *inputs.files])
-    if launcher.is_local or not any(folder.is_remote for folder in inputs.files):
-        inputs.check()
-    functions = tuple(function_fingerprint(step.function) for step in parsed.augment if step.function)
-    job = BuildJob(output=destination, options=parsed, inputs=inputs, functions=functions)
+    with opened_inputs(input, label_frame, destination, parsed, launcher.s3, launcher.is_local, plan) as inputs:
+        launcher.check_reach([destination, *inputs.files])
+        if launcher.is_local or not any(folder.is_remote for folder in inputs.files):
+            inputs.check()
+        functions = tuple(function_fingerprint(step.function) for step in parsed.augment if step.function)
+        return _run_build(
+            BuildJob(output=destination, options=parsed, inputs=inputs, functions=functions), launcher, plan
+        )
+
+
+def _run_build(job: BuildJob, launcher: Launcher, plan: bool) -> BuildResult:
     buckets = 256 if launcher.is_local else 4096
     with launcher:
         if plan:
             job = replace(job, mailbox=launcher.mailbox())
             graph = functools.partial(graphs.plan_graph, job=job, match_buckets=buckets, workers=launcher.workers)
-            return _build_result(launcher.run(graph, job.mailbox), launcher, destination)
-        with _claimed(destination, launcher) as (lease, mailbox):
+            return _build_result(launcher.run(graph, job.mailbox), launcher, job.output)
+        with _claimed(job.output, launcher) as (lease, mailbox), no_spool_after_a_refusal(job.output):
             job = replace(job, lease=lease, mailbox=mailbox)
             graph = functools.partial(graphs.build_graph, job=job, match_buckets=buckets)
-            return _build_result(launcher.run(graph, mailbox), launcher, destination)
+            return _build_result(launcher.run(graph, mailbox), launcher, job.output)
 
 
 def write_examples(
