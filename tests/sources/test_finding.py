@@ -136,7 +136,7 @@ def test_carving_validation_out_of_train_leaves_test_alone(tmp_path, out):
     ("files", "complaint"),
     [
         ({}, "No images"),
-        ({"a.zip": "PK"}, "only 1 other file"),
+        ({"a.pdf": "PDF"}, "only 1 other file"),
         (["1.jpg"], "--labels-from filename.*--labels-from none"),
     ],
 )
