@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from shardwright.model.errors import ShardwrightError, UsageError
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.declare import Options
-from shardwright.model.options.groups import GROUPS
+from shardwright.model.options.groups import GROUPS, OF_EXISTING_RECORDS, groups_of
 from shardwright.model.options.running import RunOptions, VerifyOptions
 from shardwright.model.text import flag, printable
 from shardwright.pipeline.streams import ForgivingStream, point_at_null, reserve_standard_descriptors
@@ -37,6 +37,14 @@ _COMMANDS = {
         "PATH [--grid FILE.png] [--json]",
         "Show what is in any TFRecord files, and the code that reads them.",
     ),
+    "reshard": (
+        "INPUT... OUTPUT [options] [Beam options]",
+        "Copy any TFRecord files into even, verified shards: merged, shuffled, split or compressed.",
+    ),
+    "extract": (
+        "PATH OUTPUT [--split NAME] [--limit N] [Beam options]",
+        "Write the images of any TFRecord files back to files, with their labels.",
+    ),
 }
 
 
@@ -45,9 +53,9 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
 
-def _declare(parser: argparse.ArgumentParser, kind: type[Options]) -> None:
+def _declare(parser: argparse.ArgumentParser, kind: type[Options], groups: dict[str, list[str]] = GROUPS) -> None:
     declared = kind.declared()
-    for title, names in GROUPS.items():
+    for title, names in groups.items():
         group = parser.add_argument_group(title)
         for name in filter(declared.__contains__, names):
             option = declared[name]
@@ -88,6 +96,8 @@ def make_parser() -> argparse.ArgumentParser:
             _declare(command, RunOptions)
         elif name == "verify":
             _declare(command, VerifyOptions)
+        elif name in OF_EXISTING_RECORDS:
+            _declare(command, OF_EXISTING_RECORDS[name], groups_of(OF_EXISTING_RECORDS[name]))
         else:
             command.add_argument("--grid", metavar="FILE.png", help="Draw the first nine images with their labels.")
     return parser
@@ -100,7 +110,7 @@ def _paths_and_beam_args(command: str, words: list[str]) -> tuple[list[str], lis
 
         beam_args, words = split_beam_args(words)
     wanted = _COMMANDS[command][0].partition(" [")[0].split()
-    if len(words) != len(wanted):
+    if len(words) < len(wanted) or (len(words) > len(wanted) and not wanted[0].endswith("...")):
         hint = " Put a glob in quotes, so that the shell leaves it alone." * (len(words) > len(wanted))
         raise UsageError(
             f"{command} takes {' and '.join(wanted)}, but got {len(words)} paths.{hint} "
@@ -143,6 +153,26 @@ def _verify(paths: list[str], beam_args: list[str], as_json: bool, options: dict
     return int(result.status == "damaged")
 
 
+def _reshard(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
+    started = time.monotonic()
+    from shardwright.pipeline.existing import reshard
+    from shardwright.report.existing import reshard_lines
+
+    result = reshard(paths[:-1], paths[-1], progress=True, beam_args=beam_args, **options)
+    _show(result, reshard_lines(result, time.monotonic() - started), as_json)
+    return 0
+
+
+def _extract(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
+    started = time.monotonic()
+    from shardwright.pipeline.existing import extract
+    from shardwright.report.existing import extract_lines
+
+    result = extract(*paths, progress=True, beam_args=beam_args, **options)
+    _show(result, extract_lines(result, time.monotonic() - started), as_json)
+    return 0
+
+
 def _inspect(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
     from shardwright.audits.inspection import inspect
     from shardwright.report.contents import content_lines, draw_grid
@@ -172,13 +202,20 @@ def main(arguments: Sequence[str]) -> int:
         parsed, rest = make_parser().parse_known_args(arguments)
         options = {name: value for name, value in vars(parsed).items() if value is not None}
         command, as_json = options.pop("command"), options.pop("json")
-        handler = {"build": _build, "audit": _audit, "verify": _verify, "inspect": _inspect}[command]
-        return handler(*_paths_and_beam_args(command, rest), as_json, options)
+        handlers = {
+            "build": _build,
+            "audit": _audit,
+            "verify": _verify,
+            "inspect": _inspect,
+            "reshard": _reshard,
+            "extract": _extract,
+        }
+        return handlers[command](*_paths_and_beam_args(command, rest), as_json, options)
     except ShardwrightError as error:
         print(f"shardwright: {printable(str(error))}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
-        resumes = " Run the same command again to carry on." * (arguments[:1] == ["build"])
+        resumes = " Run the same command again to carry on." * (arguments[:1] in (["build"], ["reshard"], ["extract"]))
         print(f"\nshardwright: Stopped.{resumes}", file=sys.stderr)
         return _INTERRUPTED
 

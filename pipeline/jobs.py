@@ -50,7 +50,7 @@ def build(
     `progress` is shown in a notebook unless it is False, and elsewhere if it is True.
     """
     options, label_frame = without_frame(options)
-    parsed, plan, progress = BuildOptions.of(options), bool(_switch("plan", plan)), _switch("progress", progress)
+    parsed, plan, progress = BuildOptions.of(options), bool(switch("plan", plan)), switch("progress", progress)
     check_keys(parsed)
     launcher = Launcher(beam_args, parsed, progress, stay_local=plan)
     destination = folder_at(output, launcher.s3)
@@ -70,11 +70,11 @@ def _run_build(job: BuildJob, launcher: Launcher, plan: bool) -> BuildResult:
         if plan:
             job = replace(job, mailbox=launcher.mailbox())
             graph = functools.partial(graphs.plan_graph, job=job, match_buckets=buckets, workers=launcher.workers)
-            return _build_result(launcher.run(graph, job.mailbox), launcher, job.output)
-        with _claimed(job.output, launcher) as (lease, mailbox), no_spool_after_a_refusal(job.output):
+            return build_result(launcher.run(graph, job.mailbox), launcher, job.output)
+        with claimed(job.output, launcher) as (lease, mailbox), no_spool_after_a_refusal(job.output):
             job = replace(job, lease=lease, mailbox=mailbox)
             graph = functools.partial(graphs.build_graph, job=job, match_buckets=buckets)
-            return _build_result(launcher.run(graph, mailbox), launcher, job.output)
+            return build_result(launcher.run(graph, mailbox), launcher, job.output)
 
 
 def write_examples(
@@ -92,10 +92,10 @@ def write_examples(
     """
     parsed, splits = WriteOptions.of(options), by_split(rows)
     splits = {name: _dicts(each) for name, each in splits.items()}
-    launcher = Launcher(beam_args, parsed, _switch("progress", progress))
+    launcher = Launcher(beam_args, parsed, switch("progress", progress))
     destination = folder_at(output, launcher.s3)
     launcher.check_reach([destination])
-    with launcher, _claimed(destination, launcher) as (lease, mailbox):
+    with launcher, claimed(destination, launcher) as (lease, mailbox):
         job = Job(output=destination, options=parsed, lease=lease, mailbox=mailbox)
         if claim_output(job) and not parsed.overwrite:
             raise UsageError(f"{destination.url} holds a dataset already. Pass overwrite=True to replace it.")
@@ -107,7 +107,7 @@ def write_examples(
                 destination.delete_tree(STAGING)
             raise
         graph = functools.partial(graphs.rows_graph, job=job, schema=schema)
-        return _build_result(launcher.run(graph, mailbox), launcher, destination)
+        return build_result(launcher.run(graph, mailbox), launcher, destination)
 
 
 def verify(
@@ -118,7 +118,7 @@ def verify(
     Damage is in the result, not raised. `options` are `quick` and `workers`.
     """
     parsed = VerifyOptions.of(options)
-    launcher = Launcher(beam_args, parsed, _switch("progress", progress), needs_tensorflow=not parsed.quick)
+    launcher = Launcher(beam_args, parsed, switch("progress", progress), needs_tensorflow=not parsed.quick)
     target = folder_at(path, launcher.s3)
     launcher.check_reach([target])
     shared = None
@@ -137,7 +137,7 @@ def verify(
     )
 
 
-def _switch(name: str, value: object) -> bool | None:
+def switch(name: str, value: object) -> bool | None:
     try:
         return None if value is None else parsers.switch(value)
     except ValueError:
@@ -162,7 +162,7 @@ def _folder_around(path: Folder) -> Folder:
     raise UsageError(f"No folder at {path.url}. Check the path, or give a glob a --temp_location for the result.")
 
 
-def _build_result(found: dict[str, Any] | None, launcher: Launcher, output: Folder) -> BuildResult:
+def build_result(found: dict[str, Any] | None, launcher: Launcher, output: Folder) -> BuildResult:
     return (
         BuildResult(**found)
         if found
@@ -171,7 +171,7 @@ def _build_result(found: dict[str, Any] | None, launcher: Launcher, output: Fold
 
 
 @contextlib.contextmanager
-def _claimed(output: Folder, launcher: Launcher) -> Iterator[tuple[Lease | None, Mailbox]]:
+def claimed(output: Folder, launcher: Launcher) -> Iterator[tuple[Lease | None, Mailbox]]:
     """A remote folder is claimed by the job's first step, so that a launcher need not reach it."""
     mailbox = launcher.mailbox(output)
     lease = Lease(output, secrets.token_hex(8), this_process() if launcher.is_local else "")

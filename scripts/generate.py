@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.declare import Option, Options
-from shardwright.model.options.groups import GROUPS
+from shardwright.model.options.groups import GROUPS, OF_EXISTING_RECORDS, groups_of
 from shardwright.model.options.running import RunOptions, VerifyOptions
 from shardwright.model.text import flag
 
@@ -36,14 +36,19 @@ def _metadata(command: str, description: str, paths: dict[str, str], kind: type[
     return json.dumps(metadata, indent=2) + "\n"
 
 
+def _row(name: str, option: Option) -> str:
+    usage = f"{flag(name)} {option.metavar}".strip().replace("|", r"\|")
+    return f"| `{usage}` | {option.description} |"
+
+
 def _option_tables() -> str:
     declared, lines = BuildOptions.declared() | VerifyOptions.declared(), []
     for title, names in GROUPS.items():
         lines += [f"## {title}", "", "| Option | Meaning |", "|---|---|"]
-        for name in names:
-            usage = f"{flag(name)} {declared[name].metavar}".strip().replace("|", r"\|")
-            lines.append(f"| `{usage}` | {declared[name].description} |")
-        lines.append("")
+        lines += [_row(name, declared[name]) for name in names] + [""]
+    for command, kind in OF_EXISTING_RECORDS.items():
+        lines += [f"## Of `{command}`", "", "| Option | Meaning |", "|---|---|"]
+        lines += [_row(name, kind.declared()[name]) for name in groups_of(kind)["Records"]] + [""]
     return "\n".join(lines)
 
 

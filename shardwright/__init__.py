@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from shardwright.dataset.numpy_reader import read
     from shardwright.dataset.tensorflow_reader import load
     from shardwright.pipeline.auditing import audit
+    from shardwright.pipeline.existing import extract, reshard
     from shardwright.pipeline.jobs import build, verify, write_examples
     from shardwright.tfrecord.example import to_example
 
@@ -24,8 +25,10 @@ __all__ = [
     "UsageError",
     "audit",
     "build",
+    "extract",
     "load",
     "read",
+    "reshard",
     "to_example",
     "verify",
     "write_examples",
@@ -36,6 +39,8 @@ __getattr__ = lazy_exports(
     build="pipeline.jobs",
     verify="pipeline.jobs",
     write_examples="pipeline.jobs",
+    reshard="pipeline.existing",
+    extract="pipeline.existing",
     load="dataset.tensorflow_reader",
     read="dataset.numpy_reader",
     to_example="tfrecord.example",

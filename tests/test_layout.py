@@ -75,9 +75,10 @@ def test_the_public_names():
         "Picture",
         "WriteShards",
     }
+    jobs = {"audit", "build", "extract", "reshard", "verify", "write_examples"}
     for package, names in (
-        (shardwright, errors | {"audit", "load", "read", "to_example", "build", "verify", "write_examples"}),
-        (pipeline, {"audit", "AuditResult", "build", "verify", "write_examples", "BuildResult", "VerifyResult"}),
+        (shardwright, errors | jobs | {"load", "read", "to_example"}),
+        (pipeline, jobs | {"AuditResult", "BuildResult", "ExtractResult", "VerifyResult"}),
         (transforms, steps),
     ):
         assert set(package.__all__) == names

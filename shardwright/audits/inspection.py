@@ -12,16 +12,18 @@ from typing import Any
 from shardwright.audits.samples import foreign_samples, stored_samples
 from shardwright.audits.showing import described, plain, shown_record
 from shardwright.audits.trial import tried_code
+from shardwright.dataset.inferred import infer
 from shardwright.dataset.manifest import ForeignManifestError, Manifest, find_manifest, read_manifest
 from shardwright.dataset.parsing_code import layout_of
 from shardwright.dataset.shards import SplitShards
+from shardwright.dataset.stored import StoredRecords
 from shardwright.images.thumbnails import Thumbnail
 from shardwright.sources.records.files import RecordFile, complaint, dataset_folder, find_record_files, records_of
-from shardwright.sources.records.guess import EXAMPLE, Guess, label_key
+from shardwright.sources.records.guess import EXAMPLE, Guess, identify, label_key
 from shardwright.storage import Folder
 from shardwright.tfrecord.framing import BrokenRecord
 
-GRID = 9
+GRID, SIZED_RECORDS = 9, 1000
 _MOST_HELD_BYTES = 200_000_000
 _SHOWN_RECORDS, _MOST_LABELS = 3, 50_000
 
@@ -38,6 +40,8 @@ class Contents:
     features: dict[str, str] = field(default_factory=dict)
     feature_lists: dict[str, str] = field(default_factory=dict)
     class_counts: dict[str, int] = field(default_factory=dict)
+    class_unit: str = "record"  # what `class_counts` counts
+    box_sizes: dict[str, int] = field(default_factory=dict)  # in the first records
     first_records: list[dict[str, str]] = field(default_factory=list)
     code: str = ""
     warnings: list[str] = field(default_factory=list)
@@ -84,6 +88,7 @@ def _inspect_dataset(folder: Folder, manifest: Manifest) -> tuple[Contents, Iter
         features=described(layout.schema, layout),
         class_counts=dict(counts.most_common()),
         first_records=list(map(shown_record, first[:_SHOWN_RECORDS])),
+        **_of_the_target(manifest.of_split(split), folder, [shard.file for shard in shards.shards]),
         code=code,
         warnings=warnings + failures,
     )
@@ -105,7 +110,7 @@ def _inspect_files(path: Folder, folder: Folder, files: list[RecordFile]) -> tup
                     labels.update(map(plain, features[key].items))
         except BrokenRecord as broken:
             damage.append(f"{file.name}: {complaint(folder, file, broken)}")
-    layout = guess.layout()
+    layout, manifest = guess.layout(), infer(guess, [], is_whole=False).manifest
     warnings = [f"The feature {name!r} changes its type, so the code leaves it out." for name in guess.conflicts()]
     if len(compressions) > 1:
         warnings.append(f"The files differ in compression. The code reads those with {compression}.")
@@ -125,11 +130,21 @@ def _inspect_files(path: Folder, folder: Folder, files: list[RecordFile]) -> tup
         feature_lists=described(layout.lists or {}, layout) if layout else {},
         class_counts=dict(labels.most_common()) if len(labels) <= _MOST_LABELS else {},
         first_records=list(map(shown_record, first[:_SHOWN_RECORDS])),
+        **_of_the_target(manifest, folder, files),
         code=code if first or not damage else "",
         warnings=warnings + failures,
         damage=damage,
     )
-    return contents, foreign_samples(guess, first, key)
+    return contents, foreign_samples(guess, first, key, manifest)
+
+
+def _of_the_target(manifest: Manifest, folder: Folder, files: list[RecordFile]) -> dict[str, Any]:
+    stored, sizes = StoredRecords(manifest), Counter[str]()
+    records = (record for file in files for record in records_of(folder, file))
+    with contextlib.suppress(BrokenRecord, TypeError):  # verify names those
+        for record in islice(records, SIZED_RECORDS if stored.target.moves else 0):
+            sizes.update(stored.target.sizes(stored.by_role(identify(record)[1])))
+    return {"class_unit": stored.target.unit, "box_sizes": dict(sorted(sizes.items(), reverse=True))}
 
 
 def _paths(folder: Folder, names: list[str], pattern: str) -> str | list[str]:

@@ -1,9 +1,10 @@
 """What each record must be: as the manifest says, or for anyone else's files, as most of the others are."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shardwright.audits.judge import decoded_shape
+from shardwright.dataset.inferred import infer
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.stored import StoredRecords
 from shardwright.model.schema import Schema
@@ -68,10 +69,15 @@ class InferredRules:
     schema: Schema
     list_types: dict[str, str]
     images: dict[str, tuple[str, int]]
+    stored: StoredRecords
 
     @classmethod
     def of(cls, guess: Guess) -> "InferredRules":
-        return cls(guess.type, *guess.usual_schema(), guess.images())
+        (schema, list_types), manifest = guess.usual_schema(), infer(guess, [], is_whole=False).manifest
+        # A picture without objects may lack their keys.
+        own = {key: manifest.features[key] for key in manifest.target.own_keys(manifest.features)}
+        schema |= {key: replace(feature, is_optional=True) for key, feature in own.items() if feature.is_list}
+        return cls(guess.type, schema, list_types, guess.images(), StoredRecords(manifest))
 
     def filename(self, features: Features) -> str:
         return _first_text(features, filename_key(features))
@@ -92,8 +98,9 @@ class InferredRules:
                 else ()
             ):
                 raise ValueError(f"the feature list {key!r} is {min(wrong)}, unlike in most records")
+        self.stored.target.check(self.stored.by_role(features), {})
         for key, (stored, depth) in self.images.items():
-            for data in features[key].items if key in self.schema else ():
+            for data in features[key].items if key in self.schema and key in features else ():
                 if stored == "file" and not quick:
                     decoded_shape(data, False, depth)
                 elif stored == "raw" and (size := stated_size(features)) and len(data) != math.prod(size) * depth:

@@ -19,14 +19,15 @@ from shardwright.tfrecord.tensor import parse_tensor
 def stored_samples(manifest: Manifest, records: list[bytes]) -> Iterator[Thumbnail]:
     stored = StoredRecords(manifest)
     for record in records if manifest.image_shape else ():
-        image = stored.image(stored.features(record))
-        yield Thumbnail(thumbnail(*image[:3]), image.label, image.filename)
+        image = stored.image(features := stored.features(record))
+        yield Thumbnail(stored.target.drawn(stored.by_role(features), thumbnail(*image[:3])), *image[3:])
 
 
-def foreign_samples(guess: Guess, records: list[bytes], label: str) -> Iterator[Thumbnail]:
+def foreign_samples(guess: Guess, records: list[bytes], label: str, manifest: Manifest) -> Iterator[Thumbnail]:
+    stored = StoredRecords(manifest)
     for record in records:
-        if sample := _foreign_sample(identify(record)[1], guess.images(), label):
-            yield sample
+        if sample := _foreign_sample(features := identify(record)[1], guess.images(), label):
+            yield sample._replace(pixels=stored.target.drawn(stored.by_role(features), sample.pixels))
 
 
 def _foreign_sample(features: Features, images: dict[str, tuple[str, int]], label: str) -> Thumbnail | None:

@@ -13,7 +13,6 @@ from shardwright.images.sniff import image_format
 from shardwright.model.layout import Layout
 from shardwright.model.rejects import Reject
 from shardwright.model.schema import Feature, Schema, keys_by_role
-from shardwright.model.target import Target
 from shardwright.sources.records.guess import (
     EXAMPLE,
     PER_OBJECT,
@@ -29,6 +28,7 @@ from shardwright.tfrecord.tensor import parse_tensor
 _SAMPLED_FILES, _SAMPLED_RECORDS, _SAMPLED_BYTES = 16, 20_000, 64_000_000
 _MEASURED = 2000  # images
 _IMAGE_NAME = re.compile("image|img|pixel|photo|picture|^x$", re.IGNORECASE)
+_VARYING = re.compile(f"{PER_OBJECT.pattern}|^image/caption$", re.IGNORECASE)
 _MASK_NAME = re.compile("mask|seg|annot|label|depth|thumb", re.IGNORECASE)
 
 
@@ -73,15 +73,15 @@ def infer(guess: Guess, seen: list[Features], is_whole: bool) -> Meaning:
         return Meaning(replace(manifest, features=layout.schema if layout else {}), layout, guess.type)
     # That each picture so far has one object says nothing of the next.
     schema = {
-        key: replace(feature, length=None, is_list=True) if PER_OBJECT.search(key) else feature
+        key: replace(feature, length=None, is_list=True) if _VARYING.search(key) else feature
         for key, feature in layout.schema.items()
     }
     if not (key := _image_key(layout, seen)):
         return Meaning(replace(manifest, features=schema), layout)
     stored, depth = layout.images.get(key, ("tensor", 0))
     schema = _with_roles(schema, key, layout)
-    target = next((kind for kind in reversed(TARGETS.values()) if kind.recognises(schema)), Target)
-    schema |= {name: replace(schema[name], role=name) for name in schema if target.owns(name)}
+    target = max(TARGETS.values(), key=lambda kind: len(kind.own_keys(schema)))  # the first is no label at all
+    schema |= {name: replace(schema[name], role=name) for name in target.own_keys(schema)}
     shapes = {shape for features in seen if (shape := _shape(features, key, stored, depth, schema))}
     sides = [{shape[axis] for shape in shapes} for axis in range(3)]
     height, width = (min(found) if is_whole and len(found) == 1 else None for found in sides[:2])

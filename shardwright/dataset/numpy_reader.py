@@ -87,9 +87,7 @@ class Records:
             else:
                 row[key] = _array(values, feature)
         if self._decode:
-            arrays = self._stored.target.arrays(
-                self._stored.by_role(features), row.get(self._stored.keys.get("image", ""))
-            )
+            arrays = self._stored.target.arrays(self._stored.by_role(features))
             row |= {self._stored.keys.get(role, role): array for role, array in arrays.items()}
         return row
 

@@ -7,18 +7,26 @@ import tensorflow as tf
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.numpy_reader import list_key
 from shardwright.dataset.parsing_code import parser_code
+from shardwright.dataset.tensorflow_fitting import fitted, fitting_of
 from shardwright.model.layout import Layout
+from shardwright.model.read_back import Loading
 from shardwright.model.schema import keys_by_role
 
 _DTYPES = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64, "empty": tf.int64}
 
 
 class Decoder:
-    def __init__(self, manifest: Manifest, resize: tuple[int, int] | None, fit: str, all_features: bool) -> None:
+    def __init__(
+        self, manifest: Manifest, resize: tuple[int, int] | None, fit: str, all_features: bool, box_format: str
+    ) -> None:
         self._manifest, self._resize, self._fit, self._all_features = manifest, resize, fit, all_features
-        self._keys = keys_by_role(manifest.features)
+        self._keys, self._box_format = keys_by_role(manifest.features), box_format
         needed = {"image", "label", *(("height", "width") if manifest.encoding in ("raw", "base64") else ())}
-        self._features = {key: f for key, f in manifest.features.items() if all_features or f.role in needed}
+        self._features = {
+            key: feature
+            for key, feature in manifest.features.items()
+            if all_features or feature.role in needed or "/" in feature.role
+        }
 
     def __call__(self, record: Any) -> Any:
         specs = {
@@ -27,26 +35,33 @@ class Decoder:
             else tf.io.FixedLenFeature([feature.length] if feature.is_list else [], _DTYPES[feature.type])
             for key, feature in self._features.items()
         }
-        example = tf.io.parse_single_example(record, specs)
+        example = tf.io.parse_single_example(record, specs) if specs else {}
         for key, feature in self._features.items():
-            if feature.role == "image":
-                example[key] = self._fitted(self._pixels(example))
-            elif feature.tensor:
+            if feature.tensor and feature.role != "image":
                 tensor = tf.io.parse_tensor(example[key], tf.as_dtype(feature.tensor))
                 example[key] = tf.ensure_shape(tensor, feature.shape)
-        parsed = {role: example[key] for role, key in self._keys.items() if key in example}
-        changed = self._manifest.target.tensors(parsed, max(self._manifest.classes.values(), default=-1) + 1)
-        example |= {self._keys[role]: tensor for role, tensor in changed.items()}
-        if self._all_features:
+        if "image" not in self._keys:
             return example
-        image = example[self._keys["image"]]
-        return (image, example[self._keys["label"]]) if "label" in self._keys else image
+        pixels, target = self._pixels(example), self._manifest.target
+        resize = None if tuple(pixels.shape[1::-1]) == self._resize else self._resize
+        fitting = fitting_of(pixels, resize, self._fit)
+        tensors = {role: example[key] for role, key in self._keys.items() if key in example}
+        tensors["image"] = fitted(pixels, resize, self._fit) if resize else pixels
+        class_count = max(self._manifest.classes.values(), default=-1) + 1
+        tensors |= target.tensors(tensors, loading := Loading(class_count, self._box_format, fitting, bool(resize)))
+        if self._all_features:
+            return example | {self._keys[role]: tensor for role, tensor in tensors.items() if role in self._keys}
+        label = target.paired(tensors, loading)
+        return tensors["image"] if label is None else (tensors["image"], label)
 
     def batched(self, dataset: Any, size: int) -> Any:
-        has_lists = any(
-            feature.length is None and (self._all_features or self._manifest.is_opaque)
-            for feature in self._features.values()
-        )
+        spec = dataset.element_spec
+        if isinstance(spec, tuple) and isinstance(spec[1], dict):
+            return _padded(dataset, size)
+        if self._all_features:
+            has_lists = any(feature.length is None for feature in self._features.values())
+        else:
+            has_lists = isinstance(spec, tuple) and spec[1].shape.as_list() == [None]
         return dataset.ragged_batch(size) if has_lists else dataset.batch(size)
 
     def _pixels(self, example: dict[str, Any]) -> Any:
@@ -69,16 +84,23 @@ class Decoder:
         pixels.set_shape(shape)
         return pixels
 
-    def _fitted(self, pixels: Any) -> Any:
-        if not self._resize or tuple(pixels.shape[:2]) == self._resize[::-1]:
-            return pixels
-        target, depth = tf.constant(self._resize[::-1]), pixels.shape[2]
-        if self._fit != "crop-or-pad":
-            pixels = _scaled(pixels, target, self._fit)
-        if "pad" in self._fit:
-            pixels = tf.image.resize_with_crop_or_pad(pixels, *self._resize[::-1])
-        pixels.set_shape([None, None, depth] if self._fit == "inside" else [*self._resize[::-1], depth])
-        return pixels
+
+def _padded(dataset: Any, size: int) -> Any:
+    """Lists are padded with -1, and masks with 0. Images are not, since that would move their boxes."""
+
+    def with_shape(image: Any, label: Any) -> Any:
+        return image, label, tf.shape(image)
+
+    def checked(images: Any, labels: Any, shapes: Any) -> Any:
+        complaint = "The images have different sizes, so they cannot be batched. Pass resize=."
+        with tf.control_dependencies([tf.debugging.assert_equal(shapes, shapes[:1], complaint)]):
+            return tf.identity(images), labels
+
+    dataset = dataset.map(with_shape)
+    fills = tf.nest.map_structure(
+        lambda spec: tf.constant(0 if spec.dtype.is_unsigned else -1, spec.dtype), dataset.element_spec
+    )
+    return dataset.padded_batch(size, padding_values=fills).map(checked)
 
 
 def _jpeg_or_png(data: Any, depth: int | None) -> Any:
@@ -97,25 +119,3 @@ def other_decoder(layout: Layout | None) -> Any:
         return context | {list_key(key, context): steps for key, steps in lists.items()}
 
     return tf.autograph.experimental.do_not_convert(decode)
-
-
-def _scaled(pixels: Any, target: Any, fit: str) -> Any:
-    """With the geometry and the antialiasing of the build's --resize."""
-    size, wanted = tf.cast(tf.shape(pixels)[:2], tf.float32), tf.cast(target, tf.float32)
-    if fit == "crop":
-        wanted_scale = tf.fill([2], tf.reduce_max(wanted / size))
-    elif fit == "stretch":
-        wanted_scale = wanted / size
-    else:
-        scale = tf.reduce_min(wanted / size)
-        wanted = tf.maximum(1.0, tf.round(size * (tf.minimum(scale, 1.0) if fit == "inside" else scale)))
-        wanted_scale = wanted / size
-    scaled = tf.raw_ops.ScaleAndTranslate(
-        images=pixels[None],
-        size=tf.cast(wanted, tf.int32),
-        scale=wanted_scale,
-        translation=(wanted - size * wanted_scale) / 2,
-        kernel_type="triangle",
-        antialias=True,
-    )[0]
-    return tf.cast(scaled if pixels.dtype.is_floating else tf.floor(scaled + 0.5), pixels.dtype)

@@ -13,6 +13,7 @@ from shardwright.dataset.tensorflow_records import RecordStream
 from shardwright.model.errors import UsageError
 from shardwright.model.options import parsers
 from shardwright.model.options.images import FITS
+from shardwright.model.read_back import BOX_FORMATS
 from shardwright.sources.records.guess import EXAMPLE
 from shardwright.storage import PathLike, folder_at
 
@@ -29,11 +30,13 @@ def load(
     fit: str | None = None,
     shard: tuple[int, int] = (0, 1),
     all_features: bool = False,
+    box_format: str | None = None,
 ) -> Any:
     """A `tf.data.Dataset` of `(image, label)`, or of dicts with `all_features` and for rows that are no images.
 
     `path` is a dataset, or anyone's TFRecord file, folder or glob. Without `split` it is train, or the only one.
     Images are uint8, or float32 for the tensor encoding, from 0 to 255. Several labels come as a multi-hot vector.
+    Objects come as `{"boxes", "labels"}`, padded with -1 in a batch, in Keras's `box_format`, by default rel_yxyx.
     `resize` is `(width, height)` or one number. `epochs=None` repeats for ever. `shard=(2, 8)` is the share of
     host 2 of 8. Without `shuffle`, records come in their stored order.
     """
@@ -44,7 +47,9 @@ def load(
     all_features = bool(optional("all_features", all_features, parsers.switch))
     share, folder = parsed("shard", shard, _share), folder_at(path)
     meaning = meaning_of(shards := open_split(folder, split))
-    manifest, fit = meaning.manifest, fit or "crop"
+    manifest, fit = meaning.manifest, fit or ("pad" if meaning.manifest.target.moves else "crop")
+    if (box_format := optional("box_format", box_format, parsers.one_of(*BOX_FORMATS))) and all_features:
+        raise UsageError("With all_features, boxes come as the record's four lists. Leave out box_format.")
     if size and not manifest.image_shape:
         raise UsageError(
             f"resize={resize!r}: no feature of {folder.url} is known to be an image. Leave it out, and resize in a map "
@@ -55,7 +60,7 @@ def load(
     stream = RecordStream(shards, share)
     dataset = stream.dataset(shuffle, seed)
     if meaning.type == EXAMPLE:
-        decoder = Decoder(manifest, size, fit, all_features or not manifest.image_shape)
+        decoder = Decoder(manifest, size, fit, all_features or not manifest.image_shape, box_format or "rel_yxyx")
         dataset = dataset.map(decoder, tf.data.AUTOTUNE)
         dataset = decoder.batched(dataset, batch_size) if batch_size else dataset
     else:

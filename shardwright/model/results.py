@@ -29,6 +29,24 @@ class BuildResult(Displayed):
     estimate: dict[str, Any] = field(default_factory=dict)  # of a plan: seconds, peak_disk_bytes, sample
     job_id: str = ""
     inferred: dict[str, str] = field(default_factory=dict)  # what was not told but worked out, by title
+    lost: list[dict[str, Any]] = field(default_factory=list)  # by reshard: file, start, end (None: the rest), cause
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtractResult(Displayed):
+    path: str
+    output: str
+    status: str  # extracted, or submitted: then nothing has run yet
+    images: int = 0
+    objects: int = 0
+    masks: int = 0
+    captions: int = 0
+    renamed: int = 0  # images whose name another had taken
+    bytes_out: int = 0
+    splits: dict[str, int] = field(default_factory=dict)
+    build_flags: list[str] = field(default_factory=list)  # with which a build of `output` gives the same labels
+    warnings: list[str] = field(default_factory=list)
+    job_id: str = ""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from msgspec import Struct
 
 from shardwright.model.options.build import BuildOptions
+from shardwright.model.read_back import Exported, Loading
 from shardwright.model.rejects import Reason, Reject
 from shardwright.model.schema import Feature
 from shardwright.model.text import as_text
@@ -118,14 +119,9 @@ class Target(Struct, frozen=True):
     # Reading back
 
     @classmethod
-    def recognises(cls, schema: Mapping[str, Feature]) -> bool:
-        """Whether anyone's records with these features hold this kind."""
-        return False
-
-    @classmethod
-    def owns(cls, key: str) -> bool:
-        """Whether this key of anyone's records is one of this kind's, and so its own role."""
-        return False
+    def own_keys(cls, schema: Mapping[str, Feature]) -> list[str]:
+        """Those of anyone's records that hold this kind, if they do. Each is its own role."""
+        return []
 
     @classmethod
     def check(cls, values: RoleValues, class_names: Mapping[int, str]) -> None:
@@ -142,7 +138,7 @@ class Target(Struct, frozen=True):
         return [id for id in values.get("label", ()) if isinstance(id, int)], values.get("label_text", ())
 
     @classmethod
-    def arrays(cls, values: RoleValues, pixels: Any) -> dict[str, Any]:
+    def arrays(cls, values: RoleValues) -> dict[str, Any]:
         """Those of a record's values, by role, that `read` gives in another form. Raises ValueError."""
         return {}
 
@@ -152,9 +148,32 @@ class Target(Struct, frozen=True):
         return thumbnail
 
     @classmethod
-    def tensors(cls, parsed: Mapping[str, Any], class_count: int) -> dict[str, Any]:
+    def sizes(cls, values: RoleValues) -> list[str]:
+        """In words, for each thing in a record that has one."""
+        return []
+
+    @classmethod
+    def tensors(cls, parsed: Mapping[str, Any], loading: Loading) -> dict[str, Any]:
         """Those of a record's parsed tensors, by role, that `load` gives in another form."""
         return {}
+
+    @classmethod
+    def paired(cls, tensors: Mapping[str, Any], loading: Loading) -> Any:
+        """What `load` pairs with the image, or None. A dict holds lists, which are padded in a batch."""
+        return tensors.get("label")
+
+    @classmethod
+    def exported(cls, values: RoleValues, size: tuple[int, int]) -> Exported:
+        """For `extract`. Raises ValueError."""
+        labels = values.get("label_text") or values.get("label", ())
+        return Exported(label=[as_text(each) if isinstance(each, bytes) else each for each in labels])
+
+    @classmethod
+    def build_flags(cls, features: Mapping[str, Feature]) -> list[str]:
+        """With which `build` reads the export as it was meant. `features` are by role."""
+        if not (label := features.get("label")):
+            return ["--labels-from", "none"]
+        return ["--label-type", "multi" if label.is_list else "float" if label.type == "float" else "class"]
 
 
 class LabelRules(Struct, frozen=True):

@@ -6,7 +6,7 @@ from itertools import islice
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from shardwright.audits.inspection import Contents
+from shardwright.audits.inspection import SIZED_RECORDS, Contents
 from shardwright.images.pillow import to_image
 from shardwright.images.thumbnails import THUMBNAIL, Thumbnail
 from shardwright.model.text import count, printable
@@ -39,7 +39,13 @@ def content_lines(contents: Contents) -> list[str]:
         name: f"{number:>{len(f'{largest:,}')},}  {number / total:4.0%}  {'#' * round(_BAR * number / largest)}"
         for name, number in contents.class_counts.items()
     }
-    lines += _aligned(f"Classes ({len(balance):,})", balance, _MOST_CLASSES)
+    unit = "" if contents.class_unit == "record" else f", in {contents.class_unit}s"
+    lines += _aligned(f"Classes ({len(balance):,}){unit}", balance, _MOST_CLASSES)
+    sample = min(SIZED_RECORDS, next(iter(contents.splits.values()), contents.records))
+    lines += _aligned(
+        f"Box sizes in the first {count(sample, 'record')}",
+        {size: f"{number:,}" for size, number in contents.box_sizes.items()},
+    )
     for number, record in enumerate(contents.first_records):
         lines += _aligned(f"Record {number}", record)
     lines += [""] if contents.warnings or contents.damage else []

@@ -1,14 +1,14 @@
 """Sentences that describe each image."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from shardwright.model.options.build import BuildOptions
+from shardwright.model.read_back import Exported, Loading
 from shardwright.model.schema import Feature
 from shardwright.model.target import LabelRules, RoleValues, Target
 from shardwright.model.text import as_text, name_bytes
-
-CAPTION = "image/caption"
+from shardwright.targets.keys import CAPTION
 
 
 class Captions(Target, frozen=True, gc=False):
@@ -44,3 +44,20 @@ class Captions(Target, frozen=True, gc=False):
     @classmethod
     def caption(cls, values: RoleValues) -> str:
         return " | ".join(map(as_text, values[CAPTION]))
+
+    @classmethod
+    def own_keys(cls, schema: Mapping[str, Feature]) -> list[str]:
+        has_label = any(feature.role == "label" for feature in schema.values())
+        return [CAPTION] if CAPTION in schema and schema[CAPTION].type == "bytes" and not has_label else []
+
+    @classmethod
+    def paired(cls, tensors: Mapping[str, Any], loading: Loading) -> Any:
+        return tensors[CAPTION]
+
+    @classmethod
+    def exported(cls, values: RoleValues, size: tuple[int, int]) -> Exported:
+        return Exported(captions=list(map(as_text, values[CAPTION])))
+
+    @classmethod
+    def build_flags(cls, features: Mapping[str, Feature]) -> list[str]:
+        return ["--targets", "captions"]

@@ -20,10 +20,11 @@ from shardwright.model.schema import Feature
 from shardwright.model.tally import by_count
 from shardwright.model.target import Declared, LabelRules, RoleValues, Target
 from shardwright.model.text import as_text, name_bytes, some_of
-from shardwright.targets.captions import CAPTION, Captions
+from shardwright.targets.captions import Captions
 from shardwright.targets.keys import (
     AREA,
     BOX,
+    CAPTION,
     CLASS_ID,
     CLASS_MASK,
     CLASS_TEXT,
@@ -31,6 +32,7 @@ from shardwright.targets.keys import (
     IGNORE,
     INSTANCE_MASK,
     IS_CROWD,
+    LIST_TYPES,
     POINT_COUNT,
     POINT_TEXT,
     POINT_VISIBILITY,
@@ -41,22 +43,10 @@ from shardwright.targets.label_map import label_map
 from shardwright.targets.mask_files import encode_mask
 from shardwright.targets.placing import Moved, Placer
 from shardwright.targets.reading import checks, drawing
+from shardwright.targets.reading.kinds import StoredObjects
 from shardwright.targets.segmentation import Segmentation, class_mask_values
 from shardwright.targets.shapes import Shape
 
-_TYPES = {
-    "boxes": dict.fromkeys(BOX, "float")
-    | {CLASS_ID: "int64", CLASS_TEXT: "bytes", AREA: "float", IS_CROWD: "int64", DIFFICULT: "int64"},
-    "instances": {INSTANCE_MASK: "bytes"},
-    "keypoints": {
-        POINT_X: "float",
-        POINT_Y: "float",
-        POINT_VISIBILITY: "int64",
-        POINT_TEXT: "bytes",
-        POINT_COUNT: "int64",
-    },
-    "captions": {CAPTION: "bytes"},
-}
 _BOX_AS_MASK = Concern(
     "had an object without an outline, whose whole box became its mask", "For boxes alone, leave out --targets."
 )
@@ -66,7 +56,7 @@ _UNSWAPPED = Concern(
 )
 
 
-class Objects(Target, frozen=True, gc=False):
+class Objects(StoredObjects, frozen=True, gc=False):
     kind: ClassVar[str] = "objects"
     unit: ClassVar[str] = "object"
     first_id: ClassVar[int] = 1
@@ -150,7 +140,7 @@ class Objects(Target, frozen=True, gc=False):
     def features(cls, options: BuildOptions) -> dict[str, Feature]:
         wanted = options.targets or ("boxes",)
         lists = {
-            key: Feature(kind, None, is_list=True) for name in wanted for key, kind in _TYPES.get(name, {}).items()
+            key: Feature(kind, None, is_list=True) for name in wanted for key, kind in LIST_TYPES.get(name, {}).items()
         }
         return lists | (Segmentation.features(options) if "segmentation" in wanted else {})
 
@@ -163,7 +153,7 @@ class Objects(Target, frozen=True, gc=False):
             Placer(geometry, self.is_relative, 0 if "boxes" not in wanted and wanted else scene.options.min_visible),
             Placed(),
         )
-        values = defaultdict[str, list[Any]](list, {key: [] for keys in _TYPES.values() for key in keys})
+        values = defaultdict[str, list[Any]](list, {key: [] for keys in LIST_TYPES.values() for key in keys})
         canvas = move_mask(np.zeros(geometry.source_size[::-1], np.uint8), geometry, IGNORE) if paints else None
         noticed = set(concerns if self.shapes else ())
         for shape in self.shapes:

@@ -21,11 +21,12 @@ from shardwright.targets.keys import CLASS_MASK, CLASS_MASK_FORMAT, IGNORE
 from shardwright.targets.label_map import label_map
 from shardwright.targets.mask_files import COLOUR, colour_value, encode_mask, read_mask
 from shardwright.targets.reading import checks, drawing
+from shardwright.targets.reading.kinds import StoredMask
 
 _IGNORED_NAMES = ("void", "ignore", "ignored")
 
 
-class Segmentation(Target, frozen=True, gc=False):
+class Segmentation(StoredMask, frozen=True, gc=False):
     kind: ClassVar[str] = "segmentation"
     moves: ClassVar[bool] = True
     offers: ClassVar[tuple[str, ...]] = (kind,)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from shardwright.model.names import split_tags
 from shardwright.model.options.build import BuildOptions
+from shardwright.model.read_back import Loading
 from shardwright.model.schema import Feature
 from shardwright.model.target import LabelRules, RoleValues, Target
 from shardwright.targets.class_label import check_classes, label_values
@@ -51,8 +52,8 @@ class Tags(Target, frozen=True, gc=False):
         check_classes(values["label"], values.get("label_text"), class_names)
 
     @classmethod
-    def tensors(cls, parsed: Mapping[str, Any], class_count: int) -> dict[str, Any]:
+    def tensors(cls, parsed: Mapping[str, Any], loading: Loading) -> dict[str, Any]:
         import tensorflow as tf
 
         ids = parsed["label"]
-        return {"label": tf.scatter_nd(ids[:, None], tf.ones_like(ids, tf.float32), [class_count])}
+        return {"label": tf.scatter_nd(ids[:, None], tf.ones_like(ids, tf.float32), [loading.class_count])}

@@ -1,0 +1,1 @@
+"""`extract`: list the records, give each a file name of its own, write the images, and gather the labels."""

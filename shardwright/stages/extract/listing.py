@@ -1,0 +1,115 @@
+"""What is to be extracted, and whether OUTPUT may take it."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from shardwright.dataset.inferred import meaning_of
+from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.shards import SplitShards, open_split, open_splits
+from shardwright.dataset.stored import StoredRecords
+from shardwright.model import activity
+from shardwright.model.errors import UsageError
+from shardwright.model.filenames import is_litter
+from shardwright.model.hashing import fingerprint
+from shardwright.model.names import split_kind
+from shardwright.model.options.existing import ExtractOptions
+from shardwright.model.output_names import STAGING
+from shardwright.model.text import some_of
+from shardwright.storage import Folder
+from shardwright.storage.mailbox import Mailbox
+from shardwright.tfrecord.example import Values
+from shardwright.writing.lock import Lease
+
+EXTRACTING = "Extracting"
+_MARK = f"{STAGING}/extract.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtractJob:
+    path: Folder
+    output: Folder
+    options: ExtractOptions
+    lease: Lease | None = None
+    mailbox: Mailbox = Mailbox()
+
+    def renew_lease(self) -> None:
+        if self.lease:
+            self.lease.renew()
+
+
+class Task(NamedTuple):
+    split: str
+    shard: int
+    limit: int | None
+
+
+@dataclass(frozen=True)
+class Listing:
+    splits: dict[str, tuple[SplitShards, Manifest]]
+    tasks: list[Task]
+
+    @property
+    def manifest(self) -> Manifest:
+        """Of a split with labels, if there is one."""
+        return max((manifest for _, manifest in self.splits.values()), key=lambda each: len(each.features))
+
+    def records(self, task: int) -> Iterator[tuple[StoredRecords, dict[str, Values]]]:
+        split, at, limit = self.tasks[task]
+        shards, manifest = self.splits[split]
+        stored = StoredRecords(manifest)
+        for number, record in enumerate(islice(shards.records(at), limit)):
+            activity.working_on(shards.path(at))
+            try:
+                features = stored.features(record)
+            except ValueError as error:
+                raise self.faulty(task, number, error) from None
+            yield stored, features
+
+    def faulty(self, task: int, number: int, error: ValueError) -> Exception:
+        split, at, _ = self.tasks[task]
+        return self.splits[split][0].damaged(at, f"record {number}: {error}")
+
+
+def list_records(job: ExtractJob) -> Listing:
+    found = open_splits(job.path)
+    if wanted := job.options.split:
+        found = {wanted if wanted in found else split_kind(wanted): open_split(job.path, wanted)}
+    splits, tasks, left = {}, [], job.options.limit
+    for name, shards in found.items():
+        shards.checked()
+        if left != 0 and any(next(shards.records(at), None) is not None for at in range(len(shards.shards))):
+            splits[name] = shards, meaning_of(shards).manifest
+            for at, shard in enumerate(shards.shards):
+                if left != 0:
+                    tasks.append(Task(name, at, left))
+                if left:
+                    left -= (
+                        min(left, shard.entry.records)
+                        if shard.entry
+                        else sum(1 for _ in islice(shards.records(at), left))
+                    )
+    if not splits or not all(manifest.image_shape for _, manifest in splits.values()):
+        raise UsageError(
+            f"No feature of {job.path.url} is known to be an image, so there is nothing to extract. "
+            "shardwright inspect shows the features, and shardwright.read gives their values."
+        )
+    _claim(job, fingerprint(job.path.url, tasks, [shards.shards for shards, _ in splits.values()]))
+    activity.report(activity.Started(EXTRACTING, len(tasks)))
+    return Listing(splits, tasks)
+
+
+def _claim(job: ExtractJob, identity: str) -> None:
+    """A stopped run of the same command may be done again. Nothing else is ever written over."""
+    mark = json.dumps({"extract": identity}).encode()
+    names = sorted(entry.name for entry in job.output.children() if entry.name == STAGING or not is_litter(entry.name))
+    if names and job.output.read_if_present(_MARK) != mark:
+        raise UsageError(
+            f"{job.output.url} is not empty ({some_of(names, len(names), 3)}). Choose a new or empty folder as OUTPUT."
+        )
+    if job.lease and job.lease.is_taken_by_a_worker:
+        job.lease.acquire()
+    job.renew_lease()
+    job.output.write(_MARK, mark)

@@ -1,0 +1,56 @@
+"""Writes the images of TFRecord files. Only names cross the shuffles, to keep them apart."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from apache_beam.pvalue import PCollection
+
+from shardwright.model.batch import Batch, batches
+from shardwright.stages.extract.images import Extracted, proposed_names, write_images
+from shardwright.stages.extract.listing import ExtractJob, Listing
+from shardwright.stages.extract.naming import Named, name_bucket, renamed
+from shardwright.transforms.base import Transform, call, call_flat, one
+from shardwright.transforms.shuffles import Group, Regroup, Spread, sum_of, values_of
+
+_BUCKETS = 64  # and one more for each shard
+_NO_RECORD = -1
+
+
+class ExtractImages(Transform):
+    """The one listing in; the sum of what was written out."""
+
+    def __init__(self, job: ExtractJob) -> None:
+        super().__init__()
+        self._job = job
+
+    def expand(self, listing: PCollection[Listing]) -> PCollection[Extracted]:
+        names = listing | call_flat(_tasks) | Spread() | call_flat(_propose_names, one(listing))
+        renamings = names | "By name" >> Regroup(_bucket, one(listing)) | call_flat(_keep_apart)
+        written = renamings | "By shard" >> Regroup(_task) | call(_write_images, one(listing), self._job)
+        return cast(PCollection[Extracted], written | sum_of(Extracted))
+
+
+def _tasks(listing: Listing) -> Iterator[int]:
+    return iter(range(len(listing.tasks)))
+
+
+def _propose_names(task: int, listing: Listing) -> Iterator[Batch[Named]]:
+    yield Batch([Named(task, _NO_RECORD, "")])  # so that a shard is written even if none of its names changes
+    yield from batches(proposed_names(task, listing))
+
+
+def _bucket(named: Named, listing: Listing) -> int:
+    return name_bucket(named, _BUCKETS + len(listing.tasks))
+
+
+def _keep_apart(group: Group) -> Iterator[Batch[Named]]:
+    names: list[Named] = list(values_of(group))
+    return batches([*(named for named in names if not named.name), *renamed(named for named in names if named.name)])
+
+
+def _task(named: Named) -> int:
+    return named.task
+
+
+def _write_images(group: Group, listing: Listing, job: ExtractJob) -> Extracted:
+    return write_images(group[0], values_of(group), listing, job)

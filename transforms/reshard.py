@@ -1,0 +1,60 @@
+"""Finds the records in TFRecord files, and puts references to them in their new order."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from apache_beam.pvalue import PCollection
+
+from shardwright.model.batch import Batch, batches
+from shardwright.stages.reshard.inputs import Inputs
+from shardwright.stages.reshard.ordering import Drawn, Ordered, Stretch, draw_lots, keep_order, sort_bucket, stretches
+from shardwright.stages.reshard.references import ReshardJob
+from shardwright.stages.reshard.scanning import Scanned, ScannedSpans, counts_classes, join_spans, scan, spans_of
+from shardwright.transforms.base import Transform, call, call_flat, one
+from shardwright.transforms.shuffles import Group, Regroup, Spread, sum_of, values_of
+
+
+class ScanRecords(Transform):
+    """The one list of inputs in; the one account of their records out."""
+
+    def __init__(self, job: ReshardJob) -> None:
+        super().__init__()
+        self._job = job
+
+    def expand(self, inputs: PCollection[Inputs]) -> PCollection[Scanned]:
+        spans = inputs | call_flat(spans_of) | Spread()
+        scanned = spans | call(scan, one(inputs), self._job) | sum_of(ScannedSpans)
+        return cast(PCollection[Scanned], scanned | call(join_spans, one(inputs), self._job))
+
+
+class OrderRecords(Transform):
+    """The one account of the records in; the one list of parts, split and shuffled as asked, out."""
+
+    def __init__(self, job: ReshardJob, inputs: PCollection[Inputs]) -> None:
+        super().__init__()
+        self._job, self._inputs = job, inputs
+
+    def expand(self, scanned: PCollection[Scanned]) -> PCollection[Ordered]:
+        job = self._job
+        each = scanned | call_flat(stretches, job) | Spread()
+        if job.options.shuffle:
+            ordered = each | call_flat(_draw_lots, job) | Regroup(_bucket) | call(_sort_bucket, job)
+        else:
+            ordered = each | call(_keep_order, job, one(self._inputs))
+        return cast(PCollection[Ordered], ordered | sum_of(Ordered))
+
+
+def _keep_order(stretch: Stretch, job: ReshardJob, inputs: Inputs) -> Ordered:
+    return keep_order(stretch, job, counts_classes(inputs, job))
+
+
+def _draw_lots(stretch: Stretch, job: ReshardJob) -> Iterator[Batch[Drawn]]:
+    return batches(draw_lots(stretch, job))
+
+
+def _bucket(drawn: Drawn) -> int:
+    return drawn.bucket
+
+
+def _sort_bucket(group: Group, job: ReshardJob) -> Ordered:
+    return sort_bucket(group[0], values_of(group), job)
