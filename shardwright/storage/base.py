@@ -54,6 +54,20 @@ class Folder(ABC):
         with self.create(name, durable=durable) as file:
             file.write(data)
 
+    def write_if_absent(self, name: str, data: bytes) -> bool:
+        """Of several who try at once with different bytes, one is told True. The file is durable."""
+        if is_absent := not self.stat(name):
+            self.write(name, data, durable=True)
+        return is_absent
+
+    def delete_unchanged(self, name: str, stamp: int) -> None:
+        """Spares a file that has taken the place of the one with this stamp."""
+        if (entry := self.stat(name)) and entry.stamp == stamp:
+            self.delete(name)
+
+    def drop_unfinished(self, folder: str, before: int | None = None) -> None:  # noqa: B027
+        """Frees what killed writers left below `folder`: all, or what is older than the file stamped `before`."""
+
     def changed(self, name: str) -> StorageError:
         return StorageError(
             f"{self.path(name)} changed while the build was running. Run the command again "

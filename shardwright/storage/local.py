@@ -15,6 +15,7 @@ from shardwright.model import activity
 from shardwright.model.errors import ForbiddenFileError, MissingFileError, StorageError
 from shardwright.model.rejects import Reason, Rejected
 from shardwright.storage.base import Entry, Folder
+from shardwright.storage.syncing import sync
 
 UNFINISHED = ".shardwright-tmp-"
 _READ_STEP, _MOST_READ_AHEAD = 1 << 19, 1 << 25
@@ -44,6 +45,13 @@ def _start_reading(descriptor: int) -> None:
     # Linux cuts each request down to its read-ahead window.
     for offset in range(0, min(os.fstat(descriptor).st_size, _MOST_READ_AHEAD), _READ_STEP):
         os.posix_fadvise(descriptor, offset, _READ_STEP, os.POSIX_FADV_WILLNEED)
+
+
+def _new_file(path: str) -> IO[bytes]:
+    with contextlib.suppress(FileNotFoundError):
+        return open(path, "wb", buffering=1 << 16)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    return open(path, "wb", buffering=1 << 16)
 
 
 def _faulty(name: str, reason: Reason, detail: str = "") -> Entry:
@@ -167,15 +175,13 @@ class LocalFolder(Folder):
     @contextlib.contextmanager
     def create(self, name: str, *, durable: bool = False) -> Iterator[IO[bytes]]:
         with self._doing("write", name) as path:
-            folder = os.path.dirname(path)
-            os.makedirs(folder, exist_ok=True)
-            unfinished = f"{folder}/{UNFINISHED}{os.urandom(8).hex()}"
+            unfinished = f"{os.path.dirname(path)}/{UNFINISHED}{os.urandom(8).hex()}"
             try:
-                with open(unfinished, "wb", buffering=1 << 16) as file:
+                with _new_file(unfinished) as file:
                     yield file
                     if durable:
                         file.flush()
-                        os.fsync(file.fileno())
+                        sync(file.fileno())
                 os.replace(unfinished, path)
             except BaseException:
                 with contextlib.suppress(OSError):
@@ -183,6 +189,26 @@ class LocalFolder(Folder):
                 raise
         if durable:
             self.flush(os.path.dirname(name))
+
+    def write_if_absent(self, name: str, data: bytes) -> bool:
+        whole = os.path.join(os.path.dirname(name), f"{UNFINISHED}{os.urandom(8).hex()}")
+        self.write(whole, data)
+        try:
+            self.flush(whole)
+            os.link(self.path(whole), self.path(name))
+        except FileExistsError:
+            return self.read_if_present(name) == data  # NFS says so too if it had to send the request again
+        except OSError:  # FAT and some mounts have no links
+            return super().write_if_absent(name, data)
+        finally:
+            self.delete(whole)
+        self.flush(os.path.dirname(name))
+        return True
+
+    def drop_unfinished(self, folder: str, before: int | None = None) -> None:
+        for entry in list(self.walk(folder)):
+            if entry.name.rpartition("/")[2].startswith(UNFINISHED) and (before is None or entry.stamp < before):
+                self.delete(entry.name)
 
     def _hint(self, name: str, call: Callable[[int], object]) -> None:
         try:
@@ -209,7 +235,7 @@ class LocalFolder(Folder):
         with self._doing("write", name) as path:
             descriptor = os.open(path, os.O_RDONLY)
             try:
-                os.fsync(descriptor)
+                sync(descriptor)
             except OSError as error:
                 if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some mounts have no fsync
                     raise
@@ -237,4 +263,8 @@ class LocalFolder(Folder):
 
     def delete_tree(self, folder: str) -> None:
         with contextlib.suppress(MissingFileError), self._doing("delete", folder) as path:
+            for _ in range(5):  # another attempt of a step may be adding or deleting files
+                shutil.rmtree(path, ignore_errors=True)
+                if not os.path.lexists(path):
+                    return
             shutil.rmtree(path)
