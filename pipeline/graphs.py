@@ -1,6 +1,7 @@
 """The Beam graphs, each in the order that its data flows."""
 
 import functools
+from typing import Any
 
 import apache_beam as beam
 
@@ -13,17 +14,18 @@ from shardwright.model.schema import Schema
 from shardwright.report.verdict import verdict_lines
 from shardwright.stages.convert import CONVERTING
 from shardwright.stages.estimate import PlanCounts, estimate
+from shardwright.stages.excluding import Exclusions, exclude
 from shardwright.stages.finish import describe_images
 from shardwright.stages.job import BuildJob
 from shardwright.stages.plan import Plan
 from shardwright.stages.rejects import check_rejects
-from shardwright.stages.rerun import has_work
+from shardwright.stages.rerun import for_update, with_work
 from shardwright.storage import Folder
 from shardwright.storage.mailbox import Mailbox
 from shardwright.transforms.base import call, one
 from shardwright.transforms.convert import ConvertImages, RecordChain
 from shardwright.transforms.find import AssignLabels, AssignSplits, FindFiles
-from shardwright.transforms.shuffles import Count
+from shardwright.transforms.shuffles import Count, on_values
 from shardwright.transforms.sink import WriteShards
 from shardwright.transforms.verify import VerifyFiles
 from shardwright.writing.claim import claim_output, start_staging
@@ -35,22 +37,19 @@ from shardwright.writing.shards import FinishedShards
 
 def build_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int) -> None:
     find = FindFiles(job.inputs, match_buckets)
-    found = pipeline | beam.Impulse() | call(_claim_the_output, job) | find
-    images, plan = found | AssignLabels(job.inputs, functools.partial(has_work, job=job))
+    start = pipeline | beam.Impulse() | call(_claim_the_output, job)
+    images, plan = start | find | AssignLabels(job.inputs, functools.partial(with_work, job=job), start)
     plan = plan | call(_start, job)
-    converted, duplicates = images | AssignSplits(job.options, plan) | ConvertImages(job, plan, find.has_rows)
+    converted, duplicates = _split_and_exclude(images, job, plan) | ConvertImages(job, plan, find.has_rows)
     parts = converted | call(_check_the_rejects, job)
     parts | WriteShards.of_staged_parts(job, _describe, one(plan), one(converted), one(duplicates))
 
 
 def plan_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int, workers: int) -> None:
-    images, plan = pipeline | beam.Impulse() | FindFiles(job.inputs, match_buckets) | AssignLabels(job.inputs)
-    (
-        images
-        | AssignSplits(job.options, plan)
-        | Count(PlanCounts, PlanCounts.of)
-        | call(_estimate, job, one(plan), workers)
-    )
+    start = pipeline | beam.Impulse()
+    found = start | FindFiles(job.inputs, match_buckets)
+    images, plan = found | AssignLabels(job.inputs, functools.partial(for_update, job=job), start)
+    _split_and_exclude(images, job, plan) | Count(PlanCounts, PlanCounts.of) | call(_estimate, job, one(plan), workers)
 
 
 def rows_graph(pipeline: beam.Pipeline, job: Job, schema: Schema) -> None:
@@ -59,6 +58,11 @@ def rows_graph(pipeline: beam.Pipeline, job: Job, schema: Schema) -> None:
 
 def verify_graph(pipeline: beam.Pipeline, path: Folder, quick: bool, mailbox: Mailbox | None) -> None:
     pipeline | beam.Impulse() | VerifyFiles(path, quick) | call(_deliver, quick, mailbox)
+
+
+def _split_and_exclude(images: Any, job: BuildJob, plan: Any) -> Any:
+    images = images | AssignSplits(job.options, plan)
+    return images | on_values(exclude, Exclusions(job.inputs)) if job.options.exclude else images
 
 
 def _claim_the_output(impulse: bytes, job: Job) -> bytes:

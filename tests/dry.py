@@ -52,7 +52,7 @@ class Dry:
             key.removeprefix("image/object/"): list(getattr(f, f.WhichOneof("kind")).value)
             for key, f in features.items()
         }
-        size = (made.encoded.width, made.encoded.height)
+        size = (made.outcome.width, made.outcome.height)
         boxes = np.array([values.get(f"bbox/{side}", []) for side in ("xmin", "ymin", "xmax", "ymax")]).T * (size * 2)
         decode = functools.partial(tf.io.decode_image, expand_animations=False)
         return SimpleNamespace(
@@ -64,6 +64,6 @@ class Dry:
                 decode(mask, 1).numpy()[..., 0]
                 for mask in values.get("mask", values.get("image/segmentation/class/encoded", []))
             ],
-            dropped=[(each.name, each.reason) for each in made.placed.dropped] if made.placed else [],
-            concerns=[each.finding for each in made.placed.concerns] if made.placed else [],
+            dropped=[(each.name, each.reason) for each in made.outcome.placed.dropped] if made.outcome.placed else [],
+            concerns=[each.finding for each in made.outcome.placed.concerns] if made.outcome.placed else [],
         )

@@ -5,16 +5,18 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
+from msgspec.structs import replace
 
-from shardwright.images.load import Loaded
 from shardwright.images.orientation import orientation_geometry
 from shardwright.model.batch import Batch
 from shardwright.model.counts import ConversionCounts, Duplicates
 from shardwright.model.errors import ShardwrightError
-from shardwright.model.hashing import fingerprint
+from shardwright.model.hashing import content_digest, fingerprint
+from shardwright.model.outcome import Outcome
 from shardwright.model.picture import Picture
 from shardwright.model.sample import Planned, Sample
 from shardwright.model.scene import Scene
+from shardwright.model.schema import keys_by_role
 from shardwright.stages.convert import Made, convert_part
 from shardwright.stages.duplicates import count_duplicates, written_bucket
 from shardwright.stages.identity import code_fingerprint
@@ -22,6 +24,8 @@ from shardwright.stages.job import BuildJob
 from shardwright.stages.parts import make_part, part_id, part_key, to_picture, with_copies
 from shardwright.stages.plan import Plan
 from shardwright.stages.record_ids import IdCounts, Numbering, claim_bucket, claim_ids, make_numbering, with_record_ids
+from shardwright.stages.update.reuse import Kept
+from shardwright.tfrecord.example import parse_record
 from shardwright.transforms.base import Step, Transform, call, one
 from shardwright.transforms.images import AugmentFn, EncodeFn, LoadFn, ResizeFn, ToExampleFn
 from shardwright.transforms.metrics import add_rejects, add_to
@@ -36,32 +40,54 @@ class RecordChain:
         self._source, self._plan, self._moves = job.source, plan, plan.survey.labels.kind.moves
         self._load, self._resize, self._augment = LoadFn(options), ResizeFn(options), AugmentFn(options, self._moves)
         self._encode, self._to_example = EncodeFn(options), ToExampleFn(options)
+        self._image_key = keys_by_role(plan.schema)["image"]
 
-    def __call__(self, sample: Sample, data: bytes) -> Made:
+    def __call__(self, sample: Sample, data: bytes | Kept) -> Made:
         plan, split, target = self._plan, sample.split, sample.target
-        loaded = self._load.apply(to_picture(sample, self._source, plan, data), needs_pixels=bool(sample.copy))
-        resized = self._resize.apply(loaded.picture)
-        encoded = self._encode.apply(self._augment.apply(resized))
-        values, placed = (
-            target.placed(self._scene(loaded, resized, encoded))
-            if target.moves
-            else (target.values(plan.classes), None)
-        )
+        encoded, outcome = self._taken_over(sample, data) if isinstance(data, Kept) else self._converted(sample, data)
+        if target.moves:
+            values, placed = target.placed(self._scene(encoded, outcome))
+            outcome = replace(outcome, placed=placed)
+        else:
+            values = target.values(plan.classes)
         if self._moves:
             values = {**values, "source_id": [b"%d" % sample.record_id]}
-        return Made(
-            loaded, encoded, self._to_example.apply(encoded, values, split, lambda: plan.schema_of(split)), placed
+        record = self._to_example.apply(encoded, values, split, lambda: plan.schema_of(split))
+        return Made(record, outcome, encoded.data or b"")
+
+    def _converted(self, sample: Sample, data: bytes) -> tuple[Picture, Outcome]:
+        file = to_picture(sample, self._source, self._plan, data)
+        source, orientation, concerns = self._load.apply(file, needs_pixels=bool(sample.copy))
+        encoded = self._encode.apply(self._augment.apply(self._resize.apply(source)))
+        return encoded, Outcome(
+            digest=content_digest(data),
+            source_width=source.width,
+            source_height=source.height,
+            orientation=orientation,
+            width=encoded.width,
+            height=encoded.height,
+            format=encoded.format,
+            stored_bytes=len(encoded.data or b""),
+            conversion=encoded.conversion,
+            concerns=concerns,
         )
 
-    def _scene(self, loaded: Loaded, resized: Picture, result: Picture) -> Scene:
-        geometry = self._resize.geometry(loaded.picture).then(self._augment.geometry(resized))
+    def _taken_over(self, sample: Sample, kept: Kept) -> tuple[Picture, Outcome]:
+        image, was = parse_record(kept.record)[0][self._image_key].items[0], kept.outcome
+        file = to_picture(sample, self._source, self._plan, image)
+        return file._replace(width=was.width, height=was.height, depth=self._options.channels, format=was.format), was
+
+    def _scene(self, result: Picture, outcome: Outcome) -> Scene:
+        """From sizes alone, so that an update can place new annotations on old pixels."""
+        upright = outcome.source_width, outcome.source_height
+        fit = self._resize.geometry(upright)
+        geometry = fit.then(self._augment.geometry(result._replace(width=fit.size[0], height=fit.size[1])))
         if geometry.size != (result.width, result.height):
             raise ShardwrightError(
                 f"An augmentation function changed the size of {result.path}, and its annotations cannot follow. "
                 "Let your functions change colours only, and use the built-in moves."
             )
-        upright = geometry.source_size
-        turn = orientation_geometry(upright[::-1] if loaded.orientation > 4 else upright, loaded.orientation)
+        turn = orientation_geometry(upright[::-1] if outcome.orientation > 4 else upright, outcome.orientation)
         return Scene(turn, geometry, self._plan.classes, self._options)
 
 

@@ -21,10 +21,14 @@ from shardwright.stages.listing_counts import ListingCounts
 from shardwright.stages.parts import make_part, part_key, to_picture
 from shardwright.stages.plan import ClassCounts, Plan, make_plan
 from shardwright.stages.survey import Survey, conclude
+from shardwright.stages.update.pairing import without_removed
 from shardwright.storage import PathLike
 from shardwright.transforms.base import Transform, call, call_flat, one, s3_of
 from shardwright.transforms.images import Rejects, as_reject, pictures_and_rejects
 from shardwright.transforms.shuffles import Count, Group, Regroup, Spread, on_values, values_of
+from shardwright.transforms.update import PairWithOldRecords
+
+_UPDATE_BUCKETS = 1024
 
 
 class FindFiles(Transform):
@@ -63,10 +67,12 @@ class FindFiles(Transform):
         return found
 
 
-def _survey(seen: ListingCounts, inputs: Inputs, has_work: Callable[[Survey], bool] | None) -> Iterator[Survey]:
+def _survey(
+    seen: ListingCounts, inputs: Inputs, with_work: Callable[[Survey], Survey | None] | None
+) -> Iterator[Survey]:
     survey = conclude(seen, inputs.source, inputs.options, inputs.classes())
-    if has_work is None or has_work(survey):
-        yield survey
+    if decided := with_work(survey) if with_work else survey:
+        yield decided
 
 
 def label(found: Iterable[Found], survey: Survey | None) -> Iterable[Planned]:
@@ -78,15 +84,24 @@ def _make_small_batches(batch: Batch[Planned]) -> Iterator[Batch[Planned]]:
 
 
 class AssignLabels(Transform):
-    """Nothing comes out if `has_work` says no to the survey."""
+    """Nothing comes out if `with_work` makes None of the survey. Under --update, `start` gives leave to read OUTPUT."""
 
-    def __init__(self, inputs: Inputs, has_work: Callable[[Survey], bool] | None = None) -> None:
+    def __init__(
+        self,
+        inputs: Inputs,
+        with_work: Callable[[Survey], Survey | None] | None = None,
+        start: PCollection[bytes] | None = None,
+    ) -> None:
         super().__init__()
-        self._inputs, self._has_work = inputs, has_work
+        self._inputs, self._with_work, self._start = inputs, with_work, start
 
     def expand(self, found: PCollection[Batch[Found]]) -> tuple[PCollection[Batch[Planned]], PCollection[Plan]]:
-        survey = one(found | Count(ListingCounts, ListingCounts.of) | call_flat(_survey, self._inputs, self._has_work))
+        survey = one(found | Count(ListingCounts, ListingCounts.of) | call_flat(_survey, self._inputs, self._with_work))
         images = found | on_values(label, survey)
+        if self._inputs.options.update and self._start and self._inputs.output:
+            images = images | PairWithOldRecords(
+                self._start, self._inputs.output, self._inputs, survey, _UPDATE_BUCKETS
+            )
         if self._inputs.options.drop_duplicates:
             images = (
                 images
@@ -96,7 +111,8 @@ class AssignLabels(Transform):
                 | "Group by content" >> Regroup(duplicates.digest_bucket, survey)
                 | on_values(duplicates.drop_duplicates)
             )
-        return images, images | Count(ClassCounts, ClassCounts.of) | call(make_plan, survey, self._inputs.options)
+        plan = images | Count(ClassCounts, ClassCounts.of) | call(make_plan, survey, self._inputs.options)
+        return images | on_values(without_removed) if self._inputs.options.update else images, plan
 
 
 class AssignSplits(Transform):

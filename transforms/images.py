@@ -88,8 +88,7 @@ class ResizeFn(_ImageFn):
     def apply(self, picture: Picture) -> Picture:
         return resize_picture(picture, self.options.resize, self.options.fit) if self.options.resize else picture
 
-    def geometry(self, picture: Picture) -> Geometry:
-        size = picture.width, picture.height
+    def geometry(self, size: tuple[int, int]) -> Geometry:
         return (
             fit_geometry(size, self.options.resize, self.options.fit)
             if self.options.resize

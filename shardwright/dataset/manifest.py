@@ -22,12 +22,17 @@ SHARD_NAME = re.compile(rf"{_SHARD}(\.gz|\.zlib)?")
 # A manifest can name nothing else, so it cannot lead a reader or a replacement to any other file.
 SIDE_FILE_NAME = re.compile(
     rf"rejects\.jsonl|report\.html|label_map\.pbtxt|dataset_info\.json|features\.json|[^/\\\0]+\.labels\.txt|index/{_SHARD}\.idx"
+    rf"|index/{SHARD_NAME.pattern}\.sources"
 )
 _LARGEST_MANIFEST = 1 << 30
 
 
 def shard_name(split: str, number: int, total: int, compression: str) -> str:
     return f"{split}-{number:05d}-of-{total:05d}.tfrecord{SUFFIXES[compression]}"
+
+
+def sources_name(shard: str) -> str:
+    return f"index/{shard}.sources"
 
 
 def index_name(shard: str) -> str:

@@ -1,6 +1,7 @@
 """What a build counts as it converts, for the manifest and the report."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby, islice
 from operator import itemgetter
@@ -49,6 +50,9 @@ class ConversionCounts(Tally):
     formats: Counter[str] = counter()
     annotations: Counter[str] = counter()  # by what became of them
     box_sides: Counter[int] = counter()  # by the bit length of the side
+    excluded: int = 0
+    changes: Counter[str] = counter()
+    change_examples: list[tuple[str, str]] = listed()  # what changed, and an image's name
     notes: list[tuple[str, str]] = listed(keep=1)  # a title and a text for the summary
     concerns: Counter[str] = counter()  # by finding
     concern_examples: list[tuple[Concern, str]] = listed()
@@ -58,6 +62,7 @@ class ConversionCounts(Tally):
         self.concern_examples = sorted({example[0].finding: example for example in latest_first}.values())
         ordered = sorted(set(self.class_examples), key=lambda each: (each[0], split_order(each[1].split), each[1]))
         self.class_examples = [each for _, same in groupby(ordered, itemgetter(0)) for each in islice(same, 4)]
+        self.change_examples = first_of_each(self.change_examples)
         return super().trimmed()
 
 
@@ -69,3 +74,7 @@ class Duplicates(Tally):
     split_examples: list[tuple[str, str]] = listed(keep=10)
     label_examples: list[tuple[str, str]] = listed(keep=10)
     worst_pairs: list[tuple[int, str, RecordPlace, RecordPlace]] = listed(keep=9)  # by rank and name
+
+
+def first_of_each(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    return [pair for _, alike in groupby(sorted(pairs), lambda pair: pair[0]) for pair in islice(alike, 10)]

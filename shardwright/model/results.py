@@ -24,6 +24,8 @@ class BuildResult(Displayed):
     conversions: dict[str, int] = field(default_factory=dict)
     reject_reasons: dict[str, int] = field(default_factory=dict)
     ignored_types: dict[str, int] = field(default_factory=dict)
+    excluded: int = 0  # by --exclude; they are among the ignored
+    changes: dict[str, int] = field(default_factory=dict)  # of an update: images added, changed, removed and so on
     annotations: dict[str, int] = field(default_factory=dict)  # found, written, and dropped by reason
     warnings: list[str] = field(default_factory=list)
     estimate: dict[str, Any] = field(default_factory=dict)  # of a plan: seconds, peak_disk_bytes, sample

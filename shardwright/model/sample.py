@@ -5,6 +5,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from shardwright.model.found import File
+from shardwright.model.outcome import Earlier
 from shardwright.model.rejects import Rejected
 from shardwright.model.target import Target
 
@@ -17,6 +18,7 @@ class Sample(Struct, frozen=True, kw_only=True, gc=False):
     columns: tuple[int | float | str, ...] = ()  # --keep-columns
     copy: int = 0  # each number draws its own augmentation, and 0 draws none
     record_id: int = 0  # image/source_id, in records that have one
+    earlier: Earlier | None = None  # under --update
 
     @property
     def name(self) -> str:

@@ -34,6 +34,10 @@ def summary_lines(result: BuildResult, seconds: float) -> list[str]:
     rows = [("Files", f"{found:,} found: {written}, {rejected:,} rejected, {result.ignored:,} ignored")]
     if lone_rows:
         rows.append(("Label rows", f"{lone_rows:,} rejected, for want of their one image"))
+    if result.excluded:
+        rows.append(("Excluded", f"{count(result.excluded, 'image')} by --exclude, among the ignored"))
+    if result.changes and result.status == "built":
+        rows.append(("Updated", ", ".join(f"{number:,} {change}" for change, number in result.changes.items())))
     rows += result.inferred.items()
     if result.reused:
         rows.append(("Resumed", f"reused {count(result.reused, 'image')} from an earlier run"))

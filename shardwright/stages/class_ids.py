@@ -1,11 +1,16 @@
 """Which id each class gets."""
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import TypeAlias
 
+from shardwright.model.errors import UsageError
 from shardwright.model.found import LabelNotes
 from shardwright.model.names import class_ids
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.target import Declared, LabelRules, Target
+from shardwright.model.text import some_of
+
+GivenClasses: TypeAlias = tuple[str, ...] | Mapping[str, int] | None  # --classes: names, or another dataset's ids
 
 
 def first_id(kind: type[Target], options: BuildOptions) -> int:
@@ -44,3 +49,22 @@ def number_classes(
     shift = max(0, first - min(ids.values(), default=first))
     said = f"each is {shift} more than in the label files, so that they start at {first}" if shift else ""
     return {name: id + shift for name, id in sorted(ids.items(), key=lambda pair: pair[1])}, said
+
+
+def keeping_ids(old: Mapping[str, int], fresh: Mapping[str, int], is_given: bool) -> tuple[dict[str, int], str]:
+    """For an update. A new class gets the next id, unless it has a number of its own that is free."""
+    owners = {id: name for name, id in old.items()}
+    clashes = [name for name, id in fresh.items() if old.get(name, id) != id or owners.get(id, name) != name]
+    if clashes and is_given:
+        raise UsageError(
+            f"--update keeps the ids of the classes, and {clashes[0]!r} would now have {fresh[clashes[0]]}, unlike in "
+            "the dataset. List the old classes first and in their order, or build again with --overwrite."
+        )
+    new = {name: id for name, id in fresh.items() if name not in old}
+    ids = _with_others(old, new) if clashes else {**old, **new}
+    said = some_of((f"{name}={ids[name]}" for name in new), len(new))
+    return dict(sorted(ids.items(), key=lambda pair: pair[1])), f"as they were, and new: {said}" if new else ""
+
+
+def given_ids(classes: GivenClasses, first: int) -> Mapping[str, int] | None:
+    return classes if isinstance(classes, Mapping | None) else {name: id for id, name in enumerate(classes, first)}

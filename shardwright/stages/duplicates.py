@@ -9,6 +9,7 @@ from shardwright.images.sniff import image_format
 from shardwright.model.counts import Duplicates, RecordPlace
 from shardwright.model.hashing import content_digest, hash64
 from shardwright.model.names import split_kind
+from shardwright.model.outcome import Earlier
 from shardwright.model.rejects import Reason, Rejected
 from shardwright.model.sample import Planned, Sample
 from shardwright.stages.inputs import Inputs
@@ -21,10 +22,15 @@ class Digested(Struct, frozen=True, gc=False):
     digest: str
 
 
-def add_digests(planned: Iterable[Planned], inputs: Inputs) -> Iterator[Planned | Digested]:
-    members = list(planned)
-    samples = [each for each in members if isinstance(each, Sample)]
-    yield from (each for each in members if isinstance(each, Rejected))
+def add_digests(planned: Iterable[Planned | Earlier], inputs: Inputs) -> Iterator[Planned | Earlier | Digested]:
+    samples = []
+    for each in planned:
+        if not isinstance(each, Sample):
+            yield each
+        elif each.earlier and each.earlier.is_unchanged:
+            yield Digested(each, each.earlier.digest)
+        else:
+            samples.append(each)
     for sample, data in zip(samples, inputs.source.read([each.file for each in samples], inputs.options), strict=True):
         # A thousand copies of one error page are a thousand broken files, not duplicates.
         yield Digested(sample, content_digest(data)) if isinstance(data, bytes) and image_format(data) else sample
@@ -44,7 +50,9 @@ def drop_duplicates(digested: Iterable[Planned | Digested]) -> Iterator[Planned]
         else:
             yield each
     for twins in by_digest.values():
-        kept, *others = sorted(twins, key=lambda sample: (split_kind(sample.split) == "train", sample.name))
+        kept, *others = sorted(
+            twins, key=lambda sample: (not sample.earlier, split_kind(sample.split) == "train", sample.name)
+        )
         yield kept
         for other in others:
             detail = f"the same bytes as {kept.name}"

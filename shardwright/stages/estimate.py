@@ -13,11 +13,13 @@ from shardwright.model.counts import ConversionCounts, Duplicates
 from shardwright.model.errors import ShardwrightError
 from shardwright.model.hashing import hash64
 from shardwright.model.names import split_order
-from shardwright.model.rejects import Reject, Rejected
+from shardwright.model.rejects import Reason, Reject, Rejected
 from shardwright.model.results import BuildResult
 from shardwright.model.sample import Planned, Sample
 from shardwright.model.tally import Tally, by_count, counter, listed
-from shardwright.stages.convert import MakeRecord, count_image, outcome_of
+from shardwright.stages.accounting import count_image
+from shardwright.stages.convert import MakeRecord
+from shardwright.stages.excluding import exclusion_warnings
 from shardwright.stages.findings import findings
 from shardwright.stages.inferred import inferred
 from shardwright.stages.job import BuildJob
@@ -33,6 +35,8 @@ _BYTES_PER_SECOND, _SECONDS_PER_RECORD, _START_SECONDS = 350e6, 60e-6, 1.5
 class PlanCounts(Tally):
     images: Counter[str] = counter()
     class_images: Counter[tuple[str, str]] = counter()
+    excluded: int = 0
+    reject_reasons: Counter[Reason] = counter()
     draw: list[tuple[int, Sample]] = listed(keep=100, key=itemgetter(0))
 
     @classmethod
@@ -43,6 +47,10 @@ class PlanCounts(Tally):
                 counts.images[each.split] += 1
                 counts.class_images.update((each.split, name) for name in each.target.classes())
                 counts.draw.append((hash64(0, "sample", each.name), each))
+            elif each.reason is Reason.EXCLUDED:
+                counts.excluded += 1
+            else:
+                counts.reject_reasons[each.reason] += 1
         return counts.trimmed()
 
 
@@ -66,7 +74,7 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, make: MakeRecord, w
                 made = make(each, data)
                 write_frame(plain, made.record)
                 write_frame(stream, made.record)
-                count_image(tried, each, outcome_of(made, data))
+                count_image(tried, each, made.outcome)
                 times.append(time.perf_counter() - started)
             except Reject as reject:
                 problem = f"{each.name}: {reject}"
@@ -100,19 +108,21 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, make: MakeRecord, w
         warnings.append(
             f"{len(sample) - len(times)} of {len(sample)} sampled images would be rejected, such as {problem}."
         )
+    warnings += exclusion_warnings(planned.excluded, job.inputs)
     ignored = plan.survey.seen.ignored
     return BuildResult(
         output=job.output.url,
         status="planned",
         found=plan.candidates + ignored.total(),
         written=planned.images.total(),
-        rejected=plan.counts.reject_reasons.total(),
-        ignored=ignored.total(),
+        rejected=planned.reject_reasons.total(),
+        ignored=ignored.total() + planned.excluded,
+        excluded=planned.excluded,
         bytes_in=bytes_in,
         bytes_out=bytes_out,
         splits=splits,
         classes=plan.classes,
-        reject_reasons=by_count(plan.counts.reject_reasons),
+        reject_reasons=by_count(planned.reject_reasons),
         ignored_types=dict(ignored.most_common(20)),
         warnings=warnings,
         inferred=inferred(plan, options),

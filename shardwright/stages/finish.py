@@ -9,7 +9,9 @@ from shardwright.model.errors import ShardwrightError
 from shardwright.model.output_names import REJECTS, REPORT
 from shardwright.model.tally import by_count
 from shardwright.report.page import render_report
-from shardwright.stages.convert import MakeRecord, annotation_counts
+from shardwright.stages.accounting import annotation_counts
+from shardwright.stages.convert import MakeRecord
+from shardwright.stages.excluding import exclusion_warnings
 from shardwright.stages.findings import findings
 from shardwright.stages.identity import library_versions
 from shardwright.stages.inferred import inferred
@@ -18,6 +20,7 @@ from shardwright.stages.plan import Plan
 from shardwright.stages.previews import input_name, previews_of
 from shardwright.stages.rejects import reject_lines
 from shardwright.stages.rerun import input_state, recorded_options
+from shardwright.stages.update.changes import REMOVED, change_counts
 from shardwright.writing.publish import Description, split_entries
 from shardwright.writing.shards import FinishedShards
 
@@ -44,9 +47,9 @@ def _image_manifest(
     splits, ignored = split_entries(written.shards, converted.class_records), plan.survey.seen.ignored
     found = plan.survey.seen.images + plan.survey.seen.unmatched_rows + ignored.total()
     rejected = converted.reject_reasons.total()
-    if found != converted.images + rejected + ignored.total():
+    if found != (accounted := converted.images + rejected + converted.excluded + ignored.total()):
         raise ShardwrightError(
-            f"Of {found:,} files and rows found, {converted.images + rejected + ignored.total():,} are accounted for. "
+            f"Of {found:,} files and rows found, {accounted:,} are accounted for. "
             "The runner lost or repeated work, so nothing was published. Run the command again."
         )
     bytes_out = sum(split.bytes for split in splits.values())
@@ -55,16 +58,21 @@ def _image_manifest(
         "found": found,
         "written": converted.images,
         "rejected": rejected,
-        "ignored": ignored.total(),
+        "ignored": ignored.total() + converted.excluded,
+        "excluded": converted.excluded,
         "bytes_in": converted.bytes_in,
         "bytes_out": bytes_out,
         "conversions": by_count(converted.conversions),
         "reject_reasons": by_count(converted.reject_reasons),
         "ignored_types": dict(list(by_count(ignored).items())[:20]),
         "annotations": annotation_counts(converted),
-        "warnings": findings(plan, job, counts, converted, duplicates),
+        "warnings": findings(plan, job, counts, converted, duplicates)
+        + exclusion_warnings(converted.excluded, job.inputs),
         "inferred": inferred(plan, job.options) | dict(converted.notes),
     }
+    if old := plan.survey.old:
+        examples = [*converted.change_examples, *((REMOVED, name) for name in plan.counts.removed)]
+        summary |= {"changes": change_counts(converted.changes, old.images), "change_examples": examples}
     height, width = (min(sides) if len(sides) == 1 else None for sides in (converted.heights, converted.widths))
     return Manifest(
         compression=job.options.compression,

@@ -7,15 +7,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from shardwright.dataset.manifest import read_manifest
 from shardwright.labels import find_readers
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.classes import read_classes
+from shardwright.model.errors import UsageError
 from shardwright.model.filenames import extension
 from shardwright.model.names import class_name
 from shardwright.model.options.build import BuildOptions
+from shardwright.model.output_names import MANIFEST
 from shardwright.sources import frames
 from shardwright.sources.base import Source
 from shardwright.sources.given import Given, given_as, has_table
+from shardwright.stages.class_ids import GivenClasses
 from shardwright.stages.named_files import NamedPath
 from shardwright.storage import Folder, Settings, folder_at
 from shardwright.storage.archives.member import is_archive
@@ -32,6 +36,7 @@ class Inputs:
     labels_at: NamedPath | None
     classes_at: NamedPath | None
     annotations_at: NamedPath | None
+    exclude_at: NamedPath | None = None
 
     @classmethod
     def at(
@@ -58,11 +63,20 @@ class Inputs:
         else:
             labels = named(options.label_file) or (NamedPath(table) if (table := given.label_table) else None)
         spool = spool or (Spool.of(output) if output else None)
-        return cls(given, output, spool, options, labels, named(options.classes), named(options.annotations))
+        return cls(
+            given,
+            output,
+            spool,
+            options,
+            labels,
+            named(options.classes),
+            named(options.annotations),
+            named(options.exclude),
+        )
 
     @property
     def _named(self) -> list[NamedPath]:
-        return [each for each in (self.labels_at, self.classes_at, self.annotations_at) if each]
+        return [each for each in (self.labels_at, self.classes_at, self.annotations_at, self.exclude_at) if each]
 
     @property
     def files(self) -> list[Folder]:
@@ -86,8 +100,17 @@ class Inputs:
         needs_none = self.source.has_own_labels and not (self.labels_at or self.annotations_at)
         return () if needs_none else find_readers(self.search)
 
-    def classes(self) -> tuple[str, ...] | None:
+    @property
+    def exclude_file(self) -> LabelFile | None:
+        return self._file(self.exclude_at)
+
+    def classes(self) -> GivenClasses:
         if file := self._file(self.classes_at):
+            dataset = file.folder if file.name == MANIFEST else file.folder.sub(file.name)
+            if dataset.is_folder():
+                if not (ids := read_manifest(dataset).classes):
+                    raise UsageError(f"--classes: the dataset in {dataset.url} has no classes. Name another.")
+                return ids
             return read_classes(file, self.options.label_encoding)
         return tuple(map(class_name, self.options.classes)) if self.options.classes else None
 
@@ -98,6 +121,8 @@ class Inputs:
 
     def check_labels(self) -> None:
         self.classes()
+        if (file := self.exclude_file) and not file.folder.stat(file.name):
+            raise UsageError(f"The file {file.path} does not exist. Check --exclude.")
         for reader in self.readers() if self.labels_at else ():
             next(reader.read(self.search), None)
 

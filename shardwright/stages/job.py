@@ -10,6 +10,7 @@ from shardwright.writing.job import Job
 
 @dataclass(frozen=True, kw_only=True)
 class BuildJob(Job):
+    lists_sources = True
     options: BuildOptions
     inputs: Inputs
     functions: tuple[str, ...] = ()  # fingerprints of the user's own augmentations

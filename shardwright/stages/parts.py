@@ -32,7 +32,14 @@ def with_copies(planned: Iterable[Planned], options: BuildOptions) -> Iterator[P
         if isinstance(each, Rejected):
             yield each
         else:
-            yield from (replace(each, copy=copy) for copy in options.copy_numbers(each.split))
+            yield from (_copy_of(each, copy) for copy in options.copy_numbers(each.split))
+
+
+def _copy_of(sample: Sample, copy: int) -> Sample:
+    if not sample.earlier or not (records := sample.earlier.records):
+        return replace(sample, copy=copy)
+    own = tuple(record for record in records if record.copy == copy) or records[:1]
+    return replace(sample, copy=copy, earlier=replace(sample.earlier, records=own))
 
 
 def part_key(each: Planned, plan: Plan, seed: int) -> int:

@@ -12,11 +12,12 @@ from shardwright.model.errors import ShardwrightError, UsageError
 from shardwright.model.hashing import hash64
 from shardwright.model.names import split_kind
 from shardwright.model.options.build import BuildOptions
+from shardwright.model.outcome import Earlier
 from shardwright.model.rejects import Reason, Rejected
 from shardwright.model.sample import Planned
 from shardwright.model.schema import Schema, without_labels
 from shardwright.model.tally import Tally, counter, listed
-from shardwright.stages.class_ids import number_classes
+from shardwright.stages.class_ids import keeping_ids, number_classes
 from shardwright.stages.survey import Survey
 from shardwright.targets.schema import image_schema
 
@@ -36,12 +37,16 @@ class ClassCounts(Tally):
     reject_reasons: Counter[Reason] = counter()
     reject_examples: list[Rejected] = listed(keep=1)
     left_out: Counter[str] = counter()  # the classes outside --classes
+    removed: list[str] = listed(keep=10)  # by an update
     examples: list[tuple[int, str, str]] = listed(keep=20)  # a random draw of names, with their labels
 
     @classmethod
-    def of(cls, planned: Iterable[Planned]) -> "ClassCounts":
+    def of(cls, planned: Iterable[Planned | Earlier]) -> "ClassCounts":
         counts, draw = cls(), []
         for each in planned:
+            if isinstance(each, Earlier):
+                counts.removed.append(each.name)
+                continue
             if isinstance(each, Rejected):
                 counts.reject_reasons[each.reason] += 1
                 counts.reject_examples.append(each)
@@ -75,6 +80,7 @@ class Plan:
     pooled_splits: frozenset[str]  # the input's own splits that --split cuts anew
     part_bits: dict[str, int]  # a split has 2**bits parts
     id_note: str
+    cut_splits: frozenset[str]  # those that --split names
 
     @functools.cached_property
     def first_part(self) -> dict[str, int]:
@@ -108,7 +114,9 @@ def make_plan(counts: ClassCounts, survey: Survey, options: BuildOptions) -> Pla
     bits = {split: _part_bits(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
     bits[REJECTED] = _bits_for(counts.reject_reasons.total() / _PART_RECORDS)
     classes, id_note = number_classes(counts.classes, survey.labels, survey.declared, options)
-    return Plan(survey, counts, classes, schema, pooled, bits, id_note)
+    if survey.old:
+        classes, id_note = keeping_ids(survey.old.classes, classes, is_given=bool(survey.labels.classes))
+    return Plan(survey, counts, classes, schema, pooled, bits, id_note, frozenset(dict(options.split or ())))
 
 
 def _pooled_splits(counts: ClassCounts, options: BuildOptions) -> frozenset[str]:

@@ -12,7 +12,7 @@ from shardwright.model.rejects import Reason, rejected_rows
 from shardwright.model.scene import FAULTS, FOUND
 from shardwright.model.tally import by_count
 from shardwright.model.text import count
-from shardwright.stages.convert import PartOutcomes
+from shardwright.stages.accounting import PartOutcomes
 from shardwright.stages.job import BuildJob
 
 _SORTED_AT_ONCE = 100_000

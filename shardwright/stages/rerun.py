@@ -1,19 +1,26 @@
 """Compares a build with the dataset that is there already."""
 
+from dataclasses import replace
 from typing import Any
 
-from shardwright.dataset.manifest import Manifest, ShardEntry, result_of
+from shardwright.dataset.manifest import Manifest, ShardEntry, result_of, sources_name
 from shardwright.model.errors import DamageError, UsageError
 from shardwright.model.hashing import fingerprint
 from shardwright.model.text import count, flag
+from shardwright.stages.excluding import Exclusions
 from shardwright.stages.job import BuildJob
-from shardwright.stages.survey import Survey
+from shardwright.stages.survey import OldDataset, Survey
 from shardwright.storage.hashing_reader import HashingReader
 from shardwright.storage.remote import concurrently
 from shardwright.writing.claim import end_job
 from shardwright.writing.commit import existing_dataset
 
-_PATH_OPTIONS = ("labels_from", "classes", "annotations")
+_PATH_OPTIONS = ("labels_from", "classes", "annotations", "exclude")
+# These change which images there are, their labels, or how the shards are cut, and so are what an update is for.
+_FREE_IN_AN_UPDATE = frozenset(
+    (*_PATH_OPTIONS, "shard_size", "num_shards", "compression", "max_pixels", "max_file_size", "drop_duplicates",
+     "label_pattern", "label_level", "label_encoding", "path_column", "label_column", "split_method", "split_group")
+)  # fmt: skip
 
 
 def recorded_options(job: BuildJob, survey: Survey) -> dict[str, Any]:
@@ -31,27 +38,60 @@ def input_state(survey: Survey, job: BuildJob) -> dict[str, Any]:
         "images": seen.images,
         "names": fingerprint(seen.names_sum),
         "contents": fingerprint(seen.stamps_sum),
-        "labels": fingerprint(seen.labels_sum, survey.labels.classes),
+        "labels": fingerprint(seen.labels_sum, survey.labels.classes, *sorted(Exclusions(job.inputs).names)),
         "functions": list(job.functions),
     }
 
 
-def has_work(survey: Survey, job: BuildJob) -> bool:
-    """Ends the job if its dataset is there already, and raises if another one is."""
+def with_work(survey: Survey, job: BuildJob) -> Survey | None:
+    """Ends the job if its dataset is there already, and raises if another one is in the way."""
     old = existing_dataset(job.output)
     if old is None or job.options.overwrite:
-        return True
-    if changes := _option_changes(old, survey, job) or _input_changes(old.inputs, survey, job):
-        raise UsageError(
-            f"{job.output.url} holds a dataset already, and {'; '.join(changes)}. Add --overwrite to replace it."
+        return survey
+    changes = list(_option_changes(old, survey, job).values()) or _input_changes(old.inputs, survey, job)
+    shards = [] if changes else old.shards
+    are_whole = concurrently(lambda shard: _is_whole(shard, job), shards, 4)
+    broken = next((shard for shard, is_whole in zip(shards, are_whole, strict=True) if not is_whole), None)
+    if not changes and not broken:
+        end_job(job, result_of(old, job.output.url, "up to date"))
+        return None
+    if job.options.update:
+        return for_update(survey, job)
+    if broken:
+        raise DamageError(
+            f"{job.output.path(broken.file)} is missing or damaged. Add --update to mend it, or --overwrite."
         )
-    for shard, is_whole in zip(old.shards, concurrently(lambda s: _is_whole(s, job), old.shards, 4), strict=True):
-        if not is_whole:
-            raise DamageError(
-                f"{job.output.path(shard.file)} is missing or damaged. Add --overwrite to build it again."
-            )
-    end_job(job, result_of(old, job.output.url, "up to date"))
-    return False
+    can_update = not _obstacles(old, survey, job)
+    raise UsageError(
+        f"{job.output.url} holds a dataset already, and {'; '.join(changes)}. "
+        f"Add {'--update to bring it up to date, or ' if can_update else ''}--overwrite to replace it."
+    )
+
+
+def for_update(survey: Survey, job: BuildJob) -> Survey:
+    """Raises UsageError if the old records could not stay as they are."""
+    if not (old := existing_dataset(job.output) if job.options.update else None):
+        return survey
+    if obstacles := _obstacles(old, survey, job):
+        raise UsageError(
+            f"--update cannot keep the records in {job.output.url}: {'; '.join(obstacles)}. "
+            "Give the options that it was built with, or build again with --overwrite."
+        )
+    keeps_bytes = old.encoding == "original" and not (old.options.get("resize") or old.options.get("augment"))
+    knows_contents = keeps_bytes or sources_name(old.shards[0].file) in old.files
+    return replace(survey, old=OldDataset(old.summary["written"], old.classes, old.compression, knows_contents))
+
+
+def _obstacles(old: Manifest, survey: Survey, job: BuildJob) -> list[str]:
+    changes = _option_changes(old, survey, job)
+    if dict(old.options.get("split") or ()).keys() == dict(job.options.split or ()).keys():
+        changes.pop("split", None)  # other shares are for the new images to fill
+    found = [change for name, change in changes.items() if name not in _FREE_IN_AN_UPDATE]
+    if not found and (kind := survey.labels.kind.read_back_as(job.options).kind) != old.label_type:
+        found.append(f"the label type changed from {old.label_type} to {kind}")
+    if not found and list(job.functions) != old.inputs.get("functions"):
+        found.append("an augmentation function has changed")
+    return found
 
 
 def _is_whole(shard: ShardEntry, job: BuildJob) -> bool:
@@ -63,16 +103,16 @@ def _is_whole(shard: ShardEntry, job: BuildJob) -> bool:
     return hashed.sha256() == shard.sha256
 
 
-def _option_changes(old: Manifest, survey: Survey, job: BuildJob) -> list[str]:
+def _option_changes(old: Manifest, survey: Survey, job: BuildJob) -> dict[str, str]:
     if not old.inputs:
-        return ["that one was not built from image files"]
+        return {"": "that one was not built from image files"}
     # An option that the dataset's release did not have yet counts as having been at its default.
     before = type(job.options)().recorded("record", "dataset") | old.options
-    return [
-        f"{flag(name)} changed from {_spelled(name, before[name])} to {_spelled(name, value)}"
+    return {
+        name: f"{flag(name)} changed from {_spelled(name, before[name])} to {_spelled(name, value)}"
         for name, value in recorded_options(job, survey).items()
         if value != before[name]
-    ]
+    }
 
 
 def _spelled(name: str, value: Any) -> str:

@@ -3,6 +3,7 @@
 import struct
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from shardwright.labels.folders import FolderLayout, find_layout, level_warnings
 from shardwright.model.errors import UsageError
@@ -11,7 +12,7 @@ from shardwright.model.options.build import BuildOptions
 from shardwright.model.target import Declared, LabelRules, Target
 from shardwright.model.text import count, flag
 from shardwright.sources.base import Source
-from shardwright.stages.class_ids import first_id, joined_classes
+from shardwright.stages.class_ids import GivenClasses, first_id, given_ids, joined_classes
 from shardwright.stages.listing_counts import ListingCounts
 from shardwright.targets import TARGETS
 from shardwright.targets.captions import Captions
@@ -19,6 +20,15 @@ from shardwright.targets.class_label import ClassLabel
 from shardwright.targets.number import Number
 from shardwright.targets.raw_label import LIST
 from shardwright.targets.tags import Tags
+
+
+class OldDataset(NamedTuple):
+    """The one that an update starts from."""
+
+    images: int
+    classes: dict[str, int]
+    compression: str
+    knows_contents: bool  # whether it shows the digests of its images' files
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,7 @@ class Survey:
     warnings: list[str]
     declared: list[Declared]
     seen: ListingCounts  # without its places, which can be many
+    old: OldDataset | None = None
 
     @property
     def unlisted(self) -> Target | None:
@@ -41,7 +52,7 @@ class Survey:
         return options.for_annotations() if self.labels.kind.moves else options
 
 
-def conclude(seen: ListingCounts, source: Source, options: BuildOptions, classes: tuple[str, ...] | None) -> Survey:
+def conclude(seen: ListingCounts, source: Source, options: BuildOptions, classes: GivenClasses) -> Survey:
     """Raises UsageError where the input cannot make a dataset."""
     if not seen.images:
         others = f", only {count(seen.ignored.total(), 'other file')}" if seen.ignored else ""
@@ -70,7 +81,7 @@ def conclude(seen: ListingCounts, source: Source, options: BuildOptions, classes
     _check_targets(kind, declared, options)
     labels = LabelRules(
         kind,
-        {name: id for id, name in enumerate(classes, first_id(kind, options))} if classes else None,
+        given_ids(classes, first_id(kind, options)),
         next((separator for separator in SEPARATORS if seen.separators[separator]), None),
         joined_classes(notes),
     )

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import ClassVar
 
 from shardwright.model.options.running import WriteOptions
 from shardwright.model.output_names import STAGING
@@ -13,6 +14,7 @@ from shardwright.writing.staging import Staging
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    lists_sources: ClassVar[bool] = False
     output: Folder
     options: WriteOptions
     lease: Lease | None = None  # None where the launcher's lock on a local folder is enough

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from shardwright.dataset.manifest import Manifest, SplitEntry, index_name, read_manifest, result_of
+from shardwright.dataset.manifest import Manifest, SplitEntry, index_name, read_manifest, result_of, sources_name
 from shardwright.model import activity
 from shardwright.model.counts import FinishedPart
 from shardwright.model.names import split_order
@@ -73,6 +73,9 @@ def _move_into_place(
         if shard.index_sha256:
             moves[index_name(shard.entry.file)] = f"{STAGING}/{shard.name}.idx"
             sums[index_name(shard.entry.file)] = shard.index_sha256
+        if shard.sources_sha256:
+            moves[sources_name(shard.entry.file)] = f"{STAGING}/{shard.name}.sources"
+            sums[sources_name(shard.entry.file)] = shard.sources_sha256
     for staged in [*moves.values(), f"{STAGING}/shards", STAGING]:
         job.output.flush(staged)
     if job.lease:

@@ -22,6 +22,7 @@ from shardwright.tfrecord.framing import (
 )
 from shardwright.writing.cutting import Shard, records_in
 from shardwright.writing.job import Job
+from shardwright.writing.staging import Staging
 
 WRITING = "Writing shards"
 
@@ -32,6 +33,7 @@ class FinishedShard(NamedTuple):
     name: str  # in the staging folder
     entry: ShardEntry
     index_sha256: str  # empty where there is no index
+    sources_sha256: str = ""  # empty where its records do not say where they came from
 
 
 @dataclass
@@ -75,8 +77,19 @@ def stage_shard(shard: Shard, job: Job, write: Callable[[str, Iterable[bytes]], 
         staging.folder.write(f"{name}.json", seal(asdict(content)))
         for id, offset in whole_parts:
             staging.point_into(id, name, offset, compression)
+    if job.lists_sources:
+        staging.folder.write(f"{name}.sources", sources := b"".join(_source_lines(shard, staging)))
+        staged = staged._replace(sources_sha256=hashlib.sha256(sources).hexdigest())
     activity.report(activity.Advanced(WRITING, staged.entry.records))
     return staged
+
+
+def _source_lines(shard: Shard, staging: Staging) -> Iterator[bytes]:
+    for id, start in shard.parts:
+        if (lines := staging.lines(id, notes := staging.notes(id))) is None:
+            raise staging.lost(id)
+        wanted = records_in(shard, start, notes.sizes)
+        yield from lines[wanted.start : wanted.stop]
 
 
 def _records(shard: Shard, job: Job, whole_parts: list[tuple[str, int]]) -> Iterator[bytes]:

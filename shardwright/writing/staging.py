@@ -5,7 +5,7 @@ verified shard holds all of a part, the part's file gives way to `parts/ID.moved
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -14,6 +14,7 @@ from shardwright.dataset.sealed import seal, unseal_or_none
 from shardwright.model import activity
 from shardwright.model.counts import FinishedPart
 from shardwright.model.errors import MissingFileError, StorageError
+from shardwright.model.hashing import content_digest
 from shardwright.storage import Folder
 from shardwright.tfrecord.compression import decompressing
 from shardwright.tfrecord.framing import (
@@ -32,6 +33,7 @@ class PartNotes:
     sizes: list[int] = field(default_factory=list)  # of each record, with its frame
     crc: int = 0
     remarks: Any = None  # JSON values of whoever made the records
+    lines_digest: str = ""  # of `parts/ID.lines`, where each record has a line to say where it came from
 
     def append(self, file: Writable, record: bytes) -> None:
         write_frame(file, record)
@@ -54,6 +56,17 @@ class Staging:
             yield file, notes
         self.folder.write(f"parts/{id}.json", seal(vars(notes)))
 
+    def write_lines(self, id: str, notes: PartNotes, lines: Iterable[bytes]) -> None:
+        self.folder.write(f"parts/{id}.lines", data := b"".join(lines))
+        notes.lines_digest = content_digest(data)
+
+    def lines(self, id: str, notes: PartNotes) -> list[bytes] | None:
+        """None if they are lost or damaged."""
+        if not notes.lines_digest:
+            return []
+        data = self.folder.read_if_present(f"parts/{id}.lines")
+        return data.splitlines(True) if data is not None and content_digest(data) == notes.lines_digest else None
+
     def _find_notes(self, id: str) -> PartNotes | None:
         content = unseal_or_none(self.folder.read_if_present(f"parts/{id}.json"))
         return PartNotes(**content) if content else None
@@ -72,7 +85,7 @@ class Staging:
     def finished_part(self, id: str) -> PartNotes | None:
         """The part's notes, if all its records are there and pass their checksums."""
         notes = self._find_notes(id)
-        if notes is None:
+        if notes is None or self.lines(id, notes) is None:
             return None
         checksum = found = 0
         try:

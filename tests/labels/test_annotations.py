@@ -38,7 +38,8 @@ def voc(more="", size=(40, 20)):
 
 
 def cvat(shapes, subset=""):
-    return f'<annotations><version>1.1</version><image id="0" name="a.jpg" subset="{subset}" width="40" height="20">{shapes}</image></annotations>'
+    image = f'<image id="0" name="a.jpg" subset="{subset}" width="40" height="20">{shapes}</image>'
+    return f"<annotations><version>1.1</version>{image}</annotations>"
 
 
 def labelme(*shapes):

@@ -84,10 +84,10 @@ def test_every_bad_row_is_a_reject_with_its_number(build_with, out):
 
 
 def test_a_second_row_for_a_file_never_passes_unreported(tmp_path, out):
-    source = make_files(tmp_path / "in", ["x/a.jpg", "x/b.jpg"])
-    make_files(tmp_path, {"l.csv": "path,label\na.jpg,cat\na,dog\nx/b.jpg,cat\nb,dog\n"})
+    source = make_files(tmp_path / "in", ["x/a.jpg", "x/b.jpg", "x/c.jpg"])
+    make_files(tmp_path, {"l.csv": "path,label\na.jpg,cat\na,dog\nx/b.jpg,cat\nb,dog\nc,cat\n"})
     build(source, out, labels_from=tmp_path / "l.csv", max_rejects=2)
-    assert by_name(out) == {"x/b.jpg": 0} and list(rejects(out)) == ["b", "x/a.jpg"]
+    assert by_name(out) == {"x/c.jpg": 0} and list(rejects(out)) == ["x/a.jpg", "x/b.jpg"]
 
 
 def test_a_word_among_numbers_is_a_reject_not_a_class(build_with, out):

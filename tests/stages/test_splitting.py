@@ -4,9 +4,11 @@ from unittest import mock
 
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from shardwright.model.found import File
 from shardwright.model.options.build import BuildOptions
+from shardwright.model.outcome import Earlier
 from shardwright.model.sample import Sample
 from shardwright.stages import splitting
 from shardwright.stages.plan import ClassCounts
@@ -17,7 +19,9 @@ SHARES = {"train": 0.7, "validation": 0.2, "test": 0.1}
 
 def split(items, **options):
     options = BuildOptions(split=SHARES, **options)
-    plan = SimpleNamespace(pooled_splits={"train"}, counts=ClassCounts.of(items), candidates=len(items))
+    plan = SimpleNamespace(
+        pooled_splits={"train"}, cut_splits=SHARES, counts=ClassCounts.of(items), candidates=len(items)
+    )
     if options.split_method == "stable":
         return list(splitting.split_stably(items, plan, options))
     marked = list(splitting.stratify(items, plan))
@@ -82,3 +86,34 @@ def test_stable_splits_survive_new_files():
     before, after = (split(images([size, size]), split_method="stable") for size in (500, 900))
     assert set(before) < set(after)
     assert abs(sum(item.split == "validation" for item in after) - 360) < 60
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40)), min_size=1, max_size=8),
+    st.sampled_from(["stable", "stratified"]),
+)
+def test_an_update_moves_no_image_and_fills_toward_the_shares(sizes, method):
+    before = {each.name: each.split for each in split(images([old for old, _ in sizes]), seed=1)}
+    again = [
+        replace(each, earlier=Earlier(each.name, before[each.name], "") if each.name in before else None)
+        for each in images([old + new for old, new in sizes])
+    ]
+    after = split(again, split_method=method)
+    assert len(after) == len(again) and before.items() <= {each.name: each.split for each in after}.items()
+    counts = Counter((each.target.name, each.split) for each in after)
+    for label, size in enumerate(map(sum, sizes) if method == "stratified" else ()):
+        assert all(abs(counts[str(label), name] - size * share) < 2 for name, share in SHARES.items())
+
+
+def test_one_new_image_for_each_class_still_reaches_every_split():
+    before = {each.name: each.split for each in split(images([10] * 100))}
+    again = [
+        replace(s, earlier=Earlier(s.name, before[s.name], "") if s.name in before else None)
+        for s in images([11] * 100)
+    ]
+    assert Counter(each.split for each in split(again)) == {"train": 770, "validation": 220, "test": 110}
+
+
+def test_a_new_image_joins_its_group():
+    old = replace(sample("old", "a", "patient"), earlier=Earlier("old", "test", ""))
+    assert {each.split for each in split([old, sample("new", "b", "patient")])} == {"test"}

@@ -82,6 +82,7 @@ class BoxTableReader(FileForManyImages):
                 io.BytesIO(area.head(name, 1 << 16) if b"\0" in data[:100] and is_text else data),
                 (),
                 options.label_encoding,
+                name=name,
             )
             return _find_columns(table.columns, [cells for _, cells in islice(table.rows, 20)], options) is not None
         except (TableError, UnicodeError):
@@ -90,7 +91,7 @@ class BoxTableReader(FileForManyImages):
     def read(self, search: LabelSearch) -> Iterator[Found]:
         finder, options = ImageFinder(search, self.image_folders), search.options
         with parsing(self.root, self.name), self.root.local_copy(self.name) as file:
-            table = open_table(file, (), options.label_encoding)
+            table = open_table(file, (), options.label_encoding, name=self.name)
             sample = list(islice(table.rows, 5 * SAMPLE_ROWS))
             if not (columns := _find_columns(table.columns, [cells for _, cells in sample], options)):
                 raise ValueError("it has no columns of boxes")

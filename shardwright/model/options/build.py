@@ -38,6 +38,12 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
         parsers.pairs, "OLD=NEW", "Rename keys of the record.", (), repeatable=True
     )
     seed: int = option(parsers.whole(0), "N", "Decides the order, the splits and the augmentation.", 0, "record")
+    exclude: str | None = option(
+        parsers.text, "FILE", "Names, one a line, to leave out. They are counted, and are no rejects."
+    )
+    update: bool = switch(
+        "Bring OUTPUT up to date, keeping its class ids and splits, and convert only what has changed.", "run"
+    )
     max_rejects: parsers.RejectLimit = option(
         parsers.reject_limit, "PERCENT|N", "Fail if more images than this are rejected.", "5%", "run"
     )
@@ -66,6 +72,8 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
     def _check(self, given: set[str]) -> None:
         super()._check(given)
         object.__setattr__(self, "_has_fit", "fit" in given)
+        if self.update and self.overwrite:
+            raise UsageError("--update keeps what --overwrite would throw away. Give one of them.")
         if self.annotations and given & {"labels_from", "label_pattern", "label_level", "label_type"}:
             raise UsageError("--annotations gives the labels. Leave out --labels-from and the other --label options.")
         if self.targets and (self.labels_from == "none" or self.label_type):

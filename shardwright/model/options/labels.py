@@ -41,8 +41,8 @@ class LabelOptions(Options):
     )
     classes: tuple[str, ...] | str | None = option(
         parsers.names_or_file,
-        "a,b,c|FILE",
-        "The classes, in the order of their ids. "
+        "a,b,c|FILE|DATASET",
+        "The classes, in the order of their ids, or a dataset whose ids to take. "
         "Default: whole numbers keep their number, and names count from --first-id in code-point order.",
     )
     first_id: int | None = choice((0, 1), "The first id given to class names. Default: 0, and 1 for objects.")

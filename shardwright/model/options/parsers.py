@@ -95,7 +95,9 @@ def names_or_file(value: Any) -> tuple[str, ...] | str:
     if not isinstance(value, str):
         return names(value)
     looks_like_path = "," not in value and re.search(r"/|\.(txt|csv|names|json|tsv)$", value, re.IGNORECASE)
-    return value if looks_like_path or os.path.isfile(value) else names(value)
+    return (
+        value if looks_like_path or os.path.isfile(value) or os.path.isfile(f"{value}/manifest.json") else names(value)
+    )
 
 
 def pairs(value: Any) -> tuple[tuple[str, str], ...]:

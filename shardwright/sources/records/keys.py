@@ -21,7 +21,7 @@ from shardwright.sources.records.described import Ours, tfds_classes
 from shardwright.sources.records.guess import Features, Guess, filename_key, key_like, stated_size
 from shardwright.sources.rows.columns import image_column
 from shardwright.sources.rows.labelled import takes_own_labels
-from shardwright.targets.captions import CAPTION
+from shardwright.targets.keys import CAPTION
 from shardwright.targets.number import Number
 from shardwright.tfrecord.tensor import parse_tensor
 
