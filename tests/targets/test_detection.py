@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import runpy
 import subprocess
 import sys
 import types
@@ -14,7 +15,7 @@ from pycocotools.coco import COCO
 
 from shardwright.model.errors import ShardwrightError
 from tests.dry import Dry
-from tests.helpers import build, make_files, photo_bytes, raw_records, records, verify
+from tests.helpers import ROOT, build, make_files, photo_bytes, raw_records, records, verify
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 
@@ -121,3 +122,10 @@ def test_real_exports(corpus, name, options, expected, classes):
         points += sum(record.values.get("keypoint/num", []))
     assert (found, len(dry.classes), dry.rejects) == (expected, classes, {})
     assert points == (59 + 61 if "targets" in options else 0)
+
+
+@pytest.mark.services
+def test_the_segmenter_example_learns_real_masks(corpus, out):
+    build(corpus / "annotations/corridors", out, resize=64, augment="flip,rotate=10", copies=8)
+    first, *_, last = runpy.run_path(str(ROOT / "examples/train_segmenter.py"))["train"](str(out))
+    assert last < 0.85 * first and verify(out).ok
