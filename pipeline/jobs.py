@@ -71,7 +71,10 @@ def _run_build(job: BuildJob, launcher: Launcher, plan: bool) -> BuildResult:
             job = replace(job, mailbox=launcher.mailbox())
             graph = functools.partial(graphs.plan_graph, job=job, match_buckets=buckets, workers=launcher.workers)
             return build_result(launcher.run(graph, job.mailbox), launcher, job.output)
-        with claimed(job.output, launcher) as (lease, mailbox), no_spool_after_a_refusal(job.output):
+        with (
+            claimed(job.output, launcher) as (lease, mailbox),
+            no_spool_after_a_refusal(job.output, launcher.is_local),
+        ):
             job = replace(job, lease=lease, mailbox=mailbox)
             graph = functools.partial(graphs.build_graph, job=job, match_buckets=buckets)
             return build_result(launcher.run(graph, mailbox), launcher, job.output)

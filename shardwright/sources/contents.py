@@ -1,5 +1,6 @@
 """A first look at INPUT: loose images, or files that hold many."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -50,6 +51,10 @@ class Contents:
 
 
 def look_at(given: Folder, output: Folder | None, spool: Spool | None) -> Contents:
+    return (_look_once if spool else _look_at)(given, output, spool)
+
+
+def _look_at(given: Folder, output: Folder | None, spool: Spool | None) -> Contents:
     if entry := file_at(given):
         if _UNREAD_ARCHIVE.search(entry.name):
             raise UsageError(f"{given.url} is a kind of archive that is not read. Unpack it, and give the folder.")
@@ -58,6 +63,10 @@ def look_at(given: Folder, output: Folder | None, spool: Spool | None) -> Conten
         return replace(look_at(found[0], output, spool), inside=found[1])
     selection = select_files(given, output)
     return Contents(selection, spool, _collections(selection))
+
+
+# Each step of a job opens INPUT anew. The spool tells one build from the next.
+_look_once = functools.lru_cache(maxsize=16)(_look_at)
 
 
 def look_at_files(paths: Sequence[Folder], spool: Spool | None) -> Contents | None:

@@ -1,5 +1,6 @@
 """A DataFrame becomes a Parquet file, which every worker can read. pandas itself is never imported."""
 
+import csv
 import io
 import os
 import posixpath
@@ -14,7 +15,8 @@ from shardwright.model.filenames import IMAGE_EXTENSIONS, extension
 from shardwright.model.hashing import content_digest
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.rejects import Reject
-from shardwright.model.text import name_bytes
+from shardwright.model.text import name_bytes, some_of
+from shardwright.sources.arrays.pixel_csv import holds_pixels
 from shardwright.sources.arrays.pixels import Layout, image_file, with_range
 from shardwright.sources.rows.columns import image_column
 from shardwright.storage import Folder
@@ -81,7 +83,7 @@ def joined(splits: Mapping[str, Table]) -> Table:
 
 
 def as_input(table: Table, folder: Folder, options: BuildOptions) -> str | ListedFiles:
-    """Its images are paths, or else bytes, arrays or Pillow images."""
+    """Its images are bytes, arrays, Pillow images, columns of pixels or paths."""
     firsts = {name: next((cell for cell in cells if cell is not None), None) for name, cells in table.items()}
     held = [name for name, cell in firsts.items() if _is_image(cell)]
     wanted = options.image_column or options.path_column
@@ -89,6 +91,8 @@ def as_input(table: Table, folder: Folder, options: BuildOptions) -> str | Liste
         column = image_column(held, list(table), "The DataFrame", "column", options)
         others = {name: cells for name, cells in table.items() if name not in held}
         return save(others | {column: _image_files(table[column], options)}, folder)
+    if holds_pixels([list(table), [str(cell) for cell in firsts.values()]], options.image_column):
+        return _save_as_text(table, folder)
     paths = [name for name, cell in firsts.items() if isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS]
     rivals = paths = [name for name in paths if "mask" not in name.lower() and not str(firsts[name]).startswith("http")]
     if wanted and isinstance(firsts.get(wanted), str):
@@ -96,8 +100,8 @@ def as_input(table: Table, folder: Folder, options: BuildOptions) -> str | Liste
     if len(paths) != 1 or wanted not in (None, paths[0]):
         raise UsageError(
             f"It is not clear which column of the DataFrame holds the images or their paths. Its columns are "
-            f"{', '.join(map(repr, table))}. Name it with image_column, or give the images' folder as the input and "
-            "the DataFrame as labels_from."
+            f"{some_of(map(repr, table), len(table), 20)}. Name it with image_column, or give the images' folder as "
+            "the input and the DataFrame as labels_from."
         )
     root, names = _below_one_folder(table[paths[0]])
     table = {
@@ -168,6 +172,17 @@ def save(table: Table, folder: Folder) -> str:
     pyarrow.parquet.write_table(
         pyarrow.table({name: column(cells) for name, cells in table.items()}), file := io.BytesIO(), 1000
     )
-    name = f"{content_digest(data := file.getvalue())}/{FRAME}"
-    folder.write(name, data)
+    return _written(file.getvalue(), FRAME, folder)
+
+
+def _save_as_text(table: Table, folder: Folder) -> str:
+    rows = zip(*table.values(), strict=True)
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(table)
+    writer.writerows([" ".join(cell.splitlines()) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    return _written(name_bytes(text.getvalue()), "DataFrame.csv", folder)
+
+
+def _written(data: bytes, name: str, folder: Folder) -> str:
+    folder.write(name := f"{content_digest(data)}/{name}", data)
     return folder.path(name)

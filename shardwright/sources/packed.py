@@ -1,6 +1,6 @@
 """What the sources share whose images lie inside larger files: each image is a span of one, or of the spool."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
@@ -58,6 +58,10 @@ class PackedSource(Source):
 
     def file_of(self, branch: Branch) -> Member:
         return self.files[int(branch.place[0])]
+
+    def column_names(self, file: Member) -> Collection[str]:
+        """From a quick look at its start."""
+        return ()
 
     def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
         spans, root = self.unpacker.spans, self.root

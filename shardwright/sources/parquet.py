@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -46,6 +46,10 @@ class ParquetSource(PackedSource):
             for groups in _runs(parquet.metadata):
                 yield Branch(file.name, (branch.place[0], groups.start, groups.stop))
 
+    def column_names(self, file: Member) -> Collection[str]:
+        with self._opened(file) as parquet:
+            return set(parquet.schema_arrow.names)
+
     @contextlib.contextmanager
     def _opened(self, file: Member) -> Iterator[Any]:
         import pyarrow
@@ -69,7 +73,7 @@ class ParquetSource(PackedSource):
         named = [name for name in binary if name == self.options.image_column]
         image = image_column(named or candidates, schema.names, self.root.path(file.name), "column", self.options)
         passed_over = tuple(name for name in candidates if name != image)
-        where = RowFile(file.name, split_of(file, self), f"the column {image!r}", _class_names(schema), passed_over)
+        where = RowFile(file, split_of(file, self), f"the column {image!r}", _class_names(schema), passed_over)
         names = [name for name in schema.names if name not in passed_over]
         name_column = next((name for name in names if plain(name) in _NAME_COLUMNS), "")
         first = sum(parquet.metadata.row_group(group).num_rows for group in range(groups.start))

@@ -7,8 +7,8 @@ from shardwright.sources.parquet import ParquetSource
 from shardwright.sources.records.source import RecordSource
 
 ROW_SOURCES: list[type[PackedSource]] = [
-    RecordSource,
     NumpySource,
     ParquetSource,
     PixelCsvSource,
+    RecordSource,  # last: records beside the others are likely an earlier build of them
 ]

@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
@@ -42,6 +42,10 @@ def _key_and_field(name: str) -> tuple[str, str]:
 
 def _is_image(field: str) -> bool:
     return field.rpartition(".")[2] in IMAGE_EXTENSIONS
+
+
+def _is_sidecar(member: Member) -> bool:
+    return _key_and_field(member.name)[1] in _SIDECARS and not member.flaw and member.span.size <= _LARGEST_SIDECAR
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,7 @@ class WebDatasetSource(PackedSource):
                 if _is_image(field) and not is_litter:
                     images[key].append(self._image(tar, member, spool))
                     continue
-                if field in _SIDECARS and not member.flaw and member.span.size <= _LARGEST_SIDECAR:
+                if _is_sidecar(member):
                     _add_values(values[key], field, tar.read(member))
                 yield Ignored(member.name)
         rows = []
@@ -98,7 +102,14 @@ class WebDatasetSource(PackedSource):
             chosen = self._choose(files, shard)
             rows.append(Row(number, chosen, values[key]))
             yield from (_passed_over(file, chosen) for file in files if file is not chosen)
-        yield from labelled_rows(rows, RowFile(shard.name, split_of(shard, self), "WebDataset samples"), self)
+        yield from labelled_rows(rows, RowFile(shard, split_of(shard, self), "WebDataset samples"), self)
+
+    def column_names(self, file: Member) -> Collection[str]:
+        tar, values = TarReader(self.unpacker.spans, file.span, self.root.path(file.name)), dict[str, Any]()
+        for member in islice(tar, _PEEKED_MEMBERS):
+            if _is_sidecar(member):
+                _add_values(values, _key_and_field(member.name)[1], tar.read(member))
+        return values.keys()
 
     def _image(self, tar: TarReader, member: Member, spool: SpoolWriter) -> File:
         if member.span.size > self.options.max_file_size:

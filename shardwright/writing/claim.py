@@ -47,13 +47,14 @@ def start_staging(job: Job) -> None:
 
 
 @contextlib.contextmanager
-def no_spool_after_a_refusal(output: Folder) -> Iterator[None]:
+def no_spool_after_a_refusal(output: Folder, is_local_job: bool) -> Iterator[None]:
     """A build that cannot work leaves OUTPUT as it was. One that merely failed keeps its spool, to resume from."""
     try:
         yield
     except UsageError:
         with contextlib.suppress(StorageError):
-            _drop_spool(output)
+            if is_local_job or not output.is_remote:  # a cluster's launcher may have no access to the store
+                _drop_spool(output)
         raise
 
 

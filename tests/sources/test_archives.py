@@ -6,12 +6,13 @@ import zipfile
 import zlib
 
 import pytest
+from PIL import Image
 
 from shardwright import DamageError, StorageError, UsageError
 from shardwright.model.options.build import BuildOptions
 from shardwright.sources import open_source
 from shardwright.storage import folder_at
-from tests.helpers import make_files, photo_bytes
+from tests.helpers import make_files, photo_bytes, saved
 from tests.sources.made import photos, take, tarred, zipped
 
 PETS = photos("train/cat/1.jpg", "train/dog/é 2.jpg", "train/dog/bare", "test/cat/3.jpg") | {
@@ -71,6 +72,18 @@ def test_metadata_is_found_inside_or_beside_and_labels_may_have_their_own_archiv
     assert take(tmp_path / "loose", labels_from=tmp_path / "y.zip/metadata.csv").labels == expected
     with pytest.raises(UsageError, match=r"all.zip/nope.csv does not exist"):
         take(tmp_path / "all.zip", labels_from=tmp_path / "all.zip/nope.csv")
+
+
+@pytest.mark.parametrize("annotations", [None, "masks", "{}/in/masks.zip/masks", "{}/masks.tgz"])
+def test_masks_are_read_from_an_archive(tmp_path, annotations):
+    masks = {"masks/1.png": saved(Image.new("L", (16, 12), 3), "PNG")}
+    files = {"in/images.zip": zipped(photos("images/1.jpg")), "masks.tgz": tarred(masks, "gz")}
+    make_files(tmp_path, files | ({} if "tgz" in str(annotations) else {"in/masks.zip": zipped(masks)}))
+    (sample,) = take(
+        tmp_path / "in", tmp_path / "out", annotations=annotations and annotations.format(tmp_path)
+    ).samples.values()
+    mask = pickle.loads(pickle.dumps(sample.target))
+    assert mask.folder.read_unchanged(mask.file.name, mask.file.size, mask.file.stamp) == masks["masks/1.png"]
 
 
 def test_input_may_lead_into_an_archive(tmp_path):

@@ -101,6 +101,14 @@ def test_files_or_folders_may_be_the_classes(tmp_path):
     assert taken.classes == {"cat": 0, "dog": 1} and (pictures(taken) == RGB[:2]).all()
 
 
+def test_a_dark_array_stays_dark(tmp_path):
+    dark, bright = GREY[0].astype(np.uint16), GREY[0].astype(np.uint16) * 200
+    assert (
+        pictures(take(make_files(tmp_path, {"a/1.npy": npy(dark), "b/1.npy": npy(bright)}))) == [dark, bright]
+    ).all()
+    assert take(tmp_path).pixels("a/1.npy").dtype == np.uint16
+
+
 def test_arrays_are_chosen_by_name(tmp_path):
     make_files(tmp_path, {"a.npz": npz(left=GREY, right=RGB, age=Y, sex=Y * 2)})
     taken = take(tmp_path / "a.npz", image_column="right", label_column="sex")

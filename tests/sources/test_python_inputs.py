@@ -71,6 +71,9 @@ def test_a_frame_holds_the_images():
     cells = [pixels, Image.fromarray(pixels), pixels / 255, photo_bytes(1), {"bytes": photo_bytes(2), "path": "z.jpg"}]
     for cell in cells[:3]:
         assert (take(Frame(image=[cell], label=["a"])).pixels("DataFrame/000000.png") == pixels).all()
+    columns = {f"pixel{at}": [at] for at in range(64)}
+    taken = take(Frame(**columns, label=['a, "b"']))
+    assert taken.pixels("DataFrame/000000.png").ravel().tolist() == list(range(64)) and taken.classes == {'a, "b"': 0}
     taken = take(Frame(picture=cells[3:], label=["a", "b"]))
     assert taken.data == {"DataFrame/000000.jpg": photo_bytes(1), "z.jpg": photo_bytes(2)}
 

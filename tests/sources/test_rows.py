@@ -116,7 +116,7 @@ def test_parquet_with_odd_rows_and_columns(tmp_path):
     taken = take(make_files(tmp_path, {"a.zip": zipped({"a.parquet": parquet(columns)})}) / "a.zip")
     assert taken.data == {"x.jpg": A, "x.jpg (row 2)": B} and taken.labels["x.jpg"] == ("val", SENTENCE)
     assert taken.rejects == {"y.jpg": "missing file", "a/000003.png": "missing file"}
-    assert "holds sentences" in taken.warnings[0] and "no boxes or masks" in taken.warnings[1]
+    assert "holds sentences" in taken.warnings[0] and "may hold boxes or masks" in taken.warnings[1]
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_imagenets_records_keep_names_and_ids(tmp_path, pack):
     taken = take(make_files(tmp_path, {name: pack(data) for name, data in files.items()}))
     assert taken.labels == {"a.JPEG": ("train", "n7"), "b.JPEG": ("train", "n2"), "c.JPEG": ("validation", "n2")}
     assert taken.classes == {"n2": 2, "n7": 7} and list(taken.data.values()) == [A, B, C]
-    assert list(taken.rejects.values()) == ["unreadable row"] and "no boxes or masks" in taken.warnings[0]
+    assert list(taken.rejects.values()) == ["unreadable row"] and "may hold boxes or masks" in taken.warnings[0]
 
 
 def test_tfds_names_its_classes_beside_the_records(tmp_path):
@@ -194,15 +194,56 @@ def test_a_released_dataset_keeps_its_splits_and_classes(tmp_path):
         take(tmp_path)
 
 
+def test_boxes_in_records(tmp_path):
+    def row(name, xmin, **more):
+        keys = {
+            "bbox/xmin": xmin,
+            "bbox/ymin": [0.0],
+            "bbox/xmax": [0.5],
+            "bbox/ymax": [1.0],
+            "class/label": [7],
+        } | more
+        return {"image/encoded": A, "image/filename": name} | {f"image/object/{key}": keys[key] for key in keys}
+
+    rows = [row("a", [0.25], is_crowd=[1], **{"class/text": ["yak"]}), row("b", [4.0]), row("c", [0.1, 0.2])]
+    make_files(tmp_path, {"a.record": framed(*rows, {"image/encoded": B, "image/filename": "d"})})
+    taken = take(tmp_path / "a.record")
+    ((name, box, is_crowd),) = [(s.name, s.box, s.is_crowd) for s in taken.samples["a"].target.shapes]
+    assert (name, box, is_crowd, taken.classes) == ("yak", (0.25, 0, 0.5, 1), True, {"yak": 7})
+    assert taken.rejects == {"b": "unreadable row", "c": "unreadable row"} and not taken.samples["d"].target.shapes
+    with pytest.raises(UsageError, match="takes only boxes"):
+        take(tmp_path / "a.record", targets="instances")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "train.parquet": parquet({"image": [A], "label": ["a"], "author": ["x"]}),
+            "test.parquet": parquet({"image": [B], "author": ["y"]}),
+            "earlier/train-00000-of-00001.tfrecord": framed({"image": C, "label": 1}),
+        },
+        {
+            "train-0.tar": shard({"1": {"jpg": A, "cls": "a", "txt": SENTENCE}}),
+            "test-0.tar": shard({"2": {"jpg": B, "txt": SENTENCE}}),
+        },
+        {"train.tfrec": framed({"image": A, "class": "a", "by": "x"}), "test.tfrec": framed({"image": B, "by": "y"})},
+    ],
+    ids=min,
+)
+def test_no_other_column_stands_in_for_the_labels_that_a_test_set_lacks(tmp_path, files):
+    assert sorted(take(make_files(tmp_path, files)).labels.values()) == [("test", None), ("train", "a")]
+
+
 def test_records_that_cannot_work(tmp_path):
     whole = framed({"image": A, "label": 1})
     files = {"cut.tfrecord": whole[:-5], "rows.tfrecord": framed({"x": 1})}
-    make_files(tmp_path, files | {"boxes.record": framed({"image/encoded": A, "image/object/class/label": [1]})})
+    make_files(tmp_path, files | {"boxes.record": framed({"image": A, "objects/bbox": [0.0, 0.0, 1.0, 1.0]})})
     with pytest.raises(DamageError, match=r"cut.tfrecord is damaged: record 0 .*--skip-damaged"):
         take(tmp_path / "cut.tfrecord")
     with pytest.raises(UsageError, match="holds no images: its keys are 'x'"):
         take(tmp_path / "rows.tfrecord")
-    with pytest.raises(UsageError, match="hold boxes or masks"):
+    with pytest.raises(UsageError, match="takes only boxes under"):
         take(tmp_path / "boxes.record")
     assert list(take(tmp_path / "boxes.record", labels_from="none").data.values()) == [A]
 

@@ -19,6 +19,7 @@ from shardwright.sources.base import Branch
 from shardwright.sources.contents import Contents
 from shardwright.sources.packed import PackedSource, file_in
 from shardwright.sources.rows.labelled import Row, RowFile, labelled_rows, takes_own_labels
+from shardwright.storage.archives.member import Member
 from shardwright.storage.spans import Span
 
 _SAMPLE_ROWS = 50
@@ -41,15 +42,16 @@ class NumpySource(PackedSource):
             raise UsageError(f"{shared[0].path} fits several arrays of images. Choose one with --image-column.")
         used = {array.file for array in (*taken, *labels) if array}
         yield from (Ignored(file.name) for file in self.contents.files if file.name not in used)
-        for stack, own in zip(stacks, labels, strict=True):
-            yield from self._found(stack, own, any(labels), len(stacks) > 1)
+        has_labels, values = any(labels), [stack.images.values(self.unpacker) for stack in stacks]
+        for stack, own, span, layout in zip(stacks, labels, values, self._layouts(stacks, values), strict=True):
+            files = self._files(stack, span, str(layout), len(stacks) > 1)
+            yield from self._found(stack.images, files, layout, own, has_labels)
 
-    def _found(self, stack: Stack, labels: StoredArray | None, has_labels: bool, has_many: bool) -> Iterator[Found]:
-        array, split = stack.images, self.contents.split or split_of(stack.images)
+    def _found(
+        self, array: StoredArray, files: Iterator[File], layout: Layout, labels: StoredArray | None, has_labels: bool
+    ) -> Iterator[Found]:
         activity.working_on(array.path)
-        values = array.values(self.unpacker)
-        layout = self._layout(stack, values)
-        files = self._files(stack, values, str(layout), has_many)
+        split = self.contents.split or split_of(array)
         images = f"arrays of {layout.in_words}"
         if not has_labels and self.options.labels_from != "none":
             # As with Quick, Draw!, the names of the files may be the classes.
@@ -59,17 +61,24 @@ class NumpySource(PackedSource):
         column = (self.options.label_column or (labels.name if labels else "",))[0]
         cells = _cells(labels.load(self.unpacker), labels.path) if labels else None
         rows = (Row(at + 1, file, {column: cells[at]} if cells else {}) for at, file in enumerate(files))
-        where = RowFile(array.file, split, images, {column: {}}, keeps_names=True, may_lack_labels=True)
+        where = RowFile(
+            Member(array.file, array.span), split, images, {column: {}}, keeps_names=True, may_lack_labels=True
+        )
         yield from labelled_rows(rows, where, self)
 
-    def _layout(self, stack: Stack, values: Span) -> Layout:
-        array, layout = stack.images, stack.layout
-        if len(array.shape) == 2 and stack.rows and not stack.is_one_image:
-            first = values.part(0, min(stack.rows, _SAMPLE_ROWS) * (array.size // stack.rows))
-            layout = with_channel_order(layout, np.frombuffer(self.unpacker.spans.read(first), array.dtype))
-        if array.dtype == np.uint8 or self.options.value_range:
-            return layout
-        return with_range(layout, *value_range(values, array.dtype, self.unpacker), array.path, self.options)
+    def _layouts(self, stacks: Sequence[Stack], values: Sequence[Span]) -> Iterator[Layout]:
+        """All arrays of a type share one range, so that a dark one stays dark."""
+        ranges: dict[str, tuple[float, float]] = {}
+        for stack, span in zip(stacks, values, strict=True):
+            if (dtype := stack.images.dtype) != np.uint8 and not self.options.value_range:
+                low, high = value_range(span, dtype, self.unpacker)
+                before = ranges.get(dtype.name, (low, high))
+                ranges[dtype.name] = min(low, before[0]), max(high, before[1])
+        for (array, layout, rows, is_one_image), span in zip(stacks, values, strict=True):
+            if len(array.shape) == 2 and rows and not is_one_image:
+                first = span.part(0, min(rows, _SAMPLE_ROWS) * (array.size // rows))
+                layout = with_channel_order(layout, np.frombuffer(self.unpacker.spans.read(first), array.dtype))
+            yield with_range(layout, *ranges.get(array.dtype.name, (0, 255)), array.path, self.options)
 
     def _files(self, stack: Stack, values: Span, layout: str, has_many: bool) -> Iterator[File]:
         array = stack.images

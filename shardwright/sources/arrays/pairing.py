@@ -69,9 +69,10 @@ def find_stacks(arrays: Sequence[StoredArray], where: str, options: BuildOptions
         chosen = [array for array in arrays if _is_named(array, wanted)]
     else:
         chosen = [array for array in arrays if not _words(array) & (_LABEL_WORDS | _MASK_WORDS)] or list(arrays)
-        usual = [array for array in chosen if _words(array) & _IMAGE_WORDS and len(array.shape) > 1]
-        for array in usual:
-            array.check()
+        usual = {array for array in chosen if _words(array) & _IMAGE_WORDS and len(array.shape) > 1}
+        for array in chosen:
+            if array in usual:
+                array.check()
         chosen = [array for array in chosen if array in usual or len(array.shape) > 2 or not array.key or not usual]
     stacks = list(filter(None, map(_stack, chosen)))
     if odd := [array for array in chosen if len(array.shape) > 2 and not _stack(array)] if stacks else arrays:

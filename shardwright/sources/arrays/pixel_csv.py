@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, NamedTuple, Self
@@ -80,6 +80,11 @@ def _shape(top: Sequence[list[str]], image_column: str | None) -> _Shape | None:
     return _Shape(names, True, slice(start, pixels[-1] + 1), [*range(start), *range(pixels[-1] + 1, width)])
 
 
+def holds_pixels(top: Sequence[list[str]], image_column: str | None) -> bool:
+    """`top` is a table's first lines, as cells."""
+    return _shape(top, image_column) is not None
+
+
 def _is_label_last(top: Sequence[list[str]]) -> bool:
     """Without a header, the label is first, as in MNIST, unless the first column is a corner's pixel."""
     rows = [[number_in(cell.strip()) for cell in (*row[:2], *row[-2:])] for row in top if len(row) == len(top[0])]
@@ -121,10 +126,14 @@ class PixelCsvSource(PackedSource):
         filled = (line for line in islice(lines, int(shape.has_header), None) if line[1] != [""])
         sample = [*islice(filled, _SAMPLE_ROWS)]
         layout = self._layout([_pixels(cells, shape) for _, cells in sample], path)
-        where = RowFile(file.name, split_of(file, self), f"rows of {layout.in_words}", keeps_names=True)
+        where = RowFile(file, split_of(file, self), f"rows of {layout.in_words}", keeps_names=True)
         with self.unpacker.writer(file.span, shape.pixels, layout) as spool:
             rows = (_row(file.name, *line, shape, layout, spool) for line in chain(sample, filled))
             yield from labelled_rows(rows, where, self)
+
+    def column_names(self, file: Member) -> Collection[str]:
+        shape = _shape_of(file, self.contents, self.options)
+        return [shape.names[at] for at in shape.others] if shape else ()
 
     def _layout(self, sample: Sequence[NDArray[Any] | None], path: str) -> Layout:
         sizes = [len(row) for row in sample if row is not None] or [0]

@@ -3,7 +3,7 @@
 import base64
 import contextlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,33 +14,38 @@ from shardwright.model.found import LabelNotes
 from shardwright.model.names import class_name
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.rejects import Reason, Reject
+from shardwright.model.schema import IMAGE_ROLES
+from shardwright.model.target import Declared, Target
 from shardwright.model.text import as_text
 from shardwright.sources.arrays.pixels import Layout, with_range
 from shardwright.sources.contents import Contents
+from shardwright.sources.records.boxes import BOX_KEYS, BOXES, objects_of
 from shardwright.sources.records.described import Ours, tfds_classes
 from shardwright.sources.records.guess import Features, Guess, filename_key, key_like, stated_size
-from shardwright.sources.rows.columns import image_column
+from shardwright.sources.rows.columns import NO_LABEL, image_column
 from shardwright.sources.rows.labelled import takes_own_labels
-from shardwright.targets.keys import CAPTION
+from shardwright.targets.keys import BOX
 from shardwright.targets.number import Number
 from shardwright.tfrecord.tensor import parse_tensor
 
-_PER_OBJECT = re.compile(r"objects?/|bbox|boxes", re.IGNORECASE)
-_CARRIED = ("none", "class", "multi", "float", "captions")
+_PER_OBJECT = re.compile(r"objects?/|bbox|boxes|segmentation/", re.IGNORECASE)
 
 
 @dataclass
 class RecordKeys:
     image: str
     storage: str  # file, raw, base64 or tensor
-    white: int  # of a tensor
     filename: str
-    label: str
-    label_text: str  # where the records name their class beside its id
     lists: frozenset[str]
     passed_over: tuple[str, ...]
-    declared: dict[str, dict[int, str]]
+    implied: frozenset[str] = frozenset()  # keys that a new record has anew
+    white: int = 0  # of a tensor
+    label: str = ""
+    label_text: str = ""  # where the records name their class beside its id
+    declared: dict[str, dict[int, str]] = field(default_factory=dict)
     is_number: bool = False
+    is_unlabelled: bool = False
+    has_boxes: bool = False
     ids: dict[str, int] = field(default_factory=dict)  # as the records pair them with names
 
     def name(self, features: Features) -> str:
@@ -48,11 +53,14 @@ class RecordKeys:
         return "" if not items else as_text(items[0]) if isinstance(items[0], bytes) else str(items[0])
 
     def values(self, features: Features) -> dict[str, Any]:
-        values: dict[str, Any] = {}
+        """Raises Reject."""
+        values: dict[str, Any] = {NO_LABEL: Target()} if self.is_unlabelled else {}
         for key, (kind, items) in features.items():
-            if key != self.image and key not in self.passed_over:
+            if key != self.image and key not in self.passed_over and key not in self.implied:
                 cells = [np.float32(item) for item in items] if kind == "float" else list(items)
                 values[key] = cells if key in self.lists or len(cells) > 1 else cells[0] if cells else None
+        if self.has_boxes:
+            values[BOXES] = objects_of(features, self.ids)
         if self.is_number and isinstance(number := values.get(self.label), np.floating):
             values[self.label] = Number(float(str(number)))
         if self.label_text and isinstance(text := values.get(self.label_text), bytes) and text.strip():
@@ -88,8 +96,7 @@ class RecordKeys:
 
     def notes(self) -> Iterator[LabelNotes]:
         """Once all records have been read."""
-        if self.ids:
-            yield LabelNotes(classes=tuple(sorted(self.ids.items())))
+        yield LabelNotes(declared=Declared(is_annotations=self.has_boxes), classes=tuple(sorted(self.ids.items())))
 
 
 def _two_ids(name: str, one: int, other: int, key: str) -> UsageError:
@@ -132,32 +139,46 @@ def find_keys(
         storages.setdefault(wanted, "file")
     candidates = [own["image"]] if "image" in own and not wanted else sorted(storages)
     image = image_column(candidates, sorted(kinds), path, "key", options)
-    objects = {key for key in kinds if _PER_OBJECT.search(key)} - {*(options.label_column or ()), *options.keep_columns}
-    has_annotations = objects or (ours and ours.label_type not in _CARRIED)
-    if has_annotations and takes_own_labels(options) and not (options.labels_from or options.label_column):
-        _require_image_labels(kinds.keys() - objects, path, ours)
+    named = {*(options.label_column or ()), *options.keep_columns}
+    objects = {key for key in kinds if _PER_OBJECT.search(key)} - named
     lists = {key for features in sample for key, values in features.items() if len(values.items) != 1}
     keys = RecordKeys(
         image=image,
         storage=storages[image],
-        white=0,
         filename=own.get("filename") or filename_key(kinds),
-        label="",
-        label_text="",
         lists=frozenset(lists | ({own["label"]} if ours and ours.label_type == "multi" else set())),
         passed_over=tuple(sorted((storages.keys() | objects) - {image})),
-        declared={},
     )
     if keys.storage == "tensor":
         keys.white = 255 if "image" in own else _white(_tensor_images(image, sample), path, options)
-    if "image" in own and ours:
-        keys.label = own.get("label") or own.get(CAPTION, "")
-        keys.is_number = ours.label_type == Number.kind
-        keys.declared = {keys.label: ours.classes} if "label" in own else {}
-        keys.passed_over += tuple(key for role, key in own.items() if role in ("label_text", "synset"))
+    if ours and "image" in own:
+        _take_our_label(keys, ours, named)
     else:
         _find_label(keys, {key: kinds[key] for key in kinds if key not in keys.passed_over}, file, contents, options)
+    is_annotated = bool(objects) or any(BOX[0] in features for features in sample)
+    is_unasked = not (options.labels_from or options.label_column or options.targets == ("captions",))
+    if is_annotated and is_unasked and takes_own_labels(options) and (options.targets or not keys.label):
+        _take_boxes(keys, any(BOX[0] in features for features in sample), ours, path, options)
     return keys
+
+
+def _take_our_label(keys: RecordKeys, ours: Ours, named: Collection[str]) -> None:
+    keys.label = ours.keys.get("label", "")
+    keys.is_number, keys.is_unlabelled = ours.label_type == Number.kind, ours.label_type == Target.kind
+    keys.declared = {keys.label: ours.classes} if keys.label else {NO_LABEL: {}} if keys.is_unlabelled else {}
+    said = (key for role, key in ours.keys.items() if role in (*IMAGE_ROLES, "label_text", "synset"))
+    keys.implied = frozenset(said).difference(named)
+
+
+def _take_boxes(keys: RecordKeys, has_boxes: bool, ours: Ours | None, path: str, options: BuildOptions) -> None:
+    if not has_boxes or options.targets not in ((), ("boxes",)):
+        raise UsageError(
+            f"Of the annotations in {path}, a build takes only boxes under {BOXES}/xmin and so on. For others, write "
+            "them out with shardwright extract and build from there. For the images alone, give --labels-from none."
+        )
+    keys.has_boxes, keys.label_text, keys.declared = True, "", {BOXES: ours.classes if ours else {}}
+    keys.implied |= set(BOX_KEYS)
+    keys.passed_over = tuple(key for key in keys.passed_over if key not in BOX_KEYS)
 
 
 def _white(arrays: Sequence[Any], path: str, options: BuildOptions) -> int:
@@ -169,14 +190,6 @@ def _white(arrays: Sequence[Any], path: str, options: BuildOptions) -> int:
 
 def _label_key(keys: Mapping[str, object]) -> str:
     return key_like(keys, r"labels?|class(es)?|targets?|category", r"(label|class)[/_]?id")
-
-
-def _require_image_labels(keys: set[str], path: str, ours: Ours | None) -> None:
-    if ours or not _label_key(dict.fromkeys(keys)):
-        raise UsageError(
-            f"The records of {path} hold boxes or masks, which a build takes only from annotation files. Write those "
-            "with shardwright extract and build from there, or give --labels-from none for the images alone."
-        )
 
 
 def _find_label(

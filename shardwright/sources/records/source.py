@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Self
@@ -18,6 +18,7 @@ from shardwright.sources.base import Branch
 from shardwright.sources.contents import Contents
 from shardwright.sources.packed import PackedSource, file_in
 from shardwright.sources.records.described import Ours, our_dataset
+from shardwright.sources.records.guess import identify
 from shardwright.sources.records.keys import RecordKeys, find_keys
 from shardwright.sources.rows.files import content_stamp, missing_shards, row_name, spooled_file
 from shardwright.sources.rows.labelled import Row, RowFile, labelled_rows
@@ -63,12 +64,15 @@ class RecordSource(PackedSource):
         if sample := self._sample(file):
             keys = find_keys(sample, file.name, ours, self.contents, self.options)
             split = self.contents.split or (ours.shards[file.name][0] if ours else split_of(file, self))
-            where = RowFile(file.name, split, f"the key {keys.image!r}", keys.declared, keys.passed_over, bool(ours))
+            where = RowFile(file, split, f"the key {keys.image!r}", keys.declared, keys.passed_over, bool(ours))
             with self.unpacker.writer(file.span, keys.image) as spool:
                 yield from labelled_rows(self._rows(file, keys, ours, spool), where, self)
             yield from keys.notes()
         elif ours and ours.shards[file.name][1]:
             raise _damaged(path, "it is empty")
+
+    def column_names(self, file: Member) -> Collection[str]:
+        return {key for _, record in islice(self._records(file), 1) for key in identify(record)[1]}
 
     def _check_shards(self) -> None:
         """The whole of one of our datasets must be there, unless a glob picks from it."""
@@ -108,6 +112,7 @@ class RecordSource(PackedSource):
                     features = parse_record(record)[0]
                 except ValueError as error:
                     raise Reject(Reason.UNREADABLE_ROW, f"it is {error}") from None
+                name = row_name(keys.name(features), file.name, number)
                 values = keys.values(features)
                 data, pixels = keys.picture(features)
             except Reject as reject:

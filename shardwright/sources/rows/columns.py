@@ -12,10 +12,12 @@ import numpy as np
 from shardwright.model.errors import UsageError
 from shardwright.model.names import class_name, is_split_name
 from shardwright.model.options.build import BuildOptions
+from shardwright.model.target import Target
 from shardwright.model.text import as_text, some_of
 
 Values = Mapping[str, Any]
 Cell = str | tuple[str, ...]
+NO_LABEL = "no label"  # the column of a file which states that it has none
 
 # Names without their case and punctuation. An earlier rank wins over a later one.
 _LABEL_RANKS = (
@@ -24,7 +26,7 @@ _LABEL_RANKS = (
     r"(image)?(label|class|category)(id|index|idx)|y",
 )
 _CAPTION_RANKS = (r"txt", r"(image)?captions?", r"text|sentences?|prompt|description|alttext")
-_NO_LABEL = re.compile(
+_ABOUT_THE_FILE = re.compile(
     r"|unnamed\d+|index(level0)?|(image|img|source|file)?(id|idx|key|name|filename|path|ur[li]|sha256|md5)"
     r"|(image|original)?(height|width|depth|channels|rows|cols|format|colorspace|shape)|status|errormessage|exif"
 )
@@ -34,6 +36,10 @@ _WORDS_OF_A_SENTENCE = 5
 
 def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
+
+
+def may_be_label(name: str) -> bool:
+    return not _ABOUT_THE_FILE.fullmatch(plain(name))
 
 
 def to_cell(value: Any) -> Cell:
@@ -62,6 +68,7 @@ class Columns:
     split: str | None
     group: str | None
     kept: tuple[str, ...]
+    is_guess: bool  # nothing calls it a label, and nobody asked for it
 
 
 class ColumnFinder:
@@ -87,7 +94,8 @@ class ColumnFinder:
         if not options.label_column and options.labels_from != "none":
             free = [name for name in self.names if name not in (split, group)]
             labels, are_captions = self._label(free, declared, kept, needs_label)
-        return Columns(labels, are_captions, split, group, kept)
+        is_named = options.label_column or options.targets or _ranked(_LABEL_RANKS, labels) or {*labels} & {*declared}
+        return Columns(labels, are_captions, split, group, kept, bool(labels and not is_named))
 
     def _named(self, name: str, option: str, is_needed: bool) -> str | None:
         found = [name] if name in self.names else [known for known in self.names if plain(known) == plain(name)]
@@ -104,7 +112,8 @@ class ColumnFinder:
         cells = (to_cell(values.get(name)) for values in self._sample)
         texts = [text for cell in cells for text in ((cell,) if isinstance(cell, str) else cell) if text]
         sentences = [text for text in texts if len(text.split()) >= _WORDS_OF_A_SENTENCE and text[0] not in "[{"]
-        return 2 * len(sentences) > len(texts)
+        are_targets = any(isinstance(values.get(name), Target) for values in self._sample)
+        return 2 * len(sentences) > len(texts) and not are_targets
 
     def _is_plain(self, name: str) -> bool:
         return not any(isinstance(values.get(name), dict) for values in self._sample)
@@ -113,7 +122,7 @@ class ColumnFinder:
         self, free: list[str], declared: Collection[str], kept: Sequence[str], is_needed: bool
     ) -> tuple[tuple[str, ...], bool]:
         free = list(filter(self._is_plain, free))
-        others = [name for name in free if not _NO_LABEL.fullmatch(plain(name)) and name not in kept]
+        others = [name for name in free if may_be_label(name) and name not in kept]
         captions = _ranked(_CAPTION_RANKS, free) or list(filter(self.holds_sentences, others))
         wants_captions = "captions" in self._options.targets
         stated = [name for name in free if name in declared]

@@ -1,5 +1,6 @@
 """From a file's rows to labelled images."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,8 +21,18 @@ from shardwright.model.rejects import Reason, Reject
 from shardwright.model.target import Target
 from shardwright.model.text import some_of
 from shardwright.sources.packed import PackedSource
-from shardwright.sources.rows.columns import Cell, ColumnFinder, Columns, Values, text_of, to_cell
+from shardwright.sources.rows.columns import (
+    NO_LABEL,
+    Cell,
+    ColumnFinder,
+    Columns,
+    Values,
+    may_be_label,
+    text_of,
+    to_cell,
+)
 from shardwright.sources.rows.splits import split_in_path
+from shardwright.storage.archives.member import Member
 from shardwright.targets.captions import Captions
 from shardwright.targets.raw_label import RawLabel
 
@@ -38,7 +49,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class RowFile:
-    name: str
+    file: Member
     split: str
     images: str  # where in it they are, in words
     # The columns that it calls labels, with the names of their classes by id, where it has them.
@@ -55,26 +66,30 @@ def takes_own_labels(options: BuildOptions) -> bool:
 
 
 def labelled_rows(rows: Iterable[Row], where: RowFile, source: PackedSource) -> Iterator[Found]:
-    rows = _told_apart(rows, where, source.root.path(where.name))
+    rows = _told_apart(rows, where, source.root.path(where.file.name))
     yield LabelNotes((("Images", where.images),))
     if not takes_own_labels(source.options):
         yield from (_in_split_folder(row.file, "" if source.contents.split else where.split) for row in rows)
         return
     if not (sample := list(islice(rows, _SAMPLE_ROWS))):
         return
-    finder = ColumnFinder(source.root.path(where.name), [row.values for row in sample], source.options)
-    columns = finder.find(where.declared, _needs_label(where, source))
+    finder = ColumnFinder(source.root.path(where.file.name), [row.values for row in sample], source.options)
+    training = _training_file(source)
+    is_training = split_kind(where.split or "train") == "train"
+    # A test set may go without labels, if a training set is there to have some.
+    needs_label = not where.may_lack_labels and (is_training or not (training or source.contents.split))
+    columns = finder.find(where.declared, needs_label)
+    if columns.is_guess and training and not is_training:
+        theirs = set(filter(may_be_label, source.column_names(training)))
+        if theirs - {*source.column_names(where.file)}:  # then the label is likelier among those that are missing
+            columns = dataclasses.replace(columns, labels=())
     labeller = _Labeller(where, columns, source)
     yield labeller.notes(finder)
     yield from map(labeller.labelled, chain(sample, rows))
 
 
-def _needs_label(where: RowFile, source: PackedSource) -> bool:
-    """A test set may go without, if a training set is there to have some."""
-    if where.may_lack_labels:
-        return False
-    has_training = source.contents.split or any(split_kind(split_in_path(f.name)) == "train" for f in source.files)
-    return split_kind(where.split or "train") == "train" or not has_training
+def _training_file(source: PackedSource) -> Member | None:
+    return next((file for file in source.files if split_kind(split_in_path(file.name)) == "train"), None)
 
 
 def _told_apart(rows: Iterable[Row], where: RowFile, path: str) -> Iterator[Row]:
@@ -86,7 +101,7 @@ def _told_apart(rows: Iterable[Row], where: RowFile, path: str) -> Iterator[Row]
         if not where.keeps_names:
             name = f"{name} (row {number})" if name in seen else name
             seen.add(file.name)
-        yield Row(number, replace(file, name=name, place=(hash64(number, "row", where.name), *file.place)), values)
+        yield Row(number, replace(file, name=name, place=(hash64(number, "row", where.file.name), *file.place)), values)
 
 
 def _in_split_folder(file: File, split: str) -> File:
@@ -110,8 +125,8 @@ class _Labeller:
 
     def notes(self, finder: ColumnFinder) -> LabelNotes:
         columns, inferred, warnings = self._columns, [], []
-        if columns.labels:
-            noun = "captions" if columns.are_captions else "classes" if self._names else "labels"
+        if columns.labels and columns.labels != (NO_LABEL,):
+            noun = "captions" if columns.are_captions else "labels"
             inferred.append(("Labels", f"{noun} in {some_of(map(repr, columns.labels), len(columns.labels))}"))
             is_guess = not (columns.are_captions or self._names or self._options.label_type or self._options.classes)
             if is_guess and finder.holds_sentences(columns.labels[0]):
@@ -120,13 +135,15 @@ class _Labeller:
                     "--targets captions. To confirm the classes, give --label-type class."
                 )
         used = (*columns.labels, columns.split, columns.group, *columns.kept)
-        unused = sorted(name for name in (*finder.names, *self._where.passed_over) if name not in used)
+        unused = sorted(
+            name for name in (*finder.names, *self._where.passed_over) if name not in used and may_be_label(name)
+        )
         if unused:
             inferred.append(("Columns", f"left out: {some_of(unused, len(unused), 8)}"))
         if objects := [name for name in unused if _OBJECTS.search(name)]:
             warnings.append(
-                f"The records have no boxes or masks, though the input has {some_of(objects, len(objects), 3)}. "
-                "Those are read only from annotation files."
+                f"The input's {some_of(objects, len(objects), 3)} may hold boxes or masks, and the records do not. "
+                "Boxes under image/object/bbox come with --targets boxes; others need image files and --annotations."
             )
         classes = tuple((name, int(id)) for id, name in self._names.items())
         return LabelNotes(tuple(inferred), tuple(warnings), classes=classes)
@@ -145,7 +162,7 @@ class _Labeller:
             split=split,
             group=class_name(text_of(to_cell(values.get(columns.group)))) if columns.group else "",
             columns=tuple(text_of(to_cell(values.get(column))) for column in columns.kept),
-            origin=None if self._options.labels_from == "none" else RowOrigin(self._where.name, row.number, name),
+            origin=None if self._options.labels_from == "none" else RowOrigin(self._where.file.name, row.number, name),
             fault=fault,
         )
         return Labelled(row.file, label)
