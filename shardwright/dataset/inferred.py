@@ -144,6 +144,8 @@ def _with_roles(schema: Schema, image: str, layout: Layout) -> Schema:
     labels = (r"labels?|class(es)?|targets?|category", r"(label|class|category)[/_]?(id|index)", "y")
     text = key_like(among("bytes"), r"(label|class)e?s?[/_ ]?(text|name)s?")
     keys = {
+        "format": key_like(single, "format"),
+        "source_id": key_like(single, "source_id"),
         "filename": filename_key(single),
         "depth": key_like(among("int64"), "depth|channels"),
         **dict(zip(("height", "width"), layout.shape_keys, strict=False)),

@@ -28,7 +28,7 @@ class Decoder:
             if all_features or feature.role in needed or "/" in feature.role
         }
 
-    def __call__(self, record: Any) -> Any:
+    def decode(self, record: Any) -> Any:
         specs = {
             key: tf.io.FixedLenSequenceFeature([], _DTYPES[feature.type], allow_missing=True)
             if feature.length is None

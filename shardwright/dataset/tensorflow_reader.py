@@ -61,7 +61,7 @@ def load(
     dataset = stream.dataset(shuffle, seed)
     if meaning.type == EXAMPLE:
         decoder = Decoder(manifest, size, fit, all_features or not manifest.image_shape, box_format or "rel_yxyx")
-        dataset = dataset.map(decoder, tf.data.AUTOTUNE)
+        dataset = dataset.map(tf.autograph.experimental.do_not_convert(decoder.decode), tf.data.AUTOTUNE)
         dataset = decoder.batched(dataset, batch_size) if batch_size else dataset
     else:
         dataset = dataset.map(other_decoder(meaning.layout), tf.data.AUTOTUNE)

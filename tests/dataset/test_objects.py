@@ -27,7 +27,7 @@ from shardwright.targets.keys import (
 )
 from tests.audits.test_bad_files import verified
 from tests.audits.test_inspection import write
-from tests.existing.test_extract import extracted
+from tests.existing.test_extract import extracted, rebuilt
 from tests.helpers import saved
 
 
@@ -100,7 +100,7 @@ def test_batches_are_padded_as_keras_takes_them(three):
     assert rows[CLASS_TEXT].to_list() == [[b"red", b"green"], [], [b"red"]]
 
 
-@pytest.mark.parametrize("format", [name for name in BOX_FORMATS if name != "rel_center_yxhw"][1::2])
+@pytest.mark.parametrize("format", BOX_FORMATS[1:-1])
 def test_box_formats_are_those_of_keras(three, format):
     boxes = next(iter(shardwright.load(three, box_format=format)))[1]["boxes"]
     expected = keras.utils.bounding_boxes.convert_format(np.float32([TWO]), "xyxy", format, 40, 60)
@@ -160,3 +160,16 @@ def test_real_detection_records(corpus):
     images, label = next(iter(shardwright.load(path, batch_size=40, resize=32)))
     assert images.shape == (40, 32, 32, 3)
     assert (label["labels"].numpy() == 1).sum() == inspect(folder_at(path))[0].class_counts["raccoon"] >= 40
+
+
+@pytest.mark.parametrize("keys", ["image/object", "image/segmentation"])
+def test_a_build_of_the_extract_gives_the_same_annotations(tmp_path, out, keys):
+    scenes = [scene(boxes) | {"image/source_id": str(id)} for id, boxes in ((7, TWO), (3, []), (9, TWO[:1]))]
+    rows = [{key: value for key, value in row.items() if key.count("/") == 1 or keys in key} for row in scenes]
+    again = rebuilt(extracted(source := write(tmp_path / "f", rows), out), tmp_path / "again")
+    before, after = (
+        sorted(shardwright.read(path), key=lambda row: row["image/encoded"].sum()) for path in (source, again)
+    )
+    for one, other in zip(before, after, strict=True):
+        for key in one.keys() - (set() if "object" in keys else {"image/source_id"}):
+            np.testing.assert_array_equal(one[key], other[key], key)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -105,7 +106,13 @@ def _records(
         done.point_names.update(exported.point_names)
         done.columns.update(columns.keys())
         done.left_out.update(left_out - columns.keys())
-        line = {"name": name, "size": size, "columns": columns}
+        own_id = "".join(map(plain_text, values.get("source_id") or values.get("filename", ())))
+        line = {
+            "name": name,
+            "id": int(own_id) if re.fullmatch("[0-9]{1,18}", own_id) else -1,
+            "size": size,
+            "columns": columns,
+        }
         line |= {"label": exported.label, "captions": exported.captions, "objects": exported.objects}
         mask = f"masks/{name.removeprefix('images/').rpartition('.')[0]}.png"
         yield line, [(name, data), (mask, exported.mask)] if exported.mask else [(name, data)]

@@ -1,6 +1,7 @@
 """metadata.csv or COCO's JSON, streamed from the staged lines, and the command that builds the dataset again."""
 
 import csv
+import functools
 import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,9 +18,10 @@ from shardwright.model.schema import keys_by_role
 from shardwright.model.text import count, name_bytes, some_of
 from shardwright.stages.extract.images import Extracted, is_tabled, staged_lines
 from shardwright.stages.extract.listing import ExtractJob, Listing
+from shardwright.targets.schema import SCHEMAS
 
 _METADATA, _CLASSES, _MASK_CLASSES = "metadata.csv", "classes.json", "_classes.csv"
-_OUR_COLUMNS = ("file_name", "label", "caption", "split")
+_OUR_COLUMNS = {"file_name", "caption", "split", *SCHEMAS["default"]}  # a build could not keep these
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MOST_IDS = 100_000
 
@@ -119,11 +121,11 @@ class _LabelFiles:
                 "width": line["size"][0],
                 "height": line["size"][1],
             }
-            for id, (_, line) in enumerate(self._lines(split), self._first_image_id(split))
+            for id, line in self._with_ids(split)
         )
         entries = (
             {"image_id": image_id, **(entry if what == "objects" else {"caption": entry})}
-            for image_id, (_, line) in enumerate(self._lines(split), self._first_image_id(split))
+            for image_id, line in self._with_ids(split)
             for entry in line[what]
         )
         points = {id: {"keypoints": names} for id, names in sorted(self._done.point_names)}
@@ -141,8 +143,16 @@ class _LabelFiles:
                 file.write(b"]")
             file.write(b"}\n")
 
-    def _first_image_id(self, split: str) -> int:
-        return 1 + sum(images for name, images in self._done.images.items() if name < split)
+    def _with_ids(self, split: str) -> Iterator[tuple[int, dict[str, Any]]]:
+        first = 1 + sum(images for name, images in self._done.images.items() if name < split)
+        for id, (_, line) in enumerate(self._lines(split), first):
+            yield line["id"] if self._keeps_ids else id, line
+
+    @functools.cached_property
+    def _keeps_ids(self) -> bool:
+        """The records' own, if each has a number and no two the same."""
+        ids = np.fromiter((line["id"] for _, line in self._lines()), np.int64)
+        return bool(ids.min() >= 0 and len(np.unique(ids)) == len(ids))
 
     def _class_list(self) -> list[str]:
         """For --classes, where a build would number the classes otherwise. An id that no class has gets a name too."""

@@ -69,14 +69,12 @@ def coco_objects(values: RoleValues, size: tuple[int, int]) -> Exported:
         if values.get(INSTANCE_MASK):
             entry["segmentation"] = _runs(decode_mask(values[INSTANCE_MASK][at]))
         if each := len(values.get(POINT_X, ())) // number:
-            entry |= _points(values, slice(at * each, (at + 1) * each), size)
-            names = tuple(map(as_text, values.get(POINT_TEXT, ())[at * each : (at + 1) * each]))
-            is_named = any(names) or entry["num_keypoints"]
-            point_names += (
-                [(entry["category_id"], tuple(n or str(i) for i, n in enumerate(names or [""] * each)))]
-                if is_named
-                else []
-            )
+            own = slice(at * each, (at + 1) * each)
+            points, names = _points(values, own, size), list(map(as_text, values.get(POINT_TEXT, ())[own]))
+            if any(names) or points["num_keypoints"]:  # otherwise its class has none
+                entry |= points
+                names = [name or str(place) for place, name in enumerate(names or [""] * each)]
+                point_names.append((entry["category_id"], tuple(names)))
         objects.append(entry)
     mask = b"".join(values.get(CLASS_MASK, ()))
     return Exported((), list(map(as_text, values.get(CAPTION, ()))), mask, objects, point_names)
