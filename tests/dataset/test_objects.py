@@ -100,7 +100,7 @@ def test_batches_are_padded_as_keras_takes_them(three):
     assert rows[CLASS_TEXT].to_list() == [[b"red", b"green"], [], [b"red"]]
 
 
-@pytest.mark.parametrize("format", BOX_FORMATS[1:-1])
+@pytest.mark.parametrize("format", BOX_FORMATS[1:6])
 def test_box_formats_are_those_of_keras(three, format):
     boxes = next(iter(shardwright.load(three, box_format=format)))[1]["boxes"]
     expected = keras.utils.bounding_boxes.convert_format(np.float32([TWO]), "xyxy", format, 40, 60)
