@@ -94,9 +94,8 @@ def main() -> None:
             check=True,
         )
     size = (export / "annotations/instances_train2017.json").stat().st_size / 1e6
-    print(
-        f"{images:,} images, {size:.0f} MB of JSON\n| Targets | Program | Seconds | Time ratio | MB |\n|---|---|---|---|---|"
-    )
+    print(f"{images:,} images, {size:.0f} MB of JSON")
+    print("| Targets | Program | Seconds | Time ratio | MB |\n|---|---|---|---|---|")
     for targets in ("boxes", "instances"):
         programs = dict(list(commands(export, output, garden, targets).items())[: 1 if given.whole else None])
         runs = {name: [] for name in programs}

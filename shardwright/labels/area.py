@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from shardwright.labels.folders import parts_of, split_in
+from shardwright.labels.folders import parts_of
 from shardwright.model import activity
 from shardwright.model.errors import ForbiddenFileError, MissingFileError
 from shardwright.model.filenames import IMAGE_EXTENSIONS, extension, is_litter
@@ -23,12 +23,13 @@ ANNOTATION_FOLDER = re.compile(
     _AROUND
     % (
         "labels?|ann(?:ot|otation)?s?|masks?|gt|ground[ _-]?truths?|seg|segmentation[a-z]*|trimaps|xmls?|jsons?|"
-        "(?:panoptic|stuff)_.*"
+        "(?:panoptic|stuff)_.*|[a-z]*visuali[sz]ations?|gt(?:fine|coarse)"
     ),
     re.IGNORECASE,
 )
 _IMAGE_FOLDER = re.compile(
-    _AROUND % "(?:jpeg|png)?images?|imgs?|frames|obj(?:_[a-z]+_data)?|data|default|imagesets|main", re.IGNORECASE
+    _AROUND % "(?:jpeg|png)?images?|imgs?|frames|obj(?:_[a-z]+_data)?|data|default|imagesets|main|leftimg8bit",
+    re.IGNORECASE,
 )
 # A glance costs the same however large the dataset is.
 _MOST_ENTRIES, _MOST_OTHER_FOLDERS, _MOST_FOLDERS, _DEEPEST = 2000, 3, 80, 5
@@ -50,9 +51,15 @@ def is_format_folder(name: str) -> bool:
     )
 
 
+def _split_of(format_folder: str) -> str:
+    """Its split may be run together with the rest, as in CamVid's trainannot."""
+    found = re.search("|".join(sorted(SPLITS, key=len, reverse=True)), format_folder.lower())
+    return split_kind(found[0]) if found else ""
+
+
 def signature(folder: str) -> tuple[str, ...]:
     """The same for a folder of images and the folder of their annotations."""
-    parts = (split_kind(split_in(part)) if is_format_folder(part) else part.lower() for part in parts_of(folder))
+    parts = (_split_of(part) if is_format_folder(part) else part.lower() for part in parts_of(folder))
     return tuple(filter(None, parts))
 
 

@@ -37,6 +37,7 @@ class ClassCounts(Tally):
     reject_reasons: Counter[Reason] = counter()
     reject_examples: list[Rejected] = listed(keep=1)
     left_out: Counter[str] = counter()  # the classes outside --classes
+    annotations: int = 0
     removed: list[str] = listed(keep=10)  # by an update
     examples: list[tuple[int, str, str]] = listed(keep=20)  # a random draw of names, with their labels
 
@@ -54,6 +55,7 @@ class ClassCounts(Tally):
                     counts.left_out[each.class_name] += 1
                 continue
             counts.images[each.split] += 1
+            counts.annotations += each.target.annotations()
             counts.bytes[each.split] += each.file.size
             for name in each.target.classes():
                 counts.classes[name] += 1
@@ -100,6 +102,8 @@ def make_plan(counts: ClassCounts, survey: Survey, options: BuildOptions) -> Pla
     if not counts.images:
         example = counts.reject_examples[0]
         raise ShardwrightError(f"None of the images can be used. For example, {example.name}: {example.message}.")
+    if survey.labels.kind.moves and not (counts.classes or counts.annotations):
+        raise UsageError("The annotations hold no object. Check them, or give the labels with --labels-from.")
     schema = image_schema(survey.labels.kind, options, options.encoding, survey.column_types)
     pooled = _pooled_splits(counts, options)
     if mixed := sorted(pooled & survey.unlabelled_splits):

@@ -5,12 +5,13 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from shardwright.labels.area import is_format_folder
 from shardwright.labels.folders import FolderLayout, find_layout, level_warnings
 from shardwright.model.errors import UsageError
 from shardwright.model.names import SEPARATORS, class_name, column_type, label_kind, number, split_kind, split_order
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.target import Declared, LabelRules, Target
-from shardwright.model.text import count, flag
+from shardwright.model.text import count, flag, some_of
 from shardwright.sources.base import Source
 from shardwright.stages.class_ids import GivenClasses, first_id, given_ids, joined_classes
 from shardwright.stages.listing_counts import ListingCounts
@@ -148,6 +149,11 @@ def _folder_clues(folders: Counter[str], layout: FolderLayout, source: Source) -
         raise UsageError(
             f"The images in {source} are not in one folder per class. Say where their labels are: --labels-from "
             "filename (as in cat.12.jpg), --labels-from FILE, --label-pattern REGEX or --labels-from none."
+        )
+    if not layout.level and all(map(is_format_folder, names)) and any("image" in name.lower() for name in names):
+        raise UsageError(
+            f"The folders in {source} ({some_of(sorted(names), len(names))}) are no classes, and no annotations were "
+            "recognised there. Give --annotations or --labels-from, or confirm the folders with --label-level."
         )
     values = [struct.pack("f", value) for value in map(number, names) if value is not None]
     are_versions = len(set(values)) < len(values)  # as numbers, 1.1 and 1.10 would be one label

@@ -76,6 +76,16 @@ LAYOUTS = {
         "train",
         {"x.json": coco(annotations=[{"bbox": [], "segmentation": [[4, 2, 24, 2, 9, 12]]}])},
     ),
+    "COCO panoptic": (
+        "a.jpg",
+        "train",
+        {"panoptic.json": coco(annotations=[{"segments_info": [{"id": 3, "category_id": 1, "bbox": [4, 2, 20, 10]}]}])},
+    ),
+    "LabelMe's VOC": (
+        "JPEGImages/a.jpg",
+        "train",
+        {"Annotations/a.xml": voc(), "AnnotationsVisualization/a.jpg": PHOTO},
+    ),
     "VOC beside": ("a.jpg", "train", {"a.xml": voc(size=(0, 0))}),
     "VOC in UTF-16": (
         "test/a.JPG",
@@ -282,6 +292,28 @@ def test_vocs_boxes_and_masks_in_one_record(tmp_path):
     assert (one.boxes, np.unique(one.masks).tolist(), np.unique(other.masks).tolist()) == ([BOX], [0, 8], [255])
 
 
+@pytest.mark.parametrize(
+    ("image", "mask", "others"),
+    [
+        ("val/a.png", "valannot/a.png", []),
+        (
+            "leftImg8bit/val/ulm/u_1_leftImg8bit.png",
+            "gtFine/val/ulm/u_1_gtFine_labelIds.png",
+            ["gtFine/val/ulm/u_1_gtFine_color.png"],
+        ),
+        ("val/a.jpg", "val_masks/a_mask.gif", []),
+    ],
+)
+def test_layouts_of_masks(tmp_path, image, mask, others):
+    found = Dry(make_files(tmp_path, {image: PHOTO, mask: png([0, 2])} | dict.fromkeys(others, png([9]))))
+    assert (found.labels, found.rejects) == ({image: ("val", "a mask of 0, 2")}, {})
+
+
+def test_an_exports_folders_are_never_classes(tmp_path):
+    with pytest.raises(UsageError, match=r"\(images, masks\) are no classes"):
+        Dry(make_files(tmp_path, ["images/a.jpg", "masks/b.png"]))
+
+
 def test_captions_beside_their_images(dry):
     found = dry({"a.txt": "A cat, asleep.\n\nIt is grey.\n"})
     assert found.record("a.jpg").values["image/caption"] == [b"A cat, asleep.", b"It is grey."]
@@ -321,6 +353,7 @@ def test_class_folders_win_until_annotations_are_asked_for(tmp_path):
         ),
         ({"b.csv": "image,x,y,w,h\na.jpg,0.5,0.5,0.1,0.1\n"}, {}, "b.csv: x and y may be a corner or the centre"),
         ({"x.json": coco()}, {"targets": "keypoints"}, "--targets keypoints: the annotations have none"),
+        ({"a.json": labelme()}, {}, "The annotations hold no object"),
         ({}, {"targets": "boxes"}, "holds no annotations with boxes in a known format"),
     ],
 )

@@ -88,6 +88,11 @@ class BoxTableReader(FileForManyImages):
         except (TableError, UnicodeError):
             return False
 
+    @classmethod
+    def chosen(cls, names: list[str], options: BuildOptions) -> list[str]:
+        """Open Images has boxes in its tables of masks and of relations too."""
+        return [name for name in names if "bbox" in stem_of(name)] or names
+
     def read(self, search: LabelSearch) -> Iterator[Found]:
         finder, options = ImageFinder(search, self.image_folders), search.options
         with parsing(self.root, self.name), self.root.local_copy(self.name) as file:

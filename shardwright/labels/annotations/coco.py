@@ -92,7 +92,8 @@ class CocoReader(FileForManyImages):
 
         wanted, captions, keypoints = set(options.targets), named("caption"), named("keypoint")
         others = named("panoptic|stuff|densepose|image_info")
-        instances = [name for name in names if name not in captions + keypoints + others] or keypoints
+        rest = [name for name in names if name not in captions + keypoints + others]
+        instances = named("instances") or rest or keypoints
         chosen = set(captions if "captions" in wanted else ())
         if "keypoints" in wanted and keypoints:
             chosen.update(keypoints, instances if "instances" in wanted else ())
@@ -190,7 +191,11 @@ class _Document:
 
     def _add_annotation(self, entry: dict[str, Any], number: int) -> None:
         self.has_annotations = True
-        if "caption" in entry and "category_id" not in entry:
+        if "segments_info" in entry:  # panoptic: the boxes are here, and the masks in files that are not read
+            for segment in entry["segments_info"]:
+                self._add_annotation(segment | {"image_id": entry["image_id"]}, number)
+            return
+        if "caption" in entry and not entry.get("bbox"):
             self.captions[_id(entry["image_id"])].append(entry["caption"].strip())
             return
         place = entry["id"] if isinstance(entry.get("id"), int) else number

@@ -64,6 +64,8 @@ class LabelMeReader(FileForEachImage):
 
 def _shape(entry: dict[str, Any], size: Size | None, name: str, place: int) -> Shape:
     kind, points = entry.get("shape_type") or "polygon", numbers(chain.from_iterable(entry["points"]))
+    if name == "__ignore__":
+        return not_taken(name, place, "a region to ignore")
     if kind in ("polygon", "rotation", "oriented_rectangle"):
         return outlined(name, place, points)
     if kind == "rectangle":  # its corners come in any order

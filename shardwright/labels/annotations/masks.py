@@ -46,6 +46,7 @@ class MaskReader(FileForEachImage):
     def image_stems(cls, file: str) -> list[str]:
         stem = without_extension(stem_of(file))
         bare = _ENDING.sub("", stem)
+        bare = re.sub("_gt(Fine|Coarse)$", "_leftImg8bit", bare)  # Cityscapes
         return [bare, stem, re.sub("^masks?", "image", stem), re.sub("^masks?[ _-]", "", stem)]
 
     @classmethod
@@ -59,6 +60,8 @@ class MaskReader(FileForEachImage):
         ]
         is_apart = search.annotations and not search.input.root.url.startswith(search.area.root.path(search.area.below))
         found = in_folders or (beside if len(beside) * 50 > len(images) else []) or (images if is_apart else [])
+        if labels := [entry for entry in found if stem_of(entry.name).endswith("_labelIds")]:
+            return labels  # Cityscapes has colours and instances beside them
         return [entry for entry in found if not _NOT_OF_CLASSES.search(folder_of(entry.name)[len(search.area.below) :])]
 
     @classmethod
