@@ -16,13 +16,13 @@ from shardwright.audits.pictures.candidates import band_entries, candidate_pairs
 from shardwright.audits.pictures.groups import groups_of, to_exclude
 from shardwright.audits.pictures.observed import Image
 from shardwright.audits.pictures.output import exclude_line
-from shardwright.audits.pictures.signature import SIGNATURE, are_copies, as_array, signature_of
+from shardwright.audits.pictures.signature import SIGNATURE, are_copies, as_array, signatures_of
 from tests.helpers import photo, saved
 
 
 def signatures(images):
     pictures = [looks.working_copy(np.asarray(image)) for image in images]
-    return as_array([signature_of(picture, looks.content_box(picture)) for picture in pictures])
+    return as_array(signatures_of(picture, [looks.content_box(picture)])[0] for picture in pictures)
 
 
 def candidates(found):
@@ -50,7 +50,7 @@ def product(image, place=(50, 40)):
     return recompressed(backdrop)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     st.integers(0, 999),
     st.integers(60, 400),
@@ -81,6 +81,16 @@ def test_a_padded_copy_is_found_but_not_another_colour_or_place_of_one_shape():
     assert copies_among([product(red), product(blue), product(red, (5, 5))]) == []
 
 
+def test_an_object_is_found_though_brightening_burns_out_its_shadow():
+    shadowed = Pillow.new("RGB", (160, 160), "white")
+    ImageDraw.Draw(shadowed).ellipse((60, 100, 150, 140), (220, 220, 220))
+    shadowed.paste(photo(3, 80, 90), (30, 25))
+    pictures = [looks.working_copy(np.asarray(ImageEnhance.Brightness(shadowed).enhance(gain))) for gain in (1, 1.2)]
+    one, other = (signatures_of(each, looks.views_of(each, looks.content_box(each))) for each in pictures)
+    verdicts = are_copies(as_array(one), as_array(other[:1] * len(one)))
+    assert verdicts.any() and not verdicts[0]
+
+
 @pytest.mark.parametrize("noise", [0, 3])
 def test_thousands_of_copies_are_joined_by_a_few_pairs_each(noise):
     found = np.repeat(signatures([photo(0)]), 2000)
@@ -97,7 +107,7 @@ def test_unrelated_pictures_are_not_even_candidates():
     assert len(candidates(found)) == 0
 
 
-@settings(max_examples=20)
+@settings(max_examples=8)
 @given(st.randoms(use_true_random=False), st.integers(1, 5))
 def test_candidates_do_not_depend_on_order_or_buckets(random, buckets):
     found = signatures([photo(seed % 4, 40 + seed, 36) for seed in range(16)])

@@ -134,6 +134,15 @@ def test_anyones_records_without_names_and_with_a_broken_image(tmp_path, out):
     ]
 
 
+def test_in_anyones_records_a_name_alone_neither_joins_nor_hides(tmp_path, out):
+    scenes = [photo(0), ImageOps.mirror(photo(0)), photo(1), photo(2)]
+    write_records(tmp_path / "train.tfrec", [{"image": saved(scene), "filename": "0.jpg"} for scene in scenes])
+    write_records(tmp_path / "test.tfrec", [{"image": saved(photo(2)), "filename": "0.jpg"}])
+    result = audit(tmp_path, out)
+    assert result.near_duplicates == [[{"filename": "0.jpg", "split": split} for split in ("test", "train")]]
+    assert "0.jpg" in result.warnings[0]
+
+
 def test_what_cannot_be_audited_leaves_nothing(tmp_path, out):
     write_records(path := tmp_path / "a.tfrecord", [{"number": 1}])
     with pytest.raises(UsageError, match=r"a\.tfrecord hold no images"):

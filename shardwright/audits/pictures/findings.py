@@ -69,7 +69,7 @@ def _warnings(groups: list[Group]) -> list[str]:
     kept = {image.filename for group in groups for image in group if image.split == group[0].split}
     if shared := sorted(kept & {image.filename for image in to_exclude(groups)}):
         return [
-            f"{count(len(shared), 'name')} to exclude, such as {shared[0]}, also stands for a record that should stay. "
+            f"Records that should stay share {count(len(shared), 'name')} of exclude.txt, such as {shared[0]}. "
             "Go by the splits in audit.json."
         ]
     return []

@@ -44,7 +44,13 @@ def groups_of(matches: Iterable[tuple[Image, Image]]) -> list[Group]:
     groups = defaultdict[int, Group](list)
     for origin, image in images.items():
         groups[sets.root(origin)].append(image)
-    return sorted((sorted(group, key=_place) for group in groups.values()), key=_harm)
+    return sorted((group for group in map(_distinct, groups.values()) if len(group) > 1), key=_harm)
+
+
+def _distinct(group: Group) -> Group:
+    """In anyone's records, those that look alike and share their split, name and label are one image's copies."""
+    firsts = {(image.split, image.filename, image.label): image for image in sorted(group, reverse=True)}
+    return sorted(firsts.values(), key=_place)
 
 
 def _place(image: Image) -> tuple[object, ...]:

@@ -24,7 +24,7 @@ class Image(Struct, frozen=True, order=True, gc=False):
 
 class Signed(Struct, frozen=True, gc=False):
     image: Image
-    signature: bytes
+    signatures: tuple[bytes, ...]  # one, or a few for an object on a backdrop
 
 
 class BandEntries(Struct, frozen=True, gc=False):

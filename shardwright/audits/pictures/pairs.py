@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, product
 from typing import TypeAlias
 
 import numpy as np
@@ -88,8 +88,9 @@ def compare_pairs(values: Iterable[Searching]) -> Observed:
     joined = DisjointSets()
     still_apart = ((signed[one], signed[other]) for one, other in pairs if not joined.are_joined(one, other))
     while some := list(islice(still_apart, _COMPARED_AT_ONCE)):
-        verdicts = are_copies(*(as_array([each.signature for each in side]) for side in zip(*some, strict=True)))
-        for (one, other), is_copy in zip(some, verdicts, strict=True):
+        views = [(pair, *both) for pair in some for both in product(pair[0].signatures, pair[1].signatures)]
+        owners, firsts, seconds = zip(*views, strict=True)
+        for (one, other), is_copy in zip(owners, are_copies(as_array(firsts), as_array(seconds)), strict=True):
             if is_copy and joined.join(one.image.id, other.image.id):
                 observed.matches.append((one.image, other.image))
     return observed

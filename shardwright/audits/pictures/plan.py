@@ -62,6 +62,6 @@ def _about_how_many(split: SplitPictures) -> int:
 
 def _tiny_below(split: SplitPictures) -> int:
     """Among pictures of 28 pixels, one of 28 is not tiny."""
-    opened = (each for at in range(len(split.shards.shards)) for _, each in split.every(at, 0, 1))
-    sides = [min(each.pixels.shape[:2]) for each in islice(opened, _SAMPLED) if each.pixels is not None]
+    opened = (each for at in range(len(split.shards.shards)) for _, each in split.every(at, 0, 1, in_full=False))
+    sides = [min(each.size) for each in islice(opened, _SAMPLED) if each.pixels is not None]
     return min(_TINY, max(4, statistics.median_high(sides or [2 * _TINY]) // 2))

@@ -8,7 +8,7 @@ import numpy as np
 
 from shardwright.dataset.inferred import meaning_of
 from shardwright.dataset.shards import SplitShards
-from shardwright.dataset.stored import StoredImage, StoredRecords, plain_text
+from shardwright.dataset.stored import StoredRecords, plain_text
 from shardwright.images.load import ImageLoader
 from shardwright.model import activity
 from shardwright.model.errors import UsageError
@@ -17,12 +17,15 @@ from shardwright.model.picture import Picture, Pixels
 from shardwright.model.rejects import Reject
 from shardwright.model.target import RoleValues
 
+_ENOUGH = 128  # pixels a side, for a signature or a thumbnail
+
 
 class Opened(NamedTuple):
     filename: str
     label: str = ""
     pixels: Pixels | None = None  # of one channel or three
-    fault: str = ""  # why there are none
+    size: tuple[int, int] = (0, 0)  # before any reduction
+    fault: str = ""  # why there are no pixels
 
 
 class SplitPictures:
@@ -36,16 +39,17 @@ class SplitPictures:
         self.name, self.shards, self._stored = name, shards, StoredRecords(manifest)
         self.is_ours = not manifest.is_opaque
         limit = {"max_pixels": 2**40} if self.is_ours else {}  # ours have passed the limit that their builder chose
-        self._options = ImageOptions.of({"channels": 1 if manifest.image_shape[2] == 1 else 3} | limit)
+        options = {"channels": 1 if manifest.image_shape[2] == 1 else 3} | limit
+        self._full, self._reduced = ImageOptions.of(options), ImageOptions.of(options | {"resize": _ENOUGH})
 
-    def every(self, at: int, first: int, step: int) -> Iterator[tuple[int, Opened]]:
-        """Of the shard at that position, with their numbers in it."""
-        loader = ImageLoader(self._options)
+    def every(self, at: int, first: int, step: int, *, in_full: bool) -> Iterator[tuple[int, Opened]]:
+        """Of the shard at that position, with their numbers in it. Unless `in_full`, a JPEG may come smaller."""
+        loader = ImageLoader(self._full if in_full else self._reduced)
         for number, record in islice(enumerate(self.shards.records(at)), first, None, step):
             yield number, self._opened(record, at, number, loader)
 
     def chosen(self, at: int, numbers: Collection[int]) -> Iterator[tuple[int, Opened]]:
-        loader, path = ImageLoader(self._options), self.shards.path(at)
+        loader, path = ImageLoader(self._reduced), self.shards.path(at)
         if self.shards.shards[at].file.compression == "none":
             for number in numbers:
                 yield number, self._opened(self.shards.record_at(at, number), at, number, loader)
@@ -61,14 +65,16 @@ class SplitPictures:
         try:
             image = self._stored.image(features := self._stored.features(record))
             name = image.filename or name
-            return Opened(name, image.label or _ids(self._stored.by_role(features)), self._pixels(image, loader))
+            label = image.label or _ids(self._stored.by_role(features))
+            if image.format in ("raw", "tensor"):
+                pixels = self._as_levels(image.pixels())
+                return Opened(name, label, pixels, (pixels.shape[1], pixels.shape[0]))
+            picture = loader.load(Picture(""), image.data, needs_pixels=True).picture
+            return Opened(name, label, picture.decoded(), (picture.width, picture.height))
         except (Reject, ValueError) as fault:
             return Opened(name, fault=str(fault))
 
-    def _pixels(self, image: StoredImage, loader: ImageLoader) -> Pixels:
-        if image.format not in ("raw", "tensor"):
-            return loader.load(Picture(""), image.data, needs_pixels=True).picture.decoded()
-        pixels = image.pixels()
+    def _as_levels(self, pixels: np.ndarray) -> Pixels:
         if pixels.ndim != 3 or not pixels.size or pixels.shape[2] not in (1, 3, 4):
             raise ValueError(f"an array of shape {pixels.shape} is no picture")
         if pixels.dtype != np.uint8:

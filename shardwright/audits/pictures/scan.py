@@ -10,7 +10,7 @@ from shardwright.audits.pictures import looks
 from shardwright.audits.pictures.candidates import band_entries
 from shardwright.audits.pictures.observed import NUMBER_BITS, BandEntries, Flaw, Image, Observed, Signed
 from shardwright.audits.pictures.plan import AUDITING, AuditPlan, Task
-from shardwright.audits.pictures.signature import as_array, signature_of
+from shardwright.audits.pictures.signature import as_array, signatures_of
 from shardwright.images.borrowed import one_opencv_thread
 from shardwright.model import activity
 from shardwright.model.hashing import hash64
@@ -33,11 +33,11 @@ def scan(task: Task, plan: AuditPlan) -> Iterator[Signed | BandEntries | Observe
 
 def _signed(task: Task, plan: AuditPlan, observed: Observed) -> Iterator[Signed]:
     split, at = plan.files[task.file]
-    for number, (filename, label, pixels, fault) in split.every(at, task.first, task.step):
+    is_measured = split.name in plan.measured_splits
+    for number, (filename, label, pixels, size, fault) in split.every(at, task.first, task.step, in_full=is_measured):
         id = task.file << NUMBER_BITS | number
         # In anyone's records a name need not be unique, so it cannot tell which are copies of one image.
         origin = hash64(0, split.name, filename) if split.is_ours else id
-        size = (0, 0) if pixels is None else (pixels.shape[1], pixels.shape[0])
         image = Image(id, origin, split.name, filename, label, size)
         observed.records[split.name] += 1
         if not observed.records[split.name] % _REPORTED_EVERY:
@@ -45,16 +45,16 @@ def _signed(task: Task, plan: AuditPlan, observed: Observed) -> Iterator[Signed]
         if pixels is None:
             observed.flaws.append(Flaw(UNREADABLE, 0, image, fault))
             continue
-        if split.name in plan.measured_splits:
+        if is_measured:
             _measure(pixels, observed)
-        if signature := _look_at(image, pixels, plan, observed.flaws):
-            yield Signed(image, signature)
+        if signatures := _look_at(image, pixels, plan, observed.flaws):
+            yield Signed(image, signatures)
     activity.report(activity.Advanced(AUDITING, observed.records[split.name] % _REPORTED_EVERY))
 
 
 def _measure(pixels: Pixels, observed: Observed) -> None:
     area = pixels.shape[0] * pixels.shape[1]
-    means, deviations = (np.broadcast_to(each.ravel(), 3).tolist() for each in cv2.meanStdDev(pixels))
+    means, deviations = (each.ravel().tolist() * (3 // pixels.shape[2]) for each in cv2.meanStdDev(pixels))
     observed.depths[pixels.shape[2]] += 1
     observed.pixels += area
     for channel, (mean, deviation) in enumerate(zip(means, deviations, strict=True)):
@@ -62,25 +62,26 @@ def _measure(pixels: Pixels, observed: Observed) -> None:
         observed.squares[channel] += round((deviation**2 + mean**2) * area)
 
 
-def _look_at(image: Image, pixels: Pixels, plan: AuditPlan, flaws: list[Flaw]) -> bytes | None:
-    """The signature, unless the picture shows too little to be told from others."""
+def _look_at(image: Image, pixels: Pixels, plan: AuditPlan, flaws: list[Flaw]) -> tuple[bytes, ...]:
+    """The signatures, unless the picture shows too little to be told from others."""
     if (side := min(image.size)) < plan.tiny_below:
         flaws.append(Flaw(TINY, -side, image))
     picture = looks.working_copy(pixels)
     box = looks.content_box(picture)
     if looks.is_plain(box.of(picture)):
-        if not looks.has_backdrop(picture, box):
+        if box == (frame := looks.frame_of(picture)):
             flaws.append(Flaw(BLANK, 0, image))
-            return None
-        box = looks.whole(picture)  # a plain shape, of which only the place and the size can be compared
+            return ()
+        box = frame  # a plain shape, of which only the place and the size can be compared
     elif looks.is_dark(content := box.of(picture)) and looks.is_dark(picture):
         flaws.append(Flaw(DARK, -float(content[..., 0].mean()), image))
-    return signature_of(picture, box) if side >= _SMALLEST_COMPARED else None
+    return signatures_of(picture, looks.views_of(picture, box)) if side >= _SMALLEST_COMPARED else ()
 
 
 def _by_bucket(signed: list[Signed], buckets: int) -> Iterator[BandEntries]:
-    ids, origins = [each.image.id for each in signed], [each.image.origin for each in signed]
-    entries = band_entries(as_array([each.signature for each in signed]), ids, origins)
+    images = [each.image for each in signed for _ in each.signatures]
+    signatures = as_array(signature for each in signed for signature in each.signatures)
+    entries = band_entries(signatures, [image.id for image in images], [image.origin for image in images])
     entries = entries[np.argsort(entries["key"] % buckets)]
     found, starts = np.unique(entries["key"] % buckets, return_index=True)
     return map(BandEntries, found.tolist(), np.split(entries, starts[1:]))

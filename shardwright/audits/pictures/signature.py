@@ -1,5 +1,7 @@
 """A picture's perceptual signature, and whether two signatures are of one picture."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from shardwright.audits.pictures.looks import Box, shrunk
@@ -18,8 +20,12 @@ SIGNATURE = np.dtype(
 )
 
 
-def signature_of(picture: Pixels, box: Box) -> bytes:
+def signatures_of(picture: Pixels, views: list[Box]) -> tuple[bytes, ...]:
     """`picture` is a working copy."""
+    return tuple(_signature(picture, box) for box in views)
+
+
+def _signature(picture: Pixels, box: Box) -> bytes:
     height, width, _ = picture.shape
     cells = shrunk(box.of(picture), CELLS, CELLS)
     chroma = shrunk(cells, _COLOUR_CELLS, _COLOUR_CELLS)[..., 1:]
@@ -27,7 +33,7 @@ def signature_of(picture: Pixels, box: Box) -> bytes:
     return cells[..., 0].tobytes() + chroma.tobytes() + place
 
 
-def as_array(signatures: list[bytes]) -> np.ndarray:
+def as_array(signatures: Iterable[bytes]) -> np.ndarray:
     return np.frombuffer(b"".join(signatures), SIGNATURE)
 
 
