@@ -14,8 +14,8 @@ from shardwright.audits.pictures.output import check_output, write_output
 from shardwright.audits.pictures.plan import AuditPlan
 from shardwright.audits.pictures.result import AuditResult
 from shardwright.audits.pictures.thumbnails import thumbnails_of
-from shardwright.model.errors import UsageError
 from shardwright.model.options.running import RunOptions
+from shardwright.pipeline.jobs import switch
 from shardwright.report.audit import render_audit
 from shardwright.sources.records.files import dataset_folder
 from shardwright.storage import Folder, PathLike, folder_at
@@ -35,9 +35,7 @@ def audit(
     Writes audit.html, audit.json and exclude.txt into `output`. Findings are in the result, not raised. `options` are
     `workers` and `stall_timeout`.
     """
-    if not isinstance(progress, bool | None):
-        raise UsageError(f"progress is True or False, not {progress!r:.60}.")
-    launcher = Launcher(beam_args, RunOptions.of(options), progress)
+    launcher = Launcher(beam_args, RunOptions.of(options), switch("progress", progress))
     source, destination = dataset_folder(folder_at(path, launcher.s3)), folder_at(output, launcher.s3)
     launcher.check_reach([source, destination])
     workers = launcher.workers if launcher.is_local else _CLUSTER_WORKERS

@@ -22,9 +22,10 @@ class Previews(NamedTuple):
     augmented: Sequence[Sequence[Thumbnail]]
 
 
-def shown_classes(classes: Collection[str]) -> set[str]:
-    """Of many, some from all over the list."""
-    names, shown = list(classes), min(len(classes), _MOST_PICTURED_CLASSES)
+def shown_classes(classes: Collection[str], present: Collection[str]) -> set[str]:
+    """Of many, some from all over the list. Which are present in masks does not show before they are read."""
+    names = [name for name in classes if name in present] or list(classes)
+    shown = min(len(names), _MOST_PICTURED_CLASSES)
     return {names[position * len(names) // shown] for position in range(shown)}
 
 

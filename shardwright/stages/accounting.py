@@ -36,7 +36,7 @@ def account_for(
 ) -> tuple[ConversionCounts, list[WrittenImage]]:
     counts, written = ConversionCounts(), []
     has_labels = part.split not in plan.survey.unlabelled_splits
-    shown, numbers = shown_classes(plan.classes), itertools.count()
+    shown, numbers = shown_classes(plan.classes, plan.counts.classes), itertools.count()
     for sample, outcome in zip(part.samples, done.outcomes, strict=True):
         if not outcome:
             continue

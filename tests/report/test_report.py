@@ -98,7 +98,7 @@ def test_rare_classes_and_identical_files_are_pictured_wherever_they_lie(tmp_pat
 @given(st.integers(0, 3000))
 def test_few_classes_are_all_pictured_and_many_are_not(total):
     names = list(map(str, range(total)))
-    shown = shown_classes(names)
+    shown = shown_classes([*names, "absent"] if names else [], set(names))
     assert shown <= set(names) and len(shown) == min(total, 24) and len(shown) * samples_per_class(names) <= 48
 
 
