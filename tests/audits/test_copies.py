@@ -74,6 +74,12 @@ def test_a_shared_frame_makes_no_pair_and_hides_none(framed):
     assert copies_among([*images, recompressed(ImageOps.mirror(images[7].resize((120, 120))))]) == [[7, 40]]
 
 
+def test_one_outline_around_faint_patterns_makes_no_pair():
+    found = signatures([product(ImageEnhance.Contrast(photo(seed).convert("L")).enhance(0.25)) for seed in range(30)])
+    first, second = np.array(list(combinations(range(30), 2))).T
+    assert not are_copies(found[first], found[second]).any()
+
+
 def test_a_padded_copy_is_found_but_not_another_colour_or_place_of_one_shape():
     assert copies_among([photo(1, 160, 40), letterboxed(photo(1, 160, 40))]) == [[0, 1]]
     grey = photo(2).convert("L")

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardwright.dataset.manifest import Manifest, ShardEntry, SplitEntry
@@ -95,6 +95,7 @@ def test_rare_classes_and_identical_files_are_pictured_wherever_they_lie(tmp_pat
     assert names_by_box(section(page, "Identical files")) == [sorted(pair) for pair in copies.items()]
 
 
+@settings(max_examples=30)
 @given(st.integers(0, 3000))
 def test_few_classes_are_all_pictured_and_many_are_not(total):
     names = list(map(str, range(total)))

@@ -9,8 +9,9 @@ from shardwright.model.picture import Pixels
 
 CELLS, _COLOUR_CELLS = 16, 4
 _LEAST_CORRELATION = 0.9  # copies mostly reach 0.98, and unrelated photographs stay under 0.6
-_MOST_EXPOSURE, _MOST_RESIDUE, _MOST_TINT = 50, 18, 14  # in levels
+_MOST_EXPOSURE, _MOST_RESIDUE, _MOST_MEAN_RESIDUE, _MOST_TINT = 50, 18, 0.75, 14  # in levels
 _MOST_CONTRAST, _MOST_ODD_CELLS, _MOST_SHIFT = 1.5, 2, 8
+_MOST_MIDDLE_ERROR, _NOISE = 0.15, 0.1
 SIGNATURE = np.dtype(
     [
         ("luma", np.uint8, (CELLS, CELLS)),
@@ -65,12 +66,23 @@ def _levels_agree(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     contrast = (other.std(axis=(1, 2)) + 0.1) / (one.std(axis=(1, 2)) + 0.1)
     is_darker = exposure[:, None, None] >= 0
     darker, brighter = np.where(is_darker, one, other), np.where(is_darker, other, one)
-    residue = np.abs(_with_levels_of(brighter, darker) - brighter) - 0.4 * np.maximum(_steps(one), _steps(other))
+    evened = _with_levels_of(brighter, darker)
+    residue = np.abs(evened - brighter) - 0.4 * np.maximum(_steps(one), _steps(other))
     return np.asarray(
         (np.abs(exposure) <= _MOST_EXPOSURE)
         & (np.maximum(contrast, 1 / contrast) <= _MOST_CONTRAST)
         & (np.count_nonzero(residue > _MOST_RESIDUE, axis=(1, 2)) <= _MOST_ODD_CELLS)
+        & (np.maximum(residue, 0).mean(axis=(1, 2)) <= _MOST_MEAN_RESIDUE)
+        & _middles_agree(evened, brighter)
     )
+
+
+def _middles_agree(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Two products can have one outline, which outweighs whatever faint pattern tells them apart."""
+    middle = slice(CELLS // 4, -CELLS // 4)
+    first, second = (_softened_steps(each[:, middle, middle]) for each in (one, other))
+    energy = (first**2 + second**2).mean(axis=1)
+    return np.asarray(((first - second) ** 2).mean(axis=1) <= _MOST_MIDDLE_ERROR * energy + _NOISE)
 
 
 def _colours_agree(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -94,10 +106,15 @@ def _with_levels_of(model: np.ndarray, luma: np.ndarray) -> np.ndarray:
 
 
 def _gradients(luma: np.ndarray) -> np.ndarray:
-    """Of length 1. The root keeps one strong outline from drowning out all that lies within it."""
-    steps = np.hstack([np.diff(luma, axis=axis).reshape(len(luma), -1) for axis in (1, 2)])
-    steps = steps / np.sqrt(np.abs(steps) + 8)
+    """Of length 1."""
+    steps = _softened_steps(luma)
     return np.asarray(steps / (np.linalg.norm(steps, axis=1, keepdims=True) + 1e-6))
+
+
+def _softened_steps(luma: np.ndarray) -> np.ndarray:
+    """From cell to cell. The root keeps one strong edge from drowning out the others."""
+    steps = np.hstack([np.diff(luma, axis=axis).reshape(len(luma), -1) for axis in (1, 2)])
+    return np.asarray(steps / np.sqrt(np.abs(steps) + 8))
 
 
 def _steps(luma: np.ndarray) -> np.ndarray:
