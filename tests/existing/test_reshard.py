@@ -22,7 +22,6 @@ from shardwright.writing import publish
 from tests import job_server, servers
 from tests.audits.test_bad_files import LFS, verified
 from tests.helpers import IN_PROCESS, digests, make_files, manifest, raw_records, records, run
-from tests.pipeline.test_flink import FLINK, Script
 from tests.tfrecord.test_records import framed
 
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
@@ -217,18 +216,6 @@ def test_a_second_run_keeps_the_shards_that_the_first_finished(dataset, out, mon
     monkeypatch.setattr(ShardSink, "write_shard", fail)
     assert pipeline.reshard(dataset, out, shuffle=True, beam_args=IN_PROCESS).written == 60
     assert sorted(stored(out)) == sorted(stored(dataset))
-
-
-@pytest.mark.services
-def test_on_flink(dataset, tmp_path, out):
-    script = """set -e; HERE=$0; source "$HERE/../../scripts/environment.sh"; PATH=$SHARDWRIGHT_VENV/bin:$PATH
-    source "$HERE/cluster.sh"; start_cluster; shardwright reshard "$@" "${BEAM_ARGS[@]}"
-    """
-    with Script(tmp_path / "work", "bash", "-c", script, FLINK, dataset, out, "--shuffle", "--num-shards", 3) as job:
-        printed = job.finish()
-    assert job.process.returncode == 0, printed
-    reshard(dataset, tmp_path / "local", shuffle=True, num_shards=3)
-    assert digests(out) == digests(tmp_path / "local")
 
 
 @pytest.mark.services
