@@ -37,6 +37,8 @@ class Span(NamedTuple):
     @property
     def version(self) -> int:
         """Changes whenever the bytes may have. The name of a file in the spool covers the stamp of its source."""
+        if self.method != PLAIN:
+            return self.crc  # which outlasts a change to the zip's other members
         return hash64(0, "spool", self.file) >> 1 if self.stamp == _IN_SPOOL else self.stamp
 
     def part(self, offset: int, size: int) -> "Span":

@@ -267,6 +267,15 @@ def test_a_compressed_tar_is_unpacked_once_and_again_only_if_it_changes(tmp_path
     assert take(archive, out).data == files
 
 
+def test_only_the_changed_members_of_a_zip_count_as_changed(tmp_path):
+    def stamps(files):
+        samples = take(make_files(tmp_path, {"a.zip": zipped(files)}) / "a.zip").samples
+        return [samples[name].file.stamp for name in ("a/1.jpg", "b/1.jpg")]
+
+    before, after = stamps(photos("a/1.jpg", "b/1.jpg")), stamps(photos("a/1.jpg", "a/new.jpg", "b/1.jpg"))
+    assert before[0] == after[0] and before[1] != after[1]
+
+
 def test_an_archive_that_changes_is_no_bad_image(tmp_path, out):
     archive = make_files(tmp_path, {"a.tar": TAR}) / "a.tar"
     source, files = source_at(archive, out), [sample.file for sample in take(archive, out).samples.values()]

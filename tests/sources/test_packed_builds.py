@@ -9,7 +9,7 @@ from shardwright import ShardwrightError, UsageError
 from shardwright.model.options.build import BuildOptions
 from shardwright.stages.inputs import Inputs
 from tests.helpers import build, digests, make_files, photo_bytes
-from tests.sources.made import photos, tarred, zipped
+from tests.sources.made import photos, take, tarred, zipped
 
 FILES = photos(*(f"{name}/{number}.jpg" for name in ("cat", "dog") for number in range(6)))
 
@@ -59,14 +59,11 @@ def test_find_images_refuses_what_has_no_paths(tmp_path, monkeypatch, given):
 
 
 @pytest.mark.services
-def test_archives_and_their_spool_on_a_store(s3, tmp_path):
+def test_archives_and_their_spool_on_a_store(s3):
     table = "file,label\n" + "".join(f"{name},{name[0]}\n" for name in FILES)
     cats = {name: data for name, data in FILES.items() if name.startswith("cat")}
     s3.write("in/1.zip", zipped(cats | {"metadata.csv": table}))
     s3.write("in/2.tar.gz", tarred({name: FILES[name] for name in FILES.keys() - cats}, "gz"))
     assert build(s3.path("in"), s3.path("out")).classes == {"c": 0, "d": 1}
-    assert not s3.sub("out/.shardwright").is_folder()
-    build(s3.path("out"), tmp_path / "again")
-    assert {
-        row["filename"].decode(): row["image"] for row in shardwright.read(tmp_path / "again", decode=False)
-    } == FILES
+    assert not list(s3.walk("out/.shardwright"))
+    assert take(s3.path("out")).data == FILES
