@@ -22,7 +22,7 @@ from shardwright.sources.records.files import (
     gaps_in_numbering,
     longest_record,
 )
-from shardwright.sources.records.guess import Guess, identify
+from shardwright.sources.records.guess import UNKNOWN, Guess, identify
 from shardwright.sources.records.other_files import other_kind
 from shardwright.storage import Folder
 from shardwright.storage.hashing_reader import HashingReader
@@ -187,7 +187,8 @@ def _check_records(
     if lost > len(losses):
         losses.append(Problem(name, f"{count(lost - len(losses), 'more range is', 'more ranges are')} lost"))
     if expected.is_opaque:  # the manifest vouches for their bytes, and never said that they are alike
-        checked.warnings += map(str, faults[:3] + faults[_LISTED_FAULTS:])
+        if isinstance(expected.rules, InferredRules) and expected.rules.type != UNKNOWN:
+            checked.warnings += map(str, faults[:3] + faults[_LISTED_FAULTS:])
         faults = []
     checked.problems += faults + losses
     return None if lost else offset

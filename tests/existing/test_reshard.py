@@ -64,7 +64,8 @@ def test_any_records_go_through_in_their_order(tmp_path, out):
     result = reshard([tmp_path / "in", tmp_path / "last"], out, shard_size=5000, compression="gzip")
     assert (stored(out), stored(out, "test")) == ([*NUMBERS, *odd, b"z"], [b"t"])
     assert (result.written, result.splits["train"]["shards"]) == (1006, 4)
-    assert verified(out).ok and verified(out).has_manifest and not (out / ".shardwright").exists()
+    assert (verified(out).status, verified(out).warnings) == ("intact", [])
+    assert verified(out).has_manifest and not (out / ".shardwright").exists()
     assert [row["record"] for row in shardwright.read(out)] == stored(out)
     assert list(shardwright.load(out, "test")) == [{"record": b"t"}]
 
@@ -227,9 +228,9 @@ def test_both_commands_between_stores_and_on_beams_runner(dataset, s3, tmp_path)
     assert done.returncode == 0 and "Copied 60 records" in done.stdout, done.stderr
     mixed = servers.download(s3.sub("mixed"), tmp_path / "mixed")
     assert stored(mixed) == planned([dataset], tmp_path / "local", shuffle=True)[0]["train"] and verified(mixed).ok
-    done = run("extract", s3.path("mixed"), s3.path("files"), "--split", "test", "--json")
-    assert json.loads(done.stdout)["splits"] == {"test": 12}, done.stderr
+    assert job_server.call(pipeline.extract, s3.path("mixed"), s3.path("files"), split="test").splits == {"test": 12}
     assert {entry.name for entry in s3.sub("files").walk()} == {
         "metadata.csv",
+        "classes.json",
         *(record["filename"].decode() for record in records(dataset, "test")),
     }
