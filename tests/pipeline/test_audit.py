@@ -80,6 +80,13 @@ def test_every_finding_worst_first(audited):
     assert (output / "exclude.txt").read_text().splitlines() == lines
 
 
+def test_a_build_without_the_listed_images_has_no_group_across_splits(source, audited, out, tmp_path):
+    build(source, out, exclude=audited[1] / "exclude.txt")
+    result = audit(out, tmp_path / "audit")
+    assert list(map(names, result.near_duplicates)) == GROUPS[3:] and result.exclude == []
+    assert result.records["test"] == audited[2].records["test"]
+
+
 def test_the_page_pictures_each_finding_and_keeps_names_as_text(audited):
     page = (audited[1] / "audit.html").read_text()
     shown = [html.unescape(name).replace("\\n", "\n") for name in re.findall('class="name">(.*?)<', page)]
