@@ -2,13 +2,18 @@
 
 import functools
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import IO, Any
 
+from shardwright.model import activity
 from shardwright.model.errors import UsageError
 from shardwright.storage.base import Entry
 from shardwright.storage.remote import RemoteFolder
+from shardwright.storage.store import CONDITION_FAILED, NOT_IMPLEMENTED
+from shardwright.storage.transfer import BLOCK, Fetched, Moving
+
+_SILENT_SECONDS = 60
 
 
 @functools.lru_cache(maxsize=8)
@@ -19,45 +24,97 @@ def _client(emulator: str | None, process: int) -> Any:
         raise UsageError(
             "gs:// paths need the gcp extra. In the Shardwright folder, run: pip install '.[gcp]'"
         ) from None
-    # With an emulator, never go looking for real credentials.
-    return storage.Client.create_anonymous_client() if emulator else storage.Client(project=None)
+    from google.auth.exceptions import DefaultCredentialsError
+
+    try:
+        # With an emulator, never go looking for real credentials.
+        client = storage.Client.create_anonymous_client() if emulator else storage.Client(project=None)
+    except DefaultCredentialsError:
+        if os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
+            raise
+        client = storage.Client.create_anonymous_client()  # enough for a public bucket
+    client._http.auth = _send_in_pieces  # the hook that sees each request last; the session signs without it
+    return client
+
+
+def _send_in_pieces(request: Any) -> Any:
+    if isinstance(request.body, bytes) and request.body:
+        request.body = Moving(activity.file_in_hand(), request.body)
+    return request
 
 
 @dataclass(frozen=True)
 class GcsFolder(RemoteFolder):
+    # Read where the job is started, so that it travels to a cluster's workers.
+    payer: str | None = field(default_factory=lambda: os.environ.get("GS_USER_PROJECT") or None, repr=False)
+    if_refused = "If the bucket's readers pay, name the project to bill in GS_USER_PROJECT."
+
     def _bucket(self, name: str) -> Any:
-        return _client(os.environ.get("STORAGE_EMULATOR_HOST"), os.getpid()).bucket(name)
+        return _client(os.environ.get("STORAGE_EMULATOR_HOST"), os.getpid()).bucket(name, user_project=self.payer)
 
-    def _list(self, bucket: str, prefix: str, shallow: bool) -> Iterator[Entry]:
-        listing = self._bucket(bucket).list_blobs(prefix=prefix, delimiter="/" if shallow else None, page_size=1000)
-        for page in listing.pages:
-            for folder in page.prefixes:
-                yield Entry(folder, is_folder=True)
-            for blob in page:
-                yield Entry(blob.name, blob.size or 0, blob.generation)
+    def _page(self, bucket: str, prefix: str, shallow: bool, token: str | None) -> tuple[list[Entry], str | None]:
+        listing = self._bucket(bucket).list_blobs(
+            prefix=prefix, delimiter="/" if shallow else None, page_size=1000, page_token=token, retry=None
+        )
+        page = next(listing.pages)
+        entries = [Entry(folder, is_folder=True) for folder in page.prefixes]
+        return entries + [Entry(blob.name, blob.size or 0, blob.generation) for blob in page], listing.next_page_token
 
-    def _head(self, bucket: str, key: str) -> Entry:
+    def _head(self, bucket: str, key: str) -> tuple[Entry, str | None]:
         blob = self._bucket(bucket).blob(key)
-        blob.reload()
-        return Entry(key, blob.size or 0, blob.generation)
+        blob.reload(retry=None)
+        return Entry(key, blob.size or 0, blob.generation), blob.content_encoding
 
-    def _get(self, bucket: str, key: str, span: tuple[int, int] | None) -> tuple[bytes, int]:
-        blob = self._bucket(bucket).blob(key)
+    def _get(self, bucket: str, key: str, span: tuple[int, int] | None) -> Fetched:
+        blob, data = self._bucket(bucket).blob(key), Moving(f"gs://{bucket}/{key}")
         extra = {"start": span[0], "end": span[1] - 1, "checksum": None} if span else {}
-        return blob.download_as_bytes(raw_download=True, **extra), blob.generation
+        blob.download_to_file(data, raw_download=True, retry=None, **extra)
+        return Fetched(data.getvalue(), blob.generation, blob.content_encoding)
 
-    def _put(self, bucket: str, key: str, file: IO[bytes]) -> None:
-        size = file.seek(0, os.SEEK_END)
-        self._bucket(bucket).blob(key).upload_from_file(file, rewind=True, size=size)
+    def _upload(self, name: str, file: IO[bytes], size: int) -> None:
+        def with_our_retries(request: Callable[[], Any]) -> Callable[[], Any]:
+            return lambda: self._call("write", name, lambda *_: request())
 
-    def _copy(self, bucket: str, source: str, target: str) -> None:
+        def upload(bucket: str, key: str) -> None:
+            blob = self._bucket(bucket).blob(key, chunk_size=BLOCK)
+            blob.upload_from_file(file, rewind=True, size=size, retry=with_our_retries, timeout=_SILENT_SECONDS)
+
+        self._call("write", name, upload)
+
+    def _put_new(self, bucket: str, key: str, data: bytes) -> None:
+        self._conditionally(self._bucket(bucket).blob(key).upload_from_string, data, if_generation_match=0)
+
+    def _delete(self, bucket: str, key: str, stamp: int | None = None) -> None:
+        self._conditionally(self._bucket(bucket).blob(key).delete, if_generation_match=stamp)
+
+    def _conditionally(self, request: Any, *arguments: object, if_generation_match: int | None) -> None:
+        try:
+            request(*arguments, if_generation_match=if_generation_match, retry=None)
+        except Exception as error:
+            if self._status(error) != CONDITION_FAILED:
+                raise
+
+    def _move(self, bucket: str, source: str, target: str) -> bool:
         original, copy = self._bucket(bucket).blob(source), self._bucket(bucket).blob(target)
-        token = copy.rewrite(original)[0]
+        try:
+            # Unlike a copy and a deletion, this leaves nothing for soft delete to keep and bill.
+            original.bucket.move_blob(original, target, retry=None)
+            return True
+        except Exception as error:
+            if self._status(error) not in (400, 403, 404, 405, 409, CONDITION_FAILED, NOT_IMPLEMENTED):
+                raise
+        token = copy.rewrite(original, retry=None)[0]
         while token:
-            token = copy.rewrite(original, token=token)[0]
+            token = copy.rewrite(original, token=token, retry=None)[0]
+        return False
 
-    def _delete(self, bucket: str, key: str) -> None:
-        self._bucket(bucket).blob(key).delete()
+    def _status(self, error: Exception) -> int | None:
+        from google.auth.exceptions import GoogleAuthError, TransportError
+        from google.cloud.storage.exceptions import InvalidResponse
 
-    def _is_missing(self, error: Exception) -> bool:
-        return getattr(error, "code", None) == 404
+        if isinstance(error, GoogleAuthError):
+            return None if isinstance(error, TransportError) or error.retryable else 401
+        if isinstance(error, InvalidResponse):
+            return int(error.response.status_code)
+        code = getattr(error, "code", 400 if type(error) in (ValueError, TypeError) else None)
+        return int(code) if isinstance(code, int) else None

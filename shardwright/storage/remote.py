@@ -1,27 +1,27 @@
 """What S3 and GCS share: folders are prefixes, and writes are whole uploads."""
 
 import contextlib
+import functools
 import io
-import re
+import os
 import shutil
 import tempfile
-import time
-from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
-from itertools import compress, islice
-from typing import IO, Any, TypeVar
+from itertools import chain, compress, islice
+from typing import IO, TypeVar
 
 from shardwright.model import activity
-from shardwright.model.errors import MissingFileError, ShardwrightError, StorageError
-from shardwright.storage.base import Entry, Folder
+from shardwright.model.errors import ForbiddenFileError, MissingFileError, StorageError
+from shardwright.model.filenames import is_litter
+from shardwright.storage.base import Entry
 from shardwright.storage.local import storage_error
+from shardwright.storage.store import RefusedError, Store
+from shardwright.storage.transfer import BLOCK, Fetched, RangeReader, is_packed, unpacked
 
-_BLOCK = 16 << 20
-_ATTEMPTS = 3
-_PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s]+@")
+_WITNESSES = 16
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -38,91 +38,31 @@ def concurrently(function: Callable[[T], U], values: Iterable[T], threads: int =
             yield result
 
 
-class _RangeReader(io.RawIOBase):
-    def __init__(self, fetch: Callable[[int, int], bytes], offset: int, size: int) -> None:
-        self._fetch, self._offset, self._size = fetch, offset, size
-        self._block = memoryview(b"")
-        self._next_length = 1 << 18  # grows, so that one record costs little and a whole shard few requests
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if not self._block and self._offset < self._size:
-            end = min(self._size, self._offset + self._next_length)
-            self._block = memoryview(self._fetch(self._offset, end))
-            self._offset, self._next_length = end, min(_BLOCK, self._next_length * 4)
-        length = min(len(buffer), len(self._block))
-        buffer[:length], self._block = self._block[:length], self._block[length:]
-        return length
-
-
 @dataclass(frozen=True)
-class RemoteFolder(Folder):
-    is_remote = True
-
-    def locate(self, name: str) -> tuple[str, str]:
-        bucket, _, key = self.path(name).partition("://")[2].partition("/")
-        return bucket, key
-
-    @abstractmethod
-    def _list(self, bucket: str, prefix: str, shallow: bool) -> Iterator[Entry]:
-        """Entries named by their whole keys."""
-
-    @abstractmethod
-    def _head(self, bucket: str, key: str) -> Entry: ...
-
-    @abstractmethod
-    def _get(self, bucket: str, key: str, span: tuple[int, int] | None) -> tuple[bytes, int]:
-        """The bytes, and the stamp of the object that they came from."""
-
-    @abstractmethod
-    def _put(self, bucket: str, key: str, file: IO[bytes]) -> None: ...
-
-    @abstractmethod
-    def _copy(self, bucket: str, source: str, target: str) -> None: ...
-
-    @abstractmethod
-    def _delete(self, bucket: str, key: str) -> None: ...
-
-    @abstractmethod
-    def _is_missing(self, error: Exception) -> bool: ...
-
-    def _failure(self, action: str, name: str, error: Exception) -> StorageError:
-        if self._is_missing(error):
-            return MissingFileError(f"Cannot {action} {self.path(name)}: it does not exist. Check the path.")
-        cause = _PASSWORD_IN_URL.sub("", " ".join(str(error).split()))[:400]
-        return StorageError(
-            f"Cannot {action} {self.path(name)}: {cause}. Check the store and your credentials, "
-            "then run the command again; finished work is kept."
-        )
-
-    def _call(self, action: str, name: str, request: Callable[[str, str], T]) -> T:
-        # The clients retry a refused request, but not an answer that breaks off.
-        attempt = 1
-        while True:
-            try:
-                return request(*self.locate(name))
-            except ShardwrightError:
-                raise
-            except Exception as error:
-                if attempt == _ATTEMPTS or self._is_missing(error):
-                    raise self._failure(action, name, error) from None
-            time.sleep(0.2 * attempt)
-            attempt += 1
-
+class RemoteFolder(Store):
     def _entries(self, folder: str, shallow: bool) -> Iterator[Entry]:
-        bucket, root = self.locate("")
-        root = f"{root}/" if root else ""
-        try:
-            for entry in self._list(bucket, f"{root}{folder}/" if folder else root, shallow):
-                # Consoles make empty objects that stand for folders.
-                if entry.is_folder or not entry.name.endswith("/"):
-                    yield entry._replace(name=entry.name[len(root) :].removesuffix("/"))
-        except ShardwrightError:
-            raise
-        except Exception as error:
-            raise self._failure("list", folder, error) from None
+        root = f"{key}/" if (key := self.locate("")[1]) else ""
+        for entry in self._keys(f"{root}{folder}/" if folder else root, shallow, folder):
+            name = entry.name[len(root) :]
+            if entry.is_folder:
+                yield entry._replace(name=name.removesuffix("/"))
+            elif name and (entry.size or not name.endswith("/")):  # consoles make empty objects that stand for folders
+                yield entry._replace(name=name)
+
+    def _keys(self, prefix: str, shallow: bool, folder: str, token: str | None = None) -> Iterator[Entry]:
+        def request(bucket: str, _: str) -> tuple[list[Entry], str | None]:
+            return self._page(bucket, prefix, shallow, token)
+
+        while True:
+            entries, token = self._call("list", folder, request)
+            for entry in entries:
+                if entry.is_folder and entry.name == f"{prefix}/":
+                    # Between the slashes of "a//b" is a folder without a name, which would be taken for its parent.
+                    yield from self._keys(entry.name, False, folder)
+                else:
+                    yield entry
+            if not token:
+                return
 
     def children(self, folder: str = "") -> Iterator[Entry]:
         return self._entries(folder, shallow=True)
@@ -137,35 +77,85 @@ class RemoteFolder(Folder):
         spellings = sorted(spell(name) for name in names for spell in (str.lower, str.title, str.upper))
         return list(compress(spellings, concurrently(lambda name: self.sub(name).is_folder(), spellings)))
 
+    def _read(self, name: str, request: Callable[[str, str], T]) -> T:
+        """A refusal is the object's own only if another object is served between two of them."""
+        try:
+            return self._call("read", name, request)
+        except RefusedError:
+            if not self._serves_another(name):
+                raise
+        try:
+            return self._call("read", name, request)
+        except RefusedError as refusal:
+            raise ForbiddenFileError(str(refusal)) from None
+
+    @functools.cached_property
+    def _served(self) -> list[str]:
+        """The last object that bore witness, which spares the next refusal a listing."""
+        return []
+
+    def _serves_another(self, name: str) -> bool:
+        for other in chain(self._served[:], islice(self._some_files("", _WITNESSES), 4 * _WITNESSES)):
+            if other != name:
+                with contextlib.suppress(RefusedError, MissingFileError):
+                    self._call("read", other, lambda bucket, key: self._get(bucket, key, (0, 1)))
+                    self._served[:] = [other]
+                    return True
+        return False
+
+    def _some_files(self, folder: str, most: int) -> Iterator[str]:
+        """A few from each folder, as whole folders may be closed."""
+        found = [e for e in islice(self.children(folder), 1000) if not is_litter(e.name.rpartition("/")[2])]
+        files = [entry.name for entry in found if entry.size]
+        yield from files[:: max(1, len(files) // most)]
+        for entry in found:
+            if entry.is_folder:
+                yield from islice(self._some_files(entry.name, 4), 4)
+
+    def _fetch(self, name: str, span: tuple[int, int] | None = None) -> Fetched:
+        return self._read(name, lambda bucket, key: self._get(bucket, key, span))
+
     def stat(self, name: str) -> Entry | None:
         try:
-            return self._call("read", name, self._head)._replace(name=name)
+            return self._read(name, self._head)[0]._replace(name=name)
         except MissingFileError:
             return None
 
     def read(self, name: str) -> bytes:
-        return self._call("read", name, lambda bucket, key: self._get(bucket, key, None))[0]
+        data, _, encoding = self._fetch(name)
+        return unpacked(data) if is_packed(name, encoding) else data
 
     def read_unchanged(self, name: str, size: int, stamp: int) -> bytes:
         try:
-            data, found = self._call("read", name, lambda bucket, key: self._get(bucket, key, None))
+            data, found, encoding = self._fetch(name)
         except MissingFileError:
             raise self.changed(name) from None
         if (len(data), found) != (size, stamp):
             raise self.changed(name)
-        return data
+        return unpacked(data) if is_packed(name, encoding) else data
 
     def read_range(self, name: str, offset: int, length: int) -> tuple[bytes, int]:
-        return self._call("read", name, lambda bucket, key: self._get(bucket, key, (offset, offset + length)))
+        data, stamp, encoding = self._fetch(name, (offset, offset + length))
+        if not is_packed(name, encoding):
+            return data, stamp
+        if offset:
+            raise StorageError(
+                f"Cannot read a part of {self.path(name)}: it is stored with Content-Encoding: gzip, which allows "
+                "only whole reads. Upload it again without that encoding."
+            )
+        return self.read(name)[:length], stamp
 
     def open(self, name: str, offset: int = 0) -> contextlib.AbstractContextManager[IO[bytes]]:
         def fetch(start: int, end: int) -> bytes:
-            data, _ = self._call("read", name, lambda bucket, key: self._get(bucket, key, (start, end)))
-            if len(data) != end - start:
+            if len(data := self._fetch(name, (start, end)).data) != end - start:
                 raise self.changed(name)
             return data
 
-        return io.BufferedReader(_RangeReader(fetch, offset, self._call("read", name, self._head).size))
+        entry, encoding = self._read(name, self._head)
+        if is_packed(name, encoding):
+            return io.BufferedReader(io.BytesIO(self.read(name)[offset:]))
+        # A .gz file may carry the encoding too. It comes as it is stored, and then ranges hold.
+        return io.BufferedReader(RangeReader(fetch, offset, entry.size))
 
     @contextlib.contextmanager
     def local_copy(self, name: str) -> Iterator[IO[bytes]]:
@@ -176,24 +166,34 @@ class RemoteFolder(Folder):
 
     @contextlib.contextmanager
     def create(self, name: str, *, durable: bool = False) -> Iterator[IO[bytes]]:
-        def upload(bucket: str, key: str) -> None:
-            spool.seek(0)
-            activity.working_on(self.path(name))
-            self._put(bucket, key, spool)
-
         try:
-            with tempfile.SpooledTemporaryFile(max_size=_BLOCK) as spool:
+            with tempfile.SpooledTemporaryFile(max_size=BLOCK) as spool:
                 yield spool
-                self._call("write", name, upload)
+                activity.working_on(self.path(name))
+                size = spool.seek(0, os.SEEK_END)
+                spool.seek(0)
+                self._upload(name, spool, size)
         except OSError as error:
             raise storage_error("write a temporary file in", tempfile.gettempdir(), error) from None
 
     def flush(self, name: str = "") -> None:
         """An upload is durable once the store has answered."""
 
+    def write_if_absent(self, name: str, data: bytes) -> bool:
+        # The bytes decide, since a repeated request may be refused for the object that its first try made.
+        if not self.stat(name):
+            self._call("write", name, lambda bucket, key: self._put_new(bucket, key, data))
+        return self.read_if_present(name) == data
+
     def move(self, source: str, target: str) -> None:
-        self._call("copy", source, lambda bucket, key: self._copy(bucket, key, self.locate(target)[1]))
-        self.delete(source)
+        activity.working_on(self.path(target))
+        if not self._call("move", source, lambda bucket, key: self._move(bucket, key, self.locate(target)[1])):
+            self.delete(source)
+
+    def delete_unchanged(self, name: str, stamp: int) -> None:
+        activity.working_on(self.path(name))
+        with contextlib.suppress(MissingFileError):
+            self._call("delete", name, lambda bucket, key: self._delete(bucket, key, stamp))
 
     def delete(self, name: str) -> None:
         activity.working_on(self.path(name))

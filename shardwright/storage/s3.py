@@ -1,19 +1,23 @@
 """A folder on S3, or on a server that speaks its protocol."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from shardwright.model import activity
-from shardwright.model.errors import UsageError
+from shardwright.model.errors import StorageError, UsageError
 from shardwright.model.hashing import hash64
 from shardwright.storage.base import Entry
 from shardwright.storage.remote import RemoteFolder
+from shardwright.storage.store import CONDITION_FAILED, MISSING, NOT_IMPLEMENTED, REFUSED
+from shardwright.storage.transfer import BLOCK, Fetched, Moving
 
 Settings = tuple[tuple[str, Any], ...]
-_PART_SIZE = 64 << 20
+_MOST_PARTS = 10_000
+_BAD_REQUEST = 400
+# S3 answers these with a 4xx status, and asks for the request again.
+_PASSING = ("RequestTimeout", "ConditionalRequestConflict", "OperationAborted", "BadDigest", "IncompleteBody")
 
 
 # Beam's options -> boto3's arguments
@@ -35,16 +39,27 @@ def s3_settings(options: object) -> Settings:
 
 
 @functools.lru_cache(maxsize=8)
-def _client(settings: Settings, process: int) -> Any:
+def _client(settings: Settings, pays: bool, process: int) -> Any:
     try:
         import boto3
+        from botocore import UNSIGNED
         from botocore.config import Config
     except ImportError:
         raise UsageError(
             "s3:// paths need the aws extra. In the Shardwright folder, run: pip install '.[aws]'"
         ) from None
-    config = Config(retries={"mode": "standard"}, max_pool_connections=32, connect_timeout=10)
-    return boto3.session.Session().client("s3", config=config, **dict(settings))
+    session = boto3.session.Session()
+    config = Config(retries={"mode": "standard", "total_max_attempts": 1}, max_pool_connections=32, connect_timeout=30)
+    if "aws_access_key_id" not in dict(settings) and session.get_credentials() is None:
+        config = config.merge(Config(signature_version=UNSIGNED))  # enough for a public bucket
+    client = session.client("s3", config=config, **dict(settings))
+    if pays:
+        client.meta.events.register("before-call.s3", _agree_to_pay)
+    return client
+
+
+def _agree_to_pay(params: dict[str, Any], **_: object) -> None:
+    params["headers"]["x-amz-request-payer"] = "requester"
 
 
 def _stamp(description: dict[str, Any]) -> int:
@@ -54,58 +69,112 @@ def _stamp(description: dict[str, Any]) -> int:
 @dataclass(frozen=True)
 class S3Folder(RemoteFolder):
     settings: Settings = field(default=(), repr=False)  # boto3's arguments, which may hold secrets
+    # Read where the job is started, so that it travels to a cluster's workers.
+    pays: bool = field(default_factory=lambda: os.environ.get("AWS_REQUEST_PAYER") == "requester", repr=False)
+    if_refused = "If the bucket's readers pay, agree to that with AWS_REQUEST_PAYER=requester."
 
     @property
     def client(self) -> Any:
-        return _client(self.settings, os.getpid())  # a forked process must not share connections
+        return _client(self.settings, self.pays, os.getpid())  # a forked process must not share connections
 
-    def _list(self, bucket: str, prefix: str, shallow: bool) -> Iterator[Entry]:
-        pages = self.client.get_paginator("list_objects_v2")
-        for page in pages.paginate(Bucket=bucket, Prefix=prefix, **({"Delimiter": "/"} if shallow else {})):
-            for folder in page.get("CommonPrefixes", ()):
-                yield Entry(folder["Prefix"], is_folder=True)
-            for found in page.get("Contents", ()):
-                yield Entry(found["Key"], found["Size"], _stamp(found))
+    def _page(self, bucket: str, prefix: str, shallow: bool, token: str | None) -> tuple[list[Entry], str | None]:
+        extra = ({"Delimiter": "/"} if shallow else {}) | ({"ContinuationToken": token} if token else {})
+        page = self.client.list_objects_v2(Bucket=bucket, Prefix=prefix, **extra)
+        entries = [Entry(folder["Prefix"], is_folder=True) for folder in page.get("CommonPrefixes", ())]
+        entries += [Entry(found["Key"], found["Size"], _stamp(found)) for found in page.get("Contents", ())]
+        return entries, page["NextContinuationToken"] if page.get("IsTruncated") else None
 
-    def _head(self, bucket: str, key: str) -> Entry:
+    def _head(self, bucket: str, key: str) -> tuple[Entry, str | None]:
         found = self.client.head_object(Bucket=bucket, Key=key)
-        return Entry(key, found["ContentLength"], _stamp(found))
+        return Entry(key, found["ContentLength"], _stamp(found)), found.get("ContentEncoding")
 
-    def _get(self, bucket: str, key: str, span: tuple[int, int] | None) -> tuple[bytes, int]:
+    def _get(self, bucket: str, key: str, span: tuple[int, int] | None) -> Fetched:
         extra = {"Range": f"bytes={span[0]}-{span[1] - 1}"} if span else {}
-        found = self.client.get_object(Bucket=bucket, Key=key, **extra)
-        return found["Body"].read(), _stamp(found)
+        found, data = self.client.get_object(Bucket=bucket, Key=key, **extra), Moving(f"s3://{bucket}/{key}")
+        for piece in found["Body"].iter_chunks(1 << 18):
+            data.write(piece)
+        return Fetched(data.getvalue(), _stamp(found), found.get("ContentEncoding"))
 
-    def _put(self, bucket: str, key: str, file: IO[bytes]) -> None:
-        client, block = self.client, file.read(_PART_SIZE)
-        if len(block) < _PART_SIZE:
-            client.put_object(Bucket=bucket, Key=key, Body=block)
+    def _upload(self, name: str, file: IO[bytes], size: int) -> None:
+        def ask(operation: str, data: bytes | None = None, **more: Any) -> Any:
+            def request(bucket: str, key: str) -> Any:
+                body = {} if data is None else {"Body": Moving(self.path(name), data)}
+                return getattr(self.client, operation)(Bucket=bucket, Key=key, **body, **more)
+
+            return self._call("write", name, request)
+
+        if size <= BLOCK:
+            ask("put_object", file.read())
             return
-        # boto3's own uploader closes the file, which would rule out a second attempt.
-        upload = {"Bucket": bucket, "Key": key}
-        upload["UploadId"] = client.create_multipart_upload(**upload)["UploadId"]
+        # boto3's own uploader would start the whole file again when one part fails.
+        upload = ask("create_multipart_upload")["UploadId"]
         try:
             parts: list[dict[str, Any]] = []
-            while block:
-                activity.working_on(f"s3://{bucket}/{key}")
+            while block := file.read(max(BLOCK, size // _MOST_PARTS + 1)):
                 number = len(parts) + 1
-                tag = client.upload_part(Body=block, PartNumber=number, **upload)["ETag"]
+                tag = ask("upload_part", block, PartNumber=number, UploadId=upload)["ETag"]
                 parts.append({"PartNumber": number, "ETag": tag})
-                block = file.read(_PART_SIZE)
-            client.complete_multipart_upload(MultipartUpload={"Parts": parts}, **upload)
+            ask("complete_multipart_upload", MultipartUpload={"Parts": parts}, UploadId=upload)
         except BaseException:
-            client.abort_multipart_upload(**upload)
+            with contextlib.suppress(Exception):  # one try: the next build aborts what is left
+                bucket, key = self.locate(name)
+                self.client.abort_multipart_upload(Bucket=bucket, Key=key, UploadId=upload)
             raise
 
-    def _copy(self, bucket: str, source: str, target: str) -> None:
+    def drop_unfinished(self, folder: str, before: int | None = None) -> None:
+        def abort(bucket: str, key: str) -> None:
+            for page in self.client.get_paginator("list_multipart_uploads").paginate(Bucket=bucket, Prefix=f"{key}/"):
+                for upload in page.get("Uploads", ()):
+                    started = upload.get("Initiated")
+                    if before is None or (started and int(started.timestamp()) < before >> 64):
+                        self.client.abort_multipart_upload(
+                            Bucket=bucket, Key=upload["Key"], UploadId=upload["UploadId"]
+                        )
+
+        with contextlib.suppress(StorageError):  # it takes two permissions that nothing else needs
+            self._call("tidy", folder, abort)
+
+    def _conditionally(self, request: Any, condition: dict[str, str]) -> None:
+        try:
+            request(**condition)
+        except Exception as error:
+            if self._status(error) == NOT_IMPLEMENTED:  # an older server: our own look just before must do
+                request()
+            elif self._status(error) != CONDITION_FAILED:
+                raise
+
+    def _put_new(self, bucket: str, key: str, data: bytes) -> None:
+        put = functools.partial(self.client.put_object, Bucket=bucket, Key=key, Body=data)
+        self._conditionally(put, {"IfNoneMatch": "*"})
+
+    def _move(self, bucket: str, source: str, target: str) -> bool:
         from boto3.s3.transfer import TransferConfig
 
         config = TransferConfig(multipart_threshold=4 << 30, multipart_chunksize=1 << 30, use_threads=False)
         self.client.copy({"Bucket": bucket, "Key": source}, bucket, target, Config=config)
+        return False
 
-    def _delete(self, bucket: str, key: str) -> None:
-        self.client.delete_object(Bucket=bucket, Key=key)
+    def _delete(self, bucket: str, key: str, stamp: int | None = None) -> None:
+        delete = functools.partial(self.client.delete_object, Bucket=bucket, Key=key)
+        if stamp is None:
+            delete()
+        elif _stamp(found := self.client.head_object(Bucket=bucket, Key=key)) == stamp:
+            self._conditionally(delete, {"IfMatch": found["ETag"]})
 
-    def _is_missing(self, error: Exception) -> bool:
-        response = getattr(error, "response", None) or {}
-        return response.get("Error", {}).get("Code") in ("404", "NoSuchKey", "NotFound")
+    def _status(self, error: Exception) -> int | None:
+        from botocore import exceptions
+
+        if not isinstance(error, exceptions.ClientError):
+            of_the_link = (
+                exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError,
+                exceptions.FlexibleChecksumError, exceptions.CredentialRetrievalError,
+            )  # fmt: skip
+            is_a_mistake = isinstance(error, exceptions.BotoCoreError | ValueError)
+            return _BAD_REQUEST if is_a_mistake and not isinstance(error, of_the_link) else None
+        code = error.response.get("Error", {}).get("Code")
+        status: int = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", _BAD_REQUEST)
+        if code in _PASSING or status < 300:  # a copy can fail after its 200 is sent
+            return None
+        # A missing bucket is no missing file, and a bad key or clock is no closed one.
+        meant = {MISSING: ("404", "NoSuchKey", "NotFound"), REFUSED: ("403", "AccessDenied", "Forbidden")}
+        return _BAD_REQUEST if status in meant and code not in meant[status] else status
