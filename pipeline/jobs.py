@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from shardwright.pipeline.runners.launcher import Launcher  # isort: skip  # first, as it imports Beam quietly
-from shardwright.model.errors import StorageError, UsageError
+from shardwright.model.errors import UsageError
 from shardwright.model.options import parsers
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.running import VerifyOptions, WriteOptions
@@ -25,9 +25,9 @@ from shardwright.storage import Folder, PathLike, folder_at
 from shardwright.storage.mailbox import Mailbox
 from shardwright.targets.schema import check_keys
 from shardwright.writing.claim import claim_output, no_spool_after_a_refusal
-from shardwright.writing.commit import existing_dataset
 from shardwright.writing.job import Job
-from shardwright.writing.lock import Lease, locked, this_process
+from shardwright.writing.lease import Lease
+from shardwright.writing.lock import held
 from shardwright.writing.rows import Rows, by_split, stage_rows
 
 __all__ = ["BuildResult", "VerifyResult", "build", "verify", "write_examples"]
@@ -175,21 +175,6 @@ def build_result(found: dict[str, Any] | None, launcher: Launcher, output: Folde
 
 @contextlib.contextmanager
 def claimed(output: Folder, launcher: Launcher) -> Iterator[tuple[Lease | None, Mailbox]]:
-    """A remote folder is claimed by the job's first step, so that a launcher need not reach it."""
     mailbox = launcher.mailbox(output)
-    lease = Lease(output, secrets.token_hex(8), this_process() if launcher.is_local else "")
-    with contextlib.ExitStack() as stack:
-        if not output.is_remote:
-            stack.enter_context(locked(output))
-            if launcher.is_local:
-                yield None, mailbox
-                return
-            if not output.sub(STAGING).is_folder():
-                existing_dataset(output)
-            lease.write()
-        try:
-            yield lease, mailbox
-        finally:
-            if launcher.waits:
-                with contextlib.suppress(StorageError):
-                    lease.release()
+    with held(output, launcher.is_local, launcher.waits) as lease:
+        yield lease, mailbox

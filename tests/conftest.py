@@ -6,7 +6,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from shardwright.storage import folder_at
-from tests import servers
+from shardwright.storage.s3 import _client as s3_client
+from tests import proxy, servers
 from tests.helpers import make_files, photo_bytes
 
 # No library may go looking for credentials or updates.
@@ -65,3 +66,24 @@ def s3(s3_port, monkeypatch):
 def gcs(gcs_port, monkeypatch):
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{gcs_port}")
     return folder_at(f"gs://data/{uuid.uuid4()} [é]")
+
+
+@pytest.fixture(params=["s3", "gcs"])
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def strict(store, request, monkeypatch):
+    """Puts the real service's limits in front of `store`."""
+    kind = "gcs" if store.url.startswith("gs:") else "s3"
+    with proxy.serving(limits := proxy.Limits(request.getfixturevalue(f"{kind}_port"), is_gcs=kind == "gcs")) as port:
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST" if kind == "gcs" else "AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        s3_client.cache_clear()
+        yield limits
+    s3_client.cache_clear()
+
+
+def pytest_collection_modifyitems(items):
+    """The longest file starts first, or the run would end with one process at work."""
+    items.sort(key=lambda item: item.path.name != "test_flink.py")

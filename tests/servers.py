@@ -1,14 +1,11 @@
-"""Real object stores on loopback, and a proxy that makes one fail."""
+"""Real object stores on loopback."""
 
 import contextlib
-import http.client
 import json
 import shutil
 import socket
 import subprocess
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY, SECRET = "test-key-id", "test-secret-do-not-print"
 
@@ -43,7 +40,7 @@ def eventually(attempt, seconds=90):
 
 @contextlib.contextmanager
 def seaweedfs(folder):
-    """Yields the port of an S3 server that checks signatures and has the bucket `data`."""
+    """Yields the port of an S3 server that checks signatures and has the buckets `data` and `public`."""
     import boto3
 
     identity = {
@@ -51,7 +48,9 @@ def seaweedfs(folder):
         "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
         "actions": ["Admin", "Read", "Write", "List"],
     }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    (folder / "s3.json").write_text(
+        json.dumps({"identities": [identity, {"name": "anonymous", "actions": ["Read:public", "List:public"]}]})
+    )
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     arguments = "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.config=s3.json -master.telemetry=false".split()
@@ -64,6 +63,7 @@ def seaweedfs(folder):
             aws_secret_access_key=SECRET,
         )
         eventually(lambda: client.create_bucket(Bucket="data"))
+        eventually(lambda: client.create_bucket(Bucket="public"))
         eventually(lambda: client.put_object(Bucket="data", Key="ready", Body=b"yes"))
         yield ports["s3.port"]
 
@@ -77,43 +77,6 @@ def fake_gcs(folder):
     with running("fake-gcs-server", [*arguments, "-external-url", f"http://127.0.0.1:{port}"], folder):
         eventually(lambda: socket.create_connection(("127.0.0.1", port)).close())
         yield port
-
-
-@contextlib.contextmanager
-def faulty_proxy(port, fault_for):
-    """Yields its own port. `fault_for(method, path)` gives None, an HTTP status, or "cut" for half an answer."""
-
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
-
-        def forward(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status = fault = fault_for(self.command, self.path)
-            headers, content = [("Content-Length", "0")], b""
-            if not isinstance(fault, int):
-                with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as store:
-                    store.request(self.command, self.path, body, dict(self.headers))
-                    answer = store.getresponse()
-                    status, headers, content = answer.status, dict(answer.getheaders()), answer.read()
-                headers.pop("Transfer-Encoding", None)
-                headers = ({"Content-Length": str(len(content))} | headers).items()
-            self.send_response_only(status)
-            for header in headers:
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
-            self.close_connection = fault == "cut"
-
-        do_GET = do_PUT = do_HEAD = do_POST = do_DELETE = forward
-        disable_nagle_algorithm = True
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.handle_error = lambda *_: None  # a failing build hangs up on its other requests
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield server.server_port
-        finally:
-            server.shutdown()
 
 
 def s3_flags(port):

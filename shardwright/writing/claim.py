@@ -9,10 +9,10 @@ from shardwright.dataset.manifest import Manifest
 from shardwright.model.errors import StorageError, UsageError
 from shardwright.model.output_names import STAGING
 from shardwright.storage import Folder
-from shardwright.storage.local import UNFINISHED
 from shardwright.storage.spool import SPOOL
 from shardwright.writing.commit import existing_dataset, finish_commit
 from shardwright.writing.job import Job
+from shardwright.writing.lease import LEASE
 
 
 def claim_output(job: Job) -> Manifest | None:
@@ -25,9 +25,10 @@ def claim_output(job: Job) -> Manifest | None:
         job.lease.check()
     if not job.output.is_remote:
         _refuse_links(job.output)
-        for entry in list(job.output.walk(STAGING)):
-            if entry.name.rpartition("/")[2].startswith(UNFINISHED):
-                job.output.delete(entry.name)
+    # What is younger than the lease is the work of this job, which another attempt of this step has let begin.
+    lease = job.output.stat(LEASE)
+    job.output.drop_unfinished(STAGING, lease.stamp if lease else None)
+    if not job.output.is_remote:
         with contextlib.suppress(OSError):
             os.rmdir(job.staging.folder.url)  # if a kill left it empty
     finish_commit(job.output)
@@ -68,6 +69,10 @@ def _drop_spool(output: Folder) -> None:
 
 
 def end_job(job: Job, result: object) -> None:
+    if job.lease and not job.lease.is_held():
+        if job.mailbox.folder != job.output:  # another attempt has ended the job, and OUTPUT is no longer ours
+            job.mailbox.deliver(result)
+        return
     _drop_spool(job.output)
     job.mailbox.deliver(result)
     if job.lease and job.lease.is_taken_by_a_worker:

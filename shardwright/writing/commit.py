@@ -2,13 +2,19 @@
 
 A journal lists the deletions and renames before the first is made, so whoever comes next can finish them. The
 manifest goes first and comes last: whenever there is one, it describes exactly the shards beside it.
+
+Several attempts may carry out one journal at once, and each may be held up anywhere. So only one can write the
+journal, a staged file has one final name, and a deletion names the very file that it means, by its stamp.
 """
 
 import contextlib
+import errno
+import fcntl
 import os
 import re
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
 from shardwright.dataset.manifest import (
     SHARD_NAME,
@@ -19,11 +25,12 @@ from shardwright.dataset.manifest import (
     find_manifest,
 )
 from shardwright.dataset.sealed import seal, unseal_or_none
-from shardwright.model.errors import DamageError, UsageError
+from shardwright.model import activity
+from shardwright.model.errors import DamageError, MissingFileError, StorageError, UsageError
 from shardwright.model.filenames import is_litter
 from shardwright.model.output_names import MANIFEST, REJECTS, STAGING
 from shardwright.model.text import some_of
-from shardwright.storage import Folder
+from shardwright.storage import Entry, Folder
 from shardwright.storage.remote import concurrently
 
 JOURNAL = f"{STAGING}/journal.json"
@@ -55,59 +62,149 @@ def existing_dataset(output: Folder) -> Manifest | None:
     return found[0] if found else None
 
 
-def commit(output: Folder, moves: dict[str, str], manifest: Manifest) -> None:
-    """`moves` maps each final name to its staged file, which must be durable already."""
+class _Journal(NamedTuple):
+    deletions: list[str]
+    moves: dict[str, str]
+    manifest: str  # its staged name
+    stamps: dict[str, int] | None  # of the old files; a journal of an earlier release has none
+
+
+def _checksums(manifest: Manifest) -> dict[str, str]:
+    return {shard.file: shard.sha256 for shard in manifest.shards} | manifest.files
+
+
+def _present(output: Folder, names: Iterable[str]) -> dict[str, int]:
+    """The stamps of all that is in the folders of these names."""
+    folders = {name.rpartition("/")[0] for name in names}
+    return {entry.name: entry.stamp for folder in folders for entry in output.children(folder)}
+
+
+def commit(output: Folder, moves: dict[str, str], manifest: Manifest, staged: str) -> None:
+    """`moves` maps each final name to its staged file, which must be durable. The manifest waits as `staged`."""
+    # First, so that a twin that gets through from here on clears it away, which makes our journal void.
+    output.write(staged, manifest.to_bytes(), durable=True)
+    if finish_commit(output):
+        return
+    there = {entry.name for folder in ("shards", "final") for entry in output.children(f"{STAGING}/{folder}")}
+    if lost := sorted(set(moves.values()) - there):
+        raise StorageError(f"{output.path(lost[0])} was lost while the build ran. Run the command again.")
     old = existing_dataset(output)
     replaced = old.file_names() if old else [REJECTS]
-    present = {entry.name for folder in ("", "index") for entry in output.children(folder)}
-    if in_the_way := sorted(present & moves.keys() - set(replaced)):
+    present = _present(output, [*replaced, *moves])
+    if in_the_way := sorted(present.keys() & moves.keys() - set(replaced)):
         raise UsageError(
             f"{output.path(in_the_way[0])} is in the way, and Shardwright did not write it. "
             "Move it away and run the command again; finished work is kept."
         )
-    output.write(f"{STAGING}/final/{MANIFEST}", manifest.to_bytes(), durable=True)
-    output.write(JOURNAL, seal({"delete": replaced, "move": moves}), durable=True)
+    # S3 knows an object by its bytes, so the deletion of a file that stays the same could hit its successor.
+    same = dict(_checksums(old).items() & _checksums(manifest).items()) if old else {}
+    stamps = {name: present[name] for name in replaced if name in present and name not in same}
+    journal = {"delete": list(stamps), "move": moves | {MANIFEST: staged}, "stamps": stamps}
+    output.write_if_absent(JOURNAL, seal(journal))
     finish_commit(output)
 
 
 def finish_commit(output: Folder) -> bool:
-    """Carries out the journal, from wherever an earlier attempt stopped. False if there is none."""
-    data = output.read_if_present(JOURNAL)
-    if data is None:
+    """Carries out the journal, from wherever other attempts have got to. False if there is none."""
+    if not (found := output.stat(JOURNAL)):
         return False
-    deletions, moves = _read_journal(data, output)
-    staged = {entry.name for entry in output.walk(STAGING)}
-    if f"{STAGING}/final/{MANIFEST}" in staged:
-        output.delete(MANIFEST)
-        output.flush()
-        pending = [name for name in moves if moves[name] in staged]
-        arrived = moves.keys() - set(pending)
-        if lost := [name for name in sorted(arrived) if not output.stat(name)]:
-            raise DamageError(f"{output.path(lost[0])} vanished from an unfinished build. Build into a new folder.")
-        _each(output, output.delete, [name for name in deletions if name not in arrived])
-        _each(output, lambda name: output.move(moves[name], name), pending)
-        if not output.is_remote:
-            with contextlib.suppress(OSError):
-                os.rmdir(output.path("index"))
-        for folder in {name.rpartition("/")[0] for name in moves}:
-            output.flush(folder)
-        output.move(f"{STAGING}/final/{MANIFEST}", MANIFEST)
-        output.flush()
-    # The journal goes last, as a sign that the rest is still to be cleared away.
-    for entry in list(output.children(STAGING)):
-        if entry.name != JOURNAL:
-            (output.delete_tree if entry.is_folder else output.delete)(entry.name)
-    output.delete_tree(STAGING)
+    with _taking_turns(output):
+        # These come before the journal: if it is still there, they are no newer than the switch.
+        old_manifest, staged = output.stat(MANIFEST), list(output.walk(STAGING) if output.is_remote else ())
+        if (data := output.read_if_present(JOURNAL)) is None:
+            return True
+        journal = _read_journal(data, output)
+        if (manifest := output.read_if_present(journal.manifest)) is not None:
+            if old_manifest and output.read_if_present(MANIFEST) != manifest:
+                output.delete_unchanged(MANIFEST, old_manifest.stamp)
+                output.flush()
+            _switch(output, journal)
+        _clear_away(output, staged, found)
+    drop_empty_staging(output)  # only now: NFS keeps a deleted file in its folder while it is open
     return True
 
 
-def _read_journal(data: bytes, output: Folder) -> tuple[list[str], dict[str, str]]:
+def drop_empty_staging(output: Folder) -> None:
+    for name in () if output.is_remote else (f"{STAGING}/final", STAGING):
+        with contextlib.suppress(OSError):
+            os.rmdir(output.path(name))
+
+
+@contextlib.contextmanager
+def _taking_turns(output: Folder) -> Iterator[None]:
+    """A disk cannot delete on a condition. Unlike a folder's, a file's lock holds across the clients of NFS."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # the journal is gone, or the disk has no locks
+            file = None if output.is_remote else stack.enter_context(open(output.path(JOURNAL), "r+b"))
+            while file and not _try_to_lock(file.fileno()):
+                activity.working_on(output.path(JOURNAL))
+                time.sleep(0.01)
+        yield
+
+
+def _try_to_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        if error.errno not in (errno.EAGAIN, errno.EACCES):
+            raise
+        return False
+    return True
+
+
+def _switch(output: Folder, journal: _Journal) -> None:
+    moves, present = journal.moves, _present(output, [*journal.deletions, *journal.moves])
+    staged = {entry.name for folder in ("shards", "final") for entry in output.children(f"{STAGING}/{folder}")}
+    if journal.manifest not in staged:
+        return
+    pending = [name for name in moves if moves[name] in staged]
+    arrived = moves.keys() - set(pending)
+    if lost := [name for name in sorted(arrived - present.keys()) if not output.stat(name)]:
+        raise DamageError(f"{output.path(lost[0])} vanished from an unfinished build. Build into a new folder.")
+    # A name that the new dataset lacks can hold only the old file, though a copy of the folder has new stamps.
+    stamps = present | {name: stamp for name, stamp in (journal.stamps or {}).items() if name in moves}
+    doomed = [name for name in journal.deletions if name in present and name not in arrived]
+    _each(output, lambda name: output.delete_unchanged(name, stamps[name]), doomed)
+    _each(output, lambda name: _move(output, moves[name], name), pending)
+    if not output.is_remote:
+        with contextlib.suppress(OSError):
+            os.rmdir(output.path("index"))
+    for folder in {name.rpartition("/")[0] for name in moves}:
+        output.flush(folder)
+    _move(output, journal.manifest, MANIFEST)
+    output.flush()
+
+
+def _move(output: Folder, source: str, target: str) -> None:
+    try:
+        output.move(source, target)
+    except MissingFileError:
+        if not output.stat(target):  # else a twin has moved it
+            raise
+
+
+def _clear_away(output: Folder, staged: Iterable[Entry], journal: Entry) -> None:
+    """The journal goes last, as a sign that the rest is still to be cleared away."""
+    if output.is_remote:
+        output.drop_unfinished(STAGING, journal.stamp)
+        rest = [entry for entry in staged if entry.name != JOURNAL]
+        _each(output, lambda entry: output.delete_unchanged(entry.name, entry.stamp), rest)
+        output.delete_unchanged(JOURNAL, journal.stamp)
+        return
+    for entry in list(output.children(STAGING)):
+        if entry.name != JOURNAL:
+            (output.delete_tree if entry.is_folder else output.delete)(entry.name)
+    output.delete(JOURNAL)
+
+
+def _read_journal(data: bytes, output: Folder) -> _Journal:
     journal = unseal_or_none(data) or {}
     with contextlib.suppress(KeyError, TypeError, AttributeError):
         deletions, moves = journal["delete"], journal["move"]
+        manifest = moves.pop(MANIFEST, f"{STAGING}/final/{MANIFEST}")
         are_ours = all(SHARD_NAME.fullmatch(name) or SIDE_FILE_NAME.fullmatch(name) for name in [*deletions, *moves])
-        if are_ours and all(map(_STAGED_NAME.fullmatch, moves.values())):
-            return deletions, moves
+        if are_ours and all(map(_STAGED_NAME.fullmatch, [*moves.values(), manifest])):
+            return _Journal(deletions, moves, manifest, journal.get("stamps"))
     raise DamageError(
         f"{output.path(JOURNAL)} is damaged, so the stopped build cannot be finished. Build into a new folder."
     )

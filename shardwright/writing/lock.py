@@ -3,32 +3,27 @@
 import contextlib
 import errno
 import fcntl
-import json
 import os
-import socket
-import time
+import secrets
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
 
-from shardwright.model import activity
-from shardwright.model.errors import ShardwrightError, UsageError
+from shardwright.model.errors import StorageError, UsageError
+from shardwright.model.output_names import STAGING
 from shardwright.storage import Folder
 from shardwright.storage.local import storage_error
+from shardwright.writing.commit import existing_dataset
+from shardwright.writing.lease import LEASE, Lease, taken
+from shardwright.writing.machine import this_process
 
-_LEASE, _HEARTBEAT = ".shardwright-lease", ".shardwright-heartbeat"
-_BEAT_SECONDS, _SILENCE_SECONDS = 5, 30
-
-
-def _taken(output: Folder) -> ShardwrightError:
-    return ShardwrightError(f"Another build is writing to {output.url}. Wait for it, or choose another OUTPUT.")
+__all__ = ["Lease", "held", "locked"]
 
 
 @contextlib.contextmanager
-def locked(output: Folder) -> Iterator[None]:
+def locked(output: Folder, alone: bool = False) -> Iterator[bool]:
     """Locks a local folder through the kernel, which lets go when this process dies.
 
-    Folders that had to be made for the lock go again if they stay empty.
+    The lock does not reach other clients of an NFS server. Unless `alone`, it is shared, as two attempts of one step
+    must be able to. The block is told whether the disk has locks. Folders that had to be made go again if they stay empty.
     """
     if os.path.lexists(output.url) and not output.is_folder():
         raise UsageError(f"{output.url} is not a folder. Choose a new or empty folder as OUTPUT.")
@@ -42,14 +37,15 @@ def locked(output: Folder) -> Iterator[None]:
     except OSError as error:
         raise storage_error("write to", output.url, error) from None
     try:
+        is_locked = True
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
         except OSError as error:
             if error.errno in (errno.EAGAIN, errno.EACCES):
                 made = []
-                raise _taken(output) from None
-            activity.report(activity.Warned("lock", f"{output.url} cannot be locked. Run only one build into it."))
-        yield
+                raise taken(output) from None
+            is_locked = False
+        yield is_locked
     finally:
         with contextlib.suppress(OSError):
             for folder in made:
@@ -57,90 +53,33 @@ def locked(output: Folder) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _birth(process: str) -> str:
-    """When that process started, which tells it from a later one with its number. Empty if it is dead."""
-    try:
-        fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
-    except OSError:
-        return ""
-    return "" if fields[0] == "Z" else fields[19]
+@contextlib.contextmanager
+def held(output: Folder, is_local: bool, waits: bool) -> Iterator[Lease | None]:
+    """The launcher's part. A store is claimed by the job's first step, so that a launcher need not reach it.
 
-
-def this_process() -> str:
-    birth = _birth(str(os.getpid()))
-    return f"{os.getpid()} {birth} {socket.gethostname()}" if birth else ""
-
-
-def _is_running(process: str) -> bool | None:
-    """None where that cannot be told from here."""
-    number, birth, host = [*process.split(" ", 2), "", ""][:3]
-    return _birth(number) == birth if host == socket.gethostname() and number.isdigit() else None
-
-
-@dataclass
-class Lease:
-    """A file that names the build in charge, for object stores and clusters, where no kernel lock reaches.
-
-    A build that finds another's name in it stops, so a wrong guess about who is dead never mixes two datasets.
+    `is_local`: the job lives and dies with this process. `waits`: the block lasts as long as the job.
     """
+    lease = Lease(output, secrets.token_hex(8), this_process() if is_local else "")
+    with contextlib.ExitStack() as stack:
+        if not output.is_remote:
+            has_kernel_lock = stack.enter_context(locked(output, alone=True))
+            if not is_local and not output.sub(STAGING).is_folder():
+                existing_dataset(output)  # refuses someone else's folder before anything is written to it
+            try:
+                lease.acquire(has_kernel_lock)
+            except StorageError:
+                # A full or read-only disk may hold a dataset that is up to date, or work whose deletion makes room.
+                if not is_local or output.stat(LEASE):
+                    raise
+        if not output.is_remote and not lease.is_held():
+            yield None
+            return
+        if waits:
+            stack.callback(_release, lease)
+            stack.enter_context(lease.beating())
+        yield lease
 
-    output: Folder
-    token: str
-    process: str = ""  # set where the build lives and dies with one process
-    has_launcher: bool = True  # which takes and frees a local folder's lease itself
-    _last_beat: float = field(default=0, init=False, repr=False, compare=False)
 
-    @property
-    def is_taken_by_a_worker(self) -> bool:
-        return self.output.is_remote or not self.has_launcher
-
-    def _holder(self) -> dict[str, str] | None:
-        data = self.output.read_if_present(_LEASE)
-        try:
-            return None if data is None else dict(json.loads(data))
-        except (ValueError, TypeError):
-            return {}
-
-    def write(self) -> None:
-        self.output.write(_LEASE, json.dumps({"token": self.token, "process": self.process}).encode())
-
-    def acquire(self) -> None:
-        holder = self._holder()
-        is_another = holder and holder.get("token") != self.token
-        is_running = _is_running(str(holder.get("process"))) if holder and is_another else False
-        if is_running:
-            raise _taken(self.output)
-        if is_running is None:
-            message = (
-                f"Another build left its mark in {self.output.url}. Watching {_SILENCE_SECONDS} s for signs of life."
-            )
-            activity.report(activity.Warned("lease", message))
-            beat = self.output.read_if_present(_HEARTBEAT)
-            for _ in range(_SILENCE_SECONDS):
-                time.sleep(1)
-                activity.working_on(self.output.path(_LEASE))
-                if self.output.read_if_present(_HEARTBEAT) != beat or self._holder() != holder:
-                    raise _taken(self.output)
-        self.write()
-
-    def check(self) -> None:
-        holder = self._holder()
-        if holder is None and not self.output.is_remote:
-            raise ShardwrightError(
-                f"The worker on {socket.gethostname()} does not see the same {self.output.url} as the machine that "
-                "started the job. Mount that folder on every worker, or use s3:// or gs:// for OUTPUT."
-            )
-        if not holder or holder.get("token") != self.token:
-            raise ShardwrightError(f"Another build has taken over {self.output.url}. Let that one finish.")
-
-    def renew(self) -> None:
-        if abs(time.time() - self._last_beat) >= _BEAT_SECONDS:
-            self.check()
-            if self.is_taken_by_a_worker:
-                self.output.write(_HEARTBEAT, os.urandom(8).hex().encode())
-            self._last_beat = time.time()
-
-    def release(self) -> None:
-        if (self._holder() or {}).get("token") == self.token:
-            self.output.delete(_HEARTBEAT)
-            self.output.delete(_LEASE)
+def _release(lease: Lease) -> None:
+    with contextlib.suppress(StorageError):
+        lease.release()

@@ -1,6 +1,7 @@
 """From staged parts to a shard plan, and from verified shards to a published dataset."""
 
 import hashlib
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
@@ -9,12 +10,13 @@ from typing import Any, NamedTuple
 from shardwright.dataset.manifest import Manifest, SplitEntry, index_name, read_manifest, result_of, sources_name
 from shardwright.model import activity
 from shardwright.model.counts import FinishedPart
+from shardwright.model.errors import ShardwrightError
 from shardwright.model.names import split_order
-from shardwright.model.output_names import STAGING
+from shardwright.model.output_names import MANIFEST, STAGING
 from shardwright.model.results import BuildResult
 from shardwright.model.schema import Schema
 from shardwright.writing.claim import end_job
-from shardwright.writing.commit import commit, finish_commit
+from shardwright.writing.commit import commit, drop_empty_staging, finish_commit
 from shardwright.writing.cutting import Shard, plan_shards
 from shardwright.writing.job import Job
 from shardwright.writing.shards import WRITING, FinishedShard, FinishedShards
@@ -49,20 +51,23 @@ def split_entries(shards: list[FinishedShard], class_records: Mapping[tuple[str,
 
 
 def _was_published(job: Job, written: FinishedShards) -> bool:
-    """A runner may run the last step again after it has got part of the way, or all of it."""
+    """A runner may run the last step again: after an attempt that got part or all of the way, or beside it."""
     if finish_commit(job.output):
         return True
-    return not job.staging.folder.is_folder() and set(read_manifest(job.output).shards) == {
-        shard.entry for shard in written.shards
-    }
+    if {shard.name for shard in written.shards} <= {entry.name for entry in job.staging.folder.children("shards")}:
+        return False
+    if finish_commit(job.output):  # a twin has begun since we looked
+        return True
+    is_there = job.output.stat(MANIFEST)
+    return bool(is_there) and set(read_manifest(job.output).shards) == {shard.entry for shard in written.shards}
 
 
 def _move_into_place(
-    job: Job, written: FinishedShards, manifest: Manifest, side_files: Mapping[str, Iterable[bytes]]
+    job: Job, written: FinishedShards, manifest: Manifest, side_files: Mapping[str, Iterable[bytes]], own: str
 ) -> None:
     moves, sums = {}, {}
     for number, (name, blocks) in enumerate(side_files.items()):
-        moves[name], checksum = f"{STAGING}/final/{number}", hashlib.sha256()
+        moves[name], checksum = f"{own}-{number}", hashlib.sha256()
         with job.output.create(moves[name]) as file:
             for block in blocks:
                 file.write(block)
@@ -80,16 +85,30 @@ def _move_into_place(
         job.output.flush(staged)
     if job.lease:
         job.lease.check()
-    commit(job.output, moves, replace(manifest, files=sums))
+    commit(job.output, moves, replace(manifest, files=sums), f"{own}-{MANIFEST}")
+
+
+def _drop_own_files(job: Job, own: str) -> None:
+    """What this attempt staged after its twin had cleared the folder."""
+    for entry in list(job.output.children(f"{STAGING}/final")):
+        if entry.name.startswith(own):
+            job.output.delete(entry.name)
+    drop_empty_staging(job.output)
 
 
 def publish(written: FinishedShards, job: Job, describe: Callable[..., Description], *context: Any) -> BuildResult:
-    """`describe(written, job, *context)` is called unless an earlier attempt has published already."""
-    reused = 0
-    if not _was_published(job, written):
-        description = describe(written, job, *context)
-        _move_into_place(job, written, description.manifest, description.side_files)
-        reused = description.reused
+    """`describe(written, job, *context)` is called unless another attempt has published already."""
+    reused, own = 0, f"{STAGING}/final/{secrets.token_hex(8)}"
+    with job.showing_life():
+        if not _was_published(job, written):
+            try:
+                description = describe(written, job, *context)
+                reused = description.reused
+                _move_into_place(job, written, description.manifest, description.side_files, own)
+            except ShardwrightError:
+                if not _was_published(job, written):  # else a twin took the staged files from under us
+                    raise
+            _drop_own_files(job, own)
     end_job(job, result := result_of(read_manifest(job.output), job.output.url, "built", reused))
     return result
 

@@ -1,6 +1,7 @@
 """Writes one shard from its parts, and reads it back."""
 
 import hashlib
+import secrets
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
@@ -61,25 +62,20 @@ class _Content:
 def stage_shard(shard: Shard, job: Job, write: Callable[[str, Iterable[bytes]], None]) -> FinishedShard:
     """`write(name, records)` makes a file of that name in the staging folder."""
     job.renew_lease()
-    staging, compression = job.staging, job.options.compression
-    name = f"shards/{fingerprint(shard.parts, shard.start, shard.end, compression)}"
-    notes = unseal_or_none(staging.folder.read_if_present(f"{name}.json"))
-    staged = _read_back(shard, name, _Content(**notes), job) if notes else None
-    if staged is None:
-        content, whole_parts = _Content(), list[tuple[str, int]]()
-        write(name, content.counting(_records(shard, job, whole_parts)))
-        staging.folder.start_flush(name)
-        if (staged := _read_back(shard, name, content, job)) is None:
-            raise StorageError(
-                f"{staging.folder.path(name)} does not read back as it was written. "
-                "Check the disk or the store, and run the command again; finished work is kept."
-            )
-        staging.folder.write(f"{name}.json", seal(asdict(content)))
-        for id, offset in whole_parts:
-            staging.point_into(id, name, offset, compression)
-    if job.lists_sources:
-        staging.folder.write(f"{name}.sources", sources := b"".join(_source_lines(shard, staging)))
-        staged = staged._replace(sources_sha256=hashlib.sha256(sources).hexdigest())
+    key = f"shards/{fingerprint(shard.parts, shard.start, shard.end, job.options.compression)}.json"
+    with job.showing_life():
+        try:
+            staged = _staged_before(shard, key, job) or _stage(shard, key, job, write)
+        except StorageError:
+            # Another attempt of this step may have finished, and freed the parts that we were reading.
+            if not (twins := _staged_before(shard, key, job)):
+                raise
+            staged = twins
+        if job.lists_sources:
+            name, sources = f"{staged.name}.sources", b"".join(_source_lines(shard, job.staging))
+            if job.staging.folder.read_if_present(name) != sources:
+                job.staging.folder.write(name, sources)
+            staged = staged._replace(sources_sha256=hashlib.sha256(sources).hexdigest())
     activity.report(activity.Advanced(WRITING, staged.entry.records))
     return staged
 
@@ -92,13 +88,39 @@ def _source_lines(shard: Shard, staging: Staging) -> Iterator[bytes]:
         yield from lines[wanted.start : wanted.stop]
 
 
-def _records(shard: Shard, job: Job, whole_parts: list[tuple[str, int]]) -> Iterator[bytes]:
-    """Notes in `whole_parts` which parts lie wholly in this shard, and where."""
+def _staged_before(shard: Shard, key: str, job: Job) -> FinishedShard | None:
+    notes = unseal_or_none(job.staging.folder.read_if_present(key))
+    # A part can be made again with other records under the same id, as when a closed file has been opened.
+    if not notes or notes.get("parts") != [job.staging.notes(id).crc for id, _ in shard.parts]:
+        return None
+    return _read_back(shard, notes["file"], _Content(**notes["content"]), job, is_new=False)
+
+
+def _stage(shard: Shard, key: str, job: Job, write: Callable[[str, Iterable[bytes]], None]) -> FinishedShard:
+    """Under a name of this attempt's own, so that no twin replaces a file that has been read back."""
+    staging, name = job.staging, f"shards/{secrets.token_hex(16)}"
+    content, whole_parts, checksums = _Content(), list[tuple[str, int]](), list[int]()
+    write(name, content.counting(_records(shard, job, whole_parts, checksums)))
+    staging.folder.start_flush(name)
+    if (staged := _read_back(shard, name, content, job, is_new=True)) is None:
+        raise StorageError(
+            f"{staging.folder.path(name)} does not read back as it was written. "
+            "Check the disk or the store, and run the command again; finished work is kept."
+        )
+    staging.folder.write(key, seal({"file": name, "content": asdict(content), "parts": checksums}))
+    for id, offset in whole_parts:
+        staging.point_into(id, name, offset, job.options.compression)
+    return staged
+
+
+def _records(shard: Shard, job: Job, whole_parts: list[tuple[str, int]], checksums: list[int]) -> Iterator[bytes]:
+    """Notes in `whole_parts` which parts lie wholly in this shard, and where, and each part's checksum."""
     offset, staging = 0, job.staging
     for position, (id, start) in enumerate(shard.parts):
         if position + 1 < len(shard.parts):
             staging.expect(shard.parts[position + 1][0])
         notes = staging.notes(id)
+        checksums.append(notes.crc)
         wanted = records_in(shard, start, notes.sizes)
         sizes = notes.sizes[wanted.start : wanted.stop]
         if len(sizes) == len(notes.sizes):
@@ -116,7 +138,7 @@ def _records(shard: Shard, job: Job, whole_parts: list[tuple[str, int]]) -> Iter
             raise staging.lost(id)
 
 
-def _read_back(shard: Shard, name: str, expected: _Content, job: Job) -> FinishedShard | None:
+def _read_back(shard: Shard, name: str, expected: _Content, job: Job, is_new: bool) -> FinishedShard | None:
     folder, compression = job.staging.folder, job.options.compression
     found, index, offset = _Content(), bytearray(), 0
     try:
@@ -130,7 +152,7 @@ def _read_back(shard: Shard, name: str, expected: _Content, job: Job) -> Finishe
         return None
     if found != expected:
         return None
-    if compression == "none":
+    if compression == "none" and (is_new or folder.read_if_present(f"{name}.idx") != index):
         folder.write(f"{name}.idx", bytes(index))
     file_name = shard_name(shard.split, shard.number, shard.total, compression)
     entry = ShardEntry(file_name, found.records, hashed.size, hashed.sha256(), found.longest)

@@ -4,17 +4,15 @@ import random
 import shutil
 import signal
 import sys
-import time
 
 import pytest
 
 import shardwright
-from shardwright import ShardwrightError, UsageError
-from shardwright.storage import folder_at
-from shardwright.writing import lock
+from shardwright import UsageError
 from tests import kills, servers
 from tests.helpers import digests, make_files, run
 from tests.in_process import build, verify, write_examples
+from tests.proxy import faulty_proxy
 
 SAME_EVERYWHERE = "[!m]*"  # the manifest also fingerprints where the input lay
 
@@ -28,11 +26,6 @@ def test_a_missing_extra_says_what_to_install(monkeypatch, out, url, module, ext
         sys.modules[f"shardwright.storage.{client}"]._client.cache_clear()
     with pytest.raises(UsageError, match=rf"pip install '\.\[{extra}\]'"):
         build(url, out)
-
-
-@pytest.fixture(params=["s3", "gcs"])
-def store(request):
-    return request.getfixturevalue(request.param)
 
 
 @pytest.mark.services
@@ -119,7 +112,7 @@ def test_a_flaky_store_is_retried_and_credentials_stay_out_of_everything(s3, s3_
             else None
         )
 
-    with servers.faulty_proxy(s3_port, first_attempt_fails) as port:
+    with faulty_proxy(s3_port, first_attempt_fails) as port:
         done = run("build", s3.path("in"), s3.path("out"), *servers.s3_flags(port), env=without_aws_settings())
     assert done.returncode == 0, done.stderr
     build(shutil.copytree(pets, tmp_path / "in"), out)  # the report names INPUT
@@ -133,7 +126,7 @@ def test_a_flaky_store_is_retried_and_credentials_stay_out_of_everything(s3, s3_
 @pytest.mark.parametrize(
     ("method", "part", "fault"),
     [
-        ("GET", "cat/7.jpg", 403),
+        ("GET", ".jpg", 403),
         ("GET", "cat/7.jpg", 404),
         ("GET", "cat/7.jpg", "cut"),
         ("GET", "%2Fdog%2F", 500),
@@ -142,9 +135,9 @@ def test_a_flaky_store_is_retried_and_credentials_stay_out_of_everything(s3, s3_
 )
 def test_a_failing_store_fails_the_job_and_never_makes_a_reject(s3, s3_port, pets, method, part, fault):
     servers.upload(pets, s3.sub("in"))
-    with servers.faulty_proxy(s3_port, lambda m, path: fault if m == method and part in path else None) as port:
+    with faulty_proxy(s3_port, lambda m, path: fault if m == method and part in path else None) as port:
         arguments = ["build", s3.path("in"), s3.path("out"), "--max-rejects=100%", *servers.s3_flags(port)]
-        failed = run(*arguments, env=without_aws_settings() | {"AWS_MAX_ATTEMPTS": "1"})
+        failed = run(*arguments, env=without_aws_settings() | {"SHARDWRIGHT_RETRY_SECONDS": "0"})
     assert failed.returncode == 1 and "Traceback" not in failed.stderr and servers.SECRET not in failed.stderr
     assert "s3://data/" in failed.stderr.splitlines()[-1] and not s3.stat("out/manifest.json")
     result = build(s3.path("in"), s3.path("out"))
@@ -166,18 +159,3 @@ def test_a_live_build_on_a_store_blocks_another_and_a_killed_one_resumes_at_once
     assert json.loads(resumed.stdout)["reused"] and "Watching" not in resumed.stderr
     kills.finish(kills.start(source, out))
     assert digests(servers.download(s3, tmp_path / "copy")) == digests(out)
-
-
-def test_a_lease_is_refused_while_its_holder_lives_and_fences_it_once_taken(out, monkeypatch):
-    first, second = (lock.Lease(folder_at(out), token) for token in ("first", "second"))
-    first.acquire()
-    monkeypatch.setattr(time, "sleep", lambda _: first.output.write(".shardwright-heartbeat", os.urandom(8)))
-    with pytest.raises(ShardwrightError, match="Another build is writing"):
-        second.acquire()
-    first.check()
-    monkeypatch.setattr(time, "sleep", lambda _: None)
-    second.acquire()
-    with pytest.raises(ShardwrightError, match="taken over"):
-        first.check()
-    first.release()
-    second.check()

@@ -148,6 +148,7 @@ def test_files_are_durable_before_the_manifest_names_them(pets, out, monkeypatch
     events, real_fsync, real_replace = [], os.fsync, os.replace
     monkeypatch.setattr(os, "fsync", lambda fd: (events.append(os.fstat(fd).st_ino), real_fsync(fd)))
     monkeypatch.setattr(os, "replace", lambda old, new: (real_replace(old, new), events.append(new)))
+    monkeypatch.setattr(os, "link", lambda old, new, real=os.link: (real(old, new), events.append(new)))
     build(pets, out, num_shards=2)
     journal, published = (events.index(str(out / name)) for name in (".shardwright/journal.json", "manifest.json"))
     last_move = max(events.index(str(out / name)) for name in digests(out) if name != "manifest.json")
