@@ -5,6 +5,7 @@ import dataclasses
 import gc
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
@@ -49,8 +50,21 @@ _COMMANDS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        # No flag starts with a digit, so -100:100 is a value. Before Python 3.14, only a plain number is.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+
+
+class _ShowVersions(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from shardwright.stages.identity import library_versions
+
+        print(f"shardwright {VERSION}", *map(" ".join, sorted(library_versions().items())), sep="\n")
+        parser.exit()
 
 
 def _declare(parser: argparse.ArgumentParser, kind: type[Options], groups: dict[str, list[str]] = GROUPS) -> None:
@@ -75,7 +89,9 @@ def make_parser() -> argparse.ArgumentParser:
         description="Images and labels in, verified TFRecord shards out.",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"shardwright {VERSION}")
+    parser.add_argument(
+        "--version", action=_ShowVersions, nargs=0, help="Show our version, and those that decide a dataset's bytes."
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (usage, purpose) in _COMMANDS.items():
         description = f"{purpose} A path may be local, gs:// or s3://."

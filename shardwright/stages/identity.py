@@ -15,7 +15,7 @@ from shardwright.model.hashing import content_digest, fingerprint
 # Those that decide the bytes of a shard.
 _LIBRARIES = (
     "cykooz.resizer", "isal", "numpy", "opencv-python-headless", "pillow", "pillow-heif", "protobuf", "simplejpeg",
-    "imagecodecs", "pycocotools", "tifffile",
+    "opencv-python", "imagecodecs", "pycocotools", "tifffile",
 )  # fmt: skip
 _INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")})
 
