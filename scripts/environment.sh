@@ -19,6 +19,36 @@ find_python() {
     fail "Python 3.11 to 3.13 is needed. Install it, or point PYTHON at it."
 }
 
+# `with_uv VENV ARGUMENTS...` runs that environment's uv, which reads none of pip's settings by itself.
+with_uv() (
+    venv=$1
+    shift
+    # In rising order of precedence.
+    for section in global install :env:; do
+        while IFS='=' read -r name value; do
+            value=${value//\\n/ } && value=${value//\'/}
+            case ${name#"$section."} in
+                index-url) export UV_DEFAULT_INDEX=$value ;;
+                extra-index-url) export UV_EXTRA_INDEX_URL=$value ;;
+                find-links) export UV_FIND_LINKS=$(echo $value | tr ' ' ,) ;;
+                trusted-host) export UV_INSECURE_HOST=$value ;;
+                cert) export SSL_CERT_FILE=$value ;;
+                proxy) export ALL_PROXY=$value ;;
+                no-index | constraint | client-cert) exit 1 ;; # pip must do this install
+            esac
+        done <<<"${settings=$("$venv/bin/python" -m pip config list)}"
+    done
+    exec "$venv/bin/uv" "$@"
+)
+
+# uv takes seconds where pip takes minutes. Compiling every module is slow too, and most are never imported.
+install_into() {
+    local venv=$1 pip=("$1/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check)
+    shift
+    { [ -x "$venv/bin/uv" ] || "${pip[@]}" --only-binary :all: uv; } 2>/dev/null &&
+        with_uv "$venv" pip install --quiet --python "$venv" "$@" 2>/dev/null || "${pip[@]}" "$@"
+}
+
 use_environment() {
     local venv=${SHARDWRIGHT_VENV:-$ROOT/.venv} python stamp
     stamp=$venv/installed-$(echo "$ROOT" | cat - "$1" "$ROOT/requirements.txt" "$ROOT/setup.py" | cksum | cut -d' ' -f1)
@@ -29,8 +59,7 @@ use_environment() {
             python=$(find_python) || exit
             "$python" -m venv "$venv" || fail "Cannot make $venv. On Debian and Ubuntu, install python3-venv."
         fi
-        # Compiling every module takes much of the time, and most are never imported.
-        "$venv/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check -r "$1" -e "$ROOT" >&2 ||
+        install_into "$venv" -r "$1" -e "$ROOT" >&2 ||
             fail "The install failed. Put right what pip reports above, and run this again."
         touch "$stamp"
     fi

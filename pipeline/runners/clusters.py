@@ -31,7 +31,8 @@ def _requirements(needs_tensorflow: bool) -> list[str]:
     skipped = {"apache-beam", *pinned, *(() if needs_tensorflow else ("tensorflow",))}
     declared = [line for line in metadata.requires("shardwright") or () if "extra" not in line]
     loose = [line for line in declared if re.split(r"[^\w.-]", line)[0].lower() not in skipped]
-    return [*loose, "boto3", *(f"{name}=={version}" for name, version in pinned.items())]
+    markers = {"cykooz.resizer": '; platform_machine != "aarch64"'}  # a worker may be of another kind than we are
+    return [*loose, "boto3", *(f"{name}=={version}{markers.get(name, '')}" for name, version in pinned.items())]
 
 
 def make_wheel(folder: str, needs_tensorflow: bool) -> str:

@@ -3,13 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
-from cykooz_resizer import CropBox, FilterType, ImageData, PixelType, ResizeAlg, ResizeOptions, Resizer
 
+from shardwright.images.convolution import Box, convolve
 from shardwright.images.memory import LARGE, out_of_memory, require, strips
 from shardwright.model.geometry import Geometry, Size
 from shardwright.model.picture import Picture, Pixels
 
-_BILINEAR = ResizeAlg.convolution(FilterType.bilinear)  # the kernel widens with the scale, as Pillow's does
+try:
+    import cykooz_resizer as fast
+except ImportError:  # it has no wheel for Linux on ARM
+    fast = None  # type: ignore[assignment, unused-ignore]
+
 _SMALLEST_REDUCED_SIDE = 16  # below it, two of the decoder's scales can give one size
 
 
@@ -84,7 +88,7 @@ def _fitted(picture: Picture, placement: _Placement, fit: str) -> Pixels:
     if fit == "crop-or-pad":
         pixels = picture.decoded()[int(corner[1]) :, int(corner[0]) :][:height, :width]
     else:
-        box = CropBox(*(length / picture.reduction for length in (*corner, *part)))
+        box = Box(*(length / picture.reduction for length in (*corner, *part)))
         pixels = resample(picture.decoded(), (width, height), box)
     if "pad" in fit:
         pixels, shown = np.zeros((canvas[1], canvas[0], pixels.shape[2]), np.uint8), pixels
@@ -92,29 +96,37 @@ def _fitted(picture: Picture, placement: _Placement, fit: str) -> Pixels:
     return pixels
 
 
-def resample(pixels: Pixels, size: Size, box: CropBox | None = None) -> Pixels:
+def resample(pixels: Pixels, size: Size, box: Box | None = None) -> Pixels:
     height, width, depth = pixels.shape
-    box = box or CropBox(0, 0, width, height)
+    box = box or Box(0, 0, width, height)
     if width * height <= LARGE:
         return _resample_whole(pixels, size, box)
     # The resizer copies its input twice. It works down and then across, so strips give the very same pixels.
     lowered = np.empty((size[1], width, depth), np.uint8)
     for columns in strips(width, height):
         count = columns.stop - columns.start
-        strip_box = CropBox(0, box.top, count, box.height)
+        strip_box = Box(0, box.top, count, box.height)
         lowered[:, columns] = _resample_whole(pixels[:, columns], (count, size[1]), strip_box)
     result = np.empty((size[1], size[0], depth), np.uint8)
     for rows in strips(size[1], width):
         count = rows.stop - rows.start
-        result[rows] = _resample_whole(lowered[rows], (size[0], count), CropBox(box.left, 0, box.width, count))
+        result[rows] = _resample_whole(lowered[rows], (size[0], count), Box(box.left, 0, box.width, count))
     return result
 
 
-def _resample_whole(pixels: Pixels, size: Size, box: CropBox) -> Pixels:
+def _resample_whole(pixels: Pixels, size: Size, box: Box) -> Pixels:
     height, width, depth = pixels.shape
     require(2 * pixels.size + (width + 2 * size[0]) * size[1] * depth)
-    kind = PixelType.U8 if depth == 1 else PixelType.U8x3
-    result = ImageData(*size, kind)
-    options = ResizeOptions(resize_alg=_BILINEAR, crop_box=box)
-    Resizer().resize(ImageData(width, height, kind, np.ascontiguousarray(pixels).tobytes()), result, options)
+    if fast is None:
+        return convolve(pixels, size, box)
+    kind = fast.PixelType.U8 if depth == 1 else fast.PixelType.U8x3
+    source, result = (
+        fast.ImageData(width, height, kind, np.ascontiguousarray(pixels).tobytes()),
+        fast.ImageData(*size, kind),
+    )
+    bilinear = fast.ResizeAlg.convolution(
+        fast.FilterType.bilinear
+    )  # the kernel widens with the scale, as Pillow's does
+    crop = fast.CropBox(box.left, box.top, box.width, box.height)
+    fast.Resizer().resize(source, result, fast.ResizeOptions(resize_alg=bilinear, crop_box=crop))
     return np.frombuffer(result.get_buffer(), np.uint8).reshape(size[1], size[0], depth)
