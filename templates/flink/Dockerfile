@@ -4,6 +4,9 @@ FROM apache/beam_python3.11_sdk:2.77.0
 
 COPY . /tmp/shardwright
 RUN pip install --no-cache-dir -r /tmp/shardwright/requirements.txt "/tmp/shardwright[aws,gcp]" \
+    && cp /tmp/shardwright/templates/flink/worker_pool.py /opt/ \
     && rm -rf /tmp/shardwright
-ENV OPENBLAS_NUM_THREADS=1
-CMD ["--worker_pool"]
+ENV OPENBLAS_NUM_THREADS=1 HOME=/tmp
+USER nobody
+# The image's own entry point listens on every interface, and asks for staged files that only the submitter has.
+ENTRYPOINT ["python", "/opt/worker_pool.py", "50000"]

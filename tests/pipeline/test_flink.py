@@ -3,17 +3,21 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import urllib.request
+from collections import Counter
 from pathlib import Path
 
 import psutil
 import pytest
 
+import shardwright
 from tests import servers
-from tests.helpers import ROOT, digests, make_files, photo_bytes, run
+from tests.coco import coco_export
+from tests.helpers import ROOT, build, digests, make_files, photo_bytes, run, verify
 
 pytestmark = pytest.mark.services
 FLINK = ROOT / "templates/flink"
@@ -81,25 +85,100 @@ class Script:
         return printed
 
 
-def converted_by_task_manager(script):
-    """The parts that each has staged, by Flink's own counts."""
-    job = script.ask("/jobs/overview")["jobs"][0]["jid"]
-    (vertex,) = [v for v in script.ask(f"/jobs/{job}")["vertices"] if re.search(r"\bConvert\b", v["name"])][:1]
-    subtasks = script.ask(f"/jobs/{job}/vertices/{vertex['id']}")["subtasks"]
-    return {task["taskmanager-id"]: task["metrics"]["write-records"] for task in subtasks}
+class Cluster(Script):
+    """`flags` are Beam's, and send a job to it."""
+
+    def __init__(self, work):
+        lines = f"""set -euo pipefail; HERE={FLINK}; source {ROOT}/scripts/environment.sh
+            use_environment {ROOT}/requirements.txt; source $HERE/cluster.sh; start_cluster
+            printf '%s\\n' "${{BEAM_ARGS[@]}}" >$WORK/new; mv $WORK/new $WORK/flags; while sleep 0.2; do :; done"""
+        super().__init__(work, "bash", "-c", lines)
+
+    @property
+    def flags(self):
+        return (self.work / "flags").read_text().splitlines()
+
+    def last_job(self):
+        return "/jobs/" + max(self.ask("/jobs/overview")["jobs"], key=lambda job: job["start-time"])["jid"]
+
+    def converted_by_task_manager(self):
+        """The parts that each has staged, by Flink's own counts."""
+        job = self.last_job()
+        (vertex,) = [v for v in self.ask(job)["vertices"] if re.search(r"\bConvert\b", v["name"])][:1]
+        subtasks = self.ask(f"{job}/vertices/{vertex['id']}")["subtasks"]
+        return {task["taskmanager-id"]: task["metrics"]["write-records"] for task in subtasks}
+
+    def counters(self):
+        (found,) = [
+            each
+            for each in self.ask(f"{self.last_job()}/accumulators")["user-task-accumulators"]
+            if "metrics" in each["name"]
+        ]
+        counted = Counter()
+        for name, value in re.findall(r"name=shardwright:(\w+)[^=]*=(\d+)", found["value"]):
+            counted[name] += int(value)
+        (self.work / "counters").write_text(found["value"])
+        return counted
 
 
-def test_s3_to_s3_with_both_task_managers_at_work(source, expected, s3, s3_port, tmp_path):
-    servers.upload(source, s3.sub("in"))
-    command = [FLINK / "run_cluster.sh", s3.path("in"), s3.path("out"), *OPTIONS, *servers.s3_flags(s3_port)]
-    with Script(tmp_path / "work", *command) as script:
-        script.wait_until(lambda: s3.stat("out/manifest.json"))
-        work = converted_by_task_manager(script)
-        printed = script.finish()
-    assert script.process.returncode == 0 and "is intact: 3,900 records" in printed, printed
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.wait_until((cluster.work / "flags").exists)
+        yield cluster
+
+
+def test_objects_from_a_zip_on_s3_with_both_task_managers_at_work(cluster, s3, s3_port, tmp_path, out):
+    archive = Path(shutil.make_archive(tmp_path / "export", "zip", coco_export(tmp_path / "in", 201, broken=1)))
+    s3.write("export.zip", archive.read_bytes())
+    options = "--targets instances --augment flip,rotate --copies 2 --num-shards 3 --json".split()
+    done = run("build", s3.path("export.zip"), s3.path("out"), *options, *servers.s3_flags(s3_port), *cluster.flags)
+    assert done.returncode == 0, done.stderr
+    assert run("build", archive, out, *options).returncode == 0
+    copy = servers.download(s3.sub("out"), tmp_path / "copy")
+    assert digests(copy).keys() == digests(out).keys() and digests(copy, "[!m]*") == digests(out, "[!m]*")
+    work, counters = cluster.converted_by_task_manager(), cluster.counters()
     assert len(work) == 2 and all(work.values()), work
-    assert digests(servers.download(s3.sub("out"), tmp_path / "copy"), "[!m]*") == digests(expected, "[!m]*")
-    assert servers.SECRET not in printed + "".join(log.read_text() for log in script.work.glob("*.log"))
+    assert (counters["images_read"], counters["rejected_not_an_image"]) == (200, 1)
+    assert counters["bytes_written"] == sum(shard.stat().st_size for shard in out.glob("train-*"))
+    assert servers.SECRET not in done.stdout + done.stderr + "".join(
+        log.read_text() for log in cluster.work.glob("*.log")
+    )
+
+
+def test_reshard(cluster, pets, tmp_path, out):
+    build(pets, tmp_path / "in", num_shards=4)
+    options = "--num-shards 3 --shuffle --compression gzip".split()
+    done = run("reshard", tmp_path / "in", out, *options, *cluster.flags)
+    assert done.returncode == 0, done.stderr
+    assert run("reshard", tmp_path / "in", tmp_path / "local", *options).returncode == 0
+    assert len(digests(out, "train-*")) == 3 and digests(out) == digests(tmp_path / "local")
+
+
+USERS_PIPELINE = """
+import sys, apache_beam as beam, shardwright
+from shardwright.transforms import WriteShards
+
+with beam.Pipeline(argv=sys.argv[2:]) as pipeline:
+    rows = pipeline | beam.Create([{"n": n} for n in range(100)])
+    rows | beam.Map(shardwright.to_example) | WriteShards(sys.argv[1], num_shards=2)
+"""
+
+
+def test_a_users_pipeline_that_ends_in_write_shards(cluster, out):
+    command = [sys.executable, "-c", USERS_PIPELINE, out, *cluster.flags]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert sorted(row["n"] for row in shardwright.read(out)) == list(range(100))
+    assert verify(out, quick=True).ok and not list(out.glob(".*"))
+
+
+def test_workers_that_cannot_see_a_local_output_fail_clearly(cluster, pets, tmp_path):
+    """/proc/self/cwd is one path that names a different folder in each process, as it would in a container."""
+    failed = run("build", pets, "/proc/self/cwd/out", *cluster.flags, cwd=tmp_path)
+    assert failed.returncode == 1 and "Traceback" not in failed.stderr, failed.stderr
+    assert re.search("does not see the same /proc/self/cwd/out .* Mount that folder", failed.stderr), failed.stderr
+    assert not (tmp_path / "out").exists() and not (cluster.work / "out").exists()
 
 
 def test_a_task_manager_killed_in_mid_job(source, expected, out, tmp_path):
@@ -108,17 +187,6 @@ def test_a_task_manager_killed_in_mid_job(source, expected, out, tmp_path):
         os.kill(script.id_of("taskmanager1"), signal.SIGKILL)
         assert not (out / "manifest.json").exists()
         printed = script.finish()
-    assert script.process.returncode == 0 and "Resumed" in printed, printed
+    assert script.process.returncode == 0 and "Resumed" in printed and "is intact: 3,900 records" in printed, printed
     assert "RESTARTING" in (script.work / "jobmanager.log").read_text()
     assert digests(out) == digests(expected)
-
-
-def test_workers_that_cannot_see_a_local_output_fail_clearly(pets, tmp_path):
-    """/proc/self/cwd is one path that names a different folder in each process, as it would in a container."""
-    with Script(
-        tmp_path / "work", "env", "-C", tmp_path, FLINK / "run_cluster.sh", pets, "/proc/self/cwd/out"
-    ) as script:
-        printed = script.finish()
-    assert script.process.returncode == 1 and "Traceback" not in printed, printed
-    assert re.search("does not see the same /proc/self/cwd/out .* Mount that folder", printed), printed
-    assert not Path(tmp_path / "out").exists() and not (script.work / "out").exists()
