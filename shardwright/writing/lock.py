@@ -23,7 +23,8 @@ def locked(output: Folder, alone: bool = False) -> Iterator[bool]:
     """Locks a local folder through the kernel, which lets go when this process dies.
 
     The lock does not reach other clients of an NFS server. Unless `alone`, it is shared, as two attempts of one step
-    must be able to. The block is told whether the disk has locks. Folders that had to be made go again if they stay empty.
+    must be able to. The block is told whether the disk has locks. Folders that had to be made go again if they stay
+    empty.
     """
     if os.path.lexists(output.url) and not output.is_folder():
         raise UsageError(f"{output.url} is not a folder. Choose a new or empty folder as OUTPUT.")
