@@ -152,7 +152,7 @@ def _read_back(shard: Shard, name: str, expected: _Content, job: Job, is_new: bo
         return None
     if found != expected:
         return None
-    if compression == "none" and (is_new or folder.read_if_present(f"{name}.idx") != index):
+    if compression == "none" and (is_new or folder.read_if_present(f"{name}.idx") != bytes(index)):
         folder.write(f"{name}.idx", bytes(index))
     file_name = shard_name(shard.split, shard.number, shard.total, compression)
     entry = ShardEntry(file_name, found.records, hashed.size, hashed.sha256(), found.longest)
