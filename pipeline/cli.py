@@ -20,6 +20,7 @@ from shardwright.model.text import flag, printable
 from shardwright.pipeline.streams import ForgivingStream, point_at_null, reserve_standard_descriptors
 from shardwright.version import VERSION
 
+_MOST_DRAWN = 400
 _INTERRUPTED = 130
 _COMMANDS = {
     "build": (
@@ -35,7 +36,7 @@ _COMMANDS = {
         "Find near duplicates and blank, dark or tiny pictures in any dataset, and each channel's mean and deviation.",
     ),
     "inspect": (
-        "PATH [--grid FILE.png] [--json]",
+        "PATH [--grid FILE.png [--split NAME] [--class NAME] [--count N]] [--json]",
         "Show what is in any TFRecord files, and the code that reads them.",
     ),
     "reshard": (
@@ -115,7 +116,12 @@ def make_parser() -> argparse.ArgumentParser:
         elif name in OF_EXISTING_RECORDS:
             _declare(command, OF_EXISTING_RECORDS[name], groups_of(OF_EXISTING_RECORDS[name]))
         else:
-            command.add_argument("--grid", metavar="FILE.png", help="Draw the first nine images with their labels.")
+            command.add_argument("--grid", metavar="FILE.png", help="Draw the first images with their labels.")
+            command.add_argument("--split", metavar="NAME", help="Draw from this split. Default: train.")
+            command.add_argument("--class", metavar="NAME", help="Draw only images that have this class, or class id.")
+            command.add_argument(
+                "--count", metavar="N", type=int, help=f"Draw so many, up to {_MOST_DRAWN}. Default: 9."
+            )
     return parser
 
 
@@ -190,7 +196,8 @@ def _extract(paths: list[str], beam_args: list[str], as_json: bool, options: dic
 
 
 def _inspect(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
-    from shardwright.audits.inspection import inspect
+    from shardwright.audits.inspection import GRID, inspect
+    from shardwright.audits.samples import chosen_samples
     from shardwright.report.contents import content_lines, draw_grid
     from shardwright.storage import Settings, folder_at
     from shardwright.storage.s3 import s3_settings
@@ -202,7 +209,14 @@ def _inspect(paths: list[str], beam_args: list[str], as_json: bool, options: dic
         s3 = s3_settings(S3Options(beam_args))
     if not options.get("grid", ".png").lower().endswith(".png"):
         raise UsageError(f"--grid {options['grid']}: the picture is a PNG. Give a name that ends in .png.")
-    contents, pictures = inspect(folder_at(paths[0], s3))
+    choices = [name for name in ("split", "class", "count") if name in options]
+    if choices and "grid" not in options:
+        raise UsageError(f"--{choices[0]} chooses the pictures of a grid. Add --grid FILE.png.")
+    if not 0 < (count := options.get("count", GRID)) <= _MOST_DRAWN:
+        raise UsageError(f"--count {count}: a grid holds 1 to {_MOST_DRAWN} pictures.")
+    contents, pictures = inspect(path := folder_at(paths[0], s3))
+    if choices:
+        pictures = iter(chosen_samples(path, options.get("split"), options.get("class"), count))
     _show(contents, content_lines(contents), as_json)
     if "grid" in options:
         if not (samples := list(pictures)):

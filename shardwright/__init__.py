@@ -10,6 +10,7 @@ from shardwright.model.errors import DamageError, ShardwrightError, StorageError
 from shardwright.version import VERSION
 
 if TYPE_CHECKING:
+    from shardwright.dataset.description import info
     from shardwright.dataset.numpy_reader import read
     from shardwright.dataset.tensorflow_reader import load
     from shardwright.pipeline.auditing import audit
@@ -26,6 +27,7 @@ __all__ = [
     "audit",
     "build",
     "extract",
+    "info",
     "load",
     "read",
     "reshard",
@@ -41,6 +43,7 @@ __getattr__ = lazy_exports(
     write_examples="pipeline.jobs",
     reshard="pipeline.existing",
     extract="pipeline.existing",
+    info="dataset.description",
     load="dataset.tensorflow_reader",
     read="dataset.numpy_reader",
     to_example="tfrecord.example",

@@ -77,7 +77,7 @@ def test_the_public_names():
     }
     jobs = {"audit", "build", "extract", "reshard", "verify", "write_examples"}
     for package, names in (
-        (shardwright, errors | jobs | {"load", "read", "to_example"}),
+        (shardwright, errors | jobs | {"info", "load", "read", "to_example"}),
         (pipeline, jobs | {"AuditResult", "BuildResult", "ExtractResult", "VerifyResult"}),
         (transforms, steps),
     ):

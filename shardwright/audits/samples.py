@@ -4,16 +4,55 @@ import base64
 import contextlib
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from shardwright.audits.showing import plain
+from shardwright.dataset.inferred import meaning_of
 from shardwright.dataset.manifest import Manifest
-from shardwright.dataset.stored import StoredRecords
+from shardwright.dataset.shards import SplitShards, open_split
+from shardwright.dataset.stored import StoredRecords, plain_text
 from shardwright.images.thumbnails import Thumbnail, thumbnail, thumbnail_of_file, thumbnail_of_pixels
+from shardwright.model.errors import UsageError
 from shardwright.model.rejects import Reject
-from shardwright.sources.records.guess import Features, Guess, filename_key, identify, stated_size
+from shardwright.model.text import some_of
+from shardwright.sources.records.guess import Features, Guess, filename_key, identify, label_key, stated_size
+from shardwright.storage import Folder
 from shardwright.tfrecord.tensor import parse_tensor
+
+
+def chosen_samples(path: Folder, split: str | None, name: str | None, count: int) -> list[Thumbnail]:
+    """The first `count` pictures of a split that have the class of this name or id."""
+    shards = open_split(path, split)
+    manifest = meaning_of(shards).manifest
+    stored, guess = StoredRecords(manifest), Guess()
+    wanted = None if name is None else _known_class(name, manifest, shards)
+
+    def matches(record: bytes) -> bool:
+        values = stored.by_role(identify(record)[1])
+        ids, texts = stored.target.stored_classes(values)
+        return wanted in (*ids, *map(plain_text, (*ids, *texts, *values.get("label", ()))))
+
+    records = (record for at in range(len(shards.shards)) for record in shards.records(at))
+    samples = list[Thumbnail]()
+    for record in islice(records if name is None else filter(matches, records), count):
+        if manifest.is_opaque:
+            samples += foreign_samples(guess, [record], label_key(guess.add(record)[0]), manifest)
+        else:
+            samples += stored_samples(manifest, [record])
+    if name is not None and not samples:
+        raise UsageError(f"--class {name}: no picture of that split has it. inspect lists the classes.")
+    return samples
+
+
+def _known_class(name: str, manifest: Manifest, shards: SplitShards) -> int | str:
+    if manifest.is_opaque:
+        return name
+    if name in manifest.classes or name in map(str, manifest.classes.values()):
+        return manifest.classes[name] if name in manifest.classes else int(name)
+    known = some_of(manifest.classes, len(manifest.classes)) or "none"
+    raise UsageError(f"--class {name}: {shards.folder.url} has no such class. It has {known}.")
 
 
 def stored_samples(manifest: Manifest, records: list[bytes]) -> Iterator[Thumbnail]:

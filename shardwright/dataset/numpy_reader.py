@@ -3,15 +3,17 @@
 import functools
 import operator
 from bisect import bisect_right
-from collections.abc import Iterator
-from typing import Any, SupportsIndex
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
-from shardwright.dataset.arguments import parsed
-from shardwright.dataset.inferred import meaning_of
+from shardwright.dataset.arguments import parsed, resizing
+from shardwright.dataset.description import count_classes
+from shardwright.dataset.inferred import Meaning, meaning_of
 from shardwright.dataset.shards import SplitShards, open_split
-from shardwright.dataset.stored import StoredRecords, plain_text
+from shardwright.dataset.stored import StoredRecords
+from shardwright.images.resize import fit_array, fit_geometry
 from shardwright.model.errors import UsageError
 from shardwright.model.options import parsers
 from shardwright.model.schema import Feature
@@ -23,27 +25,27 @@ from shardwright.tfrecord.tensor import parse_tensor
 _DTYPES = {"bytes": object, "float": np.float32, "int64": np.int64, "empty": np.int64}
 
 
+class _Pixels(NamedTuple):
+    resize: tuple[int, int] | None
+    fit: str
+    transform: Callable[[np.ndarray], Any] | None
+
+
 class Records:
     """A sequence of dicts. It holds no open file, so it can be pickled and sent to worker processes."""
 
-    def __init__(self, shards: SplitShards, call: str, decode: bool) -> None:
-        self._shards, self._call, self._decode = shards, call, decode
-        self._meaning = meaning_of(shards)
+    def __init__(self, shards: SplitShards, meaning: Meaning, call: str, pixels: _Pixels | None) -> None:
+        self._shards, self._meaning, self._call = shards, meaning, call
+        self._pixels, self._decode = pixels, pixels is not None
         self._stored = StoredRecords(self._meaning.manifest)
 
     @property
     def classes(self) -> dict[str, int]:
-        return dict(self._found_classes if self._meaning.manifest.is_opaque else self._meaning.manifest.classes)
+        return dict(self._classes)
 
     @functools.cached_property
-    def _found_classes(self) -> dict[str, int]:
-        """In anyone's files, by reading them all. An id without a text is its own name."""
-        names = dict[int, str]()
-        for at in range(len(self._shards.shards) if self._stored.keys else 0):
-            for record in self._shards.records(at):
-                ids, texts = self._stored.target.stored_classes(self._stored.by_role(identify(record)[1]))
-                names.update(zip(ids, map(plain_text, texts if len(texts) == len(ids) else ids), strict=True))
-        return {names[id]: id for id in sorted(names)}
+    def _classes(self) -> dict[str, int]:
+        return {name: id for id, name in sorted(count_classes(self._shards)[0].items())}
 
     def __repr__(self) -> str:
         return self._call
@@ -67,6 +69,12 @@ class Records:
         return self._row(self._shards.record_at(at, number), at, number)
 
     def _row(self, record: bytes, at: int, number: int) -> dict[str, Any]:
+        row = self._parsed(record, at, number)
+        if self._pixels and self._pixels.transform is not None:  # its errors are the caller's, and no damage
+            row[self._stored.keys["image"]] = self._pixels.transform(row[self._stored.keys["image"]])
+        return row
+
+    def _parsed(self, record: bytes, at: int, number: int) -> dict[str, Any]:
         try:
             if self._meaning.type == EXAMPLE:
                 return self._example(self._stored.features(record))
@@ -89,7 +97,18 @@ class Records:
         if self._decode:
             arrays = self._stored.target.arrays(self._stored.by_role(features))
             row |= {self._stored.keys.get(role, role): array for role, array in arrays.items()}
+        if self._pixels and self._pixels.resize:
+            row |= self._resized(row, self._pixels.resize, self._pixels.fit)
         return row
+
+    def _resized(self, row: dict[str, Any], size: tuple[int, int], fit: str) -> dict[str, Any]:
+        keys = self._stored.keys
+        arrays = {role: row[key] for role, key in keys.items()}
+        height, width = arrays["image"].shape[:2]
+        geometry = fit_geometry((width, height), size, fit)
+        moved = self._stored.target.moved_arrays(arrays, geometry) | {"image": fit_array(arrays["image"], size, fit)}
+        moved |= dict(zip(("width", "height"), map(np.int64, geometry.size), strict=True))
+        return {keys[role]: array for role, array in moved.items() if role in keys}
 
     def _with_lists(self, record: bytes) -> dict[str, Any]:
         type, features, lists = identify(record)
@@ -115,11 +134,29 @@ def _array(values: Values, feature: Feature | None) -> Any:
     return array[0] if feature and not feature.is_list and len(array) == 1 else array
 
 
-def read(path: PathLike, split: str | None = None, *, decode: bool = True) -> Records:
+def read(
+    path: PathLike,
+    split: str | None = None,
+    *,
+    decode: bool = True,
+    resize: int | str | tuple[int, int] | None = None,
+    fit: str | None = None,
+    transform: Callable[[np.ndarray], Any] | None = None,
+) -> Records:
     """One split of a dataset, or anyone's TFRecord files, in the stored order, with every record's CRC checked.
 
     Without `split` it is train, or the only one. Images, masks and tensors come as arrays, or as their stored bytes
-    with `decode=False`; text comes as bytes.
+    with `decode=False`; text comes as bytes. `resize` and `fit` are as for `load`, and move boxes and masks too.
+    `transform` then takes the image alone, as torchvision's does.
     """
     decode, folder = parsed("decode", decode, parsers.switch), folder_at(path)
-    return Records(open_split(folder, split), f"shardwright.read({folder.url!r}, split={split!r})", decode)
+    meaning = meaning_of(shards := open_split(folder, split))
+    size, fit = resizing(resize, fit, meaning.manifest, folder.url)
+    if transform is not None and not (callable(transform) and meaning.manifest.image_shape):
+        raise UsageError(f"transform={transform!r:.60}: it is a function of an image, for records that hold one.")
+    if (size or transform is not None) and not decode:
+        raise UsageError("resize and transform need pixels. Leave out decode=False.")
+    given: dict[str, Any] = {"split": split} | ({"resize": size, "fit": fit} if size else {})
+    given |= {} if transform is None else {"transform": getattr(transform, "__name__", type(transform).__name__)}
+    call = f"shardwright.read({folder.url!r}, {', '.join(f'{name}={value!r}' for name, value in given.items())})"
+    return Records(shards, meaning, call, _Pixels(size, fit, transform) if decode else None)

@@ -95,13 +95,16 @@ class SplitShards:
 
     def __init__(self, folder: Folder, shards: list[ShardFile], manifest: Manifest | None) -> None:
         self.folder, self.shards, self.manifest = folder, shards, manifest
+        self.class_counts: dict[str, int] = {}  # as a manifest has them
         self._offsets: dict[int, np.ndarray] = {}
 
     @classmethod
     def of(cls, folder: Folder, manifest: Manifest, split: str) -> "SplitShards":
         entries = manifest.split(split).shards
         shards = [ShardFile(RecordFile(entry.file, manifest.compression), entry.bytes, entry) for entry in entries]
-        return cls(folder, shards, manifest.of_split(split))
+        found = cls(folder, shards, manifest.of_split(split))
+        found.class_counts = manifest.split(split).class_counts
+        return found
 
     def checked(self) -> "SplitShards":
         """Raises DamageError for what shows without reading the shards."""

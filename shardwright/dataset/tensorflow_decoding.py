@@ -1,6 +1,6 @@
 """The TensorFlow operations that turn one of our records into tensors."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -11,21 +11,30 @@ from shardwright.dataset.tensorflow_fitting import fitted, fitting_of
 from shardwright.model.layout import Layout
 from shardwright.model.read_back import Loading
 from shardwright.model.schema import keys_by_role
+from shardwright.targets.class_label import ClassLabel
 
 _DTYPES = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64, "empty": tf.int64}
 
 
+class Form(NamedTuple):
+    """In which the caller wants the records."""
+
+    resize: tuple[int, int] | None
+    fit: str
+    all_features: bool
+    box_format: str
+    one_hot_width: int  # or 0, for plain ids
+    dtype: Any
+
+
 class Decoder:
-    def __init__(
-        self, manifest: Manifest, resize: tuple[int, int] | None, fit: str, all_features: bool, box_format: str
-    ) -> None:
-        self._manifest, self._resize, self._fit, self._all_features = manifest, resize, fit, all_features
-        self._keys, self._box_format = keys_by_role(manifest.features), box_format
+    def __init__(self, manifest: Manifest, form: Form) -> None:
+        self._manifest, self._form, self._keys = manifest, form, keys_by_role(manifest.features)
         needed = {"image", "label", *(("height", "width") if manifest.encoding in ("raw", "base64") else ())}
         self._features = {
             key: feature
             for key, feature in manifest.features.items()
-            if all_features or feature.role in needed or "/" in feature.role
+            if form.all_features or feature.role in needed or "/" in feature.role
         }
 
     def decode(self, record: Any) -> Any:
@@ -42,27 +51,32 @@ class Decoder:
                 example[key] = tf.ensure_shape(tensor, feature.shape)
         if "image" not in self._keys:
             return example
-        pixels, target = self._pixels(example), self._manifest.target
-        resize = None if tuple(pixels.shape[1::-1]) == self._resize else self._resize
-        fitting = fitting_of(pixels, resize, self._fit)
+        pixels, target, form = self._pixels(example), self._manifest.target, self._form
+        if form.one_hot_width and not target.has_one_hot:  # anyone's ids
+            target = ClassLabel
+        resize = None if tuple(pixels.shape[1::-1]) == form.resize else form.resize
+        fitting = fitting_of(pixels, resize, form.fit)
         tensors = {role: example[key] for role, key in self._keys.items() if key in example}
-        tensors["image"] = fitted(pixels, resize, self._fit) if resize else pixels
-        class_count = max(self._manifest.classes.values(), default=-1) + 1
-        tensors |= target.tensors(tensors, loading := Loading(class_count, self._box_format, fitting, bool(resize)))
-        if self._all_features:
+        tensors["image"] = fitted(pixels, resize, form.fit) if resize else pixels
+        if form.dtype:
+            tensors["image"] = tf.cast(tensors["image"], form.dtype)
+        class_count = form.one_hot_width or max(self._manifest.classes.values(), default=-1) + 1
+        loading = Loading(class_count, form.box_format, fitting, bool(resize), bool(form.one_hot_width))
+        tensors |= target.tensors(tensors, loading)
+        if form.all_features:
             return example | {self._keys[role]: tensor for role, tensor in tensors.items() if role in self._keys}
         label = target.paired(tensors, loading)
         return tensors["image"] if label is None else (tensors["image"], label)
 
-    def batched(self, dataset: Any, size: int) -> Any:
+    def batched(self, dataset: Any, size: int, drop_remainder: bool) -> Any:
         spec = dataset.element_spec
         if isinstance(spec, tuple) and isinstance(spec[1], dict):
-            return _padded(dataset, size)
-        if self._all_features:
+            return _padded(dataset, size, drop_remainder)
+        if self._form.all_features:
             has_lists = any(feature.length is None for feature in self._features.values())
         else:
             has_lists = isinstance(spec, tuple) and spec[1].shape.as_list() == [None]
-        return dataset.ragged_batch(size) if has_lists else dataset.batch(size)
+        return (dataset.ragged_batch if has_lists else dataset.batch)(size, drop_remainder)
 
     def _pixels(self, example: dict[str, Any]) -> Any:
         data, shape = example[self._keys["image"]], self._manifest.image_shape or []
@@ -85,7 +99,7 @@ class Decoder:
         return pixels
 
 
-def _padded(dataset: Any, size: int) -> Any:
+def _padded(dataset: Any, size: int, drop_remainder: bool) -> Any:
     """Lists are padded with -1, and masks with 0. Images are not, since that would move their boxes."""
 
     def with_shape(image: Any, label: Any) -> Any:
@@ -100,7 +114,7 @@ def _padded(dataset: Any, size: int) -> Any:
     fills = tf.nest.map_structure(
         lambda spec: tf.constant(0 if spec.dtype.is_unsigned else -1, spec.dtype), dataset.element_spec
     )
-    return dataset.padded_batch(size, padding_values=fills).map(checked)
+    return dataset.padded_batch(size, padding_values=fills, drop_remainder=drop_remainder).map(checked)
 
 
 def _jpeg_or_png(data: Any, depth: int | None) -> Any:

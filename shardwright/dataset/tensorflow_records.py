@@ -80,6 +80,19 @@ class RecordStream:
             dataset = dataset.shuffle(max(2, min(_SHUFFLE_RECORDS, records)), seed)
         return dataset
 
+    def in_whole_steps(self, dataset: Any, batch_size: int) -> Any:
+        """Cuts every host's records to the whole batches of the smallest share. With a shuffle, others go each time."""
+        if not self._is_counted:
+            return dataset
+        total, hosts = self._shards.starts[-1], self._share[1]
+        if not (steps := total // hosts // batch_size):
+            each = f" for each of {hosts} hosts" if hosts > 1 else ""
+            raise UsageError(
+                f"The split's {total:,} records fill no batch of {batch_size:,}{each}. "
+                "Lower batch_size, or leave out drop_remainder."
+            )
+        return dataset.take(steps * batch_size)
+
     def _typical_size(self, at: int) -> int:
         shard = self._shards.shards[at]
         if not shard.entry:

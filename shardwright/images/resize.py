@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from shardwright.images.convolution import Box, convolve
 from shardwright.images.memory import LARGE, out_of_memory, require, strips
@@ -78,20 +79,30 @@ def resize_picture(picture: Picture, target: Size, fit: str) -> Picture:
     if fitted_size(size, target, fit) == size:
         return picture
     try:
-        return picture.with_pixels(_fitted(picture, _place(size, target, fit), fit), "resized")
+        return picture.with_pixels(
+            _fitted(picture.decoded(), _place(size, target, fit), fit, picture.reduction), "resized"
+        )
     except MemoryError:
         raise out_of_memory(picture, "resizing") from None
 
 
-def _fitted(picture: Picture, placement: _Placement, fit: str) -> Pixels:
+def fit_array(pixels: np.ndarray, target: Size, fit: str) -> np.ndarray:
+    """Of any type and depth, as anyone's records may hold."""
+    size = pixels.shape[1], pixels.shape[0]
+    return (
+        pixels if fitted_size(size, target, fit) == size else np.array(_fitted(pixels, _place(size, target, fit), fit))
+    )
+
+
+def _fitted(pixels: Pixels, placement: _Placement, fit: str, reduction: int = 1) -> Pixels:
     corner, part, (width, height), (left, top), canvas = placement
     if fit == "crop-or-pad":
-        pixels = picture.decoded()[int(corner[1]) :, int(corner[0]) :][:height, :width]
+        pixels = pixels[int(corner[1]) :, int(corner[0]) :][:height, :width]
     else:
-        box = Box(*(length / picture.reduction for length in (*corner, *part)))
-        pixels = resample(picture.decoded(), (width, height), box)
+        box = Box(*(length / reduction for length in (*corner, *part)))
+        pixels = resample(pixels, (width, height), box)
     if "pad" in fit:
-        pixels, shown = np.zeros((canvas[1], canvas[0], pixels.shape[2]), np.uint8), pixels
+        pixels, shown = np.zeros((canvas[1], canvas[0], pixels.shape[2]), pixels.dtype), pixels
         pixels[top : top + height, left : left + width] = shown
     return pixels
 
@@ -99,6 +110,8 @@ def _fitted(picture: Picture, placement: _Placement, fit: str) -> Pixels:
 def resample(pixels: Pixels, size: Size, box: Box | None = None) -> Pixels:
     height, width, depth = pixels.shape
     box = box or Box(0, 0, width, height)
+    if pixels.dtype != np.uint8 or depth not in (1, 3):
+        return _resample_planes(pixels, size, box)
     if width * height <= LARGE:
         return _resample_whole(pixels, size, box)
     # The resizer copies its input twice. It works down and then across, so strips give the very same pixels.
@@ -114,6 +127,15 @@ def resample(pixels: Pixels, size: Size, box: Box | None = None) -> Pixels:
     return result
 
 
+def _resample_planes(pixels: np.ndarray, size: Size, box: Box) -> np.ndarray:
+    part = box.left, box.top, min(box.left + box.width, pixels.shape[1]), min(box.top + box.height, pixels.shape[0])
+    planes = (Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(pixels, 2, 0))
+    scaled: np.ndarray = np.dstack(
+        [np.asarray(plane.resize(size, Image.Resampling.BILINEAR, part)) for plane in planes]
+    )
+    return (scaled if pixels.dtype.kind == "f" else scaled.round()).astype(pixels.dtype)
+
+
 def _resample_whole(pixels: Pixels, size: Size, box: Box) -> Pixels:
     height, width, depth = pixels.shape
     require(2 * pixels.size + (width + 2 * size[0]) * size[1] * depth)
@@ -124,9 +146,7 @@ def _resample_whole(pixels: Pixels, size: Size, box: Box) -> Pixels:
         fast.ImageData(width, height, kind, np.ascontiguousarray(pixels).tobytes()),
         fast.ImageData(*size, kind),
     )
-    bilinear = fast.ResizeAlg.convolution(
-        fast.FilterType.bilinear
-    )  # the kernel widens with the scale, as Pillow's does
+    bilinear = fast.ResizeAlg.convolution(fast.FilterType.bilinear)  # it widens with the scale, as Pillow's does
     crop = fast.CropBox(box.left, box.top, box.width, box.height)
     fast.Resizer().resize(source, result, fast.ResizeOptions(resize_alg=bilinear, crop_box=crop))
     return np.frombuffer(result.get_buffer(), np.uint8).reshape(size[1], size[0], depth)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 _BOX_FORMS = ("xyxy", "yxyx", "xywh", "center_xywh", "center_yxhw")
+MIN_VISIBLE = 0.25  # of a box that a reader's resize cuts, as a build's default
 BOX_FORMATS = (*_BOX_FORMS, *(f"rel_{form}" for form in _BOX_FORMS))  # as Keras names them
 
 
@@ -21,6 +22,7 @@ class Loading(NamedTuple):
     box_format: str
     fitting: Fitting
     is_resized: bool
+    one_hot: bool = False
 
 
 class Exported(NamedTuple):

@@ -12,6 +12,7 @@ from shardwright.model.schema import Feature
 from shardwright.model.text import as_text
 
 if TYPE_CHECKING:
+    from shardwright.model.geometry import Geometry
     from shardwright.model.picture import Pixels
     from shardwright.model.scene import Placed, Scene
 
@@ -37,6 +38,7 @@ class Target(Struct, frozen=True):
     kind: ClassVar[str] = "none"  # the manifest's label_type
     unit: ClassVar[str] = "record"  # what its classes are counted in
     first_id: ClassVar[int] = 0
+    has_one_hot: ClassVar[bool] = False  # whether `load` can give it so
     moves: ClassVar[bool] = False  # whether it has to follow the pixels
     offers: ClassVar[tuple[str, ...]] = ()  # of --targets
 
@@ -140,6 +142,11 @@ class Target(Struct, frozen=True):
     @classmethod
     def arrays(cls, values: RoleValues) -> dict[str, Any]:
         """Those of a record's values, by role, that `read` gives in another form. Raises ValueError."""
+        return {}
+
+    @classmethod
+    def moved_arrays(cls, arrays: Mapping[str, Any], geometry: "Geometry") -> dict[str, Any]:
+        """Those of `read`'s values, by role, that change when it resizes the picture. Raises ValueError."""
         return {}
 
     @classmethod

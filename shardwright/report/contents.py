@@ -1,6 +1,7 @@
 """What `inspect` found, as lines for the terminal and as a grid of pictures."""
 
 import io
+import math
 from collections.abc import Mapping
 from itertools import islice
 
@@ -59,12 +60,15 @@ def content_lines(contents: Contents) -> list[str]:
 
 
 def draw_grid(samples: list[Thumbnail]) -> bytes:
-    """A PNG of three pictures to a row."""
+    """A PNG, about as wide as high."""
+    columns = max(3, math.ceil(math.sqrt(len(samples))))
     across, down = THUMBNAIL + _GAP, THUMBNAIL + _CAPTION + _GAP
-    sheet = Image.new("RGB", (_GAP + across * min(3, len(samples)), _GAP + down * -(-len(samples) // 3)), "white")
+    sheet = Image.new(
+        "RGB", (_GAP + across * min(columns, len(samples)), _GAP + down * -(-len(samples) // columns)), "white"
+    )
     pen = ImageDraw.Draw(sheet)
     for position, sample in enumerate(samples):
-        left, top = _GAP + across * (position % 3), _GAP + down * (position // 3)
+        left, top = _GAP + across * (position % columns), _GAP + down * (position // columns)
         image = to_image(sample.pixels).convert("RGB")
         sheet.paste(ImageOps.pad(image, (THUMBNAIL, THUMBNAIL), Image.Resampling.NEAREST, "#eef0f3"), (left, top))
         for text, size, colour, drop in ((sample.label, 15, "black", 3), (sample.note, 12, "#5b6675", 22)):

@@ -2,9 +2,10 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from shardwright.model.options.build import BuildOptions
+from shardwright.model.read_back import Loading
 from shardwright.model.schema import Feature
 from shardwright.model.target import LabelRules, PictureLabel, RoleValues, Target
 from shardwright.model.text import as_text, name_bytes
@@ -13,6 +14,7 @@ from shardwright.targets.raw_label import only_label
 
 class ClassLabel(Target, frozen=True, gc=False):
     kind: ClassVar[str] = "class"
+    has_one_hot: ClassVar[bool] = True
     name: str
 
     @classmethod
@@ -45,6 +47,12 @@ class ClassLabel(Target, frozen=True, gc=False):
     @classmethod
     def check(cls, values: RoleValues, class_names: Mapping[int, str]) -> None:
         check_classes(values["label"], values.get("label_text"), class_names)
+
+    @classmethod
+    def tensors(cls, parsed: Mapping[str, Any], loading: Loading) -> dict[str, Any]:
+        from shardwright.targets.reading.tensors import one_hot
+
+        return {"label": one_hot(parsed["label"], loading)} if loading.one_hot else {}
 
 
 def label_values(labels: Sequence[int | float], texts: Sequence[str]) -> RoleValues:

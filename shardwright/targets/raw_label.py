@@ -1,17 +1,22 @@
 """A label as it was written, until all labels together show whether it is a class, a number or tags."""
 
+import re
+
 from shardwright.model.names import label_kind
 from shardwright.model.rejects import Reason, Reject
 from shardwright.model.target import LabelRules, Target
 
 LIST = "list"
+_PRINTED_LIST = re.compile(r"""\[\s*['"].*['"]\s*\]""", re.DOTALL)  # as JSON or pandas puts one into a cell
 
 
 class RawLabel(Target, frozen=True, gc=False):
     label: str | tuple[str, ...]
 
     def clue(self) -> str:
-        return label_kind(self.label) if isinstance(self.label, str) else LIST
+        return (
+            label_kind(self.label) if isinstance(self.label, str) and not _PRINTED_LIST.fullmatch(self.label) else LIST
+        )
 
     def as_written(self) -> object:
         return self.label

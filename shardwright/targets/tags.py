@@ -14,6 +14,7 @@ from shardwright.targets.class_label import check_classes, label_values
 
 class Tags(Target, frozen=True, gc=False):
     kind: ClassVar[str] = "multi"
+    has_one_hot: ClassVar[bool] = True  # as it always is
     names: tuple[str, ...]
 
     @classmethod

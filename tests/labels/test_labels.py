@@ -47,7 +47,7 @@ def build_with(tmp_path, out):
         (["x y", "y", "y  x y"], {"label_type": "multi"}, [[0, 1], 1, [0, 1]]),
         (["big cat|dog", "big cat", "dog"], {"label_type": "multi"}, [[0, 1], 0, 1]),
         (['"3,10"', "10", '"2, 3"'], {"label_type": "multi"}, [[3, 10], 10, [2, 3]]),
-        (["\"['a b', 'c']\"", "[]", "['c']"], {"label_type": "multi"}, [[0, 1], [], 1]),
+        (["\"['a b', 'c']\"", "[]", "['c']"], {}, [[0, 1], [], 1]),
     ],
 )
 def test_label_types(build_with, out, labels, options, expected):

@@ -1,8 +1,9 @@
 """The reading half of the targets that move with the pixels."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
+from shardwright.model.geometry import Geometry
 from shardwright.model.read_back import Exported, Loading
 from shardwright.model.schema import Feature
 from shardwright.model.target import RoleValues, Target
@@ -19,10 +20,12 @@ from shardwright.targets.keys import (
     POINT_Y,
 )
 from shardwright.targets.mask_files import decode_mask, values_in
-from shardwright.targets.reading import arrays
+from shardwright.targets.reading import arrays, moved_arrays
 
 
 class StoredMask(Target, frozen=True, gc=False):
+    has_one_hot: ClassVar[bool] = True
+
     @classmethod
     def own_keys(cls, schema: Mapping[str, Feature]) -> list[str]:
         return [key for key in arrays.typed_keys(schema, {CLASS_MASK: "bytes"}) if schema[key].length == 1]
@@ -36,10 +39,15 @@ class StoredMask(Target, frozen=True, gc=False):
         return arrays.decoded_masks(values)
 
     @classmethod
+    def moved_arrays(cls, arrays: Mapping[str, Any], geometry: Geometry) -> dict[str, Any]:
+        return moved_arrays.class_mask(arrays, geometry)
+
+    @classmethod
     def tensors(cls, parsed: Mapping[str, Any], loading: Loading) -> dict[str, Any]:
         from shardwright.targets.reading import tensors
 
-        return tensors.class_mask(parsed, loading)
+        mask = tensors.class_mask(parsed, loading)[CLASS_MASK]
+        return {CLASS_MASK: tensors.one_hot(mask[..., 0], loading) if loading.one_hot else mask}
 
     @classmethod
     def paired(cls, tensors: Mapping[str, Any], loading: Loading) -> Any:
@@ -69,6 +77,10 @@ class StoredObjects(Target, frozen=True, gc=False):
     @classmethod
     def arrays(cls, values: RoleValues) -> dict[str, Any]:
         return arrays.decoded_masks(values)
+
+    @classmethod
+    def moved_arrays(cls, arrays: Mapping[str, Any], geometry: Geometry) -> dict[str, Any]:
+        return moved_arrays.objects(arrays, geometry) | moved_arrays.class_mask(arrays, geometry)
 
     @classmethod
     def sizes(cls, values: RoleValues) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from shardwright.model.read_back import Fitting, Loading
+from shardwright.model.read_back import MIN_VISIBLE, Fitting, Loading
 from shardwright.targets.keys import (
     AREA,
     BOX,
@@ -24,7 +24,6 @@ from shardwright.targets.keys import (
     XMIN,
 )
 
-_MIN_VISIBLE = 0.25  # as a build's default
 _PALETTE_AT, _PALETTE = 25, b"\3"  # in a PNG's header
 
 
@@ -53,6 +52,11 @@ def class_mask(parsed: Mapping[str, Any], loading: Loading) -> dict[str, Any]:
     return {CLASS_MASK: tf.ensure_shape(mask, [*parsed["image"].shape[:2], 1])}
 
 
+def one_hot(ids: Any, loading: Loading) -> Any:
+    """An id that is no class, such as a mask's 255, gives all zeros."""
+    return tf.one_hot(tf.cast(ids, tf.int32), loading.class_count)
+
+
 def _moved(shares: Any, fitting: Fitting, axis: int) -> Any:
     return (shares * fitting.source[axis] * fitting.scale[axis] + fitting.shift[axis]) / fitting.size[axis]
 
@@ -76,7 +80,7 @@ def objects(parsed: Mapping[str, Any], loading: Loading) -> dict[str, Any]:
     found |= dict(zip(BOX, cut, strict=True))
     if AREA in found:
         found[AREA] *= visible[: tf.size(found[AREA])] * tf.reduce_prod(fitting.scale)
-    kept = tf.where(visible >= _MIN_VISIBLE)[:, 0]
+    kept = tf.where(visible >= MIN_VISIBLE)[:, 0]
     # In anyone's records, a list may be left empty.
     return {key: tf.gather(each, kept[: tf.shape(each)[0]]) for key, each in found.items()}
 
