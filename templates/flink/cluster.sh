@@ -82,7 +82,7 @@ YAML
     start taskmanager2 bash "$FLINK_HOME/bin/taskmanager.sh" start-foreground
     start workers env OPENBLAS_NUM_THREADS=1 python "$HERE/worker_pool.py" "$POOL_PORT"
 
-    local process deadline=$((SECONDS + 120))
+    local process deadline=$((SECONDS + 360))
     until [ "$(task_managers)" = 2 ]; do
         for process in "${STARTED[@]}"; do
             [ $SECONDS -lt $deadline ] && kill -0 "$process" 2>/dev/null || fail "The cluster did not start."

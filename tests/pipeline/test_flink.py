@@ -1,5 +1,6 @@
 """A real cluster: a job manager, two task managers, and Python workers in processes of their own."""
 
+import base64
 import json
 import os
 import re
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from apache_beam.coders import VarIntCoder
 
 import shardwright
 from tests import servers
@@ -115,9 +117,9 @@ class Cluster(Script):
             if "metrics" in each["name"]
         ]
         counted = Counter()
-        for name, value in re.findall(r"name=shardwright:(\w+)[^=]*=(\d+)", found["value"]):
-            counted[name] += int(value)
-        (self.work / "counters").write_text(found["value"])
+        for metric in json.loads(found["value"])["metrics"]["attempted"]:
+            if metric["labels"].get("NAMESPACE") == "shardwright":
+                counted[metric["labels"]["NAME"]] += VarIntCoder().decode(base64.b64decode(metric["payload"]))
         return counted
 
 
