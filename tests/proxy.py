@@ -67,7 +67,7 @@ class Limits:
         status, answered, content = self._ask(method, path, headers, body)
         is_gzip = self.is_gcs and answered.get("Content-Encoding") == "gzip"
         if is_gzip and "gzip" not in headers.get("Accept-Encoding", ""):  # inflated on the way, and without ranges
-            headers.pop("range", None)
+            headers.pop("Range", None)
             return 200, {}, gzip.decompress(self._ask(method, path, headers | {"Accept-Encoding": "gzip"}, body)[2])
         return status, answered, content
 
@@ -93,7 +93,9 @@ class _Handler(BaseHTTPRequestHandler):
             raise ConnectionError
         fault = limits.refusal(self.command, self.path, self.headers, body)
         if fault in (None, "cut"):
-            status, headers, content = limits.answer(self.command, self.path, dict(self.headers), body)
+            status, headers, content = limits.answer(
+                self.command, self.path, {name.title(): value for name, value in self.headers.items()}, body
+            )
         else:
             status, code = fault if isinstance(fault, tuple) else (fault, "")
             text = f'{{"error": {{"message": "{code}"}}}}' if limits.is_gcs else f"<Error><Code>{code}</Code></Error>"

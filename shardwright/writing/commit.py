@@ -186,7 +186,6 @@ def _move(output: Folder, source: str, target: str) -> None:
 def _clear_away(output: Folder, staged: Iterable[Entry], journal: Entry) -> None:
     """The journal goes last, as a sign that the rest is still to be cleared away."""
     if output.is_remote:
-        output.drop_unfinished(STAGING, journal.stamp)
         rest = [entry for entry in staged if entry.name != JOURNAL]
         _each(output, lambda entry: output.delete_unchanged(entry.name, entry.stamp), rest)
         output.delete_unchanged(JOURNAL, journal.stamp)

@@ -109,6 +109,8 @@ def publish(written: FinishedShards, job: Job, describe: Callable[..., Descripti
                 if not _was_published(job, written):  # else a twin took the staged files from under us
                     raise
             _drop_own_files(job, own)
+    if job.output.is_remote and job.lease and job.lease.is_held():
+        job.output.drop_unfinished(STAGING)  # those of this job's own dead workers too
     end_job(job, result := result_of(read_manifest(job.output), job.output.url, "built", reused))
     return result
 
