@@ -40,7 +40,8 @@ def build_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int) -> N
     start = pipeline | beam.Impulse() | call(_claim_the_output, job)
     images, plan = start | find | AssignLabels(job.inputs, functools.partial(with_work, job=job), start)
     plan = plan | call(_start, job)
-    converted, duplicates = _split_and_exclude(images, job, plan) | ConvertImages(job, plan, find.has_rows)
+    may_have_objects = find.has_rows or job.inputs.source.has_own_labels
+    converted, duplicates = _split_and_exclude(images, job, plan) | ConvertImages(job, plan, may_have_objects)
     parts = converted | call(_check_the_rejects, job)
     parts | WriteShards.of_staged_parts(job, _describe, one(plan), one(converted), one(duplicates))
 

@@ -111,9 +111,9 @@ class _ConvertPartFn(Step):
 
 
 class ConvertImages(Transform):
-    def __init__(self, job: BuildJob, plan: PCollection[Plan], has_rows: bool) -> None:
+    def __init__(self, job: BuildJob, plan: PCollection[Plan], may_have_objects: bool) -> None:
         super().__init__()
-        self._job, self._plan, self._has_rows = job, one(plan), has_rows
+        self._job, self._plan, self._may_have_objects = job, one(plan), may_have_objects
 
     def expand(
         self, images: PCollection[Batch[Planned]]
@@ -129,7 +129,7 @@ class ConvertImages(Transform):
         return done.counts | sum_of(ConversionCounts), twins | Count(Duplicates, count_duplicates)
 
     def _numbering(self, images: PCollection[Batch[Planned]]) -> Any:
-        if not self._has_rows or (self._job.options.label_file and not self._job.options.targets):
+        if not self._may_have_objects or (self._job.options.label_file and not self._job.options.targets):
             return None
         claims = images | on_values(claim_ids, self._plan, self._job.options) | Regroup(claim_bucket, self._plan)
         return one(claims | Count(IdCounts, IdCounts.of) | call(make_numbering))

@@ -24,7 +24,7 @@ from shardwright.transforms.shuffles import Spread, sum_of
 from shardwright.transforms.tfrecord_sink import ShardSink
 from shardwright.writing.cutting import Shard
 from shardwright.writing.job import Job
-from shardwright.writing.lock import Lease
+from shardwright.writing.lease import Lease
 from shardwright.writing.publish import Description, cut_shards, publish
 from shardwright.writing.rows import PART_BYTES, PART_RECORDS
 from shardwright.writing.shards import FinishedShards, stage_shard

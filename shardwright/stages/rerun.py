@@ -128,7 +128,7 @@ def _input_changes(before: dict[str, Any], survey: Survey, job: BuildJob) -> lis
         return [f"the input has changed from {count(before.get('images', 0), 'image')} to {now['images']:,}"]
     descriptions = {
         "names": "images were renamed or replaced by others",
-        "contents": f"images were modified or copied anew, most recently {survey.seen.newest[0][1]}",
+        "contents": f"images were modified or copied anew, such as {survey.seen.newest[0][1]}",
         "labels": "the labels or the classes have changed",
         "functions": "an augmentation function has changed",
     }

@@ -57,7 +57,9 @@ def conclude(seen: ListingCounts, source: Source, options: BuildOptions, classes
     """Raises UsageError where the input cannot make a dataset."""
     if not seen.images:
         others = f", only {count(seen.ignored.total(), 'other file')}" if seen.ignored else ""
-        raise UsageError(f"No images in {source}{others}. Check the path of INPUT, and unpack any archive first.")
+        raise UsageError(
+            f"No images in {source}{others}. Check the path of INPUT, and unpack any 7z or RAR archive first."
+        )
     rule = "pattern" if options.label_pattern else options.labels_from or "folder"
     notes = sorted(set(seen.notes), key=lambda each: (split_order(each.declared.split), repr(each)))
     declared = [each.declared for each in notes if each.declared.is_annotations]

@@ -28,7 +28,7 @@ from shardwright.targets.keys import (
 from tests.audits.test_bad_files import verified
 from tests.audits.test_inspection import write
 from tests.existing.test_extract import extracted, rebuilt
-from tests.helpers import saved
+from tests.helpers import build, saved
 
 
 def png(array):
@@ -173,3 +173,8 @@ def test_a_build_of_the_extract_gives_the_same_annotations(tmp_path, out, keys):
     for one, other in zip(before, after, strict=True):
         for key in one.keys() - (set() if "object" in keys else {"image/source_id"}):
             np.testing.assert_array_equal(one[key], other[key], key)
+
+
+def test_objects_built_from_records_get_the_numeric_ids_that_coco_evaluation_needs(three, out):
+    build(three, out)
+    assert sorted(row["image/source_id"] for row in shardwright.read(out)) == [b"1", b"2", b"3"]

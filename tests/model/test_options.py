@@ -53,7 +53,8 @@ def test_beam_flags_may_stand_anywhere():
     assert split_beam_args(words) == (["--runner", "a", "--s3_disable_ssl", "--parallelism=2"], ["a", "b"])
 
 
-@pytest.mark.parametrize("name", BuildOptions.declared())
+# Beam's --update replaces a streaming job, which a build never is.
+@pytest.mark.parametrize("name", [name for name in BuildOptions.declared() if name != "update"])
 def test_none_of_our_options_hides_one_of_beams(name):
     with pytest.raises(UsageError, match="Neither"):
         split_beam_args([f"--{name}=1"])

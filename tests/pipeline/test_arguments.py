@@ -19,7 +19,7 @@ class BytesPath:
         return b"folder"
 
 
-@pytest.mark.parametrize("path", [None, 3, b"folder", ["folder"], BytesPath(), "a\0b"], ids=lambda p: type(p).__name__)
+@pytest.mark.parametrize("path", [None, 3, b"folder", [b"folder"], BytesPath(), "a\0b"], ids=lambda p: type(p).__name__)
 def test_what_is_no_path(pets, out, path):
     for call in (
         lambda: shardwright.build(path, out),

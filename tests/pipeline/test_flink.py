@@ -20,6 +20,7 @@ import shardwright
 from tests import servers
 from tests.coco import coco_export
 from tests.helpers import ROOT, build, digests, make_files, photo_bytes, run, verify
+from tests.stages.test_update import a_week_later
 
 pytestmark = pytest.mark.services
 FLINK = ROOT / "templates/flink"
@@ -155,6 +156,19 @@ def test_reshard(cluster, pets, tmp_path, out):
     assert done.returncode == 0, done.stderr
     assert run("reshard", tmp_path / "in", tmp_path / "local", *options).returncode == 0
     assert len(digests(out, "train-*")) == 3 and digests(out) == digests(tmp_path / "local")
+
+
+def test_an_update_on_s3(cluster, s3, s3_port, pets, tmp_path, out):
+    shutil.copytree(pets, source := tmp_path / "in")
+    for output in (s3.url, out):
+        build(source, output, resize=24, split="0.8,0.2")
+    a_week_later(source)
+    options = "--update --resize 24 --split 0.8,0.2".split()
+    done = run("build", source, s3.url, *options, *servers.s3_flags(s3_port), *cluster.flags)
+    assert done.returncode == 0, done.stderr
+    assert run("build", source, out, *options).returncode == 0
+    assert digests(servers.download(s3, tmp_path / "copy"), "t*") == digests(out, "t*")
+    assert cluster.counters()["images_reused"] >= 56
 
 
 USERS_PIPELINE = """

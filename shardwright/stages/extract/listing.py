@@ -21,7 +21,7 @@ from shardwright.model.text import some_of
 from shardwright.storage import Folder
 from shardwright.storage.mailbox import Mailbox
 from shardwright.tfrecord.example import Values
-from shardwright.writing.lock import Lease
+from shardwright.writing.lease import Lease
 
 EXTRACTING = "Extracting"
 _MARK = f"{STAGING}/extract.json"
