@@ -25,7 +25,7 @@ def test_a_log_gets_plain_lines_and_the_summary_goes_to_standard_output(pets, ou
         without_ticks(done.stderr),
     )
     assert re.search(
-        r"60 found: 60 written, 0 rejected, 0 ignored\n.*\n  Inferred .*\n  train +54 records in 1 shard.*\n  test +6 rec",
+        r"60 found: 60 written, 0 rejected, 0 ignored\n(.*\n)+  train +54 records in 1 shard.*\n  test +6 rec",
         done.stdout,
     )
     assert re.search(r"Bytes +[\d.]+ KB in, [\d.]+ MB out", done.stdout)

@@ -57,7 +57,8 @@ class LabelOptions(Options):
     split: tuple[tuple[str, float], ...] | None = option(
         parsers.shares,
         "train=0.8,validation=0.1,test=0.1",
-        "Split the images; 0.8,0.1,0.1 means the same. Default: the input's own split folders or split column, else all train.",
+        "Split the images; 0.8,0.1,0.1 means the same. "
+        "Default: the input's own split folders or split column, else all train.",
     )
     split_method: str = choice(
         ("stratified", "stable"),
