@@ -137,6 +137,7 @@ LAYOUTS = {
         "train",
         {"b.csv": "ImageID,Source,LabelName,XMin,XMax,YMin,YMax\na,x,cat,0.1,0.6,0.1,0.6\n"},
     ),
+    "table from an old Mac": ("a.jpg", "train", {"b.csv": "image,x1,y1,x2,y2,class\ra.jpg,4,2,24,12,cat"}),
     "table of sizes": ("a.jpg", "train", {"b.csv": "image_id,x,y,w,h,class\na,4,2,20,10,cat\n"}),
     "CVAT": (
         "images/Test/a.jpg",

@@ -53,6 +53,7 @@ _LAYOUTS: tuple[tuple[str, Callable[..., Box], tuple[str, ...]], ...] = (
     ("top left corner and size", from_corner, (_BOX + "(?:x|xmin|x1|left)", _BOX + "(?:y|ymin|y1|top)", *_SIDES)),
 )  # fmt: skip
 _LISTED_BOX = "b?box(?:es)?|boundingbox"
+_HEAD = 1 << 16
 _HEADERLESS = ["path", "x1", "y1", "x2", "y2", "class"]
 
 
@@ -76,14 +77,11 @@ class BoxTableReader(FileForManyImages):
         if stem_of(name) == "metadata" and not (options.annotations or options.targets):
             return False
         is_text = extension(name) in ("csv", "tsv", "txt")
-        data = area.head(name, 1 << 16).rpartition(b"\n")[0] + b"\n" if is_text else area.head(name, 1 << 25)
+        data = area.head(name, _HEAD if is_text else 1 << 25)
+        if is_text and len(data) == _HEAD and b"\0" not in data[:100]:  # its last line may end within a letter
+            data = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
         try:
-            table = open_table(
-                io.BytesIO(area.head(name, 1 << 16) if b"\0" in data[:100] and is_text else data),
-                (),
-                options.label_encoding,
-                name=name,
-            )
+            table = open_table(io.BytesIO(data), (), options.label_encoding, name=name)
             return _find_columns(table.columns, [cells for _, cells in islice(table.rows, 20)], options) is not None
         except (TableError, UnicodeError):
             return False
