@@ -125,6 +125,7 @@ class Lease:
                 raise
             if self.is_taken_by_a_worker:
                 self._beat(self._pulse)
+            self._pulse.due = time.monotonic() + _BEAT_SECONDS  # from now, as a busy store may have taken that long
 
     def _beat(self, pulse: _Pulse) -> None:
         self.output.write(pulse.name, secrets.token_hex(8).encode())

@@ -64,6 +64,16 @@ def test_without_proc_a_dead_process_is_still_known(monkeypatch):
     assert machine.is_running(machine.this_process().replace(str(os.getpid()), str(child.pid), 1)) is False
 
 
+def test_a_slow_beat_is_not_followed_at_once_by_the_next(out, monkeypatch):
+    (lease := Lease(folder_at(out), "job", has_launcher=False)).acquire()
+    beats = []
+    monkeypatch.setattr(time, "monotonic", lambda: 60.0 * len(beats))
+    monkeypatch.setattr(lease, "_beat", beats.append)
+    lease.renew()
+    lease.renew()
+    assert len(beats) == 1
+
+
 def test_the_heart_beats_while_a_step_waits(out, monkeypatch):
     monkeypatch.setattr(lease_module, "_BEAT_SECONDS", 0.01)
     (lease := Lease(folder_at(out), "job")).acquire()
