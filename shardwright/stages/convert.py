@@ -41,6 +41,8 @@ def convert_part(
     job.renew_lease()
     first_copy = job.options.copy_numbers(part.split)[0]
     notes = job.staging.finished_part(id)
+    if notes and job.source.root.is_remote and _has_closed_files(PartOutcomes.of(notes)):
+        notes = None  # opening an object to us leaves its stamp as it was
     is_reused = notes is not None
     if notes is None:
         with job.staging.new_part(id) as (file, notes):
@@ -75,6 +77,10 @@ def _fetch(samples: list[Sample], job: BuildJob, plan: Plan) -> Iterator[bytes |
     with OldShards(job.output, plan.survey.old.compression) as shards:
         for sample, old in zip(samples, olds, strict=True):
             yield shards.read(old) or next(job.source.read([sample.file], job.options)) if old else next(fresh)
+
+
+def _has_closed_files(done: PartOutcomes) -> bool:
+    return any(rejected.reason is Reason.UNREADABLE_FILE for rejected in done.rejects)
 
 
 def _records(

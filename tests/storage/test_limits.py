@@ -153,6 +153,16 @@ def test_a_closed_object_is_a_reject(store, strict, out, closed):
     assert (out / "rejects.jsonl").read_text().count("permission denied") == sum(closed in name for name in NAMES)
 
 
+@only_gcs
+def test_an_object_that_has_been_opened_is_read_by_the_next_run(store, strict, out):
+    put_photos(store)
+    strict.fault_for = lambda _, path: 403 if "cat%2F1.jpg" in path else None
+    with pytest.raises(shardwright.ShardwrightError, match="unreadable file"):
+        build(store.url, out, max_rejects=0)
+    strict.fault_for = lambda *_: None
+    assert build(store.url, out, max_rejects=0).written == 6
+
+
 def test_a_store_that_refuses_every_object_fails_the_build(store, strict, out):
     put_photos(store)
     strict.fault_for = lambda _, path: 403 if ".jpg" in path else None
