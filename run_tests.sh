@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Sets up and runs the tests. Arguments go to pytest. Those that need Flink, a store or a browser are in .ci/run.
+# Sets up and runs the tests. Arguments go to pytest. The slow ones, and those that need services, are in .ci/run.
 set -euo pipefail
 source "$(dirname "$0")/scripts/environment.sh"
 use_environment "$ROOT/tests/requirements.txt"

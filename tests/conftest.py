@@ -84,6 +84,12 @@ def strict(store, request, monkeypatch):
     s3_client.cache_clear()
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The longest file starts first, or the run would end with one process at work."""
+    seen = set()
+    for item in items:
+        if item.get_closest_marker("slow_but_first") and item.function in seen:
+            item.add_marker("slow")
+        seen.add(item.function)
+    # The longest file starts first, or the run would end with one process at work.
     items.sort(key=lambda item: item.path.name != "test_flink.py")

@@ -67,10 +67,13 @@ def _serve(connection, with_tensorflow):
 
     from shardwright.pipeline import jobs  # noqa: F401
     from shardwright.pipeline.runners import pool
+    from shardwright.report import templates
 
     for name in LATE_IMPORTS:
         importlib.import_module(name)
     Image.init()
+    for name in templates.environment().list_templates(["html", "css"]):
+        templates.environment().get_template(name)
     if with_tensorflow:
         importlib.import_module("tensorflow")
         pool._can_fork = lambda: sys.platform == "linux"  # it starts its threads with its first operation

@@ -47,12 +47,14 @@ def loaded_after(code, *arguments):
     return done.stdout.splitlines()[-1].split()
 
 
+@pytest.mark.slow
 def test_building_never_imports_tensorflow(pets, out):
     code = "import sys; from shardwright.pipeline import build\n"
     code += "build(*sys.argv[1:], augment='rotate', encoding='tensor', beam_args=['--direct_running_mode=in_memory'])"
     assert loaded_after(code, pets, out) == ["apache_beam", "numpy"]
 
 
+@pytest.mark.slow
 def test_read_imports_neither_tensorflow_nor_beam(pets, out):
     build(pets, out)
     assert loaded_after("import sys, shardwright; list(shardwright.read(sys.argv[1]))", out) == ["numpy"]

@@ -1,6 +1,7 @@
 """Fills the .html templates of this folder. Whatever goes into one comes out as text."""
 
 import base64
+import functools
 import io
 
 import jinja2
@@ -14,7 +15,12 @@ _LONGEST_TEXT = 400
 
 
 def render(template: str, **values: object) -> str:
-    environment = jinja2.Environment(
+    return environment().get_template(template).render(values)
+
+
+@functools.cache
+def environment() -> jinja2.Environment:
+    made = jinja2.Environment(
         loader=jinja2.PackageLoader("shardwright.report", ""),
         autoescape=True,
         finalize=_readable,
@@ -22,8 +28,8 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(number="{:,}".format, byte_size=byte_size, count=count, embedded=_embedded)
-    return environment.get_template(template).render(values)
+    made.filters.update(number="{:,}".format, byte_size=byte_size, count=count, embedded=_embedded)
+    return made
 
 
 def _readable(value: object) -> str:

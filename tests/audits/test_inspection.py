@@ -34,6 +34,7 @@ def inspect(capsys):
 @pytest.mark.parametrize(
     "options", [{}, {"encoding": "raw", "compression": "zlib"}, {"encoding": "tensor", "compression": "gzip"}]
 )
+@pytest.mark.slow_but_first
 def test_our_own_dataset_with_and_without_its_manifest(pets, out, tmp_path, inspect, options):
     build(pets, out, num_shards=5, **options)
     for path in (out, out / "train-*"):
@@ -115,6 +116,7 @@ GOOD = {"image/encoded": photo_bytes(0), "label": 1, "filename": "fine.jpg"}
     ],
 )
 @pytest.mark.parametrize("position", [0, 6])
+@pytest.mark.slow_but_first
 def test_verify_names_the_foreign_record_that_would_crash_training(tmp_path, change, complaint, position):
     rows = [GOOD] * 8
     rows[position] = {

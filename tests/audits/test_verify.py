@@ -37,6 +37,7 @@ def problems(path, **options):
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip", "zlib"])
+@pytest.mark.slow_but_first
 def test_a_flipped_bit_or_a_cut_in_any_file_is_found_and_named(originals, out, compression):
     shutil.copytree(originals / compression, out)
     files, rng = [out / name for name in digests(out) if (out / name).stat().st_size], random.Random(0)
@@ -56,6 +57,7 @@ def test_a_flipped_bit_or_a_cut_in_any_file_is_found_and_named(originals, out, c
         }
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_record_and_the_offset_and_exits_1(dataset):
     offset = sum(len(record) + 16 for record in raw_records(dataset / SECOND)[:4])
     data = bytearray((dataset / SECOND).read_bytes())
@@ -73,6 +75,7 @@ def test_a_cut_at_a_record_boundary(dataset):
     assert [(p.file, p.record, p.offset) for p in verify(dataset).problems] == [(FIRST, 7, offset)]
 
 
+@pytest.mark.slow
 def test_swapped_repeated_missing_and_stray_shards(dataset):
     (dataset / FIRST).rename(dataset / "train-00000-of-00009.tfrecord")
     assert [(file, message[:13]) for file, message in problems(dataset)] == [
@@ -97,6 +100,7 @@ def test_swapped_repeated_missing_and_stray_shards(dataset):
         ({"image": b"\xff\xd8\xff"}, "TensorFlow cannot decode", False),
     ],
 )
+@pytest.mark.slow_but_first
 def test_a_wrong_record_with_sound_checksums(dataset, change, complaint, is_quick):
     rows = records(dataset)[:3]
     with open(dataset / FIRST, "wb") as file:
@@ -118,6 +122,7 @@ def test_a_wrong_record_with_sound_checksums(dataset, change, complaint, is_quic
     ],
     ids=["edited", "cut", "empty", "emptied", "deleted"],
 )
+@pytest.mark.slow_but_first
 def test_a_damaged_manifest(dataset, pets, damage):
     text = damage((dataset / "manifest.json").read_text())
     (dataset / "manifest.json").unlink() if text is None else (dataset / "manifest.json").write_text(text)
@@ -130,6 +135,7 @@ def test_a_damaged_manifest(dataset, pets, damage):
 
 @pytest.mark.parametrize("name", ["../victim.tfrecord", "{outside}", "notes.txt", "index/../../victim.labels.txt"])
 @pytest.mark.parametrize("entry", ["shard", "side file"])
+@pytest.mark.slow_but_first
 def test_a_manifest_cannot_point_at_other_files(dataset, pets, tmp_path, name, entry):
     name = name.format(outside=tmp_path / "train-00000-of-00001.tfrecord")
     (dataset / name).write_text("mine")

@@ -20,6 +20,7 @@ STORED = {
 
 
 @pytest.mark.parametrize("stored", STORED)
+@pytest.mark.slow_but_first
 def test_images_and_labels_are_found_however_they_are_stored(tmp_path, stored):
     path = write(tmp_path / "f", [STORED[stored](n) | {"target": n, "class_name": "abc"[n]} for n in range(3)])
     read = pickle.loads(pickle.dumps(shardwright.read(path)))
@@ -30,6 +31,7 @@ def test_images_and_labels_are_found_however_they_are_stored(tmp_path, stored):
     assert next(iter(shardwright.load(path, resize=(8, 6))))[0].shape == (6, 8, 3)
 
 
+@pytest.mark.slow
 def test_splits_come_from_the_names_and_files_may_differ_in_compression(tmp_path):
     for name, numbers, compression in (("x-train.0", [0, 1], "GZIP"), ("x-train.1", [2], ""), ("x_val", [3], "ZLIB")):
         write(tmp_path / f"d/{name}.tfrecord", [{"n": n} for n in numbers], compression)

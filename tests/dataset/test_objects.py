@@ -70,6 +70,7 @@ def box_of(mask):
 
 
 @pytest.mark.parametrize("fit", FITS)
+@pytest.mark.slow_but_first
 def test_boxes_masks_and_points_stay_on_their_pixels(tmp_path, fit):
     rng, scenes, kept = np.random.default_rng(0), [], 0
     for size in rng.integers(30, 90, (25, 2)).tolist():
@@ -88,6 +89,7 @@ def test_boxes_masks_and_points_stay_on_their_pixels(tmp_path, fit):
     assert 30 < kept < 75 if "crop" in fit else kept == 75
 
 
+@pytest.mark.slow
 def test_batches_are_padded_as_keras_takes_them(three):
     images, label = next(shardwright.load(three, batch_size=3, resize=60).as_numpy_iterator())
     assert label["labels"].tolist() == [[1, 2], [-1, -1], [1, -1]] and (label["boxes"][1] == -1).all()
@@ -101,6 +103,7 @@ def test_batches_are_padded_as_keras_takes_them(three):
 
 
 @pytest.mark.parametrize("format", BOX_FORMATS[1:6])
+@pytest.mark.slow_but_first
 def test_box_formats_are_those_of_keras(three, format):
     boxes = next(iter(shardwright.load(three, box_format=format)))[1]["boxes"]
     expected = keras.utils.bounding_boxes.convert_format(np.float32([TWO]), "xyxy", format, 40, 60)
@@ -163,6 +166,7 @@ def test_real_detection_records(corpus):
 
 
 @pytest.mark.parametrize("keys", ["image/object", "image/segmentation"])
+@pytest.mark.slow_but_first
 def test_a_build_of_the_extract_gives_the_same_annotations(tmp_path, out, keys):
     scenes = [scene(boxes) | {"image/source_id": str(id)} for id, boxes in ((7, TWO), (3, []), (9, TWO[:1]))]
     rows = [{key: value for key, value in row.items() if key.count("/") == 1 or keys in key} for row in scenes]

@@ -46,6 +46,7 @@ def names(loaded):
     ],
     ids=lambda options: options["encoding"],
 )
+@pytest.mark.slow_but_first
 def test_load_and_read_agree_with_plain_tensorflow(pets, tmp_path, options):
     build(pets, tmp_path / "a", num_shards=2, **options)
     build(pets, tmp_path / "plain", encoding=options["encoding"], channels=options.get("channels"))
@@ -60,6 +61,7 @@ def test_load_and_read_agree_with_plain_tensorflow(pets, tmp_path, options):
         assert difference(image, pixels_of(record)) < 2  # decode_image takes a faster, rougher transform
 
 
+@pytest.mark.slow
 def test_label_types_and_kept_columns(tmp_path):
     source = make_files(tmp_path / "in", ["a.jpg", "b.jpg"])
     make_files(tmp_path, {"l.csv": "path,tags,score,note\na.jpg,x z,0.5,hi\nb.jpg,y,1.5,\n"})
@@ -81,6 +83,7 @@ def test_label_types_and_kept_columns(tmp_path):
 
 
 @pytest.mark.parametrize("fit", FITS)
+@pytest.mark.slow_but_first
 def test_load_resizes_as_the_build_does(pets, dataset, out, fit):
     build(pets, out, split="train=0.8,test=0.2", resize="30x40", fit=fit, encoding="raw")
     loaded = shardwright.load(dataset, "test", resize=(30, 40), fit=fit)
@@ -101,6 +104,7 @@ def test_batches_epochs_and_shuffling(dataset):
 
 
 @pytest.mark.parametrize("hosts", [2, 5])
+@pytest.mark.slow_but_first
 def test_hosts_get_even_shares_of_everything(dataset, hosts):
     shares = [shardwright.load(dataset, shard=(host, hosts), all_features=True) for host in range(hosts)]
     assert [name for share in shares for name in names(share)] == names(shardwright.load(dataset, all_features=True))
@@ -145,6 +149,7 @@ def test_the_dali_index_points_at_each_record(dataset):
 
 
 @pytest.mark.parametrize("options", [{}, {"schema": "imagenet", "encoding": "png"}, {"encoding": "raw", "resize": 20}])
+@pytest.mark.slow_but_first
 def test_tensorflow_datasets_opens_our_folder(pets, out, options):
     build(pets, out, split="train=0.8,test=0.2", num_shards=3, **options)
     builder = tfds.builder_from_directory(out)

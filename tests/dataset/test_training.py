@@ -39,6 +39,7 @@ def scenes(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("hosts", "batch_size", "steps"), [(2, 4, 2), (2, 11, 1), (3, None, 7), (1, 5, 4)])
+@pytest.mark.slow_but_first
 def test_every_host_has_the_same_steps(dataset, hosts, batch_size, steps):
     seen = []
     for host in range(hosts):
@@ -130,6 +131,7 @@ def test_floats_are_fitted_as_bytes_are(fit):
 
 
 @pytest.mark.parametrize("fit", FITS)
+@pytest.mark.slow_but_first
 def test_read_moves_objects_as_load_does(scenes, fit):
     loaded = shardwright.load(scenes, resize=(30, 40), fit=fit, all_features=True).as_numpy_iterator()
     rows = list(shardwright.read(scenes, resize=(30, 40), fit=fit))

@@ -44,6 +44,7 @@ def table(output):
     return list(csv.DictReader((output / "metadata.csv").open(newline="", encoding="utf-8")))
 
 
+@pytest.mark.slow
 def test_a_build_of_the_extract_gives_the_same_records(dataset, pets, tmp_path, out):
     result = job_server.call(pipeline.extract, dataset, out, workers=2)
     assert (result.splits, result.renamed, result.warnings) == ({"train": 48, "test": 12}, 0, [])
@@ -52,6 +53,7 @@ def test_a_build_of_the_extract_gives_the_same_records(dataset, pets, tmp_path, 
     assert all(records(again, split) == records(dataset, split) for split in ("train", "test"))
 
 
+@pytest.mark.slow
 def test_hostile_names_and_labels_of_anyones_records(tmp_path, out):
     names = ["../../up.jpg", f"{tmp_path}/abs.jpg", "a.jpg", "A.JPG", "a~2.jpg", "a.jpg/b.png", "metadata.csv/c", "=d"]
     names += ["", ".shardwright/e", "C:\\f\0\n.jpg", "g" * 999, b"\xff.jpg", "a.jpg"]
@@ -112,6 +114,7 @@ def test_pixels_and_tensors_lose_nothing(tmp_path):
     ],
     ids=["tags", "numbers", "captions"],
 )
+@pytest.mark.slow_but_first
 def test_other_labels_come_back(tmp_path, out, key, values):
     rows = [{"image": photo_bytes(n, 8, 8), key: value} for n, value in enumerate(values)]
     result = extracted(source := write(tmp_path / "f", rows), out)

@@ -136,6 +136,7 @@ def test_a_competitions_layout_builds_loads_and_says_what_was_inferred(tmp_path,
     assert [json.loads(line)["path"] for line in (out / "rejects.jsonl").read_text().splitlines()] == ["test/\x85.jpg"]
 
 
+@pytest.mark.slow
 def test_changed_ids_flat_pictures_and_growth_are_warned_of(tmp_path, out):
     source = make_files(tmp_path / "in", ["cat/1.jpg", "dog/1.jpg"])
     build(source, out)
@@ -147,6 +148,7 @@ def test_changed_ids_flat_pictures_and_growth_are_warned_of(tmp_path, out):
     assert re.search("Converting to PNG.* times the size", said)
 
 
+@pytest.mark.slow
 def test_a_damaged_shard_is_never_up_to_date(pets, out):
     build(pets, out)
     (shard,) = out.glob("train-*")

@@ -24,6 +24,7 @@ from tests.helpers import build, by_name, digests, make_files, records, rejects
         ({"label_type": "multi"}, {"cat dog/a.jpg": [0, 1], "dog/a.jpg": 1}),
     ],
 )
+@pytest.mark.slow_but_first
 def test_labels_from_paths(tmp_path, out, options, expected):
     build(make_files(tmp_path / "in", list(expected)), out, **options)
     assert repr(sorted(by_name(out).items())) == repr(sorted(expected.items()))
@@ -50,6 +51,7 @@ def build_with(tmp_path, out):
         (["\"['a b', 'c']\"", "[]", "['c']"], {}, [[0, 1], [], 1]),
     ],
 )
+@pytest.mark.slow_but_first
 def test_label_types(build_with, out, labels, options, expected):
     build_with(
         "id,label\n" + "".join(f"{name},{label}\n" for name, label in reversed(list(zip("abc", labels, strict=True)))),
@@ -58,6 +60,7 @@ def test_label_types(build_with, out, labels, options, expected):
     assert [label for _, label in sorted(by_name(out).items())] == expected
 
 
+@pytest.mark.slow
 def test_one_hot_columns_as_tags_or_as_a_class(build_with, out):
     table = "id,dog,cat\na,1,0\nb,0,1\nc,1,1\n"
     build_with(table)
@@ -83,6 +86,7 @@ def test_every_bad_row_is_a_reject_with_its_number(build_with, out):
     assert (by_name(out), result.found, result.rejected) == ({"a.jpg": 0}, 6, 5)
 
 
+@pytest.mark.slow
 def test_a_second_row_for_a_file_never_passes_unreported(tmp_path, out):
     source = make_files(tmp_path / "in", ["x/a.jpg", "x/b.jpg", "x/c.jpg"])
     make_files(tmp_path, {"l.csv": "path,label\na.jpg,cat\na,dog\nx/b.jpg,cat\nb,dog\nc,cat\n"})
@@ -90,6 +94,7 @@ def test_a_second_row_for_a_file_never_passes_unreported(tmp_path, out):
     assert by_name(out) == {"x/c.jpg": 0} and list(rejects(out)) == ["x/a.jpg", "x/b.jpg"]
 
 
+@pytest.mark.slow
 def test_a_word_among_numbers_is_a_reject_not_a_class(build_with, out):
     build_with("id,label\na,0.5\nb,n/a\nc,2\n", max_rejects=1)
     assert (by_name(out), list(rejects(out))) == ({"a.jpg": 0.5, "c.jpg": 2.0}, ["b.jpg"])
@@ -101,6 +106,7 @@ def test_when_nearly_nothing_matches_both_sides_are_shown(build_with, out):
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_kept_columns_have_one_type_each(build_with, out):
     columns = "zip,age,weight,big,ok,note"
     build_with(
@@ -113,6 +119,7 @@ def test_kept_columns_have_one_type_each(build_with, out):
     assert repr(second) == repr([b"12", 4, math.nan, 1, 0, "é".encode()])
 
 
+@pytest.mark.slow
 def test_a_dirty_file_gives_the_same_dataset_as_a_clean_one(build_with, out):
     build_with("path,label,dose\na.jpg,1.5,0.25\nb.jpg,2.0,1\nc.jpg,3,2\n", keep_columns="dose")
     clean = digests(out, "*.tfrecord")
@@ -123,6 +130,7 @@ def test_a_dirty_file_gives_the_same_dataset_as_a_clean_one(build_with, out):
     assert digests(out, "*.tfrecord") == clean
 
 
+@pytest.mark.slow
 def test_a_split_column(build_with, out):
     build_with("id,label,split\na,x,TRAIN\nb,y,Hold-Out\nc,y,\n", max_rejects=1)
     assert (by_name(out), by_name(out, split="hold_out"), list(rejects(out))) == (
@@ -132,6 +140,7 @@ def test_a_split_column(build_with, out):
     )
 
 
+@pytest.mark.slow
 def test_hugging_face_metadata_in_each_split_folder(tmp_path, out):
     source = make_files(tmp_path / "in", ["train/1.jpg", "train/sub/2.jpg", "test/1.jpg", "test/2.jpg"])
     tables = {
@@ -144,6 +153,7 @@ def test_hugging_face_metadata_in_each_split_folder(tmp_path, out):
 
 
 @pytest.mark.parametrize("method", ["stratified", "stable"])
+@pytest.mark.slow_but_first
 def test_a_patient_stays_in_one_split(build_with, out, method):
     table = "id,label,patient\n" + "".join(f"{n},{n % 2},p{n % 15}\n" for n in range(90))
     build_with(

@@ -80,6 +80,7 @@ def test_every_finding_worst_first(audited):
     assert (output / "exclude.txt").read_text().splitlines() == lines
 
 
+@pytest.mark.slow
 def test_a_build_without_the_listed_images_has_no_group_across_splits(source, audited, out, tmp_path):
     build(source, out, exclude=audited[1] / "exclude.txt")
     result = audit(out, tmp_path / "audit")
@@ -113,6 +114,7 @@ def test_the_page_stays_small_for_many_findings():
     ],
     ids=["padded raw", "augmented grey tensors"],
 )
+@pytest.mark.slow_but_first
 def test_other_encodings_and_a_records_own_copies(source, out, tmp_path, options):
     build(source, out, **options)
     result = audit(out, tmp_path / "audit")
@@ -161,6 +163,7 @@ def test_what_cannot_be_audited_leaves_nothing(tmp_path, out):
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_only_an_earlier_audits_files_are_replaced(audited, out):
     dataset, first, _ = audited
     earlier = {path.name: path.read_bytes() for path in first.iterdir()}

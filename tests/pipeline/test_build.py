@@ -47,6 +47,7 @@ def test_the_default_record_and_manifest(pets, out):
     assert rejects(out) == {} and not list(out.glob(".*"))
 
 
+@pytest.mark.slow
 def test_the_imagenet_schema(pets, out):
     build(pets, out, schema="imagenet")
     record = next(record for record in records(out) if record["image/filename"] == b"dog/0.jpg")
@@ -75,6 +76,7 @@ def test_shards_respect_the_cap_evenly_and_hold_one_shuffle(pets, out):
     assert 55 < sum(a["label"] == b["label"] for a, b in neighbours) < 105
 
 
+@pytest.mark.slow
 def test_only_training_is_augmented_and_copies_stay_in_it(pets, out):
     build(pets, out, split="train=0.6,validation=0.3,test=0.1", augment="noise=5:9", copies=2)
     splits = {split: records(out, split) for split in ("train", "validation", "test")}
@@ -84,6 +86,7 @@ def test_only_training_is_augmented_and_copies_stay_in_it(pets, out):
     assert sum(len({record["filename"] for record in found}) for found in splits.values()) == 60
 
 
+@pytest.mark.slow
 def test_a_python_without_the_optional_system_calls(pets, out):
     script = """
 import os, sys
@@ -96,6 +99,7 @@ build(*sys.argv[1:])
     assert verify(out, quick=True).ok
 
 
+@pytest.mark.slow
 def test_the_same_bytes_with_any_workers_from_any_place(pets, tmp_path):
     flags = (
         "--split train=0.8,test=0.2 --augment flip,rotate,noise --copies 2 --compression gzip --num-shards 3".split()
@@ -111,6 +115,7 @@ def test_the_same_bytes_with_any_workers_from_any_place(pets, tmp_path):
     assert digests(tmp_path / "1") == digests(tmp_path / "here")
 
 
+@pytest.mark.slow
 def test_a_users_function_runs_in_the_workers(pets, out):
     def stamp(pixels, rng):
         pixels[0, 0] = mark
@@ -138,6 +143,7 @@ def dirty(pets, tmp_path):
     return make_files(shutil.copytree(pets, tmp_path / "dirty"), broken | {"dog/notes.txt": "hello"})
 
 
+@pytest.mark.slow
 def test_too_many_rejects_fail_the_build_and_a_higher_limit_reuses_the_work(dirty, out):
     options = {"augment": "flip", "copies": 3}
     with pytest.raises(ShardwrightError, match=rf"4 of 64 images.*5%.*not an image \(2\).*{out}/rejects.jsonl"):
@@ -167,6 +173,7 @@ def test_the_size_limit_is_the_largest_file_taken(pets, out):
 
 
 @pytest.mark.parametrize("options", [{}, {"encoding": "tensor", "compression": "gzip", "shard_size": "400KB"}])
+@pytest.mark.slow_but_first
 def test_a_plan_writes_nothing_and_comes_close(pets, out, options):
     options |= {"split": "train=0.8,test=0.2", "augment": "rotate", "copies": 2}
     planned = build(pets, out, plan=True, **options)
@@ -182,6 +189,7 @@ def test_a_plan_writes_nothing_and_comes_close(pets, out, options):
     assert any("times the size" in warning for warning in planned.warnings) == ("encoding" in options)
 
 
+@pytest.mark.slow
 def test_rows_stream_into_capped_shards_in_their_order(out):
     rows = ({"n": n, "blob": bytes(n % 50)} for n in range(3000))
     result = write_examples(

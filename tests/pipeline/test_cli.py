@@ -34,6 +34,7 @@ def test_a_log_gets_plain_lines_and_the_summary_goes_to_standard_output(pets, ou
     assert verified.stdout.startswith("OK")
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_with_rate_and_time_left(pets, out):
     ours, theirs = pty.openpty()
     arguments = [COMMAND, "build", pets, out, "--resize=400", "--augment=noise", "--copies=4"]
@@ -89,6 +90,7 @@ def test_wrong_usage_is_one_line_and_exit_2(pets, out, capsys, arguments, said):
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_json_and_options_in_any_place_or_spelling(pets, out, capsys):
     assert (
         main(

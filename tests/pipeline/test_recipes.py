@@ -40,6 +40,7 @@ def test_cats_and_dogs(tmp_path, monkeypatch):
         assert np.abs(image - zoomed).max() <= 0.51
 
 
+@pytest.mark.slow
 def test_regression_on_raw_pixels(tmp_path, monkeypatch):
     make_files(tmp_path / "frames", {f"{n}.png": photo_bytes(n, 640, 480, "PNG") for n in range(3)})
     make_files(tmp_path, {"labels.csv": "path,label\n0.png,1.0\n1.png,1.2\n2.png,0.6\n"})
@@ -58,6 +59,7 @@ def test_regression_on_raw_pixels(tmp_path, monkeypatch):
     ] == [0] * 3
 
 
+@pytest.mark.slow
 def test_a_table(tmp_path, monkeypatch):
     names = follow("A table", tmp_path, monkeypatch)
     assert len(names["rows"]) == 1000

@@ -44,6 +44,7 @@ def from_the_pool(pets, tmp_path_factory):
 
 
 @pytest.mark.parametrize("flags", [[*DIRECT, "--direct_num_workers=2"], slow(BUNDLES), slow(THREADS)], ids=" ".join)
+@pytest.mark.slow
 def test_beams_runners_give_the_same_dataset(pets, out, from_the_pool, flags):
     assert build(pets, out, **OPTIONS, beam_args=flags).written == 60
     assert digests(out) == from_the_pool
@@ -87,6 +88,7 @@ def test_our_error_is_one_line_with_its_exit_status(tmp_path, out, flags):
     assert lines[0].startswith("shardwright: No images") and "notes \\xff" in lines[0]
 
 
+@pytest.mark.slow
 def test_our_error_keeps_its_class_and_its_words(tmp_path, out):
     source, errors = make_files(tmp_path / "in", {"a.txt": "no image"}), []
     for flags in ([], DIRECT):
@@ -159,6 +161,7 @@ def test_each_thread_and_its_helpers_have_their_own_watcher():
         assert list(threads.map(work, "ab")) == [["a"] * 4, ["b"] * 4]
 
 
+@pytest.mark.slow
 def test_two_builds_in_two_threads_each_get_their_own_result(tmp_path):
     sources = [make_files(tmp_path / f"in{size}", [f"{n % 2}/{n}.jpg" for n in range(size)]) for size in (4, 6)]
 
@@ -181,6 +184,7 @@ def test_jobs_leave_no_temporary_file_and_no_thread_that_stops_the_next_fork(pet
     assert job_server.call(program) == (["mine"], ["MainThread"])
 
 
+@pytest.mark.slow
 def test_the_pool_holds_less_than_two_shuffles_at_a_time():
     groups, size = 400, 50_000
 

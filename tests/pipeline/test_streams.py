@@ -34,6 +34,7 @@ def run_with(redirection, *arguments):
         *(pytest.param(more, marks=pytest.mark.services) for more in ("<&- >&- 2>&-", ">/dev/full 2>&3")),
     ],
 )
+@pytest.mark.slow
 def test_a_build_finishes(pets, out, redirection):
     assert run_with(redirection, "build", pets, out).returncode == 0
     result = verify(out, quick=True)
@@ -46,6 +47,7 @@ def test_an_error_keeps_its_status_and_stays_off_standard_output():
         assert (failed.returncode, failed.stdout) == (2, "")
 
 
+@pytest.mark.slow
 def test_output_that_is_the_whole_point_must_arrive_unless_its_reader_left(pets, out):
     build(pets, out)
     full, cut_off = run_with(">/dev/full", "inspect", out), run_with(">&3", "inspect", out)

@@ -24,6 +24,7 @@ SHARES = st.sampled_from([0, 0.25]) | st.floats(0, 0.49)
 
 
 @given(st.tuples(SIDES, SIDES), st.tuples(SIDES, SIDES), st.sampled_from([1, 3]), SHARES, SHARES)
+@pytest.mark.slow
 def test_resizing_without_the_library_gives_its_bytes(source, target, depth, across, down):
     pytest.importorskip("cykooz_resizer")
     (width, height), rng = source, np.random.default_rng(source)

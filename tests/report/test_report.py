@@ -79,6 +79,7 @@ def names_by_box(part):
 
 
 @pytest.mark.parametrize("options", [{"num_shards": 2}, {"num_shards": 3, "compression": "gzip"}])
+@pytest.mark.slow_but_first
 def test_rare_classes_and_identical_files_are_pictured_wherever_they_lie(tmp_path, out, options):
     names = [f"train/common/{n}.jpg" for n in range(700)] + [f"train/rare {n}/0.jpg" for n in range(5)]
     source = make_files(tmp_path / "my <pets>", names)

@@ -8,6 +8,7 @@ from shardwright import UsageError
 from tests.helpers import build, by_name, make_files, obey_permissions, photo_bytes, rejects, run, verify
 
 
+@pytest.mark.slow
 def test_odd_names_everywhere(tmp_path):
     names = [
         "a b, c/1 [x].JPG",
@@ -61,6 +62,7 @@ def test_links(tmp_path, out):
     }
 
 
+@pytest.mark.slow
 def test_an_unreadable_file_is_a_reject_and_an_unreadable_folder_an_error(tmp_path, out):
     source = make_files(tmp_path / "in", ["cat/1.jpg", "cat/secret.jpg", "dog/1.jpg"])
     (source / "cat/secret.jpg").chmod(0)
@@ -87,12 +89,14 @@ def test_an_unreadable_file_is_a_reject_and_an_unreadable_folder_an_error(tmp_pa
         ("a/**", ["1.jpg", "deep/2.jpg"]),
     ],
 )
+@pytest.mark.slow_but_first
 def test_globs_mean_what_the_shell_means(tmp_path, out, pattern, expected):
     source = make_files(tmp_path / "x[1]", ["top.jpg", "a/1.jpg", "a/deep/2.jpg", "b/3.jpg", "b/4.png", "b/._3.jpg"])
     build(f"{source}/{pattern}", out, labels_from="none")
     assert sorted(by_name(out, "depth")) == expected
 
 
+@pytest.mark.slow
 def test_output_inside_input(tmp_path):
     source = make_files(tmp_path / "in", ["cat/1.jpg", "dog/1.jpg"])
     assert build(source, source / "records/v1").found == 2
@@ -141,6 +145,7 @@ def test_carving_validation_out_of_train_leaves_test_alone(tmp_path, out):
     ],
 )
 @pytest.mark.parametrize("labels", [None, "path,label\n1.jpg,a\n"])
+@pytest.mark.slow_but_first
 def test_an_input_that_cannot_work_touches_nothing(tmp_path, files, complaint, labels):
     (source := tmp_path / "in").mkdir()
     if labels and isinstance(files, dict):

@@ -20,6 +20,7 @@ def shards(output):
     return found
 
 
+@pytest.mark.slow
 def test_an_archive_gives_the_shards_of_its_folder_and_leaves_no_spool(tmp_path, out):
     options = {"split": [0.5, 0.5], "augment": "flip", "drop_duplicates": True}
     archive = make_files(tmp_path, {"a.tgz": tarred({f"pets/{name}": FILES[name] for name in FILES}, "gz")}) / "a.tgz"
@@ -33,6 +34,7 @@ def test_an_archive_gives_the_shards_of_its_folder_and_leaves_no_spool(tmp_path,
     assert shards(out) == shards(tmp_path / "expected")
 
 
+@pytest.mark.slow
 def test_a_failed_build_keeps_its_spool_and_its_parts(tmp_path, out):
     archive = make_files(tmp_path, {"a.tgz": tarred(FILES | {"cat/bad.jpg": b"x"}, "gz")}) / "a.tgz"
     with pytest.raises(ShardwrightError, match="--max-rejects"):

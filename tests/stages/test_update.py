@@ -38,6 +38,7 @@ def a_week_later(source):
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])
+@pytest.mark.slow_but_first
 def test_an_update_keeps_ids_splits_and_pixels_and_reads_only_what_changed(source, out, monkeypatch, compression):
     build(source, out, compression=compression, **OPTIONS)
     before, read, real = contents(out), set(), FolderSource.read
@@ -65,6 +66,7 @@ def test_an_update_keeps_ids_splits_and_pixels_and_reads_only_what_changed(sourc
     assert in_process.build(source, out, update=True, **OPTIONS).status == "up to date"
 
 
+@pytest.mark.slow
 def test_a_stopped_update_leaves_the_old_dataset_and_resumes(source, out, monkeypatch):
     options = OPTIONS | {"augment": "rotate", "copies": 2, "drop_duplicates": True}
     build(source, out, **options)
@@ -83,6 +85,7 @@ def test_a_stopped_update_leaves_the_old_dataset_and_resumes(source, out, monkey
     assert made_anew - {b"dog/"} == {b"ant/"}
 
 
+@pytest.mark.slow
 def test_an_update_mends_a_damaged_shard_and_refuses_other_records(source, out):
     build(source, out, **OPTIONS)
     before, shard = digests(out, "*.tfrecord"), next(out.glob("test-*"))
@@ -111,6 +114,7 @@ def test_a_dataset_of_the_first_release(tmp_path, out):
     assert before.items() < contents(out).items()
 
 
+@pytest.mark.slow
 def test_corrected_boxes_are_placed_on_the_old_pixels(tmp_path, out):
     options = {"resize": 32, "augment": "rotate,flip", "copies": 2, "targets": "instances"}
     source = make_files(tmp_path / "in", {"a.jpg": photo_bytes(0, 40, 20), "x.json": coco()})
@@ -121,6 +125,7 @@ def test_corrected_boxes_are_placed_on_the_old_pixels(tmp_path, out):
     assert digests(out, "*.tfrecord") == digests(tmp_path / "fresh", "*.tfrecord")
 
 
+@pytest.mark.slow
 def test_excluded_images_are_counted_and_move_no_others(pets, out, tmp_path):
     build(pets, out, **OPTIONS)
     before = contents(out)

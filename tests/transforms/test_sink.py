@@ -32,6 +32,7 @@ def test_any_examples_become_a_verified_dataset_through_beams_sink(out, monkeypa
     assert sum(len(row["rare"]) for row in shardwright.load(out, "test")) == 43
 
 
+@pytest.mark.slow
 def test_pictures_become_a_dataset_of_images_and_the_metrics_count_them(tmp_path, out):
     source = make_files(
         tmp_path / "in", [f"{split}/{kind}/1.jpg" for split in ("train", "test") for kind in ("ant", "bee")]
@@ -75,6 +76,7 @@ def test_what_no_reader_could_use_is_refused(out, elements, said):
     assert not list(out.glob("[!.]*"))
 
 
+@pytest.mark.slow
 def test_a_dataset_is_replaced_only_when_asked(out):
     def write(number, **options):
         with beam.Pipeline("FnApiRunner") as pipeline:

@@ -19,6 +19,7 @@ from shardwright.transforms import (
 from tests.helpers import ROOT, build, make_files, photo, photo_bytes, raw_records, records
 
 
+@pytest.mark.slow
 def test_a_users_pipeline_makes_the_same_records_as_the_build(pets, out):
     build(
         pets,
@@ -67,6 +68,7 @@ def test_own_pictures_and_their_rejects(tmp_path):
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip", "zlib"])
+@pytest.mark.slow_but_first
 def test_our_sink_writes_the_bytes_of_tensorflows_and_of_beams(pets, out, tmp_path, compression):
 
     build(pets, out, compression=compression)

@@ -1,5 +1,6 @@
 from itertools import accumulate
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -36,6 +37,7 @@ def assert_whole_and_even(shards, sizes):
 
 @settings(max_examples=1500)
 @given(SIZES, st.integers(1, 30), st.integers(1, 2500))
+@pytest.mark.slow
 def test_the_fewest_even_shards_that_respect_the_cap(sizes, per_part, cap):
     shards = cut(sizes, per_part, cap)
     assert_whole_and_even(shards, sizes)
@@ -46,6 +48,7 @@ def test_the_fewest_even_shards_that_respect_the_cap(sizes, per_part, cap):
 
 @settings(max_examples=700)
 @given(SIZES, st.integers(1, 30), st.integers(1, 90))
+@pytest.mark.slow
 def test_a_given_number_of_shards(sizes, per_part, wanted):
     shards = cut(sizes, per_part, 1, wanted)
     assert_whole_and_even(shards, sizes)

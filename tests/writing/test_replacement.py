@@ -19,6 +19,7 @@ def source(pets, tmp_path):
     return shutil.copytree(pets, tmp_path / "in")
 
 
+@pytest.mark.slow
 def test_a_finished_build_does_no_image_work(source, out, monkeypatch):
     first, before = build(source, out), digests(out)
     monkeypatch.setattr(images, "ImageLoader", None)
@@ -43,6 +44,7 @@ def edit_unseen(path):
         (lambda source: edit_unseen(source / "cat/1.jpg"), {}, "modified.*cat/1.jpg"),
     ],
 )
+@pytest.mark.slow_but_first
 def test_a_change_is_named_and_needs_overwrite(source, out, change, options, said):
     build(source, out)
     before = digests(out)
@@ -52,6 +54,7 @@ def test_a_change_is_named_and_needs_overwrite(source, out, change, options, sai
     assert digests(out) == before
 
 
+@pytest.mark.slow
 def test_changed_labels_and_lost_shards_are_not_up_to_date(tmp_path, out):
     source = make_files(make_files(tmp_path / "in", ["a.jpg"]), {"metadata.csv": "file_name,label\na.jpg,x\n"})
     build(source, out)
@@ -62,6 +65,7 @@ def test_changed_labels_and_lost_shards_are_not_up_to_date(tmp_path, out):
         build(make_files(source, {"metadata.csv": "file_name,label\na.jpg,y\n"}), out)
 
 
+@pytest.mark.slow
 def test_overwriting_leaves_no_stale_file_and_keeps_those_of_others(pets, out, tmp_path):
     build(pets, out, split="train=0.5,test=0.5", num_shards=4)
     make_files(out, {"README.md": "mine", "index/mine.txt": "mine"})
@@ -78,6 +82,7 @@ def test_someone_elses_folder_is_refused_even_with_overwrite(pets, out, name):
     assert os.listdir(out) == [name]
 
 
+@pytest.mark.slow
 def test_a_file_of_theirs_with_a_name_of_ours_stops_the_switch(pets, out):
     build(pets, out, compression="gzip")
     before = digests(make_files(out, {"features.json": "mine"}), "*")
@@ -143,6 +148,7 @@ def test_a_crash_at_each_step_of_the_switch(tmp_path, out):
     assert steps > 20
 
 
+@pytest.mark.slow
 def test_files_are_durable_before_the_manifest_names_them(pets, out, monkeypatch):
     """What a power cut leaves is decided by the order of fsync and rename."""
     events, real_fsync, real_replace = [], os.fsync, os.replace
@@ -164,6 +170,7 @@ def stop_before_publishing(source, out, **options):
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])
+@pytest.mark.slow_but_first
 def test_parts_are_freed_once_they_are_in_a_shard_and_still_reused(pets, out, tmp_path, compression):
     stop_before_publishing(pets, out, compression=compression)
     assert [path for path in (out / ".shardwright/parts").iterdir() if not path.suffix] == []
@@ -173,6 +180,7 @@ def test_parts_are_freed_once_they_are_in_a_shard_and_still_reused(pets, out, tm
 
 
 @pytest.mark.parametrize("change", ["source", "option", "code", "staged shard", "staged part", "notes"])
+@pytest.mark.slow_but_first
 def test_only_unchanged_and_sound_work_is_reused(source, out, tmp_path, monkeypatch, change):
     stop_before_publishing(source, out, num_shards=30 if change == "staged part" else 2)
     options = {"encoding": "png"} if change == "option" else {}

@@ -121,11 +121,13 @@ def race_at_each_call(root, monkeypatch, step, old_first=100, to_the_end=False, 
 
 
 @pytest.mark.parametrize("step", ORDER)
+@pytest.mark.slow_but_first
 def test_each_step_beside_its_twin(out, monkeypatch, step):
     race_at_each_call(folder_at(out), monkeypatch, step)
 
 
 @pytest.mark.parametrize("step", ORDER[:-1])
+@pytest.mark.slow_but_first
 def test_a_twin_that_outlives_the_job_harms_no_file_of_the_dataset(out, monkeypatch, step):
     race_at_each_call(folder_at(out), monkeypatch, step, to_the_end=True)
 
