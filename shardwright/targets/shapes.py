@@ -1,7 +1,7 @@
 """One annotated object, as its file gives it, and the pixels that it covers."""
 
 from collections.abc import Sequence
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -104,10 +104,15 @@ def rasterised(polygons: Sequence[Points], runs: Runs | None, geometry: Geometry
     width, height = geometry.size
     if not geometry.is_identity:
         polygons = [moved_polygon(polygon, geometry) for polygon in polygons]
-    if not (flat := [polygon.ravel() for polygon in polygons if len(polygon) > 2]):
-        return np.zeros((height, width), np.uint8)
+    mask = np.zeros((height, width), np.uint8, order="F")
+    if not (polygons := [polygon for polygon in polygons if len(polygon) > 2]):
+        return mask
+    # Decoding costs by the pixel. Moving the corner too would save more, but round some edges another way.
+    reach = np.concatenate(polygons).max(axis=0).tolist()
+    across, down = (min(side, max(1, int(far) + 2)) for side, far in zip(geometry.size, reach, strict=True))
     with no_warnings():  # it copies arrays in a way that NumPy deprecates
-        return cast(Pixels, coco.decode(coco.merge(coco.frPyObjects(flat, height, width))))
+        mask[:down, :across] = coco.decode(coco.merge(coco.frPyObjects([p.ravel() for p in polygons], down, across)))
+    return mask
 
 
 def box_of_mask(mask: Pixels) -> Box | None:

@@ -8,10 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from pycocotools import mask as coco
+from pycocotools import mask as coco_mask
 from scipy.ndimage import binary_erosion, distance_transform_edt
 
+from shardwright.images.borrowed import no_warnings
 from shardwright.model.errors import ShardwrightError
+from shardwright.model.geometry import Geometry
 from shardwright.model.options.images import FITS
+from shardwright.targets.shapes import rasterised
 from tests.dry import Dry
 from tests.helpers import make_files, saved
 
@@ -125,3 +129,12 @@ def test_a_function_that_crops_is_refused(tmp_path):
     scene(tmp_path, np.random.default_rng(0), 1)
     with pytest.raises(ShardwrightError, match="annotations cannot follow"):
         Dry(tmp_path, augment=lambda pixels, rng: pixels[1:]).record("a.png", copy=1)
+
+
+def test_polygons_are_filled_as_pycocotools_fills_the_whole_picture():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        polygons = [(rng.uniform(-15, 50, 2) + rng.uniform(0, 20, (5, 2))).round(1) for _ in range(rng.integers(1, 3))]
+        with no_warnings():
+            whole = coco_mask.decode(coco_mask.merge(coco_mask.frPyObjects([p.ravel() for p in polygons], 40, 60)))
+        assert np.array_equal(rasterised(polygons, None, Geometry.identity((60, 40))), whole)

@@ -22,6 +22,9 @@ def _colour(id: int) -> tuple[int, int, int]:
     return red, green, blue
 
 
+_PALETTE = bytes(level for id in range(256) for level in _colour(id))
+
+
 def draw_annotations(values: RoleValues, thumbnail: Pixels) -> Pixels:
     """A mask that does not decode is left out: `verify` is there to name it."""
     image = to_image(thumbnail).convert("RGB")
@@ -51,5 +54,5 @@ def draw_annotations(values: RoleValues, thumbnail: Pixels) -> Pixels:
 def _tint(image: Image.Image, ids: Pixels) -> None:
     small = Image.fromarray(ids).resize(image.size, Image.Resampling.NEAREST)
     opacity = small.point([0, *[110] * 254, 0])
-    small.putpalette([level for id in range(256) for level in _colour(id)])
+    small.putpalette(_PALETTE)
     image.paste(small.convert("RGB"), mask=opacity)
