@@ -129,6 +129,7 @@ def test_a_record_that_inflates_to_gigabytes_is_refused_unread(tmp_path, monkeyp
     assert len(said) == 3 and all("2,000,000,000 bytes, over the limit of 268,435,456" in each for each in said)
 
 
+@pytest.mark.slow
 def test_loads_error_names_the_file(tmp_path, caplog):
     shard = next(shutil.copytree(ROOT / "tests/fixtures/format-1/images", tmp_path / "ours").glob("train-*"))
     shard.write_bytes(shard.read_bytes()[:-9] + b"123456789")

@@ -59,6 +59,7 @@ def product(image, place=(50, 40)):
     st.integers(30, 95),
     st.booleans(),
 )
+@pytest.mark.slow
 def test_a_copy_is_found_whatever_its_size_exposure_quality_and_direction(seed, width, height, gain, quality, turns):
     original = photo(seed, 160, 120)
     copy = ImageEnhance.Brightness(original.resize((width, height))).enhance(gain)
@@ -98,6 +99,7 @@ def test_an_object_is_found_though_brightening_burns_out_its_shadow():
 
 
 @pytest.mark.parametrize("noise", [0, 3])
+@pytest.mark.slow_but_first
 def test_thousands_of_copies_are_joined_by_a_few_pairs_each(noise):
     found = np.repeat(signatures([photo(0)]), 2000)
     found["luma"] += np.random.default_rng(0).integers(0, noise + 1, found["luma"].shape, np.uint8)

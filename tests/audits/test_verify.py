@@ -151,6 +151,7 @@ def test_a_manifest_cannot_point_at_other_files(dataset, pets, tmp_path, name, e
     assert (dataset / name).read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_replacing_never_deletes_through_a_link(dataset, pets, tmp_path):
     shutil.move(dataset / "index", tmp_path / "outside")
     (dataset / "index").symlink_to(tmp_path / "outside")

@@ -58,6 +58,7 @@ def test_every_host_has_the_same_steps(dataset, hosts, batch_size, steps):
     assert len(set(seen)) == len(seen) == hosts * steps * (batch_size or 1)
 
 
+@pytest.mark.slow
 def test_one_hot_and_dtype(dataset):
     images, ids = next(iter(shardwright.load(dataset, "validation", batch_size=3, resize=8)))
     for dtype in ("float16", np.float32, tf.bfloat16):

@@ -70,6 +70,7 @@ def test_any_records_go_through_in_their_order(tmp_path, out):
     assert list(shardwright.load(out, "test")) == [{"record": b"t"}]
 
 
+@pytest.mark.slow
 def test_a_dataset_of_ours_stays_one_even_in_place(dataset, out):
     shutil.copytree(dataset, out)
     reshard(out, out, num_shards=2, overwrite=True)
@@ -82,6 +83,7 @@ def test_a_dataset_of_ours_stays_one_even_in_place(dataset, out):
     assert [label for _, label in shardwright.load(out)] == [record["label"] for record in records(dataset)]
 
 
+@pytest.mark.slow
 def test_splitting_and_shuffling_a_dataset_of_ours_counts_its_classes_anew(dataset, out):
     reshard(dataset / "train-*", out, split="train=0.75,validation=0.25", shuffle=True)
     assert sorted(stored(out) + stored(out, "validation")) == sorted(stored(dataset))
@@ -119,6 +121,7 @@ def test_workers_that_share_a_file_find_what_one_reader_finds(tmp_path, out, mon
     assert [lost[:2] for _, lost in scanned.lost] == [(ends[at], ends[at + 1]) for at in sorted(harmed)]
 
 
+@pytest.mark.slow
 def test_damage_is_refused_or_skipped_and_listed(dataset, tmp_path, out):
     first, second, third = sorted(shutil.copytree(dataset, tmp_path / "in").glob("train-*"))
     sound, sizes = raw_records(first) + raw_records(second), [shard.stat().st_size for shard in (second, third)]
@@ -207,6 +210,7 @@ def test_the_copies_of_an_image_stay_in_one_split(dataset, tmp_path, out):
     assert len(splits["a"]) + len(splits["b"]) == 120 and not set(splits["a"]) & set(splits["b"])
 
 
+@pytest.mark.slow
 def test_a_second_run_keeps_the_shards_that_the_first_finished(dataset, out, monkeypatch):
     def fail(*_):
         raise StorageError("The disk is full.")

@@ -50,6 +50,7 @@ def test_any_size_fits_any_target(source, target, fit):
 
 
 @given(SIZES, SIZES)
+@pytest.mark.slow
 def test_crop_or_pad_equals_tensorflows(source, target):
     image = photo(0, *source)
     expected = tf.image.resize_with_crop_or_pad(np.asarray(image), target[1], target[0])

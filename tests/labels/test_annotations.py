@@ -366,6 +366,7 @@ def test_a_file_that_cannot_be_used_is_named_with_the_place(dry, files, options,
 @pytest.mark.parametrize(
     "name", ["COCO with strings", "VOC beside", "YOLO with commas", "table", "CVAT mask", "LabelMe pieces"]
 )
+@pytest.mark.slow_but_first
 def test_a_mutated_file_is_read_or_refused_in_our_own_way(tmp_path, name):
     image, _, files = LAYOUTS[name]
     (file, content), outcomes = next(iter(files.items())), set()

@@ -157,6 +157,7 @@ def test_a_damaged_shard_is_never_up_to_date(pets, out):
         build(pets, out)
 
 
+@pytest.mark.slow
 def test_rows_are_not_counted_as_images(tmp_path, out):
     source = make_files(make_files(tmp_path / "in", ["a.jpg"]), {"metadata.csv": "file_name,label\na.jpg,x\nb.jpg,y\n"})
     with pytest.raises(ShardwrightError, match="0 of 1 image and 1 label row rejected"):

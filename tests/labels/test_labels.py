@@ -69,6 +69,7 @@ def test_one_hot_columns_as_tags_or_as_a_class(build_with, out):
     assert rejects(out) == {"c.jpg": "not one label: row 4 of labels.csv, it has 2; use --label-type multi"}
 
 
+@pytest.mark.slow
 def test_tags_taken_for_classes_get_a_warning(build_with):
     assert "--label-type multi" in build_with("id,tags\na,x;y\nb,x\nc,y\n").warnings[0]
 
@@ -100,6 +101,7 @@ def test_a_word_among_numbers_is_a_reject_not_a_class(build_with, out):
     assert (by_name(out), list(rejects(out))) == ({"a.jpg": 0.5, "c.jpg": 2.0}, ["b.jpg"])
 
 
+@pytest.mark.slow
 def test_when_nearly_nothing_matches_both_sides_are_shown(build_with, out):
     with pytest.raises(UsageError, match=r"None of 2 label rows.*row 2 of labels.csv says 'IMG_1'.*'a.jpg'"):
         build_with("id,label\nIMG_1,x\nIMG_2,y\n")

@@ -129,6 +129,7 @@ def write_records(path, rows):
             write_frame(file, shardwright.to_example(row))
 
 
+@pytest.mark.slow
 def test_anyones_records_without_names_and_with_a_broken_image(tmp_path, out):
     rows = [{"img": photo_bytes(seed), "label": seed} for seed in range(6)]
     write_records(tmp_path / "a-train.tfrec", [*rows, {"img": rows[5]["img"][:400], "label": 0}])
@@ -143,6 +144,7 @@ def test_anyones_records_without_names_and_with_a_broken_image(tmp_path, out):
     ]
 
 
+@pytest.mark.slow
 def test_in_anyones_records_a_name_alone_neither_joins_nor_hides(tmp_path, out):
     scenes = [photo(0), ImageOps.mirror(photo(0)), photo(1), photo(2)]
     write_records(tmp_path / "train.tfrec", [{"image": saved(scene), "filename": "0.jpg"} for scene in scenes])
@@ -152,6 +154,7 @@ def test_in_anyones_records_a_name_alone_neither_joins_nor_hides(tmp_path, out):
     assert "0.jpg" in result.warnings[0]
 
 
+@pytest.mark.slow
 def test_what_cannot_be_audited_leaves_nothing(tmp_path, out):
     write_records(path := tmp_path / "a.tfrecord", [{"number": 1}])
     with pytest.raises(UsageError, match=r"a\.tfrecord hold no images"):

@@ -166,6 +166,7 @@ def test_nothing_usable_is_no_dataset_whatever_the_limit(tmp_path, out):
         build(make_files(tmp_path / "in", {"a/1.jpg": ""}), out, max_rejects="100%")
 
 
+@pytest.mark.slow
 def test_the_size_limit_is_the_largest_file_taken(pets, out):
     limit = sorted(path.stat().st_size for path in pets.glob("*/*"))[-2]
     build(pets, out, max_file_size=limit)

@@ -23,6 +23,7 @@ def follow(heading, folder, monkeypatch):
     return names
 
 
+@pytest.mark.slow
 def test_cats_and_dogs(tmp_path, monkeypatch):
     sources = {
         f"{kind}.{n}.jpg": photo_bytes(10 * len(set(kind) & set("c")) + n, 90, 90)

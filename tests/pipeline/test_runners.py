@@ -128,6 +128,7 @@ def test_a_signal_from_outside_blames_no_file(number):
     assert "from outside" in message and "cat.jpg" not in message
 
 
+@pytest.mark.slow
 def test_a_worker_ended_by_sigterm_ignores_the_handler_of_the_users_program(pets, out):
     def program():
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
@@ -175,6 +176,7 @@ def test_two_builds_in_two_threads_each_get_their_own_result(tmp_path):
     assert job_server.call(program) == [(f"{sources[0]}-out", 4), (f"{sources[1]}-out", 6)]
 
 
+@pytest.mark.slow
 def test_jobs_leave_no_temporary_file_and_no_thread_that_stops_the_next_fork(pets, out, tmp_path):
     def program():
         tempfile.tempdir = str(make_files(tmp_path / "tmp", {"mine": ""}))

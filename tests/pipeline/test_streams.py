@@ -55,6 +55,7 @@ def test_output_that_is_the_whole_point_must_arrive_unless_its_reader_left(pets,
     assert (cut_off.returncode, cut_off.stderr) == (0, "")
 
 
+@pytest.mark.slow
 def test_a_program_without_streams_builds_though_its_function_prints(pets, out):
     def chatty(pixels, rng):
         print("seen")

@@ -28,6 +28,7 @@ def spoilt(tmp_path):
     return make_files(tmp_path / "in", files | {"test/cat/1.jpg": photo_bytes(1), f"test/cat/{HOSTILE}.jpg": "<html>"})
 
 
+@pytest.mark.slow
 def test_the_summary_and_the_report_flag_what_spoils_training(spoilt, out):
     warnings = build(spoilt, out).warnings
     expected = [
@@ -43,6 +44,7 @@ def test_the_summary_and_the_report_flag_what_spoils_training(spoilt, out):
     assert HOSTILE not in page
 
 
+@pytest.mark.slow
 def test_dropping_duplicates_keeps_the_test_copy_and_accounts_for_the_rest(spoilt, out):
     result = build(spoilt, out, drop_duplicates=True, max_rejects=1)
     assert (result.found, result.written, result.reject_reasons) == (
@@ -64,6 +66,7 @@ def test_a_sound_dataset_has_no_warnings_and_its_reports_code_runs(pets, out, mo
         assert len(list(names["dataset"])) == length
 
 
+@pytest.mark.slow
 def test_the_originals_shown_are_a_draw_from_all_classes(tmp_path, out):
     build(make_files(tmp_path / "in", [f"{n % 10}/{n}.jpg" for n in range(80)]), out, augment="flip", copies=2)
     shown = re.findall(r"original</b><span>(\d)/(\d+)", (out / "report.html").read_text())

@@ -51,6 +51,7 @@ def test_what_is_packed_comes_out(unpack, files, write):
     assert unpack(write(files)) == files
 
 
+@pytest.mark.slow
 def test_ustar_prefixes_large_members_and_joined_tars(unpack):
     long = {"d" * 120 + "/" + "f" * 90: random.Random(0).randbytes(700_000), "zeros": bytes(900_000)}
     assert unpack(tarred(long, format=tarfile.USTAR_FORMAT) + tarred({"b": b"2"})) == long | {"b": b"2"}

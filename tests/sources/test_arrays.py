@@ -191,6 +191,7 @@ def test_tables_that_hold_no_images(tmp_path):
         take(tmp_path / "b.csv")
 
 
+@pytest.mark.slow
 def test_mutated_files_never_crash(tmp_path):
     rng, outcomes = random.Random(0), set()
     wholes = {"npy": npy(GREY[:1]), "csv": lines(*([1, *row] for row in FLAT)).encode(), "npz": npz(x=GREY[:1])}

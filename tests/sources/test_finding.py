@@ -28,6 +28,7 @@ def test_odd_names_everywhere(tmp_path):
     assert verify(output).ok and len(list(shardwright.load(output))) == len(names)
 
 
+@pytest.mark.slow
 def test_litter_is_counted_and_never_a_class(tmp_path, out):
     litter = [
         ".DS_Store",
@@ -43,6 +44,7 @@ def test_litter_is_counted_and_never_a_class(tmp_path, out):
     assert (result.classes, result.found, result.written, result.ignored) == ({"cat": 0, "dog": 1}, 10, 2, 8)
 
 
+@pytest.mark.slow
 def test_links(tmp_path, out):
     source = make_files(tmp_path / "in", ["cat/1.jpg"])
     (source / "dog").symlink_to(make_files(tmp_path / "elsewhere", ["1.jpg"]))
@@ -103,6 +105,7 @@ def test_output_inside_input(tmp_path):
     assert build(source, source / "records/v1").status == "up to date"
 
 
+@pytest.mark.slow
 def test_split_folders_share_one_set_of_ids(tmp_path, out):
     names = [
         "Train/cat/1.jpg",
@@ -122,6 +125,7 @@ def test_split_folders_share_one_set_of_ids(tmp_path, out):
     ]
 
 
+@pytest.mark.slow
 def test_a_class_may_be_named_train(tmp_path, out):
     assert build(make_files(tmp_path / "in", ["bus/1.jpg", "train/1.jpg"]), out).classes == {
         "bus": 0,
@@ -129,6 +133,7 @@ def test_a_class_may_be_named_train(tmp_path, out):
     }
 
 
+@pytest.mark.slow
 def test_carving_validation_out_of_train_leaves_test_alone(tmp_path, out):
     source = make_files(tmp_path / "in", [f"{split}/a/{n}.jpg" for split in ("train", "test") for n in range(10)])
     build(source, out, split="train=0.8,validation=0.2")

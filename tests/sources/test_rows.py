@@ -248,6 +248,7 @@ def test_records_that_cannot_work(tmp_path):
     assert list(take(tmp_path / "boxes.record", labels_from="none").data.values()) == [A]
 
 
+@pytest.mark.slow
 def test_mutated_files_never_crash(tmp_path):
     rng, record = random.Random(0), to_example({"image": PIXELS, "label": 1, "class_text": "a", "id": 3})
     table = parquet({"image": images(A[:40], B[:40]), "label": [0, 1]}, {"label": named("a", "b")}, compression="none")

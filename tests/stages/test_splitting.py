@@ -2,6 +2,7 @@ from collections import Counter, defaultdict
 from types import SimpleNamespace
 from unittest import mock
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -41,6 +42,7 @@ def images(class_sizes):
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=30), st.integers(0, 9))
+@pytest.mark.slow
 def test_every_class_gets_its_shares_and_a_place_in_training(class_sizes, seed):
     done = split(images(class_sizes), seed=seed)
     counts = Counter((item.target.name, item.split) for item in done)

@@ -58,6 +58,7 @@ def test_every_annotation_is_accounted_for_and_ids_are_unique(tmp_path, out):
     assert build(source, out, **options).status == "up to date"
 
 
+@pytest.mark.slow
 def test_split_stratifies_by_the_objects_classes(tmp_path, out):
     build(export(tmp_path / "in", bad_boxes=0), out, split="train=0.5,test=0.5", max_rejects=1)
     assert sorted(record["image/object/class/label"] for record in records(out, "test")) == [1, 1, 1, 2, 2, 2]

@@ -33,6 +33,7 @@ def unframed(data, compression="none"):
 
 
 @given(st.lists(st.binary(max_size=300), min_size=1), st.sampled_from(COMPRESSIONS))
+@pytest.mark.slow
 def test_frames_come_back_and_show_their_compression(records, compression):
     data = framed(records, compression)
     assert detect_compression(data[:12]) == compression

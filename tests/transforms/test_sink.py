@@ -70,6 +70,7 @@ def test_pictures_become_a_dataset_of_images_and_the_metrics_count_them(tmp_path
         ([], "got no records"),
     ],
 )
+@pytest.mark.slow_but_first
 def test_what_no_reader_could_use_is_refused(out, elements, said):
     with pytest.raises(Exception, match=said), beam.Pipeline("FnApiRunner") as pipeline:
         pipeline | beam.Create(elements) | WriteShards(out)

@@ -40,6 +40,7 @@ def test_a_users_pipeline_makes_the_same_records_as_the_build(pets, out):
         assert_that(augmented | EncodeImages() | ToExamples(), equal_to(expected))
 
 
+@pytest.mark.slow
 def test_own_pictures_and_their_rejects(tmp_path):
     make_files(tmp_path, {"good.png": photo_bytes(0, format="PNG"), "bad.jpg": ""})
     files = [

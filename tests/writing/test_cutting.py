@@ -55,6 +55,7 @@ def test_a_given_number_of_shards(sizes, per_part, wanted):
     assert len(shards) == min(wanted, len(sizes))
 
 
+@pytest.mark.slow
 def test_a_huge_dataset_is_cut_without_reading_any_sizes():
     parts = [FinishedPart("train", place, str(place), 800, 88_000_000, 9_000_000) for place in range(100_000)]
     shards = plan_shards(parts, 200_000_000, None, sizes_of=None)

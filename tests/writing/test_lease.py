@@ -31,6 +31,7 @@ def test_a_lease_is_refused_while_its_holder_lives_and_fences_it_once_taken(out,
     second.check()
 
 
+@pytest.mark.slow
 def test_a_build_on_another_client_of_the_same_share_is_refused(out, monkeypatch):
     """As on NFS, each client gets the folder's lock."""
     monkeypatch.setattr(fcntl, "flock", lambda *_: None)
@@ -46,6 +47,7 @@ def test_a_build_on_another_client_of_the_same_share_is_refused(out, monkeypatch
 
 @pytest.mark.parametrize("is_local", [True, False])
 @pytest.mark.parametrize("host", ["the same", "a new container"])
+@pytest.mark.slow_but_first
 def test_a_killed_launcher_on_this_machine_delays_nobody(out, monkeypatch, is_local, host):
     code = "import os, sys; from shardwright.storage import folder_at; from shardwright.writing.lock import held\n"
     subprocess.run([sys.executable, "-c", f"{code}with held(folder_at({str(out)!r}), {is_local}, True): os._exit(0)"])
