@@ -74,6 +74,10 @@ class Inputs:
             named(options.exclude),
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What a search has listed stays behind, or the job would grow with its input."""
+        return {name: value for name, value in vars(self).items() if name != "search"}
+
     @property
     def _named(self) -> list[NamedPath]:
         return [each for each in (self.labels_at, self.classes_at, self.annotations_at, self.exclude_at) if each]

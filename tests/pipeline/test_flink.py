@@ -163,12 +163,12 @@ def test_an_update_on_s3(cluster, s3, s3_port, pets, tmp_path, out):
     for output in (s3.url, out):
         build(source, output, resize=24, split="0.8,0.2")
     a_week_later(source)
-    options = "--update --resize 24 --split 0.8,0.2".split()
+    options = "--update --resize 24 --split 0.8,0.2 --json".split()
     done = run("build", source, s3.url, *options, *servers.s3_flags(s3_port), *cluster.flags)
     assert done.returncode == 0, done.stderr
     assert run("build", source, out, *options).returncode == 0
     assert digests(servers.download(s3, tmp_path / "copy"), "t*") == digests(out, "t*")
-    assert cluster.counters()["images_reused"] >= 56
+    assert json.loads(done.stdout)["changes"]["added"] == 5
 
 
 USERS_PIPELINE = """
