@@ -91,5 +91,5 @@ def pytest_collection_modifyitems(items):
         if item.get_closest_marker("slow_but_first") and item.function in seen:
             item.add_marker("slow")
         seen.add(item.function)
-    # The longest file starts first, or the run would end with one process at work.
-    items.sort(key=lambda item: item.path.name != "test_flink.py")
+    # The longest files start first, or the run would end with one process at work.
+    items.sort(key=lambda item: item.path.name not in ("test_flink.py", "test_stores.py", "test_wheels.py"))

@@ -149,6 +149,7 @@ def test_objects_from_a_zip_on_s3_with_both_task_managers_at_work(cluster, s3, s
     )
 
 
+@pytest.mark.thorough
 def test_reshard(cluster, pets, tmp_path, out):
     build(pets, tmp_path / "in", num_shards=4)
     options = "--num-shards 3 --shuffle --compression gzip".split()
@@ -158,6 +159,7 @@ def test_reshard(cluster, pets, tmp_path, out):
     assert len(digests(out, "train-*")) == 3 and digests(out) == digests(tmp_path / "local")
 
 
+@pytest.mark.thorough
 def test_an_update_on_s3(cluster, s3, s3_port, pets, tmp_path, out):
     shutil.copytree(pets, source := tmp_path / "in")
     for output in (s3.url, out):
@@ -181,6 +183,7 @@ with beam.Pipeline(argv=sys.argv[2:]) as pipeline:
 """
 
 
+@pytest.mark.thorough
 def test_a_users_pipeline_that_ends_in_write_shards(cluster, out):
     command = [sys.executable, "-c", USERS_PIPELINE, out, *cluster.flags]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
@@ -189,6 +192,7 @@ def test_a_users_pipeline_that_ends_in_write_shards(cluster, out):
     assert verify(out, quick=True).ok and not list(out.glob(".*"))
 
 
+@pytest.mark.thorough
 def test_workers_that_cannot_see_a_local_output_fail_clearly(cluster, pets, tmp_path):
     """/proc/self/cwd is one path that names a different folder in each process, as it would in a container."""
     failed = run("build", pets, "/proc/self/cwd/out", *cluster.flags, cwd=tmp_path)
@@ -197,6 +201,7 @@ def test_workers_that_cannot_see_a_local_output_fail_clearly(cluster, pets, tmp_
     assert not (tmp_path / "out").exists() and not (cluster.work / "out").exists()
 
 
+@pytest.mark.thorough
 def test_a_task_manager_killed_in_mid_job(source, expected, out, tmp_path):
     with Script(tmp_path / "work", FLINK / "run_cluster.sh", source, out, *OPTIONS) as script:
         script.wait_until(lambda: len(list(out.glob(".shardwright/parts/*.json"))) >= 4)

@@ -35,7 +35,13 @@ def installed_copy_builds(requirement, pets, tmp_path):
 
 
 @pytest.mark.services
-@pytest.mark.parametrize("origin", ["the wheel for Dataflow", "a wheel from the sdist", "a git URL"])
+@pytest.mark.parametrize(
+    "origin",
+    [
+        "a wheel from the sdist",
+        *(pytest.param(each, marks=pytest.mark.thorough) for each in ("the wheel for Dataflow", "a git URL")),
+    ],
+)
 def test_an_installed_copy_runs_the_job_and_can_ship_itself(origin, pets, tmp_path):
     shipped = clusters.make_wheel(str(tmp_path), needs_tensorflow=False)
     requirement = {"a git URL": f"git+file://{ROOT}"}.get(origin, shipped)

@@ -72,6 +72,7 @@ def test_globs_metadata_replacement_and_damage_on_a_store(store, pets):
     shard = "train-00000-of-00001.tfrecord.gz"
     names = sorted(entry.name for entry in store.sub("out").walk())
     assert names == [
+        "index/train-00000-of-00001.tfrecord.gz.sources",
         "manifest.json",
         "mine.txt",
         "rejects.jsonl",
@@ -99,6 +100,7 @@ def without_aws_settings():
 
 
 @pytest.mark.services
+@pytest.mark.thorough
 def test_a_flaky_store_is_retried_and_credentials_stay_out_of_everything(s3, s3_port, pets, tmp_path, out):
     servers.upload(pets, s3.sub("in"))
     seen = set()
