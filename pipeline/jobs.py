@@ -24,6 +24,7 @@ from shardwright.stages.job import BuildJob
 from shardwright.storage import Folder, PathLike, folder_at
 from shardwright.storage.mailbox import Mailbox
 from shardwright.targets.schema import check_keys
+from shardwright.transforms.tfrecord_sink import ShardSink
 from shardwright.writing.claim import claim_output, no_spool_after_a_refusal
 from shardwright.writing.job import Job
 from shardwright.writing.lease import Lease
@@ -104,7 +105,7 @@ def write_examples(
             raise UsageError(f"{destination.url} holds a dataset already. Pass overwrite=True to replace it.")
         had_staging = job.staging.folder.is_folder()
         try:
-            schema = stage_rows(splits, job, secrets.token_hex(8))
+            schema = stage_rows(splits, job, secrets.token_hex(8), ShardSink(destination).write_encoded_record)
         except Exception:
             if not had_staging:
                 destination.delete_tree(STAGING)

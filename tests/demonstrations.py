@@ -27,12 +27,12 @@ def test_two_hundred_workers(store, strict):
     copies, started = [pickle.loads(pickle.dumps(job)) for _ in range(200)], time.monotonic()
 
     def convert(number, job):
-        with job.staging.new_part(str(number)) as (file, notes):
+        with job.staging.new_part(str(number), ShardSink(store).write_encoded_record) as part:
             for row in range(12):
                 job.renew_lease()
-                notes.append(file, shardwright.to_example({"n": 1000 + number * 12 + row}))
+                part.append(shardwright.to_example({"n": 1000 + number * 12 + row}))
                 time.sleep(1)
-        return notes.size("train", number, str(number))
+        return part.notes.size("train", number, str(number))
 
     def write(shard, job):
         return stage_shard(shard, job, ShardSink(job.staging.folder, "none").write_shard)

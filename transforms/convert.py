@@ -30,6 +30,7 @@ from shardwright.transforms.base import Step, Transform, call, one
 from shardwright.transforms.images import AugmentFn, EncodeFn, LoadFn, ResizeFn, ToExampleFn
 from shardwright.transforms.metrics import add_rejects, add_to
 from shardwright.transforms.shuffles import Count, Group, Regroup, on_values, sum_of, values_of
+from shardwright.transforms.tfrecord_sink import ShardSink
 
 
 class RecordChain:
@@ -99,7 +100,8 @@ class _ConvertPartFn(Step):
         job, options = self._job, plan.survey.applied(self._job.options)
         recipe = fingerprint(code_fingerprint(), options.recorded("record"), options.schema, job.functions)
         part = with_record_ids(make_part(group[0], values_of(group), options.seed), numbering, options)
-        counts, written = convert_part(part, part_id(part, plan, recipe), job, plan, RecordChain(job, plan))
+        id, write_frame = part_id(part, plan, recipe), ShardSink(job.output).write_encoded_record
+        counts, written = convert_part(part, id, job, plan, RecordChain(job, plan), write_frame)
         add_to("images_read", counts.images - counts.reused)
         add_to("images_reused", counts.reused)
         for reason, rejected in counts.reject_reasons.items():

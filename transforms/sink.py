@@ -139,7 +139,7 @@ class _StageFn(Step):
             yield GlobalWindows.windowed_value(self._release())
 
     def _release(self) -> ExampleCounts:
-        counts = stage_examples(self._held, self._split, self._job)
+        counts = stage_examples(self._held, self._split, self._job, ShardSink(self._job.output).write_encoded_record)
         self.start_bundle()
         return counts
 

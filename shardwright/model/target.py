@@ -49,8 +49,12 @@ class Target(Struct, frozen=True):
         return self.kind
 
     def as_written(self) -> object:
-        """A plain value, for messages and for the input's fingerprint."""
+        """A plain value, for messages."""
         return None
+
+    def identity(self) -> object:
+        """A plain value that changes when the label does. A dataset holds a hash of it."""
+        return self.as_written()
 
     def is_blank(self) -> bool:
         return False

@@ -51,6 +51,11 @@ class Source(ABC):
         """If so, no label files are looked for."""
         return False
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether reading an image waits for a network."""
+        return self.root.is_remote
+
     def preparations(self) -> Sequence[Branch]:
         """Work that is best done once, side by side, before anything is listed."""
         return ()

@@ -41,6 +41,10 @@ class CombinedSource(Source):
     def has_own_labels(self) -> bool:
         return all(source.has_own_labels for _, source in self.parts)
 
+    @property
+    def is_remote(self) -> bool:
+        return any(source.is_remote for _, source in self.parts)
+
     def preparations(self) -> Sequence[Branch]:
         return [_outer(at, branch) for at, (_, source) in enumerate(self.parts) for branch in source.preparations()]
 

@@ -51,6 +51,10 @@ class PackedSource(Source):
     def has_own_labels(self) -> bool:
         return True
 
+    @property
+    def is_remote(self) -> bool:
+        return self.unpacker.spans.is_remote
+
     def a_branch_each(self) -> Iterator[Branch | Ignored]:
         ours = {file.name for file in self.files}
         yield from (Ignored(file.name) for file in self.contents.files if file.name not in ours)

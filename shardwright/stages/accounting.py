@@ -1,6 +1,7 @@
 """Counts what became of a part's images and annotations."""
 
 import itertools
+import json
 
 import msgspec
 from msgspec import Struct
@@ -28,7 +29,7 @@ class PartOutcomes(Struct):
 
     @classmethod
     def of(cls, notes: PartNotes) -> "PartOutcomes":
-        return msgspec.convert(notes.remarks, cls)
+        return msgspec.convert(json.loads(notes.remarks), cls)
 
 
 def account_for(

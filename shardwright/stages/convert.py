@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from shardwright.model import activity
 from shardwright.model.counts import ConversionCounts
+from shardwright.model.encoding import to_json
 from shardwright.model.hashing import content_digest
 from shardwright.model.outcome import Outcome
 from shardwright.model.rejects import Reason, Reject, Rejected, rejected_images
@@ -22,6 +22,7 @@ from shardwright.stages.plan import Plan
 from shardwright.stages.update.changes import change_of
 from shardwright.stages.update.ledger import ledger_line
 from shardwright.stages.update.reuse import Kept, OldShards, old_record
+from shardwright.writing.staging import WriteFrame
 
 CONVERTING = "Converting"
 
@@ -36,7 +37,7 @@ MakeRecord = Callable[[Sample, bytes | Kept], Made]  # raises Reject
 
 
 def convert_part(
-    part: Part, id: str, job: BuildJob, plan: Plan, make: MakeRecord
+    part: Part, id: str, job: BuildJob, plan: Plan, make: MakeRecord, write_frame: WriteFrame
 ) -> tuple[ConversionCounts, list[WrittenImage]]:
     job.renew_lease()
     first_copy = job.options.copy_numbers(part.split)[0]
@@ -45,13 +46,15 @@ def convert_part(
         notes = None  # opening an object to us leaves its stamp as it was
     is_reused = notes is not None
     if notes is None:
-        with job.staging.new_part(id) as (file, notes):
+        with job.staging.new_part(id, write_frame) as staged:
+            notes = staged.notes
             done, lines = PartOutcomes([], [each for each in part.rejects if each.reason is not Reason.EXCLUDED]), []
-            for sample, made in _records(part, job, plan, make, done):
-                notes.append(file, made.record)
+            for sample, made, was_read in _records(part, job, plan, make, done):
+                stub = job.staging.stub(made.record, made.stored, made.outcome, sample.file if was_read else None)
+                staged.append(made.record, stub)
                 lines.append(ledger_line(sample, made.outcome, made.record))
             job.staging.write_lines(id, notes, lines)
-            notes.remarks = msgspec.to_builtins(done)
+            notes.remarks = to_json(done).decode()
     else:
         done = PartOutcomes.of(notes)
     counts, written = account_for(part, done, first_copy, plan)
@@ -85,7 +88,7 @@ def _has_closed_files(done: PartOutcomes) -> bool:
 
 def _records(
     part: Part, job: BuildJob, plan: Plan, make: MakeRecord, done: PartOutcomes
-) -> Iterator[tuple[Sample, Made]]:
+) -> Iterator[tuple[Sample, Made, bool]]:
     first_copy = job.options.copy_numbers(part.split)[0]
     for sample, data in zip(part.samples, _fetch(part.samples, job, plan), strict=True):
         job.renew_lease()
@@ -105,7 +108,7 @@ def _records(
             done.changes.append(
                 (change_of(sample, made.outcome, content_digest(made.stored), plan.classes), sample.name)
             )
-        yield sample, made
+        yield sample, made, isinstance(data, bytes)
 
 
 def _dropped(placed: Placed, copy: int, first_copy: int) -> list[Rejected]:

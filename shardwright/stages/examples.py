@@ -13,6 +13,7 @@ from shardwright.dataset.manifest import Manifest
 from shardwright.images.encode import ENCODERS
 from shardwright.model.counts import FinishedPart
 from shardwright.model.errors import UsageError
+from shardwright.model.hashing import hash64
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.schema import Feature
 from shardwright.model.tally import Tally, counter, listed
@@ -28,6 +29,7 @@ from shardwright.writing.job import Job
 from shardwright.writing.lock import locked
 from shardwright.writing.publish import Description, describe_rows, split_entries
 from shardwright.writing.shards import FinishedShards
+from shardwright.writing.staging import WriteFrame
 
 _MOST_CLASSES = 500_000
 _IMAGE_KEYS = ("image", "height", "width", "depth", "format", "filename")
@@ -80,13 +82,13 @@ def check_output(job: Job) -> None:
         raise UsageError(f"{job.output.url} holds a dataset already. Pass overwrite=True to replace it.")
 
 
-def stage_examples(records: Iterable[object], split: str, job: Job) -> ExampleCounts:
+def stage_examples(records: Iterable[object], split: str, job: Job, write_frame: WriteFrame) -> ExampleCounts:
     """The part's name is random: a runner may deal out the records otherwise when it tries again."""
     counts, id = ExampleCounts(), secrets.token_hex(16)
-    with job.staging.new_part(id) as (file, notes):
+    with job.staging.new_part(id, write_frame) as part:
         for record in records:
-            notes.append(file, counts.add(record, split))
-    counts.parts.append(notes.size(split, notes.crc, id))
+            part.append(counts.add(record, split))
+    counts.parts.append(part.notes.size(split, hash64(0, "place", part.notes.crcs), id))
     return counts
 
 

@@ -1,10 +1,13 @@
 """All that the steps of a build are told. Its size does not depend on the dataset."""
 
+import functools
 from dataclasses import dataclass
 
 from shardwright.model.options.build import BuildOptions
+from shardwright.model.output_names import STAGING
 from shardwright.sources.base import Source
 from shardwright.stages.inputs import Inputs
+from shardwright.stages.stubs import ImageStaging
 from shardwright.writing.job import Job
 
 
@@ -18,3 +21,7 @@ class BuildJob(Job):
     @property
     def source(self) -> Source:
         return self.inputs.source
+
+    @functools.cached_property
+    def staging(self) -> ImageStaging:
+        return ImageStaging(self.output.sub(STAGING), self.source, self.options)

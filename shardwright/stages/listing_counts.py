@@ -72,7 +72,7 @@ class ListingCounts(Tally):
         self.newest.append((-file.stamp, file.name))
 
     def _add_row(self, name: str, row: LabelRow, fault: Rejected | None) -> None:
-        said = (row.target.as_written(), row.split, row.group, row.columns, fault.message if fault else "")
+        said = (row.target.identity(), row.split, row.group, row.columns, fault.message if fault else "")
         self.labels_sum += hash64(0, repr(said), name)
 
     def _add_label(self, file: File, row: LabelRow) -> None:

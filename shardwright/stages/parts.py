@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from shardwright.model.encoding import bulk_fingerprint
 from shardwright.model.hashing import fingerprint, hash64
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.picture import Picture
@@ -58,7 +59,9 @@ def make_part(key: int, planned: Iterable[Planned], seed: int) -> Part:
 def part_id(part: Part, plan: Plan, recipe: str) -> str:
     """Covers everything that the part's records depend on."""
     ids = [plan.classes[name] for sample in part.samples for name in sample.target.classes()]
-    return fingerprint(recipe, plan.schema, part.samples, part.rejects, ids)
+    return fingerprint(
+        recipe, plan.schema, plan.survey.labels.kind.kind, bulk_fingerprint(part.samples, part.rejects, ids)
+    )
 
 
 def to_picture(sample: Sample, source: Source, plan: Plan, data: bytes | None = None) -> Picture:

@@ -2,10 +2,12 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import IO, NamedTuple, Self
+from itertools import zip_longest
+from typing import IO, ClassVar, NamedTuple, Self
 
+from shardwright.model import activity
 from shardwright.model.errors import MissingFileError, StorageError
 from shardwright.model.rejects import Rejected
 
@@ -18,11 +20,19 @@ class Entry(NamedTuple):
     fault: Rejected | None = None  # why this is no file that can be read
 
 
+class ByteRange(NamedTuple):
+    name: str
+    offset: int
+    length: int
+    is_whole: bool = False  # all of its file
+
+
 @dataclass(frozen=True)
 class Folder(ABC):
     """A folder, and the files below it by relative name. Every failure is a StorageError."""
 
     url: str
+    copy_block: ClassVar[int] = 1 << 19  # stays in the processor's cache
 
     @property
     @abstractmethod
@@ -53,6 +63,23 @@ class Folder(ABC):
     def write(self, name: str, data: bytes, *, durable: bool = False) -> None:
         with self.create(name, durable=durable) as file:
             file.write(data)
+
+    def join(self, name: str, ranges: Sequence[ByteRange]) -> None:
+        """Makes a file of these bytes of others. A store does that on its own side where it can."""
+        with self.create(name) as joined:
+            for each, following in zip_longest(ranges, ranges[1:]):
+                if following:
+                    self.expect_range(following.name, following.offset, following.length)
+                joined.writelines(self.blocks_of(each))
+
+    def blocks_of(self, wanted: ByteRange) -> Iterator[bytes]:
+        end = wanted.offset + wanted.length
+        for offset in range(wanted.offset, end, self.copy_block):
+            activity.working_on(self.path(wanted.name))
+            length = min(self.copy_block, end - offset)
+            if len(block := self.read_range(wanted.name, offset, length)[0]) < length:
+                raise self.changed(wanted.name)
+            yield block
 
     def write_if_absent(self, name: str, data: bytes) -> bool:
         """Of several who try at once with different bytes, one is told True. The file is durable."""

@@ -2,18 +2,20 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
 from shardwright.model import activity
 from shardwright.model.errors import UsageError
-from shardwright.storage.base import Entry
+from shardwright.storage.base import ByteRange, Entry
 from shardwright.storage.remote import RemoteFolder
 from shardwright.storage.store import CONDITION_FAILED, NOT_IMPLEMENTED
 from shardwright.storage.transfer import BLOCK, Fetched, Moving
 
 _SILENT_SECONDS = 60
+_MOST_COMPOSED = 32  # in one request
+_MOST_JOINED = 63  # two requests. Further objects in between would add more than a shard to what soft delete bills.
 
 
 @functools.lru_cache(maxsize=8)
@@ -80,6 +82,38 @@ class GcsFolder(RemoteFolder):
             blob.upload_from_file(file, rewind=True, size=size, retry=with_our_retries, timeout=_SILENT_SECONDS)
 
         self._call("write", name, upload)
+
+    def join(self, name: str, ranges: Sequence[ByteRange]) -> None:
+        """GCS joins whole objects only, so a piece of one is first uploaded as an object of its own."""
+        if len(ranges) > _MOST_JOINED or not any(each.is_whole for each in ranges):
+            super().join(name, ranges)
+            return
+        temporary: list[str] = []
+
+        def new_name() -> str:
+            temporary.append(f"{name}.piece-{len(temporary)}")
+            return temporary[-1]
+
+        sources = [each.name if each.is_whole else new_name() for each in ranges]
+        for source, each in zip(sources, ranges, strict=True):
+            if not each.is_whole:
+                super().join(source, [each])
+        while len(sources) > _MOST_COMPOSED:
+            count = min(_MOST_COMPOSED, len(sources) - _MOST_COMPOSED + 1)
+            self._compose(first := new_name(), sources[:count])
+            sources[:count] = [first]
+        self._compose(name, sources)
+        for source in temporary:
+            self.delete(source)
+
+    def _compose(self, name: str, sources: list[str]) -> None:
+        def compose(bucket: str, key: str) -> None:
+            blob = self._bucket(bucket).blob(key)
+            blob.content_type = "application/octet-stream"
+            blob.compose([blob.bucket.blob(self.locate(source)[1]) for source in sources], retry=None)
+
+        activity.working_on(self.path(name))
+        self._call("write", name, compose)
 
     def _put_new(self, bucket: str, key: str, data: bytes) -> None:
         self._conditionally(self._bucket(bucket).blob(key).upload_from_string, data, if_generation_match=0)

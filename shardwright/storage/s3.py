@@ -3,18 +3,20 @@
 import contextlib
 import functools
 import os
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
+from shardwright.model import activity
 from shardwright.model.errors import StorageError, UsageError
 from shardwright.model.hashing import hash64
-from shardwright.storage.base import Entry
+from shardwright.storage.base import ByteRange, Entry
 from shardwright.storage.remote import RemoteFolder
-from shardwright.storage.store import CONDITION_FAILED, MISSING, NOT_IMPLEMENTED, REFUSED
+from shardwright.storage.store import CONDITION_FAILED, MISSING, NOT_IMPLEMENTED, REFUSED, UnsupportedError
 from shardwright.storage.transfer import BLOCK, Fetched, Moving
 
 Settings = tuple[tuple[str, Any], ...]
-_MOST_PARTS = 10_000
+_MOST_PARTS, _SMALLEST_PART, _LARGEST_COPY = 10_000, 5 << 20, 1 << 30
 _BAD_REQUEST = 400
 # S3 answers these with a 4xx status, and asks for the request again.
 _PASSING = ("RequestTimeout", "ConditionalRequestConflict", "OperationAborted", "BadDigest", "IncompleteBody")
@@ -95,31 +97,70 @@ class S3Folder(RemoteFolder):
             data.write(piece)
         return Fetched(data.getvalue(), _stamp(found), found.get("ContentEncoding"))
 
+    def _ask(self, name: str, operation: str, data: bytes | None = None, **more: Any) -> Any:
+        def request(bucket: str, key: str) -> Any:
+            body = {} if data is None else {"Body": Moving(self.path(name), data)}
+            return getattr(self.client, operation)(Bucket=bucket, Key=key, **body, **more)
+
+        return self._call("write", name, request)
+
     def _upload(self, name: str, file: IO[bytes], size: int) -> None:
-        def ask(operation: str, data: bytes | None = None, **more: Any) -> Any:
-            def request(bucket: str, key: str) -> Any:
-                body = {} if data is None else {"Body": Moving(self.path(name), data)}
-                return getattr(self.client, operation)(Bucket=bucket, Key=key, **body, **more)
-
-            return self._call("write", name, request)
-
         if size <= BLOCK:
-            ask("put_object", file.read())
-            return
+            self._ask(name, "put_object", file.read())
+        else:
+            self._upload_parts(name, iter(lambda: file.read(max(BLOCK, size // _MOST_PARTS + 1)), b""))
+
+    def _upload_parts(self, name: str, pieces: Iterable[bytes | ByteRange]) -> None:
         # boto3's own uploader would start the whole file again when one part fails.
-        upload = ask("create_multipart_upload")["UploadId"]
+        upload = self._ask(name, "create_multipart_upload")["UploadId"]
         try:
-            parts: list[dict[str, Any]] = []
-            while block := file.read(max(BLOCK, size // _MOST_PARTS + 1)):
-                number = len(parts) + 1
-                tag = ask("upload_part", block, PartNumber=number, UploadId=upload)["ETag"]
-                parts.append({"PartNumber": number, "ETag": tag})
-            ask("complete_multipart_upload", MultipartUpload={"Parts": parts}, UploadId=upload)
+            parts = [
+                {"PartNumber": number, "ETag": self._add_part(name, piece, PartNumber=number, UploadId=upload)}
+                for number, piece in enumerate(pieces, 1)
+            ]
+            self._ask(name, "complete_multipart_upload", MultipartUpload={"Parts": parts}, UploadId=upload)
         except BaseException:
             with contextlib.suppress(Exception):  # one try: the next build aborts what is left
                 bucket, key = self.locate(name)
                 self.client.abort_multipart_upload(Bucket=bucket, Key=key, UploadId=upload)
             raise
+
+    def _add_part(self, name: str, piece: bytes | ByteRange, **part: Any) -> Any:
+        if isinstance(piece, ByteRange):
+            source = dict(zip(("Bucket", "Key"), self.locate(piece.name), strict=True))
+            span = f"bytes={piece.offset}-{piece.offset + piece.length - 1}"
+            activity.working_on(self.path(name))
+            try:
+                copied = self._ask(name, "upload_part_copy", CopySource=source, CopySourceRange=span, **part)
+                return copied["CopyPartResult"]["ETag"]
+            except UnsupportedError:
+                piece = b"".join(self.blocks_of(piece))
+        return self._ask(name, "upload_part", piece, **part)["ETag"]
+
+    def join(self, name: str, ranges: Sequence[ByteRange]) -> None:
+        lengths = [each.length for each in ranges]
+        if _SMALLEST_PART <= max(lengths) <= _LARGEST_COPY and 2 * len(ranges) <= _MOST_PARTS:
+            self._upload_parts(name, self._as_parts(ranges))
+        else:
+            super().join(name, ranges)
+
+    def _as_parts(self, ranges: Sequence[ByteRange]) -> Iterator[bytes | ByteRange]:
+        """A range that is too short for a part passes through this machine, with enough of the next to fill one."""
+        held = bytearray()
+        for name, offset, length, _ in ranges:
+            if held:
+                taken = min(length, _SMALLEST_PART - len(held))
+                held += b"".join(self.blocks_of(ByteRange(name, offset, taken)))
+                offset, length = offset + taken, length - taken
+            if len(held) == _SMALLEST_PART:
+                yield bytes(held)
+                held.clear()
+            if length >= _SMALLEST_PART:
+                yield ByteRange(name, offset, length)
+            else:
+                held += b"".join(self.blocks_of(ByteRange(name, offset, length)))
+        if held:
+            yield bytes(held)
 
     def drop_unfinished(self, folder: str, before: int | None = None) -> None:
         def abort(bucket: str, key: str) -> None:

@@ -9,7 +9,7 @@ from typing import IO, ClassVar, TypeVar
 from shardwright.model.errors import MissingFileError, ShardwrightError, StorageError
 from shardwright.storage.base import Entry, Folder
 from shardwright.storage.retrying import retried
-from shardwright.storage.transfer import Fetched
+from shardwright.storage.transfer import BLOCK, Fetched
 
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s]+@")
 MISSING, REFUSED, CONDITION_FAILED, NOT_IMPLEMENTED = 404, 403, 412, 501
@@ -20,9 +20,14 @@ class RefusedError(StorageError):
     """The store denies this request. That may be about one object or about all."""
 
 
+class UnsupportedError(StorageError):
+    """The server does not have this operation."""
+
+
 @dataclass(frozen=True)
 class Store(Folder):
     is_remote = True
+    copy_block = BLOCK
     if_refused: ClassVar[str]
 
     def locate(self, name: str) -> tuple[str, str]:
@@ -69,7 +74,8 @@ class Store(Folder):
             return MissingFileError(f"Cannot {action} {self.path(name)}: it does not exist. Check the path.")
         cause = _PASSWORD_IN_URL.sub("", " ".join(str(error).split()))[:400].rstrip(".")
         hint = f" {self.if_refused}" if status in (401, REFUSED) or "requester pays" in cause.lower() else ""
-        return (RefusedError if status == REFUSED else StorageError)(
+        kinds = {REFUSED: RefusedError, NOT_IMPLEMENTED: UnsupportedError}
+        return kinds.get(status or 0, StorageError)(
             f"Cannot {action} {self.path(name)}: {cause}. Check the store and your credentials, "
             f"then run the command again; finished work is kept.{hint}"
         )

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from shardwright.images.masks import move_mask
+from shardwright.model.encoding import bulk_fingerprint
 from shardwright.model.errors import UsageError
 from shardwright.model.geometry import Size
 from shardwright.model.options.annotations import TARGET_NAMES
@@ -76,6 +77,9 @@ class Objects(StoredObjects, frozen=True, gc=False):
 
     def as_written(self) -> object:
         return self.shapes, self.stated_size, self.image_id, self.captions, self.mask and self.mask.as_written()
+
+    def identity(self) -> object:
+        return bulk_fingerprint(self.as_written())
 
     def is_blank(self) -> bool:
         return not self.is_listed

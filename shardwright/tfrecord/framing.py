@@ -5,7 +5,6 @@ import struct
 from collections.abc import Iterator
 from typing import Protocol
 
-from google_crc32c import extend as extend_crc32c
 from google_crc32c import value as crc32c
 
 FRAME_OVERHEAD = 16
@@ -63,7 +62,11 @@ def write_frame(file: Writable, record: bytes) -> None:
     length = len(record).to_bytes(8, "little")
     file.write(length + masked(crc32c(length)).to_bytes(4, "little"))
     file.write(record)
-    file.write(masked(crc32c(record)).to_bytes(4, "little"))
+    file.write(footer_of(record))
+
+
+def footer_of(record: bytes) -> bytes:
+    return masked(crc32c(record)).to_bytes(4, "little")
 
 
 def starts_with_frame(head: bytes) -> bool:
@@ -74,13 +77,11 @@ def frame_size(header: bytes) -> int:
     return int.from_bytes(header[:8], "little") + FRAME_OVERHEAD
 
 
-def extend_checksum(checksum: int, record: bytes) -> int:
-    """A running checksum that tells whether two runs hold the same records in the same order."""
-    return int(extend_crc32c(checksum, record))
+def read_frames(file: Readable, longest: int = MAX_RECORD, crcs: bytearray | None = None) -> Iterator[bytes]:
+    """Yields the records, checked. Memory follows the bytes that are there, not what a length claims.
 
-
-def read_frames(file: Readable, longest: int = MAX_RECORD) -> Iterator[bytes]:
-    """Yields the records, checked. Memory follows the bytes that are there, not what a length claims."""
+    Each record's CRC is added to `crcs`, which then tells whether two files hold the same records in the same order.
+    """
     number = offset = 0
     read = file.read
     try:
@@ -100,6 +101,8 @@ def read_frames(file: Readable, longest: int = MAX_RECORD) -> Iterator[bytes]:
                 raise BrokenRecord("the file ends inside the record", number, offset, header + record + footer)
             if masked(crc32c(record)) != int.from_bytes(footer, "little"):
                 raise BrokenRecord("the data fails its CRC", number, offset, header + record + footer)
+            if crcs is not None:
+                crcs += footer
             yield record
             number += 1
             offset += length + FRAME_OVERHEAD

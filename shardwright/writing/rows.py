@@ -10,7 +10,7 @@ from shardwright.model.options.parsers import split_name
 from shardwright.model.schema import Schema
 from shardwright.tfrecord.rows import RowEncoder
 from shardwright.writing.job import Job
-from shardwright.writing.staging import Staging
+from shardwright.writing.staging import Staging, WriteFrame
 
 Rows = Iterable[Mapping[str, object]]
 _LIST = "rows.json"
@@ -26,21 +26,21 @@ def by_split(rows: Rows | Mapping[str, Rows]) -> dict[str, Rows]:
         raise UsageError(f"A dict of rows maps each split to its rows, and {error}.") from None
 
 
-def stage_rows(splits: Mapping[str, Rows], job: Job, run: str) -> Schema:
+def stage_rows(splits: Mapping[str, Rows], job: Job, run: str, write_frame: WriteFrame) -> Schema:
     """`run` keeps these parts apart from any that an earlier call left: rows cannot be told to be the same."""
     encoder, parts = RowEncoder(), list[FinishedPart]()
     for split, rows in splits.items():
         records = map(encoder.encode, rows)
         for first in records:
             id, size = f"{run}-{len(parts)}", 0
-            with job.staging.new_part(id) as (file, notes):
+            with job.staging.new_part(id, write_frame) as part:
                 for record in chain([first], records):
                     job.renew_lease()
-                    notes.append(file, record)
+                    part.append(record)
                     size += len(record)
-                    if size >= PART_BYTES or len(notes.sizes) >= PART_RECORDS:
+                    if size >= PART_BYTES or len(part.notes.sizes) >= PART_RECORDS:
                         break
-            parts.append(notes.size(split, len(parts), id))
+            parts.append(part.notes.size(split, len(parts), id))
     if not parts:
         raise UsageError("There are no rows to write. A generator can be read only once: is it used up?")
     job.staging.folder.write(_LIST, json.dumps(parts).encode())

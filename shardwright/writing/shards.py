@@ -3,24 +3,20 @@
 import hashlib
 import secrets
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from itertools import accumulate, zip_longest
 from typing import NamedTuple
 
 from shardwright.dataset.manifest import ShardEntry, shard_name
 from shardwright.dataset.sealed import seal, unseal_or_none
 from shardwright.model import activity
 from shardwright.model.errors import MissingFileError, StorageError
-from shardwright.model.hashing import fingerprint
+from shardwright.model.hashing import content_digest, fingerprint
 from shardwright.model.tally import Tally, listed
+from shardwright.storage.base import ByteRange
 from shardwright.storage.hashing_reader import HashingReader
 from shardwright.tfrecord.compression import decompressing
-from shardwright.tfrecord.framing import (
-    FRAME_OVERHEAD,
-    BrokenRecord,
-    BrokenStream,
-    extend_checksum,
-    read_frames,
-)
+from shardwright.tfrecord.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream, read_frames
 from shardwright.writing.cutting import Shard, records_in
 from shardwright.writing.job import Job
 from shardwright.writing.staging import Staging
@@ -42,37 +38,41 @@ class FinishedShards(Tally):
     shards: list[FinishedShard] = listed()
 
 
-@dataclass
-class _Content:
-    records: int = 0
-    crc: int = 0
-    longest: int = 0
-
-    def add(self, record: bytes) -> None:
-        self.records += 1
-        self.crc = extend_checksum(self.crc, record)
-        self.longest = max(self.longest, len(record))
-
-    def counting(self, records: Iterable[bytes]) -> Iterator[bytes]:
-        for record in records:
-            self.add(record)
-            yield record
+WriteShard = Callable[[str, Iterable[bytes]], bytes]  # makes a staged file of records, and returns their frames' CRCs
 
 
-def stage_shard(shard: Shard, job: Job, write: Callable[[str, Iterable[bytes]], None]) -> FinishedShard:
-    """`write(name, records)` makes a file of that name in the staging folder."""
+class _Content(NamedTuple):
+    records: int
+    crcs_digest: str
+    longest: int
+
+
+class _Share(NamedTuple):
+    """Those records of a part that belong to the shard."""
+
+    id: str
+    wanted: range
+    is_whole: bool
+    size: int
+    longest: int
+    crcs: bytes  # empty for a part that only points to records
+    stored: ByteRange | None
+
+
+def stage_shard(shard: Shard, job: Job, write: WriteShard) -> FinishedShard:
     job.renew_lease()
     key = f"shards/{fingerprint(shard.parts, shard.start, shard.end, job.options.compression)}.json"
     with job.showing_life():
+        shares = [_share(shard, id, start, job.staging) for id, start in shard.parts]
         try:
-            staged = _staged_before(shard, key, job) or _stage(shard, key, job, write)
+            staged = _staged_before(shard, shares, key, job) or _stage(shard, shares, key, job, write)
         except StorageError:
             # Another attempt of this step may have finished, and freed the parts that we were reading.
-            if not (twins := _staged_before(shard, key, job)):
+            if not (twins := _staged_before(shard, shares, key, job)):
                 raise
             staged = twins
         if job.lists_sources:
-            name, sources = f"{staged.name}.sources", b"".join(_source_lines(shard, job.staging))
+            name, sources = f"{staged.name}.sources", b"".join(_source_lines(shares, job.staging))
             if job.staging.folder.read_if_present(name) != sources:
                 job.staging.folder.write(name, sources)
             staged = staged._replace(sources_sha256=hashlib.sha256(sources).hexdigest())
@@ -80,81 +80,110 @@ def stage_shard(shard: Shard, job: Job, write: Callable[[str, Iterable[bytes]], 
     return staged
 
 
-def _source_lines(shard: Shard, staging: Staging) -> Iterator[bytes]:
-    for id, start in shard.parts:
-        if (lines := staging.lines(id, notes := staging.notes(id))) is None:
-            raise staging.lost(id)
-        wanted = records_in(shard, start, notes.sizes)
-        yield from lines[wanted.start : wanted.stop]
+def _share(shard: Shard, id: str, start: int, staging: Staging) -> _Share:
+    notes = staging.notes(id)
+    wanted = records_in(shard, start, notes.sizes)
+    sizes, crcs = notes.sizes[wanted.start : wanted.stop], notes.crcs[8 * wanted.start : 8 * wanted.stop]
+    is_whole, stored = len(sizes) == len(notes.sizes), staging.byte_range(id, notes, wanted)
+    return _Share(id, wanted, is_whole, sum(sizes), max(sizes, default=0), bytes.fromhex(crcs), stored)
 
 
-def _staged_before(shard: Shard, key: str, job: Job) -> FinishedShard | None:
+def _source_lines(shares: list[_Share], staging: Staging) -> Iterator[bytes]:
+    for share in shares:
+        if (lines := staging.lines(share.id, staging.notes(share.id))) is None:
+            raise staging.lost(share.id)
+        yield from lines[share.wanted.start : share.wanted.stop]
+
+
+def _noted_crcs(shares: list[_Share]) -> bytes:
+    return b"".join(share.crcs for share in shares)
+
+
+def _staged_before(shard: Shard, shares: list[_Share], key: str, job: Job) -> FinishedShard | None:
     notes = unseal_or_none(job.staging.folder.read_if_present(key))
     # A part can be made again with other records under the same id, as when a closed file has been opened.
-    if not notes or notes.get("parts") != [job.staging.notes(id).crc for id, _ in shard.parts]:
+    if not notes or notes.get("parts") != content_digest(_noted_crcs(shares)):
         return None
-    return _read_back(shard, notes["file"], _Content(**notes["content"]), job, is_new=False)
+    return _read_back(shard, notes["file"], _Content(*notes["content"]), job, is_new=False)
 
 
-def _stage(shard: Shard, key: str, job: Job, write: Callable[[str, Iterable[bytes]], None]) -> FinishedShard:
+def _stage(shard: Shard, shares: list[_Share], key: str, job: Job, write: WriteShard) -> FinishedShard:
     """Under a name of this attempt's own, so that no twin replaces a file that has been read back."""
-    staging, name = job.staging, f"shards/{secrets.token_hex(16)}"
-    content, whole_parts, checksums = _Content(), list[tuple[str, int]](), list[int]()
-    write(name, content.counting(_records(shard, job, whole_parts, checksums)))
+    staging, name, noted = job.staging, f"shards/{secrets.token_hex(16)}", _noted_crcs(shares)
+    written = b"" if _join(name, shares, job) else write(name, _records(shares, job))
     staging.folder.start_flush(name)
+    longest = max(share.longest for share in shares) - FRAME_OVERHEAD
+    content = _Content(sum(len(share.wanted) for share in shares), content_digest(noted or written), longest)
     if (staged := _read_back(shard, name, content, job, is_new=True)) is None:
+        staging.folder.delete(name)
+        if noted:
+            _check_parts(shares, staging)
         raise StorageError(
             f"{staging.folder.path(name)} does not read back as it was written. "
             "Check the disk or the store, and run the command again; finished work is kept."
         )
-    staging.folder.write(key, seal({"file": name, "content": asdict(content), "parts": checksums}))
-    for id, offset in whole_parts:
-        staging.point_into(id, name, offset, job.options.compression)
+    staging.folder.write(key, seal({"file": name, "content": content, "parts": content_digest(noted)}))
+    offset = 0
+    for share in shares:
+        if share.is_whole:
+            staging.point_into(share.id, name, offset, job.options.compression)
+        offset += share.size
     return staged
 
 
-def _records(shard: Shard, job: Job, whole_parts: list[tuple[str, int]], checksums: list[int]) -> Iterator[bytes]:
-    """Notes in `whole_parts` which parts lie wholly in this shard, and where, and each part's checksum."""
-    offset, staging = 0, job.staging
-    for position, (id, start) in enumerate(shard.parts):
-        if position + 1 < len(shard.parts):
-            staging.expect(shard.parts[position + 1][0])
-        notes = staging.notes(id)
-        checksums.append(notes.crc)
-        wanted = records_in(shard, start, notes.sizes)
-        sizes = notes.sizes[wanted.start : wanted.stop]
-        if len(sizes) == len(notes.sizes):
-            whole_parts.append((id, offset))
-        offset += sum(sizes)
-        found = []
+def _join(name: str, shares: list[_Share], job: Job) -> bool:
+    """Parts that hold the very bytes of the shard are copied unread. The read-back checks them."""
+    ranges = [share.stored for share in shares if share.stored]
+    if job.options.compression != "none" or len(ranges) < len(shares):
+        return False
+    try:
+        job.staging.folder.join(name, [each for each in ranges if each.length])
+    except StorageError:
+        _check_parts(shares, job.staging)
+        raise
+    return True
+
+
+def _check_parts(shares: list[_Share], staging: Staging) -> None:
+    for share in shares:
+        if not staging.finished_part(share.id):
+            raise staging.lost(share.id)
+
+
+def _records(shares: list[_Share], job: Job) -> Iterator[bytes]:
+    staging = job.staging
+    for share, following in zip_longest(shares, shares[1:]):
+        if following:
+            staging.expect(following.id)
+        notes, found = staging.notes(share.id), []
         try:
-            for record in staging.records(id, notes, wanted):
+            for record in staging.records(share.id, notes, share.wanted):
                 found.append(len(record) + FRAME_OVERHEAD)
                 job.renew_lease()
                 yield record
         except (BrokenRecord, BrokenStream, MissingFileError):
-            raise staging.lost(id) from None
-        if found != sizes:
-            raise staging.lost(id)
+            raise staging.lost(share.id) from None
+        if found != notes.sizes[share.wanted.start : share.wanted.stop]:
+            raise staging.lost(share.id)
 
 
 def _read_back(shard: Shard, name: str, expected: _Content, job: Job, is_new: bool) -> FinishedShard | None:
-    folder, compression = job.staging.folder, job.options.compression
-    found, index, offset = _Content(), bytearray(), 0
+    folder, compression, crcs = job.staging.folder, job.options.compression, bytearray()
     try:
         with folder.open(name) as file:
             hashed = HashingReader(file, folder.path(name))
-            for record in read_frames(decompressing(hashed.buffered(), compression), expected.longest):
-                found.add(record)
-                index += b"%d %d\n" % (offset, len(record) + FRAME_OVERHEAD)
-                offset += len(record) + FRAME_OVERHEAD
+            records = read_frames(decompressing(hashed.buffered(), compression), expected.longest, crcs)
+            sizes = [len(record) + FRAME_OVERHEAD for record in records]
     except (BrokenRecord, MissingFileError):
         return None
-    if found != expected:
+    if _Content(len(sizes), content_digest(bytes(crcs)), max(sizes, default=0) - FRAME_OVERHEAD) != expected:
         return None
+    index = bytearray()
+    for line in zip(accumulate(sizes, initial=0), sizes, strict=False):
+        index += b"%d %d\n" % line
     if compression == "none" and (is_new or folder.read_if_present(f"{name}.idx") != bytes(index)):
         folder.write(f"{name}.idx", bytes(index))
     file_name = shard_name(shard.split, shard.number, shard.total, compression)
-    entry = ShardEntry(file_name, found.records, hashed.size, hashed.sha256(), found.longest)
+    entry = ShardEntry(file_name, expected.records, hashed.size, hashed.sha256(), expected.longest)
     index_sha256 = hashlib.sha256(index).hexdigest() if compression == "none" else ""
     return FinishedShard(shard.split, shard.number, name, entry, index_sha256)

@@ -5,10 +5,10 @@ verified shard holds all of a part, the part's file gives way to `parts/ID.moved
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from shardwright.dataset.sealed import seal, unseal_or_none
 from shardwright.model import activity
@@ -16,32 +16,70 @@ from shardwright.model.counts import FinishedPart
 from shardwright.model.errors import MissingFileError, StorageError
 from shardwright.model.hashing import content_digest
 from shardwright.storage import Folder
+from shardwright.storage.base import ByteRange
 from shardwright.tfrecord.compression import decompressing
 from shardwright.tfrecord.framing import (
     FRAME_OVERHEAD,
     BrokenRecord,
     BrokenStream,
     Writable,
-    extend_checksum,
+    footer_of,
     read_frames,
-    write_frame,
 )
+
+WriteFrame = Callable[[Writable, bytes], None]  # writes a whole frame in one call, as Beam's sink does
+
+
+class Stub(NamedTuple):
+    """Stands in a part for a larger record. The job's own kind of Staging makes that again from it."""
+
+    data: bytes
+    recipe: Any  # JSON values
 
 
 @dataclass
 class PartNotes:
     sizes: list[int] = field(default_factory=list)  # of each record, with its frame
-    crc: int = 0
+    crcs: str = ""  # the last four bytes of each frame, in hex
     remarks: Any = None  # JSON values of whoever made the records
     lines_digest: str = ""  # of `parts/ID.lines`, where each record has a line to say where it came from
-
-    def append(self, file: Writable, record: bytes) -> None:
-        write_frame(file, record)
-        self.sizes.append(len(record) + FRAME_OVERHEAD)
-        self.crc = extend_checksum(self.crc, record)
+    recipes: list[Any] = field(default_factory=list)  # empty, or one for each record: None unless it is a stub
+    staged_crcs: str = ""  # of the frames in the file, where some are stubs
 
     def size(self, split: str, place: int, id: str) -> FinishedPart:
         return FinishedPart(split, place, id, len(self.sizes), sum(self.sizes), max(self.sizes, default=0))
+
+
+class PartWriter:
+    def __init__(self, file: Writable, write_frame: WriteFrame) -> None:
+        self.notes, self._file, self._write_frame = PartNotes(), file, write_frame
+        self._crcs: list[bytes] = []
+        self._stubs: dict[int, tuple[bytes, Any]] = {}  # the whole record's CRC, and the recipe
+
+    def append(self, record: bytes, stub: Stub | None = None) -> None:
+        if stub:
+            self._stubs[len(self._crcs)] = footer_of(record), stub.recipe
+        self._write_frame(self, stub.data if stub else record)
+        self.notes.sizes.append(len(record) + FRAME_OVERHEAD)
+
+    def write(self, frame: bytes, /) -> None:
+        self._file.write(frame)
+        self._crcs.append(frame[-4:])
+
+    def finished_notes(self) -> PartNotes:
+        if self._stubs:
+            self.notes.staged_crcs, self.notes.recipes = b"".join(self._crcs).hex(), [None] * len(self._crcs)
+            for number, (crc, recipe) in self._stubs.items():
+                self._crcs[number], self.notes.recipes[number] = crc, recipe
+        self.notes.crcs = b"".join(self._crcs).hex()
+        return self.notes
+
+
+class _Place(NamedTuple):
+    file: str
+    offset: int = 0
+    compression: str = "none"
+    is_shard: bool = True
 
 
 @dataclass(frozen=True)
@@ -49,12 +87,11 @@ class Staging:
     folder: Folder
 
     @contextlib.contextmanager
-    def new_part(self, id: str) -> Iterator[tuple[Writable, PartNotes]]:
+    def new_part(self, id: str, write_frame: WriteFrame) -> Iterator[PartWriter]:
         # No fsync: after a power cut, the checksums tell which parts to make again.
-        notes = PartNotes()
         with self.folder.create(f"parts/{id}") as file:
-            yield file, notes
-        self.folder.write(f"parts/{id}.json", seal(vars(notes)))
+            yield (part := PartWriter(file, write_frame))
+        self.folder.write(f"parts/{id}.json", seal(vars(part.finished_notes())))
 
     def write_lines(self, id: str, notes: PartNotes, lines: Iterable[bytes]) -> None:
         self.folder.write(f"parts/{id}.lines", data := b"".join(lines))
@@ -87,24 +124,48 @@ class Staging:
         notes = self._find_notes(id)
         if notes is None or self.lines(id, notes) is None:
             return None
-        checksum = found = 0
+        place, found = self._place(id), bytearray()
         try:
-            for record in self.records(id, notes, range(len(notes.sizes))):
-                checksum, found = extend_checksum(checksum, record), found + 1
+            for _ in self._frames(place, notes, range(len(notes.sizes)), found):
+                pass
         except (BrokenRecord, BrokenStream, MissingFileError):
             return None
-        return notes if (checksum, found) == (notes.crc, len(notes.sizes)) else None
+        return notes if found.hex() == (notes.staged_crcs if _has_stubs(place, notes) else notes.crcs) else None
 
-    def records(self, id: str, notes: PartNotes, wanted: range) -> Iterator[bytes]:
-        name, offset, compression = f"parts/{id}", sum(notes.sizes[: wanted.start]), "none"
+    def _place(self, id: str) -> _Place:
+        name = f"parts/{id}"
         if not self.folder.stat(name) and (moved := unseal_or_none(self.folder.read_if_present(f"{name}.moved"))):
-            name, offset, compression = moved["file"], offset + moved["offset"], moved["compression"]
-        activity.working_on(self.folder.path(name))
-        with self.folder.open(name, offset if compression == "none" else 0) as file:
+            return _Place(**moved)
+        return _Place(name, is_shard=False)
+
+    def _frames(self, place: _Place, notes: PartNotes, wanted: range, crcs: bytearray | None = None) -> Iterator[bytes]:
+        """As they are staged. The notes have no sizes of stubs, so those are read from the first."""
+        passed = wanted.start if _has_stubs(place, notes) else 0
+        offset, compression = place.offset + sum(notes.sizes[passed : wanted.start]), place.compression
+        activity.working_on(self.folder.path(place.file))
+        with self.folder.open(place.file, offset if compression == "none" else 0) as file:
             stream = decompressing(file, compression)
             while compression != "none" and offset and (skipped := stream.read(min(offset, 1 << 20))):
                 offset -= len(skipped)
-            yield from islice(read_frames(stream, max(notes.sizes, default=0)), len(wanted))
+            yield from islice(read_frames(stream, max(notes.sizes, default=0), crcs), passed, passed + len(wanted))
+
+    def records(self, id: str, notes: PartNotes, wanted: range) -> Iterator[bytes]:
+        frames = self._frames(place := self._place(id), notes, wanted)
+        return (
+            self.restored(id, frames, notes.recipes[wanted.start : wanted.stop]) if _has_stubs(place, notes) else frames
+        )
+
+    def restored(self, id: str, staged: Iterator[bytes], recipes: Sequence[Any]) -> Iterator[bytes]:
+        """For a job that stages stubs."""
+        raise NotImplementedError
+
+    def byte_range(self, id: str, notes: PartNotes, wanted: range) -> ByteRange | None:
+        """Where these records lie framed, if they can be copied into a shard as they are."""
+        place = self._place(id)
+        if place.compression != "none" or _has_stubs(place, notes):
+            return None
+        offset, length = sum(notes.sizes[: wanted.start]), sum(notes.sizes[wanted.start : wanted.stop])
+        return ByteRange(place.file, place.offset + offset, length, not place.is_shard and length == sum(notes.sizes))
 
     def expect(self, id: str) -> None:
         self.folder.expect(f"parts/{id}")
@@ -113,9 +174,17 @@ class Staging:
         self.folder.write(f"parts/{id}.moved", seal({"file": shard_file, "offset": offset, "compression": compression}))
         self.folder.discard(f"parts/{id}")
 
+    def forget(self, id: str) -> None:
+        """The next run makes the part again."""
+        self.folder.delete(f"parts/{id}.json")
+
     def drop_parts_except(self, wanted: set[str]) -> None:
         """Frees what earlier attempts, with other files or options, left behind."""
         for entry in list(self.folder.children("parts")):
             # A temporary file has no id: it may be a retried task's, and goes with the rest at the end.
             if (id := entry.name.removeprefix("parts/").partition(".")[0]) and id not in wanted:
                 self.folder.delete(entry.name)
+
+
+def _has_stubs(place: _Place, notes: PartNotes) -> bool:
+    return bool(notes.recipes) and not place.is_shard

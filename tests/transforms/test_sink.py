@@ -25,7 +25,9 @@ def test_any_examples_become_a_verified_dataset_through_beams_sink(out, monkeypa
         assert_that(result | beam.Map(lambda built: (built.status, built.written)), equal_to([("built", 300)]))
     shards = [raw_records(shard) for shard in sorted(out.glob("test-*.gz"))]
     sizes = [sum(len(record) + 16 for record in shard) for shard in shards]
-    assert sorted(framed) == sorted(record for shard in shards for record in shard) == sorted(map(to_example, rows))
+    written = sorted(record for shard in shards for record in shard)
+    assert written == sorted(map(to_example, rows))
+    assert sorted(framed) == sorted(written * 2)  # once into a part, and once into a compressed shard
     assert max(sizes) <= 3000 < sum(sizes) / (len(sizes) - 1) + 80 and max(sizes) - min(sizes) < 160
     assert verify(out).ok and not list(out.glob(".*"))
     assert sum(len(row["rare"]) for row in shardwright.read(out, "test")) == 43

@@ -78,7 +78,12 @@ class Steps:
         claim_output(replace(self.job, lease=pickle.loads(pickle.dumps(self.job.lease))))
 
     def convert(self):
-        self.schema = stage_rows({"train": self.rows, "test": self.rows[:2]}, self.job, "run")
+        self.schema = stage_rows(
+            {"train": self.rows, "test": self.rows[:2]},
+            self.job,
+            "run",
+            ShardSink(self.job.output).write_encoded_record,
+        )
 
     def cut(self):
         self.shards = list(cut_shards(read_staged_rows(self.job.staging), self.job))

@@ -50,7 +50,7 @@ class ReferenceStaging(Staging):
         """It is named by what it points to, so a second run finds the shards that the first has finished."""
         numbers = {origin: number for number, origin in enumerate(dict.fromkeys(references.origins))}
         origins = [numbers[origin] for origin in references.origins]
-        notes = PartNotes(references.sizes, 0, [list(numbers), origins, references.offsets, *references[3:]])
+        notes = PartNotes(references.sizes, remarks=[list(numbers), origins, references.offsets, *references[3:]])
         id = fingerprint(notes.sizes, notes.remarks)
         self.folder.write(f"parts/{id}.json", seal(vars(notes)))
         return notes.size(split, place, id)
@@ -69,6 +69,9 @@ class ReferenceStaging(Staging):
 
         for records in concurrently(fetch, reads) if is_remote else map(fetch, reads):
             yield from records
+
+    def byte_range(self, id: str, notes: PartNotes, wanted: range) -> None:
+        """Its records lie in files outside the staging folder."""
 
     def expect(self, id: str) -> None:
         """The part has no file to read ahead."""

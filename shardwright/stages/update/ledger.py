@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from shardwright.dataset.manifest import ShardEntry, find_manifest, sources_name
 from shardwright.model import activity
 from shardwright.model.batch import Batch, batches
+from shardwright.model.encoding import to_json
 from shardwright.model.errors import DamageError, MissingFileError
 from shardwright.model.found import File
 from shardwright.model.hashing import content_digest, fingerprint, hash64
@@ -29,7 +30,7 @@ def version_of(file: File) -> str:
 
 
 def label_print(sample: Sample) -> str:
-    return f"{hash64(0, 'label', repr((sample.target.as_written(), sample.columns))):x}"
+    return f"{hash64(0, 'label', repr((sample.target.identity(), sample.columns))):x}"
 
 
 def text_print(texts: Iterable[bytes]) -> str:
@@ -38,9 +39,9 @@ def text_print(texts: Iterable[bytes]) -> str:
 
 
 def ledger_line(sample: Sample, outcome: Outcome, record: bytes) -> bytes:
-    kept = msgspec.to_builtins(replace(outcome, placed=None) if outcome.placed else outcome)
+    kept = replace(outcome, placed=None) if outcome.placed else outcome
     line = [sample.name, sample.copy, len(record), version_of(sample.file), label_print(sample), kept]
-    return json.dumps(line, separators=(",", ":")).encode() + b"\n"
+    return to_json(line) + b"\n"
 
 
 class OldShard(NamedTuple):
