@@ -44,7 +44,7 @@ def make_export(folder: Path, images: int, is_light: bool) -> Path:
         (partial / name).mkdir(parents=True)
     names = [f"{number:012d}.jpg" for number in range(images)]
     for number, name in enumerate(names):
-        if number >= DISTINCT:
+        if is_light and number >= DISTINCT:
             os.link(partial / "train2017" / names[number % DISTINCT], partial / "train2017" / name)
             continue
         grey = np.full((*SIZE[::-1], 3), number % 256, np.uint8)
@@ -101,7 +101,7 @@ def main() -> None:
         runs = {name: [] for name in programs}
         for name in [*programs] * rounds:
             shutil.rmtree(output, ignore_errors=True)
-            for path in [*export.glob("annotations/*"), *sorted(export.glob("train2017/*"))[:DISTINCT]]:
+            for path in [*export.glob("annotations/*"), *sorted(export.glob("train2017/*"))[: DISTINCT if given.whole else None]]:
                 path.read_bytes()  # warms the page cache
             runs[name].append(measure(programs[name]))
             if (written := count_records(output)) != images:

@@ -76,7 +76,7 @@ def _serve(connection, with_tensorflow):
         templates.environment().get_template(name)
     if with_tensorflow:
         importlib.import_module("tensorflow")
-        pool._can_fork = lambda: sys.platform == "linux"  # it starts its threads with its first operation
+        pool.can_fork = lambda: sys.platform == "linux"  # it starts its threads with its first operation
     gc.freeze()
     gc.set_threshold(200_000)
     with contextlib.suppress(EOFError, KeyboardInterrupt):

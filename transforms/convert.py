@@ -11,12 +11,13 @@ from shardwright.images.orientation import orientation_geometry
 from shardwright.model.batch import Batch
 from shardwright.model.counts import ConversionCounts, Duplicates
 from shardwright.model.errors import ShardwrightError
-from shardwright.model.hashing import content_digest, fingerprint
+from shardwright.model.hashing import fingerprint
 from shardwright.model.outcome import Outcome
 from shardwright.model.picture import Picture
 from shardwright.model.sample import Planned, Sample
 from shardwright.model.scene import Scene
 from shardwright.model.schema import keys_by_role
+from shardwright.stages import head_start
 from shardwright.stages.convert import Made, convert_part
 from shardwright.stages.duplicates import count_duplicates, written_bucket
 from shardwright.stages.identity import code_fingerprint
@@ -41,11 +42,11 @@ class RecordChain:
         self._source, self._plan, self._moves = job.source, plan, plan.survey.labels.kind.moves
         self._load, self._resize, self._augment = LoadFn(options), ResizeFn(options), AugmentFn(options, self._moves)
         self._encode, self._to_example = EncodeFn(options), ToExampleFn(options)
-        self._image_key = keys_by_role(plan.schema)["image"]
+        self._image_key, self._head_start = keys_by_role(plan.schema)["image"], head_start.taken_over(options)
 
     def __call__(self, sample: Sample, data: bytes | Kept) -> Made:
         plan, split, target = self._plan, sample.split, sample.target
-        encoded, outcome = self._taken_over(sample, data) if isinstance(data, Kept) else self._converted(sample, data)
+        encoded, outcome = self._converted(sample, data)
         if target.moves:
             values, placed = target.placed(self._scene(encoded, outcome))
             outcome = replace(outcome, placed=placed)
@@ -56,25 +57,18 @@ class RecordChain:
         record = self._to_example.apply(encoded, values, split, lambda: plan.schema_of(split))
         return Made(record, outcome, encoded.data or b"")
 
-    def _converted(self, sample: Sample, data: bytes) -> tuple[Picture, Outcome]:
-        file = to_picture(sample, self._source, self._plan, data)
-        source, orientation, concerns = self._load.apply(file, needs_pixels=bool(sample.copy))
-        encoded = self._encode.apply(self._augment.apply(self._resize.apply(source)))
-        return encoded, Outcome(
-            digest=content_digest(data),
-            source_width=source.width,
-            source_height=source.height,
-            orientation=orientation,
-            width=encoded.width,
-            height=encoded.height,
-            format=encoded.format,
-            stored_bytes=len(encoded.data or b""),
-            conversion=encoded.conversion,
-            concerns=concerns,
-        )
+    def _converted(self, sample: Sample, data: bytes | Kept) -> tuple[Picture, Outcome]:
+        if isinstance(data, Kept):
+            return self._as_stored(sample, parse_record(data.record)[0][self._image_key].items[0], data.outcome)
+        if self._head_start and not sample.copy and (ready := self._head_start.find(data)):
+            return self._as_stored(sample, *ready)
+        loaded = self._load.apply(to_picture(sample, self._source, self._plan, data), needs_pixels=bool(sample.copy))
+        encoded = loaded.picture
+        if encoded.pixels is not None:  # or else the file is kept as it is
+            encoded = self._encode.apply(self._augment.apply(self._resize.apply(encoded)))
+        return encoded, loaded.outcome(data, encoded)
 
-    def _taken_over(self, sample: Sample, kept: Kept) -> tuple[Picture, Outcome]:
-        image, was = parse_record(kept.record)[0][self._image_key].items[0], kept.outcome
+    def _as_stored(self, sample: Sample, image: bytes, was: Outcome) -> tuple[Picture, Outcome]:
         file = to_picture(sample, self._source, self._plan, image)
         return file._replace(width=was.width, height=was.height, depth=self._options.channels, format=was.format), was
 

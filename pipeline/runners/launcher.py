@@ -20,7 +20,8 @@ from shardwright.model.errors import ShardwrightError, UsageError
 from shardwright.model.options.running import RunOptions
 from shardwright.pipeline.progress import Progress
 from shardwright.pipeline.runners import clusters, failures
-from shardwright.pipeline.runners.pool import WorkerPool, usable_cores
+from shardwright.pipeline.runners.cores import usable_cores
+from shardwright.pipeline.runners.pool import WorkerPool
 from shardwright.pipeline.runners.pool_runner import PoolRunner
 from shardwright.pipeline.runners.relay import Relay
 from shardwright.pipeline.streams import reserve_standard_descriptors

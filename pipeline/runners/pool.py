@@ -9,37 +9,22 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, Pipe, wait
-from pathlib import Path
 from typing import IO, Any, Self
 
 from shardwright.model.errors import ShardwrightError
 from shardwright.pipeline.progress import Progress
 from shardwright.pipeline.runners import failures, worker
+from shardwright.pipeline.runners.cores import can_fork
 from shardwright.pipeline.runners.worker import NOTICE_SIZE, Piece, file_in_hand
 from shardwright.pipeline.streams import flush_output
 
-_POLL_SECONDS = 0.2
-
-
-def usable_cores() -> int:
-    """A container's CPU limit counts, not only the cores that it can see."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, math.ceil(int(quota) / int(period)))
-    return cores
-
-
-def _can_fork() -> bool:
-    """A fork skips a second of imports per worker, but copies no threads, which these libraries depend on."""
-    has_threads = threading.active_count() > 1 or sys.modules.keys() & {"tensorflow", "torch", "jax"}
-    return sys.platform == "linux" and not has_threads
+_POLL_SECONDS, _BUNDLE_BYTES = 0.2, 16_000_000
+Waiting = deque[tuple[str, Callable[[], bytes]]]  # a transform's id, and what encodes some of its input
 
 
 def _memory_file() -> IO[bytes]:
@@ -56,7 +41,7 @@ class _Worker:
         with theirs, _memory_file() as memory:
             memory.truncate(NOTICE_SIZE)
             self.notice = mmap.mmap(memory.fileno(), NOTICE_SIZE)
-            self.id = self._fork(theirs, siblings) if _can_fork() else self._spawn(theirs.fileno(), memory.fileno())
+            self.id = self._fork(theirs, siblings) if can_fork() else self._spawn(theirs.fileno(), memory.fileno())
 
     def _fork(self, theirs: Connection, siblings: list["_Worker"]) -> int:
         parent = os.getpid()
@@ -120,19 +105,17 @@ class WorkerPool:
         for each in self._workers:
             each.reap()
 
-    def run_stage(self, stage: bytes, waiting: deque[Piece], read_state: Callable[..., Any]) -> Iterator[Piece]:
+    def run_stage(self, stage: bytes, waiting: Waiting, read_state: Callable[..., Any]) -> Iterator[Piece]:
         """Takes the pieces out of `waiting`, so that each is freed once a worker has it."""
         idle, busy = self._workers[::-1], dict[Any, _Worker]()
         watched = time.monotonic()
         while waiting or busy:
             while waiting and idle:
-                # Bundles shrink towards the end, so that all workers finish together.
-                size = math.ceil(len(waiting) / (3 * self.size))
                 current = idle.pop()
                 busy[current.connection] = current
                 description = b"" if current.stage is stage else stage
                 with self._talking_to(current):
-                    current.connection.send((description, [waiting.popleft() for _ in range(size)]))
+                    current.connection.send((description, self._bundle(waiting)))
                 current.stage, current.idle_seconds = stage, 0
             for connection in wait(list(busy), _POLL_SECONDS):
                 with self._talking_to(current := busy[connection]):
@@ -143,12 +126,22 @@ class WorkerPool:
                     raise content
                 if kind == "event":
                     self._progress.report(content)
+                elif kind == "output":
+                    yield content
                 elif kind == "done":
                     idle.append(busy.pop(connection))
-                    yield from content
             if (elapsed := time.monotonic() - watched) >= _POLL_SECONDS:
                 self._watch(list(busy.values()), min(elapsed, 1))  # time spent suspended is nobody's hang
                 watched += elapsed
+
+    def _bundle(self, waiting: Waiting) -> list[Piece]:
+        """Bundles shrink towards the end, so that all workers finish together."""
+        most, bundle, size = math.ceil(len(waiting) / (3 * self.size)), list[Piece](), 0
+        while len(bundle) < most and size < _BUNDLE_BYTES:
+            transform, encode = waiting.popleft()
+            bundle.append((transform, data := encode()))
+            size += len(data)
+        return bundle
 
     @contextlib.contextmanager
     def _talking_to(self, current: _Worker) -> Iterator[None]:

@@ -1,14 +1,17 @@
 """Hands each stage of Beam's batch engine to the pool, through that engine's internals."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from apache_beam.coders.coder_impl import create_InputStream  # type: ignore[attr-defined]
 from apache_beam.portability.api import beam_fn_api_pb2
 from apache_beam.runners.portability.fn_api_runner.execution import GroupingBuffer
 from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 
 from shardwright.pipeline.runners.pool import WorkerPool
+from shardwright.pipeline.runners.shelf import Shelf, taken_down
 
 _PIECES_PER_WORKER = 128
 
@@ -32,31 +35,65 @@ class _PooledStage:
 
     def process_bundle(self, inputs: Any, outputs: Any, *timers: Any, dry_run: bool = False) -> tuple[Any, list[Any]]:
         """Only elements come back. The steps' metrics stay in the workers, as the pool has no page to show them."""
-        pieces = deque((name, data) for name, buffer in inputs.items() for data in self._pieces(name, buffer) if data)
-        stage = self._context.process_bundle_descriptor.SerializeToString()
+        pieces = deque((name, encode) for name, buffer in inputs.items() for encode in self._pieces(name, buffer))
+        stage, shelf = self._context.process_bundle_descriptor.SerializeToString(), Shelf()
+        described = self._context.execution_context.side_input_descriptors_by_stage.values()
+        side_inputs = {buffer_id for each in described for buffer_id, _ in each.values()}
         for transform, data in self._pool.run_stage(stage, pieces, self._read_state):
-            self._context.get_buffer(outputs[transform], transform).append(data)
+            buffer = self._context.get_buffer(outputs[transform], transform)
+            if outputs[transform] in side_inputs:  # Beam reads these itself
+                buffer.append(data)
+            elif isinstance(buffer, GroupingBuffer):
+                _add_to_groups(buffer, data, shelf)
+            else:
+                _add_to_list(buffer, data, shelf)
+        shelf.finish()
         return beam_fn_api_pb2.InstructionResponse(process_bundle=beam_fn_api_pb2.ProcessBundleResponse()), []
 
-    def _pieces(self, transform: str, buffer: Any) -> Iterator[bytes]:
+    def _pieces(self, transform: str, buffer: Any) -> list[Callable[[], bytes]]:
         """Empties a buffer that no other stage reads, so that a shuffle shrinks as the next one grows.
 
         Beam frees the others after their last reader.
         """
         job, count = self._context.execution_context, _PIECES_PER_WORKER * self._pool.size
         is_shared = len(job.buffer_id_to_consumer_pairs.get(job.input_transform_to_buffer_id[transform], ())) > 1
-        if is_shared or not isinstance(buffer, GroupingBuffer):
-            yield from map(b"".join, buffer.partition(count))
-            if not is_shared:
-                buffer.clear()
-            return
-        # Encoding all groups at once would hold them three times.
-        groups, keys = buffer._table, list(buffer._table)
-        for first in range(min(count, len(keys))):
-            buffer._table = type(groups)(list, {key: groups.pop(key) for key in keys[first::count]})
-            yield b"".join(buffer)
-            buffer._grouped_output = None
+        if isinstance(buffer, GroupingBuffer):
+            held, items, encode = buffer._table, list(buffer._table.items()), partial(_encoded_groups, buffer)
+        else:
+            held, items, encode = buffer._inputs, list(buffer._inputs), partial(_encoded_list)
+        if not is_shared:
+            held.clear()
+        return [partial(encode, items[first::count]) for first in range(min(count, len(items)))]
 
     def _read_state(self, key: bytes, token: bytes | None) -> Any:
         state = self._context.execution_context.state_servicer
         return state.get_raw(beam_fn_api_pb2.StateKey.FromString(key), token)
+
+
+def _add_to_groups(buffer: Any, data: bytes, shelf: Shelf) -> None:
+    arrived = _empty_like(buffer)
+    arrived.append(data)
+    for key, values in arrived._table.items():
+        buffer._table[key] += map(shelf.keep, values)
+
+
+def _add_to_list(buffer: Any, data: bytes, shelf: Shelf) -> None:
+    """An entry for each element, so that they can be dealt out evenly."""
+    stream, start = create_InputStream(data), 0
+    while stream.size():
+        buffer._coder_impl.decode_from_stream(stream, True)
+        buffer.append(shelf.keep(data[start : (start := len(data) - stream.size())]))
+
+
+def _encoded_groups(buffer: Any, groups: list[tuple[bytes, list[Any]]]) -> bytes:
+    piece = _empty_like(buffer)
+    piece._table.update((key, list(map(taken_down, values))) for key, values in groups)
+    return b"".join(piece)
+
+
+def _encoded_list(elements: list[Any]) -> bytes:
+    return b"".join(map(taken_down, elements))
+
+
+def _empty_like(buffer: Any) -> Any:
+    return GroupingBuffer(buffer._pre_grouped_coder, buffer._post_grouped_coder, buffer._windowing)

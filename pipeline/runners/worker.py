@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import logging
 import mmap
 import os
@@ -24,7 +25,7 @@ from shardwright.model import activity
 from shardwright.pipeline.runners import failures
 from shardwright.pipeline.streams import ForgivingStream
 
-NOTICE_SIZE = 1024
+NOTICE_SIZE, _FLUSH_BYTES = 1024, 2_000_000
 Piece = tuple[str, bytes]  # a transform's id, and encoded elements
 _PR_SET_PDEATHSIG, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 
@@ -47,6 +48,10 @@ class _Parent(activity.Watcher, sdk_worker.StateHandler):
     def report(self, event: object) -> None:
         self._connection.send(("event", event))
 
+    def hand_over(self, transform: str, data: bytes) -> None:
+        if data:
+            self._connection.send(("output", (transform, data)))
+
     def get_raw(self, state_key: Any, continuation_token: bytes | None = None) -> Any:
         self._connection.send(("state", (state_key.SerializeToString(), continuation_token)))
         return self._connection.recv()
@@ -65,27 +70,39 @@ class _Parent(activity.Watcher, sdk_worker.StateHandler):
         pass
 
 
+class _Channel(data_plane.InMemoryDataChannel):
+    """Sends output on whenever Beam flushes it, as one bundle can make more than memory holds."""
+
+    def __init__(self, parent: _Parent) -> None:
+        super().__init__()
+        self._parent = parent
+
+    def output_stream(self, instruction_id: str, transform_id: str) -> Any:
+        send = functools.partial(self._parent.hand_over, transform_id)
+        return data_plane.SizeBasedBufferingClosableOutputStream(send, send, _FLUSH_BYTES)
+
+
 class _Stage:
     def __init__(self, description: bytes, parent: _Parent) -> None:
-        self._channel = data_plane.InMemoryDataChannel()
+        channel = _Channel(parent)
+        self._feed = channel.inverse()
         self._state = sdk_worker.GlobalCachingStateHandler(StateCache(0), parent)
         self._processor = bundle_processor.BundleProcessor(
             frozenset(),
             beam_fn_api_pb2.ProcessBundleDescriptor.FromString(description),
             self._state,
-            data_plane.InMemoryDataChannelFactory(self._channel.inverse()),
+            data_plane.InMemoryDataChannelFactory(channel),
         )
 
-    def run(self, inputs: list[Piece]) -> list[Piece]:
-        for transform, data in inputs:
-            stream = self._channel.output_stream("bundle", transform)
+    def run(self, inputs: list[Piece]) -> None:
+        while inputs:
+            transform, data = inputs.pop(0)
+            stream = self._feed.output_stream("bundle", transform)
             stream.write(data)
             stream.close()
         with self._state.process_instruction_id("bundle", []):
             self._processor.process_bundle("bundle")
         self._processor.reset()
-        outputs: Any = self._channel.input_elements("bundle", [])
-        return [(output.transform_id, output.data) for output in outputs if output.data]
 
 
 def _tie_to_parent(parent: int) -> None:
@@ -126,7 +143,8 @@ def serve(connection: Connection, notice: mmap.mmap, parent_id: int) -> None:
             try:
                 if description:
                     stage = _Stage(description, parent)
-                answer: tuple[str, Any] = ("done", stage.run(inputs))
+                stage.run(inputs)
+                answer: tuple[str, Any] = ("done", None)
             except Exception as error:
                 bug = RuntimeError(f"A worker failed at {file_in_hand(notice)!r}:\n{traceback.format_exc()}")
                 answer = ("error", failures.explained(error) or bug)

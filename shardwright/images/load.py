@@ -1,6 +1,6 @@
 """From a file's bytes to a checked picture. This is the only step that rejects an image."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from shardwright.images import jpeg, other_formats, png, png_pixels, tiff
 from shardwright.images.memory import LARGE, out_of_memory
@@ -8,14 +8,16 @@ from shardwright.images.orientation import upright
 from shardwright.images.resize import largest_reduction
 from shardwright.images.sizes import plan_size
 from shardwright.images.sniff import image_format, reject_unknown
+from shardwright.model.hashing import content_digest
 from shardwright.model.options.images import ImageOptions
+from shardwright.model.outcome import Outcome
 from shardwright.model.picture import Picture, Pixels
 from shardwright.model.rejects import Concern
 
 _ORIENTED, _GREYED, _RESCALED = "EXIF orientation", "made grey", "--value-range"
 
 
-class _Decoded(NamedTuple):
+class _Decoded(Struct, frozen=True, gc=False):
     width: int
     height: int
     pixels: Pixels | None = None
@@ -25,10 +27,25 @@ class _Decoded(NamedTuple):
     reduction: int = 1
 
 
-class Loaded(NamedTuple):
+class Loaded(Struct, frozen=True, gc=False):
     picture: Picture  # upright
     orientation: int = 1  # the EXIF turn that made it so
     concerns: tuple[Concern, ...] = ()
+
+    def outcome(self, data: bytes, encoded: Picture) -> Outcome:
+        """Of the file `data`, which ended as `encoded`."""
+        return Outcome(
+            digest=content_digest(data),
+            source_width=self.picture.width,
+            source_height=self.picture.height,
+            orientation=self.orientation,
+            width=encoded.width,
+            height=encoded.height,
+            format=encoded.format,
+            stored_bytes=len(encoded.data or b""),
+            conversion=encoded.conversion,
+            concerns=self.concerns,
+        )
 
 
 class ImageLoader:

@@ -7,6 +7,8 @@ from itertools import groupby, islice
 from operator import itemgetter
 from typing import NamedTuple, Self
 
+from msgspec import Struct
+
 from shardwright.model.names import split_order
 from shardwright.model.rejects import Concern, Reason
 from shardwright.model.sample import Sample
@@ -22,7 +24,7 @@ class FinishedPart(NamedTuple):
     longest: int
 
 
-class RecordPlace(NamedTuple):
+class RecordPlace(Struct, frozen=True, order=True, gc=False):
     split: str
     part: int  # its place in the split
     number: int  # in the part

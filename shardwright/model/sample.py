@@ -10,7 +10,7 @@ from shardwright.model.rejects import Rejected
 from shardwright.model.target import Target
 
 
-class Sample(Struct, frozen=True, kw_only=True, gc=False):
+class Sample(Struct, frozen=True, gc=False):
     file: File
     split: str
     target: Target

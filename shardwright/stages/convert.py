@@ -1,8 +1,8 @@
 """Turns a part's files into its records, or finds that done."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from shardwright.model import activity
@@ -27,7 +27,7 @@ from shardwright.writing.staging import WriteFrame
 CONVERTING = "Converting"
 
 
-class Made(NamedTuple):
+class Made(Struct, frozen=True, gc=False):
     record: bytes
     outcome: Outcome
     stored: bytes  # the image in it

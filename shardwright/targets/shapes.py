@@ -116,8 +116,8 @@ def rasterised(polygons: Sequence[Points], runs: Runs | None, geometry: Geometry
 
 
 def box_of_mask(mask: Pixels) -> Box | None:
-    columns = np.flatnonzero(mask.any(axis=0))
+    columns = np.flatnonzero(mask.max(axis=0))
     if not len(columns):
         return None
-    rows = np.flatnonzero(mask[:, columns[0] : columns[-1] + 1].any(axis=1))
+    rows = np.flatnonzero(mask[:, columns[0] : columns[-1] + 1].max(axis=1))
     return int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1
