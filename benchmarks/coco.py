@@ -16,7 +16,7 @@ import numpy as np
 import simplejpeg
 
 from benchmarks.images import photograph
-from benchmarks.measure import measure
+from benchmarks.measure import OFFLINE, measure
 from shardwright.tfrecord.framing import read_frames
 
 HERE = Path(__file__).parent
@@ -101,8 +101,13 @@ def main() -> None:
         runs = {name: [] for name in programs}
         for name in [*programs] * rounds:
             shutil.rmtree(output, ignore_errors=True)
-            for path in [*export.glob("annotations/*"), *sorted(export.glob("train2017/*"))[: DISTINCT if given.whole else None]]:
-                path.read_bytes()  # warms the page cache
+            # Warms the page cache with the program's code, and then with its input.
+            subprocess.run([*programs[name], "--unknown"], capture_output=True, env=os.environ | OFFLINE)
+            for path in [
+                *export.glob("annotations/*"),
+                *sorted(export.glob("train2017/*"))[: DISTINCT if given.whole else None],
+            ]:
+                path.read_bytes()
             runs[name].append(measure(programs[name]))
             if (written := count_records(output)) != images:
                 raise SystemExit(f"{name} wrote {written:,} of {images:,} records.")

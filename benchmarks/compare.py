@@ -125,26 +125,31 @@ def run_job(job: Job, rounds: int, output: Path, only: list[str]) -> None:
     images = list_images(source)
     files = {image.resolve() for image in images}
     programs = {name: command for name, command in job.programs.items() if not only or name in only}
+    few, sizes = link_images(source, output.with_name(f"few-of-{source.name}"), 64), {}
     results: dict[str, list[Measurement]] = {name: [] for name in programs}
+    shutil.rmtree(output, ignore_errors=True)
     for _ in range(rounds):
         for name, command in programs.items():
-            shutil.rmtree(output, ignore_errors=True)
-            for image in files:  # every program starts with a warm cache
+            # The cache is warm for every program: with its own code, from a short run, and with the images.
+            measure(command(few, output))
+            shutil.rmtree(output)
+            for image in files:
                 image.read_bytes()
             results[name].append(measure(command(source, output)))
             if (written := count_written(output)) != len(images):
                 raise SystemExit(f"{name} wrote {written:,} of {len(images):,} images.")
+            sizes[name] = sum(path.stat().st_size for path in output.rglob("*") if path.is_file())
+            shutil.rmtree(output)
             print(f"{job.title}, {name}: {results[name][-1]}", file=sys.stderr)
-    shutil.rmtree(output, ignore_errors=True)
     medians = {name: Measurement(*map(statistics.median, zip(*runs, strict=True))) for name, runs in results.items()}
     first = next(iter(medians.values()))
-    for name, (seconds, megabytes, cpu_seconds) in medians.items():
+    for name, (seconds, megabytes, cpu_seconds, written) in medians.items():
         title = f"{len(images):,} images, {job.title}" if medians[name] is first else ""
         times = [run.seconds for run in results[name]]
         print(
             f"| {title} | {name} | {seconds:.1f} ({min(times):.1f} to {max(times):.1f}) "
             f"| {seconds / first.seconds:.2f} "
-            f"| {megabytes:,.0f} | {megabytes / first.megabytes:.2f} | {cpu_seconds / seconds:.1f} |",
+            f"| {megabytes:,.0f} | {cpu_seconds / seconds:.1f} | {written / sizes[name]:.2f} |",
             flush=True,
         )
 
@@ -164,7 +169,7 @@ def main() -> None:
     if unknown := set(arguments.jobs) - set(jobs):
         parser.error(f"there is no job {min(unknown)}")
     print(f"{os.cpu_count()} cores, medians of {arguments.rounds} rounds\n")
-    print("| Job | Program | Seconds | Time ratio | MB | Memory ratio | Cores busy |\n|---|---|---|---|---|---|---|")
+    print("| Job | Program | Seconds | Time ratio | MB | Cores busy | Written |\n|---|---|---|---|---|---|---|")
     for name in arguments.jobs or jobs:
         run_job(jobs[name], arguments.rounds, (arguments.output or work) / "benchmark-output", arguments.only)
 

@@ -24,6 +24,7 @@ class Measurement(NamedTuple):
     seconds: float
     megabytes: float  # the peak sum of resident sets, so memory that processes share counts once for each
     cpu_seconds: float
+    written: int  # bytes, temporary files included
 
 
 def _resident(process: psutil.Process) -> int:
@@ -49,11 +50,13 @@ def measure(command: list[object]) -> Measurement:
         process = psutil.Popen(list(map(str, command)), stdout=log, stderr=subprocess.STDOUT, env=os.environ | OFFLINE)
         sampler = threading.Thread(target=sample)
         sampler.start()
-        status = os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])
+        _, status, usage = os.wait4(process.pid, 0)
         seconds, after = time.perf_counter() - started, psutil.cpu_times()
         finished.set()
         sampler.join()
         if status:
             log.seek(0)
             raise SystemExit(f"{command} failed:\n{log.read()[-3000:]}")
-    return Measurement(seconds, peak / 1e6, after.user + after.system - before.user - before.system)
+    return Measurement(
+        seconds, peak / 1e6, after.user + after.system - before.user - before.system, usage.ru_oublock * 512
+    )

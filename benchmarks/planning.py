@@ -50,6 +50,7 @@ def plan(count: int, folder: str, has_table: bool) -> None:
     import apache_beam as beam
 
     from shardwright.pipeline.runners.pool_runner import _PooledStage
+    from shardwright.pipeline.runners.shelf import Shelved
     from shardwright.transforms.base import one
     from shardwright.transforms.find import AssignLabels, AssignSplits, FindFiles
     from shardwright.transforms.shuffles import Regroup
@@ -70,7 +71,7 @@ def plan(count: int, folder: str, has_table: bool) -> None:
         """Everything that crosses between workers passes here, grouped by key."""
         for table in (getattr(buffer, "_table", {}) for buffer in buffers.values()):
             for values in table.values():
-                sizes = [len(value) for value in values if isinstance(value, bytes)]
+                sizes = [value.size if isinstance(value, Shelved) else len(value) for value in values]
                 largest.update(element=max([largest["element"], *sizes]), group=max(largest["group"], sum(sizes)))
         return run_stage(stage, buffers, *rest, **named)
 
@@ -90,7 +91,7 @@ def main(count: int, has_table: bool) -> None:
                 table.write("image_id,label\n")
                 table.writelines(f"n{number % FOLDERS:08d}_{number},{number % 997}\n" for number in range(count))
         code = f"from benchmarks.planning import plan; plan({count}, {folder!r}, {has_table})"
-        seconds, megabytes, cpu_seconds = measure([sys.executable, "-c", code])
+        seconds, megabytes, cpu_seconds, _ = measure([sys.executable, "-c", code])
         print(
             "| References | Labels | Seconds | CPU seconds | MB | Parts "
             "| Largest part | Largest element | Largest group |"

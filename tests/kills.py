@@ -3,6 +3,7 @@
 python -m tests.kills [KILLS] [SEED]
 """
 
+import functools
 import json
 import os
 import random
@@ -19,7 +20,8 @@ import psutil
 
 from tests.helpers import COMMAND, digests, make_files, photo_bytes
 
-OPTIONS = "--split train=0.8,test=0.2 --augment flip,rotate --copies 2 --shard-size 1MB --workers 2 --json".split()
+KEPT = "--split train=0.8,test=0.2 --shard-size 1MB --workers 2 --json".split()
+OPTIONS = ["--augment", "flip,rotate", "--copies", "2", *KEPT]
 # A moment is a file to wait for, and the longest delay after it. The last steps take milliseconds, so a clock
 # alone would hardly ever hit them.
 MOMENTS = [
@@ -32,7 +34,8 @@ MOMENTS = [
 
 
 def make_source(folder):
-    files = {f"{number % 4}/{number}.jpg": photo_bytes(number, 200, 150) for number in range(500)}
+    """Every fifth file is large enough to be left out of its part."""
+    files = {f"{n % 4}/{n}.jpg": photo_bytes(n, *((200, 150) if n % 5 else (320, 240))) for n in range(500)}
     return make_files(folder, files | {"1/broken.jpg": "<html>"})
 
 
@@ -41,8 +44,8 @@ def listen_to_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def start(source, output, *more):
-    command = [COMMAND, "build", source, output, *OPTIONS, *more]
+def start(source, output, *more, options=OPTIONS):
+    command = [COMMAND, "build", source, output, *options, *more]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return psutil.Popen(command, **pipes, start_new_session=True, preexec_fn=listen_to_ctrl_c)
 
@@ -76,10 +79,11 @@ def state_of(output):
     )
 
 
-def run_kills(kills, seed, folder):
+def run_kills(kills, seed, folder, options=OPTIONS):
+    begin = functools.partial(start, options=options)
     rng, source, output = random.Random(seed), make_source(folder / "images"), folder / "output"
-    finish(start(source, folder / "unbroken"))
-    finish(start(source, folder / "old", "--seed=1"))
+    finish(begin(source, folder / "unbroken"))
+    finish(begin(source, folder / "old", "--seed=1"))
     datasets = [digests(folder / name, "[!.]*") for name in ("unbroken", "old")]
     hits, reused = Counter(), 0
     while hits.total() < kills:
@@ -92,7 +96,7 @@ def run_kills(kills, seed, folder):
                 MOMENTS[(hits.total() + seed) % len(MOMENTS)],
                 rng.choice(["parent", "parent", "group", "Ctrl-C"]),
             )
-            process = start(source, output, *more)
+            process = begin(source, output, *more)
             wait_for(output / marker if marker else source, process)
             time.sleep(rng.uniform(0.1 if not marker else 0, delay))
             if process.poll() is None:
@@ -106,14 +110,14 @@ def run_kills(kills, seed, folder):
                 assert digests(output, "[!.]*") in datasets
             elif state_of(output) != "switching":
                 assert not list(output.glob("train-*"))
-        reused += finish(start(source, output, *more))["reused"]
+        reused += finish(begin(source, output, *more))["reused"]
         assert digests(output) == digests(folder / "unbroken") and not (output / ".shardwright").exists()
     return hits, reused
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as work:
-        hits, reused = run_kills(
-            int(sys.argv[1]) if sys.argv[1:] else 100, int(sys.argv[2]) if sys.argv[2:] else 0, Path(work)
-        )
-    print(f"{hits.total()} kills, {dict(hits)}; {reused:,} images reused; every resumed dataset was identical.")
+    total, seed = int(sys.argv[1]) if sys.argv[1:] else 100, int(sys.argv[2]) if sys.argv[2:] else 0
+    for job, options, kills in (("augmented", OPTIONS, total // 2), ("bytes kept", KEPT, total - total // 2)):
+        with tempfile.TemporaryDirectory() as work:
+            hits, reused = run_kills(kills, seed, Path(work), options)
+        print(f"{job}: {hits.total()} kills, {dict(hits)}; {reused:,} images reused; every dataset was identical.")

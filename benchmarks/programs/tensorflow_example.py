@@ -12,9 +12,11 @@ def example(image: bytes, label: int, shape: tuple[int, ...]) -> bytes:
 
 def convert(data: tf.Tensor, side: int | None) -> tuple[tf.Tensor, tf.Tensor]:
     """The bytes to store, and their shape."""
-    pixels = tf.io.decode_jpeg(data, channels=3)
-    if not side:
-        return data, tf.shape(pixels)
-    shown = tf.reduce_min(tf.shape(pixels)[:2])
-    resized = tf.image.resize(tf.image.resize_with_crop_or_pad(pixels, shown, shown), (side, side), antialias=True)
+    shape = tf.io.extract_jpeg_shape(data)
+    if not side:  # the cheapest decoding that still reads every bit
+        with tf.control_dependencies([tf.io.decode_jpeg(data, channels=1, ratio=8)]):
+            return tf.identity(data), shape
+    shown = tf.reduce_min(shape[:2])
+    square = tf.io.decode_and_crop_jpeg(data, tf.concat([(shape[:2] - shown) // 2, [shown, shown]], 0), channels=3)
+    resized = tf.image.resize(square, (side, side), antialias=True)
     return tf.io.encode_jpeg(tf.cast(resized + 0.5, tf.uint8), quality=95), tf.shape(resized)

@@ -12,7 +12,10 @@ class Photographs(tfds.core.GeneratorBasedBuilder):
 
     def _info(self):
         features = {"image": tfds.features.Image(), "label": tfds.features.ClassLabel(names=CLASSES)}
-        return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
+        # The files come shuffled, and its own shuffle would write each record twice.
+        return tfds.core.DatasetInfo(
+            builder=self, features=tfds.features.FeaturesDict(features), disable_shuffling=True
+        )
 
     def _split_generators(self, manager):
         return {"train": self._generate_examples()}

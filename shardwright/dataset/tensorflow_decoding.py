@@ -1,5 +1,6 @@
 """The TensorFlow operations that turn one of our records into tensors."""
 
+import functools
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -7,7 +8,7 @@ import tensorflow as tf
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.numpy_reader import list_key
 from shardwright.dataset.parsing_code import parser_code
-from shardwright.dataset.tensorflow_fitting import fitted, fitting_of
+from shardwright.dataset.tensorflow_fitting import Decoded, fitted, fitting_of, halvings
 from shardwright.model.layout import Layout
 from shardwright.model.read_back import Loading
 from shardwright.model.schema import keys_by_role
@@ -51,13 +52,14 @@ class Decoder:
                 example[key] = tf.ensure_shape(tensor, feature.shape)
         if "image" not in self._keys:
             return example
-        pixels, target, form = self._pixels(example), self._manifest.target, self._form
+        target, form = self._manifest.target, self._form
         if form.one_hot_width and not target.has_one_hot:  # anyone's ids
             target = ClassLabel
-        resize = None if tuple(pixels.shape[1::-1]) == form.resize else form.resize
-        fitting = fitting_of(pixels, resize, form.fit)
+        resize = None if tuple((self._manifest.image_shape or [])[1::-1]) == form.resize else form.resize
+        decoded = self._decoded(example, resize)
+        fitting = fitting_of(decoded.size, resize, form.fit)
         tensors = {role: example[key] for role, key in self._keys.items() if key in example}
-        tensors["image"] = fitted(pixels, resize, form.fit) if resize else pixels
+        tensors["image"] = fitted(decoded, resize, form.fit) if resize else decoded.pixels
         if form.dtype:
             tensors["image"] = tf.cast(tensors["image"], form.dtype)
         class_count = form.one_hot_width or max(self._manifest.classes.values(), default=-1) + 1
@@ -77,6 +79,22 @@ class Decoder:
         else:
             has_lists = isinstance(spec, tuple) and spec[1].shape.as_list() == [None]
         return (dataset.ragged_batch if has_lists else dataset.batch)(size, drop_remainder)
+
+    def _decoded(self, example: dict[str, Any], resize: tuple[int, int] | None) -> Decoded:
+        """A JPEG that is to shrink is decoded at a reduced scale, as in a build."""
+        if not resize or self._form.fit == "crop-or-pad" or self._manifest.encoding in ("tensor", "raw", "base64"):
+            return Decoded.whole(self._pixels(example))
+        data, depth = example[self._keys["image"]], (self._manifest.image_shape or [])[2]
+
+        def reduced() -> Decoded:
+            size = tf.io.extract_jpeg_shape(data)[:2]
+            ways = [functools.partial(_jpeg_or_png, data, depth, 2**times) for times in range(4)]
+            times = halvings(size, resize, self._form.fit)
+            return Decoded(tf.switch_case(times, ways), size, 2**times)
+
+        decoded: Decoded = tf.cond(tf.io.is_jpeg(data), reduced, lambda: Decoded.whole(self._pixels(example)))
+        decoded.pixels.set_shape([None, None, depth])
+        return decoded
 
     def _pixels(self, example: dict[str, Any]) -> Any:
         data, shape = example[self._keys["image"]], self._manifest.image_shape or []
@@ -117,9 +135,9 @@ def _padded(dataset: Any, size: int, drop_remainder: bool) -> Any:
     return dataset.padded_batch(size, padding_values=fills, drop_remainder=drop_remainder).map(checked)
 
 
-def _jpeg_or_png(data: Any, depth: int | None) -> Any:
+def _jpeg_or_png(data: Any, depth: int | None, reduction: int = 1) -> Any:
     # This operation reads PNG too, and with this method its JPEG pixels equal those of `read`.
-    return tf.io.decode_jpeg(data, channels=depth, dct_method="INTEGER_ACCURATE")
+    return tf.io.decode_jpeg(data, channels=depth, ratio=reduction, dct_method="INTEGER_ACCURATE")
 
 
 def other_decoder(layout: Layout | None) -> Any:

@@ -15,7 +15,7 @@ try:
 except ImportError:  # it has no wheel for Linux on ARM
     fast = None  # type: ignore[assignment, unused-ignore]
 
-_SMALLEST_REDUCED_SIDE = 16  # below it, two of the decoder's scales can give one size
+SMALLEST_REDUCED_SIDE = 16  # below it, two of the decoder's scales can give one size
 
 
 def _scaled_inside(size: Size, target: Size) -> Size:
@@ -34,7 +34,7 @@ def largest_reduction(size: Size, target: Size, fit: str) -> int:
     if fit == "crop-or-pad":
         return 1
     shrink = (max if fit in ("pad", "inside") else min)(size[0] / target[0], size[1] / target[1])
-    return next((n for n in (8, 4, 2) if n <= shrink and min(size) >= n * _SMALLEST_REDUCED_SIDE), 1)
+    return next((n for n in (8, 4, 2) if n <= shrink and min(size) >= n * SMALLEST_REDUCED_SIDE), 1)
 
 
 class _Placement(NamedTuple):

@@ -62,7 +62,7 @@ class _Meter:
 
 
 def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, make: MakeRecord, workers: int) -> BuildResult:
-    options, plain, packed = job.options, _Meter(), _Meter()
+    options, plain, packed, staged = job.options, _Meter(), _Meter(), _Meter()
     sample = [replace(each, copy=options.copy_numbers(each.split)[-1]) for _, each in planned.draw]
     times, tried, problem = [], ConversionCounts(), ""
     with compressing(packed, options.compression) as stream:
@@ -74,6 +74,8 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, make: MakeRecord, w
                 made = make(each, data)
                 write_frame(plain, made.record)
                 write_frame(stream, made.record)
+                stub = job.staging.stub(made.record, made.stored, made.outcome, each.file)
+                write_frame(staged, stub.data if stub else made.record)
                 count_image(tried, each, made.outcome)
                 times.append(time.perf_counter() - started)
             except Reject as reject:
@@ -84,7 +86,7 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, make: MakeRecord, w
     records = {
         name: planned.images[name] * len(options.copy_numbers(name)) for name in sorted(planned.images, key=split_order)
     }
-    staged_bytes = sum(records.values()) * plain.size / len(times)
+    plain_bytes, staged_bytes = (sum(records.values()) * meter.size / len(times) for meter in (plain, staged))
     splits = {
         name: {
             "records": number,
@@ -98,7 +100,9 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, make: MakeRecord, w
     bytes_in, bytes_out = plan.counts.bytes.total(), sum(split["bytes"] for split in splits.values())
     shards = sum(split["shards"] for split in splits.values())
     warm = times[1:] or times  # the first image pays for imports
-    work = sum(records.values()) * (sum(warm) / len(warm) + _SECONDS_PER_RECORD) + staged_bytes / _BYTES_PER_SECOND
+    work = sum(records.values()) * (sum(warm) / len(warm) + _SECONDS_PER_RECORD) + plain_bytes / _BYTES_PER_SECOND
+    # The parts that straddle two shards, and those of the shards in hand, exist twice.
+    twice = min(bytes_out, shards * 32e6 + workers * bytes_out / shards) * staged_bytes / plain_bytes
     counts = {
         split: (number, {name: n for (where, name), n in planned.class_images.items() if where == split})
         for split, number in records.items()
@@ -128,8 +132,7 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, make: MakeRecord, w
         inferred=inferred(plan, options),
         estimate={
             "seconds": round(_START_SECONDS + work / workers, 1),
-            # The parts that straddle two shards, and those of the shards in hand, exist twice.
-            "peak_disk_bytes": round(staged_bytes + min(bytes_out, shards * 32e6 + workers * bytes_out / shards)),
+            "peak_disk_bytes": round(max(staged_bytes, bytes_out) + twice),
             "sample": len(sample),
         },
     )

@@ -8,12 +8,15 @@ import tensorflow_datasets as tfds
 
 import shardwright
 from shardwright import DamageError, UsageError
+from shardwright.dataset.tensorflow_fitting import halvings
+from shardwright.images.resize import largest_reduction
 from shardwright.model.options.images import FITS
 from tests.helpers import (
     ROOT,
     build,
     difference,
     make_files,
+    photo,
     pixels_of,
     raw_records,
     records,
@@ -80,6 +83,25 @@ def test_label_types_and_kept_columns(tmp_path):
     for folder, expected in (("multi", [[0, 2], [1]]), ("float", [0.5, 1.5])):
         pairs = tfds.builder_from_directory(tmp_path / folder).as_dataset("train", as_supervised=True)
         assert sorted(label.numpy().tolist() for _, label in pairs) == expected
+
+
+@pytest.mark.parametrize("fit", [fit for fit in FITS if fit != "crop-or-pad"])
+def test_load_reduces_a_jpeg_as_far_as_the_build_does(fit):
+    sizes = [*np.random.default_rng(0).integers(1, 700, (60, 2)).tolist(), [60, 80], [59, 80], [240, 320]]
+    found = [2 ** int(halvings(tf.constant(size[::-1]), (30, 40), fit)) for size in sizes]
+    assert found == [largest_reduction(tuple(size), (30, 40), fit) for size in sizes]
+    assert set(found) == {1, 2, 4, 8}
+
+
+def test_load_fits_reduced_jpegs_and_pngs_alike(tmp_path, out):
+    (tmp_path / "in/a").mkdir(parents=True)
+    for number, size in enumerate([(70, 90), (131, 177), (333, 251), (517, 389)]):
+        photo(number, *size).save(tmp_path / f"in/a/{number}.jpg")
+    photo(4, 200, 150).save(tmp_path / "in/a/4.png")
+    build(tmp_path / "in", tmp_path / "kept")
+    build(tmp_path / "in", out, resize="30x40", encoding="raw")
+    for (image, _), record in zip(shardwright.load(tmp_path / "kept", resize=(30, 40)), records(out), strict=True):
+        assert difference(image, pixels_of(record)) < 0.6
 
 
 @pytest.mark.parametrize("fit", FITS)
