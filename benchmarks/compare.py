@@ -97,7 +97,11 @@ def make_jobs(work: Path, scale: float, own_images: Path | None) -> dict[str, Jo
                 "img2dataset": script("run_img2dataset", "img2dataset", 224),
             },
         ),
-        "tiny": Job("32×32, bytes kept", lambda: generated(200_000, 32, 32), {"Shardwright": ours()} | tfds),
+        "tiny": Job(
+            "32×32, bytes kept",
+            lambda: generated(200_000, 32, 32),
+            {"Shardwright": ours(), "floor": script("floor")} | tfds,
+        ),
         "gzip": Job(
             "raw pixels",
             photographs(4000),

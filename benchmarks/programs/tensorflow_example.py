@@ -14,8 +14,8 @@ def convert(data: tf.Tensor, side: int | None) -> tuple[tf.Tensor, tf.Tensor]:
     """The bytes to store, and their shape."""
     shape = tf.io.extract_jpeg_shape(data)
     if not side:  # the cheapest decoding that still reads every bit
-        with tf.control_dependencies([tf.io.decode_jpeg(data, channels=1, ratio=8)]):
-            return tf.identity(data), shape
+        pixels = tf.io.decode_jpeg(data, channels=1, ratio=8)
+        return data, tf.where(tf.size(pixels) > 0, shape, 0)  # an operation whose result is not used is never run
     shown = tf.reduce_min(shape[:2])
     square = tf.io.decode_and_crop_jpeg(data, tf.concat([(shape[:2] - shown) // 2, [shown, shown]], 0), channels=3)
     resized = tf.image.resize(square, (side, side), antialias=True)
