@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import simplejpeg
 
+from benchmarks.compare import environment
 from benchmarks.images import photograph
 from benchmarks.measure import OFFLINE, measure
 from shardwright.tfrecord.framing import read_frames
@@ -70,7 +71,7 @@ def commands(export: Path, output: Path, garden: Path, targets: str) -> dict[str
     return {
         "Shardwright": [sys.executable, "-m", "shardwright.pipeline", "build", export, output, "--targets", targets],
         "Model Garden": [
-            sys.executable,
+            environment(garden.parent, "tensorflow"),
             HERE / "programs/model_garden.py",
             garden,
             *(f"--{k}={v}" for k, v in theirs.items()),
