@@ -18,6 +18,7 @@ from shardwright.model.counts import ConversionCounts
 from shardwright.model.options.running import RunOptions
 from shardwright.pipeline.runners import failures
 from shardwright.pipeline.runners.launcher import Launcher
+from shardwright.pipeline.runners.shelf import HELD_BYTES
 from shardwright.stages.estimate import PlanCounts
 from shardwright.storage.mailbox import Mailbox
 from shardwright.storage.remote import concurrently
@@ -187,8 +188,8 @@ def test_jobs_leave_no_temporary_file_and_no_thread_that_stops_the_next_fork(pet
 
 
 @pytest.mark.slow
-def test_the_pool_holds_less_than_two_shuffles_at_a_time():
-    groups, size = 400, 50_000
+def test_the_pool_holds_only_the_start_of_a_large_shuffle():
+    groups, size = 4000, 50_000
 
     def graph(pipeline):
         pairs = pipeline | beam.Impulse() | beam.FlatMap(lambda _: [(key, b"") for key in range(groups)])
@@ -202,7 +203,8 @@ def test_the_pool_holds_less_than_two_shuffles_at_a_time():
             launcher.run(graph, Mailbox())
             return tracemalloc.get_traced_memory()[1]
 
-    assert groups * size < job_server.call(peak) < 1.9 * groups * size
+    # Of 200 MB: the start of two shuffles, and a bundle of 16 MB with its pickle.
+    assert HELD_BYTES < job_server.call(peak) < 2 * HELD_BYTES + 45_000_000
 
 
 def test_a_step_may_take_side_inputs_of_several_kinds():
