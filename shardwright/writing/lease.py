@@ -156,3 +156,4 @@ class Lease:
             self.output.delete(_ONE_HEARTBEAT)
             self.output.delete_tree(_HEARTBEATS)
             self.output.delete_unchanged(LEASE, found.stamp)
+            self.output.delete_tree(_HEARTBEATS)  # a beat that came in between saw the lease, and left its file

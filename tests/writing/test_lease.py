@@ -31,6 +31,20 @@ def test_a_lease_is_refused_while_its_holder_lives_and_fences_it_once_taken(out,
     second.check()
 
 
+def test_a_beat_during_the_release_is_not_left_behind(out, monkeypatch):
+    lease = Lease(folder := folder_at(out), "token", has_launcher=False)
+    lease.acquire()
+    delete = type(folder).delete_unchanged
+
+    def beat_and_delete(*arguments):
+        lease.renew()
+        delete(*arguments)
+
+    monkeypatch.setattr(type(folder), "delete_unchanged", beat_and_delete)
+    lease.release()
+    assert not list(out.iterdir())
+
+
 @pytest.mark.slow
 def test_a_build_on_another_client_of_the_same_share_is_refused(out, monkeypatch):
     """As on NFS, each client gets the folder's lock."""
