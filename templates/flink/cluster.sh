@@ -41,10 +41,14 @@ PYTHON
 start_cluster() {
     trap stop_cluster EXIT
     trap 'exit 130' INT TERM HUP
+    # Below the ports that the system hands out, or one of Flink's other servers could get one of these first.
     read -r REST_PORT RPC_PORT POOL_PORT < <(python -c '
-import socket
-held = [socket.create_server(("127.0.0.1", 0)) for _ in range(3)]
-print(*(each.getsockname()[1] for each in held))')
+import contextlib, random, socket
+free = []
+for port in random.sample(range(20000, 32000), 50):
+    with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        free.append(port)
+print(*free[:3])')
     mkdir -p "$WORK/conf" "$WORK/tmp"
     echo "http://127.0.0.1:$REST_PORT" >"$WORK/address"
     cp "$FLINK_HOME"/conf/log* "$WORK/conf"
