@@ -12,7 +12,7 @@ class Photographs(tfds.core.GeneratorBasedBuilder):
 
     def _info(self):
         features = {"image": tfds.features.Image(), "label": tfds.features.ClassLabel(names=CLASSES)}
-        # The files come shuffled, and its own shuffle would write each record twice.
+        # The files come shuffled. Even so, it spills a large dataset to disk before it writes the shards.
         return tfds.core.DatasetInfo(
             builder=self, features=tfds.features.FeaturesDict(features), disable_shuffling=True
         )
