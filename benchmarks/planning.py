@@ -52,8 +52,9 @@ def plan(count: int, folder: str, has_table: bool) -> None:
     from shardwright.pipeline.runners.pool_runner import _PooledStage
     from shardwright.pipeline.runners.shelf import Shelved
     from shardwright.transforms.base import one
-    from shardwright.transforms.find import AssignLabels, AssignSplits, FindFiles
+    from shardwright.transforms.find import AssignLabels, FindFiles
     from shardwright.transforms.shuffles import Regroup
+    from shardwright.transforms.split import AssignSplits
 
     options = BuildOptions(
         split="train=0.8,validation=0.1,test=0.1",

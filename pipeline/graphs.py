@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 
 from shardwright.model import activity
-from shardwright.model.counts import ConversionCounts, Duplicates, FinishedPart
+from shardwright.model.counts import ConversionCounts, Duplicates, FinishedPart, Losses
 from shardwright.model.errors import DamageError
 from shardwright.model.rejects import rejected_rows
 from shardwright.model.results import BuildResult, VerifyResult
@@ -14,9 +14,9 @@ from shardwright.model.schema import Schema
 from shardwright.report.verdict import verdict_lines
 from shardwright.stages.convert import CONVERTING
 from shardwright.stages.estimate import PlanCounts, estimate
-from shardwright.stages.excluding import Exclusions, exclude
 from shardwright.stages.finish import describe_images
 from shardwright.stages.job import BuildJob
+from shardwright.stages.losses import check_losses, check_own_features, check_own_records, count_losses
 from shardwright.stages.plan import Plan
 from shardwright.stages.rejects import check_rejects
 from shardwright.stages.rerun import for_update, with_work
@@ -24,9 +24,10 @@ from shardwright.storage import Folder
 from shardwright.storage.mailbox import Mailbox
 from shardwright.transforms.base import call, one
 from shardwright.transforms.convert import ConvertImages, RecordChain
-from shardwright.transforms.find import AssignLabels, AssignSplits, FindFiles
-from shardwright.transforms.shuffles import Count, on_values
+from shardwright.transforms.find import AssignLabels, FindFiles
+from shardwright.transforms.shuffles import Count
 from shardwright.transforms.sink import WriteShards
+from shardwright.transforms.split import AssignSplits
 from shardwright.transforms.verify import VerifyFiles
 from shardwright.writing.claim import claim_output, start_staging
 from shardwright.writing.job import Job
@@ -38,19 +39,21 @@ from shardwright.writing.shards import FinishedShards
 def build_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int) -> None:
     find = FindFiles(job.inputs, match_buckets)
     start = pipeline | beam.Impulse() | call(_claim_the_output, job)
-    images, plan = start | find | AssignLabels(job.inputs, functools.partial(with_work, job=job), start)
-    plan = plan | call(_start, job)
+    images, plan = start | find | AssignLabels(job.inputs, functools.partial(with_work, job=job), start, match_buckets)
+    images, plan = images | AssignSplits(job.inputs, plan)
+    plan = _checked(plan, images, job) | call(_start, job)
     may_have_objects = find.has_rows or job.inputs.source.has_own_labels
-    converted, duplicates = _split_and_exclude(images, job, plan) | ConvertImages(job, plan, may_have_objects)
-    parts = converted | call(_check_the_rejects, job)
+    converted, duplicates = images | ConvertImages(job, plan, may_have_objects)
+    parts = converted | call(_check_the_records, job, one(plan))
     parts | WriteShards.of_staged_parts(job, _describe, one(plan), one(converted), one(duplicates))
 
 
 def plan_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int, workers: int) -> None:
     start = pipeline | beam.Impulse()
     found = start | FindFiles(job.inputs, match_buckets)
-    images, plan = found | AssignLabels(job.inputs, functools.partial(for_update, job=job), start)
-    _split_and_exclude(images, job, plan) | Count(PlanCounts, PlanCounts.of) | call(_estimate, job, one(plan), workers)
+    images, plan = found | AssignLabels(job.inputs, functools.partial(for_update, job=job), start, match_buckets)
+    images, plan = images | AssignSplits(job.inputs, plan)
+    images | Count(PlanCounts, PlanCounts.of) | call(_estimate, job, one(_checked(plan, images, job)), workers)
 
 
 def rows_graph(pipeline: beam.Pipeline, job: Job, schema: Schema) -> None:
@@ -59,11 +62,6 @@ def rows_graph(pipeline: beam.Pipeline, job: Job, schema: Schema) -> None:
 
 def verify_graph(pipeline: beam.Pipeline, path: Folder, quick: bool, mailbox: Mailbox | None) -> None:
     pipeline | beam.Impulse() | VerifyFiles(path, quick) | call(_deliver, quick, mailbox)
-
-
-def _split_and_exclude(images: Any, job: BuildJob, plan: Any) -> Any:
-    images = images | AssignSplits(job.options, plan)
-    return images | on_values(exclude, Exclusions(job.inputs)) if job.options.exclude else images
 
 
 def _claim_the_output(impulse: bytes, job: Job) -> bytes:
@@ -77,8 +75,24 @@ def _start(plan: Plan, job: Job) -> Plan:
     return plan
 
 
-def _check_the_rejects(converted: ConversionCounts, job: BuildJob) -> list[FinishedPart]:
+def _checked(plan: Any, images: Any, job: BuildJob) -> Any:
+    losses = one(images | Count(Losses, count_losses)) if job.options.update else None
+    return plan | call(_check_the_plan, losses, job)
+
+
+def _check_the_plan(plan: Plan, losses: Losses | None, job: BuildJob) -> Plan:
+    check_own_features(plan, job)
+    if plan.survey.old and losses:
+        check_losses(losses, plan.survey.old, job)
+    return plan
+
+
+def _check_the_records(converted: ConversionCounts, job: BuildJob, plan: Plan) -> list[FinishedPart]:
+    """An image that is rejected as it is converted is lost too."""
+    check_own_records(converted, job)
     check_rejects(converted, job)
+    if plan.survey.old:
+        check_losses(converted.losses, plan.survey.old, job)
     return converted.parts
 
 

@@ -25,7 +25,7 @@ from shardwright.storage import Folder, PathLike, folder_at
 from shardwright.storage.mailbox import Mailbox
 from shardwright.targets.schema import check_keys
 from shardwright.transforms.tfrecord_sink import ShardSink
-from shardwright.writing.claim import claim_output, no_spool_after_a_refusal
+from shardwright.writing.claim import claim_output, nothing_left_after_a_refusal
 from shardwright.writing.job import Job
 from shardwright.writing.lease import Lease
 from shardwright.writing.lock import held
@@ -74,7 +74,7 @@ def _run_build(job: BuildJob, launcher: Launcher, plan: bool) -> BuildResult:
             return build_result(launcher.run(graph, job.mailbox), launcher, job.output)
         with (
             claimed(job.output, launcher) as (lease, mailbox),
-            no_spool_after_a_refusal(job.output, launcher.is_local),
+            nothing_left_after_a_refusal(job.output, launcher.is_local),
         ):
             job = replace(job, lease=lease, mailbox=mailbox)
             graph = functools.partial(graphs.build_graph, job=job, match_buckets=buckets)

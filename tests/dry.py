@@ -31,7 +31,7 @@ class Dry:
         found = [item for task in tasks for batch in listing.list_rest(task, inputs) for item in batch]
         found = list(set_aside(listing.match_rest(matching.match_paths(found), inputs)))
         survey = conclude(ListingCounts.of(found), inputs.source, self.options, inputs.classes())
-        planned = list(assign_labels(found, survey))
+        planned = list(assign_labels(found, survey, self.options))
         self.plan = make_plan(ClassCounts.of(planned), survey, self.options)
         self.job = BuildJob(output=folder_at("/nowhere"), options=self.options, inputs=inputs)
         self.samples = {each.name: each for each in planned if isinstance(each, Sample)}

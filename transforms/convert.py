@@ -125,7 +125,7 @@ class ConvertImages(Transform):
         return done.counts | sum_of(ConversionCounts), twins | Count(Duplicates, count_duplicates)
 
     def _numbering(self, images: PCollection[Batch[Planned]]) -> Any:
-        if not self._may_have_objects or (self._job.options.label_file and not self._job.options.targets):
+        if not self._may_have_objects or (self._job.options.label_files and not self._job.options.targets):
             return None
         claims = images | on_values(claim_ids, self._plan, self._job.options) | Regroup(claim_bucket, self._plan)
         return one(claims | Count(IdCounts, IdCounts.of) | call(make_numbering))

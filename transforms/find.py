@@ -7,28 +7,27 @@ import apache_beam as beam
 from apache_beam.pvalue import PBegin, PCollection
 
 from shardwright.labels import matching
-from shardwright.model.batch import Batch, batches
+from shardwright.model.batch import Batch
 from shardwright.model.errors import UsageError
 from shardwright.model.found import Found
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.labels import LabelOptions
 from shardwright.model.picture import Picture
 from shardwright.model.sample import Planned
-from shardwright.stages import duplicates, listing, splitting
+from shardwright.stages import listing
+from shardwright.stages.excluding import Exclusions, mark_excluded
 from shardwright.stages.inputs import Inputs
 from shardwright.stages.labelling import assign_labels, set_aside
 from shardwright.stages.listing_counts import ListingCounts
 from shardwright.stages.parts import make_part, part_key, to_picture
 from shardwright.stages.plan import ClassCounts, Plan, make_plan
 from shardwright.stages.survey import Survey, conclude
-from shardwright.stages.update.pairing import without_removed
 from shardwright.storage import PathLike
 from shardwright.transforms.base import Transform, call, call_flat, one, s3_of
 from shardwright.transforms.images import Rejects, as_reject, pictures_and_rejects
 from shardwright.transforms.shuffles import Count, Group, Regroup, Spread, on_values, values_of
-from shardwright.transforms.update import PairWithOldRecords
-
-_UPDATE_BUCKETS = 1024
+from shardwright.transforms.split import AssignSplits
+from shardwright.transforms.update import MatchContent
 
 
 class FindFiles(Transform):
@@ -75,65 +74,32 @@ def _survey(
         yield decided
 
 
-def label(found: Iterable[Found], survey: Survey | None) -> Iterable[Planned]:
-    return assign_labels(found, survey) if survey else ()
-
-
-def _make_small_batches(batch: Batch[Planned]) -> Iterator[Batch[Planned]]:
-    return batches(batch, 200)
+def label(found: Iterable[Found], survey: Survey | None, options: BuildOptions) -> Iterable[Planned]:
+    return assign_labels(found, survey, options) if survey else ()
 
 
 class AssignLabels(Transform):
-    """Nothing comes out if `with_work` makes None of the survey. Under --update, `start` gives leave to read OUTPUT."""
+    """Nothing comes out if `with_work` makes None of the survey. `start` delays reading OUTPUT until it is locked."""
 
     def __init__(
         self,
         inputs: Inputs,
         with_work: Callable[[Survey], Survey | None] | None = None,
         start: PCollection[bytes] | None = None,
+        buckets: int = 4096,
     ) -> None:
         super().__init__()
-        self._inputs, self._with_work, self._start = inputs, with_work, start
+        self._inputs, self._with_work, self._start, self._buckets = inputs, with_work, start, buckets
 
     def expand(self, found: PCollection[Batch[Found]]) -> tuple[PCollection[Batch[Planned]], PCollection[Plan]]:
         survey = one(found | Count(ListingCounts, ListingCounts.of) | call_flat(_survey, self._inputs, self._with_work))
-        images = found | on_values(label, survey)
-        if self._inputs.options.update and self._start and self._inputs.output:
-            images = images | PairWithOldRecords(
-                self._start, self._inputs.output, self._inputs, survey, _UPDATE_BUCKETS
-            )
-        if self._inputs.options.drop_duplicates:
-            images = (
-                images
-                | call_flat(_make_small_batches)
-                | Spread()
-                | on_values(duplicates.add_digests, self._inputs)
-                | "Group by content" >> Regroup(duplicates.digest_bucket, survey)
-                | on_values(duplicates.drop_duplicates)
-            )
-        plan = images | Count(ClassCounts, ClassCounts.of) | call(make_plan, survey, self._inputs.options)
-        return images | on_values(without_removed) if self._inputs.options.update else images, plan
-
-
-class AssignSplits(Transform):
-    def __init__(self, options: BuildOptions, plan: PCollection[Plan]) -> None:
-        super().__init__()
-        self._options, self._plan = options, one(plan)
-
-    def expand(self, images: PCollection[Batch[Planned]]) -> PCollection[Batch[Planned]]:
-        options, plan = self._options, self._plan
-        if options.split and options.split_method == "stable":
-            images = images | on_values(splitting.split_stably, plan, options)
-        elif options.split:
-            groups = (
-                images | "Gather groups" >> Regroup(splitting.group_bucket, plan) if options.split_group else images
-            )
-            marked = groups | on_values(splitting.stratify, plan)
-            sizes = marked | Count(splitting.StratumSizes, splitting.StratumSizes.of)
-            quotas = one(sizes | call(splitting.make_quotas, options))
-            cells = marked | "Gather cells" >> Regroup(splitting.cell_bucket, plan, quotas)
-            images = cells | on_values(splitting.split_cells, quotas, options)
-        return images
+        options = self._inputs.options
+        images = found | on_values(label, survey, options)
+        if options.update or options.deals_splits or options.drop_duplicates:
+            images = images | MatchContent(self._inputs, survey, self._start, self._buckets)
+        if options.exclude:
+            images = images | on_values(mark_excluded, Exclusions(self._inputs))
+        return images, images | Count(ClassCounts, ClassCounts.of) | call(make_plan, survey, options)
 
 
 def _to_pictures(group: Group, inputs: Inputs, plan: Plan) -> Iterator[Any]:
@@ -162,5 +128,6 @@ class FindImages(Transform):
     def expand(self, begin: PBegin) -> tuple[PCollection[Picture], Rejects]:
         inputs = Inputs.at(self._input, None, self._options, s3_of(begin.pipeline))
         images, plan = begin | beam.Impulse() | FindFiles(inputs) | AssignLabels(inputs)
-        parts = images | AssignSplits(self._options, plan) | Regroup(part_key, one(plan), self._options.seed)
+        images, plan = images | AssignSplits(inputs, plan)
+        parts = images | Regroup(part_key, one(plan), self._options.seed)
         return pictures_and_rejects(parts, call_flat(_to_pictures, inputs, one(plan)))

@@ -22,10 +22,11 @@ from shardwright.model.schema import Schema
 from shardwright.model.target import RoleValues
 from shardwright.model.text import printable
 from shardwright.sources.base import check_size
+from shardwright.stages.examples import SplitRecord
 from shardwright.storage import Settings, folder_at
 from shardwright.targets.record import ImageRecorder, column_types, kind_of, own_values
 from shardwright.targets.schema import image_schema
-from shardwright.transforms.base import Step, Transform, s3_of
+from shardwright.transforms.base import Step, Transform, call, s3_of
 from shardwright.transforms.metrics import add_rejects, add_to
 
 Rejects: TypeAlias = PCollection[dict[str, str]]  # each has a `path` and a `reason`
@@ -128,12 +129,15 @@ class ToExampleFn(Step):
             self._recorders[shape] = ImageRecorder(schema(), self._options.schema)
         return self._recorders[shape](picture, values)
 
-    def process(self, picture: Picture) -> Iterator[bytes]:
+    def process(self, picture: Picture) -> Iterator[SplitRecord]:
         if _checked(picture).data is None or not picture.depth:
             raise UsageError(f"{picture.path} is not encoded yet. Apply LoadImages and EncodeImages before ToExamples.")
         kind, columns = kind_of(picture), column_types(picture)
-        schema = functools.partial(image_schema, kind, self._options, picture.format, columns)
-        yield self.apply(picture, own_values(picture), (kind, picture.format, *columns.items()), schema)
+        schema = functools.partial(image_schema, kind, self._options, picture.format, columns, bool(picture.group))
+        record = self.apply(
+            picture, own_values(picture), (kind, picture.format, bool(picture.group), *columns.items()), schema
+        )
+        yield SplitRecord(picture.split, record)
 
 
 def as_reject(rejected: Rejected) -> Any:
@@ -212,3 +216,11 @@ class ToExamples(_ImageTransform):
 
     def __init__(self, *, schema: str = "default", rename: Mapping[str, str] | None = None) -> None:
         super().__init__(ToExampleFn(BuildOptions.of({"schema": schema, "rename": rename})))
+
+    def expand(self, pictures: PCollection[Picture]) -> PCollection[bytes]:
+        # WriteShards looks one step back for the records with their splits.
+        return cast(PCollection[bytes], super().expand(pictures) | call(_without_split))
+
+
+def _without_split(element: SplitRecord) -> bytes:
+    return element.record

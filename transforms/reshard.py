@@ -6,12 +6,28 @@ from typing import cast
 from apache_beam.pvalue import PCollection
 
 from shardwright.model.batch import Batch, batches
+from shardwright.model.sample import Sample
 from shardwright.stages.reshard.inputs import Inputs
-from shardwright.stages.reshard.ordering import Drawn, Ordered, Stretch, draw_lots, keep_order, sort_bucket, stretches
+from shardwright.stages.reshard.ordering import (
+    Drawn,
+    Ordered,
+    Stretch,
+    as_samples,
+    digest_bucket,
+    draw_lots,
+    in_units,
+    keep_order,
+    reshard_deal,
+    sort_bucket,
+    stretch_key,
+    stretches,
+    with_dealt_records,
+)
 from shardwright.stages.reshard.references import ReshardJob
 from shardwright.stages.reshard.scanning import Scanned, ScannedSpans, counts_classes, join_spans, scan, spans_of
 from shardwright.transforms.base import Transform, call, call_flat, one
-from shardwright.transforms.shuffles import Group, Regroup, Spread, sum_of, values_of
+from shardwright.transforms.shuffles import Group, Merge, Regroup, Spread, on_values, sum_of, values_of
+from shardwright.transforms.split import DealSplits
 
 
 class ScanRecords(Transform):
@@ -37,11 +53,28 @@ class OrderRecords(Transform):
     def expand(self, scanned: PCollection[Scanned]) -> PCollection[Ordered]:
         job = self._job
         each = scanned | call_flat(stretches, job) | Spread()
+        if job.options.split:
+            deal = scanned | call(reshard_deal, job)
+            units = each | call_flat(_as_samples, job) | "By content" >> Regroup(digest_bucket, one(deal))
+            dealt = units | on_values(in_units) | DealSplits(deal)
+            each = dealt | Merge(each | call(_as_batch)) | "By part" >> Regroup(stretch_key) | call(_with_dealt_records)
         if job.options.shuffle:
             ordered = each | call_flat(_draw_lots, job) | Regroup(_bucket) | call(_sort_bucket, job)
         else:
             ordered = each | call(_keep_order, job, one(self._inputs))
         return cast(PCollection[Ordered], ordered | sum_of(Ordered))
+
+
+def _as_samples(stretch: Stretch, job: ReshardJob) -> Iterator[Batch[Sample]]:
+    yield Batch(as_samples(stretch, job))
+
+
+def _as_batch(stretch: Stretch) -> Batch[Stretch]:
+    return Batch([stretch])
+
+
+def _with_dealt_records(group: Group) -> Stretch:
+    return with_dealt_records(values_of(group))
 
 
 def _keep_order(stretch: Stretch, job: ReshardJob, inputs: Inputs) -> Ordered:

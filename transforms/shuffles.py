@@ -37,6 +37,23 @@ class Spread(Transform):
         return cast(PCollection[T], keyed | beam.GroupByKey() | call_flat(_values).with_output_types(kind))
 
 
+class Merge(Transform):
+    """Adds the batches of a second collection."""
+
+    def __init__(self, other: PCollection[Batch[Any]]) -> None:
+        super().__init__()
+        self.other = other
+
+    def expand(self, batches: PCollection[Batch[Any]]) -> PCollection[Batch[Any]]:
+        # Flink fails on a Flatten whose input is also the input of another step.
+        both = [each | f"Input {at}" >> call(_same_batch) for at, each in enumerate((batches, self.other))]
+        return cast(PCollection[Batch[Any]], both | beam.Flatten())
+
+
+def _same_batch(batch: Batch[Any]) -> Batch[Any]:
+    return batch
+
+
 class _BatchByKeyFn(Step):
     def __init__(self, key: Callable[..., int]) -> None:
         self._key = key
@@ -113,17 +130,17 @@ def sum_of(kind: type[Tally]) -> Any:
     return f"Add up {kind.__name__}" >> beam.CombineGlobally(_AddFn(kind)).without_defaults().with_output_types(kind)
 
 
-def _count(element: Any, count: Callable[[Iterable[Any]], Tally]) -> Tally:
-    return count(values_of(element))
+def _count(element: Any, count: Callable[..., Tally], *context: Any) -> Tally:
+    return count(values_of(element), *context)
 
 
 class Count(Transform):
     """Batches or groups in; the sum of their counts out."""
 
-    def __init__(self, kind: type[Tally], count: Callable[[Iterable[Any]], Tally]) -> None:
+    def __init__(self, kind: type[Tally], count: Callable[..., Tally], *context: Any) -> None:
         super().__init__(f"Count {kind.__name__}")
-        self._kind, self._count = kind, count
+        self._kind, self._count, self._context = kind, count, context
 
     def expand(self, elements: PCollection[Any]) -> PCollection[Tally]:
-        counts = elements | call(_count, self._count).with_output_types(self._kind)
+        counts = elements | call(_count, self._count, *self._context).with_output_types(self._kind)
         return cast(PCollection[Tally], counts | sum_of(self._kind))

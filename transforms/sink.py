@@ -1,6 +1,7 @@
 """The end of every graph that writes a dataset."""
 
 import secrets
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, TypeAlias, cast
 
@@ -11,12 +12,23 @@ from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.model.counts import FinishedPart
 from shardwright.model.errors import UsageError
+from shardwright.model.names import split_kind
 from shardwright.model.options import parsers
 from shardwright.model.options.parsers import split_name
 from shardwright.model.options.running import WriteOptions
+from shardwright.model.picture import Picture
 from shardwright.model.results import BuildResult
 from shardwright.model.text import printable
-from shardwright.stages.examples import ExampleCounts, check_output, describe_examples, gather_examples, stage_examples
+from shardwright.stages.examples import (
+    ExampleCounts,
+    PictureSplits,
+    SplitRecord,
+    check_output,
+    describe_examples,
+    gather_examples,
+    routed,
+    stage_examples,
+)
 from shardwright.storage import PathLike, folder_at
 from shardwright.transforms.base import Step, Transform, call, call_flat, one, s3_of
 from shardwright.transforms.metrics import add_to
@@ -35,7 +47,8 @@ Records: TypeAlias = PCollection[bytes] | Mapping[str, PCollection[bytes]]
 class WriteShards(Transform):
     """Writes serialized Examples as evenly sized shards, reads each back, and leaves a dataset with a manifest.
 
-    It takes a PCollection, which becomes `split`, or a dict of them by split. Out comes the one BuildResult.
+    It takes a PCollection, which becomes `split`, or a dict of them by split. Without either, records that come
+    straight from ToExamples go to their Pictures' splits, and others to train. Out comes the one BuildResult.
     """
 
     def __init__(
@@ -45,7 +58,7 @@ class WriteShards(Transform):
         shard_size: int | str | None = None,
         num_shards: int | None = None,
         compression: str = "none",
-        split: str = "train",
+        split: str | None = None,
         overwrite: bool = False,
     ) -> None:
         super().__init__()
@@ -69,7 +82,7 @@ class WriteShards(Transform):
         return (
             "WriteShards"
             if self._staged
-            else f"WriteShards({self._split} of {printable(self._output)})".replace("/", " ")
+            else f"WriteShards({self._split or 'train'} of {printable(self._output)})".replace("/", " ")
         )
 
     def expand(self, records: Any) -> PCollection[BuildResult]:
@@ -79,20 +92,35 @@ class WriteShards(Transform):
         return cast(PCollection[BuildResult], written | "Publish" >> call(publish, job, *description))
 
     def _stage(self, records: Records) -> tuple[PCollection[list[FinishedPart]], tuple[Job, tuple[Any, ...]]]:
-        splits = _by_split(records if isinstance(records, Mapping) else {self._split: records})
+        splits = _by_split(records if isinstance(records, Mapping) else {self._split or "train": records})
+        is_named = isinstance(records, Mapping) or self._split is not None
         pipeline = next(iter(splits.values())).pipeline
         pipeline.visit(_RefuseSecondSink(self))
         output = folder_at(self._output, s3_of(pipeline))
         job = Job(output=output, options=self._options, lease=Lease(output, secrets.token_hex(8), has_launcher=False))
         start = pipeline | beam.Impulse() | call(_check_the_output, job)
-        staged = [
-            each
-            | f"Drop the windows of {split}" >> beam.WindowInto(GlobalWindows())
-            | f"Stage {split}" >> beam.ParDo(_StageFn(job, split), one(start)).with_output_types(ExampleCounts)
-            | f"Add up {split}" >> sum_of(ExampleCounts).transform
-            for split, each in splits.items()
-        ]
-        counts = start | call(gather_examples, job, *map(one, staged))
+        staged, written_as_train = [], list[PCollection[Any]]()
+        for split, each in splits.items():
+            sources = _steps_with_splits(each)
+            if (
+                not is_named
+                and each.producer
+                and list(each.producer.inputs) == sources[:1]
+                and _has_records(sources[0])
+            ):
+                each = sources[0]
+            elif split_kind(split) == "train":
+                # Under a name that the caller chose, only ToExamples is sure to have kept every picture.
+                written_as_train += filter(_has_records, sources) if is_named else sources
+            staged.append(
+                each
+                | f"Drop the windows of {split}" >> beam.WindowInto(GlobalWindows())
+                | f"Stage {split}"
+                >> beam.ParDo(_StageFn(job, split if is_named else ""), one(start)).with_output_types(ExampleCounts)
+                | f"Add up {split}" >> sum_of(ExampleCounts).transform
+            )
+        seen = [each | f"Count the splits {at}" >> _CountSplits() for at, each in enumerate(written_as_train)]
+        counts = start | call(gather_examples, job, is_named, *map(one, [*staged, *seen]))
         return counts | call(_list_the_parts), (job, (describe_examples, one(counts)))
 
 
@@ -103,6 +131,33 @@ def _by_split(records: Mapping[str, Any]) -> dict[str, PCollection[bytes]]:
         return dict(zip(parsers.names(map(split_name, records)), records.values(), strict=True))
     except ValueError as error:
         raise UsageError(f"WriteShards: {error}.") from None
+
+
+def _has_records(collection: PCollection[Any]) -> bool:
+    return collection.element_type is SplitRecord
+
+
+def _steps_with_splits(records: PCollection[Any]) -> list[PCollection[Any]]:
+    """The nearest collections upstream whose elements know their splits."""
+    found, seen, waiting = [], set(), [records]
+    while waiting:
+        if isinstance(each := waiting.pop(), PCollection) and id(each) not in seen:
+            seen.add(id(each))
+            if each.element_type in (SplitRecord, Picture):
+                found.append(each)
+            elif each.producer:
+                waiting += each.producer.inputs
+    return found
+
+
+class _CountSplits(Transform):
+    def expand(self, elements: PCollection[Any]) -> PCollection[PictureSplits]:
+        counts = elements | call(_count_split) | beam.WindowInto(GlobalWindows())
+        return cast(PCollection[PictureSplits], counts | sum_of(PictureSplits))
+
+
+def _count_split(element: SplitRecord | Picture) -> PictureSplits:
+    return PictureSplits(Counter([element.split]))
 
 
 class _RefuseSecondSink(PipelineVisitor):
@@ -125,21 +180,23 @@ class _StageFn(Step):
         self._job, self._split = job, split
 
     def start_bundle(self) -> None:
-        self._held: list[object] = []
-        self._bytes = 0
+        self._held = defaultdict[str, list[object]](list)
+        self._bytes = self._records = 0
 
-    def process(self, record: Any, _: bytes) -> Iterator[ExampleCounts]:
-        self._held.append(record)
+    def process(self, element: Any, _: bytes) -> Iterator[ExampleCounts]:
+        split, record = (self._split, element) if self._split else routed(element)
+        self._held[split].append(record)
         self._bytes += len(record) if isinstance(record, bytes) else PART_BYTES
-        if self._bytes >= PART_BYTES or len(self._held) >= PART_RECORDS:
-            yield self._release()
+        self._records += 1
+        if self._bytes >= PART_BYTES or self._records >= PART_RECORDS:
+            yield from self._release()
 
     def finish_bundle(self) -> Iterator[Any]:
-        if self._held:
-            yield GlobalWindows.windowed_value(self._release())
+        return map(GlobalWindows.windowed_value, self._release())
 
-    def _release(self) -> ExampleCounts:
-        counts = stage_examples(self._held, self._split, self._job, ShardSink(self._job.output).write_encoded_record)
+    def _release(self) -> list[ExampleCounts]:
+        write_frame = ShardSink(self._job.output).write_encoded_record
+        counts = [stage_examples(records, split, self._job, write_frame) for split, records in self._held.items()]
         self.start_bundle()
         return counts
 

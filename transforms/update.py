@@ -1,38 +1,48 @@
-"""Joins the images that were found with those of the dataset that is being updated."""
+"""Finds identical files, and under --update each image's entry in the dataset that is there."""
 
 from typing import Any, cast
 
-import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
 from shardwright.model.batch import Batch
-from shardwright.model.outcome import Earlier
 from shardwright.model.sample import Planned
+from shardwright.stages import copies
 from shardwright.stages.inputs import Inputs
-from shardwright.stages.update.ledger import list_old_shards, read_old_shard
-from shardwright.stages.update.pairing import content_bucket, old_name_bucket, pair_by_content, pair_by_name
-from shardwright.storage import Folder
-from shardwright.transforms.base import Transform, call_flat
-from shardwright.transforms.shuffles import Regroup, Spread, on_values
+from shardwright.stages.update import pairing
+from shardwright.stages.update.ledger import list_index_files, read_index_file
+from shardwright.transforms.base import Transform, call_flat, one
+from shardwright.transforms.shuffles import Count, Merge, Regroup, Spread, on_values
 
 
-class PairWithOldRecords(Transform):
-    """Samples come out with what the old dataset has of them, and beside them the old images that are gone."""
+class MatchContent(Transform):
+    """Samples come out marked as copies and with their previous entries, and beside them the entries that are left.
 
-    def __init__(self, start: PCollection[bytes], output: Folder, inputs: Inputs, survey: Any, buckets: int) -> None:
+    `start` delays reading OUTPUT until it is locked.
+    """
+
+    def __init__(self, inputs: Inputs, survey: Any, start: PCollection[bytes] | None, buckets: int) -> None:
         super().__init__()
-        self._start, self._output, self._inputs, self._survey, self._buckets = start, output, inputs, survey, buckets
+        self._inputs, self._survey, self._start, self._buckets = inputs, survey, start, buckets
 
-    def expand(self, images: PCollection[Batch[Planned]]) -> PCollection[Batch[Planned | Earlier]]:
-        old = (
-            self._start | call_flat(list_old_shards, self._output) | Spread() | call_flat(read_old_shard, self._output)
+    def expand(self, images: PCollection[Batch[Planned]]) -> PCollection[Batch[Planned]]:
+        inputs, survey, options = self._inputs, self._survey, self._inputs.options
+        needs_copies = options.deals_splits or options.drop_duplicates
+        sizes = one(images | Count(copies.FileSizes, copies.FileSizes.of)) if needs_copies else None
+        if options.update and self._start:
+            files = self._start | call_flat(list_index_files, inputs.output) | Spread()
+            images = (
+                images
+                | Merge(files | call_flat(read_index_file, inputs.output, survey))
+                | "Group by name" >> Regroup(pairing.name_bucket, self._buckets)
+                | on_values(pairing.reuse_digests, survey)
+            )
+        images = (
+            images
+            | on_values(copies.find_candidates, sizes, survey, inputs)
+            | "Group by content" >> Regroup(copies.candidate_bucket, survey)
+            | on_values(copies.match_content, inputs)
         )
-        return cast(
-            PCollection[Batch[Planned | Earlier]],
-            (images, old)
-            | beam.Flatten()
-            | "Group by name" >> Regroup(old_name_bucket, self._buckets)
-            | on_values(pair_by_name, self._survey, self._inputs)
-            | "Group by content" >> Regroup(content_bucket, self._buckets)
-            | on_values(pair_by_content),
-        )
+        if options.update:
+            by_name = images | "Group by name again" >> Regroup(pairing.name_bucket, self._buckets)
+            images = by_name | on_values(pairing.pair_by_name, inputs)
+        return cast(PCollection[Batch[Planned]], images)

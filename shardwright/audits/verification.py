@@ -12,6 +12,7 @@ from shardwright.model import activity
 from shardwright.model.errors import DamageError, MissingFileError
 from shardwright.model.output_names import MANIFEST, REJECTS, STAGING
 from shardwright.model.results import Problem, VerifyResult
+from shardwright.model.series import missing_parts
 from shardwright.model.tally import Tally, listed
 from shardwright.model.text import count
 from shardwright.sources.records.files import (
@@ -19,7 +20,6 @@ from shardwright.sources.records.files import (
     RecordFile,
     dataset_folder,
     find_record_files,
-    gaps_in_numbering,
     longest_record,
 )
 from shardwright.sources.records.guess import UNKNOWN, Guess, identify
@@ -77,7 +77,10 @@ def prepare(path: Folder) -> tuple[Expectations, list[Task]]:
             )
     root, files = find_record_files(folder)
     if root == folder:
-        found.problems += [Problem(name, "it is missing from its numbered series") for name in gaps_in_numbering(files)]
+        found.problems += [
+            Problem(name, "it is missing from its numbered series")
+            for name in missing_parts(file.name for file in files)
+        ]
     activity.report(activity.Started(VERIFYING, len(files)))
     return Expectations(root, _inferred_rules(root, files), {}, found), list(map(Task, files))
 

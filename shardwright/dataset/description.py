@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from shardwright.dataset.inferred import meaning_of
 from shardwright.dataset.shards import SplitShards, open_splits
 from shardwright.dataset.stored import StoredRecords, plain_text
+from shardwright.model.names import is_fold
 from shardwright.sources.records.guess import identify
 from shardwright.storage import PathLike, folder_at
 
@@ -36,14 +37,16 @@ def count_classes(shards: SplitShards) -> tuple[dict[int, str], Counter[int]]:
 def info(path: PathLike) -> DatasetInfo:
     """The classes and splits of a dataset, from its manifest, or of anyone's TFRecord files, by reading them.
 
-    The weights are scikit-learn's "balanced" ones for train, or else for all splits. A class that is not there has 1.
+    The weights are scikit-learn's "balanced" ones for train or its folds, or else for all splits. A class that is
+    not there has 1.
     """
     splits = open_splits(folder_at(path))
     names, counts = dict[int, str](), Counter[int]()
+    training = ["train"] if "train" in splits else list(filter(is_fold, splits)) or list(splits)
     for split, shards in splits.items():
         named, counted = count_classes(shards)
         names |= named
-        if split == "train" or "train" not in splits:
+        if split in training:
             counts.update({id: number for id, number in counted.items() if id in named})
     ids, mean = sorted(names), counts.total() / (len(+counts) or 1)
     return DatasetInfo(

@@ -16,13 +16,13 @@ from shardwright.targets import TARGETS
 from shardwright.tfrecord.compression import SUFFIXES
 from shardwright.version import VERSION
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SHARD = r"[a-z0-9][a-z0-9_]*-[0-9]{5,}-of-[0-9]{5,}\.tfrecord"
 SHARD_NAME = re.compile(rf"{_SHARD}(\.gz|\.zlib)?")
 # A manifest can name nothing else, so it cannot lead a reader or a replacement to any other file.
 SIDE_FILE_NAME = re.compile(
     rf"rejects\.jsonl|report\.html|label_map\.pbtxt|dataset_info\.json|features\.json|[^/\\\0]+\.labels\.txt|index/{_SHARD}\.idx"
-    rf"|index/{SHARD_NAME.pattern}\.sources"
+    rf"|index/{SHARD_NAME.pattern}\.sources|index/history\.jsonl"
 )
 _LARGEST_MANIFEST = 1 << 30
 
@@ -54,11 +54,16 @@ class SplitEntry:
     bytes: int
     shards: list[ShardEntry]
     class_counts: dict[str, int]
-    is_unlabelled: bool = False  # its records have the image's keys alone, unlike those of the other splits
+    features: Schema | None = None  # its own, where it has no labels and other splits do
+
+    @property
+    def is_unlabelled(self) -> bool:
+        return self.features is not None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
+    format_version: int = FORMAT_VERSION  # as it was read
     written_by: str = f"shardwright {VERSION}"
     compression: str
     encoding: str | None = None  # None: rows, not images
@@ -88,16 +93,15 @@ class Manifest:
 
     def of_split(self, name: str) -> "Manifest":
         """As the records of this split are."""
-        if self.split(name).is_unlabelled:
-            return replace(self, label_type=Target.kind, features=without_labels(self.features))
-        return self
+        own = self.split(name).features
+        return self if own is None else replace(self, label_type=Target.kind, features=own)
 
     @property
     def target(self) -> type[Target]:
         return TARGETS[self.label_type]
 
     def to_bytes(self) -> bytes:
-        return seal({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1)
+        return seal(asdict(self) | {"format_version": FORMAT_VERSION}, indent=1)
 
 
 class ForeignManifestError(DamageError):
@@ -115,14 +119,14 @@ def parse_manifest(data: bytes, path: str) -> tuple[Manifest, bool]:
         raise DamageError(f"{path} is damaged: it is not valid JSON ({error}). {way_out}") from None
     if not content.keys() & {"format_version", "written_by"}:
         raise ForeignManifestError(f"{path} is not a Shardwright manifest. {way_out}")
-    version = content.pop("format_version", None)
+    version = content.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ShardwrightError(
             f"{path} has format version {version}, and Shardwright {VERSION} reads up to {FORMAT_VERSION}. "
             "Upgrade Shardwright."
         )
     try:
-        _expect(version == FORMAT_VERSION, "no known format_version")
+        _expect(version in (1, FORMAT_VERSION), "no known format_version")
         return _typed(content), is_intact
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         cause = f"it has {error}" if isinstance(error, ValueError) else "an entry is missing or of the wrong type"
@@ -139,12 +143,25 @@ def _known(kind: Any, content: dict[str, Any], **replaced: Any) -> Any:
     return kind(**{key: value for key, value in content.items() if key in kind.__dataclass_fields__} | replaced)
 
 
+def _schema(content: dict[str, Any]) -> Schema:
+    features = {key: _known(Feature, feature) for key, feature in content.items()}
+    _expect(all(type(f.length) is int or f.length is None for f in features.values()), "a broken feature")
+    _expect(all(isinstance(f.role, str) for f in features.values()), "a broken feature")
+    return features
+
+
+def _split_entry(content: dict[str, Any], features: Schema) -> SplitEntry:
+    own = None if content.get("features") is None else _schema(content["features"])
+    if content.get("is_unlabelled"):  # format version 1
+        own = without_labels(features)
+    shards = [_known(ShardEntry, shard) for shard in content["shards"]]
+    entry: SplitEntry = _known(SplitEntry, content, shards=shards, features=own)
+    return entry
+
+
 def _typed(content: dict[str, Any]) -> Manifest:
-    splits = {
-        name: _known(SplitEntry, split, shards=[_known(ShardEntry, shard) for shard in split["shards"]])
-        for name, split in content["splits"].items()
-    }
-    features = {key: _known(Feature, feature) for key, feature in content["features"].items()}
+    features = _schema(content["features"])
+    splits = {name: _split_entry(split, features) for name, split in content["splits"].items()}
     manifest: Manifest = _known(Manifest, content, splits=splits, features=features)
     for shard in manifest.shards:
         _expect(SHARD_NAME.fullmatch(shard.file), f"a shard named {shard.file!r}, which is no shard in its folder")
@@ -154,8 +171,6 @@ def _typed(content: dict[str, Any]) -> Manifest:
     _expect(manifest.label_type in TARGETS, "an unknown label type")
     _expect(manifest.compression in SUFFIXES, "an unknown compression")
     _expect(all(type(number) is int for number in manifest.classes.values()), "a class id that is no number")
-    _expect(all(type(f.length) is int or f.length is None for f in features.values()), "a broken feature")
-    _expect(all(isinstance(f.role, str) for f in features.values()), "a broken feature")
     return manifest
 
 

@@ -3,7 +3,7 @@
 import functools
 import operator
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
@@ -16,7 +16,7 @@ from shardwright.dataset.stored import StoredRecords
 from shardwright.images.resize import fit_array, fit_geometry
 from shardwright.model.errors import UsageError
 from shardwright.model.options import parsers
-from shardwright.model.schema import Feature
+from shardwright.model.schema import PLACEHOLDER, Feature
 from shardwright.sources.records.guess import EXAMPLE, TENSOR, WITH_LISTS, identify
 from shardwright.storage import PathLike, folder_at
 from shardwright.tfrecord.example import Values
@@ -88,6 +88,8 @@ class Records:
         row, schema = dict[str, Any](), self._stored.schema
         for key in schema | features:
             feature, values = schema.get(key), features.get(key, Values("empty", ()))
+            if feature and feature.role == PLACEHOLDER:
+                continue
             if feature and feature.role == "image" and self._decode:
                 row[key] = self._stored.image(features).pixels()
             elif feature and feature.tensor and self._decode and len(values.items) == 1:
@@ -103,7 +105,7 @@ class Records:
 
     def _resized(self, row: dict[str, Any], size: tuple[int, int], fit: str) -> dict[str, Any]:
         keys = self._stored.keys
-        arrays = {role: row[key] for role, key in keys.items()}
+        arrays = {role: row[key] for role, key in keys.items() if key in row}
         height, width = arrays["image"].shape[:2]
         geometry = fit_geometry((width, height), size, fit)
         moved = self._stored.target.moved_arrays(arrays, geometry) | {"image": fit_array(arrays["image"], size, fit)}
@@ -136,8 +138,9 @@ def _array(values: Values, feature: Feature | None) -> Any:
 
 def read(
     path: PathLike,
-    split: str | None = None,
+    split: str | Sequence[str] | None = None,
     *,
+    fold: int | None = None,
     decode: bool = True,
     resize: int | str | tuple[int, int] | None = None,
     fit: str | None = None,
@@ -145,18 +148,20 @@ def read(
 ) -> Records:
     """One split of a dataset, or anyone's TFRecord files, in the stored order, with every record's CRC checked.
 
-    Without `split` it is train, or the only one. Images, masks and tensors come as arrays, or as their stored bytes
+    `split` and `fold` are as for `load`. Images, masks and tensors come as arrays, or as their stored bytes
     with `decode=False`; text comes as bytes. `resize` and `fit` are as for `load`, and move boxes and masks too.
     `transform` then takes the image alone, as torchvision's does.
     """
     decode, folder = parsed("decode", decode, parsers.switch), folder_at(path)
-    meaning = meaning_of(shards := open_split(folder, split))
+    meaning = meaning_of(shards := open_split(folder, split, fold))
     size, fit = resizing(resize, fit, meaning.manifest, folder.url)
     if transform is not None and not (callable(transform) and meaning.manifest.image_shape):
         raise UsageError(f"transform={transform!r:.60}: it is a function of an image, for records that hold one.")
     if (size or transform is not None) and not decode:
         raise UsageError("resize and transform need pixels. Leave out decode=False.")
-    given: dict[str, Any] = {"split": split} | ({"resize": size, "fit": fit} if size else {})
+    given: dict[str, Any] = (
+        {"split": split} | ({} if fold is None else {"fold": fold}) | ({"resize": size, "fit": fit} if size else {})
+    )
     given |= {} if transform is None else {"transform": getattr(transform, "__name__", type(transform).__name__)}
     call = f"shardwright.read({folder.url!r}, {', '.join(f'{name}={value!r}' for name, value in given.items())})"
     return Records(shards, meaning, call, _Pixels(size, fit, transform) if decode else None)

@@ -3,12 +3,14 @@
 import contextlib
 import functools
 import hashlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
+from shardwright.dataset.arguments import parsed
 from shardwright.dataset.manifest import (
     ForeignManifestError,
     Manifest,
@@ -18,16 +20,11 @@ from shardwright.dataset.manifest import (
     read_manifest,
 )
 from shardwright.model.errors import DamageError, UsageError
-from shardwright.model.names import split_kind
+from shardwright.model.names import is_fold, split_kind
+from shardwright.model.options import parsers
 from shardwright.model.output_names import REJECTS, STAGING
-from shardwright.sources.records.files import (
-    RecordFile,
-    by_split,
-    complaint,
-    dataset_folder,
-    find_record_files,
-    gaps_in_numbering,
-)
+from shardwright.model.series import missing_parts
+from shardwright.sources.records.files import RecordFile, by_split, complaint, dataset_folder, find_record_files
 from shardwright.sources.records.other_files import other_kind
 from shardwright.storage import Folder
 from shardwright.tfrecord.compression import decompressing
@@ -65,7 +62,7 @@ def open_splits(path: Folder) -> dict[str, "SplitShards"]:
     if manifest := manifest_if_ours(folder):
         return {name: SplitShards.of(folder, manifest, name) for name in manifest.splits}
     root, files = find_record_files(folder)
-    if root == folder and (gaps := gaps_in_numbering(files)):
+    if root == folder and (gaps := missing_parts(file.name for file in files)):
         raise DamageError(
             f"{root.path(gaps[0])} is missing from its numbered series. Restore it, or name the others with a glob."
         )
@@ -75,15 +72,44 @@ def open_splits(path: Folder) -> dict[str, "SplitShards"]:
     }
 
 
-def open_split(path: Folder, split: str | None) -> "SplitShards":
-    """Without `split` it is train, or the only one."""
-    if not isinstance(split, str | None):
-        raise UsageError(f"split is a name such as 'train', not {split!r:.60}.")
+def open_split(path: Folder, split: str | Sequence[str] | None, fold: int | None = None) -> "SplitShards":
+    """One split, or several in a row. Without `split` it is train, or the only one."""
+    wanted = [split] if isinstance(split, str | None) else split
+    if not isinstance(wanted, list | tuple) or not wanted or (split and not all(isinstance(w, str) for w in wanted)):
+        raise UsageError(f"split is a name such as 'train', or a list of names, not {split!r:.60}.")
     splits = open_splits(path)
-    name = split or (next(iter(splits)) if len(splits) == 1 else "train")
-    if not (shards := splits.get(name) or splits.get(split_kind(name))) or split == "":
-        raise UsageError(f"{path.url} has no split {split or name!r}. Choose one of {', '.join(splits)}.")
-    return shards.checked()
+    only = next(iter(splits)) if len(splits) == 1 else "train"
+    names = [
+        name for each in wanted for name in splits_named(only if each is None else each, fold, list(splits), path.url)
+    ]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UsageError(f"split={split!r} would give the records of {twice[0]} twice. Name each split once.")
+    first, *others = (splits[name] for name in names)
+    for name, other in zip(names[1:], others, strict=True):
+        if first.manifest and other.manifest and first.manifest.features != other.manifest.features:
+            raise UsageError(f"Only one of the splits {names[0]} and {name} has labels. Read them one by one.")
+    joined = SplitShards(first.folder, [shard for name in names for shard in splits[name].shards], first.manifest)
+    joined.class_counts = sum((Counter(splits[name].class_counts) for name in names), Counter())
+    return joined.checked()
+
+
+def splits_named(name: str, fold: int | None, present: Sequence[str], url: str) -> list[str]:
+    """In a dataset of folds, train is all of them but `fold`, and validation is `fold`."""
+    folds = list(filter(is_fold, present))
+    if fold is not None:
+        if not folds:
+            raise UsageError(f"fold={fold!r}: {url} has no folds. Build it with --folds, or leave that out.")
+        held_out = f"fold{parsed('fold', fold, parsers.whole(0))}"
+        if held_out not in folds:
+            raise UsageError(f"fold={fold!r}: {url} has the folds {', '.join(folds)}. Give the number of one.")
+        if split_kind(name) in ("train", "validation"):
+            return [each for each in folds if (each == held_out) == (split_kind(name) == "validation")]
+    if found := [each for each in (name, split_kind(name)) if each in present]:
+        return found[:1]
+    if folds and split_kind(name) == "train":
+        return folds
+    hint = ", or give fold=" if folds and split_kind(name) == "validation" else ""
+    raise UsageError(f"{url} has no split {name!r}. Choose one of {', '.join(present)}{hint}.")
 
 
 def _size(folder: Folder, name: str) -> int:

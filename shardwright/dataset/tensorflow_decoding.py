@@ -11,7 +11,7 @@ from shardwright.dataset.parsing_code import parser_code
 from shardwright.dataset.tensorflow_fitting import Decoded, fitted, fitting_of, halvings
 from shardwright.model.layout import Layout
 from shardwright.model.read_back import Loading
-from shardwright.model.schema import keys_by_role
+from shardwright.model.schema import PLACEHOLDER, keys_by_role
 from shardwright.targets.class_label import ClassLabel
 
 _DTYPES = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64, "empty": tf.int64}
@@ -35,7 +35,7 @@ class Decoder:
         self._features = {
             key: feature
             for key, feature in manifest.features.items()
-            if form.all_features or feature.role in needed or "/" in feature.role
+            if (form.all_features and feature.role != PLACEHOLDER) or feature.role in needed or "/" in feature.role
         }
 
     def decode(self, record: Any) -> Any:

@@ -1,6 +1,7 @@
 """`shardwright.load`: a dataset as a `tf.data.Dataset`."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -24,8 +25,9 @@ _WIDEST = 1_000_000  # of a one-hot vector
 
 def load(
     path: PathLike,
-    split: str | None = None,
+    split: str | Sequence[str] | None = None,
     *,
+    fold: int | None = None,
     batch_size: int | None = None,
     shuffle: bool = False,
     seed: int | None = None,
@@ -42,6 +44,7 @@ def load(
     """A `tf.data.Dataset` of `(image, label)`, or of dicts with `all_features` and for rows that are no images.
 
     `path` is a dataset, or anyone's TFRecord file, folder or glob. Without `split` it is train, or the only one.
+    A list joins several splits. With `fold=2`, "validation" is that fold and "train" all the others.
     Images are uint8, or float32 for the tensor encoding, from 0 to 255. Several labels come as a multi-hot vector.
     Objects come as `{"boxes", "labels"}`, padded with -1 in a batch, in Keras's `box_format`, by default rel_yxyx.
     `resize` is `(width, height)` or one number. `epochs=None` repeats for ever. `shard=(2, 8)` is the share of
@@ -54,7 +57,7 @@ def load(
     all_features = bool(optional("all_features", all_features, parsers.switch))
     drop_remainder = bool(optional("drop_remainder", drop_remainder, parsers.switch))
     share, folder = parsed("shard", shard, _share), folder_at(path)
-    meaning = meaning_of(shards := open_split(folder, split))
+    meaning = meaning_of(shards := open_split(folder, split, fold))
     manifest = meaning.manifest
     size, fit = resizing(resize, fit, manifest, folder.url)
     if (box_format := optional("box_format", box_format, parsers.one_of(*BOX_FORMATS))) and all_features:

@@ -22,7 +22,17 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
         return {}
     keys = keys_by_role(manifest.features)
     names = _class_names(manifest.classes)
-    features = {key: _feature(feature, manifest, len(names)) for key, feature in manifest.features.items()}
+    # TFDS has one schema for all splits. Any feature but a ClassLabel may be missing from a record.
+    class_key = next((key for key, each in manifest.features.items() if each == Feature("int64", role="label")), None)
+    splits = {
+        name: split
+        for name, split in manifest.splits.items()
+        if class_key is None or class_key in manifest.of_split(name).features
+    }
+    everywhere = set(manifest.features).intersection(*(manifest.of_split(name).features for name in splits))
+    features = {
+        key: _feature(each, manifest, len(names), key not in everywhere) for key, each in manifest.features.items()
+    }
     info: dict[str, Any] = {"name": "shardwright", "version": "1.0.0", "fileFormat": "tfrecord"}
     if "label" in keys:
         info["supervisedKeys"] = {"tuple": {"items": [{"featureKey": keys[role]} for role in ("image", "label")]}}
@@ -33,8 +43,7 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
             "shardLengths": [str(shard.records) for shard in split.shards],
             "filepathTemplate": "{SPLIT}-{SHARD_X_OF_Y}.{FILEFORMAT}",
         }
-        for name, split in manifest.splits.items()
-        if not split.is_unlabelled  # TFDS has one schema for all splits
+        for name, split in splits.items()
     ]
     description = _connector("features_dict.FeaturesDict", featuresDict={"features": features})
     files = {
@@ -57,7 +66,7 @@ def _connector(kind: str, **content: Any) -> dict[str, Any]:
     return {"pythonClassName": f"tensorflow_datasets.core.features.{kind}", **content}
 
 
-def _feature(feature: Feature, manifest: Manifest, class_count: int) -> dict[str, Any]:
+def _feature(feature: Feature, manifest: Manifest, class_count: int, is_optional: bool) -> dict[str, Any]:
     if feature.role == "image":
         pixels = {
             "shape": {"dimensions": [str(side or -1) for side in manifest.image_shape or ()]},
@@ -70,7 +79,10 @@ def _feature(feature: Feature, manifest: Manifest, class_count: int) -> dict[str
         single = _connector("class_label_feature.ClassLabel", classLabel={"numClasses": str(class_count)})
     else:
         dtype = {"bytes": "string", "float": "float32"}.get(feature.type, feature.type)
-        single = _connector("tensor_feature.Tensor", tensor={"shape": {}, "dtype": dtype, "encoding": "none"})
+        optional = {"optional": True} if is_optional and not feature.is_list else {}
+        single = _connector(
+            "tensor_feature.Tensor", tensor={"shape": {}, "dtype": dtype, "encoding": "none", **optional}
+        )
     return (
         _connector("sequence_feature.Sequence", sequence={"feature": single, "length": "-1"})
         if feature.is_list

@@ -28,7 +28,7 @@ class LabelSearch:
 
     source: Source
     options: BuildOptions
-    label_file: LabelFile | None = None  # --labels-from
+    label_files: tuple[LabelFile, ...] = ()  # --labels-from
     annotations: Folder | None = None  # --annotations: a file, a folder or a glob
 
     @functools.cached_property
@@ -39,8 +39,8 @@ class LabelSearch:
     def area(self) -> Area:
         """Where annotations are looked for."""
         given = self.annotations
-        if self.label_file and not given:
-            given = self.label_file.folder.sub(self.label_file.name) if self.options.targets else None
+        if len(self.label_files) == 1 and self.options.targets and not given:
+            given = self.label_files[0].folder.sub(self.label_files[0].name)
         return area_at(given, self.source.selection) if given else self.input
 
 

@@ -8,7 +8,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import takewhile
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from shardwright.model.errors import UsageError
 from shardwright.model.names import SPLITS, class_name, is_split_name, split_kind
 from shardwright.model.text import some_of
 
@@ -37,9 +39,14 @@ class FolderLayout(Struct, frozen=True):
     inner_wrappers: dict[str, Parts] = {}  # by the split's folder
     level: int | None = None  # --label-level
     has_splits_anywhere: bool = False  # as in exports of annotations: train/images, images/train, train2017
+    is_given: bool = False  # by --split-folders
 
-    def split_of(self, folder: str) -> str:
-        """Empty for a folder outside the splits."""
+    def split_of(self, folder: str, stated: str = "") -> str:
+        """Empty for a folder outside the splits. `stated` is what a label file says."""
+        if self.is_given:
+            return next((self.splits[part] for part in parts_of(folder) if part in self.splits), "")
+        if stated:
+            return stated
         if self.has_splits_anywhere:
             return split_in_path(folder) or "train"
         if not self.splits:
@@ -71,12 +78,33 @@ class FolderLayout(Struct, frozen=True):
         return f"1, below {below}" + (f", after {some_of(wrappers, len(wrappers))}" if wrappers else "")
 
 
+def given_layout(folders: Collection[str], splits: dict[str, str], level: int | None, is_export: bool) -> FolderLayout:
+    present = {part for folder in folders for part in parts_of(folder)}
+    if missing := [name for name in splits if name not in present]:
+        raise UsageError(
+            f"--split-folders: no image is in a folder named {missing[0]!r}. One is in {max(folders) or '.'!r}."
+        )
+    if is_export:
+        return FolderLayout(splits=splits, is_given=True)
+    paths = [path for path in map(parts_of, folders) if splits.keys() & path]
+    wrapper = _wrapper(paths, splits.__contains__)
+    if deeper := [path for path in paths if path[len(wrapper)] not in splits]:
+        raise UsageError(
+            f"--split-folders: the splits' folders must lie side by side, unlike that of {'/'.join(min(deeper))}."
+        )
+    return replace(_layout_of(paths, wrapper, splits, level), is_given=True)
+
+
 def find_layout(folders: Collection[str], level: int | None, takes_longer_names: bool) -> FolderLayout:
     """`folders` are those that hold images. Longer names of splits are such as seg_train."""
     paths = list(map(parts_of, folders))
     wrapper = _wrapper(paths, is_split_name)
     below = [path[len(wrapper) :] for path in paths]
-    splits = _split_folders({path[0] for path in below if path}, takes_longer_names)
+    return _layout_of(paths, wrapper, _split_folders({path[0] for path in below if path}, takes_longer_names), level)
+
+
+def _layout_of(paths: list[Parts], wrapper: Parts, splits: dict[str, str], level: int | None) -> FolderLayout:
+    below = [path[len(wrapper) :] for path in paths]
     inside = {top: [path[1:] for path in below if path[:1] == (top,)] for top in splits}
     # One split may hold a single class, which the others then show to be no wrapper.
     levels = ({path[0] for path in _without(each, _wrapper(each)) if path} for each in inside.values())

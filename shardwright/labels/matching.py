@@ -157,8 +157,11 @@ def _position(row: LabelRow) -> RowOrigin:
 
 def _joined(first: LabelRow, other: LabelRow) -> LabelRow:
     target = first.target.joined(other.target)
-    if target is not None and (other.split, other.group, other.fault) == (first.split, first.group, None):
-        return replace(first, target=target)
+    # A mask's row has neither group nor columns. A caption's columns may be about that one caption.
+    groups, columns = {first.group, other.group} - {""}, {first.columns, other.columns} - {()}
+    agree = other.split == first.split and len(groups) < 2 and (len(columns) < 2 or not first.target.moves)
+    if target is not None and agree and not other.fault:
+        return replace(first, target=target, group="".join(groups), columns=first.columns or other.columns)
     said = "something else than"
     if target is None:
         said = f"{other.target.as_written()!r}, not {first.target.as_written()!r} as"

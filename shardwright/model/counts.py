@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import NamedTuple, Self
@@ -31,6 +31,21 @@ class RecordPlace(Struct, frozen=True, order=True, gc=False):
 
 
 @dataclass
+class Losses(Tally):
+    """What an update takes from a dataset. The counters are by split."""
+
+    images: Counter[str] = counter()  # afterwards
+    labelled: Counter[str] = counter()
+    removed: Counter[str] = counter()
+    moved: Counter[str] = counter()  # to another split
+    stripped: Counter[str] = counter()  # images that lose all their labels
+    labels_before: int = 0  # of the images that stay
+    labels_lost: int = 0
+    removed_examples: list[str] = listed(keep=10)
+    stripped_examples: list[tuple[bool, str]] = listed(keep=3)  # whether it keeps some labels, and its name
+
+
+@dataclass
 class ConversionCounts(Tally):
     """Images are counted once, whatever their copies; records are counted each."""
 
@@ -53,6 +68,8 @@ class ConversionCounts(Tally):
     annotations: Counter[str] = counter()  # by what became of them
     box_sides: Counter[int] = counter()  # by the bit length of the side
     excluded: int = 0
+    losses: Losses = field(default_factory=Losses)
+    history: int = 0  # entries
     changes: Counter[str] = counter()
     change_examples: list[tuple[str, str]] = listed()  # what changed, and an image's name
     notes: list[tuple[str, str]] = listed(keep=1)  # a title and a text for the summary

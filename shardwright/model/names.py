@@ -25,8 +25,28 @@ def split_kind(name: str) -> str:
     return SPLITS.get(name, name)
 
 
-def split_order(name: str) -> tuple[int, str]:
-    return {"train": 0, "validation": 1, "test": 2}.get(split_kind(name), 3), name
+def fold_names(folds: int) -> list[str]:
+    return [f"fold{number}" for number in range(folds)]
+
+
+def is_fold(name: str) -> bool:
+    return bool(re.fullmatch("fold[0-9]+", name))
+
+
+def is_training(name: str) -> bool:
+    return split_kind(name) == "train" or is_fold(name)
+
+
+def split_order(name: str) -> tuple[int, int, str]:
+    """Training first, and fold10 after fold9."""
+    if is_fold(name):
+        return 0, len(name), name
+    return {"train": 0, "validation": 1, "test": 2}.get(split_kind(name), 3), 0, name
+
+
+def held_out_order(name: str) -> tuple[int, str]:
+    """Test first and training last: identical images that lie in several splits belong in the first."""
+    return {"test": 0, "validation": 1, "train": 4}.get(split_kind(name), 3 if is_fold(name) else 2), name
 
 
 @functools.lru_cache(maxsize=1 << 16)

@@ -1,5 +1,7 @@
 """What became of an image, in this build or in the one that an update starts from."""
 
+from enum import StrEnum
+
 from msgspec import Struct
 
 from shardwright.model.rejects import Concern
@@ -22,24 +24,34 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     placed: Placed | None = None
 
 
-class OldRecord(Struct, frozen=True, gc=False):
+class PreviousRecord(Struct, frozen=True, gc=False):
     copy: int
     shard: str
     offset: int  # before compression
     outcome: Outcome
 
 
-class Earlier(Struct, frozen=True, gc=False):
-    """An image in the dataset that is being updated."""
+class Status(StrEnum):
+    """Of an image in the dataset that is being updated. The history file holds the last two."""
+
+    WRITTEN = "written"
+    ABSENT = "absent"
+    EXCLUDED = "excluded"
+
+
+class PreviousEntry(Struct, frozen=True, gc=False):
+    """An image that the dataset holds, or once held."""
 
     name: str
     split: str
-    label: str  # a fingerprint
-    version: str = ""  # of its file. Empty where the dataset does not say, and then it has no records to reuse.
-    records: tuple[OldRecord, ...] = ()
-    stored_digests: tuple[str, ...] = ()  # of the images in its records, where it has no version
-    is_unchanged: bool = False
+    digest: str = ""  # of its file
+    group: str = ""
+    status: Status = Status.WRITTEN
+    version: str = ""  # its file's size and stamp, if the dataset has an update index
+    label: str = ""  # a fingerprint
+    label_count: int | None = None  # format version 1 does not say
+    records: tuple[PreviousRecord, ...] = ()
 
-    @property
-    def digest(self) -> str:
-        return self.records[0].outcome.digest if self.records else ""
+    def for_history(self, status: Status | None = None) -> "PreviousEntry":
+        status = status or (Status.ABSENT if self.status is Status.WRITTEN else self.status)
+        return PreviousEntry(self.name, self.split, self.digest, self.group, status, self.version)

@@ -28,6 +28,7 @@ class _Fields(NamedTuple):
     pixels: Pixels | None = None
     reduction: int = 1  # `pixels` are this many times smaller than width and height, ready for resizing
     conversion: str = ""  # why the source's bytes cannot be kept
+    group: str = ""  # pictures that share one stay in one split
 
 
 class Picture(_Fields):

@@ -39,6 +39,7 @@ class Reason(StrEnum):
     ROWS_DISAGREE = "rows disagree"
     NO_IMAGE = "row without an image"
     NO_ROW = "image without a row"
+    NO_GROUP = "no group"
     EXCLUDED = "excluded"  # travels as a reject, and is reported as none
     WRONG_SIZE = "size disagrees"
     BAD_MASK = "unreadable mask"

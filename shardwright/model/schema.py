@@ -1,6 +1,6 @@
 """What each record of a dataset holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -16,10 +16,21 @@ class Feature:
 
 Schema = dict[str, Feature]
 IMAGE_ROLES = ("image", "height", "width", "depth", "colorspace", "format", "filename", "source_id")
+PLACEHOLDER = "placeholder"  # the role of the label -1 in an unlabelled split, without which TFDS cannot parse it
 
 
 def without_labels(schema: Schema) -> Schema:
     return {key: feature for key, feature in schema.items() if feature.role in IMAGE_ROLES}
+
+
+def unlabelled_schema(schema: Schema, has_columns: bool) -> Schema:
+    """Of a split without labels, in a dataset whose other splits have `schema`."""
+    kept = (*IMAGE_ROLES, "group", *([""] if has_columns else []))
+    return {
+        key: feature if feature.role in kept else replace(feature, role=PLACEHOLDER)
+        for key, feature in schema.items()
+        if feature.role in kept or feature == Feature("int64", role="label")
+    }
 
 
 def keys_by_role(schema: Schema) -> dict[str, str]:

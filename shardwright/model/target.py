@@ -84,6 +84,10 @@ class Target(Struct, frozen=True):
         """How many there are to account for."""
         return 0
 
+    def label_count(self) -> int:
+        """How many classes, numbers, objects, masks and captions it has. An update checks that few are lost."""
+        return len(self.classes())
+
     def own_id(self) -> int | None:
         """The id that the annotations give the image."""
         return None

@@ -21,6 +21,7 @@ from shardwright.storage.archives.folder import ArchiveFolder, Archives, entry_o
 from shardwright.storage.archives.member import Flaw, Member, is_archive, is_collection
 from shardwright.storage.archives.unpacking import is_in_litter, names_image
 from shardwright.storage.selection import Selection, split_glob
+from shardwright.storage.spans import PLAIN
 
 _AT_ONCE = 5000
 
@@ -44,6 +45,11 @@ class ArchiveSource(PackedSource):
     @property
     def folder(self) -> ArchiveFolder:
         return cast(ArchiveFolder, self.root)
+
+    @functools.cached_property
+    def checksum_kind(self) -> str:
+        """A zip lists the CRC of each member."""
+        return "crc32" if any(member.span.method != PLAIN for member in self._members()) else "sample"
 
     def preparations(self) -> Sequence[Branch]:
         return [Branch(file.name, (number,)) for number, file in enumerate(self.files)]
@@ -109,5 +115,7 @@ class ArchiveSource(PackedSource):
         if not any(is_collection(member.name) for member in self._members()):
             return None
         files = tuple(each for each in self._members() if not fault_of(each) and not is_in_litter(each.name))
-        contents = replace(self.contents, selection=self.selection, files=files, stored_in=self.unpacker.spans.root)
+        contents = replace(
+            self.contents, selection=self.selection, files=files, is_listed=False, stored_in=self.unpacker.spans.root
+        )
         return next(filter(None, (kind.recognise(contents, self.options) for kind in ROW_SOURCES)), None)

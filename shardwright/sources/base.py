@@ -8,6 +8,7 @@ from typing import Self
 from msgspec import Struct
 
 from shardwright.model.found import File, Found
+from shardwright.model.hashing import content_digest
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.images import ImageOptions
 from shardwright.model.rejects import Reason, Reject, Rejected
@@ -15,6 +16,8 @@ from shardwright.model.text import byte_size
 from shardwright.sources.contents import Contents
 from shardwright.storage import Folder
 from shardwright.storage.selection import Selection
+
+_SAMPLE_BYTES = 4096
 
 
 class Branch(Struct, frozen=True):
@@ -40,6 +43,19 @@ class Source(ABC):
     @abstractmethod
     def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
         """One answer for each, in order. Only a fault of the file itself is a reject; a failing store raises."""
+
+    def checksums(self, files: Sequence[File], options: ImageOptions) -> Iterator[object]:
+        """A value for each that is equal for identical files and seldom for others, as cheaply as it can be had."""
+        return (content_digest(data) if isinstance(data, bytes) else data.name for data in self.read(files, options))
+
+    @property
+    def checksum_kind(self) -> str:
+        """Only the checksums of sources of one kind can be compared."""
+        return "digest"
+
+    def record_files(self) -> Sequence[str]:
+        """The paths of the TFRecord files that it reads."""
+        return ()
 
     @property
     def is_packed(self) -> bool:
@@ -69,6 +85,11 @@ class Source(ABC):
 
     def __str__(self) -> str:
         return str(self.selection)
+
+
+def middle_of(size: int) -> tuple[int, int]:
+    """The offset and length of a sample of a file. The start would not do: one encoder writes the same header."""
+    return max(0, size - _SAMPLE_BYTES) // 2, min(size, _SAMPLE_BYTES)
 
 
 def check_size(size: int, options: ImageOptions) -> None:

@@ -1,8 +1,8 @@
 """Several INPUTs as one, each in a folder that is named for its split or for itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 from msgspec.structs import replace
 
@@ -15,6 +15,8 @@ from shardwright.sources.base import Branch, Source
 from shardwright.sources.contents import Contents
 from shardwright.storage.joined import TOP, JoinedFolder
 from shardwright.storage.selection import Selection
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -66,15 +68,25 @@ class CombinedSource(Source):
                     yield _moved(item, at, folder) if isinstance(item, File) else item
 
     def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
-        answers = []
-        for at, (_, source) in enumerate(self.parts):
-            own = [
-                replace(file, name=str(file.place[1]), place=file.place[2:]) for file in files if file.place[0] == at
-            ]
-            answers.append(source.read(own, options))
-        for file in files:
-            answer = next(answers[int(file.place[0])])
+        answers = self._ask(files, lambda source, own: source.read(own, options))
+        for file, answer in zip(files, answers, strict=True):
             yield replace(answer, name=file.name) if isinstance(answer, Rejected) else answer
+
+    def checksums(self, files: Sequence[File], options: ImageOptions) -> Iterator[object]:
+        if len({source.checksum_kind for _, source in self.parts}) > 1:
+            return super().checksums(files, options)
+        return self._ask(files, lambda source, own: source.checksums(own, options))
+
+    def record_files(self) -> Sequence[str]:
+        return [path for _, source in self.parts for path in source.record_files()]
+
+    def _ask(self, files: Sequence[File], ask: Callable[[Source, Sequence[File]], Iterator[T]]) -> Iterator[T]:
+        """Each source about its own files. The answers come in the order of `files`."""
+        answers = [
+            ask(source, [replace(f, name=str(f.place[1]), place=f.place[2:]) for f in files if f.place[0] == at])
+            for at, (_, source) in enumerate(self.parts)
+        ]
+        return (next(answers[int(file.place[0])]) for file in files)
 
     def __str__(self) -> str:
         return " and ".join(str(source) for _, source in self.parts)

@@ -29,6 +29,7 @@ class Contents:
     files: tuple[Member, ...] = ()  # all of INPUT, by name; none if it has loose images
     inside: str = ""  # the rest of an INPUT that leads into an archive
     split: str = ""  # the one that the caller gave it
+    is_listed: bool = False  # the caller named each file
     stored_in: Folder | None = None  # where the files' spans are, if that is not the selection's root
 
     @property
@@ -76,7 +77,9 @@ def look_at_files(paths: Sequence[Folder], spool: Spool | None) -> Contents | No
         return None
     root = replace(paths[0], url="/".join(parts) or "/")
     entries = (root.stat(name) for name in sorted({"/".join(path.url.split("/")[len(parts) :]) for path in paths}))
-    return Contents(Selection(root), spool, tuple(Member(entry.name, Span.of(entry)) for entry in entries if entry))
+    return Contents(
+        Selection(root), spool, tuple(Member(entry.name, Span.of(entry)) for entry in entries if entry), is_listed=True
+    )
 
 
 def file_at(path: Folder) -> Entry | None:

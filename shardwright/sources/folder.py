@@ -1,22 +1,26 @@
 """Loose files: a folder or a glob, on a disk or a store."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
 from shardwright.model import activity
-from shardwright.model.errors import ForbiddenFileError, UsageError
+from shardwright.model.errors import ForbiddenFileError, MissingFileError, UsageError
 from shardwright.model.filenames import is_litter
 from shardwright.model.found import File, Found
+from shardwright.model.hashing import content_digest
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.images import ImageOptions
 from shardwright.model.rejects import Rejected
-from shardwright.sources.base import Branch, Source
+from shardwright.sources.base import Branch, Source, middle_of
 from shardwright.sources.contents import Contents
 from shardwright.sources.fetching import fetch_all
 from shardwright.sources.sniffing import tell_images
 from shardwright.storage import Entry
+from shardwright.storage.remote import concurrently
+from shardwright.storage.store import UnsupportedError
 
 _SORTED_AT_ONCE = 5000
 
@@ -44,6 +48,23 @@ class FolderSource(Source):
 
     def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
         return fetch_all(files, self.root, options)
+
+    @property
+    def checksum_kind(self) -> str:
+        return "crc32c" if self.root.lists_checksums else "sample"
+
+    def checksums(self, files: Sequence[File], options: ImageOptions) -> Iterator[object]:
+        if self.checksum_kind == "crc32c":
+            return (file.place for file in files)
+
+        def sample(file: File) -> str:
+            activity.working_on(self.root.path(file.name))
+            # Without a sample, the whole files are compared, and any fault is reported then.
+            with contextlib.suppress(ForbiddenFileError, MissingFileError, UnsupportedError):
+                return content_digest(self.root.read_range(file.name, *middle_of(file.size))[0] if file.size else b"")
+            return ""
+
+        return concurrently(sample, files) if self.root.is_remote else map(sample, files)
 
     def _entries(self, folder: str, to_the_bottom: bool) -> Iterator[Entry]:
         activity.working_on(self.root.path(folder))

@@ -149,8 +149,8 @@ def given_as(value: Any, options: BuildOptions, s3: Settings, tables: Folder | N
         splits = zip(_split_names(value), value.values(), strict=True)
         return Splits(tuple(Paths(_paths(each, s3), split) for split, each in splits))
     paths = _paths(value, s3)
-    if extension(options.label_file or "") in ("npy", "npz") and extension(paths[0].url) in ("npy", "npz"):
-        paths += (folder_at(options.label_file or "", s3),)
+    if extension(paths[0].url) in ("npy", "npz"):
+        paths += tuple(folder_at(name, s3) for name in options.label_arrays)
     return Paths(paths)
 
 

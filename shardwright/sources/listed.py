@@ -27,6 +27,10 @@ class ListedSource(FolderSource):
         distinct = (as_text(name) if isinstance(name, bytes) else name for name in dict.fromkeys(names) if name)
         yield from concurrently(self._file, distinct) if self.root.is_remote else map(self._file, distinct)
 
+    @property
+    def checksum_kind(self) -> str:
+        return "sample"
+
     def _file(self, name: str) -> File:
         activity.working_on(self.root.path(name))
         entry = self.root.stat(name)

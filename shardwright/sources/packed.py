@@ -1,21 +1,26 @@
 """What the sources share whose images lie inside larger files: each image is a span of one, or of the spool."""
 
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
+from shardwright.model import activity
 from shardwright.model.found import File, Ignored
+from shardwright.model.hashing import content_digest
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.options.images import ImageOptions
 from shardwright.model.rejects import Rejected
+from shardwright.model.series import check_parts
 from shardwright.sources.arrays.pixels import image_file
-from shardwright.sources.base import Branch, Source
+from shardwright.sources.base import Branch, Source, middle_of
 from shardwright.sources.contents import Contents
 from shardwright.sources.fetching import fetch_with
 from shardwright.storage.archives.member import Member
 from shardwright.storage.archives.unpacking import Unpacker
 from shardwright.storage.archives.zip_data import read_member
-from shardwright.storage.spans import Span
+from shardwright.storage.remote import concurrently
+from shardwright.storage.spans import PLAIN, Span
 
 
 def file_in(name: str, span: Span, pixels: str = "", stamp: int | None = None) -> File:
@@ -37,6 +42,10 @@ class PackedSource(Source):
     options: BuildOptions
     unpacker: Unpacker
     files: tuple[Member, ...]  # those of its kind
+
+    def __post_init__(self) -> None:
+        if not self.contents.is_listed:
+            check_parts((file.name for file in self.files), self.contents.selection.includes, self.contents.path)
 
     @classmethod
     def of(cls, files: Sequence[Member], contents: Contents, options: BuildOptions) -> Self | None:
@@ -66,6 +75,24 @@ class PackedSource(Source):
     def column_names(self, file: Member) -> Collection[str]:
         """From a quick look at its start."""
         return ()
+
+    @property
+    def checksum_kind(self) -> str:
+        return "sample"
+
+    def checksums(self, files: Sequence[File], options: ImageOptions) -> Iterator[object]:
+        spans, has_crcs = self.unpacker.spans, self.checksum_kind == "crc32"
+
+        def checksum(file: File) -> object:
+            span, path = _span_of(file), self.root.path(file.name)
+            if span.method != PLAIN:
+                return span.crc
+            activity.working_on(path)
+            if has_crcs:
+                return zlib.crc32(spans.read(span))
+            return content_digest(spans.read(span.part(*middle_of(span.size))))
+
+        return concurrently(checksum, files) if spans.is_remote else map(checksum, files)
 
     def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
         spans, root = self.unpacker.spans, self.root

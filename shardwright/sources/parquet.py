@@ -16,7 +16,7 @@ from shardwright.sources.base import Branch
 from shardwright.sources.contents import Contents
 from shardwright.sources.packed import PackedSource
 from shardwright.sources.rows.columns import image_column, plain
-from shardwright.sources.rows.files import missing_shards, row_name, spooled_file
+from shardwright.sources.rows.files import row_name, spooled_file
 from shardwright.sources.rows.labelled import Row, RowFile, labelled_rows
 from shardwright.sources.rows.splits import split_of
 from shardwright.storage.archives.member import Member, damaged
@@ -35,7 +35,6 @@ class ParquetSource(PackedSource):
 
     def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[Found | Branch]:
         if not branch.place:
-            yield missing_shards(self)
             yield from self.a_branch_each()
             return
         file = self.file_of(branch)

@@ -28,7 +28,7 @@ def tell_images(entries: Iterable[Entry], root: Folder) -> Iterator[File | Ignor
             is_loop = entry.fault.reason is Reason.LINK_LOOP
             yield File(entry.name, fault=entry.fault) if may_be_image and not is_loop else Ignored(entry.name)
         elif ending in IMAGE_EXTENSIONS:
-            yield File(entry.name, entry.size, entry.stamp)
+            yield _file(entry)
         elif not entry.size or ending in CAMERA_EXTENSIONS:
             yield Ignored(entry.name)
         else:
@@ -38,7 +38,11 @@ def tell_images(entries: Iterable[Entry], root: Folder) -> Iterator[File | Ignor
         activity.working_on(root.path(entry.name))
         with contextlib.suppress(ForbiddenFileError, MissingFileError), root.open(entry.name) as file:
             if image_format(file.read(HEAD_SIZE)):
-                return File(entry.name, entry.size, entry.stamp)
+                return _file(entry)
         return Ignored(entry.name)
 
     yield from concurrently(sniffed, unknown) if root.is_remote else map(sniffed, unknown)
+
+
+def _file(entry: Entry) -> File:
+    return File(entry.name, entry.size, entry.stamp, (entry.checksum,) if entry.checksum else ())

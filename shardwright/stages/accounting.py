@@ -8,13 +8,14 @@ from msgspec import Struct
 
 from shardwright.model.counts import ConversionCounts, RecordPlace
 from shardwright.model.hashing import hash64
-from shardwright.model.outcome import Outcome
+from shardwright.model.outcome import Outcome, PreviousEntry
 from shardwright.model.rejects import Reason, Rejected
 from shardwright.model.sample import Sample
 from shardwright.model.scene import CLIPPED, CUT_FROM_COPIES, FOUND, WRITTEN
 from shardwright.model.tally import by_count
 from shardwright.report.page import shown_classes
 from shardwright.stages.duplicates import WrittenImage
+from shardwright.stages.losses import count_losses
 from shardwright.stages.parts import Part
 from shardwright.stages.plan import Plan
 from shardwright.stages.update.changes import UNCHANGED
@@ -26,6 +27,7 @@ class PartOutcomes(Struct):
     rejects: list[Rejected]
     dropped: list[tuple[str, Rejected]] = []  # an image's name, and one of its annotations
     changes: list[tuple[str, str]] = []  # of an update: what happened, and to which image
+    history: list[PreviousEntry] = []
 
     @classmethod
     def of(cls, notes: PartNotes) -> "PartOutcomes":
@@ -64,6 +66,11 @@ def account_for(
     counts.reject_examples += [(name, f"{each.message} ({each.name})") for name, each in done.dropped]
     counts.changes.update(change for change, _ in done.changes)
     counts.change_examples += [pair for pair in done.changes if pair[0] != UNCHANGED]
+    counts.history = len(done.history)
+    if plan.survey.old:
+        firsts = (pair for pair in zip(part.samples, done.outcomes, strict=True) if pair[0].copy == first_copy)
+        results = (sample if outcome else sample.previous for sample, outcome in firsts)
+        counts.losses = count_losses([*filter(None, results), *part.entries])
     lost = sum(rejected.annotations for rejected in done.rejects)
     counts.annotations.update({FOUND: lost, Reason.LOST_IMAGE: lost})
     return counts.trimmed(), written

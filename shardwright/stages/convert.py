@@ -49,6 +49,7 @@ def convert_part(
         with job.staging.new_part(id, write_frame) as staged:
             notes = staged.notes
             done, lines = PartOutcomes([], [each for each in part.rejects if each.reason is not Reason.EXCLUDED]), []
+            done.history += [entry.for_history() for entry in part.entries]
             for sample, made, was_read in _records(part, job, plan, make, done):
                 stub = job.staging.stub(made.record, made.stored, made.outcome, sample.file if was_read else None)
                 staged.append(made.record, stub)
@@ -60,7 +61,7 @@ def convert_part(
     counts, written = account_for(part, done, first_copy, plan)
     counts.excluded = sum(each.reason is Reason.EXCLUDED for each in part.rejects)
     counts.parts.append(notes.size(part.split, part.place, id))
-    if done.rejects or done.dropped:
+    if done.rejects or done.dropped or done.history:
         counts.parts_with_rejects.append((part.split, part.place, id))
     if is_reused:
         counts.reused = counts.images
@@ -75,7 +76,7 @@ def _fetch(samples: list[Sample], job: BuildJob, plan: Plan) -> Iterator[bytes |
     if not plan.survey.old:
         yield from job.source.read([sample.file for sample in samples], job.options)
         return
-    olds = list(map(old_record, samples))
+    olds = [old_record(sample, job.options) for sample in samples]
     fresh = job.source.read([sample.file for sample, old in zip(samples, olds, strict=True) if not old], job.options)
     with OldShards(job.output, plan.survey.old.compression) as shards:
         for sample, old in zip(samples, olds, strict=True):
@@ -100,6 +101,8 @@ def _records(
             done.outcomes.append(None)
             if sample.copy == first_copy:
                 done.rejects.append(replace(reject.of(sample.name), annotations=sample.target.annotations()))
+                if sample.previous and sample.previous.digest == sample.digest:
+                    done.history.append(sample.previous.for_history())
             continue
         done.outcomes.append(made.outcome)
         if made.outcome.placed:

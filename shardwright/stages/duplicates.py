@@ -1,64 +1,13 @@
-"""Files with identical bytes: dropping them before the split, and reporting those that were written."""
+"""Reports the files with identical bytes among those that were written."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from msgspec import Struct
 
-from shardwright.images.sniff import image_format
 from shardwright.model.counts import Duplicates, RecordPlace
-from shardwright.model.hashing import content_digest, hash64
-from shardwright.model.names import split_kind
-from shardwright.model.outcome import Earlier
-from shardwright.model.rejects import Reason, Rejected
-from shardwright.model.sample import Planned, Sample
-from shardwright.stages.inputs import Inputs
+from shardwright.model.hashing import hash64
 from shardwright.stages.plan import Plan
-from shardwright.stages.survey import Survey
-
-
-class Digested(Struct, frozen=True, gc=False):
-    sample: Sample
-    digest: str
-
-
-def add_digests(planned: Iterable[Planned | Earlier], inputs: Inputs) -> Iterator[Planned | Earlier | Digested]:
-    samples = []
-    for each in planned:
-        if not isinstance(each, Sample):
-            yield each
-        elif each.earlier and each.earlier.is_unchanged:
-            yield Digested(each, each.earlier.digest)
-        else:
-            samples.append(each)
-    for sample, data in zip(samples, inputs.source.read([each.file for each in samples], inputs.options), strict=True):
-        # A thousand copies of one error page are a thousand broken files, not duplicates.
-        yield Digested(sample, content_digest(data)) if isinstance(data, bytes) and image_format(data) else sample
-
-
-def digest_bucket(each: Planned | Digested, survey: Survey) -> int:
-    key = each.digest if isinstance(each, Digested) else each.name
-    return hash64(0, "digest", key) % (2 + survey.seen.images // 50_000)
-
-
-def drop_duplicates(digested: Iterable[Planned | Digested]) -> Iterator[Planned]:
-    """The copy outside the training split stays, so that a published test set stays whole."""
-    by_digest = defaultdict(list)
-    for each in digested:
-        if isinstance(each, Digested):
-            by_digest[each.digest].append(each.sample)
-        else:
-            yield each
-    for twins in by_digest.values():
-        kept, *others = sorted(
-            twins, key=lambda sample: (not sample.earlier, split_kind(sample.split) == "train", sample.name)
-        )
-        yield kept
-        for other in others:
-            detail = f"the same bytes as {kept.name}"
-            if other.target != kept.target:
-                detail += f", which is labelled {str(kept.target)!r}, not {str(other.target)!r}"
-            yield Rejected(other.name, Reason.DUPLICATE, detail)
 
 
 class WrittenImage(Struct, frozen=True, order=True, gc=False):

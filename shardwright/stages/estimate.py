@@ -13,6 +13,7 @@ from shardwright.model.counts import ConversionCounts, Duplicates
 from shardwright.model.errors import ShardwrightError
 from shardwright.model.hashing import hash64
 from shardwright.model.names import split_order
+from shardwright.model.outcome import PreviousEntry
 from shardwright.model.rejects import Reason, Reject, Rejected
 from shardwright.model.results import BuildResult
 from shardwright.model.sample import Planned, Sample
@@ -47,6 +48,8 @@ class PlanCounts(Tally):
                 counts.images[each.split] += 1
                 counts.class_images.update((each.split, name) for name in each.target.classes())
                 counts.draw.append((hash64(0, "sample", each.name), each))
+            elif isinstance(each, PreviousEntry):
+                continue
             elif each.reason is Reason.EXCLUDED:
                 counts.excluded += 1
             else:

@@ -5,17 +5,19 @@ import functools
 import secrets
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from shardwright.dataset.manifest import Manifest
 from shardwright.images.encode import ENCODERS
 from shardwright.model.counts import FinishedPart
 from shardwright.model.errors import UsageError
 from shardwright.model.hashing import hash64
+from shardwright.model.names import split_kind
 from shardwright.model.options.build import BuildOptions
-from shardwright.model.schema import Feature
+from shardwright.model.options.parsers import split_name
+from shardwright.model.schema import Feature, Schema
 from shardwright.model.tally import Tally, counter, listed
 from shardwright.model.target import RoleValues, Target
 from shardwright.model.text import as_text
@@ -38,12 +40,22 @@ _IMAGE_KEYS = ("image", "height", "width", "depth", "format", "filename")
 @dataclass
 class ExampleCounts(Tally):
     parts: list[FinishedPart] = listed()
-    features: FeatureCounts = field(default_factory=FeatureCounts)
+    features: list[tuple[str, FeatureCounts]] = listed()  # one for each split
     # These are counted in records with the keys that ToExamples writes.
     shapes: Counter[tuple[str, Any]] = counter()  # by role and value
     labels: Counter[tuple[str, int, bytes]] = counter()  # by split, id and text
 
+    def trimmed(self) -> Self:
+        self.features = [(split, self.features_of(split)) for split in sorted(dict(self.features))]
+        return self
+
+    def features_of(self, *splits: str) -> FeatureCounts:
+        """Of all splits, if none is named."""
+        chosen = (each for split, each in self.features if split in splits or not splits)
+        return functools.reduce(FeatureCounts.absorb, chosen, FeatureCounts())
+
     def add(self, record: object, split: str) -> bytes:
+        """All that are added to one tally are of one split."""
         if not isinstance(record, bytes):
             raise UsageError(
                 f"WriteShards takes serialized Examples, and got {type(record).__name__}. Put ToExamples, "
@@ -54,7 +66,8 @@ class ExampleCounts(Tally):
             features, lists = parse_record(record)
         if features is None or lists is not None:
             raise UsageError(f"WriteShards takes serialized tf.train.Examples, and {record[:40]!r} starts none.")
-        self.features.add(features)
+        self.features = self.features or [(split, FeatureCounts())]
+        self.features[0][1].add(features)
         if keys := _image_keys(features):
             self._add_image({role: features[key].items for role, key in keys.items() if key in features}, split)
         return record
@@ -82,6 +95,40 @@ def check_output(job: Job) -> None:
         raise UsageError(f"{job.output.url} holds a dataset already. Pass overwrite=True to replace it.")
 
 
+class SplitRecord(NamedTuple):
+    split: str
+    record: bytes
+
+
+def routed(element: object) -> tuple[str, object]:
+    """A record that does not know its split is taken for train, which `_check_splits` has to confirm."""
+    if not isinstance(element, SplitRecord):
+        return "train", element
+    try:
+        return "train" if split_kind(element.split) == "train" else split_name(element.split), element.record
+    except ValueError as error:
+        raise UsageError(f"WriteShards: {error}.") from None
+
+
+@dataclass
+class PictureSplits(Tally):
+    splits: Counter[str] = counter()
+
+
+def _check_splits(counts: Iterable[PictureSplits], is_named: bool) -> None:
+    """`counts` are those of the pictures whose records are about to be written as train."""
+    if others := sorted({split for each in counts for split in each.splits if split_kind(split) != "train"}):
+        hint = (
+            'To train on them, first apply beam.Map(lambda picture: picture._replace(split="train")).'
+            if is_named
+            else 'Or name the records\' split: WriteShards(output, split="train"), or a dict of splits.'
+        )
+        raise UsageError(
+            f"WriteShards would write images of the split {others[0]} as train. Apply it right after ToExamples and "
+            f"without a split's name, and each record goes to its own split. {hint}"
+        )
+
+
 def stage_examples(records: Iterable[object], split: str, job: Job, write_frame: WriteFrame) -> ExampleCounts:
     """The part's name is random: a runner may deal out the records otherwise when it tries again."""
     counts, id = ExampleCounts(), secrets.token_hex(16)
@@ -92,12 +139,16 @@ def stage_examples(records: Iterable[object], split: str, job: Job, write_frame:
     return counts
 
 
-def gather_examples(_: bytes, job: Job, *splits: ExampleCounts | None) -> ExampleCounts:
+def gather_examples(
+    _: bytes, job: Job, is_named: bool, *tallies: ExampleCounts | PictureSplits | None
+) -> ExampleCounts:
     """Takes the folder only now, so that a fault in the user's own steps leaves no lease behind."""
-    counts = functools.reduce(ExampleCounts.absorb, filter(None, splits), ExampleCounts())
+    _check_splits((each for each in tallies if isinstance(each, PictureSplits)), is_named)
+    splits = (each for each in tallies if isinstance(each, ExampleCounts))
+    counts = functools.reduce(ExampleCounts.absorb, splits, ExampleCounts())
     if not counts.parts:
         raise UsageError(f"WriteShards got no records for {job.output.url}. Check the steps in front of it.")
-    counts.features.schema()
+    counts.features_of().schema()
     with contextlib.nullcontext() if job.output.is_remote else locked(job.output):
         check_output(job)
         claim_output(job)
@@ -105,17 +156,19 @@ def gather_examples(_: bytes, job: Job, *splits: ExampleCounts | None) -> Exampl
 
 
 def describe_examples(written: FinishedShards, job: Job, counts: ExampleCounts) -> Description:
-    description = describe_rows(written, job, counts.features.schema())
+    description = describe_rows(written, job, counts.features_of().schema())
     return description._replace(manifest=_with_images(description.manifest, counts, written) or description.manifest)
 
 
 def _with_images(manifest: Manifest, counts: ExampleCounts, written: FinishedShards) -> Manifest | None:
     """So that `load` gives images and labels, and `verify` decodes them, as for a dataset from `build`."""
-    schema, keys = manifest.features, _image_keys(manifest.features)
+    if not (keys := _image_keys(manifest.features)):
+        return None
+    schema, unlabelled = _schemas(manifest, counts, keys["label"])
     seen = {role: {value for of, value in counts.shapes if of == role} for role in _IMAGE_KEYS}
     formats = {str(format).lower() for format in seen["format"]}
     encoding = "original" if formats == {"jpeg", "png"} else "/".join(formats)
-    if not keys or encoding not in ("original", *ENCODERS) or seen["depth"] not in ({1}, {3}):
+    if encoding not in ("original", *ENCODERS) or seen["depth"] not in ({1}, {3}):
         return None
     for target in sorted(TARGETS.values(), key=lambda target: target is Target):
         options = BuildOptions(schema=next(name for name in SCHEMAS if SCHEMAS[name] is keys))
@@ -132,6 +185,9 @@ def _with_images(manifest: Manifest, counts: ExampleCounts, written: FinishedSha
         ours = {key: feature for key, feature in ours.items() if feature.role not in ("label_text", "synset")}
     if len(counts.labels) > _MOST_CLASSES or min(names, default=0) < 0:
         return None
+    if (group := schema.get(keys["group"])) and group.type == "bytes":
+        ours[keys["group"]] = replace(group, role="group")
+    features = schema | ours
     class_records = Counter[tuple[str, str]]()
     for (split, id, _), records in counts.labels.items():
         class_records[split, names[id]] += records
@@ -141,9 +197,23 @@ def _with_images(manifest: Manifest, counts: ExampleCounts, written: FinishedSha
         image_shape=[min(seen[side]) if len(seen[side]) == 1 else None for side in ("height", "width", "depth")],
         label_type=target.kind,
         classes={names[id]: id for id in sorted(names)},
-        features=schema | ours,
-        splits=split_entries(written.shards, class_records),
+        features=features,
+        splits={
+            name: replace(split, features={key: ours.get(key, each) for key, each in unlabelled[name].items()})
+            if name in unlabelled
+            else split
+            for name, split in split_entries(written.shards, class_records).items()
+        },
     )
+
+
+def _schemas(manifest: Manifest, counts: ExampleCounts, label: str) -> tuple[Schema, dict[str, Schema]]:
+    """That of the splits with labels, and that of each split without."""
+    labelled = [name for name in manifest.splits if label in counts.features_of(name).schema()]
+    if not labelled:
+        return manifest.features, {}
+    others = {name: counts.features_of(name).schema() for name in manifest.splits if name not in labelled}
+    return counts.features_of(*labelled).schema(), others
 
 
 def _fits(found: Feature, ours: Feature) -> bool:

@@ -7,13 +7,18 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from shardwright.labels.spelling import comparable
 from shardwright.labels.tables.decoding import decode
 from shardwright.labels.tables.rows import reading
+from shardwright.model.outcome import PreviousEntry, Status
 from shardwright.model.rejects import Reason, Rejected
-from shardwright.model.sample import Planned
+from shardwright.model.sample import Planned, Sample
 from shardwright.model.text import count
+from shardwright.stages.copies import with_digests
 from shardwright.stages.inputs import Inputs
+from shardwright.stages.update.ledger import version_of
 
 
 @dataclass(frozen=True)
@@ -39,9 +44,44 @@ def _name(line: str) -> str:
     return line.strip('"')
 
 
-def exclude(planned: Iterable[Planned], exclusions: Exclusions) -> Iterator[Planned]:
+def mark_excluded(planned: Iterable[Planned], exclusions: Exclusions) -> Iterator[Planned]:
+    """These names replace those that the dataset remembers."""
     for each in planned:
-        yield Rejected(each.name, Reason.EXCLUDED) if comparable(each.name) in exclusions.names else each
+        is_named = comparable(each.name) in exclusions.names
+        if isinstance(each, Sample):
+            yield replace(each, is_excluded=True) if is_named else each
+        elif isinstance(each, Rejected):
+            yield Rejected(each.name, Reason.EXCLUDED) if is_named else each
+        elif is_named:
+            yield each.for_history(Status.EXCLUDED)
+        elif each.status is not Status.EXCLUDED:
+            yield each
+        elif each.digest:
+            yield each.for_history(Status.ABSENT)
+
+
+def leave_out_excluded(planned: Iterable[Planned], inputs: Inputs) -> Iterator[Planned]:
+    """The history knows them by their content, so that an exclusion follows a renamed file."""
+    excluded = []
+    for each in planned:
+        if isinstance(each, Sample) and each.is_excluded:
+            excluded.append(each)
+        else:
+            yield each
+    for sample in with_digests(excluded, inputs):
+        yield Rejected(sample.name, Reason.EXCLUDED)
+        version = version_of(sample.file)
+        yield PreviousEntry(sample.name, sample.split, sample.digest, sample.group, Status.EXCLUDED, version)
+
+
+def with_unmatched_exclusions(history: Iterable[PreviousEntry], inputs: Inputs) -> Iterator[PreviousEntry]:
+    """A name that fits no image today is remembered too."""
+    unmatched = set(Exclusions(inputs).names)
+    for entry in history:
+        if entry.status is Status.EXCLUDED:
+            unmatched.discard(comparable(entry.name))
+        yield entry
+    yield from (PreviousEntry(name, "", status=Status.EXCLUDED) for name in sorted(unmatched))
 
 
 def exclusion_warnings(excluded: int, inputs: Inputs) -> list[str]:

@@ -85,8 +85,16 @@ def _duplicates(found: Duplicates) -> Iterator[str]:
 
 
 def _balance(plan: Plan, counts: SplitCounts) -> Iterator[str]:
+    known = {*plan.survey.labels.declared, *(plan.survey.labels.classes or ())}
+    known.update(name for _, classes in counts.values() for name in classes)
+    unused = sorted(plan.classes.keys() - known) if plan.survey.old else []
+    if unused:
+        yield (
+            f"No image has the class {some_of(map(repr, unused), len(unused))} any more. Each keeps its id until an "
+            "update with --drop-unused-classes."
+        )
     for split, (_, classes) in counts.items():
-        if missing := [name for name in plan.classes if name not in classes]:
+        if missing := [name for name in plan.classes if name not in classes and name not in unused]:
             named = some_of(missing, len(missing))
             yield f"The split {split} is missing {count(len(missing), 'class', 'classes')}: {named}."
     if not counts:
@@ -107,7 +115,7 @@ def _splits(plan: Plan, options: BuildOptions, counts: SplitCounts) -> Iterator[
     for split in plan.part_bits:
         if split and split not in counts:
             yield f"The split {split} got no images, so it is not in the dataset."
-    if len(plan.pooled_splits) > 1:
-        yield f"--split mixed the input's own splits ({', '.join(sorted(plan.pooled_splits))}) and cut them anew."
+    if "split" in plan.deals and len(pooled := plan.deals["split"].pooled) > 1:
+        yield f"--split mixed the input's own splits ({', '.join(sorted(pooled))}) and cut them anew."
     if options.augment and "train" not in map(split_kind, counts):
         yield "--augment did nothing, because no split is named train."

@@ -12,7 +12,6 @@ from shardwright.labels import find_readers
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.classes import read_classes
 from shardwright.model.errors import UsageError
-from shardwright.model.filenames import extension
 from shardwright.model.names import class_name
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.output_names import MANIFEST
@@ -33,7 +32,7 @@ class Inputs:
     output: Folder | None
     spool: Spool | None
     options: BuildOptions
-    labels_at: NamedPath | None
+    labels_at: tuple[NamedPath, ...]
     classes_at: NamedPath | None
     annotations_at: NamedPath | None
     exclude_at: NamedPath | None = None
@@ -57,18 +56,18 @@ class Inputs:
             return NamedPath.of(written, may_hold_labels, s3) if isinstance(written, str) else None
 
         if tables and label_frame is not None:
-            labels = named(frames.save(frames.table_of(label_frame), tables))
-        elif extension(options.label_file or "") in ("npy", "npz"):
-            labels = None  # their source reads them
+            labels = [named(frames.save(frames.table_of(label_frame), tables))]
+        elif options.label_files:
+            labels = [named(name) for name in options.label_files if name not in options.label_arrays]
         else:
-            labels = named(options.label_file) or (NamedPath(table) if (table := given.label_table) else None)
+            labels = [NamedPath(table)] if (table := given.label_table) else []
         spool = spool or (Spool.of(output) if output else None)
         return cls(
             given,
             output,
             spool,
             options,
-            labels,
+            tuple(filter(None, labels)),
             named(options.classes),
             named(options.annotations),
             named(options.exclude),
@@ -80,7 +79,7 @@ class Inputs:
 
     @property
     def _named(self) -> list[NamedPath]:
-        return [each for each in (self.labels_at, self.classes_at, self.annotations_at, self.exclude_at) if each]
+        return [each for each in (*self.labels_at, self.classes_at, self.annotations_at, self.exclude_at) if each]
 
     @property
     def files(self) -> list[Folder]:
@@ -98,7 +97,8 @@ class Inputs:
 
     @functools.cached_property
     def search(self) -> LabelSearch:
-        return LabelSearch(self.source, self.options, self._file(self.labels_at), self._find(self.annotations_at))
+        files = tuple(filter(None, map(self._file, self.labels_at)))
+        return LabelSearch(self.source, self.options, files, self._find(self.annotations_at))
 
     def readers(self) -> Sequence[LabelReader]:
         needs_none = self.source.has_own_labels and not (self.labels_at or self.annotations_at)

@@ -1,12 +1,14 @@
 """Gives each image its target, and the split that the input itself puts it in."""
 
 import functools
+import re
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from shardwright.model.found import File, Found, Ignored, Labelled, LabelRow
 from shardwright.model.names import cell_value, class_name
+from shardwright.model.options.build import BuildOptions
 from shardwright.model.rejects import Reason, Reject, Rejected
 from shardwright.model.sample import Planned, Sample
 from shardwright.model.target import Target
@@ -20,9 +22,9 @@ _NO_LABEL = {
 }
 
 
-def assign_labels(found: Iterable[Found], survey: Survey) -> Iterator[Planned]:
+def assign_labels(found: Iterable[Found], survey: Survey, options: BuildOptions) -> Iterator[Planned]:
     """Drops the ignored files, which the survey has counted."""
-    labeller = _Labeller(survey)
+    labeller = _Labeller(survey, options)
     for item in found:
         if isinstance(item, File):
             yield labeller.planned(item, None)
@@ -49,9 +51,9 @@ def _at_row(rejected: Rejected, row: LabelRow | None) -> Rejected:
 
 
 class _Labeller:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: Survey, options: BuildOptions) -> None:
         self._survey, self._types = survey, list(survey.column_types.values())
-        self._unlisted = survey.unlisted
+        self._unlisted, self._options = survey.unlisted, options
         self._split_of = functools.cache(survey.layout.split_of)
         self._folder_target = functools.cache(self._from_folder)
 
@@ -65,20 +67,40 @@ class _Labeller:
 
     def _sample(self, file: File, row: LabelRow | None) -> Sample:
         survey, folder = self._survey, file.name.rpartition("/")[0]
-        split = (row.split if row else "") or self._split_of(folder)
-        if split in survey.unlabelled_splits:
-            return Sample(file=file, split=split, target=Target())
-        if self._unlisted is not None and (not row or row.target.is_blank()):
-            return Sample(file=file, split=split, target=self._unlisted.settled(survey.labels))
-        if survey.rule == "table" and not row:
+        split = self._split_of(folder, row.split if row else "")
+        is_unlabelled = split in survey.unlabelled_splits
+        if survey.rule == "table" and not row and not is_unlabelled and self._unlisted is None:
             raise Reject(Reason.NO_ROW, "the label file does not list it")
         if not split:
-            folders = ", ".join(sorted(survey.layout.splits))
-            raise Reject(Reason.OUTSIDE_SPLITS, f"move it into one of {folders}")
-        if not row:
-            return Sample(file=file, split=split, target=self._folder_target(folder))
-        columns = tuple(map(cell_value, row.columns, self._types))
-        return Sample(file=file, split=split, target=self._settled(row.target), group=row.group, columns=columns)
+            raise Reject(Reason.OUTSIDE_SPLITS, f"move it into one of {', '.join(sorted(survey.layout.splits))}")
+        group = self._group(file.name, row, is_needed=not is_unlabelled)
+        has_columns = self._types and (not is_unlabelled or split in survey.splits_with_rows)
+        if has_columns and not (row and row.columns):
+            raise Reject(Reason.NO_ROW, "no row gives its --keep-columns")
+        columns = tuple(map(cell_value, row.columns, self._types)) if row and has_columns else ()
+        if is_unlabelled:
+            target = Target()
+        elif self._unlisted is not None and (not row or row.target.is_blank()):
+            target = self._unlisted.settled(survey.labels)
+        else:
+            target = self._settled(row.target) if row else self._folder_target(folder)
+        return Sample(file=file, split=split, target=target, group=group, columns=columns)
+
+    def _group(self, name: str, row: LabelRow | None, is_needed: bool) -> str:
+        if pattern := self._options.group_pattern:
+            found = re.search(pattern, name)
+            if is_needed and not found:
+                raise Reject(
+                    Reason.NO_GROUP,
+                    "--group-pattern finds none in its path. Correct the pattern, or end it with |$ to leave such "
+                    "images ungrouped",
+                )
+            return (found and found[1]) or ""
+        if is_needed and self._options.split_group and not row:
+            raise Reject(
+                Reason.NO_GROUP, "no row gives its --split-group. Add a row without a box, or use --group-pattern"
+            )
+        return row.group if row else ""
 
     def _from_folder(self, folder: str) -> Target:
         parts = self._survey.layout.from_class(folder)

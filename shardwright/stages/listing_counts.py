@@ -20,6 +20,7 @@ class Place(NamedTuple):
     folder: str
     split: str  # as the image's row gives it
     has_label: bool
+    has_row: bool
 
 
 @dataclass
@@ -31,6 +32,7 @@ class ListingCounts(Tally):
     separators: Counter[str] = counter()
     column_kinds: Counter[tuple[int, str]] = counter()
     matched: int = 0
+    grouped: int = 0
     unmatched_rows: int = 0
     notes: list[LabelNotes] = listed()
     row_examples: list[tuple[int, str]] = listed(keep=1)
@@ -43,16 +45,17 @@ class ListingCounts(Tally):
 
     @classmethod
     def of(cls, found: Iterable[Found]) -> "ListingCounts":
-        seen, places = cls(), list[tuple[str, str, bool]]()
+        seen, places = cls(), list[tuple[str, str, bool, bool]]()
         for item in found:
             if isinstance(item, File):
                 seen._add_file(item)
                 seen.file_examples.append(item.name)
-                places.append((item.name.rpartition("/")[0], "", False))
+                places.append((item.name.rpartition("/")[0], "", False, False))
             elif isinstance(item, Labelled):
                 seen._add_file(item.file)
                 seen._add_label(item.file, item.row)
-                places.append((item.file.name.rpartition("/")[0], item.row.split, not item.row.target.is_blank()))
+                row, folder = item.row, item.file.name.rpartition("/")[0]
+                places.append((folder, row.split, not row.target.is_blank(), bool(row.origin)))
             elif isinstance(item, LabelRow):
                 seen._add_row(item.name, item, item.fault)
                 seen.unmatched_rows += 1
@@ -78,6 +81,7 @@ class ListingCounts(Tally):
     def _add_label(self, file: File, row: LabelRow) -> None:
         self._add_row(file.name, row, fault := file.fault or row.fault)
         self.matched += bool(row.origin)
+        self.grouped += bool(row.group)
         if fault:
             return
         if not row.target.is_blank():

@@ -10,14 +10,16 @@ from itertools import accumulate
 
 from shardwright.model.errors import ShardwrightError, UsageError
 from shardwright.model.hashing import hash64
-from shardwright.model.names import split_kind
+from shardwright.model.names import fold_names, is_fold, is_training, split_kind
 from shardwright.model.options.build import BuildOptions
-from shardwright.model.outcome import Earlier
+from shardwright.model.outcome import PreviousEntry
 from shardwright.model.rejects import Reason, Rejected
 from shardwright.model.sample import Planned
-from shardwright.model.schema import Schema, without_labels
+from shardwright.model.schema import Schema, unlabelled_schema
 from shardwright.model.tally import Tally, counter, listed
+from shardwright.model.text import count, some_of
 from shardwright.stages.class_ids import keeping_ids, number_classes
+from shardwright.stages.deal import Deal, bucket_count
 from shardwright.stages.survey import Survey
 from shardwright.targets.schema import image_schema
 
@@ -36,21 +38,25 @@ class ClassCounts(Tally):
     classes: Counter[str] = counter()
     reject_reasons: Counter[Reason] = counter()
     reject_examples: list[Rejected] = listed(keep=1)
+    ungrouped_examples: list[Rejected] = listed(keep=1)
     left_out: Counter[str] = counter()  # the classes outside --classes
     annotations: int = 0
-    removed: list[str] = listed(keep=10)  # by an update
+    excluded_classes: Counter[str] = counter()
+    entries: int = 0  # for the history
     examples: list[tuple[int, str, str]] = listed(keep=20)  # a random draw of names, with their labels
 
     @classmethod
-    def of(cls, planned: Iterable[Planned | Earlier]) -> "ClassCounts":
+    def of(cls, planned: Iterable[Planned]) -> "ClassCounts":
         counts, draw = cls(), []
         for each in planned:
-            if isinstance(each, Earlier):
-                counts.removed.append(each.name)
+            if isinstance(each, PreviousEntry):
+                counts.entries += 1
                 continue
             if isinstance(each, Rejected):
                 counts.reject_reasons[each.reason] += 1
                 counts.reject_examples.append(each)
+                if each.reason is Reason.NO_GROUP:
+                    counts.ungrouped_examples.append(each)
                 if each.class_name:
                     counts.left_out[each.class_name] += 1
                 continue
@@ -59,6 +65,9 @@ class ClassCounts(Tally):
             counts.bytes[each.split] += each.file.size
             for name in each.target.classes():
                 counts.classes[name] += 1
+            if each.is_excluded:
+                counts.excluded_classes.update(each.target.classes())
+                counts.entries += 2
             draw.append((hash64(0, "example", each.name), each))
         for place, sample in heapq.nsmallest(20, draw, key=lambda pair: pair[0]):
             counts.examples.append((place, sample.name, str(sample.target)))
@@ -79,10 +88,9 @@ class Plan:
     counts: ClassCounts
     classes: dict[str, int]
     schema: Schema
-    pooled_splits: frozenset[str]  # the input's own splits that --split cuts anew
+    deals: dict[str, Deal]  # by option: split, then folds
     part_bits: dict[str, int]  # a split has 2**bits parts
     id_note: str
-    cut_splits: frozenset[str]  # those that --split names
 
     @functools.cached_property
     def first_part(self) -> dict[str, int]:
@@ -95,38 +103,70 @@ class Plan:
         return self.counts.images.total() + self.counts.reject_reasons.total()
 
     def schema_of(self, split: str) -> Schema:
-        return without_labels(self.schema) if split in self.survey.unlabelled_splits else self.schema
+        if split not in self.survey.unlabelled_splits:
+            return self.schema
+        return unlabelled_schema(self.schema, has_columns=split in self.survey.splits_with_rows)
 
 
 def make_plan(counts: ClassCounts, survey: Survey, options: BuildOptions) -> Plan:
+    ungrouped = counts.reject_reasons[Reason.NO_GROUP]
+    if not options.max_rejects.allows(ungrouped, counts.images.total() + ungrouped):
+        example = counts.ungrouped_examples[0]
+        raise UsageError(
+            f"{count(ungrouped, 'image has', 'images have')} no group, such as {example.name}: {example.detail}."
+        )
     if not counts.images:
         example = counts.reject_examples[0]
         raise ShardwrightError(f"None of the images can be used. For example, {example.name}: {example.message}.")
     if survey.labels.kind.moves and not (counts.classes or counts.annotations):
         raise UsageError("The annotations hold no object. Check them, or give the labels with --labels-from.")
-    schema = image_schema(survey.labels.kind, options, options.encoding, survey.column_types)
-    pooled = _pooled_splits(counts, options)
-    if mixed := sorted(pooled & survey.unlabelled_splits):
-        raise UsageError(
-            f"The input's {mixed[0]} has no labels, so --split cannot cut it anew. Leave that name out, as in "
-            "--split train=0.8,holdout=0.2."
-        )
-    images = {split: float(found) for split, found in counts.images.items() if split not in pooled}
-    for split, share in options.split or ():
-        images[split] = share * sum(counts.images[name] for name in pooled)
+    schema = image_schema(survey.labels.kind, options, options.encoding, survey.column_types, survey.has_groups)
+    deals, images = _plan_deals(counts, survey, options)
     cost = _bytes_per_record(counts.bytes.total() / counts.images.total(), options)
     bits = {split: _part_bits(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
-    bits[REJECTED] = _bits_for(counts.reject_reasons.total() / _PART_RECORDS)
+    bits[REJECTED] = _bits_for((counts.reject_reasons.total() + counts.entries) / _PART_RECORDS)
     classes, id_note = number_classes(counts.classes, survey.labels, survey.declared, options)
     if survey.old:
+        listed = set(classes) - set(counts.classes) | set(counts.classes - counts.excluded_classes)
         classes, id_note = keeping_ids(survey.old.classes, classes, is_given=bool(survey.labels.classes))
-    return Plan(survey, counts, classes, schema, pooled, bits, id_note, frozenset(dict(options.split or ())))
+        if options.drop_unused_classes and (unused := [name for name in classes if name not in listed]):
+            classes = {name: id for name, id in classes.items() if name in listed}
+            id_note = f"{id_note or 'as they were'}; dropped: {some_of(unused, len(unused))}"
+    return Plan(survey, counts, classes, schema, deals, bits, id_note)
+
+
+def _plan_deals(counts: ClassCounts, survey: Survey, options: BuildOptions) -> tuple[dict[str, Deal], dict[str, float]]:
+    """The rounds of splitting, and about how many images each split then has."""
+    images, deals = {split: float(found) for split, found in counts.images.items()}, {}
+
+    def add_round(option: str, pooled: frozenset[str], shares: dict[str, float]) -> None:
+        buckets, is_stable = bucket_count(counts.images.total()), options.split_method == "stable"
+        has_folds = bool(options.folds) and option == "split"
+        deals[option] = Deal(pooled, shares, counts.classes, buckets, options.seed, is_stable, option, has_folds)
+        total = sum(images.pop(split) for split in pooled)
+        images.update({split: share * total for split, share in shares.items()})
+
+    if options.split:
+        pooled = _pooled_splits(counts, options)
+        if mixed := sorted(pooled & survey.unlabelled_splits):
+            raise UsageError(
+                f"The input's {mixed[0]} has no labels, so --split cannot cut it anew. Leave that name out, as in "
+                "--split train=0.8,holdout=0.2."
+            )
+        add_round("split", pooled, dict(options.split))
+    if options.folds:
+        if not (training := frozenset(split for split in images if is_training(split))):
+            raise UsageError(
+                f"--folds deals the training split, and there are only {', '.join(sorted(images))}. Name one train."
+            )
+        add_round("folds", training, dict.fromkeys(fold_names(options.folds), 1 / options.folds))
+    return deals, images
 
 
 def _pooled_splits(counts: ClassCounts, options: BuildOptions) -> frozenset[str]:
     """A test folder stays as it is when --split only carves validation out of train."""
     named = {split_kind(split) for split, _ in options.split or ()}
-    pooled = frozenset(split for split in counts.images if split_kind(split) in named)
+    pooled = frozenset(split for split in counts.images if ("train" if is_fold(split) else split_kind(split)) in named)
     if options.split and not pooled:
         if len(counts.images) > 1:
             raise UsageError(

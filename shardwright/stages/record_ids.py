@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.sample import Planned, Sample
 from shardwright.model.tally import Tally, counter, listed
+from shardwright.stages.deal import bucket_count
 from shardwright.stages.parts import Part, part_key
 from shardwright.stages.plan import Plan
-from shardwright.stages.splitting import bucket_count
 
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -36,7 +36,7 @@ def claim_ids(planned: Iterable[Planned], plan: Plan, options: BuildOptions) -> 
 
 
 def claim_bucket(claim: IdClaim, plan: Plan) -> int:
-    return (claim.part if claim.own_id is None else claim.own_id) % bucket_count(plan)
+    return (claim.part if claim.own_id is None else claim.own_id) % bucket_count(plan.candidates)
 
 
 @dataclass

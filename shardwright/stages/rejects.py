@@ -20,10 +20,13 @@ _SORTED_AT_ONCE = 100_000
 _LINE_BREAKS = {ord(character): json.dumps(character)[1:-1] for character in "\x85\u2028\u2029"}
 
 
+def parts_with_rejects(converted: ConversionCounts, job: BuildJob) -> Iterator[PartOutcomes]:
+    return (PartOutcomes.of(job.staging.notes(id)) for *_, id in sorted(converted.parts_with_rejects))
+
+
 def reject_lines(converted: ConversionCounts, job: BuildJob) -> Iterator[bytes]:
     """Streamed from the parts' notes, and sorted by path in stretches."""
-    parts = (PartOutcomes.of(job.staging.notes(id)) for *_, id in sorted(converted.parts_with_rejects))
-    entries = (entry for part in parts for entry in _entries(part))
+    entries = (entry for part in parts_with_rejects(converted, job) for entry in _entries(part))
     while stretch := sorted(islice(entries, _SORTED_AT_ONCE), key=lambda entry: (entry["path"], entry["reason"])):
         lines = (json.dumps(entry, ensure_ascii=False) + "\n" for entry in stretch)
         yield "".join(lines).translate(_LINE_BREAKS).encode("utf-8", "backslashreplace")

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from shardwright.dataset.manifest import Manifest, ShardEntry, result_of, sources_name
+from shardwright.dataset.manifest import FORMAT_VERSION, Manifest, ShardEntry, result_of
 from shardwright.model.errors import DamageError, UsageError
 from shardwright.model.hashing import fingerprint
+from shardwright.model.output_names import HISTORY
+from shardwright.model.target import Target
 from shardwright.model.text import count, flag
 from shardwright.stages.excluding import Exclusions
 from shardwright.stages.job import BuildJob
@@ -19,7 +21,8 @@ _PATH_OPTIONS = ("labels_from", "classes", "annotations", "exclude")
 # These change which images there are, their labels, or how the shards are cut, and so are what an update is for.
 _FREE_IN_AN_UPDATE = frozenset(
     (*_PATH_OPTIONS, "shard_size", "num_shards", "compression", "max_pixels", "max_file_size", "drop_duplicates",
-     "label_pattern", "label_level", "label_encoding", "path_column", "label_column", "split_method", "split_group")
+     "label_pattern", "label_level", "label_encoding", "path_column", "label_column", "split_method", "split_group",
+     "group_pattern", "split_folders")
 )  # fmt: skip
 
 
@@ -29,6 +32,8 @@ def recorded_options(job: BuildJob, survey: Survey) -> dict[str, Any]:
     for name in _PATH_OPTIONS:
         if isinstance(options[name], str):
             options[name] = options[name].rpartition("/")[2]
+    if isinstance(options["labels_from"], list):
+        options["labels_from"] = [path.rpartition("/")[2] for path in options["labels_from"]]
     return options
 
 
@@ -49,6 +54,8 @@ def with_work(survey: Survey, job: BuildJob) -> Survey | None:
     if old is None or job.options.overwrite:
         return survey
     changes = list(_option_changes(old, survey, job).values()) or _input_changes(old.inputs, survey, job)
+    if job.options.update and (old.format_version < FORMAT_VERSION or job.options.drop_unused_classes):
+        return for_update(survey, job)
     shards = [] if changes else old.shards
     are_whole = concurrently(lambda shard: _is_whole(shard, job), shards, 4)
     broken = next((shard for shard, is_whole in zip(shards, are_whole, strict=True) if not is_whole), None)
@@ -77,9 +84,18 @@ def for_update(survey: Survey, job: BuildJob) -> Survey:
             f"--update cannot keep the records in {job.output.url}: {'; '.join(obstacles)}. "
             "Give the options that it was built with, or build again with --overwrite."
         )
+    if old.summary.get("excluded") and HISTORY not in old.files and not job.options.exclude:
+        raise UsageError(
+            f"{job.output.url} was built with --exclude {old.options.get('exclude')}, by a release that did not record "
+            "the names. Give --exclude once more, with an empty file if those images should now be included."
+        )
     keeps_bytes = old.encoding == "original" and not (old.options.get("resize") or old.options.get("augment"))
-    knows_contents = keeps_bytes or sources_name(old.shards[0].file) in old.files
-    return replace(survey, old=OldDataset(old.summary["written"], old.classes, old.compression, knows_contents))
+    has_same_names = old.inputs.get("names") == input_state(survey, job)["names"]
+    unlabelled = frozenset(name for name in old.splits if old.of_split(name).target is Target)
+    return replace(
+        survey,
+        old=OldDataset(old.summary["written"], old.classes, old.compression, unlabelled, keeps_bytes or has_same_names),
+    )
 
 
 def _obstacles(old: Manifest, survey: Survey, job: BuildJob) -> list[str]:
@@ -87,6 +103,8 @@ def _obstacles(old: Manifest, survey: Survey, job: BuildJob) -> list[str]:
     if dict(old.options.get("split") or ()).keys() == dict(job.options.split or ()).keys():
         changes.pop("split", None)  # other shares are for the new images to fill
     found = [change for name, change in changes.items() if name not in _FREE_IN_AN_UPDATE]
+    if not found and (old.options.get("split_group") or old.options.get("group_pattern")) and not survey.has_groups:
+        found.append("it was built with --split-group or --group-pattern, and new images would not join their groups")
     if not found and (kind := survey.labels.kind.read_back_as(job.options).kind) != old.label_type:
         found.append(f"the label type changed from {old.label_type} to {kind}")
     if not found and list(job.functions) != old.inputs.get("functions"):

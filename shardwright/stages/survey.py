@@ -6,15 +6,23 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from shardwright.labels.area import is_format_folder
-from shardwright.labels.folders import FolderLayout, find_layout, level_warnings
+from shardwright.labels.folders import FolderLayout, find_layout, given_layout, level_warnings
 from shardwright.model.errors import UsageError
-from shardwright.model.names import SEPARATORS, class_name, column_type, label_kind, number, split_kind, split_order
+from shardwright.model.names import (
+    SEPARATORS,
+    class_name,
+    column_type,
+    is_training,
+    label_kind,
+    number,
+    split_order,
+)
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.target import Declared, LabelRules, Target
 from shardwright.model.text import count, flag, some_of
 from shardwright.sources.base import Source
 from shardwright.stages.class_ids import GivenClasses, first_id, given_ids, joined_classes
-from shardwright.stages.listing_counts import ListingCounts
+from shardwright.stages.listing_counts import ListingCounts, Place
 from shardwright.targets import TARGETS
 from shardwright.targets.captions import Captions
 from shardwright.targets.class_label import ClassLabel
@@ -29,7 +37,8 @@ class OldDataset(NamedTuple):
     images: int
     classes: dict[str, int]
     compression: str
-    knows_contents: bool  # whether it shows the digests of its images' files
+    unlabelled_splits: frozenset[str]
+    can_go_without_index: bool  # its images kept their bytes, or the input has the same names
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,8 @@ class Survey:
     layout: FolderLayout
     labels: LabelRules
     unlabelled_splits: frozenset[str]
+    splits_with_rows: frozenset[str]  # an unlabelled split that has none cannot have kept columns
+    has_groups: bool
     column_types: dict[str, str]
     warnings: list[str]
     declared: list[Declared]
@@ -60,7 +71,9 @@ def conclude(seen: ListingCounts, source: Source, options: BuildOptions, classes
         raise UsageError(
             f"No images in {source}{others}. Check the path of INPUT, and unpack any 7z or RAR archive first."
         )
-    rule = "pattern" if options.label_pattern else options.labels_from or "folder"
+    rule = (
+        "pattern" if options.label_pattern else "table" if options.label_files else str(options.labels_from or "folder")
+    )
     notes = sorted(set(seen.notes), key=lambda each: (split_order(each.declared.split), repr(each)))
     declared = [each.declared for each in notes if each.declared.is_annotations]
     if seen.matched or seen.unmatched_rows:
@@ -71,7 +84,12 @@ def conclude(seen: ListingCounts, source: Source, options: BuildOptions, classes
     folders = Counter[str]()
     for place, images in seen.sampled().places.items():
         folders[place.folder] += images
-    layout = FolderLayout(has_splits_anywhere=True) if declared else _layout(folders, seen, rule, options)
+    if options.split_group and not seen.grouped:
+        raise UsageError(f"--split-group {options.split_group}: it is empty for every image. Name another column.")
+    if options.split_folders:
+        layout = given_layout(folders, dict(options.split_folders), options.label_level, bool(declared))
+    else:
+        layout = FolderLayout(has_splits_anywhere=True) if declared else _layout(folders, seen, rule, options)
     unlabelled = _unlabelled_splits(seen, layout, rule)
     if rule == "table":
         _check_matches(seen, _images_in(unlabelled, seen, layout), options)
@@ -94,7 +112,16 @@ def conclude(seen: ListingCounts, source: Source, options: BuildOptions, classes
         warnings.append(f"{count(bare, 'image is', 'images are')} not annotated, and kept as having no objects.")
     warnings += level_warnings(layout, folders) if rule == "folder" else ()
     return Survey(
-        rule, layout, labels, unlabelled, column_types, warnings, declared, replace(seen, places=Counter(), notes=notes)
+        rule,
+        layout,
+        labels,
+        unlabelled,
+        frozenset(_split_of(place, layout) for place in seen.places if place.has_row),
+        options.has_groups or bool(seen.grouped),
+        column_types,
+        warnings,
+        declared,
+        replace(seen, places=Counter(), notes=notes),
     )
 
 
@@ -119,22 +146,25 @@ def _layout(folders: Counter[str], seen: ListingCounts, rule: str, options: Buil
 def _unlabelled_splits(seen: ListingCounts, layout: FolderLayout, rule: str) -> frozenset[str]:
     """Such as a competition's test set. A training split without labels is a mistake."""
     splits, labelled = set(), set()
-    for folder, split, has_label in seen.places:
-        splits.add(split or layout.split_of(folder))
-        if layout.from_class(folder) if rule == "folder" else has_label:
-            labelled |= {split, layout.split_of(folder)}
-    return frozenset(split for split in splits - labelled if labelled and split and split_kind(split) != "train")
+    for place in seen.places:
+        splits.add(_split_of(place, layout))
+        if layout.from_class(place.folder) if rule == "folder" else place.has_label:
+            labelled |= {_split_of(place, layout), layout.split_of(place.folder)}
+    return frozenset(split for split in splits - labelled if labelled and split and not is_training(split))
+
+
+def _split_of(place: Place, layout: FolderLayout) -> str:
+    return layout.split_of(place.folder, place.split)
 
 
 def _images_in(splits: frozenset[str], seen: ListingCounts, layout: FolderLayout) -> int:
-    return sum(n for place, n in seen.places.items() if not place.split and layout.split_of(place.folder) in splits)
+    return sum(n for place, n in seen.places.items() if not place.has_row and layout.split_of(place.folder) in splits)
 
 
 def _without_labels(seen: ListingCounts, layout: FolderLayout, unlabelled: frozenset[str]) -> int:
-    bare = (
-        (split or layout.split_of(folder), n) for (folder, split, has_label), n in seen.places.items() if not has_label
+    return sum(
+        n for place, n in seen.places.items() if not place.has_label and _split_of(place, layout) not in unlabelled
     )
-    return sum(images for split, images in bare if split not in unlabelled)
 
 
 def _folder_clues(folders: Counter[str], layout: FolderLayout, source: Source) -> Counter[str]:

@@ -18,6 +18,7 @@ class Entry(NamedTuple):
     stamp: int = 0  # changes, and grows, whenever the file does
     is_folder: bool = False
     fault: Rejected | None = None  # why this is no file that can be read
+    checksum: str = ""  # of its bytes, where the listing has one
 
 
 class ByteRange(NamedTuple):
@@ -33,6 +34,7 @@ class Folder(ABC):
 
     url: str
     copy_block: ClassVar[int] = 1 << 19  # stays in the processor's cache
+    lists_checksums: ClassVar[bool] = False
 
     @property
     @abstractmethod

@@ -47,6 +47,7 @@ def _send_in_pieces(request: Any) -> Any:
 
 @dataclass(frozen=True)
 class GcsFolder(RemoteFolder):
+    lists_checksums = True  # S3 has none: the ETags of identical objects differ with their upload and encryption
     # Read where the job is started, so that it travels to a cluster's workers.
     payer: str | None = field(default_factory=lambda: os.environ.get("GS_USER_PROJECT") or None, repr=False)
     if_refused = "If the bucket's readers pay, name the project to bill in GS_USER_PROJECT."
@@ -60,7 +61,8 @@ class GcsFolder(RemoteFolder):
         )
         page = next(listing.pages)
         entries = [Entry(folder, is_folder=True) for folder in page.prefixes]
-        return entries + [Entry(blob.name, blob.size or 0, blob.generation) for blob in page], listing.next_page_token
+        entries += [Entry(blob.name, blob.size or 0, blob.generation, checksum=blob.crc32c or "") for blob in page]
+        return entries, listing.next_page_token
 
     def _head(self, bucket: str, key: str) -> tuple[Entry, str | None]:
         blob = self._bucket(bucket).blob(key)

@@ -14,11 +14,11 @@ from itertools import chain, compress, islice
 from typing import IO, TypeVar
 
 from shardwright.model import activity
-from shardwright.model.errors import ForbiddenFileError, MissingFileError, StorageError
+from shardwright.model.errors import ForbiddenFileError, MissingFileError
 from shardwright.model.filenames import is_litter
 from shardwright.storage.base import Entry
 from shardwright.storage.local import storage_error
-from shardwright.storage.store import RefusedError, Store
+from shardwright.storage.store import RefusedError, Store, UnsupportedError
 from shardwright.storage.transfer import BLOCK, Fetched, RangeReader, is_packed, unpacked
 
 _WITNESSES = 16
@@ -139,7 +139,7 @@ class RemoteFolder(Store):
         if not is_packed(name, encoding):
             return data, stamp
         if offset:
-            raise StorageError(
+            raise UnsupportedError(
                 f"Cannot read a part of {self.path(name)}: it is stored with Content-Encoding: gzip, which allows "
                 "only whole reads. Upload it again without that encoding."
             )

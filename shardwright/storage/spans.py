@@ -24,7 +24,8 @@ class Span(NamedTuple):
     length: int  # as it is stored
     size: int  # once it is unpacked
     method: int = PLAIN
-    crc: int = 0  # of its bytes, mixed with that of its name
+    crc: int = 0  # of its bytes
+    name_crc: int = 0
 
     @classmethod
     def of(cls, entry: Entry) -> Self:
@@ -38,7 +39,7 @@ class Span(NamedTuple):
     def version(self) -> int:
         """Changes whenever the bytes may have. The name of a file in the spool covers the stamp of its source."""
         if self.method != PLAIN:
-            return self.crc  # which outlasts a change to the zip's other members
+            return self.crc ^ self.name_crc  # which outlasts a change to the zip's other members
         return hash64(0, "spool", self.file) >> 1 if self.stamp == _IN_SPOOL else self.stamp
 
     def part(self, offset: int, size: int) -> "Span":

@@ -31,6 +31,9 @@ class Captions(Target, frozen=True, gc=False):
             return Captions(self.texts + other.texts)
         return other.joined(self) if other.moves else None
 
+    def label_count(self) -> int:
+        return len(self.texts)
+
     def __str__(self) -> str:
         return " | ".join(self.texts)
 

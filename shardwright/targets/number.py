@@ -27,6 +27,9 @@ class Number(Target, frozen=True, gc=False):
     def as_written(self) -> object:
         return self.value
 
+    def label_count(self) -> int:
+        return 1
+
     def __str__(self) -> str:
         return repr(self.value)
 

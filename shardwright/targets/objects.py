@@ -137,6 +137,9 @@ class Objects(StoredObjects, frozen=True, gc=False):
     def own_id(self) -> int | None:
         return self.image_id
 
+    def label_count(self) -> int:
+        return len(self.classes()) + len(self.captions) + bool(self.mask)
+
     def __str__(self) -> str:
         return tally_of(self.classes())
 

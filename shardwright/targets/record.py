@@ -4,7 +4,7 @@ import numbers
 
 from shardwright.model.errors import UsageError
 from shardwright.model.picture import Picture
-from shardwright.model.schema import Schema
+from shardwright.model.schema import PLACEHOLDER, Schema
 from shardwright.model.target import RoleValues, Target
 from shardwright.model.text import name_bytes
 from shardwright.targets import TARGETS
@@ -27,6 +27,8 @@ class ImageRecorder:
             "colorspace": (b"GRAY" if picture.depth == 1 else b"RGB",),
             "format": ((picture.format.upper() if self._upper_case_format else picture.format).encode(),),
             "filename": (name_bytes(picture.filename or picture.path),),
+            "group": (name_bytes(picture.group),),
+            PLACEHOLDER: (-1,),
             **target,
         }
         columns = [(name_bytes(value) if isinstance(value, str) else value,) for _, value in picture.columns]

@@ -12,7 +12,8 @@ from shardwright.targets.class_label import ClassLabel
 # role -> key
 SCHEMAS = {
     "default": {
-        role: role for role in ("image", "label", "label_text", "height", "width", "depth", "format", "filename")
+        **{role: role for role in ("image", "label", "label_text", "height", "width", "depth", "format", "filename")},
+        "group": "split_group",
     },
     "imagenet": {
         "image": "image/encoded",
@@ -25,6 +26,7 @@ SCHEMAS = {
         "colorspace": "image/colorspace",
         "format": "image/format",
         "filename": "image/filename",
+        "group": "image/split_group",
     },
 }
 DETECTION_KEYS = {
@@ -35,14 +37,21 @@ DETECTION_KEYS = {
     "height": "image/height",
     "width": "image/width",
     "depth": "image/channels",
+    "group": "image/split_group",
 }
 
+GROUP_KEYS = (SCHEMAS["default"]["group"], DETECTION_KEYS["group"])
 
-def image_schema(target: type[Target], options: BuildOptions, encoding: str, columns: Mapping[str, str]) -> Schema:
+
+def image_schema(
+    target: type[Target], options: BuildOptions, encoding: str, columns: Mapping[str, str], has_groups: bool = False
+) -> Schema:
     """`columns` gives the type of each label file column that is carried along."""
     by_role = {role: Feature("int64" if role in ("height", "width", "depth") else "bytes") for role in IMAGE_ROLES}
     if encoding == "tensor":
         by_role["image"] = Feature("bytes", tensor="float32")
+    if has_groups:
+        by_role["group"] = Feature("bytes")
     by_role |= target.features(options)
     keys_of_roles = DETECTION_KEYS if target.moves else SCHEMAS[options.schema]
     features = [(key, replace(by_role[role], role=role)) for role, key in keys_of_roles.items() if role in by_role]
@@ -60,4 +69,4 @@ def image_schema(target: type[Target], options: BuildOptions, encoding: str, col
 def check_keys(options: BuildOptions) -> None:
     """Raises UsageError for the mistakes that show before the labels are known."""
     if not any(key.startswith("image/") for key, _ in options.rename):  # those may be the keys of annotations
-        image_schema(ClassLabel, options, options.encoding, dict.fromkeys(options.keep_columns, ""))
+        image_schema(ClassLabel, options, options.encoding, dict.fromkeys(options.keep_columns, ""), options.has_groups)

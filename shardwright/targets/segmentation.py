@@ -86,6 +86,9 @@ class Segmentation(StoredMask, frozen=True, gc=False):
     def classes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for _, name, _ in self.names))
 
+    def label_count(self) -> int:
+        return 1
+
     def __str__(self) -> str:
         return f"a mask of {some_of(self.classes(), len(self.classes()))}"
 

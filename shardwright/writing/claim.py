@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from shardwright.dataset.manifest import Manifest
@@ -10,9 +10,11 @@ from shardwright.model.errors import StorageError, UsageError
 from shardwright.model.output_names import STAGING
 from shardwright.storage import Folder
 from shardwright.storage.spool import SPOOL
-from shardwright.writing.commit import existing_dataset, finish_commit
+from shardwright.writing.commit import drop_empty_staging, existing_dataset, finish_commit
 from shardwright.writing.job import Job
 from shardwright.writing.lease import LEASE
+
+_STARTED = f"{STAGING}/README.txt"
 
 
 def claim_output(job: Job) -> Manifest | None:
@@ -44,16 +46,21 @@ def _refuse_links(output: Folder) -> None:
 
 def start_staging(job: Job) -> None:
     """An output that cannot be written to shows now, not after the first part."""
-    job.staging.folder.write("README.txt", b"Unfinished work of Shardwright. Run the build again to finish it.\n")
+    job.output.write(_STARTED, b"Unfinished work of Shardwright. Run the build again to finish it.\n")
 
 
 @contextlib.contextmanager
-def no_spool_after_a_refusal(output: Folder, is_local_job: bool) -> Iterator[None]:
-    """A build that cannot work leaves OUTPUT as it was. One that merely failed keeps its spool, to resume from."""
+def nothing_left_after_a_refusal(output: Folder, is_local_job: bool) -> Iterator[None]:
+    """A build that cannot work leaves OUTPUT as it was. One that merely failed keeps its work, to resume from."""
+    is_fresh = is_local_job and not output.stat(_STARTED)
     try:
         yield
     except UsageError:
         with contextlib.suppress(StorageError):
+            if is_fresh and output.stat(_STARTED) and not output.sub(f"{STAGING}/shards").is_folder():
+                output.delete_tree(f"{STAGING}/parts")
+                output.delete(_STARTED)
+                drop_empty_staging(output)
             if is_local_job or not output.is_remote:  # a cluster's launcher may have no access to the store
                 _drop_spool(output)
         raise
@@ -77,3 +84,19 @@ def end_job(job: Job, result: object) -> None:
     job.mailbox.deliver(result)
     if job.lease and job.lease.is_taken_by_a_worker:
         job.lease.release()
+
+
+def real_path(path: str) -> str:
+    return path if "://" in path else os.path.realpath(path)
+
+
+def replaces_own_input(inputs: Iterable[str], old: Manifest, output: Folder) -> bool:
+    """Whether the job reads the shards that it replaces. Raises UsageError if it reads only some of them."""
+    shards = {real_path(output.path(shard.file)) for shard in old.shards}
+    unread = shards - set(map(real_path, inputs))
+    if unread and unread != shards:
+        raise UsageError(
+            f"Replacing {output.url} would delete {min(unread)}, which is not among the inputs. "
+            "Give the whole dataset as INPUT, or choose another OUTPUT."
+        )
+    return not unread

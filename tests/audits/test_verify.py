@@ -165,8 +165,8 @@ def test_replacing_never_deletes_through_a_link(dataset, pets, tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(dataset):
-    (dataset / "manifest.json").write_text(json.dumps(manifest(dataset) | {"format_version": 2, "splits": "anything"}))
-    with pytest.raises(ShardwrightError, match=r"format version 2.*Upgrade"):
+    (dataset / "manifest.json").write_text(json.dumps(manifest(dataset) | {"format_version": 3, "splits": "anything"}))
+    with pytest.raises(ShardwrightError, match=r"format version 3.*Upgrade"):
         verify(dataset)
 
 

@@ -79,7 +79,7 @@ def test_an_incomplete_dataset_is_not_read_as_a_whole_one(tmp_path):
 
 @pytest.mark.parametrize(
     "arguments",
-    [{"path": 5}, {"split": ["train"]}, {"split": 0}, {"batch_size": "many"}, {"shuffle": "no"}, {"seed": 1.5},
+    [{"path": 5}, {"split": [["train"]]}, {"split": 0}, {"batch_size": "many"}, {"shuffle": "no"}, {"seed": 1.5},
      {"epochs": [1]}, {"resize": {}}, {"fit": 3}, {"shard": None}, {"shard": (0.5, 2)}, {"all_features": []}],
     ids=str,
 )  # fmt: skip

@@ -17,10 +17,12 @@ from shardwright.stages.reshard.inputs import find_inputs
 from shardwright.stages.reshard.merging import merged_manifest
 from shardwright.stages.reshard.references import ReshardJob
 from shardwright.storage import folder_at
+from shardwright.transforms.reshard import OrderRecords, ScanRecords
 from shardwright.transforms.tfrecord_sink import ShardSink
 from shardwright.writing import publish
 from tests import job_server, servers
 from tests.audits.test_bad_files import LFS, verified
+from tests.eager import Collection
 from tests.helpers import IN_PROCESS, digests, make_files, manifest, raw_records, records, run
 from tests.tfrecord.test_records import framed
 
@@ -40,21 +42,13 @@ def planned(inputs, output, **options):
     """The job's steps up to its sink, without Beam: the records of each split, and the scan."""
     job = ReshardJob(output=folder_at(output), options=ReshardOptions(**options), inputs=tuple(map(folder_at, inputs)))
     found = find_inputs(job)
-    spans = [each for span in scanning.spans_of(found) for each in scanning.scan(span, found, job).spans]
-    scanned = scanning.join_spans(scanning.ScannedSpans(spans[::-1]), found, job)
-    stretches = list(ordering.stretches(scanned, job))
-    if job.options.shuffle:
-        drawn = [each for stretch in stretches for each in ordering.draw_lots(stretch, job)]
-        buckets = {each.bucket for each in drawn}
-        ordered = [ordering.sort_bucket(b, [each for each in drawn if each.bucket == b], job) for b in buckets]
-    else:
-        ordered = [ordering.keep_order(stretch, job, False) for stretch in stretches]
-    splits = {}
-    for part in sorted(part for each in ordered for part in each.parts):
+    scanned = Collection([found]) | ScanRecords(job)
+    (ordered,), splits = (scanned | OrderRecords(job, Collection([found]))).elements, {}
+    for part in sorted(ordered.parts):
         splits.setdefault(part.split, []).extend(
             job.staging.records(part.id, job.staging.notes(part.id), range(part.records))
         )
-    return splits, scanned
+    return splits, scanned.elements[0]
 
 
 def test_any_records_go_through_in_their_order(tmp_path, out):

@@ -130,7 +130,8 @@ def test_a_competitions_layout_builds_loads_and_says_what_was_inferred(tmp_path,
         "Label type": "class",
     }
     assert "--first-id 1 --encoding jpeg" in result.warnings[0] and "test has a label" in result.warnings[1]
-    assert [key for key in records(out, "test")[0] if "class" in key] == []
+    assert {key: value for key, value in records(out, "test")[0].items() if "class" in key} == {"image/class/label": -1}
+    assert not any("class" in key for key in shardwright.read(out, "test")[0])
     assert shardwright.load(out, "test").element_spec.shape.as_list() == [12, 16, 3]
     assert len(shardwright.load(out).element_spec) == 2 and verify(out, quick=True).ok
     assert [json.loads(line)["path"] for line in (out / "rejects.jsonl").read_text().splitlines()] == ["test/\x85.jpg"]

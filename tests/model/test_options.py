@@ -37,7 +37,7 @@ def test_text_and_python_values_mean_the_same():
         ({"copies": 3}, "--copies does nothing without --augment"),
         ({"fit": "pad"}, "without --resize"),
         ({"shard_size": "1MB", "num_shards": 2}, "contradict"),
-        ({"label_pattern": "cat"}, "group"),
+        ({"label_pattern": "cat"}, "parentheses"),
         ({"classes": "a,a"}, "twice"),
         ({"max_rejects": "0.05"}, "5%"),
         ({"resise": 3}, "Did you mean resize"),

@@ -36,7 +36,7 @@ def test_the_default_record_and_manifest(pets, out):
     data = (out / "train-00000-of-00001.tfrecord").read_bytes()
     found = manifest(out)
     (shard,) = found["splits"]["train"]["shards"]
-    assert (found["format_version"], found["classes"]) == (1, {"bird": 0, "cat": 1, "dog": 2})
+    assert (found["format_version"], found["classes"]) == (2, {"bird": 0, "cat": 1, "dog": 2})
     assert (shard["records"], shard["bytes"], shard["sha256"]) == (
         60,
         len(data),

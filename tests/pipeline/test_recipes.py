@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 from shardwright.pipeline.cli import main
+from tests.dataset.test_folds import competition
 from tests.helpers import IN_PROCESS, ROOT, build, difference, make_files, photo, photo_bytes, records
 
 
@@ -58,6 +59,17 @@ def test_regression_on_raw_pixels(tmp_path, monkeypatch):
         difference(image, tf.image.resize_with_crop_or_pad(expected[label.numpy()], 240, 320))
         for image, label in cropped
     ] == [0] * 3
+
+
+@pytest.mark.slow
+def test_a_competition(tmp_path, monkeypatch):
+    competition(tmp_path / "download")
+    names = follow("A competition", tmp_path, monkeypatch)
+    train, validation = (list(names[split].unbatch().as_numpy_iterator()) for split in ("train", "validation"))
+    assert (len(train), len(validation), sum(label for _, label in validation)) == (48, 12, 2)
+    assert not {row["age"] for row, _ in train} & {row["age"] for row, _ in validation}  # each patient has another
+    (batch,) = names["test"].as_numpy_iterator()
+    assert [f"test/{age - 70}.jpg" for age in batch["age"]] == names["names"] and batch["image"].shape[1] == 128
 
 
 @pytest.mark.slow

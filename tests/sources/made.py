@@ -74,7 +74,7 @@ def take(value, output=None, **options):
         if inputs.may_have_rows():
             found = list(set_aside(listing.match_rest(list(matching.match_paths(found)), inputs)))
         survey = conclude(ListingCounts.of(found), inputs.source, parsed, inputs.classes())
-        planned = list(assign_labels(found, survey))
+        planned = list(assign_labels(found, survey, parsed))
         plan = make_plan(ClassCounts.of(planned), survey, parsed)
         samples = [each for each in planned if not isinstance(each, Rejected)]
         answers = list(inputs.source.read([each.file for each in samples], parsed))

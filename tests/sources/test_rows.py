@@ -74,12 +74,12 @@ def test_hugging_faces_cifar(tmp_path, monkeypatch):
     features = {"img": {"_type": "Image"}, "fine_label": named("yak", "ant", "bee"), "coarse_label": named("z", "y")}
     columns = {"img": images(A, B, C), "fine_label": [2, 0, 7], "coarse_label": [1, 0, 0]}
     files = {
-        "data/train-00000-of-00002.parquet": parquet(columns, features),
+        "data/train-00000-of-00001.parquet": parquet(columns, features),
         "data/test-00000-of-00001.parquet": parquet({"img": images(C), "fine_label": [-1]}, features),
         "data/extra-00000-of-00001.parquet": parquet({"img": images({"bytes": C, "path": "/x/c.jpg"})}),
         "README.md": "words",
     }
-    taken, stem = take(make_files(tmp_path, files)), "data/train-00000-of-00002"
+    taken, stem = take(make_files(tmp_path, files)), "data/train-00000-of-00001"
     assert taken.labels == {
         f"{stem}/000000.jpg": ("train", "bee"),
         f"{stem}/000001.jpg": ("train", "yak"),
@@ -87,7 +87,7 @@ def test_hugging_faces_cifar(tmp_path, monkeypatch):
         "c.jpg": ("extra", None),
     }
     assert taken.classes == {"yak": 0, "ant": 1, "bee": 2} and taken.data[f"{stem}/000001.jpg"] == B
-    assert taken.rejects == {f"{stem}/000002.jpg": "unreadable row"} and "train-00001-of-00002" in taken.warnings[0]
+    assert taken.rejects == {f"{stem}/000002.jpg": "unreadable row"}
     assert take(tmp_path / "data/train-*", label_column="coarse_label").classes == {"z": 0, "y": 1}
 
 
@@ -190,7 +190,7 @@ def test_a_released_dataset_keeps_its_splits_and_classes(tmp_path):
         first = files[name := "train-00000-of-00002.tfrecord"]
         take(make_files(tmp_path, files | {name: first[: 16 + int.from_bytes(first[:8], "little")]}))
     (tmp_path / name).unlink()
-    with pytest.raises(DamageError, match="missing from its dataset"):
+    with pytest.raises(UsageError, match=f"{name} is missing from its numbered series"):
         take(tmp_path)
 
 

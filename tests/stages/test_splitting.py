@@ -1,36 +1,30 @@
-from collections import Counter, defaultdict
-from types import SimpleNamespace
+from collections import Counter
 from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from shardwright.model.batch import batches
 from shardwright.model.found import File
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.outcome import Earlier
+from shardwright.model.outcome import PreviousEntry
 from shardwright.model.sample import Sample
-from shardwright.stages import splitting
+from shardwright.stages import splitting, units
+from shardwright.stages.deal import Deal
 from shardwright.stages.plan import ClassCounts
 from shardwright.targets.class_label import ClassLabel
+from shardwright.transforms.split import DealSplits
+from tests.eager import Collection
 
 SHARES = {"train": 0.7, "validation": 0.2, "test": 0.1}
 
 
-def split(items, **options):
-    options = BuildOptions(split=SHARES, **options)
-    plan = SimpleNamespace(
-        pooled_splits={"train"}, cut_splits=SHARES, counts=ClassCounts.of(items), candidates=len(items)
-    )
-    if options.split_method == "stable":
-        return list(splitting.split_stably(items, plan, options))
-    marked = list(splitting.stratify(items, plan))
-    quotas, buckets = splitting.make_quotas(splitting.StratumSizes.of(marked), options), defaultdict(list)
-    for item in marked:
-        buckets[splitting.cell_bucket(item, plan, quotas)].append(item)
-    done = (item for bucket in buckets.values() for item in splitting.split_cells(bucket, quotas, options))
-    return sorted(done, key=lambda sample: sample.name)
+def split(items, shares=SHARES, seed=0, split_method="stratified"):
+    deal = Deal(frozenset(["train"]), shares, ClassCounts.of(items).classes, 4, seed, split_method == "stable")
+    dealt = Collection(batches(items, 500)) | DealSplits(Collection([deal]))
+    return sorted((sample for batch in dealt.elements for sample in batch), key=lambda sample: sample.name)
 
 
 def sample(name, label, group=""):
@@ -97,7 +91,7 @@ def test_stable_splits_survive_new_files():
 def test_an_update_moves_no_image_and_fills_toward_the_shares(sizes, method):
     before = {each.name: each.split for each in split(images([old for old, _ in sizes]), seed=1)}
     again = [
-        replace(each, earlier=Earlier(each.name, before[each.name], "") if each.name in before else None)
+        replace(each, previous=PreviousEntry(each.name, before[each.name]) if each.name in before else None)
         for each in images([old + new for old, new in sizes])
     ]
     after = split(again, split_method=method)
@@ -110,12 +104,53 @@ def test_an_update_moves_no_image_and_fills_toward_the_shares(sizes, method):
 def test_one_new_image_for_each_class_still_reaches_every_split():
     before = {each.name: each.split for each in split(images([10] * 100))}
     again = [
-        replace(s, earlier=Earlier(s.name, before[s.name], "") if s.name in before else None)
+        replace(s, previous=PreviousEntry(s.name, before[s.name]) if s.name in before else None)
         for s in images([11] * 100)
     ]
     assert Counter(each.split for each in split(again)) == {"train": 770, "validation": 220, "test": 110}
 
 
 def test_a_new_image_joins_its_group():
-    old = replace(sample("old", "a", "patient"), earlier=Earlier("old", "test", ""))
+    old = replace(sample("old", "a", "patient"), previous=PreviousEntry("old", "test"))
     assert {each.split for each in split([old, sample("new", "b", "patient")])} == {"test"}
+
+
+def patients(seed):
+    """120 of them with about 1,800 images, of which 40 are positive."""
+    rng = np.random.default_rng(seed)
+    owners = np.repeat(np.arange(120), 1 + rng.geometric(1 / 14, 120))
+    ill = np.flatnonzero(np.isin(owners, rng.choice(120, 20, replace=False)))
+    positives = set(rng.choice(ill, 40, replace=False).tolist())
+    return [sample(str(n), "positive" if n in positives else "negative", owner) for n, owner in enumerate(owners)]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_groups_are_stratified_by_all_their_images(seed):
+    items = patients(seed)
+    done = split(items, dict.fromkeys("abcde", 0.2), seed)
+    largest = max(Counter(each.group for each in items if each.target.name == "positive").values())
+    positives = Counter(each.split for each in done if each.target.name == "positive")
+    assert all(7 <= positives[name] <= max(9, largest) for name in "abcde")
+    assert all(abs(size / len(items) - 0.2) < 0.01 for size in Counter(each.split for each in done).values())
+
+
+def test_more_groups_than_one_worker_deals():
+    items = [sample(f"{g}/{n}", f"rare {g // 5}" if g < 100 else "common", g) for g in range(3000) for n in range(2)]
+    with mock.patch.object(units, "CELL_SIZE", 400):
+        done = split(items, dict.fromkeys("abcde", 0.2))
+    counts = Counter((each.target.name, each.split) for each in done)
+    assert all(counts[f"rare {c}", name] == 2 for c in range(20) for name in "abcde")
+    assert all(abs(counts["common", name] - 1160) <= 16 for name in "abcde")
+
+
+def test_every_split_gets_a_group_however_few_there_are():
+    assert {each.split for each in split([sample(f"{g}/{n}", "a", g) for g in range(3) for n in range(5)])} == {*SHARES}
+
+
+def test_groups_that_are_classes_still_fill_every_split():
+    counts = Counter(each.split for each in split([sample(f"{g}/{n}", g, g) for g in range(200) for n in range(4)]))
+    assert all(abs(counts[name] / 800 - share) < 0.06 for name, share in SHARES.items())
+
+
+def test_the_seed_deals_groups_otherwise():
+    assert split(patients(0), seed=1) != split(patients(0), seed=2)

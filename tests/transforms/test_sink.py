@@ -12,6 +12,7 @@ from shardwright.model.options.build import BuildOptions
 from shardwright.tfrecord.example import to_example
 from shardwright.transforms import EncodeImages, FindImages, LoadImages, Picture, ToExamples, WriteShards
 from shardwright.transforms.images import LoadFn
+from tests import eager
 from tests.helpers import make_files, raw_records, records, verify
 
 
@@ -105,3 +106,43 @@ def test_two_sinks_for_one_folder_are_refused_at_once(out):
 def test_a_wrong_element_is_refused_by_the_first_step(element, said):
     with pytest.raises(UsageError, match=said):
         list(LoadFn(BuildOptions()).process(element))
+
+
+def found_examples(pipeline, source, **options):
+    pictures, _ = (pipeline | FindImages(source, **options))[0] | LoadImages()
+    return pictures | EncodeImages() | ToExamples()
+
+
+def test_records_go_to_their_own_splits_and_train_keeps_its_labels(tmp_path, out):
+    source = make_files(tmp_path / "in", [*(f"train/{c}/{n}.jpg" for c in "ab" for n in range(4)), "test/0.jpg"])
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        found_examples(pipeline, source, split="train=0.5,validation=0.5", group_pattern=r"(\w/\d)") | WriteShards(out)
+    eager.build(source, tmp_path / "built", split="train=0.5,validation=0.5", group_pattern=r"(\w/\d)")
+    for split in ("train", "validation"):
+        ours, built = (sorted(raw_records(next(each.glob(f"{split}-*")))) for each in (out, tmp_path / "built"))
+        assert ours == built
+    assert sorted(int(label) for _, label in shardwright.load(out, "train")) == [0, 0, 1, 1]
+    assert shardwright.load(out, "test").element_spec.shape == (12, 16, 3) and eager.verify(out).ok
+
+
+def own_examples(pipeline, source, **options):
+    pictures, _ = pipeline | FindImages(source, **options)
+    return pictures | beam.Map(lambda picture: shardwright.to_example({"label": picture.label}))
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        lambda *given, **options: {"train": found_examples(*given, **options)},
+        lambda *given, **options: found_examples(*given, **options) | beam.Reshuffle(),
+        own_examples,
+    ],
+)
+@pytest.mark.slow_but_first
+def test_test_images_are_never_written_as_train(pets, out, records):
+    with pytest.raises(UsageError, match="images of the split test as train"), beam.Pipeline("FnApiRunner") as pipeline:
+        records(pipeline, pets, split="0.5,0.5") | WriteShards(out)
+    assert not (out / "manifest.json").exists()
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        records(pipeline, pets) | WriteShards(out)
+    assert shardwright.info(out).splits == {"train": 60}

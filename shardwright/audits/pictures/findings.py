@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from shardwright.audits.pictures.groups import Group, groups_of, labels_disagree, spans_splits, to_exclude, worth
+from shardwright.audits.pictures.groups import Group, groups_of, labels_disagree, spans_splits, to_exclude
 from shardwright.audits.pictures.observed import Flaw, Image, Observed
 from shardwright.audits.pictures.plan import AuditPlan
 from shardwright.audits.pictures.result import AuditResult, Listed
 from shardwright.audits.pictures.scan import BLANK, DARK, TINY, UNREADABLE
-from shardwright.model.names import split_order
+from shardwright.model.names import held_out_order, split_order
 from shardwright.model.text import count
 
 
@@ -24,7 +24,9 @@ class Findings:
     @classmethod
     def of(cls, observed: Observed) -> Self:
         flaws: dict[str, dict[int, Flaw]] = {kind: {} for kind in (BLANK, DARK, TINY, UNREADABLE)}
-        for flaw in sorted(observed.flaws, key=lambda f: (-f.badness, worth(f.image.split), f.image.filename, f.image)):
+        for flaw in sorted(
+            observed.flaws, key=lambda f: (-f.badness, held_out_order(f.image.split), f.image.filename, f.image)
+        ):
             flaws[flaw.kind].setdefault(flaw.image.origin, flaw)
         return cls(groups_of(observed.matches), {kind: list(found.values()) for kind, found in flaws.items()})
 

@@ -4,34 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from shardwright.audits.pictures.observed import Image
-from shardwright.model.names import split_kind
+from shardwright.model.disjoint_sets import DisjointSets
+from shardwright.model.names import held_out_order
 
 Group = list[Image]
-
-
-class DisjointSets:
-    def __init__(self) -> None:
-        self._parents: dict[int, int] = {}
-
-    def root(self, member: int) -> int:
-        while (parent := self._parents.get(member, member)) != member:
-            self._parents[member] = member = self._parents.get(parent, parent)
-        return member
-
-    def are_joined(self, one: int, other: int) -> bool:
-        return self.root(one) == self.root(other)
-
-    def join(self, one: int, other: int) -> bool:
-        """Whether they were apart."""
-        one, other = self.root(one), self.root(other)
-        if one != other:
-            self._parents[max(one, other)] = min(one, other)
-        return one != other
-
-
-def worth(split: str) -> tuple[int, str]:
-    """The split that it is most important to leave whole comes first."""
-    return {"test": 0, "validation": 1, "train": 3}.get(split_kind(split), 2), split
 
 
 def groups_of(matches: Iterable[tuple[Image, Image]]) -> list[Group]:
@@ -54,11 +30,11 @@ def _distinct(group: Group) -> Group:
 
 
 def _place(image: Image) -> tuple[object, ...]:
-    return worth(image.split), image.filename, image.id
+    return held_out_order(image.split), image.filename, image.id
 
 
 def _harm(group: Group) -> tuple[object, ...]:
-    spoiled = worth(group[0].split)[0] if spans_splits(group) else 4
+    spoiled = held_out_order(group[0].split)[0] if spans_splits(group) else 5
     return spoiled, not labels_disagree(group), -len(group), _place(group[0])
 
 

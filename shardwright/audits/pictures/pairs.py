@@ -9,10 +9,10 @@ import numpy as np
 from msgspec import Struct
 
 from shardwright.audits.pictures.candidates import candidate_pairs
-from shardwright.audits.pictures.groups import DisjointSets
 from shardwright.audits.pictures.observed import BandEntries, Observed, Signed
 from shardwright.audits.pictures.plan import AuditPlan
 from shardwright.audits.pictures.signature import are_copies, as_array
+from shardwright.model.disjoint_sets import DisjointSets
 
 _COMPARED_AT_ONCE = 256
 

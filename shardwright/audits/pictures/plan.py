@@ -10,7 +10,7 @@ from shardwright.audits.pictures.records import SplitPictures
 from shardwright.dataset.shards import open_splits
 from shardwright.model import activity
 from shardwright.model.errors import UsageError
-from shardwright.model.names import split_kind
+from shardwright.model.names import is_training
 from shardwright.storage import Folder
 
 AUDITING = "Auditing"
@@ -48,7 +48,7 @@ def plan_audit(path: Folder, workers: int) -> tuple[AuditPlan, list[Task]]:
     records = sum(map(_about_how_many, splits))
     activity.report(activity.Started(AUDITING, records))
     names = [split.name for split in splits]
-    training = [name for name in names if split_kind(name) == "train"]
+    training = [name for name in names if is_training(name)]
     return AuditPlan(files, training or names, _tiny_below(splits[0]), 4 + records // _BUCKET_RECORDS), tasks
 
 

@@ -13,7 +13,7 @@ from shardwright.labels.annotations.finding import AnnotationReader, Remarks, ig
 from shardwright.labels.annotations.split_lists import SplitLists
 from shardwright.labels.area import Area, folder_of, is_among_annotations, is_image, signature, stem_of
 from shardwright.labels.base import LabelReader, LabelSearch
-from shardwright.labels.folders import split_in_path
+from shardwright.labels.folders import parts_of, split_in_path
 from shardwright.labels.spelling import comparable
 from shardwright.model.errors import UsageError
 from shardwright.model.filenames import extension, without_extension
@@ -137,6 +137,13 @@ class FileForEachImage(AnnotationReader):
             signs = sign(folder), sign(folder[len(area.below) :].strip("/"))
             found = (
                 [image for image in namesakes if folder_of(image) == folder]
+                or [
+                    image
+                    for image in namesakes
+                    if "/" in folder
+                    and parts_of(folder_of(image))[1:] == parts_of(folder)[1:]
+                    and sign(folder_of(image)) in signs
+                ]
                 or [image for image in namesakes if sign(folder_of(image)) in signs]
                 or [image for image in namesakes if len(namesakes) == 1 and _may_share_a_split(image, file.name)]
             )

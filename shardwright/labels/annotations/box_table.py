@@ -22,14 +22,16 @@ from shardwright.labels.annotations.making import (
 )
 from shardwright.labels.area import Area, stem_of
 from shardwright.labels.base import LabelSearch
-from shardwright.labels.tables.columns import names_image
+from shardwright.labels.tables.columns import column_named, names_image
 from shardwright.labels.tables.formats import open_table
 from shardwright.labels.tables.table import SAMPLE_ROWS, Cell, Row, TableError, cell_text
 from shardwright.model import activity
 from shardwright.model.filenames import extension
 from shardwright.model.found import Found, LabelRow, RowOrigin
+from shardwright.model.names import class_name
 from shardwright.model.names import number as as_number
 from shardwright.model.options.build import BuildOptions
+from shardwright.model.rejects import Reason, Rejected
 from shardwright.model.target import Declared
 from shardwright.targets.objects import Objects
 from shardwright.targets.shapes import Box, Shape
@@ -71,6 +73,7 @@ class BoxTableReader(FileForManyImages):
     annotation_format = "a table of boxes"
     offers = OBJECT_TARGETS
     extensions = ("csv", "tsv", "xlsx")
+    has_columns = True
 
     @classmethod
     def looks_right(cls, area: Area, name: str, options: BuildOptions) -> bool:
@@ -98,6 +101,13 @@ class BoxTableReader(FileForManyImages):
             sample = list(islice(table.rows, 5 * SAMPLE_ROWS))
             if not (columns := _find_columns(table.columns, [cells for _, cells in sample], options)):
                 raise ValueError("it has no columns of boxes")
+            fields = [
+                column_named(table.columns, name, option) if name else None
+                for option, name in (
+                    ("--split-group", options.split_group),
+                    *(("--keep-columns", n) for n in options.keep_columns),
+                )
+            ]
             is_relative = _is_relative([_coordinates(cells, columns) for _, cells in sample])
             if is_relative and columns.to_box is from_corner and _plain(columns.names[columns.box[0]]) == "x":
                 raise ValueError(
@@ -105,7 +115,8 @@ class BoxTableReader(FileForManyImages):
                 )
             for _, rows in groupby(chain(sample, table.rows), lambda row: _cell(row[1], columns.roles["image"])):
                 activity.working_on(self.root.path(self.name))
-                yield self._row(list(rows), columns, is_relative, finder)
+                of_image = list(rows)
+                yield _with_fields(self._row(of_image, columns, is_relative, finder), of_image, fields, table.columns)
         notes = notes_on(type(self), self.title, Declared(unlisted=Objects()))
         unit = "from 0 to 1" if is_relative else "in pixels"
         said = f"{', '.join(columns.names[at] for at in columns.box)} as {columns.meaning}, {unit}"
@@ -131,6 +142,18 @@ class BoxTableReader(FileForManyImages):
         target = Objects(tuple(shapes), f"row {{}} of {self.title}", size, is_relative)
         split = re.sub(r"[^a-z0-9]+", "_", cell(first, "split").lower()).strip("_") or self.split
         return finder.row(cell(first, "image"), target, split, RowOrigin(self.title, number, ""))
+
+
+def _with_fields(row: LabelRow, rows: list[Row], fields: list[int | None], names: list[str]) -> LabelRow:
+    """`fields` are the positions of the group and of the kept columns, which describe the image and not one box."""
+    values = []
+    for at in fields:
+        found = sorted({class_name(_cell(cells, at)) for _, cells in rows} - {""}) if at is not None else []
+        if at is not None and len(found) > 1:
+            detail = f"its rows have {found[0]!r} and {found[1]!r} in the column {names[at]!r}"
+            return replace(row, fault=Rejected(row.name, Reason.ROWS_DISAGREE, detail))
+        values.append("".join(found))
+    return replace(row, group=values[0], columns=tuple(values[1:]))
 
 
 def _plain(name: str) -> str:

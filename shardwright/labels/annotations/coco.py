@@ -25,6 +25,7 @@ from shardwright.labels.annotations.making import (
 )
 from shardwright.labels.area import Area, stem_of
 from shardwright.labels.base import LabelSearch
+from shardwright.labels.tables.table import cell_text, to_cell
 from shardwright.model import activity
 from shardwright.model.errors import UsageError
 from shardwright.model.found import Found, RowOrigin
@@ -34,6 +35,7 @@ from shardwright.model.names import number as as_number
 from shardwright.model.options.annotations import TARGET_NAMES
 from shardwright.model.options.build import BuildOptions
 from shardwright.model.target import Declared
+from shardwright.model.text import some_of
 from shardwright.targets.captions import Captions
 from shardwright.targets.objects import Objects
 from shardwright.targets.shapes import Box, Shape, Skeleton, box_around, box_of_mask
@@ -68,6 +70,7 @@ class CocoReader(FileForManyImages):
     annotation_format = "COCO JSON"
     offers = TARGET_NAMES
     extensions = ("json",)
+    has_columns = True
 
     @classmethod
     def looks_right(cls, area: Area, name: str, options: BuildOptions) -> bool:
@@ -109,6 +112,7 @@ class CocoReader(FileForManyImages):
         is_of_captions = (document.captions and not document.shapes) or wanted == ("captions",)
         if "captions" in wanted and not document.captions and (is_of_captions or "caption" in self.name):
             raise UsageError(f"{self.root.path(self.name)} has no captions. Check --annotations and --targets.")
+        document.check_fields(self.root.path(self.name))
         origin = RowOrigin(self.title, 0, "")
         for id in dict.fromkeys([*document.images, *document.shapes, *document.captions]):
             name, size = document.images.get(id, (f"the image with the id {id}", None))
@@ -125,7 +129,8 @@ class CocoReader(FileForManyImages):
                     captions=captions,
                 )
             )
-            yield finder.row(name, target, self.split, origin)
+            group, *columns = document.fields.pop(id, ("",))
+            yield replace(finder.row(name, target, self.split, origin), group=class_name(group), columns=tuple(columns))
         keypoints = max((len(skeleton.names) for skeleton in document.skeletons.values()), default=0)
         declared = Declared(self.split, has_parent_class=True, keypoints=keypoints)
         ids = ((name, int(id)) for id, name in document.categories.items() if id.isascii() and id.isdigit())
@@ -141,6 +146,8 @@ class _Document:
         self.skeletons: dict[str, Skeleton] = {}
         self.shapes, self.captions = defaultdict[str, list[Shape]](list), defaultdict[str, list[str]](list)
         self.has_annotations = False
+        self.fields: dict[str, tuple[str, ...]] = {}  # each image's group and kept columns
+        self._wanted_fields, self._seen_fields = (options.split_group or "", *options.keep_columns), set[str]()
         self._needs_points = "keypoints" in options.targets
         self._needs_masks = bool({"instances", "segmentation"} & set(options.targets))
         # An outline also gives the box of an object that is turned or cut.
@@ -172,6 +179,16 @@ class _Document:
         if not self.images:
             raise ValueError("it lists no images")
 
+    def check_fields(self, path: str) -> None:
+        """A test set, which has no annotations, need not have groups."""
+        for name in self._wanted_fields[0 if self.has_annotations else 1 :]:
+            if name and name not in self._seen_fields:
+                option = "--split-group" if name == self._wanted_fields[0] else "--keep-columns"
+                fields = some_of(map(repr, sorted(self._seen_fields)), len(self._seen_fields), 20)
+                raise UsageError(
+                    f"Cannot use {path}: its images have no field {name!r}, only {fields}. Correct {option}."
+                )
+
     def _add_image(self, entry: dict[str, Any], number: int) -> None:
         name = (
             entry["file_name"]
@@ -181,6 +198,9 @@ class _Document:
         image = name.strip(), size_from(entry.get("width"), entry.get("height"))
         if (first := self.images.setdefault(_id(entry["id"]), image)) != image:
             raise ValueError(f"entry {number:,} of its images, {name}, has the id of {first[0]}")
+        if any(self._wanted_fields):
+            self._seen_fields.update(entry)
+            self.fields[_id(entry["id"])] = tuple(cell_text(to_cell(entry.get(key))) for key in self._wanted_fields)
 
     def _add_category(self, entry: dict[str, Any], number: int) -> None:
         id, name = _id(entry["id"]), class_name(str(entry["name"]))

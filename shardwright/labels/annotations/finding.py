@@ -28,6 +28,7 @@ from shardwright.targets.captions import Captions
 class AnnotationReader(LabelReader):
     annotation_format: ClassVar[str]  # its name, for messages
     offers: ClassVar[tuple[str, ...]]  # of --targets
+    has_columns: ClassVar[bool] = False  # for --split-group and --keep-columns
 
     @classmethod
     @abstractmethod
@@ -73,6 +74,11 @@ def choose_annotations(
                 f"INPUT holds {kind.annotation_format}, which this build leaves aside. To use them, give --annotations."
             )
             return [*others, Remarks(LabelNotes(warnings=(said,)))]
+        if (options.split_group or options.keep_columns) and not kind.has_columns:
+            raise UsageError(
+                f"The annotations ({kind.annotation_format}) have no columns for --split-group or --keep-columns; "
+                "COCO JSON and tables of boxes do. To take groups from the images' paths, give --group-pattern."
+            )
         if readers := list[LabelReader](kind.recognise(search)):
             if wanted > {"segmentation"}:  # beside boxes
                 masks = [each for each in formats if each.offers == ("segmentation",) and each.is_seen(search)]

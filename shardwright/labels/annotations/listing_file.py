@@ -77,6 +77,8 @@ class FileForManyImages(AnnotationReader):
     def recognise(cls, search: LabelSearch) -> Sequence[LabelReader]:
         images = [entry.name for entry in search.input.glance if is_image(entry.name)]
         folders = sorted({folder_of(name) for name in images if not is_among_annotations(name)})
+        if search.options.split_folders:
+            return [*cls._for_given_splits(folders, search), *_ignoring_masks(images, search)]
         splits = {
             name: split_in(stem_of(name)) or split_in_path(folder_of(name))
             for name in cls.chosen(sorted(cls._candidates(search)), search.options)
@@ -94,11 +96,26 @@ class FileForManyImages(AnnotationReader):
         if unused := [name for name in splits if name not in used]:
             said = f"Left aside, as of no split with images here: {some_of(unused, len(unused))}. See --annotations."
             readers.append(Remarks(LabelNotes(warnings=(said,))))
-        if any(map(is_among_annotations, images)):
-            readers += ignoring(
-                e.name for e in search.input.everything if is_image(e.name) and is_among_annotations(e.name)
-            )
-        return readers
+        return [*readers, *_ignoring_masks(images, search)]
+
+    @classmethod
+    def _for_given_splits(cls, folders: list[str], search: LabelSearch) -> Iterator[LabelReader]:
+        """A file that is named after a split's folder, or lies in it, names the images there."""
+        given = sorted((folder for folder, _ in search.options.split_folders or ()), key=len, reverse=True)
+        for name in cls.chosen(sorted(cls._candidates(search)), search.options):
+            path = f"/{name.rpartition('.')[0]}/"
+            own = next((each for each in given if re.search(rf"[/ ._-]{re.escape(each)}/", path)), "")
+            inside = [folder for folder in folders if own in parts_of(folder)]
+            if own and not inside:  # a glance sees only some folders
+                everywhere = {folder_of(entry.name) for entry in search.input.everything if is_image(entry.name)}
+                inside = sorted(f for f in everywhere if own in parts_of(f) and not is_among_annotations(f"{f}/"))
+            yield cls(search.area.root, name, "", tuple(inside) or _likeliest(folders, name, "", search))
+
+
+def _ignoring_masks(images: list[str], search: LabelSearch) -> Sequence[LabelReader]:
+    if not any(map(is_among_annotations, images)):
+        return ()
+    return ignoring(e.name for e in search.input.everything if is_image(e.name) and is_among_annotations(e.name))
 
 
 def _likeliest(folders: list[str], name: str, split: str, search: LabelSearch) -> tuple[str, ...]:

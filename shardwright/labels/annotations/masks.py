@@ -1,5 +1,7 @@
 """A mask for each image, named as the image or with an ending such as _mask."""
 
+import csv
+import io
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -117,6 +119,9 @@ class MaskReader(FileForEachImage):
 
 def _read_names(text: str) -> tuple[tuple[int, str], ...]:
     """Each line has a name, and a value, a colour or neither."""
+    header, *lines = list(csv.reader(io.StringIO(text))) or [[]]
+    if header == ["value", "class"] and all(len(cells) == 2 and cells[0].isdecimal() for cells in lines):
+        return tuple((int(value), class_name(name)) for value, name in lines)  # as extract writes it, with any names
     rows = []
     for line in (line.strip() for line in text.splitlines()):
         cells = [cell.strip(" \"'") for cell in re.split(r"[,;:\t]" if re.search(r"[,;:]", line) else r"\s+", line)]

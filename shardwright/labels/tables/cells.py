@@ -43,6 +43,8 @@ class CellReader:
     def target(self, number: int, cells: list[Cell]) -> Target | None:
         """None if a one-hot column holds something else."""
         columns = self._columns
+        if columns.reading == "unlabelled":
+            return RawLabel("")
         goes_on = columns.is_open_ended and any(cells[self.width :])
         if (
             self._is_one_cell

@@ -38,7 +38,7 @@ BINARY = {"1": True, "true": True, "0": False, "false": False, "": False, "-1": 
 _AS_TAGS = "; if they are tags, give --label-type multi"
 
 # cell: one label, or one-hot columns. tags: each cell is a tag. words: the cells are the words of one label.
-Reading = Literal["cell", "tags", "words", "captions"]
+Reading = Literal["cell", "tags", "words", "captions", "unlabelled"]
 
 
 def _plain(name: str) -> str:
@@ -124,6 +124,9 @@ class _Finder:
             raise self.unclear(f"it has {len(found) or 'no'} columns named {name!r}", f"Correct {option}")
         return found[0]
 
+    def has(self, name: str) -> bool:
+        return _plain(name) in map(_plain, self.names)
+
     def ranked(self, ranks: Sequence[re.Pattern[str]], among: Sequence[int]) -> list[int]:
         matches = ([at for at in among if rank.fullmatch(_plain(self.names[at]))] for rank in ranks)
         return next(filter(None, matches), [])
@@ -169,14 +172,16 @@ class _Finder:
     def candidates(self, free: list[int]) -> list[int]:
         return [at for at in free if self.values[at] and not _ROW_INDEX.fullmatch(_plain(self.names[at]))]
 
-    def labels(self, free: list[int], kept: Sequence[int], other_way: str) -> list[int]:
+    def labels(self, free: list[int], kept: Sequence[int], has_group: bool, other_way: str) -> list[int]:
         usual = self.ranked(_LABEL_RANKS, free) or self.ranked(_LABEL_RANKS[:1], kept)
         others = self.candidates(free)
         rivals = [at for at in others if at not in usual and _AGAINST_Y.fullmatch(_plain(self.names[at]))]
         is_weak = len(usual) == 1 and _plain(self.names[usual[0]]) == "y" and rivals
         if len(usual) == 1 and not is_weak:
             return usual
-        if not usual and (len(others) == 1 or (others and self.is_binary(others)) or (kept and not others)):
+        if not usual and (
+            len(others) == 1 or (others and self.is_binary(others)) or ((kept or has_group) and not others)
+        ):
             return others
         if not usual and not others:
             raise self.unclear("it has no label column", "Add one, or use --labels-from folder, filename or none")
@@ -200,8 +205,25 @@ class _Finder:
         return found
 
 
-def find_columns(names: list[str], sample: Sequence[list[Cell]], options: LabelOptions, delimiter: str = "") -> Columns:
+def column_named(names: list[str], name: str, option: str) -> int:
+    return _Finder(names, ()).named(name, option)
+
+
+def find_columns(
+    names: list[str],
+    sample: Sequence[list[Cell]],
+    options: LabelOptions,
+    delimiter: str = "",
+    training_labels: Sequence[str] = (),
+) -> Columns:
+    """`training_labels` are the label columns of the training split's table, where this is another split's."""
     finder = _Finder(names, sample)
+    if (
+        training_labels
+        and not any(map(finder.has, training_labels))
+        and not (finder.is_numbered or any(map(is_label_name, names)))
+    ):
+        return _without_labels(finder, options)
     labels = [finder.named(name, "--label-column") for name in options.label_column or ()]
     kept = tuple(finder.named(name, "--keep-columns") for name in options.keep_columns)
     group = finder.named(options.split_group, "--split-group") if options.split_group else None
@@ -220,14 +242,25 @@ def find_columns(names: list[str], sample: Sequence[list[Cell]], options: LabelO
     numbered_tags = [] if finder.ranked(_LABEL_RANKS, free) else finder.ranked([_NUMBERED_TAG], free)
     if options.label_type != "multi":
         other_way = _AS_TAGS if finder.is_numbered or numbered_tags else ""
-        return Columns(path, tuple(labels or finder.labels(free, kept, other_way)), split, group, kept)
-    labels = labels or numbered_tags or finder.labels(free, kept, "")
+        return Columns(
+            path, tuple(labels or finder.labels(free, kept, group is not None, other_way)), split, group, kept
+        )
+    labels = labels or numbered_tags or finder.labels(free, kept, False, "")
     if len(labels) > 1 and any(finder.is_binary([at]) for at in labels if finder.values[at]):
         return Columns(path, tuple(labels), split, group, kept)
     # Beside any other column, a surplus cell could as well come from a comma in that one.
     is_open_ended = len(names) - 1 in labels and {path, split, *labels} >= set(range(len(names)))
     are_tags = len(labels) > 1 or (is_open_ended and extent.is_ragged)
     return Columns(path, tuple(labels), split, group, kept, "tags" if are_tags else "cell", is_open_ended)
+
+
+def _without_labels(finder: _Finder, options: LabelOptions) -> Columns:
+    free = list(range(len(finder.names)))
+    kept = tuple(finder.named(name, "--keep-columns") for name in options.keep_columns)
+    has_group = options.split_group and finder.has(options.split_group)
+    group = finder.named(options.split_group or "", "--split-group") if has_group else None
+    path = finder.named(options.path_column, "--path-column") if options.path_column else finder.path(free)
+    return Columns(path, (), finder.split([at for at in free if at != path]), group, kept, "unlabelled")
 
 
 def _unnamed_reading(

@@ -70,6 +70,8 @@ def _roles(table: Table, columns: Columns) -> str:
     roles = [f"the image is {shown(columns.path)}"]
     if columns.reading == "captions":
         roles.append(f"the caption is {labels}")
+    elif columns.reading == "unlabelled":
+        roles.append("there is no label")
     elif columns.reading != "cell":
         roles.append(f"the labels are {labels}{' and all further cells' if columns.is_open_ended else ''}")
     elif labels:

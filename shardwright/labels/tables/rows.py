@@ -4,6 +4,7 @@ import contextlib
 import posixpath
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from shardwright.labels.base import LabelFile
 from shardwright.labels.spelling import comparable, is_absolute
@@ -23,6 +24,17 @@ from shardwright.model.target import Target
 from shardwright.storage import Folder
 
 
+class TablePlace(NamedTuple):
+    """What a table's surroundings say about it."""
+
+    is_for_one_split: bool = False  # it lies in that split's folder
+    folder: str = ""  # where bare names are looked for first
+    training_labels: tuple[str, ...] = ()  # the training table's label columns, which a test set's may lack
+
+
+_ALONE = TablePlace()
+
+
 @contextlib.contextmanager
 def reading(file: LabelFile) -> Iterator[None]:
     try:
@@ -40,29 +52,40 @@ def reading(file: LabelFile) -> Iterator[None]:
 
 
 def read_table(
-    file: LabelFile, root: Folder, options: LabelOptions, is_for_one_split: bool = False
+    file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace = _ALONE
 ) -> Iterator[LabelNotes | LabelRow]:
     """The notes come first, once the first rows have been found sound."""
+    with _opened(file, options) as table:
+        yield from notes_and_rows(table, file, root, options, place)
+
+
+def label_columns(file: LabelFile, options: LabelOptions) -> tuple[str, ...]:
+    """Their names, if the table has a header."""
+    with _opened(file, options) as table:
+        top = table.columnar.sample() if table.columnar else list(islice(table.rows, SAMPLE_ROWS))
+        columns = find_columns(table.columns, [cells for _, cells in top], options, table.delimiter)
+        return tuple(table.columns[at] for at in columns.labels if table.has_header)
+
+
+@contextlib.contextmanager
+def _opened(file: LabelFile, options: LabelOptions) -> Iterator[Table]:
     given = {options.path_column or "", *(options.label_column or ())} - {""}
     with reading(file), file.folder.local_copy(file.name) as source:
-        table = open_table(source, given, options.label_encoding, file.name)
-        yield from notes_and_rows(table, file, root, options, is_for_one_split)
+        yield open_table(source, given, options.label_encoding, file.name)
 
 
-def read_rows(
-    file: LabelFile, root: Folder, options: LabelOptions, is_for_one_split: bool = False
-) -> Iterator[LabelRow]:
-    return (item for item in read_table(file, root, options, is_for_one_split) if isinstance(item, LabelRow))
+def read_rows(file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace = _ALONE) -> Iterator[LabelRow]:
+    return (item for item in read_table(file, root, options, place) if isinstance(item, LabelRow))
 
 
 def rows_of(
-    table: Table, file: LabelFile, root: Folder, options: LabelOptions, is_for_one_split: bool = False
+    table: Table, file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace = _ALONE
 ) -> Iterator[LabelRow]:
-    return (item for item in notes_and_rows(table, file, root, options, is_for_one_split) if isinstance(item, LabelRow))
+    return (item for item in notes_and_rows(table, file, root, options, place) if isinstance(item, LabelRow))
 
 
 def notes_and_rows(
-    table: Table, file: LabelFile, root: Folder, options: LabelOptions, is_for_one_split: bool = False
+    table: Table, file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace = _ALONE
 ) -> Iterator[LabelNotes | LabelRow]:
     """`file` is where the table came from: errors name it, and names may be relative to it."""
     with reading(file):
@@ -70,13 +93,15 @@ def notes_and_rows(
         top = table.columnar.sample() if table.columnar else list(islice(rows, SAMPLE_ROWS))
         if not top:
             raise TableError("it has no rows. It needs one per image, with the image's name and its label")
-        columns = find_columns(table.columns, [cells for _, cells in top], options, table.delimiter)
+        columns = find_columns(
+            table.columns, [cells for _, cells in top], options, table.delimiter, place.training_labels
+        )
         if table.columnar:
             used = (columns.path, columns.split, columns.group, *columns.labels, *columns.kept)
             rows = table.columnar.rows([at for at in used if at is not None])
             top = list(islice(rows, SAMPLE_ROWS))
         sample = [cells for _, cells in top]
-        reader = _RowReader(file, root, columns, CellReader(table, columns, sample, options), is_for_one_split)
+        reader = _RowReader(file, root, columns, CellReader(table, columns, sample, options), place)
         first = [reader.row(*row) for row in top]
         yield notes_on(file.name, table, columns, sample, options)
         yield from first
@@ -87,13 +112,11 @@ def notes_and_rows(
 
 
 class _RowReader:
-    def __init__(
-        self, file: LabelFile, root: Folder, columns: Columns, cells: CellReader, is_for_one_split: bool
-    ) -> None:
-        self._columns, self._cells, self._is_for_one_split = columns, cells, is_for_one_split
+    def __init__(self, file: LabelFile, root: Folder, columns: Columns, cells: CellReader, place: TablePlace) -> None:
+        self._columns, self._cells, self._place = columns, cells, place
         self._root = comparable(root.url).rstrip("/") + "/"
         self._beside = comparable(file.folder.url).rstrip("/") + "/"
-        self._title = comparable(file.path).removeprefix(self._root) if is_for_one_split else file.name
+        self._title = comparable(file.path).removeprefix(self._root) if place.is_for_one_split else file.name
 
     def row(self, number: int, cells: list[Cell]) -> LabelRow:
         columns, width = self._columns, self._cells.width
@@ -130,10 +153,12 @@ class _RowReader:
             name = posixpath.normpath(name)
         if is_absolute(name):
             return name, name.removeprefix(self._root)
-        if self._is_for_one_split:
+        if self._place.is_for_one_split:
             split = self._beside.removeprefix(self._root)
             name = name if name.startswith(split) else posixpath.normpath(split + name)
             return name, name
+        if self._place.folder and "/" not in name:
+            return name, f"{self._place.folder}/{name}"
         beside = self._beside + name
         if name.startswith("../"):
             scheme, slashes, rest = beside.rpartition("://")

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from shardwright.model.errors import UsageError
+from shardwright.model.filenames import extension
+from shardwright.model.names import is_fold
 from shardwright.model.options import parsers
 from shardwright.model.options.annotations import AnnotationOptions
 from shardwright.model.options.augmentations import AMOUNTS, Augmentation, parse_augmentations
@@ -39,18 +41,36 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
     )
     seed: int = option(parsers.whole(0), "N", "Decides the order, the splits and the augmentation.", 0, "record")
     exclude: str | None = option(
-        parsers.text, "FILE", "Names, one a line, to leave out. They are counted, and are no rejects."
+        parsers.text,
+        "FILE",
+        "Names, one a line, to leave out. They are counted, and are no rejects. Updates remember them.",
     )
     update: bool = switch(
         "Bring OUTPUT up to date, keeping its class ids and splits, and convert only what has changed.", "run"
     )
-    max_rejects: parsers.RejectLimit = option(
-        parsers.reject_limit, "PERCENT|N", "Fail if more images than this are rejected.", "5%", "run"
+    max_removed: parsers.Limit = option(
+        parsers.limit,
+        "PERCENT|N",
+        "Stop an update that would remove more images than this, or strip more of their labels. "
+        "Only 100% lets it empty a split.",
+        "10%",
+        "run",
+    )
+    drop_unused_classes: bool = switch("In an update, drop the classes that no image has any more.", "run")
+    max_rejects: parsers.Limit = option(
+        parsers.limit, "PERCENT|N", "Fail if more images than this are rejected.", "5%", "run"
     )
 
     @property
-    def label_file(self) -> str | None:
-        return None if self.labels_from in LABEL_RULES else self.labels_from
+    def label_files(self) -> tuple[str, ...]:
+        if isinstance(self.labels_from, tuple):
+            return self.labels_from
+        return (self.labels_from,) if self.labels_from and self.labels_from not in LABEL_RULES else ()
+
+    @property
+    def label_arrays(self) -> tuple[str, ...]:
+        """NumPy files of labels, which their source reads."""
+        return tuple(name for name in self.label_files if extension(name) in ("npy", "npz"))
 
     @property
     def may_have_table(self) -> bool:
@@ -78,11 +98,22 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
             raise UsageError("--annotations gives the labels. Leave out --labels-from and the other --label options.")
         if self.targets and (self.labels_from == "none" or self.label_type):
             raise UsageError("--targets says what the labels are. Leave out --labels-from none and --label-type.")
+        if isinstance(self.labels_from, tuple) and set(self.labels_from) & set(LABEL_RULES):
+            raise UsageError("--labels-from takes one of folder, filename and none, or any number of files.")
+        if self.split_group and self.group_pattern:
+            raise UsageError("--split-group and --group-pattern both say what a group is. Give one of them.")
+        if self.folds and self.augment:
+            raise UsageError(
+                "--folds makes every training image a validation image once, so none may be augmented. "
+                "Leave out --augment, and augment while you train."
+            )
+        if self.folds and any(is_fold(name) for name, _ in self.split or ()):
+            raise UsageError("--folds names its splits fold0 and so on. Give --split other names.")
         if self.copies == 1:
             given = given - {"copies"}
-        needs = {"copies": "augment", "keep_original": "augment", "split_group": "split"}
+        needs = {"copies": "augment", "keep_original": "augment", "drop_unused_classes": "update"}
         needs |= {"fit": "resize"} if self.fit != "crop" else {}
-        needs |= {"split_method": "split"} if self.split_method != "stratified" else {}
+        needs |= {"split_method": "split"} if self.split_method != "stratified" and not self.folds else {}
         for name, needed in needs.items():
             if name in given and needed not in given:
                 raise UsageError(f"{flag(name)} does nothing without {flag(needed)}. Add that, or leave it out.")

@@ -17,11 +17,12 @@ def folder_level(value: Any) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOptions(Options):
-    labels_from: str | None = option(
-        parsers.text,
+    labels_from: str | tuple[str, ...] | None = option(
+        parsers.one_or_more_texts,
         "folder|filename|none|FILE",
-        "Where labels come from. filename drops the trailing number, as in cat.12.jpg. "
-        "Default: a metadata.csv or metadata.jsonl in INPUT, else folder.",
+        "Where labels come from. filename drops the trailing number, as in cat.12.jpg. Repeat it for several files, "
+        "such as train.csv and test.csv. Default: a metadata.csv or metadata.jsonl in INPUT, else folder.",
+        repeatable=True,
     )
     label_pattern: str | None = option(
         parsers.pattern,
@@ -53,7 +54,9 @@ class LabelOptions(Options):
     label_column: tuple[str, ...] | None = option(
         parsers.names, "COLUMN[,COLUMN...]", "The label file's column with the label, or its one-hot columns."
     )
-    keep_columns: tuple[str, ...] = option(parsers.names, "a,b,c", "Other columns to carry into each record.", ())
+    keep_columns: tuple[str, ...] = option(
+        parsers.names, "a,b,c", "Other columns, or fields of COCO's images, to carry into each record.", ()
+    )
     split: tuple[tuple[str, float], ...] | None = option(
         parsers.shares,
         "train=0.8,validation=0.1,test=0.1",
@@ -66,6 +69,27 @@ class LabelOptions(Options):
         "stratified",
     )
     split_group: str | None = option(
-        parsers.text, "COLUMN", "Keep the images that share a value in this column in one split."
+        parsers.text,
+        "COLUMN",
+        "Keep the images that share a value in this column, or field of COCO's images, in one split.",
+    )
+    group_pattern: str | None = option(
+        parsers.pattern, "REGEX", "Its first group, in the relative path, is the image's group, as with --split-group."
+    )
+    folds: int | None = option(
+        parsers.whole(2, 100), "K", "Deal the training split into the splits fold0 to foldK-1, stratified and by group."
+    )
+    split_folders: tuple[tuple[str, str], ...] | None = option(
+        parsers.split_folders,
+        "FOLDER[=SPLIT],...",
+        "The folders that are splits, as in train,holdout. Default: those named train, val, test and the like.",
     )
     drop_duplicates: bool = switch("Keep one of each set of identical files, and list the others as rejects.")
+
+    @property
+    def has_groups(self) -> bool:
+        return bool(self.split_group or self.group_pattern)
+
+    @property
+    def deals_splits(self) -> bool:
+        return bool(self.split or self.folds)

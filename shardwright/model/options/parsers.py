@@ -37,6 +37,11 @@ def _items(value: Any, expected: str) -> list[Any]:
     return list(value)
 
 
+def one_or_more_texts(value: Any) -> str | tuple[str, ...]:
+    found = tuple(dict.fromkeys(map(text, value if isinstance(value, list | tuple) and value else [value])))
+    return found if len(found) > 1 else found[0]
+
+
 def switch(value: Any) -> bool:
     if str(value).lower() not in ("true", "false", "1", "0"):
         raise ValueError("expected true or false")
@@ -139,6 +144,14 @@ def shares(value: Any) -> tuple[tuple[str, float], ...]:
     return tuple(zip(names([split_name(name) for name, _ in given]), numbers, strict=True))
 
 
+def split_folders(value: Any) -> tuple[tuple[str, str], ...]:
+    """Each folder with its split. A bare name is both."""
+    if isinstance(value, str) or not isinstance(value, Mapping):
+        items = value.split(",") if isinstance(value, str) else _items(value, "a list of folders")
+        value = [(item, item) if isinstance(item, str) and "=" not in item else item for item in items]
+    return tuple((folder, split_name(split)) for folder, split in pairs(value))
+
+
 def pattern(value: Any) -> str:
     source = text(value.pattern if isinstance(value, re.Pattern) else value)
     try:
@@ -146,7 +159,7 @@ def pattern(value: Any) -> str:
     except re.error as error:
         raise ValueError(f"not a regular expression ({error})") from None
     if not groups:
-        raise ValueError(r"put the label in a group, as in '^(.+)_\d+'")
+        raise ValueError(r"put the wanted part in parentheses, as in '^(.+)_\d+'")
     return source
 
 
@@ -164,7 +177,7 @@ def colour(value: Any) -> tuple[int, int, int]:
 
 
 @dataclass(frozen=True)
-class RejectLimit:
+class Limit:
     number: Fraction
     is_share: bool
 
@@ -175,11 +188,11 @@ class RejectLimit:
         return f"{float(self.number):g}%" if self.is_share else str(self.number)
 
 
-def reject_limit(value: Any) -> RejectLimit:
+def limit(value: Any) -> Limit:
     found = re.fullmatch(r"([0-9]+)|([0-9]*\.?[0-9]+)\s*%", str(value).strip())
     if not found or Fraction(found[2] or 0) > 100:
         raise ValueError("expected a share such as 5%, or a number of files")
-    return RejectLimit(Fraction(found[1] or found[2]), is_share=bool(found[2]))
+    return Limit(Fraction(found[1] or found[2]), is_share=bool(found[2]))
 
 
 def text_encoding(value: Any) -> str:

@@ -2,10 +2,11 @@
 
 import json
 import posixpath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shardwright.model.errors import DamageError
 from shardwright.model.output_names import MANIFEST
+from shardwright.model.schema import PLACEHOLDER
 from shardwright.model.text import as_text
 from shardwright.sources.contents import Contents
 from shardwright.storage.archives.zip_data import read_member
@@ -16,6 +17,9 @@ class Ours(NamedTuple):
     label_type: str
     classes: dict[int, str]
     shards: dict[str, tuple[str, int]]  # the split and the number of records, by the file's name in INPUT
+    features: list[str]
+    options: dict[str, Any]
+    placeholders: dict[str, str]  # by unlabelled split: the key of its label -1, or ""
 
 
 def _beside(contents: Contents, file: str, name: str) -> bytes | None:
@@ -40,6 +44,13 @@ def our_dataset(contents: Contents, file: str) -> Ours | None:
                 posixpath.join(folder, shard["file"]): (split, int(shard["records"]))
                 for split, entry in manifest["splits"].items()
                 for shard in entry["shards"]
+            },
+            list(manifest["features"]),
+            dict(manifest["options"]),
+            {
+                split: "".join(key for key, each in entry.get("features", {}).items() if each["role"] == PLACEHOLDER)
+                for split, entry in manifest["splits"].items()
+                if entry.get("features") or entry.get("is_unlabelled")
             },
         )
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):

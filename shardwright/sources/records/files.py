@@ -28,7 +28,6 @@ _RECORD_NAME = re.compile(
     r"(\.(tfrecords?|tfrec|tfr|records?)(-\d+)?|-\d+-of-\d+)(\.(gz|gzip|zlib|zz|deflate))?$", re.IGNORECASE
 )
 UNPACK_TO_READ = "If a record is meant to inflate to that much, unpack the file first"
-_NUMBERED = re.compile(r"(.*-)(\d{5})(-of-(\d{5})\D*)")
 
 
 class RecordFile(NamedTuple):
@@ -96,17 +95,3 @@ def by_split(files: list[RecordFile]) -> dict[str, list[RecordFile]]:
         words = [word for word in re.findall("[a-z]+", file.name.lower()) if word in SPLITS]
         splits[SPLITS[words[-1]] if words else "train"].append(file)
     return {name: splits[name] for name in sorted(splits, key=split_order)}
-
-
-def gaps_in_numbering(files: list[RecordFile]) -> list[str]:
-    """The names that are missing from each series such as -00002-of-00008."""
-    series = defaultdict(set)
-    for file in files:
-        if found := _NUMBERED.fullmatch(file.name):
-            series[found[1], found[3], int(found[4])].add(int(found[2]))
-    return [
-        f"{before}{number:05d}{after}"
-        for (before, after, total), numbers in series.items()
-        for number in (range(1, total + 1) if total in numbers else range(total))  # some count from 1
-        if number not in numbers
-    ]

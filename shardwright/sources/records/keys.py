@@ -21,6 +21,7 @@ from shardwright.sources.arrays.pixels import Layout, with_range
 from shardwright.sources.contents import Contents
 from shardwright.sources.records.boxes import BOX_KEYS, BOXES, objects_of
 from shardwright.sources.records.described import Ours, tfds_classes
+from shardwright.sources.records.groups import group_of
 from shardwright.sources.records.guess import Features, Guess, filename_key, key_like, stated_size
 from shardwright.sources.rows.columns import NO_LABEL, image_column
 from shardwright.sources.rows.labelled import takes_own_labels
@@ -46,11 +47,15 @@ class RecordKeys:
     is_number: bool = False
     is_unlabelled: bool = False
     has_boxes: bool = False
+    groups: tuple[str, ...] = ()  # the first that has a value gives the record's group
     ids: dict[str, int] = field(default_factory=dict)  # as the records pair them with names
 
     def name(self, features: Features) -> str:
         items = features[self.filename].items if self.filename in features else ()
         return "" if not items else as_text(items[0]) if isinstance(items[0], bytes) else str(items[0])
+
+    def group(self, features: Features) -> str:
+        return group_of(features, self.groups)
 
     def values(self, features: Features) -> dict[str, Any]:
         """Raises Reject."""
@@ -139,7 +144,7 @@ def find_keys(
         storages.setdefault(wanted, "file")
     candidates = [own["image"]] if "image" in own and not wanted else sorted(storages)
     image = image_column(candidates, sorted(kinds), path, "key", options)
-    named = {*(options.label_column or ()), *options.keep_columns}
+    named = {*(options.label_column or ()), *options.keep_columns, *filter(None, [options.split_group])}
     objects = {key for key in kinds if _PER_OBJECT.search(key)} - named
     lists = {key for features in sample for key, values in features.items() if len(values.items) != 1}
     keys = RecordKeys(
@@ -166,7 +171,7 @@ def _take_our_label(keys: RecordKeys, ours: Ours, named: Collection[str]) -> Non
     keys.label = ours.keys.get("label", "")
     keys.is_number, keys.is_unlabelled = ours.label_type == Number.kind, ours.label_type == Target.kind
     keys.declared = {keys.label: ours.classes} if keys.label else {NO_LABEL: {}} if keys.is_unlabelled else {}
-    said = (key for role, key in ours.keys.items() if role in (*IMAGE_ROLES, "label_text", "synset"))
+    said = (key for role, key in ours.keys.items() if role in (*IMAGE_ROLES, "label_text", "synset", "group"))
     keys.implied = frozenset(said).difference(named)
 
 

@@ -3,12 +3,12 @@
 import contextlib
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
 from shardwright.model import activity
-from shardwright.model.errors import DamageError
+from shardwright.model.errors import DamageError, UsageError
 from shardwright.model.filenames import extension
 from shardwright.model.found import File, Found
 from shardwright.model.options.build import BuildOptions
@@ -18,10 +18,11 @@ from shardwright.sources.base import Branch
 from shardwright.sources.contents import Contents
 from shardwright.sources.packed import PackedSource, file_in
 from shardwright.sources.records.described import Ours, our_dataset
+from shardwright.sources.records.groups import group_keys
 from shardwright.sources.records.guess import identify
 from shardwright.sources.records.keys import RecordKeys, find_keys
-from shardwright.sources.rows.files import content_stamp, missing_shards, row_name, spooled_file
-from shardwright.sources.rows.labelled import Row, RowFile, labelled_rows
+from shardwright.sources.rows.files import content_stamp, row_name, spooled_file
+from shardwright.sources.rows.labelled import Row, RowFile, labelled_rows, takes_own_labels
 from shardwright.sources.rows.splits import split_of
 from shardwright.storage.archives.member import Member
 from shardwright.storage.archives.zip_data import open_member
@@ -56,20 +57,26 @@ class RecordSource(PackedSource):
     def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[Found | Branch]:
         if not branch.place:
             self._check_shards()
-            yield missing_shards(self)
             yield from self.a_branch_each()
             return
         file = self.file_of(branch)
         ours, path = our_dataset(self.contents, file.name), self.root.path(file.name)
         if sample := self._sample(file):
             keys = find_keys(sample, file.name, ours, self.contents, self.options)
+            if ours and not self.options.has_groups:
+                keys.groups = _group_keys(ours, path, self.options)
             split = self.contents.split or (ours.shards[file.name][0] if ours else split_of(file, self))
             where = RowFile(file, split, f"the key {keys.image!r}", keys.declared, keys.passed_over, bool(ours))
+            if ours and ours.shards[file.name][0] in ours.placeholders and not self.options.label_column:
+                where = replace(where, is_unlabelled=True)
             with self.unpacker.writer(file.span, keys.image) as spool:
                 yield from labelled_rows(self._rows(file, keys, ours, spool), where, self)
             yield from keys.notes()
         elif ours and ours.shards[file.name][1]:
             raise _damaged(path, "it is empty")
+
+    def record_files(self) -> Sequence[str]:
+        return [self.root.path(file.name) for file in self.files]
 
     def column_names(self, file: Member) -> Collection[str]:
         return {key for _, record in islice(self._records(file), 1) for key in identify(record)[1]}
@@ -112,6 +119,7 @@ class RecordSource(PackedSource):
                     features = parse_record(record)[0]
                 except ValueError as error:
                     raise Reject(Reason.UNREADABLE_ROW, f"it is {error}") from None
+                features.pop(ours.placeholders.get(ours.shards[file.name][0], "") if ours else "", None)
                 name = row_name(keys.name(features), file.name, number)
                 values = keys.values(features)
                 data, pixels = keys.picture(features)
@@ -123,9 +131,22 @@ class RecordSource(PackedSource):
                 image = file_in(name, file.span.part(offset + inside, len(data)), pixels, content_stamp(data))
             else:
                 image = spooled_file(name, data, spool, pixels)
-            yield Row(number, image, values)
+            yield Row(number, image, values, keys.group(features))
         if ours and number != (stated := ours.shards[file.name][1]):
             raise _damaged(self.root.path(file.name), f"it has {number:,} records, not {stated:,}")
+
+
+def _group_keys(ours: Ours, path: str, options: BuildOptions) -> tuple[str, ...]:
+    """Our own records stay in their groups, and augmented copies with their image."""
+    if not options.deals_splits:
+        return (ours.keys["group"],) if "group" in ours.keys else ()
+    keys = group_keys(ours.keys, ours.features, ours.options, path)
+    if keys and not takes_own_labels(options):
+        raise UsageError(
+            f"The records in {path} come in groups, which are lost when the labels come from elsewhere. "
+            "Give the groups too, with --split-group or --group-pattern."
+        )
+    return keys
 
 
 def _damaged(path: str, cause: str) -> DamageError:

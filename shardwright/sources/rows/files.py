@@ -6,10 +6,8 @@ from xxhash import xxh3_64_intdigest
 
 from shardwright.images.sniff import image_format
 from shardwright.model.filenames import is_litter
-from shardwright.model.found import File, LabelNotes
-from shardwright.model.text import some_of
-from shardwright.sources.packed import PackedSource, file_in
-from shardwright.sources.records.files import RecordFile, gaps_in_numbering
+from shardwright.model.found import File
+from shardwright.sources.packed import file_in
 from shardwright.storage.spans import Span
 from shardwright.storage.spool import SpoolWriter
 
@@ -33,10 +31,3 @@ def spooled_file(name: str, data: bytes, spool: SpoolWriter, pixels: str = "") -
 
 def content_stamp(data: bytes) -> int:
     return xxh3_64_intdigest(data) >> 1
-
-
-def missing_shards(source: PackedSource) -> LabelNotes:
-    gaps = gaps_in_numbering([RecordFile(file.name, "none") for file in source.files])
-    if not gaps:
-        return LabelNotes()
-    return LabelNotes(warnings=(f"By the numbers in their names, INPUT lacks {some_of(gaps, len(gaps), 3)}.",))

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from shardwright.model import activity
-from shardwright.model.filenames import extension
 from shardwright.model.found import File, Found, Labelled, LabelNotes, LabelRow, RowOrigin
 from shardwright.model.hashing import hash64
 from shardwright.model.names import class_name, split_kind
@@ -45,6 +44,7 @@ class Row(NamedTuple):
     number: int  # from 1
     file: File
     values: Values
+    group: str = ""  # unless a column gives it
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,12 @@ class RowFile:
     passed_over: tuple[str, ...] = ()  # columns that are not read
     keeps_names: bool = False  # even those that repeat
     may_lack_labels: bool = False
+    is_unlabelled: bool = False  # as its manifest says
 
 
 def takes_own_labels(options: BuildOptions) -> bool:
     """Otherwise the labels come from the images' names, or from a label file."""
-    is_own = options.labels_from in (None, "none") or extension(options.labels_from or "") in ("npy", "npz")
+    is_own = options.labels_from in (None, "none") or bool(options.label_arrays)
     return is_own and not (options.label_pattern or options.label_level or options.annotations)
 
 
@@ -78,7 +79,9 @@ def labelled_rows(rows: Iterable[Row], where: RowFile, source: PackedSource) -> 
     is_training = split_kind(where.split or "train") == "train"
     # A test set may go without labels, if a training set is there to have some.
     needs_label = not where.may_lack_labels and (is_training or not (training or source.contents.split))
-    columns = finder.find(where.declared, needs_label)
+    columns = finder.find(where.declared, needs_label and not where.is_unlabelled)
+    if where.is_unlabelled:
+        columns = dataclasses.replace(columns, labels=())
     if columns.is_guess and training and not is_training:
         theirs = set(filter(may_be_label, source.column_names(training)))
         if theirs - {*source.column_names(where.file)}:  # then the label is likelier among those that are missing
@@ -95,13 +98,15 @@ def _training_file(source: PackedSource) -> Member | None:
 def _told_apart(rows: Iterable[Row], where: RowFile, path: str) -> Iterator[Row]:
     """Names decide the order and the splits, so few may be alike. For those that are, the place decides."""
     seen = set[str]()
-    for number, file, values in rows:
+    for number, file, values, group in rows:
         activity.working_on(path)
         name = file.name
         if not where.keeps_names:
             name = f"{name} (row {number})" if name in seen else name
             seen.add(file.name)
-        yield Row(number, replace(file, name=name, place=(hash64(number, "row", where.file.name), *file.place)), values)
+        yield Row(
+            number, replace(file, name=name, place=(hash64(number, "row", where.file.name), *file.place)), values, group
+        )
 
 
 def _in_split_folder(file: File, split: str) -> File:
@@ -160,7 +165,7 @@ class _Labeller:
             name=name,
             target=target,
             split=split,
-            group=class_name(text_of(to_cell(values.get(columns.group)))) if columns.group else "",
+            group=class_name(text_of(to_cell(values.get(columns.group)))) if columns.group else row.group,
             columns=tuple(text_of(to_cell(values.get(column))) for column in columns.kept),
             origin=None if self._options.labels_from == "none" else RowOrigin(self._where.file.name, row.number, name),
             fault=fault,

@@ -48,7 +48,8 @@ def staged_lines(task: int) -> str:
 def is_tabled(manifest: Manifest) -> bool:
     """Whether a build takes its labels and splits from metadata.csv."""
     return not manifest.target.moves and any(
-        each.role == "label" or "/" in each.role for each in manifest.features.values()
+        each.role in ("label", "group") or "/" in each.role or (not each.role and not manifest.is_opaque)
+        for each in manifest.features.values()
     )
 
 
@@ -96,7 +97,9 @@ def _records(
         except ValueError as error:
             raise listing.faulty(task, number, error) from None
         columns = {
-            key: _cell(each) for key, each in features.items() if not getattr(stored.schema.get(key), "role", "")
+            key: _cell(each)
+            for key, each in features.items()
+            if getattr(stored.schema.get(key), "role", "") in ("", "group")
         }
         columns, left_out = {key: cell for key, cell in columns.items() if cell is not None}, columns.keys()
         done.images[listing.tasks[task].split] += 1

@@ -4,6 +4,7 @@ import csv
 import functools
 import io
 import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -18,19 +19,23 @@ from shardwright.model.schema import keys_by_role
 from shardwright.model.text import count, name_bytes, some_of
 from shardwright.stages.extract.images import Extracted, is_tabled, staged_lines
 from shardwright.stages.extract.listing import ExtractJob, Listing
+from shardwright.stages.extract.naming import split_folder
 from shardwright.targets.schema import SCHEMAS
 
 _METADATA, _CLASSES, _MASK_CLASSES = "metadata.csv", "classes.json", "_classes.csv"
 _OUR_COLUMNS = {"file_name", "caption", "split", *SCHEMAS["default"]}  # a build could not keep these
+_COCO_FIELDS = {"id", "file_name", "coco_url", "width", "height"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MOST_IDS = 100_000
 
 
 def finish_extract(done: Extracted, listing: Listing, job: ExtractJob) -> ExtractResult:
     files = _LabelFiles(done, listing, job)
-    if job.output.sub(STAGING).is_folder():  # a runner may run this step again
+    if job.output.stat(staged_lines(0)):  # a runner may run this step again
         files.write()
-        job.output.delete_tree(STAGING)
+        job.output.delete(staged_lines(0))
+    job.output.delete_tree(f"{STAGING}/lines")  # before the mark, with which a rerun may write over these files
+    job.output.delete_tree(STAGING)
     result = ExtractResult(
         path=job.path.url,
         output=job.output.url,
@@ -60,12 +65,22 @@ def as_cell(values: Sequence[str | float], is_list: bool = False) -> str:
     return f" {text}" if text.startswith(_FORMULA_STARTS) and number(text) is None else text
 
 
+def _field(values: Sequence[str | float]) -> object:
+    plain = [
+        (float(str(np.float32(each))) if math.isfinite(each) else None) if isinstance(each, float) else each
+        for each in values
+    ]
+    return plain[0] if len(plain) == 1 else plain or None
+
+
 class _LabelFiles:
     def __init__(self, done: Extracted, listing: Listing, job: ExtractJob) -> None:
         self._done, self._listing, self._job, self._manifest = done, listing, job, listing.manifest
         self._features = {feature.role: feature for feature in self._manifest.features.values() if feature.role}
         self._is_tabled, self._has_table = is_tabled(self._manifest), not self._manifest.target.moves
-        self._columns = {key: f"record_{key}" if key.lower() in _OUR_COLUMNS else key for key in sorted(done.columns)}
+        taken = _OUR_COLUMNS if self._has_table else _COCO_FIELDS
+        self._columns = {key: f"record_{key}" if key.lower() in taken else key for key in sorted(done.columns)}
+        self._group = keys_by_role(self._manifest.features).get("group", "")
         # The commonest text names an id.
         self._names = {id: name for (id, name), _ in sorted(done.classes.items(), key=lambda pair: (pair[1], pair[0]))}
         self._names |= {id: name for name, id in self._manifest.classes.items()}
@@ -76,9 +91,9 @@ class _LabelFiles:
             self._write_table(_METADATA, self._rows())
         for split, (_, manifest) in self._listing.splits.items():
             if manifest.target.unit == "object":
-                self._write_coco(f"annotations/instances_{split}.json", split, "objects")
+                self._write_coco(f"annotations/instances_{split_folder(split)}.json", split, "objects")
                 if self._done.captions:
-                    self._write_coco(f"annotations/captions_{split}.json", split, "captions")
+                    self._write_coco(f"annotations/captions_{split_folder(split)}.json", split, "captions")
         if self._done.masks and not self._has_objects and any(name != str(id) for id, name in self._names.items()):
             names = ([str(id), as_cell([name])] for id, name in sorted(self._names.items()))
             self._write_table(_MASK_CLASSES, [["value", "class"], *names])
@@ -96,7 +111,7 @@ class _LabelFiles:
     def _rows(self) -> Iterator[list[str]]:
         """An image has a row for each of its captions."""
         label = self._features.get("label")
-        own = ["label" if label else "caption"] if self._is_tabled else []
+        own = ["label"] if label else ["caption"] if self._done.captions else []
         labelled = {name for name, (_, each) in self._listing.splits.items() if "label" in keys_by_role(each.features)}
         yield ["file_name", *own, "split", *(as_cell([column]) for column in self._columns.values())]
         for split, line in self._lines():
@@ -120,6 +135,7 @@ class _LabelFiles:
                 "file_name": line["name"].rpartition("/")[2],
                 "width": line["size"][0],
                 "height": line["size"][1],
+                **{column: _field(line["columns"].get(key, ())) for key, column in self._columns.items()},
             }
             for id, line in self._with_ids(split)
         )
@@ -171,16 +187,30 @@ class _LabelFiles:
 
     def build_flags(self) -> list[str]:
         flags = self._manifest.target.build_flags(self._features)
+        if self._is_tabled and flags == ["--labels-from", "none"]:
+            flags = []  # the table has kept columns, and no labels
+        if self._listing.needs_split_folders and not self._is_tabled:
+            folders = {name: name if self._has_table else split_folder(name) for name in self._listing.splits}
+            flags += [
+                "--split-folders",
+                ",".join(n if n == folder else f"{folder}={n}" for n, folder in folders.items()),
+            ]
         if self._class_list():
             flags += ["--classes", self._job.output.path(_CLASSES), *(("--first-id", "1") if self._first_id() else ())]
         elif self._has_objects and 0 in self._names:
             flags += ["--first-id", "0"]
-        if self._is_tabled and (kept := [column for column in self._columns.values() if "," not in column]):
+        columns = self._columns if self._is_tabled or self._has_objects else {}
+        if kept := [column for key, column in columns.items() if "," not in column and key != self._group]:
             flags += [f"--keep-columns={','.join(kept)}"]
+        if self._group in columns:
+            flags += [f"--split-group={columns[self._group]}"]
         return flags + (["--channels", "1"] if (self._manifest.image_shape or [0])[-1] == 1 else [])
 
     def warnings(self) -> list[str]:
-        warnings, left_out = [], sorted({*self._done.left_out, *(() if self._has_table else self._columns)})
+        warnings, left_out = (
+            [],
+            sorted({*self._done.left_out, *(() if self._has_table or self._has_objects else self._columns)}),
+        )
         if left_out:
             warnings.append(
                 f"These features were left out: {some_of(left_out, len(left_out))}. shardwright.read gives them."

@@ -8,20 +8,21 @@ from typing import NamedTuple
 
 from shardwright.dataset.inferred import meaning_of
 from shardwright.dataset.manifest import Manifest
-from shardwright.dataset.shards import SplitShards, open_split, open_splits
+from shardwright.dataset.shards import SplitShards, open_splits, splits_named
 from shardwright.dataset.stored import StoredRecords
 from shardwright.model import activity
 from shardwright.model.errors import UsageError
 from shardwright.model.filenames import is_litter
 from shardwright.model.hashing import fingerprint
-from shardwright.model.names import split_kind
+from shardwright.model.names import is_split_name, split_kind
 from shardwright.model.options.existing import ExtractOptions
 from shardwright.model.output_names import STAGING
 from shardwright.model.text import some_of
 from shardwright.storage import Folder
+from shardwright.storage.local import UNFINISHED
 from shardwright.storage.mailbox import Mailbox
 from shardwright.tfrecord.example import Values
-from shardwright.writing.lease import Lease
+from shardwright.writing.lease import LEASE, Lease
 
 EXTRACTING = "Extracting"
 _MARK = f"{STAGING}/extract.json"
@@ -56,6 +57,11 @@ class Listing:
         """Of a split with labels, if there is one."""
         return max((manifest for _, manifest in self.splits.values()), key=lambda each: len(each.features))
 
+    @property
+    def needs_split_folders(self) -> bool:
+        """Whether a build has to be told which folders are splits."""
+        return not all(map(is_split_name, self.splits)) or len(set(map(split_kind, self.splits))) < len(self.splits)
+
     def records(self, task: int) -> Iterator[tuple[StoredRecords, dict[str, Values]]]:
         split, at, limit = self.tasks[task]
         shards, manifest = self.splits[split]
@@ -76,7 +82,7 @@ class Listing:
 def list_records(job: ExtractJob) -> Listing:
     found = open_splits(job.path)
     if wanted := job.options.split:
-        found = {wanted if wanted in found else split_kind(wanted): open_split(job.path, wanted)}
+        found = {name: found[name] for name in splits_named(wanted, None, list(found), job.path.url)}
     splits, tasks, left = {}, [], job.options.limit
     for name, shards in found.items():
         shards.checked()
@@ -105,11 +111,15 @@ def _claim(job: ExtractJob, identity: str) -> None:
     """A stopped run of the same command may be done again. Nothing else is ever written over."""
     mark = json.dumps({"extract": identity}).encode()
     names = sorted(entry.name for entry in job.output.children() if entry.name == STAGING or not is_litter(entry.name))
-    if names and job.output.read_if_present(_MARK) != mark:
+    # A kill can come before the mark is whole.
+    is_unused = names == [STAGING] and all(UNFINISHED in entry.name for entry in job.output.walk(STAGING))
+    if names and not is_unused and job.output.read_if_present(_MARK) != mark:
         raise UsageError(
             f"{job.output.url} is not empty ({some_of(names, len(names), 3)}). Choose a new or empty folder as OUTPUT."
         )
     if job.lease and job.lease.is_taken_by_a_worker:
         job.lease.acquire()
     job.renew_lease()
+    lease = job.output.stat(LEASE)
+    job.output.drop_unfinished("", lease.stamp if lease else None)
     job.output.write(_MARK, mark)

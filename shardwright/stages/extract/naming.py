@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from shardwright.dataset.stored import StoredImage
+from shardwright.labels.area import is_format_folder
+from shardwright.labels.folders import split_in
 from shardwright.model.filenames import IMAGE_EXTENSIONS, extension, is_litter, without_extension
 from shardwright.model.hashing import hash64
 from shardwright.model.names import split_kind
@@ -57,6 +59,11 @@ def safe_name(written: str, format: str, fallback: str) -> str:
     return "/".join(parts)
 
 
+def split_folder(split: str) -> str:
+    """A split named masks or labels must not pass for a folder of annotations."""
+    return f"{split}_split" if is_format_folder(split) and not split_in(split) else split
+
+
 def proposed_name(image: StoredImage, task: int, number: int, listing: Listing, has_labels: bool) -> str:
     """With labels in metadata.csv, the record's own. Otherwise it is the folders that tell a build the split."""
     split, shard, _ = listing.tasks[task]
@@ -66,8 +73,10 @@ def proposed_name(image: StoredImage, task: int, number: int, listing: Listing, 
     if has_labels:
         return name
     if listing.manifest.target.moves:
-        return f"images/{split}/{name.rpartition('/')[2]}"
-    return name if split_kind(name.partition("/")[0].lower()) == split_kind(split) else f"{split}/{name}"
+        return f"images/{split_folder(split)}/{name.rpartition('/')[2]}"
+    top = name.partition("/")[0]
+    is_there = top == split if listing.needs_split_folders else split_kind(top.lower()) == split_kind(split)
+    return name if is_there else f"{split}/{name}"
 
 
 def _identity(name: str) -> str:

@@ -10,8 +10,8 @@ from shardwright.dataset.tfds import tfds_files
 from shardwright.model.errors import ShardwrightError
 from shardwright.model.output_names import REJECTS
 from shardwright.model.text import count
+from shardwright.sources.records.groups import has_copies
 from shardwright.stages.reshard.inputs import Inputs
-from shardwright.stages.reshard.merging import has_copies
 from shardwright.stages.reshard.ordering import Ordered
 from shardwright.stages.reshard.references import ReshardJob
 from shardwright.stages.reshard.scanning import Scanned, counts_classes
@@ -58,9 +58,9 @@ def _splits(written: FinishedShards, job: ReshardJob, inputs: Inputs, ordered: O
         counts = {(split, names[id]): number for (split, id), number in ordered.class_records.items() if id in names}
     else:
         counts = {(split, name): number for split in old for name, number in old[split].class_counts.items()}
-    unlabelled = {name for name, split in old.items() if split.is_unlabelled}
+    first = min(old, default="")  # under --split, all have the same features
     return {
-        name: replace(split, is_unlabelled=bool(unlabelled) if job.options.split else name in unlabelled)
+        name: replace(split, features=old[first if job.options.split else name].features) if old else split
         for name, split in split_entries(written.shards, counts).items()
     }
 
@@ -86,9 +86,9 @@ def _warnings(job: ReshardJob, inputs: Inputs, splits: dict[str, SplitEntry], lo
         return warnings
     if len(old := list(dict.fromkeys(file.split for file in inputs.files))) > 1:
         warnings.append(f"--split pooled the input's own splits ({', '.join(old)}), and dealt them out anew.")
-    if has_copies(inputs.manifest):
+    if has_copies(inputs.manifest.options):
         warnings.append(
-            "The input has augmented copies. Those of one image stay in one split, so the shares are approximate, and "
-            "every split may hold augmented images."
+            "The input has augmented copies. Those of one image stay in one split, and every "
+            "split may hold augmented images."
         )
     return warnings + [f"The split {name} got no record." for name, _ in job.options.split if name not in splits]

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from shardwright.dataset.manifest import Manifest, SplitEntry
 from shardwright.model.errors import UsageError
 from shardwright.model.schema import Feature, keys_by_role
+from shardwright.sources.records.groups import COPIES, has_copies
 
-COPIES = ("augment", "copies", "keep_original")  # the options that tell whether one image has several records
 _FILES = {"original", "jpeg", "png"}
 
 
@@ -33,15 +34,17 @@ def merged_manifest(
         features={key: _merged_feature([manifest.features[key] for manifest in known]) for key in first.features},
         splits=_merged_splits(ours, splits, is_dealt_anew),
         summary={},
-        options={name: each.options[name] for each in known if has_copies(each) for name in COPIES},
+        options=_grouping_options(known),
     )
     may_repeat = len(known) > 1 and (key := keys_by_role(merged.features).get("source_id"))
     return merged, [f"Records keep their bytes, so {key} may repeat between the merged datasets."] if may_repeat else []
 
 
-def has_copies(manifest: Manifest) -> bool:
-    augment, copies, keeps_original = (manifest.options.get(name) for name in COPIES)
-    return bool(augment and (copies != 1 or keeps_original)) and "filename" in keys_by_role(manifest.features)
+def _grouping_options(manifests: Sequence[Manifest]) -> dict[str, Any]:
+    """Those that a later --split needs, to keep records together."""
+    options = {name: each.options[name] for each in manifests if has_copies(each.options) for name in COPIES}
+    column = next(filter(None, (each.options.get("split_group") for each in manifests)), None)
+    return options | ({"split_group": column} if column else {})
 
 
 def _merged_classes(ours: Mapping[str, Manifest]) -> dict[str, int]:
@@ -88,13 +91,18 @@ def _merged_splits(
     merged: dict[str, SplitEntry] = {}
     for name, url in splits:
         split = ours[url].splits[name]
-        so_far = merged.setdefault(name, SplitEntry(0, 0, [], {}, split.is_unlabelled))
+        so_far = merged.setdefault(name, SplitEntry(0, 0, [], {}, split.features))
         for other in merged.values() if is_dealt_anew else [so_far]:
             if other.is_unlabelled != split.is_unlabelled:
                 raise UsageError(
                     f"The split {name} of {url} would be mixed with one that has {'' if split.is_unlabelled else 'no '}"
                     f"labels, and it has {'none' if split.is_unlabelled else 'them'}. Name only the splits that "
                     f"belong together, as in '{url}/train-*'."
+                )
+            if other.features != split.features:
+                raise UsageError(
+                    f"The unlabelled split {name} of {url} would be mixed with one that has other keys. Build both "
+                    "with the same release and --keep-columns."
                 )
         merged[name] = replace(so_far, class_counts=dict(Counter(so_far.class_counts) + Counter(split.class_counts)))
     return merged

@@ -1,19 +1,22 @@
 """Deals references out to splits, and shuffles them. No record is read here."""
 
 import math
-from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import NamedTuple
 
 from shardwright.model.counts import FinishedPart
+from shardwright.model.found import File
 from shardwright.model.hashing import hash64
 from shardwright.model.options.existing import ReshardOptions
+from shardwright.model.sample import Sample
 from shardwright.model.tally import Tally, counter, listed
+from shardwright.stages.copies import marked_as_copies
+from shardwright.stages.deal import Deal, bucket_count
 from shardwright.stages.reshard.references import PART_BYTES, PART_RECORDS, Origin, References, ReshardJob
 from shardwright.stages.reshard.scanning import Scanned
+from shardwright.targets.tags import Tags
 
 
 class Stretch(NamedTuple):
@@ -23,6 +26,7 @@ class Stretch(NamedTuple):
     first: int  # its first record's number in the whole input
     seats: tuple[int, ...]  # how many of its records go to each split of --split
     buckets: int  # of the shuffle
+    dealt: tuple[tuple[int, str], ...] = ()  # the positions and splits of its records that are in groups or have copies
 
 
 class Drawn(NamedTuple):
@@ -64,22 +68,59 @@ def stretches(scanned: Scanned, job: ReshardJob) -> Iterator[Stretch]:
         left, first = [had - taken for had, taken in zip(left, seats, strict=True)], first + part.records
 
 
+def reshard_deal(scanned: Scanned, job: ReshardJob) -> Deal:
+    pooled, records = frozenset(part.split for part in scanned.parts), sum(part.records for part in scanned.parts)
+    return Deal(pooled, dict(job.options.split or ()), Counter(), bucket_count(records), job.options.seed)
+
+
+def as_samples(stretch: Stretch, job: ReshardJob) -> Iterator[Sample]:
+    """So that groups and copies are dealt as a build deals them."""
+    references = job.staging.references(stretch.part.id)
+    for at, (group, digest) in enumerate(zip(references.groups, references.digests, strict=True)):
+        if group or digest:
+            target = Tags(tuple(map(str, sorted(references.classes[at]) if references.classes else ())))
+            file = File(str(stretch.first + at), place=(stretch.part.place, at))
+            yield Sample(file, stretch.part.split, target, group, digest=digest)
+
+
+def digest_bucket(sample: Sample, deal: Deal) -> int:
+    return hash64(0, "content", sample.digest or sample.name) % deal.buckets
+
+
+def in_units(samples: Iterable[Sample]) -> Iterator[Sample]:
+    by_digest = defaultdict[str, list[Sample]](list)
+    for sample in samples:
+        by_digest[sample.digest or sample.name].append(sample)
+    marked = (sample for copies in by_digest.values() for sample in marked_as_copies(copies))
+    return (sample for sample in marked if sample.group or sample.original)
+
+
+def stretch_key(each: Stretch | Sample) -> int:
+    return each.part.place if isinstance(each, Stretch) else int(each.file.place[0])
+
+
+def with_dealt_records(values: Iterable[Stretch | Sample]) -> Stretch:
+    found = list(values)
+    (stretch,) = (each for each in found if isinstance(each, Stretch))
+    dealt = ((int(each.file.place[1]), each.split) for each in found if isinstance(each, Sample))
+    return stretch._replace(dealt=tuple(sorted(dealt)))
+
+
 def _splits(stretch: Stretch, references: References, options: ReshardOptions) -> list[str]:
     """Of each record."""
     if not options.split:
         return [stretch.part.split] * stretch.part.records
-    names, shares = zip(*options.split, strict=True)
-    if references.units:
-        limits = [share / sum(shares) * 2**64 for share in accumulate(shares)][:-1]
-        return [names[bisect_right(limits, unit)] for unit in references.units]
+    names, splits = [name for name, _ in options.split], dict(stretch.dealt)
+    single, taken = [at for at in range(stretch.part.records) if at not in splits], Counter(splits.values())
+    lacking = [max(0, seats - taken[name]) for name, seats in zip(names, stretch.seats, strict=True)]
     # The records line up by class, and each split's seats are spread evenly along the line.
     phase = (hash64(options.seed, "phase", str(stretch.first)) >> 12) / 2**52
-    seats = sorted(((seat + phase) / taken, at) for at, taken in enumerate(stretch.seats) for seat in range(taken))
-    classes = references.classes or [[]] * len(seats)
-    line = sorted(
-        range(len(seats)), key=lambda at: (classes[at], hash64(options.seed, "split", str(stretch.first + at)))
-    )
-    return [names[split] for _, (_, split) in sorted(zip(line, seats, strict=True))]
+    numbers = apportion(len(single), lacking) if single else []
+    seats = sorted(((seat + phase) / number, at) for at, number in enumerate(numbers) for seat in range(number))
+    classes = references.classes or [[]] * stretch.part.records
+    single.sort(key=lambda at: (classes[at], hash64(options.seed, "split", str(stretch.first + at))))
+    splits |= {at: names[split] for at, (_, split) in zip(single, seats, strict=True)}
+    return [splits[at] for at in range(stretch.part.records)]
 
 
 def keep_order(stretch: Stretch, job: ReshardJob, counts_classes: bool) -> Ordered:
@@ -117,5 +158,7 @@ def _as_parts(splits: dict[str, References], place: int, job: ReshardJob) -> Ord
     ordered = Ordered()
     for split, references in splits.items():
         ordered.class_records.update((split, id) for ids in references.classes for id in ids)
-        ordered.parts.append(job.staging.write_part(references._replace(classes=[], units=[]), split, place))
+        ordered.parts.append(
+            job.staging.write_part(references._replace(classes=[], groups=[], digests=[]), split, place)
+        )
     return ordered

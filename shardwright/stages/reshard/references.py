@@ -26,17 +26,18 @@ Origin = tuple[str, int]  # a plain file's path and its stamp, which is 0 for a 
 
 
 class References(NamedTuple):
-    """One entry in each list for each record. The last two are empty where they are not needed."""
+    """One entry in each list for each record. The last three are empty where they are not needed."""
 
     origins: list[Origin]
     offsets: list[int]
     sizes: list[int]  # with the frame
     classes: list[list[int]]
-    units: list[int]  # records of one unit stay in one split
+    groups: list[str]
+    digests: list[str]  # of the images
 
     @classmethod
     def none(cls) -> "References":
-        return cls([], [], [], [], [])
+        return cls([], [], [], [], [], [])
 
     def at(self, positions: Sequence[int]) -> "References":
         return References._make([column[at] for at in positions] if column else [] for column in self)
@@ -81,9 +82,9 @@ class ReferenceStaging(Staging):
 
 
 def _references(notes: PartNotes) -> References:
-    listed, numbers, offsets, classes, units = notes.remarks
+    listed, numbers, offsets, *more = notes.remarks
     origins = [(path, stamp) for path, stamp in listed]
-    return References([origins[number] for number in numbers], offsets, notes.sizes, classes, units)
+    return References([origins[number] for number in numbers], offsets, notes.sizes, *more)
 
 
 def _joined(references: References, wanted: Iterable[int], most: int) -> Iterator[tuple[Origin, int, int]]:

@@ -7,19 +7,23 @@ from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import NamedTuple
 
-from shardwright.dataset.stored import StoredRecords, plain_text
+from shardwright.dataset.stored import StoredRecords
+from shardwright.images.sniff import image_format
 from shardwright.model import activity
 from shardwright.model.counts import FinishedPart
 from shardwright.model.errors import DamageError, ShardwrightError, UsageError
-from shardwright.model.hashing import fingerprint, hash64
+from shardwright.model.hashing import content_digest, fingerprint
+from shardwright.model.schema import keys_by_role
 from shardwright.model.tally import Tally, listed
 from shardwright.model.text import count
 from shardwright.sources.records.files import UNPACK_TO_READ
+from shardwright.sources.records.groups import group_of
+from shardwright.sources.records.guess import identify
 from shardwright.sources.records.other_files import other_kind
 from shardwright.stages.reshard.inputs import InputFile, Inputs
-from shardwright.stages.reshard.merging import has_copies
 from shardwright.stages.reshard.references import PART_BYTES, PART_RECORDS, References, ReshardJob
 from shardwright.storage.hashing_reader import HashingReader
+from shardwright.targets.schema import GROUP_KEYS
 from shardwright.tfrecord.compression import decompressing
 from shardwright.tfrecord.framing import FRAME_OVERHEAD, Readable, record_limit, write_frame
 from shardwright.tfrecord.salvage import Lost, salvage_frames
@@ -102,9 +106,9 @@ class _Scanner:
         self._first = self._offset = span.start
         self._lost: list[Lost] = []
         self._counts_classes = counts_classes(inputs, job)
-        self._has_units = bool(job.options.split) and has_copies(inputs.manifest)
-        is_parsed = self._counts_classes or self._has_units
-        self._stored = StoredRecords(inputs.manifest.of_split(self._source.split)) if is_parsed else None
+        self._stored = StoredRecords(inputs.manifest.of_split(self._source.split)) if self._counts_classes else None
+        self._image_key = keys_by_role(inputs.manifest.features).get("image", "")
+        self._group_keys = inputs.group_keys.get(self._source.folder.url, GROUP_KEYS)
 
     def scan(self, file: Readable) -> ScannedSpan:
         records = self._records(file)
@@ -144,7 +148,9 @@ class _Scanner:
                 if copy:
                     write_frame(copy, record)
                 if self._stored:
-                    self._look_into(record, self._stored, references, offset)
+                    references.classes.append(self._classes(record, self._stored, offset))
+                if self._job.options.split:
+                    self._add_group_and_digest(record, references)
                 references.offsets.append(size if copy else offset)
                 references.sizes.append(len(record) + FRAME_OVERHEAD)
                 size += len(record) + FRAME_OVERHEAD
@@ -152,13 +158,20 @@ class _Scanner:
                     break
         return staging.write_part(references._replace(origins=[origin] * len(references.sizes)), source.split, 0)
 
-    def _look_into(self, record: bytes, stored: StoredRecords, references: References, offset: int) -> None:
+    def _add_group_and_digest(self, record: bytes, references: References) -> None:
+        """The image is a record's longest value that is an image file, or in our own records the one so named."""
+        features = identify(record)[1]
+        values = (data for each in features.values() if each.kind == "bytes" for data in each.items)
+        if self._image_key in features:
+            image = b"".join(features[self._image_key].items)
+        else:
+            image = max(filter(image_format, values), key=len, default=b"")
+        references.groups.append(group_of(features, self._group_keys))
+        references.digests.append(content_digest(image) if image else "")
+
+    def _classes(self, record: bytes, stored: StoredRecords, offset: int) -> list[int]:
         try:
-            values = stored.by_role(stored.features(record))
-            if self._counts_classes:
-                references.classes.append(list(stored.target.stored_classes(values)[0]))
-            if self._has_units:
-                references.units.append(hash64(self._job.options.seed, "split", plain_text(values["filename"][0])))
+            return list(stored.target.stored_classes(stored.by_role(stored.features(record)))[0])
         except ValueError as error:
             raise DamageError(
                 f"{self._source.path} is not as its manifest says: at byte {offset}, {error}. Restore it."

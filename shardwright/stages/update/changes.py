@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from shardwright.model.outcome import Outcome
+from shardwright.model.outcome import Outcome, Status
 from shardwright.model.sample import Sample
 from shardwright.stages.update.ledger import label_print, text_print
 
@@ -13,20 +13,16 @@ RENAMED, MOVED = "renamed", "moved to another split"
 
 def change_of(sample: Sample, outcome: Outcome, stored_digest: str, class_ids: Mapping[str, int]) -> str:
     """The weightiest, where there are several."""
-    if not (earlier := sample.earlier):
+    if not (previous := sample.previous) or previous.status is not Status.WRITTEN:
         return ADDED
-    if earlier.version:
-        is_same, label = earlier.digest == outcome.digest, label_print(sample)
-    else:
-        is_same = stored_digest in earlier.stored_digests
-        label = text_print(sample.target.values(class_ids).get("label_text", ()))
-    if not is_same:
+    if previous.digest not in (outcome.digest, None if previous.version else stored_digest):
         return CHANGED
-    if label != earlier.label:
+    texts = () if previous.version else sample.target.values(class_ids).get("label_text", ())
+    if previous.label != (label_print(sample) if previous.version else text_print(texts)):
         return RELABELLED
-    if sample.split != earlier.split:
+    if sample.split != previous.split:
         return MOVED
-    return UNCHANGED if sample.name == earlier.name else RENAMED
+    return UNCHANGED if sample.name == previous.name else RENAMED
 
 
 def change_counts(changes: Counter[str], images_before: int) -> dict[str, int]:

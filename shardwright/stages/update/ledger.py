@@ -1,27 +1,32 @@
-"""index/SHARD.sources: a line for each record, which says what file it came from and what became of that."""
+"""The update index.
+
+index/SHARD.sources has a line for each record, which says what file it came from and what became of that.
+index/history.jsonl has a line for each image that is gone or excluded, with the split that it had.
+"""
 
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from shardwright.dataset.manifest import ShardEntry, find_manifest, sources_name
+from shardwright.dataset.manifest import ShardEntry, find_manifest, read_manifest, sources_name
+from shardwright.dataset.stored import StoredRecords
 from shardwright.model import activity
 from shardwright.model.batch import Batch, batches
 from shardwright.model.encoding import to_json
-from shardwright.model.errors import DamageError, MissingFileError
+from shardwright.model.errors import DamageError, MissingFileError, UsageError
 from shardwright.model.found import File
 from shardwright.model.hashing import content_digest, fingerprint, hash64
-from shardwright.model.outcome import Earlier, OldRecord, Outcome
+from shardwright.model.outcome import Outcome, PreviousEntry, PreviousRecord, Status
+from shardwright.model.output_names import HISTORY
 from shardwright.model.sample import Sample
-from shardwright.model.schema import keys_by_role
 from shardwright.model.text import as_text
+from shardwright.stages.survey import OldDataset, Survey
 from shardwright.storage import Folder
 from shardwright.tfrecord.compression import decompressing
-from shardwright.tfrecord.example import parse_record
 from shardwright.tfrecord.framing import FRAME_OVERHEAD, BrokenRecord, read_frames
 
 
@@ -41,53 +46,84 @@ def text_print(texts: Iterable[bytes]) -> str:
 def ledger_line(sample: Sample, outcome: Outcome, record: bytes) -> bytes:
     kept = replace(outcome, placed=None) if outcome.placed else outcome
     line = [sample.name, sample.copy, len(record), version_of(sample.file), label_print(sample), kept]
-    return to_json(line) + b"\n"
+    return to_json([*line, sample.group, sample.target.label_count()]) + b"\n"
 
 
-class OldShard(NamedTuple):
-    split: str
-    entry: ShardEntry
-    ledger_sha256: str
-    compression: str
-    keys: dict[str, str]  # by role
+def history_line(entry: PreviousEntry) -> bytes:
+    return to_json([entry.name, entry.split, entry.digest, entry.group, entry.status, entry.version]) + b"\n"
 
 
-def list_old_shards(_: bytes, output: Folder) -> Iterator[OldShard]:
+class IndexFile(NamedTuple):
+    name: str
+    sha256: str  # empty if the dataset was written without it
+    split: str = ""
+    shard: ShardEntry | None = None  # None for the history
+
+
+def list_index_files(_: bytes, output: Folder) -> Iterator[IndexFile]:
     if not (found := find_manifest(output)):
         return
+    files = found[0].files
+    if HISTORY in files:
+        yield IndexFile(HISTORY, files[HISTORY])
     for name, split in found[0].splits.items():
-        keys = keys_by_role(found[0].of_split(name).features)
         for shard in split.shards:
-            yield OldShard(name, shard, found[0].files.get(sources_name(shard.file), ""), found[0].compression, keys)
+            yield IndexFile(sources_name(shard.file), files.get(sources_name(shard.file), ""), name, shard)
 
 
-def read_old_shard(shard: OldShard, output: Folder) -> Iterator[Batch[Earlier]]:
-    """One for each record: an image's copies lie in other shards, and meet later."""
-    ledger = output.read_if_present(sources_name(shard.entry.file))
-    if ledger and hashlib.sha256(ledger).hexdigest() == shard.ledger_sha256:
-        return batches(_from_ledger(ledger, shard))
-    return batches(_from_records(shard, output))
+def read_index_file(file: IndexFile, output: Folder, survey: Survey | None) -> Iterator[Batch[PreviousEntry]]:
+    """One entry for each record: an image's augmented copies lie in other shards, and meet later."""
+    if not survey or not survey.old:
+        return iter(())
+    data = output.read_if_present(file.name)
+    if data and hashlib.sha256(data).hexdigest() == file.sha256:
+        lines = map(json.loads, data.splitlines())
+        return batches(_from_sources(lines, file, survey.old) if file.shard else _from_history(lines))
+    if file.shard and survey.old.can_go_without_index:
+        return batches(_from_records(file.split, file.shard, output))
+    if file.sha256:
+        raise DamageError(
+            f"{output.path(file.name)} is missing or damaged, so --update cannot tell which split each image had. "
+            "Restore it from a copy, or build again with --overwrite."
+        )
+    raise UsageError(
+        f"{output.url} was written without an update index, and its images were converted, so --update cannot tell a "
+        "renamed image from a new one. Run --update once on the files that it was built from, or use --overwrite."
+    )
 
 
-def _from_ledger(ledger: bytes, shard: OldShard) -> Iterator[Earlier]:
-    offset = 0
-    for name, copy, length, version, label, outcome in map(json.loads, ledger.splitlines()):
-        record = OldRecord(copy, shard.entry.file, offset, msgspec.convert(outcome, Outcome))
-        yield Earlier(name, shard.split, label, version, (record,))
+def _from_history(lines: Iterable[list[Any]]) -> Iterator[PreviousEntry]:
+    for name, split, digest, group, status, version in lines:
+        yield PreviousEntry(name, split, digest, group, Status(status), version)
+
+
+def _from_sources(lines: Iterable[list[Any]], file: IndexFile, old: OldDataset) -> Iterator[PreviousEntry]:
+    offset, shard = 0, file.shard.file if file.shard else ""
+    in_version_1 = "", 0 if file.split in old.unlabelled_splits else None
+    for name, copy, length, version, label, outcome, *more in lines:
+        record = PreviousRecord(copy, shard, offset, msgspec.convert(outcome, Outcome))
+        group, labels = more or in_version_1
+        yield PreviousEntry(
+            name, file.split, record.outcome.digest, group, Status.WRITTEN, version, label, labels, (record,)
+        )
         offset += length + FRAME_OVERHEAD
 
 
-def _from_records(shard: OldShard, output: Folder) -> Iterator[Earlier]:
+def _from_records(split: str, shard: ShardEntry, output: Folder) -> Iterator[PreviousEntry]:
+    """The digest is that of the stored image, which is its file's wherever the bytes were kept."""
+    manifest = read_manifest(output).of_split(split)
+    stored = StoredRecords(manifest)
     try:
-        with output.open(shard.entry.file) as file:
-            for record in read_frames(decompressing(file, shard.compression), shard.entry.longest_record):
-                activity.working_on(output.path(shard.entry.file))
-                features = parse_record(record)[0]
-                values = {role: features[key].items for role, key in shard.keys.items()}
-                label, digest = text_print(values.get("label_text", ())), content_digest(values["image"][0])
-                yield Earlier(as_text(values["filename"][0]), shard.split, label, stored_digests=(digest,))
+        with output.open(shard.file) as file:
+            for record in read_frames(decompressing(file, manifest.compression), shard.longest_record):
+                activity.working_on(output.path(shard.file))
+                values = stored.by_role(stored.features(record))
+                texts, group = values.get("label_text", ()), as_text(b"".join(values.get("group", ())))
+                name, digest = as_text(values["filename"][0]), content_digest(values["image"][0])
+                labels = len(texts or stored.target.stored_classes(values)[0])
+                yield PreviousEntry(name, split, digest, group, label=text_print(texts), label_count=labels)
     except (BrokenRecord, MissingFileError):
         raise DamageError(
-            f"{output.path(shard.entry.file)} is missing or damaged, so --update cannot tell which images were in "
-            f"{shard.split}. Restore it, or build again with --overwrite."
+            f"{output.path(shard.file)} is missing or damaged, so --update cannot tell which images were in "
+            f"{split}. Restore it, or build again with --overwrite."
         ) from None

@@ -1,97 +1,114 @@
-"""Finds each image in the old dataset: by its name, and else by its content, as when it moved to another class."""
+"""Finds each image in the dataset that is being updated: by its content first, and by its name only after that."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from shardwright.model.hashing import content_digest, hash64
-from shardwright.model.outcome import Earlier
+from shardwright.model.hashing import hash64
+from shardwright.model.names import held_out_order
+from shardwright.model.outcome import PreviousEntry, Status
+from shardwright.model.rejects import Reason, Rejected
 from shardwright.model.sample import Planned, Sample
 from shardwright.stages.inputs import Inputs
 from shardwright.stages.survey import Survey
 from shardwright.stages.update.ledger import version_of
 
-
-class Unpaired(Struct, frozen=True, gc=False):
-    """A new name, or an old one that is gone."""
-
-    key: str
-    image: Sample | Earlier
+_PREFERRED = (Status.WRITTEN, Status.EXCLUDED, Status.ABSENT)
 
 
-def old_name_bucket(each: Planned | Earlier, buckets: int) -> int:
+def name_bucket(each: Planned, buckets: int) -> int:
     return hash64(0, "update", each.name) % buckets
 
 
-def content_bucket(each: Planned | Unpaired, buckets: int) -> int:
-    return hash64(0, "update", each.key if isinstance(each, Unpaired) else each.name) % buckets
-
-
-def pair_by_name(
-    values: Iterable[Planned | Earlier], survey: Survey | None, inputs: Inputs
-) -> Iterator[Planned | Unpaired]:
+def reuse_digests(values: Iterable[Planned], survey: Survey | None) -> Iterator[Planned]:
+    """A file with the name, size and times that the dataset knows need not be read for its digest."""
     if not survey:
         return  # the dataset is up to date
-    pieces, samples = defaultdict(list), []
+    pieces, samples = [], []
     for each in values:
-        if isinstance(each, Earlier):
-            pieces[each.name].append(each)
+        if isinstance(each, PreviousEntry):
+            pieces.append(each)
         elif isinstance(each, Sample) and survey.old:
             samples.append(each)
         else:
             yield each
-    olds, doubtful = {name: _whole(each) for name, each in pieces.items()}, []
-    by_content = bool(survey.old and survey.old.knows_contents)
+    entries = _with_all_records(pieces)
+    digests = defaultdict[tuple[str, str], set[str]](set)
+    for entry in entries:
+        digests[entry.name, entry.version].add(entry.digest)
     for sample in samples:
-        earlier = olds.pop(sample.name, None)
-        if earlier and (not earlier.version or earlier.version == version_of(sample.file)):
-            yield replace(sample, earlier=replace(earlier, is_unchanged=bool(earlier.version)))
-        elif earlier or by_content:
-            doubtful.append(replace(sample, earlier=earlier))
+        known = digests.get((sample.name, version_of(sample.file)), ())
+        yield replace(sample, digest=min(known)) if len(known) == 1 else sample
+    yield from entries
+
+
+def _with_all_records(pieces: list[PreviousEntry]) -> list[PreviousEntry]:
+    """The augmented copies of one image come from different shards. Rows of different files can share a name."""
+    entries, seen = dict[object, PreviousEntry](), Counter[object]()
+    for piece in sorted(pieces, key=repr):
+        image = piece.name, piece.split, piece.status, piece.version and piece.digest
+        if piece.records:
+            seen[image, piece.records[0].copy] += 1
+        key = image, piece.records and seen[image, piece.records[0].copy]
+        entries[key] = replace(first, records=first.records + piece.records) if (first := entries.get(key)) else piece
+    return list(entries.values())
+
+
+def _entry_order(entry: PreviousEntry) -> tuple[object, ...]:
+    return _PREFERRED.index(entry.status), held_out_order(entry.split), entry.name, entry.digest
+
+
+def pair_by_content(samples: list[Sample], entries: list[PreviousEntry]) -> tuple[list[Sample], list[PreviousEntry]]:
+    """All have one digest. Returns the samples, and the entries that no file is left for."""
+    if not entries:
+        return samples, []
+    left, named = dict(enumerate(sorted(entries, key=_entry_order))), defaultdict[str, list[int]](list)
+    original = min(left.values(), key=lambda entry: entry.status is Status.EXCLUDED)
+    for number, entry in left.items():
+        if entry.status is not Status.ABSENT:
+            named[entry.name].append(number)
+    paired, renamed = [], []
+    for sample in sorted(samples, key=lambda sample: (sample.name, sample.file.place)):
+        if named[sample.name]:
+            paired.append(replace(sample, previous=left.pop(named[sample.name].pop(0))))
         else:
-            yield Unpaired(_bare_name(sample.name), sample)
-    # A file that was only copied or touched has another stamp, and the same bytes.
-    for sample, data in zip(doubtful, inputs.source.read([s.file for s in doubtful], inputs.options), strict=True):
-        digest = content_digest(data) if isinstance(data, bytes) else ""
-        if sample.earlier:
-            yield replace(sample, earlier=replace(sample.earlier, is_unchanged=digest == sample.earlier.digest))
-        else:
-            yield Unpaired(digest, sample) if digest else sample
-    for name, earlier in olds.items():
-        yield Unpaired(earlier.digest or earlier.stored_digests[0] if by_content else _bare_name(name), earlier)
+            renamed.append(sample)
+    unclaimed = iter(left.values())
+    for sample in renamed:
+        # A further copy goes where its original is.
+        entry = next(unclaimed, None) or replace(original.for_history(), name=sample.name, version="")
+        paired.append(replace(sample, previous=entry))
+    return paired, list(unclaimed)
 
 
-def _whole(pieces: list[Earlier]) -> Earlier:
-    pieces.sort(key=lambda piece: (not piece.version, piece.split, [record.copy for record in piece.records]))
-    records = tuple(record for piece in pieces for record in piece.records)
-    return replace(
-        pieces[0], records=records, stored_digests=tuple(sorted(d for p in pieces for d in p.stored_digests))
-    )
+def pair_by_name(values: Iterable[Planned], inputs: Inputs) -> Iterator[Planned]:
+    """A file with unknown content under a name whose content is gone is that image, edited.
 
-
-def _bare_name(name: str) -> str:
-    return name.rpartition("/")[2]
-
-
-def pair_by_content(values: Iterable[Planned | Unpaired]) -> Iterator[Planned | Earlier]:
-    """An Earlier that comes out was removed."""
-    new, gone = defaultdict(list), defaultdict(list)
+    Without --exclude, what was excluded stays so.
+    """
+    entries, others = defaultdict[str, list[PreviousEntry]](list), list[Sample | Rejected]()
     for each in values:
-        if not isinstance(each, Unpaired):
-            yield each
-        elif isinstance(each.image, Sample):
-            new[each.key].append(each.image)
-        else:
-            gone[each.key].append(each.image)
-    for key in new.keys() | gone.keys():
-        samples, olds = sorted(new[key], key=lambda each: each.name), sorted(gone[key], key=lambda each: each.name)
-        for sample, earlier in zip(samples, olds, strict=False):
-            yield replace(sample, earlier=replace(earlier, is_unchanged=earlier.digest == key))
-        yield from samples[len(olds) :]
-        yield from olds[len(samples) :]
+        (entries[each.name] if isinstance(each, PreviousEntry) else others).append(each)  # type: ignore[arg-type]
+    remembers = not inputs.options.exclude
+    for named in entries.values():
+        named.sort(key=_entry_order)
+    for each in sorted(others, key=lambda each: repr(each) if each.name in entries else ""):
+        named = entries.get(each.name, [])
+        if isinstance(each, Rejected):
+            is_excluded = remembers and any(entry.status is Status.EXCLUDED for entry in named)
+            yield Rejected(each.name, Reason.EXCLUDED) if is_excluded else each
+            continue
+        if not each.previous and (entry := next((e for e in named if _may_be_edited(e, each)), None)):
+            named.remove(entry)
+            each = replace(each, previous=entry)
+            if entry.version and entry.digest:
+                yield entry.for_history()  # its old content may come back under any name
+        is_excluded = remembers and bool(each.previous and each.previous.status is Status.EXCLUDED)
+        yield replace(each, is_excluded=True) if is_excluded else each
+    yield from (entry for named in entries.values() for entry in named)
 
 
-def without_removed(values: Iterable[Planned | Earlier]) -> Iterator[Planned]:
-    return (each for each in values if not isinstance(each, Earlier))
+def _may_be_edited(entry: PreviousEntry, sample: Sample) -> bool:
+    """New content in another group is another image."""
+    return entry.group == sample.group or not (entry.group and sample.group)

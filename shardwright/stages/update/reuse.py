@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from shardwright.model import activity
 from shardwright.model.errors import MissingFileError
-from shardwright.model.outcome import OldRecord, Outcome
+from shardwright.model.options.images import ImageOptions
+from shardwright.model.outcome import Outcome, PreviousRecord
 from shardwright.model.sample import Sample
 from shardwright.storage import Folder
 from shardwright.tfrecord.compression import decompressing
@@ -19,13 +20,15 @@ class Kept(NamedTuple):
     outcome: Outcome
 
 
-def old_record(sample: Sample) -> OldRecord | None:
-    earlier = sample.earlier
-    if not earlier or not earlier.is_unchanged:
+def old_record(sample: Sample, options: ImageOptions) -> PreviousRecord | None:
+    previous = sample.previous
+    if not previous or previous.digest != sample.digest:
         return None
-    if sample.copy and sample.target.moves and earlier.name != sample.name:
+    if sample.copy and sample.target.moves and previous.name != sample.name:
         return None  # its name seeded its moves, which the annotations could not follow under the new one
-    return next((record for record in earlier.records if record.copy == sample.copy), None)
+    record = next((record for record in previous.records if record.copy == sample.copy), None)
+    pixels = record.outcome.source_width * record.outcome.source_height if record else 0
+    return record if pixels <= options.max_pixels and sample.file.size <= options.max_file_size else None
 
 
 class OldShards(contextlib.ExitStack):
@@ -34,7 +37,7 @@ class OldShards(contextlib.ExitStack):
         self._output, self._compression = output, compression
         self._open: dict[str, tuple[Readable, int]] = {}  # with the offset that comes next
 
-    def read(self, old: OldRecord) -> Kept | None:
+    def read(self, old: PreviousRecord) -> Kept | None:
         """None if it is lost or damaged."""
         activity.working_on(self._output.path(old.shard))
         try:

@@ -14,7 +14,7 @@ from shardwright.model.text import as_text, name_bytes
 from shardwright.storage.archives.member import Flaw, Member
 from shardwright.storage.spans import Span
 
-_FIELDS = struct.Struct(">IIqqqhIB")  # the member's number comes first, and sorts namesakes
+_FIELDS = struct.Struct(">IIqqqhIIB")  # the member's number comes first, and sorts namesakes
 _NAME_END = -_FIELDS.size - 1
 _FLAWS = tuple(Flaw)
 _DIGEST_LENGTH = 32

@@ -66,7 +66,7 @@ class Unpacker:
 
     def _kept(self, what: object, make: Callable[[], Index]) -> Index:
         spool = self.spans.spool
-        name = f"{spool.name_for(*self._key(what))}.index"
+        name = f"{spool.name_for(*self._key(what), Span._fields)}.index"
         if not (index := Index.from_bytes(spool.folder.read_if_present(name) or b"")):
             spool.folder.write(name, (index := make()).to_bytes())
         return index

@@ -90,7 +90,7 @@ def _checked(stored: Iterator[bytes], header: bytes, span: Span, path: str) -> I
     except (igzip_lib.IsalError, lzma.LZMAError, OSError, struct.error):  # type: ignore[misc]
         raise damaged(path, "it cannot be unpacked from the archive") from None
     name = header[_HEADER.size : _HEADER.size + _HEADER.unpack_from(header)[1]]
-    if (size, crc ^ name_crc(name)) != (span.size, span.crc):
+    if (size, crc, name_crc(name)) != (span.size, span.crc, span.name_crc):
         raise damaged(path, "it fails the archive's CRC, or has two names there")
     yield last
 

@@ -41,8 +41,16 @@ def zip_members(spans: Spans, archive: Span, path: str, encoding: str | None = N
                 raise damaged(path, f"the place or size of {name} is impossible")
             if system == _UNIX and stat.S_ISLNK(mode >> 16):
                 flaw = Flaw.LINK
-            crc ^= name_crc(written)
-            span = Span(archive.file, archive.stamp, archive.offset + offset + shift, length, size, method, crc)
+            span = Span(
+                archive.file,
+                archive.stamp,
+                archive.offset + offset + shift,
+                length,
+                size,
+                method,
+                crc,
+                name_crc(written),
+            )
             if not name.endswith("/"):
                 yield named(name, span, flaw)
         # Old writers let the count wrap around.

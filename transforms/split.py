@@ -1,0 +1,82 @@
+"""Deals samples into splits."""
+
+from collections.abc import Iterable
+from typing import cast
+
+from apache_beam.pvalue import PCollection
+
+from shardwright.model.batch import Batch
+from shardwright.model.hashing import hash64
+from shardwright.model.sample import Planned
+from shardwright.model.tally import Tally
+from shardwright.stages import splitting, units
+from shardwright.stages.deal import Deal, bucket_count
+from shardwright.stages.excluding import leave_out_excluded
+from shardwright.stages.inputs import Inputs
+from shardwright.stages.plan import Plan
+from shardwright.transforms.base import Transform, call, one
+from shardwright.transforms.shuffles import Count, Merge, Regroup, on_values
+
+
+class DealSplits(Transform):
+    """One round: first the groups and the sets of identical files, then the single images."""
+
+    def __init__(self, deal: PCollection[Deal]) -> None:
+        super().__init__()
+        self._deal = one(deal)
+
+    def expand(self, images: PCollection[Batch[Planned]]) -> PCollection[Batch[Planned]]:
+        deal = self._deal
+        links = one(images | Count(units.SharedFiles, units.SharedFiles.of, deal) | call(units.link_groups))
+        settled = (
+            images
+            | on_values(units.count_units, deal, links)
+            | "Gather units" >> Regroup(units.unit_bucket, deal)
+            | on_values(units.settle_units)
+        )
+        cells = one(settled | Count(units.UnitCounts, units.UnitCounts.of, deal) | call(units.cell_count))
+        dealt = settled | "Gather cells" >> Regroup(units.unit_cell, deal, cells) | on_values(units.deal_units, deal)
+        both = images | Merge(dealt)
+        sizes = both | Count(splitting.StratumSizes, splitting.StratumSizes.of, deal, links)
+        quotas = one(sizes | call(splitting.make_quotas, deal))
+        buckets = both | "Gather images" >> Regroup(splitting.split_bucket, deal, links, quotas)
+        return cast(PCollection[Batch[Planned]], buckets | on_values(splitting.assign_splits, deal, links, quotas))
+
+
+class AssignSplits(Transform):
+    """--split, --folds and --exclude. The plan comes out again once no group is found in two splits."""
+
+    def __init__(self, inputs: Inputs, plan: PCollection[Plan]) -> None:
+        super().__init__()
+        self._inputs, self._plan = inputs, plan
+
+    def expand(self, images: PCollection[Batch[Planned]]) -> tuple[PCollection[Batch[Planned]], PCollection[Plan]]:
+        options, plan = self._inputs.options, self._plan
+        for option in (option for option in ("split", "folds") if getattr(options, option)):
+            images = images | f"Deal the {option}" >> DealSplits(plan | f"Plan the {option}" >> call(_deal, option))
+        if options.exclude or options.update:
+            images = images | on_values(leave_out_excluded, self._inputs)
+        if options.has_groups:
+            groups = images | on_values(_count_groups, one(plan)) | Regroup(_group_bucket, one(plan))
+            checked = groups | Count(
+                Tally, units.check_groups, "split_group" if options.split_group else "group_pattern"
+            )
+            plan = plan | call(after, one(checked))
+        return images, plan
+
+
+def _deal(plan: Plan, option: str) -> Deal:
+    return plan.deals[option]
+
+
+def _count_groups(planned: Iterable[Planned], plan: Plan) -> Iterable[units.Unit]:
+    return units.count_groups(planned, plan.survey.unlabelled_splits)
+
+
+def _group_bucket(unit: units.Unit, plan: Plan) -> int:
+    return hash64(0, "unit", unit.key) % bucket_count(plan.candidates)
+
+
+def after(plan: Plan, _: object) -> Plan:
+    """Holds the plan back until a side input is ready."""
+    return plan
