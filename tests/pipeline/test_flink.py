@@ -152,7 +152,7 @@ def test_objects_from_a_zip_on_s3_with_both_task_managers_at_work(cluster, s3, s
 @pytest.mark.thorough
 def test_reshard(cluster, pets, tmp_path, out):
     build(pets, tmp_path / "in", num_shards=4)
-    options = "--num-shards 3 --shuffle --compression gzip".split()
+    options = "--num-shards 3 --shuffle --split 0.5,0.5 --compression gzip".split()
     done = run("reshard", tmp_path / "in", out, *options, *cluster.flags)
     assert done.returncode == 0, done.stderr
     assert run("reshard", tmp_path / "in", tmp_path / "local", *options).returncode == 0
@@ -163,13 +163,13 @@ def test_reshard(cluster, pets, tmp_path, out):
 def test_an_update_on_s3(cluster, s3, s3_port, pets, tmp_path, out):
     shutil.copytree(pets, source := tmp_path / "in")
     for output in (s3.url, out):
-        build(source, output, resize=24, split="0.8,0.2")
+        build(source, output, resize=24, split="0.8,0.2", folds=3, group_pattern=r"(\w+/1)\d|$")
     a_week_later(source)
-    options = "--update --resize 24 --split 0.8,0.2 --json".split()
+    options = r"--update --resize 24 --split 0.8,0.2 --folds 3 --group-pattern (\w+/1)\d|$ --json".split()
     done = run("build", source, s3.url, *options, *servers.s3_flags(s3_port), *cluster.flags)
     assert done.returncode == 0, done.stderr
     assert run("build", source, out, *options).returncode == 0
-    assert digests(servers.download(s3, tmp_path / "copy"), "t*") == digests(out, "t*")
+    assert digests(servers.download(s3, tmp_path / "copy"), "**/[fht]*") == digests(out, "**/[fht]*")
     assert json.loads(done.stdout)["changes"]["added"] == 5
 
 
