@@ -4,6 +4,7 @@ Only each unit's counts are dealt, so memory depends neither on the size of a gr
 """
 
 import math
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,9 +29,14 @@ _SIZE_WEIGHT = 10  # times that of all classes together, so that many small clas
 _MOST_SWAPPED, _MOST_PASSES = 300, 8
 
 
+def group_key(group: str) -> str:
+    """P01 and p01 are taken for one patient: joining two groups is harmless, and parting one is a leak."""
+    return _GROUP + unicodedata.normalize("NFKC", group).casefold()
+
+
 def unit_key(sample: Sample, links: Links) -> str:
     """Empty for a single image."""
-    key = _GROUP + sample.group if sample.group else sample.original
+    key = group_key(sample.group) if sample.group else sample.original
     return links.get(key, key)
 
 
@@ -43,7 +49,7 @@ class SharedFiles(Tally):
         shared = (
             each for each in planned if deal.takes(each) and each.group and each.original and not each.is_excluded
         )
-        return cls(Counter((_GROUP + each.group, each.original) for each in shared))
+        return cls(Counter((group_key(each.group), each.original) for each in shared))
 
 
 def link_groups(shared: SharedFiles) -> dict[str, str]:
@@ -59,6 +65,7 @@ class Unit(Struct):
     sizes: dict[str, int] = {}  # images by stratum
     held: dict[str, tuple[str, str]] = {}  # the splits that its images must keep, each with one's name and group
     former: set[str] = set()  # the splits of images that are gone or excluded
+    names: set[str] = set()  # its groups, as they are written
     split: str = ""
 
     def hold(self, split: str, example: tuple[str, str]) -> None:
@@ -70,6 +77,7 @@ class Unit(Struct):
         for split, example in other.held.items():
             self.hold(split, example)
         self.former |= other.former
+        self.names |= other.names
 
 
 class _Units(dict[str, Unit]):
@@ -82,10 +90,11 @@ def count_units(planned: Iterable[Planned], deal: Deal, links: Links) -> Iterabl
     units = _Units()
     for each in planned:
         if isinstance(each, PreviousEntry) and each.group and (split := deal.previous_split(each)):
-            units[links.get(_GROUP + each.group, _GROUP + each.group)].former.add(split)
+            units[links.get(key := group_key(each.group), key)].former.add(split)
         elif deal.takes(each) and (key := unit_key(each, links)):
             unit, stratum = units[key], deal.stratum(each)
             unit.sizes[stratum] = unit.sizes.get(stratum, 0) + 1
+            unit.names.update(filter(None, [each.group]))
             if each.previous and (split := deal.previous_split(each.previous)):
                 # A new file under the name of one that left earlier may be another image.
                 is_same = each.previous.status is Status.WRITTEN or each.previous.digest == each.digest
@@ -111,7 +120,7 @@ def _two_splits(unit: Unit) -> str:
     (split, (name, group)), (other_split, (other_name, other_group)) = sorted(unit.held.items())[:2]
     groups = sorted({group, other_group} - {""}) or [unit.key.removeprefix(_GROUP)]
     subject = f"the group {groups[0]!r}"
-    if len(groups) > 1:
+    if len(set(map(group_key, groups))) > 1:
         subject = f"the groups {groups[0]!r} and {groups[1]!r}, which share identical files,"
     return f"{subject} in two splits: {name} is in {split}, and {other_name} is in {other_split}"
 
@@ -134,7 +143,7 @@ def count_groups(planned: Iterable[Planned], unlabelled: frozenset[str]) -> Iter
     units = _Units()
     for each in planned:
         if isinstance(each, Sample) and each.group and each.split not in unlabelled:
-            units[each.group].hold(each.split, (each.name, each.group))
+            units[group_key(each.group)].hold(each.split, (each.name, each.group))
     return units.values()
 
 
@@ -177,7 +186,7 @@ def deal_units(cell: Iterable[Unit], deal: Deal) -> list[Unit]:
     units = sorted(cell, key=lambda unit: unit.key)
     if deal.is_stable:
         for unit in units:
-            unit.split = unit.split or deal.stable_split(unit.key)
+            unit.split = unit.split or deal.stable_split(_GROUP + min(unit.names) if unit.names else unit.key)
         return units
     balance = _Balance(units, deal.shares)
 

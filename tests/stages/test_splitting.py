@@ -154,3 +154,8 @@ def test_groups_that_are_classes_still_fill_every_split():
 
 def test_the_seed_deals_groups_otherwise():
     assert split(patients(0), seed=1) != split(patients(0), seed=2)
+
+
+def test_a_group_that_is_typed_in_two_ways_is_one():
+    done = split([sample(f"{name}{g}", "a", f"{name}{g}") for g in range(30) for name in "pPｐ"])
+    assert len({(each.name[1:], each.split) for each in done}) == 30
