@@ -21,7 +21,7 @@ setup(
         # pipeline/runners extends Beam's batch engine, so each new Beam is tested before it is let in.
         "apache-beam>=2.77,<2.79",
         "chardet>=7.7,<8",
-        # It has no wheel for Linux on ARM, where images/convolution.py gives the same bytes.
+        # It has no wheel for Linux on ARM, where Pillow resizes instead.
         "cykooz.resizer>=4.0,<5; platform_machine != 'aarch64'",
         "defusedxml>=0.7",
         "google-crc32c>=1.6",

@@ -1,7 +1,6 @@
 """The command line. It imports next to nothing until there is work, so that --help answers at once."""
 
 import argparse
-import contextlib
 import dataclasses
 import gc
 import json
@@ -148,25 +147,13 @@ def _show(result: Any, lines: Iterable[str], as_json: bool, **extra: object) -> 
 
 def _build(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
     started, is_plan = time.monotonic(), options.pop("plan")
-    parsed = BuildOptions.of(options)  # a mistake shows before Beam has loaded
-    with contextlib.nullcontext() if is_plan or beam_args else _head_start(paths[0], paths[1], parsed):
-        from shardwright.pipeline.jobs import build
-        from shardwright.report.summary import summary_lines
+    BuildOptions.of(options)  # a mistake shows before Beam has loaded
+    from shardwright.pipeline.jobs import build
+    from shardwright.report.summary import summary_lines
 
-        result = build(*paths, plan=is_plan, progress=True, beam_args=beam_args, **options)
+    result = build(*paths, plan=is_plan, progress=True, beam_args=beam_args, **options)
     _show(result, summary_lines(result, time.monotonic() - started), as_json)
     return 0
-
-
-def _head_start(input: str, output: str, options: BuildOptions) -> contextlib.AbstractContextManager[None]:
-    """Only for a first build from a folder: a later one may have nothing to convert."""
-    from shardwright.pipeline.runners.cores import can_fork, usable_cores
-    from shardwright.stages.head_start import head_start
-
-    helpers = min(options.workers or usable_cores(), usable_cores()) - 1
-    is_first = options.overwrite or not os.path.exists(output)
-    is_of_use = helpers and is_first and not options.augment and os.path.isdir(input) and can_fork()
-    return head_start(input, options, helpers) if is_of_use else contextlib.nullcontext()
 
 
 def _audit(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:

@@ -17,7 +17,6 @@ from shardwright.model.picture import Picture
 from shardwright.model.sample import Planned, Sample
 from shardwright.model.scene import Scene
 from shardwright.model.schema import keys_by_role
-from shardwright.stages import head_start
 from shardwright.stages.convert import Made, convert_part
 from shardwright.stages.duplicates import count_duplicates, written_bucket
 from shardwright.stages.identity import code_fingerprint
@@ -42,7 +41,7 @@ class RecordChain:
         self._source, self._plan, self._moves = job.source, plan, plan.survey.labels.kind.moves
         self._load, self._resize, self._augment = LoadFn(options), ResizeFn(options), AugmentFn(options, self._moves)
         self._encode, self._to_example = EncodeFn(options), ToExampleFn(options)
-        self._image_key, self._head_start = keys_by_role(plan.schema)["image"], head_start.taken_over(options)
+        self._image_key = keys_by_role(plan.schema)["image"]
 
     def __call__(self, sample: Sample, data: bytes | Kept) -> Made:
         plan, split, target = self._plan, sample.split, sample.target
@@ -60,8 +59,6 @@ class RecordChain:
     def _converted(self, sample: Sample, data: bytes | Kept) -> tuple[Picture, Outcome]:
         if isinstance(data, Kept):
             return self._as_stored(sample, parse_record(data.record)[0][self._image_key].items[0], data.outcome)
-        if self._head_start and not sample.copy and (ready := self._head_start.find(data)):
-            return self._as_stored(sample, *ready)
         loaded = self._load.apply(to_picture(sample, self._source, self._plan, data), needs_pixels=bool(sample.copy))
         encoded = loaded.picture
         if encoded.pixels is not None:  # or else the file is kept as it is

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from shardwright.images import jpeg, other_formats, png, png_pixels, tiff
-from shardwright.images.memory import LARGE, out_of_memory
+from shardwright.images.memory import out_of_memory
 from shardwright.images.orientation import upright
 from shardwright.images.resize import largest_reduction
 from shardwright.images.sizes import plan_size
@@ -111,16 +111,9 @@ def _load_png(data: bytes, options: ImageOptions, needs_pixels: bool) -> _Decode
     conversion = header.oddity or _conversion(header.orientation, header.is_grey, options)
     if header.bits == 16 and options.value_range:
         conversion = conversion or _RESCALED
-    if not (conversion or needs_pixels or is_resized):
-        has_alpha = header.has_alpha
-        if header.bits < 16 and not has_alpha:
-            png.check(header)
-            return _Decoded(width, height)
-        # A small picture with alpha is decoded at once, rather than twice if it proves to be transparent.
-        if (not has_alpha or width * height > LARGE) and (
-            concerns := png_pixels.look_over(header, options)
-        ) is not None:
-            return _Decoded(width, height, concerns=concerns)
+    if not (conversion or needs_pixels or is_resized or header.has_alpha or header.bits == 16):
+        png.check(header)
+        return _Decoded(width, height)
     pixels, is_transparent, concerns = png_pixels.decode(header, options)
     conversion = conversion or ("transparency" if is_transparent else "")
     return _Decoded(width, height, upright(pixels, header.orientation), conversion, header.orientation, concerns)

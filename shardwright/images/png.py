@@ -3,7 +3,6 @@
 import io
 import struct
 import zlib
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from isal import isal_zlib
@@ -13,13 +12,13 @@ from shardwright.images.orientation import exif_orientation
 from shardwright.model.picture import Pixels
 from shardwright.model.rejects import Reason, Reject
 
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _CHUNK = struct.Struct(">I4s")
 GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
 _SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, GREY_ALPHA: 2, RGBA: 4}
 _BIT_DEPTHS = {GREY: (1, 2, 4, 8, 16), PALETTE: (1, 2, 4, 8)}
 _ADAM7 = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
 _STRIP_BYTES, _PIECE_BYTES = 1 << 18, 1 << 18
-_FEWEST_ROWS = 16  # each strip repeats a row
 
 
 class PngHeader(NamedTuple):
@@ -48,15 +47,8 @@ class PngHeader(NamedTuple):
         return self.colour_type in (GREY_ALPHA, RGBA) or any(kind == b"tRNS" for kind, _ in self.chunks)
 
 
-class Strip(NamedTuple):
-    """Some rows of one pass, and where their pixels belong."""
-
-    filtered: bytes
-    stride: int  # bytes in a row, of which the first names its filter
-    width: int
-    rows: slice
-    columns: slice
-    is_first: bool  # of its pass
+def chunk(kind: bytes, content: bytes) -> bytes:
+    return len(content).to_bytes(4) + kind + content + isal_zlib.crc32(kind + content).to_bytes(4)
 
 
 def _damaged(detail: str) -> Reject:
@@ -130,13 +122,13 @@ class _Inflater:
         return self._stream.eof
 
 
-def strips(header: PngHeader) -> Iterator[Strip]:
-    """The filtered rows. The file is known to be whole only once the last has been taken."""
+def check(header: PngHeader) -> None:
+    """Inflates the rows a strip at a time, and keeps none."""
     stream, bits = _Inflater(header), header.bits * header.samples
     for left, top, across, down in _ADAM7 if header.is_interlaced else ((0, 0, 1, 1),):
         width, height = len(range(left, header.width, across)), len(range(top, header.height, down))
         stride = 1 + (width * bits + 7) // 8
-        step = max(_FEWEST_ROWS, _STRIP_BYTES // stride)
+        step = max(1, _STRIP_BYTES // stride)
         for first in range(0, height if width else 0, step):
             count = min(step, height - first)
             filtered = stream.read(count * stride)
@@ -144,19 +136,12 @@ def strips(header: PngHeader) -> Iterator[Strip]:
                 raise _wrong_size()
             if max(filtered[::stride]) > 4:
                 raise _damaged("a row of the PNG has an unknown filter")
-            rows = slice(top + first * down, top + (first + count) * down, down)
-            yield Strip(filtered, stride, width, rows, slice(left, None, across), not first)
     if not stream.ends_soon():
         raise _wrong_size()
 
 
 def _wrong_size() -> Reject:
     return _damaged("the PNG's pixel data is not of the size that its header states")
-
-
-def check(header: PngHeader) -> None:
-    for _ in strips(header):
-        pass
 
 
 def encode(pixels: Pixels) -> bytes:

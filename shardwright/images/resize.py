@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from shardwright.images.convolution import Box, convolve
 from shardwright.images.memory import LARGE, out_of_memory, require, strips
+from shardwright.images.pillow import to_array, to_image
 from shardwright.model.geometry import Geometry, Size
 from shardwright.model.picture import Picture, Pixels
 
@@ -16,6 +16,17 @@ except ImportError:  # it has no wheel for Linux on ARM
     fast = None  # type: ignore[assignment, unused-ignore]
 
 SMALLEST_REDUCED_SIDE = 16  # below it, two of the decoder's scales can give one size
+
+
+class Crop(NamedTuple):
+    left: float
+    top: float
+    width: float
+    height: float
+
+    def within(self, width: int, height: int) -> tuple[float, float, float, float]:
+        """Its edges, as Pillow takes them."""
+        return self.left, self.top, min(self.left + self.width, width), min(self.top + self.height, height)
 
 
 def _scaled_inside(size: Size, target: Size) -> Size:
@@ -99,7 +110,7 @@ def _fitted(pixels: Pixels, placement: _Placement, fit: str, reduction: int = 1)
     if fit == "crop-or-pad":
         pixels = pixels[int(corner[1]) :, int(corner[0]) :][:height, :width]
     else:
-        box = Box(*(length / reduction for length in (*corner, *part)))
+        box = Crop(*(length / reduction for length in (*corner, *part)))
         pixels = resample(pixels, (width, height), box)
     if "pad" in fit:
         pixels, shown = np.zeros((canvas[1], canvas[0], pixels.shape[2]), pixels.dtype), pixels
@@ -107,9 +118,9 @@ def _fitted(pixels: Pixels, placement: _Placement, fit: str, reduction: int = 1)
     return pixels
 
 
-def resample(pixels: Pixels, size: Size, box: Box | None = None) -> Pixels:
+def resample(pixels: Pixels, size: Size, box: Crop | None = None) -> Pixels:
     height, width, depth = pixels.shape
-    box = box or Box(0, 0, width, height)
+    box = box or Crop(0, 0, width, height)
     if pixels.dtype != np.uint8 or depth not in (1, 3):
         return _resample_planes(pixels, size, box)
     if width * height <= LARGE:
@@ -118,17 +129,17 @@ def resample(pixels: Pixels, size: Size, box: Box | None = None) -> Pixels:
     lowered = np.empty((size[1], width, depth), np.uint8)
     for columns in strips(width, height):
         count = columns.stop - columns.start
-        strip_box = Box(0, box.top, count, box.height)
+        strip_box = Crop(0, box.top, count, box.height)
         lowered[:, columns] = _resample_whole(pixels[:, columns], (count, size[1]), strip_box)
     result = np.empty((size[1], size[0], depth), np.uint8)
     for rows in strips(size[1], width):
         count = rows.stop - rows.start
-        result[rows] = _resample_whole(lowered[rows], (size[0], count), Box(box.left, 0, box.width, count))
+        result[rows] = _resample_whole(lowered[rows], (size[0], count), Crop(box.left, 0, box.width, count))
     return result
 
 
-def _resample_planes(pixels: np.ndarray, size: Size, box: Box) -> np.ndarray:
-    part = box.left, box.top, min(box.left + box.width, pixels.shape[1]), min(box.top + box.height, pixels.shape[0])
+def _resample_planes(pixels: np.ndarray, size: Size, box: Crop) -> np.ndarray:
+    part = box.within(pixels.shape[1], pixels.shape[0])
     planes = (Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(pixels, 2, 0))
     scaled: np.ndarray = np.dstack(
         [np.asarray(plane.resize(size, Image.Resampling.BILINEAR, part)) for plane in planes]
@@ -136,11 +147,11 @@ def _resample_planes(pixels: np.ndarray, size: Size, box: Box) -> np.ndarray:
     return (scaled if pixels.dtype.kind == "f" else scaled.round()).astype(pixels.dtype)
 
 
-def _resample_whole(pixels: Pixels, size: Size, box: Box) -> Pixels:
+def _resample_whole(pixels: Pixels, size: Size, box: Crop) -> Pixels:
     height, width, depth = pixels.shape
     require(2 * pixels.size + (width + 2 * size[0]) * size[1] * depth)
     if fast is None:
-        return convolve(pixels, size, box)
+        return to_array(to_image(pixels).resize(size, Image.Resampling.BILINEAR, box.within(width, height)))
     kind = fast.PixelType.U8 if depth == 1 else fast.PixelType.U8x3
     source, result = (
         fast.ImageData(width, height, kind, np.ascontiguousarray(pixels).tobytes()),

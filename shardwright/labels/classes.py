@@ -26,7 +26,8 @@ def read_classes(file: LabelFile, encoding: str | None = None) -> tuple[str, ...
             raise TableError(
                 f"it is over {byte_size(limits.CLASS_FILE_BYTES)}, too much for a list of classes. {_WAY_OUT}"
             )
-        text = decode(data, encoding)[0].strip()
+        text, found = decode(data, encoding)
+        text = text.strip()
         if max(map(text.count, ",\n\r")) > 3 * limits.CLASSES:  # before they are all taken apart
             raise _too_many()
         names = text.splitlines() if len(text.splitlines()) > 1 else text.split(",")
@@ -45,6 +46,7 @@ def read_classes(file: LabelFile, encoding: str | None = None) -> tuple[str, ...
         classes = tuple(filter(None, (class_name(name.strip().strip('"')) for name in names)))
         if not classes or "\0" in text:
             raise TableError(f"it lists no classes. {_WAY_OUT}")
+        found.check(classes)
         if len(set(classes)) < len(classes):
             twice = Counter(classes).most_common(1)[0][0]
             raise TableError(f"it lists the class {excerpt(twice)} twice. Remove one")

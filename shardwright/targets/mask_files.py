@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from isal import isal_zlib
 
-from shardwright.images import pillow
+from shardwright.images import pillow, png
 from shardwright.images.sniff import image_format
 from shardwright.model.picture import Pixels
 from shardwright.model.rejects import Reason, Reject
@@ -85,9 +85,8 @@ def encode_mask(mask: Pixels) -> bytes:
     if box := box_of_mask(mask):  # a mask is mostly empty, and often stored column by column
         left, top, right, bottom = map(int, box)
         rows[top:bottom, left + 1 : right + 1] = mask[top:bottom, left:right]
-    chunks = (b"IHDR" + struct.pack(">IIB4x", width, height, 8), b"IDAT" + isal_zlib.compress(rows.data, 1), b"IEND")
-    framed = ((len(chunk) - 4).to_bytes(4) + chunk + isal_zlib.crc32(chunk).to_bytes(4) for chunk in chunks)
-    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+    chunks = {b"IHDR": struct.pack(">IIB4x", width, height, 8), b"IDAT": isal_zlib.compress(rows.data, 1), b"IEND": b""}
+    return png.SIGNATURE + b"".join(png.chunk(*each) for each in chunks.items())
 
 
 def decode_mask(data: bytes) -> Pixels:

@@ -34,3 +34,10 @@ def only_label(label: str | tuple[str, ...]) -> str:
     if len(label) != 1:
         raise Reject(Reason.NOT_ONE_LABEL, f"it has {len(label)}; use --label-type multi")
     return label[0]
+
+
+def texts_in(target: Target | None) -> list[str]:
+    """The class names and captions that it would put into a dataset."""
+    written = target.as_written() if target else None
+    texts = written if isinstance(written, tuple) else (written,)
+    return [*(text for text in texts if isinstance(text, str)), *(target.classes() if target else ())]

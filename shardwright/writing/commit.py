@@ -66,7 +66,7 @@ class _Journal(NamedTuple):
     deletions: list[str]
     moves: dict[str, str]
     manifest: str  # its staged name
-    stamps: dict[str, int] | None  # of the old files; a journal of an earlier release has none
+    stamps: dict[str, int]  # of the old files
 
 
 def _checksums(manifest: Manifest) -> dict[str, str]:
@@ -162,7 +162,7 @@ def _switch(output: Folder, journal: _Journal) -> None:
     if lost := [name for name in sorted(arrived - present.keys()) if not output.stat(name)]:
         raise DamageError(f"{output.path(lost[0])} vanished from an unfinished build. Build into a new folder.")
     # A name that the new dataset lacks can hold only the old file, though a copy of the folder has new stamps.
-    stamps = present | {name: stamp for name, stamp in (journal.stamps or {}).items() if name in moves}
+    stamps = present | {name: stamp for name, stamp in journal.stamps.items() if name in moves}
     doomed = [name for name in journal.deletions if name in present and name not in arrived]
     _each(output, lambda name: output.delete_unchanged(name, stamps[name]), doomed)
     _each(output, lambda name: _move(output, moves[name], name), pending)
@@ -200,10 +200,10 @@ def _read_journal(data: bytes, output: Folder) -> _Journal:
     journal = unseal_or_none(data) or {}
     with contextlib.suppress(KeyError, TypeError, AttributeError):
         deletions, moves = journal["delete"], journal["move"]
-        manifest = moves.pop(MANIFEST, f"{STAGING}/final/{MANIFEST}")
+        manifest = moves.pop(MANIFEST)
         are_ours = all(SHARD_NAME.fullmatch(name) or SIDE_FILE_NAME.fullmatch(name) for name in [*deletions, *moves])
         if are_ours and all(map(_STAGED_NAME.fullmatch, [*moves.values(), manifest])):
-            return _Journal(deletions, moves, manifest, journal.get("stamps"))
+            return _Journal(deletions, moves, manifest, journal["stamps"])
     raise DamageError(
         f"{output.path(JOURNAL)} is damaged, so the stopped build cannot be finished. Build into a new folder."
     )

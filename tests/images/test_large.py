@@ -42,7 +42,11 @@ def interlaced(pixels):
 
 
 def treat_all_as_large(monkeypatch):
-    for module in ("memory", "resize", "orientation", "load", "png_pixels"):
+    for module in (
+        "memory",
+        "resize",
+        "orientation",
+    ):
         monkeypatch.setattr(f"shardwright.images.{module}.LARGE", 0)
     monkeypatch.setattr(memory, "STRIP", 2000)
     monkeypatch.setattr(png, "_STRIP_BYTES", 1)

@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardwright.images.convolution import Box, convolve
 from shardwright.images.resize import resample
 from shardwright.pipeline.cli import make_parser
+from shardwright.targets.shapes import Box
 from tests import servers
 from tests.coco import coco_export
 from tests.helpers import ROOT, make_files, photo_bytes, run

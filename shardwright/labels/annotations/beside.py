@@ -15,6 +15,7 @@ from shardwright.labels.area import Area, folder_of, is_among_annotations, is_im
 from shardwright.labels.base import LabelReader, LabelSearch
 from shardwright.labels.folders import parts_of, split_in_path
 from shardwright.labels.spelling import comparable
+from shardwright.labels.tables.decoding import decode
 from shardwright.model.errors import UsageError
 from shardwright.model.filenames import extension, without_extension
 from shardwright.model.found import Found, LabelNotes, LabelRow, RowOrigin
@@ -26,7 +27,7 @@ from shardwright.model.text import byte_size, some_of
 from shardwright.storage import Entry, Folder
 from shardwright.storage.remote import concurrently
 from shardwright.targets.objects import Objects
-from shardwright.targets.raw_label import RawLabel
+from shardwright.targets.raw_label import RawLabel, texts_in
 
 _PAIRS_FOR_A_WORKER, _MOST_SNIFFED, _LARGEST_FILE = 500, 12, 200_000_000
 _NO_ANNOTATION = re.compile(
@@ -188,6 +189,19 @@ class FileForEachImage(AnnotationReader):
             else:
                 yield LabelRow(image, targets[-1], split, origin=origin)
         yield self.notes(targets)
+
+
+class TextForEachImage(FileForEachImage):
+    @abstractmethod
+    def parse(self, text: str, file: Entry) -> Target:
+        """Raises ValueError for a malformed file."""
+
+    def target(self, data: bytes, file: Entry, options: BuildOptions) -> Target:
+        text, encoding = decode(data, options.label_encoding)
+        target = self.parse(text, file)
+        if encoding.is_guess:
+            encoding.check(texts_in(target))
+        return target
 
 
 def _may_share_a_split(one: str, other: str) -> bool:

@@ -116,7 +116,9 @@ class BoxTableReader(FileForManyImages):
             for _, rows in groupby(chain(sample, table.rows), lambda row: _cell(row[1], columns.roles["image"])):
                 activity.working_on(self.root.path(self.name))
                 of_image = list(rows)
-                yield _with_fields(self._row(of_image, columns, is_relative, finder), of_image, fields, table.columns)
+                row = _with_fields(self._row(of_image, columns, is_relative, finder), of_image, fields, table.columns)
+                table.encoding.check((*row.target.classes(), *row.columns))
+                yield row
         notes = notes_on(type(self), self.title, Declared(unlisted=Objects()))
         unit = "from 0 to 1" if is_relative else "in pixels"
         said = f"{', '.join(columns.names[at] for at in columns.box)} as {columns.meaning}, {unit}"

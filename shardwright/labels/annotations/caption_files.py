@@ -3,20 +3,18 @@
 import re
 from dataclasses import dataclass
 
-from shardwright.labels.annotations.beside import FileForEachImage
+from shardwright.labels.annotations.beside import TextForEachImage
 from shardwright.labels.annotations.finding import notes_on
 from shardwright.labels.annotations.yolo import YoloReader
 from shardwright.labels.base import LabelSearch
-from shardwright.labels.tables.decoding import decode
 from shardwright.model.found import LabelNotes
-from shardwright.model.options.build import BuildOptions
 from shardwright.model.target import Declared, Target
 from shardwright.storage import Entry
 from shardwright.targets.captions import Captions
 
 
 @dataclass(frozen=True)
-class CaptionFileReader(FileForEachImage):
+class CaptionFileReader(TextForEachImage):
     annotation_format = "captions in text files"
     offers = ("captions",)
     extensions = ("txt", "caption")
@@ -39,8 +37,8 @@ class CaptionFileReader(FileForEachImage):
         )
         return bool(words) and (is_prose or bool(search.options.targets))
 
-    def target(self, data: bytes, file: Entry, options: BuildOptions) -> Target:
-        return Captions(tuple(filter(None, map(str.strip, decode(data, options.label_encoding)[0].splitlines()))))
+    def parse(self, text: str, file: Entry) -> Target:
+        return Captions(tuple(filter(None, map(str.strip, text.splitlines()))))
 
     def notes(self, targets: list[Target]) -> LabelNotes:
         return notes_on(type(self), "", Declared())

@@ -14,7 +14,7 @@ from shardwright.labels.area import has_class_folders, is_image
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.tables.decoding import decode
 from shardwright.labels.tables.reader import TableReader
-from shardwright.labels.tables.table import TableError
+from shardwright.labels.tables.table import TableError, TextEncoding
 from shardwright.model import activity
 from shardwright.model.batch import BATCH_SIZE
 from shardwright.model.errors import ShardwrightError, UsageError
@@ -119,8 +119,8 @@ def parsing(root: Folder, name: str) -> Iterator[None]:
         ) from None
 
 
-def read_text(root: Folder, name: str, options: BuildOptions) -> str:
-    return decode(root.read(name), options.label_encoding)[0]
+def read_text(root: Folder, name: str, options: BuildOptions) -> tuple[str, TextEncoding]:
+    return decode(root.read(name), options.label_encoding)
 
 
 def notes_on(

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from shardwright.labels.annotations.beside import FileForEachImage
+from shardwright.labels.annotations.beside import TextForEachImage
 from shardwright.labels.annotations.making import (
     OBJECT_TARGETS,
     from_centre,
@@ -24,9 +24,7 @@ from shardwright.labels.annotations.making import (
     rectangle,
     size_from,
 )
-from shardwright.labels.tables.decoding import decode
 from shardwright.model.geometry import Size
-from shardwright.model.options.build import BuildOptions
 from shardwright.model.target import Target
 from shardwright.storage import Entry
 from shardwright.targets.mask_files import decode_mask
@@ -35,7 +33,7 @@ from shardwright.targets.shapes import Shape, box_around
 
 
 @dataclass(frozen=True)
-class LabelMeReader(FileForEachImage):
+class LabelMeReader(TextForEachImage):
     annotation_format = "LabelMe JSON"
     offers = OBJECT_TARGETS
     extensions = ("json",)
@@ -44,8 +42,8 @@ class LabelMeReader(FileForEachImage):
     def looks_right(cls, head: bytes) -> bool:
         return bool(re.search(rb'"shapes"\s*:\s*\[|"imageData"\s*:', head))
 
-    def target(self, data: bytes, file: Entry, options: BuildOptions) -> Target:
-        document = json.loads(decode(data, options.label_encoding)[0])
+    def parse(self, text: str, file: Entry) -> Target:
+        document = json.loads(text)
         entries = document.get("shapes") if isinstance(document, dict) else None
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             raise ValueError('it has no list of "shapes"')

@@ -91,7 +91,9 @@ class MaskReader(FileForEachImage):
     def prepared(self, search: LabelSearch) -> Self:
         for root, name in files_around(search, _TABLES):
             with parsing(root, name):
-                if names := _read_names(read_text(root, name, search.options)):
+                text, encoding = read_text(root, name, search.options)
+                if names := _read_names(text):
+                    encoding.check(name for _, name in names)
                     return replace(self, names=names, names_file=name.rpartition("/")[2])
         if any(
             re.search(r"(?i)voc[0-9_]*/segmentationclass", self.root.path(entry.name)) for entry in search.area.glance

@@ -38,7 +38,9 @@ class SplitLists:
         if is_voc and below.strip("/") not in (task, ""):
             return
         with parsing(area.root, name):
-            lines = [line.strip() for line in read_text(area.root, name, search.options).splitlines() if line.strip()]
+            lines = [
+                line.strip() for line in read_text(area.root, name, search.options)[0].splitlines() if line.strip()
+            ]
         if not is_voc and not all(map(is_image, lines)):
             return
         scope = scope if is_voc and area.root == search.input.root else ""

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from msgspec.structs import replace
 
-from shardwright.labels.annotations.beside import FileForEachImage
+from shardwright.labels.annotations.beside import TextForEachImage
 from shardwright.labels.annotations.making import (
     OBJECT_TARGETS,
     from_centre,
@@ -21,8 +21,6 @@ from shardwright.labels.annotations.making import (
     size_from,
 )
 from shardwright.labels.annotations.safe_xml import elements
-from shardwright.labels.tables.decoding import decode
-from shardwright.model.options.build import BuildOptions
 from shardwright.model.target import Target
 from shardwright.storage import Entry
 from shardwright.targets.objects import Objects
@@ -30,7 +28,7 @@ from shardwright.targets.shapes import Shape
 
 
 @dataclass(frozen=True)
-class VocReader(FileForEachImage):
+class VocReader(TextForEachImage):
     annotation_format = "Pascal VOC XML"
     offers = OBJECT_TARGETS
     extensions = ("xml",)
@@ -39,9 +37,9 @@ class VocReader(FileForEachImage):
     def looks_right(cls, head: bytes) -> bool:
         return bool(re.search(rb"<annotation[\s>]", head.replace(b"\0", b"")))
 
-    def target(self, data: bytes, file: Entry, options: BuildOptions) -> Target:
+    def parse(self, text: str, file: Entry) -> Target:
         # Tools write the encoding of their machine, and seldom declare it.
-        text = re.sub(r"\A\s*<\?xml[^>]*>", "", decode(data, options.label_encoding)[0])
+        text = re.sub(r"\A\s*<\?xml[^>]*>", "", text)
         *_, root = elements(io.BytesIO(text.encode()))
         if root.tag != "annotation":
             raise ValueError(f"its root is <{root.tag}>, not <annotation>")

@@ -10,17 +10,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from msgspec.structs import replace
 
-from shardwright.labels.annotations.beside import FileForEachImage, files_around
+from shardwright.labels.annotations.beside import TextForEachImage, files_around
 from shardwright.labels.annotations.finding import notes_on, parsing, read_text
 from shardwright.labels.annotations.making import OBJECT_TARGETS, from_centre, made, numbers, outlined, skeleton_of
 from shardwright.labels.area import stem_of
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.folders import parts_of
 from shardwright.labels.spelling import comparable
-from shardwright.labels.tables.decoding import decode
 from shardwright.model.found import LabelNotes
 from shardwright.model.names import class_name, number
-from shardwright.model.options.build import BuildOptions
 from shardwright.model.target import Declared, Target
 from shardwright.storage import Entry
 from shardwright.targets.objects import Objects
@@ -36,7 +34,7 @@ _MOST_CLASSES, _LARGEST_DESCRIPTION = 100_000, 10_000_000
 
 
 @dataclass(frozen=True)
-class YoloReader(FileForEachImage):
+class YoloReader(TextForEachImage):
     annotation_format = "YOLO text files"
     offers = (*OBJECT_TARGETS, "keypoints")
     extensions = ("txt",)
@@ -57,11 +55,15 @@ class YoloReader(FileForEachImage):
             key=lambda file: (not file[1].endswith(given), "data" not in stem_of(file[1])),
         ):
             with parsing(root, name):
-                if "names" in (description := _load_yaml(read_text(root, name, search.options))):
-                    return self._described(description, name.rpartition("/")[2])
+                text, encoding = read_text(root, name, search.options)
+                if "names" in (description := _load_yaml(text)):
+                    described = self._described(description, name.rpartition("/")[2])
+                    encoding.check(name for _, name in described.names)
+                    return described
         for root, name in files_around(search, r".*\.(names|labels)|(classes|labels|labelmap)\.txt"):
             with parsing(root, name):
-                lines = read_text(root, name, search.options).strip().splitlines()
+                text, encoding = read_text(root, name, search.options)
+                encoding.check(lines := text.strip().splitlines())
             return dataclasses.replace(
                 self, names=tuple(enumerate(map(class_name, lines))), names_file=name.rpartition("/")[2]
             )
@@ -110,8 +112,8 @@ class YoloReader(FileForEachImage):
     def _names(self) -> dict[int, str]:
         return dict(self.names)
 
-    def target(self, data: bytes, file: Entry, options: BuildOptions) -> Target:
-        lines = enumerate(decode(data, options.label_encoding)[0].splitlines(), 1)
+    def parse(self, text: str, file: Entry) -> Target:
+        lines = enumerate(text.splitlines(), 1)
         rows = [(place, words) for place, line in lines if (words := line.split()) and not _DOTA_HEADER.match(words[0])]
         is_dota = any(len(words) in (9, 10) and number(words[8].replace(",", ".")) is None for _, words in rows)
         make = _oriented if is_dota else self._shape

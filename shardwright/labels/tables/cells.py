@@ -16,7 +16,7 @@ from shardwright.targets.raw_label import RawLabel
 class CellReader:
     def __init__(self, table: Table, columns: Columns, sample: Sequence[list[Cell]], options: LabelOptions) -> None:
         self.width = len(table.columns)
-        self._table, self._columns = table, columns
+        self.table, self._columns = table, columns
         self._is_one_cell = columns.reading == "cell" and len(columns.labels) == 1
         self._is_label_a_name = options.label_type in ("class", "multi")
         # Spreadsheets part cells with semicolons where the comma is the decimal mark.
@@ -65,7 +65,7 @@ class CellReader:
 
     def value(self, number: int, cells: list[Cell], at: int) -> str:
         text = str(cell_text(cells[at]))
-        value = plain_number(text, self._marks[at]) if self._table.delimiter else text
+        value = plain_number(text, self._marks[at]) if self.table.delimiter else text
         if value is None and (value := plain_number(text, self._usual_mark)) is None and at in self._columns.labels:
             raise TableError(
                 f"row {number} says {text!r}, which could be {text.replace(',', '.')} or {text.replace(',', '')}. "
@@ -87,9 +87,7 @@ class CellReader:
                 "What does -1 mean? If it is no, replace it with 0. If it is unsure, choose 0 or 1 for it, or drop "
                 "those rows. To keep it as a class, choose one column with --label-column"
             )
-        return RawLabel(
-            tuple(sorted(class_name(self._table.columns[at]) for at, mark in marks.items() if BINARY[mark]))
-        )
+        return RawLabel(tuple(sorted(class_name(self.table.columns[at]) for at, mark in marks.items() if BINARY[mark])))
 
 
 def _texts(cells: Iterable[Cell]) -> list[str]:

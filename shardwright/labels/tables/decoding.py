@@ -2,19 +2,23 @@
 
 import codecs
 
-# With every encoding on offer, a short file of names is too little to tell them apart.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+from shardwright.labels.tables.table import TextEncoding
+
+_SURE = 0.75
 
 
-def detect_encoding(data: bytes) -> str:
+def encoding_of(data: bytes, given: str | None) -> TextEncoding:
+    if given:
+        return TextEncoding(given)
     import chardet
 
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
-    # chardet has no answer for text that starts as some binary format does, as "BMW" does.
-    return codecs.lookup(found).name if found and found != "ascii" else "utf-8"
+    found = chardet.detect(data, max_bytes=len(data) + 1)
+    if data and found["confidence"] < _SURE:
+        return TextEncoding("cp1252", is_guess=True)
+    return TextEncoding(codecs.lookup(found["encoding"] or "utf-8").name.replace("ascii", "utf-8"))
 
 
-def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
-    """The text, and the name of its encoding. Raises UnicodeError."""
-    encoding = encoding or detect_encoding(data)
-    return data.decode(encoding).removeprefix("\ufeff"), encoding
+def decode(data: bytes, given: str | None) -> tuple[str, TextEncoding]:
+    """Raises UnicodeError."""
+    encoding = encoding_of(data, given)
+    return data.decode(encoding.name, encoding.errors).removeprefix("\ufeff"), encoding

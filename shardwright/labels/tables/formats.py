@@ -6,9 +6,8 @@ from itertools import count, islice
 from typing import IO
 
 from shardwright.labels.tables import limits
-from shardwright.labels.tables.decoding import detect_encoding
+from shardwright.labels.tables.decoding import encoding_of
 from shardwright.labels.tables.delimited import read_delimited
-from shardwright.labels.tables.garbling import garbled_piece
 from shardwright.labels.tables.json_tables import is_json_lines, json_start, read_json, read_json_lines
 from shardwright.labels.tables.quoting import Line
 from shardwright.labels.tables.table import Table, TableError, not_a_table, too_long
@@ -28,22 +27,12 @@ def open_table(file: IO[bytes], given_names: Collection[str], encoding: str | No
         from shardwright.labels.tables.spreadsheet import read_spreadsheet
 
         return read_spreadsheet(file, given_names)
-    encoding, garbled = (encoding, "") if encoding else _detected(file)
-    if b"\0" in head and not encoding.startswith(("utf-16", "utf-32")):
-        raise not_a_table()
-    table = _read_text(io.TextIOWrapper(file, encoding, newline=""), given_names, name)
-    return table._replace(encoding=encoding, garbled=garbled)
-
-
-def _detected(file: IO[bytes]) -> tuple[str, str]:
-    """chardet's memory grows with its input, so it is spared the stretches of plain ASCII, which say nothing."""
-    data = file.read(_PIECE)
-    if data.isascii():
-        data += next((piece for piece in iter(lambda: file.read(_PIECE), b"") if not piece.isascii()), b"")
-    data += file.read(4 * _PIECE)
+    found = encoding_of(file.read(), encoding)
     file.seek(0)
-    encoding = detect_encoding(data)
-    return encoding, garbled_piece(data) if encoding == "cp1252" else ""
+    if b"\0" in head and not found.name.startswith(("utf-16", "utf-32")):
+        raise not_a_table()
+    table = _read_text(io.TextIOWrapper(file, found.name, found.errors, newline=""), given_names, name)
+    return table._replace(encoding=found)
 
 
 def _read_text(text: IO[str], given_names: Collection[str], name: str) -> Table:

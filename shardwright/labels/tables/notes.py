@@ -12,7 +12,7 @@ from shardwright.model.options.labels import LabelOptions
 from shardwright.model.text import some_of
 
 _NO_LABEL = re.compile(r"notes?|remarks?|comments?|url|link|date|time|timestamp|license|md5|sha[0-9]*", re.IGNORECASE)
-_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "vertical bars", " ": "spaces"}
+_DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
 
 
 def notes_on(
@@ -20,11 +20,6 @@ def notes_on(
 ) -> LabelNotes:
     """Raises TableError where the labels are captions."""
     warnings = []
-    if table.garbled:
-        warnings.append(
-            f"{name} was read as Windows-1252, and its text looks garbled, as in {excerpt(table.garbled)}. "
-            "Give its encoding with --label-encoding, such as gbk, shift_jis, euc_kr or cp1251, or save it as UTF-8."
-        )
     if columns.split is not None and any(UNASSIGNED in cells[columns.split :][:1] for cells in sample):
         warnings.append(f"Some rows of {name} name no split, and go to training. Give --split to cut the splits anew.")
     if len(columns.labels) == 1 and columns.reading == "cell" and not (options.label_type or options.classes):
@@ -40,7 +35,7 @@ def notes_on(
                 f"In {name}, all that follows the name is the class, as in {excerpt(str(labels[0]))}. If these are "
                 "columns, choose one with --label-column 2 or 3. To confirm it, give --label-type class."
             )
-    inferred = ("Labels", f"{name} ({_format(table, options)})"), ("Columns", _roles(table, columns))
+    inferred = ("Labels", f"{name} ({_format(table)})"), ("Columns", _roles(table, columns))
     return LabelNotes(inferred, tuple(warnings))
 
 
@@ -51,14 +46,10 @@ def _could_be_columns(labels: list[Cell]) -> bool:
     return any(all(number(word) is not None for word in column) for column in zip(*rows, strict=True))
 
 
-def _format(table: Table, options: LabelOptions) -> str:
-    facts = [f"text parted by {_DELIMITERS[table.delimiter]}" if table.delimiter else table.format]
-    if table.encoding.startswith("utf"):
-        facts.append(table.encoding.upper().removesuffix("-SIG"))
-    elif options.label_encoding:
-        facts.append(table.encoding)
-    elif table.encoding:
-        facts.append("taken for Windows-1252, which --label-encoding overrides")
+def _format(table: Table) -> str:
+    facts = [f"{_DELIMITERS[table.delimiter]}-separated" if table.delimiter else table.format]
+    name, is_guess = table.encoding
+    facts.append("" if is_guess else name.upper().removesuffix("-SIG") if name.startswith("utf") else name)
     return ", ".join(filter(None, facts))
 
 

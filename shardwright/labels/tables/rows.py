@@ -22,6 +22,7 @@ from shardwright.model.options.parsers import SPLIT_NAME
 from shardwright.model.rejects import Reason, Reject
 from shardwright.model.target import Target
 from shardwright.storage import Folder
+from shardwright.targets.raw_label import texts_in
 
 
 class TablePlace(NamedTuple):
@@ -114,6 +115,7 @@ def notes_and_rows(
 class _RowReader:
     def __init__(self, file: LabelFile, root: Folder, columns: Columns, cells: CellReader, place: TablePlace) -> None:
         self._columns, self._cells, self._place = columns, cells, place
+        self._encoding = cells.table.encoding
         self._root = comparable(root.url).rstrip("/") + "/"
         self._beside = comparable(file.folder.url).rstrip("/") + "/"
         self._title = comparable(file.path).removeprefix(self._root) if place.is_for_one_split else file.name
@@ -135,6 +137,8 @@ class _RowReader:
             fault = fault or Reject(Reason.BAD_SPLIT, f"{split!r} is no name for one" if split else "it is empty")
         group = "" if columns.group is None else class_name(cell_text(cells[columns.group]))
         kept = tuple(self._cells.value(number, cells, at) for at in columns.kept)
+        if self._encoding.is_guess:
+            self._encoding.check([*texts_in(target), *kept])
         written, name = self._locate(written)
         return LabelRow(
             name=name,

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from shardwright.labels.tables import limits
@@ -22,14 +22,31 @@ class Columnar(Protocol):
         """The other columns are empty."""
 
 
+class TextEncoding(NamedTuple):
+    name: str
+    is_guess: bool = False
+
+    @property
+    def errors(self) -> str:
+        return "replace" if self.is_guess else "strict"
+
+    def check(self, texts: Iterable[str]) -> None:
+        """Raises TableError if a text that goes into the dataset depends on a guess."""
+        if self.is_guess and (text := next((text for text in texts if not text.isascii()), "")):
+            raise TableError(
+                f"its text encoding cannot be told. As Windows-1252 it says {excerpt(text)}. If that is right, add "
+                "--label-encoding cp1252. If not, give the right one, such as cp1250, cp1251, cp1254, gbk or "
+                "shift_jis, or save the file as UTF-8"
+            )
+
+
 class Table(NamedTuple):
     columns: list[str]
     rows: Iterator[Row]
     delimiter: str = ""  # only a text table has one, and only its numbers can be in a local spelling
     has_header: bool = True  # else the columns are named 1, 2, 3
     format: str = ""
-    encoding: str = ""
-    garbled: str = ""  # a piece of the text which suggests that the encoding is another
+    encoding: TextEncoding = TextEncoding("")
     columnar: Columnar | None = None
 
 

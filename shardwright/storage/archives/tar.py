@@ -1,84 +1,132 @@
-"""Walks through a tar, plain or compressed.
-
-`tarfile` takes a damaged header or a cut for the end of the archive, and is several times slower.
-"""
+"""Walks through a tar, plain or compressed. `tarfile` parses it, but would take damage or a cut for its end."""
 
 import bz2
 import contextlib
 import lzma
-import re
-import zlib
+import tarfile
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 from isal import igzip, igzip_lib
 
 from shardwright.model import activity
 from shardwright.model.errors import UsageError
-from shardwright.model.text import as_text
 from shardwright.storage.archives.member import Flaw, Member, cut_short, damaged, named
 from shardwright.storage.spans import Span, Spans
 from shardwright.storage.spool import SpoolWriter
 
-BLOCK = 512
-_ZEROS = bytes(BLOCK)
+BLOCK = tarfile.BLOCKSIZE
 _MOST_PADDING, _LONGEST_HEADER, _STEP = 16 << 20, 16 << 20, 1 << 20
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": igzip.open, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}
-_PAX_RECORD = re.compile(rb"(\d{1,9}) ([^=]+)=")
-_FLAWS = dict.fromkeys(b"0\x007", Flaw.NONE) | dict.fromkeys(b"12", Flaw.LINK)
-_FOLDERS_AND_LABELS, _WITHOUT_DATA = b"5DV", b"123456"
-
-
-class _Header(NamedTuple):
-    name: bytes
-    size: int
-    kind: int
+_VOLUME_LABELS = (b"D", b"V")
 
 
 def is_tar(head: bytes) -> bool:
-    return head.startswith(tuple(_COMPRESSED)) or head[:BLOCK] == _ZEROS or _header(head[:BLOCK]) is not None
+    return head.startswith(tuple(_COMPRESSED)) or head[:BLOCK] == bytes(BLOCK) or _is_header(head[:BLOCK])
+
+
+def _is_header(block: bytes) -> bool:
+    with contextlib.suppress(tarfile.HeaderError):
+        return bool(tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape"))
+    return False
+
+
+class _Stream:
+    """What `tarfile` reads from. It keeps the last block, which tells a broken header from the end of the archive."""
+
+    def __init__(self, file: Any, path: str, is_compressed: bool, size: int) -> None:
+        self._file, self.path, self.is_compressed, self._size = file, path, is_compressed, size
+        self.position, self.last, self.zeros = 0, b"", 0
+
+    def tell(self) -> int:
+        return self.position
+
+    def seek(self, position: int) -> None:
+        if position < self.position:
+            raise damaged(self.path, f"the header before byte {self.position:,} is broken")
+        if not self.is_compressed:
+            self.position = self._file.seek(min(position, self._size))
+        while self.position < position:
+            if not self.read(min(position - self.position, _STEP)):
+                raise cut_short(self.path, "it ends inside a member")
+
+    def read(self, size: int) -> bytes:
+        activity.working_on(self.path)
+        if not 0 <= size <= _LONGEST_HEADER:
+            raise damaged(self.path, f"the extended header at byte {self.position - BLOCK:,} is broken")
+        try:
+            self.last = self._file.read(size)
+        except EOFError:
+            raise cut_short(self.path, "its compressed stream stops before its end") from None
+        except (OSError, lzma.LZMAError, igzip_lib.IsalError) as error:  # type: ignore[misc]
+            raise damaged(self.path, f"it cannot be unpacked ({error})") from None
+        self.position += len(self.last)
+        return self.last
+
+
+class _StrictHeader(tarfile.TarInfo):
+    @classmethod
+    def fromtarfile(cls, archive: Any) -> Self:
+        stream: _Stream = archive.fileobj
+        start = stream.position
+        try:
+            header = super().fromtarfile(archive)
+        except (tarfile.HeaderError, ValueError, IndexError, RecursionError):
+            _check_end(stream, start)
+            raise
+        stream.zeros = 0
+        return header
+
+
+def _check_end(stream: _Stream, start: int) -> None:
+    """Passes only for the zeros that end a tar. Another tar may follow them."""
+    is_first_block = stream.position - start <= BLOCK
+    if is_first_block and not stream.last.strip(b"\0"):
+        stream.zeros += len(stream.last)
+        if stream.zeros > _MOST_PADDING:
+            raise damaged(stream.path, "a long run of zeros stands where members should be")
+        if len(stream.last) < BLOCK and stream.zeros < BLOCK:
+            raise cut_short(stream.path, "the mark of its end is missing")
+    elif not start and is_first_block and stream.is_compressed:
+        raise UsageError(f"{stream.path} is compressed, but holds no tar. Unpack it, and give that as INPUT.")
+    elif len(stream.last) < BLOCK:
+        raise cut_short(stream.path, "it ends inside a header")
+    else:
+        raise damaged(stream.path, f"the header at byte {start:,} is broken")
 
 
 class TarReader:
     """Iterate for the members. The one in hand can be read or kept, once."""
 
     def __init__(self, spans: Spans, archive: Span, path: str) -> None:
-        self._archive, self._path = archive, path
-        self._file = spans.open(archive)
-        head = self._file.read(BLOCK)
-        self._file.seek(0)
+        self._archive, self._path, file = archive, path, spans.open(archive)
+        head = file.read(BLOCK)
+        file.seek(0)
         opener = next((opener for start, opener in _COMPRESSED.items() if head.startswith(start)), None)
-        self.is_compressed = bool(opener) and not _header(head)
-        if opener and self.is_compressed:
-            self._file = opener(self._file, "rb")
-        self.position = 0
+        self.is_compressed = bool(opener) and not _is_header(head)
+        file = opener(file, "rb") if opener and self.is_compressed else file
+        self._stream: Any = _Stream(file, path, self.is_compressed, archive.size)
+
+    @property
+    def position(self) -> int:
+        return int(self._stream.position)
 
     def __iter__(self) -> Iterator[Member]:
-        extended: dict[bytes, bytes] = {}
-        zeros = 0
-        while block := self._read(BLOCK):
-            if block == _ZEROS[: len(block)]:
-                if (zeros := zeros + len(block)) > _MOST_PADDING:
-                    raise damaged(self._path, "a long run of zeros stands where members should be")
-                continue  # another tar may follow the end of this one
-            header, zeros = self._checked(block), 0
-            if header.kind in b"xXgLK":
-                extended |= self._extension(header)
-                continue
-            name = extended.get(b"GNU.sparse.name") or extended.get(b"path") or header.name
-            size = 0 if header.kind in _WITHOUT_DATA else int(extended.get(b"size", header.size))
-            end = self.position + size + -size % BLOCK
-            if size >= 2**62 or (not self.is_compressed and end > self._archive.size):
-                raise cut_short(self._path, f"it ends inside {as_text(name)}")
-            flaw = _FLAWS.get(header.kind, Flaw.SPECIAL)
-            if any(key.startswith(b"GNU.sparse") for key in extended):
-                flaw = Flaw.SPECIAL
-            extended = {}
-            if header.kind not in _FOLDERS_AND_LABELS and not name.endswith(b"/"):
-                yield named(as_text(name), self._archive.part(self.position, size), flaw)
-            self._skip_to(end)
-        if zeros < BLOCK or extended:
-            raise cut_short(self._path, "the mark of its end is missing")
+        try:
+            tar = tarfile.TarFile(fileobj=self._stream, tarinfo=_StrictHeader, ignore_zeros=True, encoding="utf-8")
+            while header := tar.next():
+                tar.members.clear()  # type: ignore[attr-defined]  # it would keep every header
+                if tar.offset >= 2**62 or (not self.is_compressed and tar.offset > self._archive.size):
+                    raise cut_short(self._path, f"it ends inside {header.name}")
+                if not header.isdir() and header.type not in _VOLUME_LABELS and not header.name.endswith("/"):
+                    yield self._member(header)
+        except tarfile.TarError as error:
+            raise damaged(self._path, f"a header before byte {self.position:,} is broken ({error})") from None
+
+    def _member(self, header: tarfile.TarInfo) -> Member:
+        is_plain = header.isreg() and not header.issparse()
+        flaw = Flaw.NONE if is_plain else Flaw.LINK if header.issym() or header.islnk() else Flaw.SPECIAL
+        return named(header.name, self._archive.part(header.offset_data, max(0, header.size) * is_plain), flaw)
 
     def read(self, member: Member) -> bytes:
         return b"".join(self._blocks(member.span.size))
@@ -89,80 +137,9 @@ class TarReader:
             return member
         return member._replace(span=Span.spooled(spool.add(self._blocks(member.span.size)), member.span.size))
 
-    def _checked(self, block: bytes) -> _Header:
-        if header := _header(block):
-            # The map of an old sparse file may go on in further blocks.
-            goes_on = header.kind == ord("S") and block[482]
-            while goes_on:
-                goes_on = b"".join(self._blocks(BLOCK))[504]
-            return header
-        if self.position == len(block) and self.is_compressed:
-            raise UsageError(f"{self._path} is compressed, but holds no tar. Unpack it, and give that as INPUT.")
-        if len(block) < BLOCK:
-            raise cut_short(self._path, "it ends inside a header")
-        raise damaged(self._path, f"the header at byte {self.position - BLOCK:,} is broken")
-
-    def _extension(self, header: _Header) -> dict[bytes, bytes]:
-        """What a pax header or a GNU long name says of the next member."""
-        broken = damaged(self._path, f"the extended header at byte {self.position - BLOCK:,} is broken")
-        if header.size > _LONGEST_HEADER:
-            raise broken
-        data = b"".join(self._blocks(header.size + -header.size % BLOCK))[: header.size]
-        if header.kind in b"LKg":
-            return {b"path": data.partition(b"\0")[0]} if header.kind == ord("L") else {}
-        records, at = {}, 0
-        while at < len(data) and data[at]:
-            found = _PAX_RECORD.match(data, at)
-            if not found or not found.end() < (at := at + int(found[1])) <= len(data):
-                raise broken
-            records[found[2]] = data[found.end() : at - 1]
-        if not re.fullmatch(rb"\d{1,18}", records.get(b"size", b"0")):
-            raise broken
-        return records
-
-    def _skip_to(self, position: int) -> None:
-        if not self.is_compressed:
-            self.position = self._file.seek(position)
-        for _ in self._blocks(position - self.position):
-            pass
-
     def _blocks(self, size: int) -> Iterator[bytes]:
         while size:
-            activity.working_on(self._path)
-            if not (block := self._read(min(size, _STEP))):
+            if not (block := self._stream.read(min(size, _STEP))):
                 raise cut_short(self._path, "it ends inside a member")
             size -= len(block)
             yield block
-
-    def _read(self, size: int) -> bytes:
-        try:
-            data = self._file.read(size)
-        except EOFError:
-            raise cut_short(self._path, "its compressed stream stops before its end") from None
-        except (OSError, lzma.LZMAError, igzip_lib.IsalError) as error:  # type: ignore[misc]
-            raise damaged(self._path, f"it cannot be unpacked ({error})") from None
-        self.position += len(data)
-        return data
-
-
-def _number(field: bytes) -> int:
-    if field[0] == 0x80:  # for members of 8 GB and more
-        return int.from_bytes(field[1:])
-    return int(field.partition(b"\0")[0].strip() or b"0", 8)
-
-
-def _header(block: bytes) -> _Header | None:
-    with contextlib.suppress(ValueError):
-        if len(block) == BLOCK and _is_sum_right(block) and (size := _number(block[124:136])) >= 0:
-            name = block[:100].partition(b"\0")[0]
-            if block[257:263] == b"ustar\0" and block[345]:
-                name = block[345:500].partition(b"\0")[0] + b"/" + name
-            return _Header(name, size, block[156])
-    return None
-
-
-def _is_sum_right(block: bytes) -> bool:
-    # Adler-32 starts with one more than the sum of the bytes, and cannot overflow on half a block.
-    total = (zlib.adler32(block[:256]) & 0xFFFF) + (zlib.adler32(block[256:]) & 0xFFFF) - 2
-    total, stated = total - sum(block[148:156]) + 8 * ord(" "), _number(block[148:156])
-    return stated == total or stated == total - 256 * sum(byte > 127 for byte in block)  # some add signed bytes
