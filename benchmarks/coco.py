@@ -18,7 +18,7 @@ import simplejpeg
 from benchmarks.compare import environment
 from benchmarks.images import photograph
 from benchmarks.measure import OFFLINE, measure
-from shardwright.tfrecord.framing import read_frames
+from shardwright.containers.framing import read_frames
 
 HERE = Path(__file__).parent
 SIZE, OBJECTS_PER_IMAGE, CORNERS, DISTINCT = (640, 480), 860_000 / 118_000, 25, 500

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from benchmarks.images import link_images, list_images, make_images
 from benchmarks.measure import Measurement, measure
-from shardwright.sources.records.files import find_record_files, records_of
+from shardwright.dataset.files import find_record_files, records_of
 from shardwright.storage import folder_at
 
 HERE = Path(__file__).parent

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks.measure import measure
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.tally import Tally, listed
+from shardwright.building.inputs import Inputs
+from shardwright.building.parts import make_part, part_key
+from shardwright.core.tally import Tally, listed
+from shardwright.options.build import BuildOptions
 from shardwright.pipeline.runners.launcher import Launcher
 from shardwright.sources.given import Paths
-from shardwright.stages.inputs import Inputs
-from shardwright.stages.parts import make_part, part_key
 from shardwright.storage import Entry
 from shardwright.storage.local import LocalFolder
 from shardwright.transforms.shuffles import sum_of, values_of
@@ -50,7 +50,7 @@ def plan(count: int, folder: str, has_table: bool) -> None:
     import apache_beam as beam
 
     from shardwright.pipeline.runners.pool_runner import _PooledStage
-    from shardwright.pipeline.runners.shelf import Shelved
+    from shardwright.pipeline.runners.spill import Spilled
     from shardwright.transforms.base import one
     from shardwright.transforms.find import AssignLabels, FindFiles
     from shardwright.transforms.shuffles import Regroup
@@ -66,19 +66,19 @@ def plan(count: int, folder: str, has_table: bool) -> None:
     def graph(pipeline: beam.Pipeline) -> None:
         images, plan = pipeline | beam.Impulse() | FindFiles(inputs) | AssignLabels(inputs)
         parts = images | AssignSplits(options, plan) | Regroup(part_key, one(plan), 0)
-        parts | beam.Map(count_part, one(plan)) | sum_of(Parts) | beam.Map(mailbox.deliver)
+        parts | beam.Map(count_part, one(plan)) | sum_of(Parts) | beam.Map(result_file.deliver)
 
     def watch_shuffle(stage, buffers, *rest, **named):
         """Everything that crosses between workers passes here, grouped by key."""
         for table in (getattr(buffer, "_table", {}) for buffer in buffers.values()):
             for values in table.values():
-                sizes = [value.size if isinstance(value, Shelved) else len(value) for value in values]
+                sizes = [value.size if isinstance(value, Spilled) else len(value) for value in values]
                 largest.update(element=max([largest["element"], *sizes]), group=max(largest["group"], sum(sizes)))
         return run_stage(stage, buffers, *rest, **named)
 
     run_stage, _PooledStage.process_bundle = _PooledStage.process_bundle, watch_shuffle
     with Launcher([], options, progress=False) as launcher:
-        result = launcher.run(graph, mailbox := launcher.mailbox())
+        result = launcher.run(graph, result_file := launcher.result_file())
     if result["references"] != count:
         raise SystemExit(f"Planned {result['references']:,} of {count:,} references.")
     sizes = f"{largest['element'] / 1e6:.2f} MB | {largest['group'] / 1e6:.1f} MB"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.measure import measure
 from shardwright import to_example
-from shardwright.tfrecord.framing import write_frame
+from shardwright.containers.framing import write_frame
 
 
 def make_records(path: Path, size: int) -> Path:

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING
 from shardwright.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from shardwright.audits.pictures.result import AuditResult
-    from shardwright.model.results import BuildResult, ExtractResult, VerifyResult
-    from shardwright.pipeline.auditing import audit
-    from shardwright.pipeline.existing import extract, reshard
-    from shardwright.pipeline.jobs import build, verify, write_examples
+    from shardwright.commands.audit.result import AuditResult
+    from shardwright.core.results import BuildResult
+    from shardwright.pipeline.jobs import audit, build, extract, reshard, verify, write_examples
 
 __all__ = [
     "AuditResult",
@@ -25,14 +23,14 @@ __all__ = [
 ]
 __getattr__ = lazy_exports(
     __name__,
-    AuditResult="auditing",
-    audit="auditing",
+    AuditResult="jobs",
+    audit="jobs",
     BuildResult="jobs",
     VerifyResult="jobs",
-    ExtractResult="existing",
+    ExtractResult="jobs",
     build="jobs",
-    extract="existing",
-    reshard="existing",
+    extract="jobs",
+    reshard="jobs",
     verify="jobs",
     write_examples="jobs",
 )

@@ -11,43 +11,18 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
-from shardwright.model.errors import ShardwrightError, UsageError
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.options.declare import Options
-from shardwright.model.options.groups import GROUPS, OF_EXISTING_RECORDS, groups_of
-from shardwright.model.options.running import RunOptions, VerifyOptions
-from shardwright.model.text import flag, printable
+from shardwright import pipeline
+from shardwright.commands.verify.result import VerifyResult
+from shardwright.core.errors import ShardwrightError, UsageError
+from shardwright.core.text import flag, printable
+from shardwright.options.declare import Options
+from shardwright.pipeline.command_table import COMMANDS, option_groups
 from shardwright.pipeline.streams import ForgivingStream, point_at_null, reserve_standard_descriptors
 from shardwright.version import VERSION
 
 _MOST_DRAWN = 400
 _INTERRUPTED = 130
-_COMMANDS = {
-    "build": (
-        "INPUT OUTPUT [options] [Beam options]",
-        "Turn a folder or a glob of images into verified TFRecord shards.",
-    ),
-    "verify": (
-        "PATH [--quick] [--json] [Beam options]",
-        "Check a dataset, or anyone's TFRecord files, for damage.",
-    ),
-    "audit": (
-        "PATH OUTPUT [--json] [Beam options]",
-        "Find near duplicates and blank, dark or tiny pictures in any dataset, and each channel's mean and deviation.",
-    ),
-    "inspect": (
-        "PATH [--grid FILE.png [--split NAME] [--class NAME] [--count N]] [--json]",
-        "Show what is in any TFRecord files, and the code that reads them.",
-    ),
-    "reshard": (
-        "INPUT... OUTPUT [options] [Beam options]",
-        "Copy any TFRecord files into even, verified shards: merged, shuffled, split or compressed.",
-    ),
-    "extract": (
-        "PATH OUTPUT [--split NAME] [--limit N] [Beam options]",
-        "Write the images of any TFRecord files back to files, with their labels.",
-    ),
-}
+_INSPECT_USAGE = "PATH [--grid FILE.png [--split NAME] [--class NAME] [--count N]] [--json]"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -62,17 +37,17 @@ class _Parser(argparse.ArgumentParser):
 
 class _ShowVersions(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
-        from shardwright.stages.identity import library_versions
+        from shardwright.building.fingerprints import library_versions
 
         print(f"shardwright {VERSION}", *map(" ".join, sorted(library_versions().items())), sep="\n")
         parser.exit()
 
 
-def _declare(parser: argparse.ArgumentParser, kind: type[Options], groups: dict[str, list[str]] = GROUPS) -> None:
+def _declare(parser: argparse.ArgumentParser, kind: type[Options]) -> None:
     declared = kind.declared()
-    for title, names in groups.items():
+    for title, names in option_groups(kind).items():
         group = parser.add_argument_group(title)
-        for name in filter(declared.__contains__, names):
+        for name in names:
             option = declared[name]
             how: dict[str, Any] = {
                 "metavar": option.metavar,
@@ -94,44 +69,35 @@ def make_parser() -> argparse.ArgumentParser:
         "--version", action=_ShowVersions, nargs=0, help="Show our version, and those that decide a dataset's bytes."
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, (usage, purpose) in _COMMANDS.items():
+
+    def add(name: str, usage: str, purpose: str) -> argparse.ArgumentParser:
         description = f"{purpose} A path may be local, gs:// or s3://."
-        command = commands.add_parser(
-            name,
-            usage=f"shardwright {name} {usage}",
-            help=purpose,
-            description=description,
-            allow_abbrev=False,
+        added = commands.add_parser(
+            name, usage=f"shardwright {name} {usage}", help=purpose, description=description, allow_abbrev=False
         )
-        command.add_argument("--json", action="store_true", help="Print the result as JSON.")
-        if name == "build":
-            command.add_argument(
-                "--plan", action="store_true", help="Write nothing; estimate the size, shards, disk and time."
-            )
-            _declare(command, BuildOptions)
-        elif name == "audit":
-            _declare(command, RunOptions)
-        elif name == "verify":
-            _declare(command, VerifyOptions)
-        elif name in OF_EXISTING_RECORDS:
-            _declare(command, OF_EXISTING_RECORDS[name], groups_of(OF_EXISTING_RECORDS[name]))
-        else:
-            command.add_argument("--grid", metavar="FILE.png", help="Draw the first images with their labels.")
-            command.add_argument("--split", metavar="NAME", help="Draw from this split. Default: train.")
-            command.add_argument("--class", metavar="NAME", help="Draw only images that have this class, or class id.")
-            command.add_argument(
-                "--count", metavar="N", type=int, help=f"Draw so many, up to {_MOST_DRAWN}. Default: 9."
-            )
+        added.add_argument("--json", action="store_true", help="Print the result as JSON.")
+        return added
+
+    for name, command in COMMANDS.items():
+        _declare(add(name, command.usage, command.purpose), command.options)
+    commands.choices["build"].add_argument(
+        "--plan", action="store_true", help="Write nothing; estimate the size, shards, disk and time."
+    )
+    inspect = add("inspect", _INSPECT_USAGE, "Show what is in any TFRecord files, and the code that reads them.")
+    inspect.add_argument("--grid", metavar="FILE.png", help="Draw the first images with their labels.")
+    inspect.add_argument("--split", metavar="NAME", help="Draw from this split. Default: train.")
+    inspect.add_argument("--class", metavar="NAME", help="Draw only images that have this class, or class id.")
+    inspect.add_argument("--count", metavar="N", type=int, help=f"Draw so many, up to {_MOST_DRAWN}. Default: 9.")
     return parser
 
 
-def _paths_and_beam_args(command: str, words: list[str]) -> tuple[list[str], list[str]]:
+def _paths_and_beam_args(command: str, usage: str, words: list[str]) -> tuple[list[str], list[str]]:
     beam_args: list[str] = []
     if any(word.startswith("-") for word in words):
         from shardwright.pipeline.runners.beam_options import split_beam_args
 
         beam_args, words = split_beam_args(words)
-    wanted = _COMMANDS[command][0].partition(" [")[0].split()
+    wanted = usage.partition(" [")[0].split()
     if len(words) < len(wanted) or (len(words) > len(wanted) and not wanted[0].endswith("...")):
         hint = " Put a glob in quotes, so that the shell leaves it alone." * (len(words) > len(wanted))
         raise UsageError(
@@ -145,60 +111,20 @@ def _show(result: Any, lines: Iterable[str], as_json: bool, **extra: object) -> 
     print(json.dumps(dataclasses.asdict(result) | extra, indent=1) if as_json else "\n".join(map(printable, lines)))
 
 
-def _build(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
-    started, is_plan = time.monotonic(), options.pop("plan")
-    BuildOptions.of(options)  # a mistake shows before Beam has loaded
-    from shardwright.pipeline.jobs import build
-    from shardwright.report.summary import summary_lines
-
-    result = build(*paths, plan=is_plan, progress=True, beam_args=beam_args, **options)
-    _show(result, summary_lines(result, time.monotonic() - started), as_json)
-    return 0
-
-
-def _audit(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
-    started = time.monotonic()
-    from shardwright.pipeline.auditing import audit
-    from shardwright.report.audit import audit_lines
-
-    result = audit(*paths, progress=True, beam_args=beam_args, **options)
-    _show(result, audit_lines(result, time.monotonic() - started), as_json)
-    return 0
-
-
-def _verify(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
-    from shardwright.pipeline.jobs import verify
-    from shardwright.report.verdict import verdict_lines
-
-    result = verify(paths[0], progress=True, beam_args=beam_args, **options)
-    _show(result, verdict_lines(result, bool(options.get("quick"))), as_json, ok=result.ok)
+def _run_job(name: str, paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
+    command, started = COMMANDS[name], time.monotonic()
+    command.options.of({key: options[key] for key in options if key != "plan"})  # before Beam has loaded
+    given = (paths[:-1], paths[-1]) if "..." in command.usage else paths
+    result = getattr(pipeline, name)(*given, progress=True, beam_args=beam_args, **options)
+    verdict = {"ok": result.ok} if isinstance(result, VerifyResult) else {}
+    _show(result, command.lines(result, time.monotonic() - started), as_json, **verdict)
     return int(result.status == "damaged")
 
 
-def _reshard(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
-    started = time.monotonic()
-    from shardwright.pipeline.existing import reshard
-    from shardwright.report.existing import reshard_lines
-
-    result = reshard(paths[:-1], paths[-1], progress=True, beam_args=beam_args, **options)
-    _show(result, reshard_lines(result, time.monotonic() - started), as_json)
-    return 0
-
-
-def _extract(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
-    started = time.monotonic()
-    from shardwright.pipeline.existing import extract
-    from shardwright.report.existing import extract_lines
-
-    result = extract(*paths, progress=True, beam_args=beam_args, **options)
-    _show(result, extract_lines(result, time.monotonic() - started), as_json)
-    return 0
-
-
 def _inspect(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
-    from shardwright.audits.inspection import GRID, inspect
-    from shardwright.audits.samples import chosen_samples
-    from shardwright.report.contents import content_lines, draw_grid
+    from shardwright.commands.inspect.contents import GRID, inspect
+    from shardwright.commands.inspect.grid import chosen_samples, draw_grid
+    from shardwright.commands.inspect.text import content_lines
     from shardwright.storage import Settings, folder_at
     from shardwright.storage.s3 import s3_settings
 
@@ -232,20 +158,16 @@ def main(arguments: Sequence[str]) -> int:
         parsed, rest = make_parser().parse_known_args(arguments)
         options = {name: value for name, value in vars(parsed).items() if value is not None}
         command, as_json = options.pop("command"), options.pop("json")
-        handlers = {
-            "build": _build,
-            "audit": _audit,
-            "verify": _verify,
-            "inspect": _inspect,
-            "reshard": _reshard,
-            "extract": _extract,
-        }
-        return handlers[command](*_paths_and_beam_args(command, rest), as_json, options)
+        if command == "inspect":
+            return _inspect(*_paths_and_beam_args(command, _INSPECT_USAGE, rest), as_json, options)
+        return _run_job(command, *_paths_and_beam_args(command, COMMANDS[command].usage, rest), as_json, options)
     except ShardwrightError as error:
         print(f"shardwright: {printable(str(error))}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
-        resumes = " Run the same command again to carry on." * (arguments[:1] in (["build"], ["reshard"], ["extract"]))
+        resumes = " Run the same command again to carry on." * any(
+            name in COMMANDS and COMMANDS[name].resumes for name in arguments[:1]
+        )
         print(f"\nshardwright: Stopped.{resumes}", file=sys.stderr)
         return _INTERRUPTED
 

@@ -5,35 +5,42 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardwright.model import activity
-from shardwright.model.counts import ConversionCounts, Duplicates, FinishedPart, Losses
-from shardwright.model.errors import DamageError
-from shardwright.model.rejects import rejected_rows
-from shardwright.model.results import BuildResult, VerifyResult
-from shardwright.model.schema import Schema
-from shardwright.report.verdict import verdict_lines
-from shardwright.stages.convert import CONVERTING
-from shardwright.stages.estimate import PlanCounts, estimate
-from shardwright.stages.finish import describe_images
-from shardwright.stages.job import BuildJob
-from shardwright.stages.losses import check_losses, check_own_features, check_own_records, count_losses
-from shardwright.stages.plan import Plan
-from shardwright.stages.rejects import check_rejects
-from shardwright.stages.rerun import for_update, with_work
+from shardwright.building.convert_part import CONVERTING
+from shardwright.building.estimate import PlanCounts, estimate
+from shardwright.building.finish import describe_images
+from shardwright.building.job import BuildJob
+from shardwright.building.losses import check_losses, check_own_features, check_own_records, count_losses
+from shardwright.building.plan import Plan
+from shardwright.building.rejects import check_rejects
+from shardwright.building.rerun import for_update, with_work
+from shardwright.commands.extract.label_files import finish_extract
+from shardwright.commands.extract.plan import ExtractJob, ExtractPlan, list_records
+from shardwright.commands.reshard.describing import describe_resharded
+from shardwright.commands.reshard.inputs import ReshardInputs, find_inputs
+from shardwright.commands.reshard.ordering import OrderedParts
+from shardwright.commands.reshard.references import ReshardJob
+from shardwright.commands.verify.result import VerifyResult, verdict_lines
+from shardwright.core import activity
+from shardwright.core.counts import ConversionCounts, FinishedPart, Losses
+from shardwright.core.errors import DamageError
+from shardwright.core.fields import Fields
+from shardwright.core.rejects import rejected_rows
+from shardwright.core.results import BuildResult
 from shardwright.storage import Folder
-from shardwright.storage.mailbox import Mailbox
+from shardwright.storage.result_file import ResultFile
 from shardwright.transforms.base import call, one
-from shardwright.transforms.convert import ConvertImages, RecordChain
+from shardwright.transforms.convert import ConvertImages
+from shardwright.transforms.extract import ExtractImages
 from shardwright.transforms.find import AssignLabels, FindFiles
+from shardwright.transforms.reshard import OrderRecords, ScanRecords
 from shardwright.transforms.shuffles import Count
 from shardwright.transforms.sink import WriteShards
 from shardwright.transforms.split import AssignSplits
 from shardwright.transforms.verify import VerifyFiles
 from shardwright.writing.claim import claim_output, start_staging
 from shardwright.writing.job import Job
-from shardwright.writing.publish import Description, describe_rows
+from shardwright.writing.publish import describe_rows
 from shardwright.writing.rows import read_staged_rows
-from shardwright.writing.shards import FinishedShards
 
 
 def build_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int) -> None:
@@ -45,7 +52,7 @@ def build_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int) -> N
     may_have_objects = find.has_rows or job.inputs.source.has_own_labels
     converted, duplicates = images | ConvertImages(job, plan, may_have_objects)
     parts = converted | call(_check_the_records, job, one(plan))
-    parts | WriteShards.of_staged_parts(job, _describe, one(plan), one(converted), one(duplicates))
+    parts | WriteShards.of_staged_parts(job, describe_images, one(plan), one(converted), one(duplicates))
 
 
 def plan_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int, workers: int) -> None:
@@ -53,15 +60,19 @@ def plan_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int, worke
     found = start | FindFiles(job.inputs, match_buckets)
     images, plan = found | AssignLabels(job.inputs, functools.partial(for_update, job=job), start, match_buckets)
     images, plan = images | AssignSplits(job.inputs, plan)
-    images | Count(PlanCounts, PlanCounts.of) | call(_estimate, job, one(_checked(plan, images, job)), workers)
+    (
+        images
+        | Count(PlanCounts, PlanCounts.of, job.options)
+        | call(_estimate, job, one(_checked(plan, images, job)), workers)
+    )
 
 
-def rows_graph(pipeline: beam.Pipeline, job: Job, schema: Schema) -> None:
+def rows_graph(pipeline: beam.Pipeline, job: Job, schema: Fields) -> None:
     pipeline | beam.Impulse() | call(_list_the_parts, job) | WriteShards.of_staged_parts(job, describe_rows, schema)
 
 
-def verify_graph(pipeline: beam.Pipeline, path: Folder, quick: bool, mailbox: Mailbox | None) -> None:
-    pipeline | beam.Impulse() | VerifyFiles(path, quick) | call(_deliver, quick, mailbox)
+def verify_graph(pipeline: beam.Pipeline, path: Folder, quick: bool, result_file: ResultFile | None) -> None:
+    pipeline | beam.Impulse() | VerifyFiles(path, quick) | call(_deliver, result_file)
 
 
 def _claim_the_output(impulse: bytes, job: Job) -> bytes:
@@ -82,8 +93,8 @@ def _checked(plan: Any, images: Any, job: BuildJob) -> Any:
 
 def _check_the_plan(plan: Plan, losses: Losses | None, job: BuildJob) -> Plan:
     check_own_features(plan, job)
-    if plan.survey.old and losses:
-        check_losses(losses, plan.survey.old, job)
+    if plan.profile.old and losses:
+        check_losses(losses, plan.profile.old, job)
     return plan
 
 
@@ -91,19 +102,13 @@ def _check_the_records(converted: ConversionCounts, job: BuildJob, plan: Plan) -
     """An image that is rejected as it is converted is lost too."""
     check_own_records(converted, job)
     check_rejects(converted, job)
-    if plan.survey.old:
-        check_losses(converted.losses, plan.survey.old, job)
+    if plan.profile.old:
+        check_losses(converted.losses, plan.profile.old, job)
     return converted.parts
 
 
-def _describe(
-    written: FinishedShards, job: BuildJob, plan: Plan, converted: ConversionCounts, duplicates: Duplicates
-) -> Description:
-    return describe_images(written, job, plan, converted, duplicates, RecordChain(job, plan))
-
-
 def _estimate(planned: PlanCounts, job: BuildJob, plan: Plan, workers: int) -> BuildResult:
-    job.mailbox.deliver(result := estimate(planned, plan, job, RecordChain(job, plan), workers))
+    job.result_file.deliver(result := estimate(planned, plan, job, workers))
     return result
 
 
@@ -112,10 +117,35 @@ def _list_the_parts(_: bytes, job: Job) -> list[FinishedPart]:
     return read_staged_rows(job.staging)
 
 
-def _deliver(result: VerifyResult, quick: bool, mailbox: Mailbox | None) -> VerifyResult:
-    """Without a mailbox nobody waits for the result, so damage fails the job."""
-    if mailbox:
-        mailbox.deliver(result)
+def _deliver(result: VerifyResult, result_file: ResultFile | None) -> VerifyResult:
+    """Without a result file nobody waits for the result, so damage fails the job."""
+    if result_file:
+        result_file.deliver(result)
     elif not result.ok:
-        raise DamageError(" | ".join(verdict_lines(result, quick)[-50:]))
+        raise DamageError(" | ".join(verdict_lines(result)[-50:]))
     return result
+
+
+def reshard_graph(pipeline: beam.Pipeline, job: ReshardJob) -> None:
+    inputs = pipeline | beam.Impulse() | call(_find_the_inputs, job)
+    scanned = inputs | ScanRecords(job)
+    ordered = scanned | OrderRecords(job, inputs)
+    sink = WriteShards.of_staged_parts(job, describe_resharded, one(inputs), one(scanned), one(ordered))
+    ordered | call(_list_the_references) | sink
+
+
+def extract_graph(pipeline: beam.Pipeline, job: ExtractJob) -> None:
+    listing = pipeline | beam.Impulse() | call(_list_the_records, job)
+    listing | ExtractImages(job) | "Write the label files" >> call(finish_extract, one(listing), job)
+
+
+def _find_the_inputs(_: bytes, job: ReshardJob) -> ReshardInputs:
+    return find_inputs(job)
+
+
+def _list_the_references(ordered: OrderedParts) -> list[FinishedPart]:
+    return ordered.parts
+
+
+def _list_the_records(_: bytes, job: ExtractJob) -> ExtractPlan:
+    return list_records(job)

@@ -9,29 +9,43 @@ from dataclasses import replace
 from typing import Any
 
 from shardwright.pipeline.runners.launcher import Launcher  # isort: skip  # first, as it imports Beam quietly
-from shardwright.model.errors import UsageError
-from shardwright.model.options import parsers
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.options.running import VerifyOptions, WriteOptions
-from shardwright.model.output_names import STAGING
-from shardwright.model.results import BuildResult, VerifyResult
+import os
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from shardwright.building.fingerprints import function_fingerprint
+from shardwright.building.inputs import opened_inputs, without_frame
+from shardwright.building.job import BuildJob
+from shardwright.commands.audit.result import AuditResult
+from shardwright.commands.extract.options import ExtractOptions
+from shardwright.commands.extract.plan import ExtractJob
+from shardwright.commands.extract.result import ExtractResult
+from shardwright.commands.reshard.options import ReshardOptions
+from shardwright.commands.reshard.references import ReshardJob
+from shardwright.commands.verify.options import VerifyOptions
+from shardwright.commands.verify.result import VerifyResult
+from shardwright.core.errors import DamageError, UsageError
+from shardwright.core.filenames import STAGING
+from shardwright.core.results import BuildResult
+from shardwright.dataset.files import dataset_folder
+from shardwright.features.schema import check_keys
+from shardwright.options import parsers
+from shardwright.options.build import BuildOptions
+from shardwright.options.running import RunOptions, WriteOptions
 from shardwright.pipeline import graphs
 from shardwright.sources.frames import Frame
-from shardwright.sources.records.files import dataset_folder
-from shardwright.stages.identity import function_fingerprint
-from shardwright.stages.inputs import opened_inputs, without_frame
-from shardwright.stages.job import BuildJob
 from shardwright.storage import Folder, PathLike, folder_at
-from shardwright.storage.mailbox import Mailbox
-from shardwright.targets.schema import check_keys
+from shardwright.storage.result_file import ResultFile
 from shardwright.transforms.tfrecord_sink import ShardSink
 from shardwright.writing.claim import claim_output, nothing_left_after_a_refusal
+from shardwright.writing.commit import JOURNAL
 from shardwright.writing.job import Job
 from shardwright.writing.lease import Lease
 from shardwright.writing.lock import held
-from shardwright.writing.rows import Rows, by_split, stage_rows
+from shardwright.writing.rows import Rows, rows_by_split, stage_rows
 
-__all__ = ["BuildResult", "VerifyResult", "build", "verify", "write_examples"]
+_Result = TypeVar("_Result", BuildResult, VerifyResult, ExtractResult, AuditResult)
+_CLUSTER_WORKERS = 16  # an audit of few files is divided among so many
 
 
 def build(
@@ -51,7 +65,11 @@ def build(
     `progress` is shown in a notebook unless it is False, and elsewhere if it is True.
     """
     options, label_frame = without_frame(options)
-    parsed, plan, progress = BuildOptions.of(options), bool(switch("plan", plan)), switch("progress", progress)
+    parsed, plan, progress = (
+        BuildOptions.of(options),
+        bool(_parsed_switch("plan", plan)),
+        _parsed_switch("progress", progress),
+    )
     check_keys(parsed)
     launcher = Launcher(beam_args, parsed, progress, stay_local=plan)
     destination = folder_at(output, launcher.s3)
@@ -69,16 +87,16 @@ def _run_build(job: BuildJob, launcher: Launcher, plan: bool) -> BuildResult:
     buckets = 256 if launcher.is_local else 4096
     with launcher:
         if plan:
-            job = replace(job, mailbox=launcher.mailbox())
+            job = replace(job, result_file=launcher.result_file())
             graph = functools.partial(graphs.plan_graph, job=job, match_buckets=buckets, workers=launcher.workers)
-            return build_result(launcher.run(graph, job.mailbox), launcher, job.output)
+            return _run(graph, launcher, job.result_file, BuildResult, output=job.output)
         with (
-            claimed(job.output, launcher) as (lease, mailbox),
+            _claimed(job.output, launcher) as (lease, result_file),
             nothing_left_after_a_refusal(job.output, launcher.is_local),
         ):
-            job = replace(job, lease=lease, mailbox=mailbox)
+            job = replace(job, lease=lease, result_file=result_file)
             graph = functools.partial(graphs.build_graph, job=job, match_buckets=buckets)
-            return build_result(launcher.run(graph, mailbox), launcher, job.output)
+            return _run(graph, launcher, result_file, BuildResult, output=job.output)
 
 
 def write_examples(
@@ -94,13 +112,13 @@ def write_examples(
     `rows` is the training split, or a dict of splits, and may be a generator of any length. `options` are
     `shard_size`, `num_shards`, `compression`, `overwrite` and `workers`.
     """
-    parsed, splits = WriteOptions.of(options), by_split(rows)
+    parsed, splits = WriteOptions.of(options), rows_by_split(rows)
     splits = {name: _dicts(each) for name, each in splits.items()}
-    launcher = Launcher(beam_args, parsed, switch("progress", progress))
+    launcher = Launcher(beam_args, parsed, _parsed_switch("progress", progress))
     destination = folder_at(output, launcher.s3)
     launcher.check_reach([destination])
-    with launcher, claimed(destination, launcher) as (lease, mailbox):
-        job = Job(output=destination, options=parsed, lease=lease, mailbox=mailbox)
+    with launcher, _claimed(destination, launcher) as (lease, result_file):
+        job = Job(output=destination, options=parsed, lease=lease, result_file=result_file)
         if claim_output(job) and not parsed.overwrite:
             raise UsageError(f"{destination.url} holds a dataset already. Pass overwrite=True to replace it.")
         had_staging = job.staging.folder.is_folder()
@@ -111,7 +129,7 @@ def write_examples(
                 destination.delete_tree(STAGING)
             raise
         graph = functools.partial(graphs.rows_graph, job=job, schema=schema)
-        return build_result(launcher.run(graph, mailbox), launcher, destination)
+        return _run(graph, launcher, result_file, BuildResult, output=destination)
 
 
 def verify(
@@ -122,26 +140,105 @@ def verify(
     Damage is in the result, not raised. `options` are `quick` and `workers`.
     """
     parsed = VerifyOptions.of(options)
-    launcher = Launcher(beam_args, parsed, switch("progress", progress), needs_tensorflow=not parsed.quick)
+    launcher = Launcher(beam_args, parsed, _parsed_switch("progress", progress), needs_tensorflow=not parsed.quick)
     target = folder_at(path, launcher.s3)
     launcher.check_reach([target])
     shared = None
     if not launcher.is_local and launcher.waits:
         shared = launcher.temp_folder or _folder_around(dataset_folder(target))
     with launcher:
-        mailbox = launcher.mailbox(shared)
+        result_file = launcher.result_file(shared)
         graph = functools.partial(
-            graphs.verify_graph, path=target, quick=parsed.quick, mailbox=mailbox if launcher.waits else None
+            graphs.verify_graph, path=target, quick=parsed.quick, result_file=result_file if launcher.waits else None
         )
-        found = launcher.run(graph, mailbox)
-    return (
-        VerifyResult.from_dict(found)
-        if found
-        else VerifyResult(path=target.url, status=launcher.status, job_id=launcher.job_id)
-    )
+        return _run(graph, launcher, result_file, VerifyResult, path=target)
 
 
-def switch(name: str, value: object) -> bool | None:
+def reshard(
+    inputs: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    progress: bool | None = None,
+    beam_args: Sequence[str] = (),
+    **options: Any,
+) -> BuildResult:
+    """Copies the records of datasets or of any TFRecord files, byte for byte, into even, verified shards.
+
+    `options` are `shard_size`, `num_shards`, `compression`, `shuffle`, `split`, `seed`, `skip_damaged`, `overwrite`
+    and `workers`.
+    """
+    parsed = ReshardOptions.of(options)
+    launcher = Launcher(beam_args, parsed, _parsed_switch("progress", progress))
+    is_many = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes | os.PathLike)
+    paths: Any = inputs if is_many else [inputs]
+    if not (sources := tuple(folder_at(path, launcher.s3) for path in paths)):
+        raise UsageError(f"There is no input in {reprlib.repr(inputs)}. Give a path, or a list of paths.")
+    destination = folder_at(output, launcher.s3)
+    launcher.check_reach([destination, *sources])
+    with launcher, _claimed(destination, launcher) as (lease, result_file):
+        job = ReshardJob(
+            output=destination, options=parsed, lease=lease, result_file=result_file, inputs=sources, s3=launcher.s3
+        )
+        is_fresh = launcher.is_local and not job.staging.folder.is_folder()
+        try:
+            return _run(
+                functools.partial(graphs.reshard_graph, job=job), launcher, result_file, BuildResult, output=destination
+            )
+        except (UsageError, DamageError):
+            if is_fresh and not destination.stat(JOURNAL):  # the input was refused, so there is nothing to resume
+                destination.delete_tree(STAGING)
+            raise
+
+
+def extract(
+    path: PathLike, output: PathLike, *, progress: bool | None = None, beam_args: Sequence[str] = (), **options: Any
+) -> ExtractResult:
+    """Writes the images of a dataset, or of anyone's TFRecord files, as files, with metadata.csv, COCO JSON or masks.
+
+    `options` are `split`, `limit` and `workers`. The result's `build_flags` build the same dataset from `output`.
+    """
+    parsed = ExtractOptions.of(options)
+    launcher = Launcher(beam_args, parsed, _parsed_switch("progress", progress))
+    source, destination = folder_at(path, launcher.s3), folder_at(output, launcher.s3)
+    launcher.check_reach([destination, source])
+    with launcher, _claimed(destination, launcher) as (lease, result_file):
+        job = ExtractJob(path=source, output=destination, options=parsed, lease=lease, result_file=result_file)
+        graph = functools.partial(graphs.extract_graph, job=job)
+        return _run(graph, launcher, result_file, ExtractResult, path=source, output=destination)
+
+
+def audit(
+    path: PathLike, output: PathLike, *, progress: bool | None = None, beam_args: Sequence[str] = (), **options: Any
+) -> AuditResult:
+    """Finds near duplicates and useless pictures in a dataset, or anyone's TFRecord files, and measures channels.
+
+    Writes audit.html, audit.json and exclude.txt into `output`. Findings are in the result, not raised. `options` are
+    `workers` and `stall_timeout`.
+    """
+    from shardwright.transforms.audit import audit_graph  # the other jobs are spared the import of OpenCV
+
+    launcher = Launcher(beam_args, RunOptions.of(options), _parsed_switch("progress", progress))
+    source, destination = dataset_folder(folder_at(path, launcher.s3)), folder_at(output, launcher.s3)
+    launcher.check_reach([source, destination])
+    workers = launcher.workers if launcher.is_local else _CLUSTER_WORKERS
+    with launcher:
+        result_file = launcher.result_file(destination)
+        graph = functools.partial(
+            audit_graph, path=source, output=destination, workers=workers, result_file=result_file
+        )
+        return _run(graph, launcher, result_file, AuditResult, path=source, output=destination)
+
+
+def _run(
+    graph: Callable[[Any], None], launcher: Launcher, result_file: ResultFile, kind: type[_Result], **paths: Folder
+) -> _Result:
+    """A job that was only submitted has no result yet, and gives its paths and its id."""
+    unrun = {name: folder.url for name, folder in paths.items()}
+    found = launcher.run(graph, result_file)
+    return kind.from_dict(found or unrun | {"status": launcher.status, "job_id": launcher.job_id})
+
+
+def _parsed_switch(name: str, value: object) -> bool | None:
     try:
         return None if value is None else parsers.switch(value)
     except ValueError:
@@ -166,16 +263,8 @@ def _folder_around(path: Folder) -> Folder:
     raise UsageError(f"No folder at {path.url}. Check the path, or give a glob a --temp_location for the result.")
 
 
-def build_result(found: dict[str, Any] | None, launcher: Launcher, output: Folder) -> BuildResult:
-    return (
-        BuildResult(**found)
-        if found
-        else BuildResult(output=output.url, status=launcher.status, job_id=launcher.job_id)
-    )
-
-
 @contextlib.contextmanager
-def claimed(output: Folder, launcher: Launcher) -> Iterator[tuple[Lease | None, Mailbox]]:
-    mailbox = launcher.mailbox(output)
+def _claimed(output: Folder, launcher: Launcher) -> Iterator[tuple[Lease | None, ResultFile]]:
+    result_file = launcher.result_file(output)
     with held(output, launcher.is_local, launcher.waits) as lease:
-        yield lease, mailbox
+        yield lease, result_file

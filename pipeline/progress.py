@@ -8,8 +8,8 @@ from typing import IO, Any, cast
 import rich.console
 import rich.progress
 
-from shardwright.model import activity
-from shardwright.model.text import count, duration, printable
+from shardwright.core import activity
+from shardwright.core.text import count, duration, printable
 from shardwright.pipeline.streams import ForgivingStream
 
 _REDRAW_SECONDS, _LOG_SECONDS = 0.1, 10.0

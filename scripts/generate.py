@@ -4,11 +4,14 @@ import json
 import re
 from pathlib import Path
 
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.options.declare import Option, Options
-from shardwright.model.options.groups import GROUPS, OF_EXISTING_RECORDS, groups_of
-from shardwright.model.options.running import RunOptions, VerifyOptions
-from shardwright.model.text import flag
+from shardwright.commands.extract.options import ExtractOptions
+from shardwright.commands.reshard.options import ReshardOptions
+from shardwright.commands.verify.options import VerifyOptions
+from shardwright.core.text import flag
+from shardwright.options.build import BuildOptions
+from shardwright.options.declare import Option, Options
+from shardwright.options.running import RunOptions
+from shardwright.pipeline.command_table import option_groups
 
 ROOT = Path(__file__).parent.parent
 _TABLES = re.compile(r"(<!-- generated -->\n).*(<!-- end of generated -->)", re.DOTALL)
@@ -27,7 +30,9 @@ def _metadata(command: str, description: str, paths: dict[str, str], kind: type[
         for name, help in paths.items()
     ]
     declared = {name: option for name, option in kind.declared().items() if name not in RunOptions.declared()}
-    optional = [_parameter(name, declared[name]) for names in GROUPS.values() for name in names if name in declared]
+    optional = [
+        _parameter(name, declared[name]) for names in option_groups(kind).values() for name in names if name in declared
+    ]
     metadata = {
         "name": f"Shardwright {command}",
         "description": description,
@@ -43,12 +48,12 @@ def _row(name: str, option: Option) -> str:
 
 def _option_tables() -> str:
     declared, lines = BuildOptions.declared() | VerifyOptions.declared(), []
-    for title, names in GROUPS.items():
+    for title, names in (option_groups(BuildOptions) | option_groups(VerifyOptions)).items():
         lines += [f"## {title}", "", "| Option | Meaning |", "|---|---|"]
         lines += [_row(name, declared[name]) for name in names] + [""]
-    for command, kind in OF_EXISTING_RECORDS.items():
+    for command, kind in (("reshard", ReshardOptions), ("extract", ExtractOptions)):
         lines += [f"## Of `{command}`", "", "| Option | Meaning |", "|---|---|"]
-        lines += [_row(name, kind.declared()[name]) for name in groups_of(kind)["Records"]] + [""]
+        lines += [_row(name, kind.declared()[name]) for name in option_groups(kind)["Records"]] + [""]
     return "\n".join(lines)
 
 

@@ -5,18 +5,16 @@ The names in `__all__` here, in `shardwright.pipeline` and in `shardwright.trans
 
 from typing import TYPE_CHECKING
 
+from shardwright.core.errors import DamageError, ShardwrightError, StorageError, UsageError
 from shardwright.lazy import lazy_exports
-from shardwright.model.errors import DamageError, ShardwrightError, StorageError, UsageError
 from shardwright.version import VERSION
 
 if TYPE_CHECKING:
-    from shardwright.dataset.description import info
-    from shardwright.dataset.numpy_reader import read
-    from shardwright.dataset.tensorflow_reader import load
-    from shardwright.pipeline.auditing import audit
-    from shardwright.pipeline.existing import extract, reshard
-    from shardwright.pipeline.jobs import build, verify, write_examples
-    from shardwright.tfrecord.example import to_example
+    from shardwright.containers.example import to_example
+    from shardwright.dataset.info import info
+    from shardwright.dataset.load import load
+    from shardwright.dataset.read import read
+    from shardwright.pipeline.jobs import audit, build, extract, reshard, verify, write_examples
 
 __version__ = VERSION
 __all__ = [
@@ -37,14 +35,14 @@ __all__ = [
 ]
 __getattr__ = lazy_exports(
     __name__,
-    audit="pipeline.auditing",
+    audit="pipeline.jobs",
     build="pipeline.jobs",
     verify="pipeline.jobs",
     write_examples="pipeline.jobs",
-    reshard="pipeline.existing",
-    extract="pipeline.existing",
-    info="dataset.description",
-    load="dataset.tensorflow_reader",
-    read="dataset.numpy_reader",
-    to_example="tfrecord.example",
+    reshard="pipeline.jobs",
+    extract="pipeline.jobs",
+    info="dataset.info",
+    load="dataset.load",
+    read="dataset.read",
+    to_example="containers.example",
 )

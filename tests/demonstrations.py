@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import shardwright
-from shardwright.model.options.running import WriteOptions
+from shardwright.options.running import WriteOptions
 from shardwright.transforms.tfrecord_sink import ShardSink
 from shardwright.writing.claim import claim_output
 from shardwright.writing.job import Job

@@ -16,6 +16,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 
 from shardwright import pipeline
 from shardwright.pipeline.runners.launcher import Launcher
+from shardwright.transforms.find import AssignLabels, FindFiles
 from shardwright.transforms.shuffles import Merge
 
 
@@ -54,6 +55,7 @@ class Collection(PCollection):
 
     def _par_do(self, transform):
         context, outputs = list(map(_value_of, transform.raw_side_inputs[0])), defaultdict(list)
+        transform.fn.setup()
         transform.fn.start_bundle()
         results = [result for element in self.elements for result in transform.fn.process(element, *context)]
         for result in [*results, *(transform.fn.finish_bundle() or ())]:
@@ -66,11 +68,22 @@ def _value_of(argument):
     return next(iter(argument.pvalue.elements), None) if isinstance(argument, AsSideInput) else argument
 
 
-def _run(launcher, graph, mailbox):
-    # Beam pickles each step as it is made, to check that it can.
-    with mock.patch("apache_beam.internal.pickler.roundtrip", lambda value: value):
+def labelled(inputs):
+    """The samples and rejects of an input before any split is dealt, and the plan."""
+    with _unpickled():
+        images, plan = Collection([b""]) | FindFiles(inputs, 1) | AssignLabels(inputs)
+    return [each for batch in images.elements for each in batch], plan.elements[0]
+
+
+def _unpickled():
+    """Beam pickles each step as it is made, to check that it can."""
+    return mock.patch("apache_beam.internal.pickler.roundtrip", lambda value: value)
+
+
+def _run(launcher, graph, result_file):
+    with _unpickled():
         graph(Collection())
-    return mailbox.collect()
+    return result_file.collect()
 
 
 def _eagerly(name):

@@ -14,6 +14,10 @@ import numpy as np
 from PIL import Image
 
 from shardwright import pipeline
+from shardwright.core.values import LABEL
+from shardwright.features.labels import ClassLabel
+from shardwright.features.schema import plan_features
+from shardwright.options.build import BuildOptions
 from tests import job_server
 
 ROOT = Path(__file__).parent.parent
@@ -130,3 +134,7 @@ def difference(one, other):
     """The mean difference in levels."""
     assert np.shape(one) == np.shape(other)
     return np.abs(np.asarray(one, float) - np.asarray(other, float)).mean()
+
+
+def features_of(classes, kind=ClassLabel):
+    return plan_features({LABEL: kind}, {}, False, BuildOptions(), classes)

@@ -21,7 +21,7 @@ from pathlib import Path
 from apache_beam.internal.cloudpickle import cloudpickle
 
 # What a job imports only once it needs it.
-LATE_IMPORTS = ("cv2", "PIL.ImageCms", "pyarrow.parquet", "shardwright.pipeline.auditing")
+LATE_IMPORTS = ("cv2", "PIL.ImageCms", "pyarrow.parquet", "shardwright.transforms.audit")
 
 
 @functools.cache

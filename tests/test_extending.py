@@ -1,29 +1,39 @@
-"""A kind of label, a source and a label format each take one class and one line."""
+"""What can be added with one class, or with one class and one line."""
 
+import subprocess
+import sys
 from dataclasses import dataclass
 from typing import ClassVar
 
-from shardwright import labels, sources, targets
+import pytest
+
+import shardwright
+from shardwright import labels, sources
+from shardwright.core.fields import Field
+from shardwright.core.listing import File, LabelRow, RowOrigin
+from shardwright.core.values import Value
+from shardwright.features.base import Target
 from shardwright.labels.base import LabelReader
-from shardwright.model.found import File, LabelRow, RowOrigin
-from shardwright.model.schema import Feature
-from shardwright.model.target import Target
 from shardwright.sources.base import Source
 from shardwright.storage.selection import Selection
-from tests.dry import Dry
-from tests.helpers import photo_bytes
+from tests import eager
+from tests.helpers import ROOT, photo_bytes
 
 
-class Angle(Target, frozen=True):
+class Angle(Value, frozen=True):
     kind: ClassVar[str] = "angle"
     degrees: float
 
-    @classmethod
-    def features(cls, options):
-        return {"image/angle": Feature("float")}
 
-    def values(self, class_ids):
-        return {"image/angle": [self.degrees]}
+class AngleFeature(Target, frozen=True, kw_only=True):
+    kind: ClassVar[str] = Angle.kind
+
+    @classmethod
+    def planned(cls, name, kind, options, classes):
+        return cls.under_own_keys({"image/angle": Field("float")}, source=name) if kind is Angle else None
+
+    def encode(self, value, context):
+        return {"image/angle": [value.degrees]}
 
 
 @dataclass(frozen=True)
@@ -50,9 +60,16 @@ class Protractor(LabelReader):
 
 
 def test_new_kinds_need_no_other_change(tmp_path, monkeypatch):
-    monkeypatch.setitem(targets.TARGETS, Angle.kind, Angle)
     monkeypatch.setattr(sources, "SOURCES", [Drawn, *sources.SOURCES])
     monkeypatch.setattr(labels, "READERS", [Protractor, *labels.READERS])
     (tmp_path / "three.drawn").touch()
-    values = Dry(tmp_path / "three.drawn").record("2.jpg").values
-    assert (values["image"], values["image/angle"]) == ([photo_bytes(2)], [180])
+    eager.build(tmp_path / "three.drawn", tmp_path / "out")
+    found = {record["image"]: record["image/angle"] for record in shardwright.read(tmp_path / "out", decode=False)}
+    assert found == {photo_bytes(seed): 90 * seed for seed in range(3)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["pair", "halves", "container"])
+def test_one_class_is_built_verified_read_and_extracted(name, tmp_path):
+    done = subprocess.run([sys.executable, "-m", "tests.extensions", name, tmp_path], cwd=ROOT, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()

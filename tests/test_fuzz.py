@@ -13,25 +13,24 @@ import pytest
 import tensorflow as tf
 
 from shardwright import ShardwrightError, UsageError, to_example
+from shardwright.containers.compression import decompressing
+from shardwright.containers.framing import BrokenRecord, read_frames
+from shardwright.core.rejects import Reject
 from shardwright.dataset.manifest import parse_manifest
-from shardwright.images.encode import encode_picture
+from shardwright.dataset.statistics import RecordStatistics
+from shardwright.images.encode import encode_image
 from shardwright.images.load import ImageLoader
 from shardwright.labels.base import LabelFile
 from shardwright.labels.classes import read_classes
-from shardwright.labels.tables.rows import read_rows
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.options.labels import LabelOptions
-from shardwright.model.picture import Picture
-from shardwright.model.rejects import Reject
-from shardwright.sources.records.guess import Guess
+from shardwright.labels.table import read_rows
+from shardwright.options.build import BuildOptions
+from shardwright.options.images import ImageOptions
+from shardwright.options.labels import LabelOptions
 from shardwright.storage import folder_at
 from shardwright.storage.selection import Selection
-from shardwright.tfrecord.compression import decompressing
-from shardwright.tfrecord.framing import BrokenRecord, read_frames
+from tests.containers.test_records import RECORDS, framed
 from tests.helpers import ROOT, photo, saved
 from tests.labels.test_label_files import SPELLINGS
-from tests.tfrecord.test_records import RECORDS, framed
 
 EFFORT = int(os.environ.get("SHARDWRIGHT_FUZZ", 1))
 TOKENS = [
@@ -92,8 +91,8 @@ def test_whatever_image_we_accept_tensorflow_decodes(name):
     for data in mutations(IMAGES[name], 3000):
         with contextlib.suppress(Reject):
             data = with_right_checksums(data) if "PNG" in name else data
-            picture = encode_picture(ImageLoader(options).load(Picture("f"), data, False).picture, "original", 95)
-            decoded = tf.raw_ops.DecodeImage(contents=picture.data, channels=3, expand_animations=False)
+            picture = encode_image(ImageLoader(options).load(data, False), "original", 95)
+            decoded = tf.raw_ops.DecodeImage(contents=picture.encoded, channels=3, expand_animations=False)
             assert decoded.shape == (picture.height, picture.width, 3)
             accepted += 1
     assert accepted
@@ -139,9 +138,9 @@ def test_records_of_unknown_origin():
         "raw": bytes(48),
         "box": [0.5, 1.0],
     }
-    guess = Guess()
+    guess = RecordStatistics()
     for data in mutations(to_example(row), 2000):
-        (alone := Guess()).add(data)
+        (alone := RecordStatistics()).add(data)
         alone.layout(), alone.usual_schema(), guess.add(data)
     assert guess.types.total() == 2000 * EFFORT and len(guess.types) > 1
 

@@ -20,23 +20,26 @@ def imports(folder):
                 yield from ((path, alias.name) for alias in node.names)
 
 
-ROOMS = [
-    "model", "storage", "tfrecord", "images", "targets", "sources", "labels", "dataset", "writing", "audits", "report",
-    "stages", "transforms", "pipeline",
+PACKAGES = [
+    "core", "options", "storage", "containers", "images", "features", "tables", "dataset", "sources", "labels",
+    "writing", "report", "building", "commands", "transforms", "pipeline",
 ]  # fmt: skip
 
 
-def test_every_folder_is_a_room():
-    assert {path.parent.name for path in ROOT.glob("shardwright/*/__init__.py")} == set(ROOMS)
+def test_every_folder_is_listed():
+    assert {path.parent.name for path in ROOT.glob("shardwright/*/__init__.py")} == set(PACKAGES)
 
 
-@pytest.mark.parametrize("room", ROOMS)
-def test_a_room_imports_only_those_below_it(room):
-    forbidden = [f"shardwright.{above}." for above in ROOMS[ROOMS.index(room) + 1 :]] + ["transforms.", "pipeline."]
-    forbidden.append("tensorflow" if room in ("transforms", "pipeline") else "apache_beam")
-    if room == "writing":
-        forbidden += ["shardwright.images.", "shardwright.targets.", "shardwright.labels."]
-    found = list(imports(f"shardwright/{room}"))
+@pytest.mark.parametrize("package", PACKAGES)
+def test_a_package_imports_only_those_below_it(package):
+    forbidden = [f"shardwright.{above}." for above in PACKAGES[PACKAGES.index(package) + 1 :]] + [
+        "transforms.",
+        "pipeline.",
+    ]
+    forbidden.append("tensorflow" if package in ("transforms", "pipeline") else "apache_beam")
+    if package == "writing":
+        forbidden += ["shardwright.images.", "shardwright.sources.", "shardwright.labels."]
+    found = list(imports(f"shardwright/{package}"))
     assert found
     assert [(path, name) for path, name in found if f"{name}.".startswith(tuple(forbidden))] == []
 

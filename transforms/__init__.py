@@ -1,8 +1,8 @@
-"""Beam transforms for a pipeline of your own. `build` runs the same image DoFns, and ends in the same WriteShards."""
+"""Beam transforms for a pipeline of your own. They do to an image what `build` does, and end in the same sink."""
 
-from shardwright.model.picture import Picture
 from shardwright.transforms.find import FindImages
 from shardwright.transforms.images import AugmentImages, EncodeImages, LoadImages, ResizeImages, ToExamples
+from shardwright.transforms.picture import Picture
 from shardwright.transforms.sink import WriteShards
 
 __all__ = [

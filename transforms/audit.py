@@ -1,17 +1,21 @@
 """Looks at every picture of a dataset, and finds the copies among them."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any, cast
 
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardwright.audits.pictures.observed import Observed
-from shardwright.audits.pictures.pairs import Searching, bucket_of, compare_pairs, fetch_signatures, find_candidates
-from shardwright.audits.pictures.plan import AuditPlan, Task, plan_audit
-from shardwright.audits.pictures.scan import scan
-from shardwright.model.batch import Batch, batches
+from shardwright.commands.audit.findings import Findings, audit_result
+from shardwright.commands.audit.observations import Observations
+from shardwright.commands.audit.output import check_audit_output, render_audit, write_output
+from shardwright.commands.audit.plan import AuditPlan, AuditTask, plan_audit, thumbnails_of
+from shardwright.commands.audit.scan import scan_images
+from shardwright.commands.audit.search import Searching, bucket_of, compare_pairs, fetch_signatures, find_similar_pairs
+from shardwright.core.batch import Batch, batches
 from shardwright.storage import Folder
+from shardwright.storage.result_file import ResultFile
 from shardwright.transforms.base import Transform, call, call_flat, one
 from shardwright.transforms.shuffles import Count, Regroup, Spread, on_values
 
@@ -23,8 +27,8 @@ class PlanAudit(Transform):
         super().__init__()
         self._path, self._workers = path, workers
 
-    def expand(self, start: PCollection[bytes]) -> tuple[PCollection[Task], PCollection[AuditPlan]]:
-        listing = call_flat(_list, self._path, self._workers).with_output_types(Task, plan=AuditPlan)
+    def expand(self, start: PCollection[bytes]) -> tuple[PCollection[AuditTask], PCollection[AuditPlan]]:
+        listing = call_flat(_list, self._path, self._workers).with_output_types(AuditTask, plan=AuditPlan)
         listed = start | listing.with_outputs("plan", main="tasks")
         # BundleBasedDirectRunner gets a side input wrong that comes straight from a step with several outputs.
         return listed.tasks, listed.plan | call(_the_plan)
@@ -37,20 +41,20 @@ class AuditPictures(Transform):
         super().__init__()
         self._plan = plan
 
-    def expand(self, tasks: PCollection[Task]) -> PCollection[Observed]:
+    def expand(self, tasks: PCollection[AuditTask]) -> PCollection[Observations]:
         plan = one(self._plan)
         observed = (
             tasks
             | Spread()
             | call_flat(_scan, plan)
             | "By hash" >> Regroup(bucket_of, plan)
-            | on_values(find_candidates)
+            | on_values(find_similar_pairs)
             | "By record" >> Regroup(bucket_of, plan)
             | on_values(fetch_signatures, plan)
             | "By pair" >> Regroup(bucket_of, plan)
-            | Count(Observed, compare_pairs)
+            | Count(Observations, compare_pairs)
         )
-        return cast(PCollection[Observed], observed)
+        return cast(PCollection[Observations], observed)
 
 
 def _list(_: bytes, path: Folder, workers: int) -> Iterator[Any]:
@@ -63,5 +67,24 @@ def _the_plan(plan: AuditPlan) -> AuditPlan:
     return plan
 
 
-def _scan(task: Task, plan: AuditPlan) -> Iterator[Batch[Searching]]:
-    return batches(scan(task, plan))
+def _scan(task: AuditTask, plan: AuditPlan) -> Iterator[Batch[Searching]]:
+    return batches(scan_images(task, plan))
+
+
+def audit_graph(pipeline: beam.Pipeline, path: Folder, output: Folder, workers: int, result_file: ResultFile) -> None:
+    tasks, plan = pipeline | beam.Impulse() | call(_check_the_output, output) | PlanAudit(path, workers)
+    tasks | AuditPictures(plan) | call(_publish, one(plan), path, output, result_file)
+
+
+def _check_the_output(impulse: bytes, output: Folder) -> bytes:
+    check_audit_output(output)
+    return impulse
+
+
+def _publish(observed: Observations, plan: AuditPlan, path: Folder, output: Folder, result_file: ResultFile) -> str:
+    findings = Findings.of(observed)
+    result = audit_result(findings, observed, plan, path.url, output.url)
+    page = render_audit(path.parent()[1], result, findings, functools.partial(thumbnails_of, plan=plan))
+    write_output(output, result, page)
+    result_file.deliver(result)
+    return result.status

@@ -5,10 +5,10 @@ from typing import cast
 
 from apache_beam.pvalue import PCollection
 
-from shardwright.model.batch import Batch, batches
-from shardwright.stages.extract.images import Extracted, proposed_names, write_images
-from shardwright.stages.extract.listing import ExtractJob, Listing
-from shardwright.stages.extract.naming import Named, name_bucket, renamed
+from shardwright.commands.extract.images import ExtractCounts, proposed_names, write_images
+from shardwright.commands.extract.naming import ProposedName, proposed_name_bucket, renamed
+from shardwright.commands.extract.plan import ExtractJob, ExtractPlan
+from shardwright.core.batch import Batch, batches
 from shardwright.transforms.base import Transform, call, call_flat, one
 from shardwright.transforms.shuffles import Group, Regroup, Spread, sum_of, values_of
 
@@ -23,34 +23,34 @@ class ExtractImages(Transform):
         super().__init__()
         self._job = job
 
-    def expand(self, listing: PCollection[Listing]) -> PCollection[Extracted]:
+    def expand(self, listing: PCollection[ExtractPlan]) -> PCollection[ExtractCounts]:
         names = listing | call_flat(_tasks) | Spread() | call_flat(_propose_names, one(listing))
         renamings = names | "By name" >> Regroup(_bucket, one(listing)) | call_flat(_keep_apart)
         written = renamings | "By shard" >> Regroup(_task) | call(_write_images, one(listing), self._job)
-        return cast(PCollection[Extracted], written | sum_of(Extracted))
+        return cast(PCollection[ExtractCounts], written | sum_of(ExtractCounts))
 
 
-def _tasks(listing: Listing) -> Iterator[int]:
+def _tasks(listing: ExtractPlan) -> Iterator[int]:
     return iter(range(len(listing.tasks)))
 
 
-def _propose_names(task: int, listing: Listing) -> Iterator[Batch[Named]]:
-    yield Batch([Named(task, _NO_RECORD, "")])  # so that a shard is written even if none of its names changes
+def _propose_names(task: int, listing: ExtractPlan) -> Iterator[Batch[ProposedName]]:
+    yield Batch([ProposedName(task, _NO_RECORD, "")])  # so that a shard is written even if none of its names changes
     yield from batches(proposed_names(task, listing))
 
 
-def _bucket(named: Named, listing: Listing) -> int:
-    return name_bucket(named, _BUCKETS + len(listing.tasks))
+def _bucket(named: ProposedName, listing: ExtractPlan) -> int:
+    return proposed_name_bucket(named, _BUCKETS + len(listing.tasks))
 
 
-def _keep_apart(group: Group) -> Iterator[Batch[Named]]:
-    names: list[Named] = list(values_of(group))
+def _keep_apart(group: Group) -> Iterator[Batch[ProposedName]]:
+    names: list[ProposedName] = list(values_of(group))
     return batches([*(named for named in names if not named.name), *renamed(named for named in names if named.name)])
 
 
-def _task(named: Named) -> int:
+def _task(named: ProposedName) -> int:
     return named.task
 
 
-def _write_images(group: Group, listing: Listing, job: ExtractJob) -> Extracted:
+def _write_images(group: Group, listing: ExtractPlan, job: ExtractJob) -> ExtractCounts:
     return write_images(group[0], values_of(group), listing, job)

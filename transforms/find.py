@@ -6,25 +6,26 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PBegin, PCollection
 
+from shardwright.building import listing
+from shardwright.building.excluding import Exclusions, mark_excluded
+from shardwright.building.inputs import Inputs
+from shardwright.building.labelling import assign_labels, set_aside
+from shardwright.building.listing_counts import ListingCounts
+from shardwright.building.parts import make_part, part_key
+from shardwright.building.plan import ClassCounts, Plan, make_plan
+from shardwright.building.profile import InputProfile, conclude
+from shardwright.core.batch import Batch
+from shardwright.core.errors import UsageError
+from shardwright.core.listing import ListingItem
+from shardwright.core.sample import PlanItem
 from shardwright.labels import matching
-from shardwright.model.batch import Batch
-from shardwright.model.errors import UsageError
-from shardwright.model.found import Found
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.options.labels import LabelOptions
-from shardwright.model.picture import Picture
-from shardwright.model.sample import Planned
-from shardwright.stages import listing
-from shardwright.stages.excluding import Exclusions, mark_excluded
-from shardwright.stages.inputs import Inputs
-from shardwright.stages.labelling import assign_labels, set_aside
-from shardwright.stages.listing_counts import ListingCounts
-from shardwright.stages.parts import make_part, part_key, to_picture
-from shardwright.stages.plan import ClassCounts, Plan, make_plan
-from shardwright.stages.survey import Survey, conclude
+from shardwright.labels.pairing import pairings_of
+from shardwright.options.build import BuildOptions
+from shardwright.options.labels import LabelOptions
 from shardwright.storage import PathLike
 from shardwright.transforms.base import Transform, call, call_flat, one, s3_of
 from shardwright.transforms.images import Rejects, as_reject, pictures_and_rejects
+from shardwright.transforms.picture import Picture, picture_of
 from shardwright.transforms.shuffles import Count, Group, Regroup, Spread, on_values, values_of
 from shardwright.transforms.split import AssignSplits
 from shardwright.transforms.update import MatchContent
@@ -37,7 +38,7 @@ class FindFiles(Transform):
         super().__init__()
         self._inputs, self._buckets, self.has_rows = inputs, match_buckets, inputs.may_have_rows()
 
-    def expand(self, start: PCollection[bytes]) -> PCollection[Batch[Found]]:
+    def expand(self, start: PCollection[bytes]) -> PCollection[Batch[ListingItem]]:
         if self._inputs.may_need_preparing():
             start = (
                 start
@@ -46,7 +47,7 @@ class FindFiles(Transform):
                 | "Index archives" >> call_flat(listing.prepare, self._inputs)
                 | "Wait for the indexes" >> Spread()
             )
-        found: PCollection[Batch[Found]] = (
+        found: PCollection[Batch[ListingItem]] = (
             start
             | "List the top" >> call_flat(listing.list_top, self._inputs)
             | "Spread folders" >> Spread()
@@ -63,54 +64,58 @@ class FindFiles(Transform):
                 | on_values(listing.match_rest, self._inputs)
                 | on_values(set_aside)
             )
+        if pairings_of(self._inputs.options):
+            found = found | on_values(listing.pair_images, self._inputs)
         return found
 
 
-def _survey(
-    seen: ListingCounts, inputs: Inputs, with_work: Callable[[Survey], Survey | None] | None
-) -> Iterator[Survey]:
-    survey = conclude(seen, inputs.source, inputs.options, inputs.classes())
-    if decided := with_work(survey) if with_work else survey:
+def _profile(
+    seen: ListingCounts, inputs: Inputs, with_work: Callable[[InputProfile], InputProfile | None] | None
+) -> Iterator[InputProfile]:
+    profile = conclude(seen, inputs.source, inputs.options, inputs.classes())
+    if decided := with_work(profile) if with_work else profile:
         yield decided
 
 
-def label(found: Iterable[Found], survey: Survey | None, options: BuildOptions) -> Iterable[Planned]:
-    return assign_labels(found, survey, options) if survey else ()
+def label(found: Iterable[ListingItem], profile: InputProfile | None, options: BuildOptions) -> Iterable[PlanItem]:
+    return assign_labels(found, profile, options) if profile else ()
 
 
 class AssignLabels(Transform):
-    """Nothing comes out if `with_work` makes None of the survey. `start` delays reading OUTPUT until it is locked."""
+    """Nothing comes out if `with_work` makes None of the profile. `start` delays reading OUTPUT until it is locked."""
 
     def __init__(
         self,
         inputs: Inputs,
-        with_work: Callable[[Survey], Survey | None] | None = None,
+        with_work: Callable[[InputProfile], InputProfile | None] | None = None,
         start: PCollection[bytes] | None = None,
         buckets: int = 4096,
     ) -> None:
         super().__init__()
         self._inputs, self._with_work, self._start, self._buckets = inputs, with_work, start, buckets
 
-    def expand(self, found: PCollection[Batch[Found]]) -> tuple[PCollection[Batch[Planned]], PCollection[Plan]]:
-        survey = one(found | Count(ListingCounts, ListingCounts.of) | call_flat(_survey, self._inputs, self._with_work))
+    def expand(self, found: PCollection[Batch[ListingItem]]) -> tuple[PCollection[Batch[PlanItem]], PCollection[Plan]]:
+        profile = one(
+            found | Count(ListingCounts, ListingCounts.of) | call_flat(_profile, self._inputs, self._with_work)
+        )
         options = self._inputs.options
-        images = found | on_values(label, survey, options)
+        images = found | on_values(label, profile, options)
         if options.update or options.deals_splits or options.drop_duplicates:
-            images = images | MatchContent(self._inputs, survey, self._start, self._buckets)
+            images = images | MatchContent(self._inputs, profile, self._start, self._buckets)
         if options.exclude:
             images = images | on_values(mark_excluded, Exclusions(self._inputs))
-        return images, images | Count(ClassCounts, ClassCounts.of) | call(make_plan, survey, options)
+        return images, images | Count(ClassCounts, ClassCounts.of) | call(make_plan, profile, options)
 
 
 def _to_pictures(group: Group, inputs: Inputs, plan: Plan) -> Iterator[Any]:
-    if plan.survey.labels.kind.offers:
+    if plan.profile.labels.kind.offers:
         raise UsageError(
-            f"{inputs.source} has {plan.survey.labels.kind.kind}, which a Picture cannot carry. Use build, "
+            f"{inputs.source} has {plan.profile.labels.kind.kind}, which a Picture cannot carry. Use build, "
             "or give FindImages labels_from."
         )
     part = make_part(group[0], values_of(group), inputs.options.seed)
     yield from map(as_reject, part.rejects)
-    yield from (to_picture(sample, inputs.source, plan) for sample in part.samples)
+    yield from (picture_of(sample, inputs.source.root, plan.features) for sample in part.samples)
 
 
 class FindImages(Transform):

@@ -1,46 +1,29 @@
-"""The per-image DoFns, and the transforms that offer them to other pipelines. `build` runs the same ones."""
+"""The per-image DoFns, and the transforms that offer them to other pipelines. `build` calls the same functions."""
 
-import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias, cast
 
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardwright.images.augment import augment_geometry, augment_picture
-from shardwright.images.encode import encode_picture
-from shardwright.images.load import ImageLoader, Loaded
-from shardwright.images.resize import fit_geometry, resize_picture
-from shardwright.model import activity
-from shardwright.model.errors import ForbiddenFileError, MissingFileError, UsageError
-from shardwright.model.geometry import Geometry
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.picture import Picture
-from shardwright.model.rejects import Reason, Reject, Rejected
-from shardwright.model.schema import Schema
-from shardwright.model.target import RoleValues
-from shardwright.model.text import printable
-from shardwright.sources.base import check_size
-from shardwright.stages.examples import SplitRecord
+from shardwright.building.examples import SplitRecord
+from shardwright.core import activity
+from shardwright.core.errors import ForbiddenFileError, MissingFileError, UsageError
+from shardwright.core.rejects import Reason, Reject, Rejected
+from shardwright.core.text import printable
+from shardwright.images.augment import Draw, augment_image
+from shardwright.images.encode import encode_image
+from shardwright.images.load import ImageLoader
+from shardwright.images.resize import resize_image
+from shardwright.options.build import BuildOptions
+from shardwright.sources.fetching import check_size
 from shardwright.storage import Settings, folder_at
-from shardwright.targets.record import ImageRecorder, column_types, kind_of, own_values
-from shardwright.targets.schema import image_schema
 from shardwright.transforms.base import Step, Transform, call, s3_of
 from shardwright.transforms.metrics import add_rejects, add_to
+from shardwright.transforms.picture import Picture, PictureEncoder, label_kind_of
 
 Rejects: TypeAlias = PCollection[dict[str, str]]  # each has a `path` and a `reason`
-
-
-class _ImageFn(Step):
-    def __init__(self, options: BuildOptions) -> None:
-        self.options = options
-
-    def apply(self, picture: Picture) -> Picture:
-        raise NotImplementedError
-
-    def process(self, picture: Picture) -> Iterator[Picture]:
-        yield self.apply(_checked(picture))
 
 
 def _checked(element: object) -> Picture:
@@ -48,7 +31,7 @@ def _checked(element: object) -> Picture:
         raise UsageError(
             f"Shardwright's transforms take Pictures, not {element!r:.80}. Make one with Picture(path, label)."
         )
-    kind_of(element)
+    label_kind_of(element)
     return element
 
 
@@ -56,22 +39,20 @@ class LoadFn(Step):
     def __init__(self, options: BuildOptions, s3: Settings = ()) -> None:
         self._options, self._s3, self._loader = options, s3, ImageLoader(options)
 
-    def apply(self, picture: Picture, needs_pixels: bool) -> Loaded:
-        """Raises Reject."""
-        return self._loader.load(
-            picture, self._read(picture.path) if picture.data is None else picture.data, needs_pixels
-        )
-
-    def process(self, picture: Picture) -> Iterator[Any]:
+    def process(self, picture: Picture) -> Iterator[Picture]:
+        path = os.fspath(_checked(picture).path)
         try:
-            loaded = self.apply(_checked(picture), needs_pixels=True)  # a step of the user's may come next
+            data = self._read(path) if picture.data is None else picture.data
+            image = self._loader.load(
+                data, needs_pixels=True, path=path or picture.filename
+            )  # a user's step may follow
         except Reject as reject:
-            yield as_reject(reject.of(picture.filename or os.fspath(picture.path)))
+            yield as_reject(reject.of(picture.filename or path))
             return
         add_to("images_read")
-        for concern in loaded.concerns:
-            activity.report(activity.Warned(concern.finding, f"{picture.path} {concern.finding}. {concern.way_out}"))
-        yield loaded.picture._replace(path=os.fspath(picture.path))
+        for warning in image.warnings:
+            activity.report(activity.Warned(warning.finding, f"{path} {warning.finding}. {warning.hint}"))
+        yield picture._replace(path=path).with_image(image)
 
     def _read(self, path: str) -> bytes:
         folder, name = folder_at(path, self._s3).parent()
@@ -85,59 +66,39 @@ class LoadFn(Step):
             raise Reject(Reason.MISSING_FILE) from None
 
 
-class ResizeFn(_ImageFn):
-    def apply(self, picture: Picture) -> Picture:
-        return resize_picture(picture, self.options.resize, self.options.fit) if self.options.resize else picture
+class _ImageFn(Step):
+    def __init__(self, options: BuildOptions) -> None:
+        self.options = options
 
-    def geometry(self, size: tuple[int, int]) -> Geometry:
-        return (
-            fit_geometry(size, self.options.resize, self.options.fit)
-            if self.options.resize
-            else Geometry.identity(size)
-        )
+
+class ResizeFn(_ImageFn):
+    def process(self, picture: Picture) -> Iterator[Picture]:
+        image, size = _checked(picture).as_image(), self.options.resize
+        yield picture.with_image(resize_image(image, size, self.options.fit)) if size else picture
 
 
 class AugmentFn(_ImageFn):
-    def __init__(self, options: BuildOptions, fills: bool = False) -> None:
-        super().__init__(options)
-        self._fills = fills
-
-    def apply(self, picture: Picture) -> Picture:
-        return augment_picture(picture, self.options.augment, self.options.seed, fills=self._fills)
-
-    def geometry(self, picture: Picture) -> Geometry:
-        return augment_geometry(picture, self.options.augment, self.options.seed)
-
     def process(self, picture: Picture) -> Iterator[Picture]:
-        copies = self.options.copy_numbers(_checked(picture).split)
-        return (self.apply(picture._replace(copy=copy)) for copy in copies)
+        image, options = _checked(picture).as_image(), self.options
+        for copy in options.copy_numbers(picture.split):
+            draw = Draw(options.augment, options.seed, picture.filename or picture.path, copy)
+            yield picture.with_image(augment_image(image, draw))._replace(copy=copy)
 
 
 class EncodeFn(_ImageFn):
-    def apply(self, picture: Picture) -> Picture:
-        return encode_picture(picture, self.options.encoding, self.options.quality)
+    def process(self, picture: Picture) -> Iterator[Picture]:
+        image = _checked(picture).as_image()
+        yield picture.with_image(encode_image(image, self.options.encoding, self.options.quality))
 
 
-class ToExampleFn(Step):
-    def __init__(self, options: BuildOptions) -> None:
-        self._options = options
-        self._recorders: dict[object, ImageRecorder] = {}
-
-    def apply(self, picture: Picture, values: RoleValues, shape: object, schema: Callable[[], Schema]) -> bytes:
-        """`shape` is equal for pictures of one schema, which is made only for the first."""
-        if shape not in self._recorders:
-            self._recorders[shape] = ImageRecorder(schema(), self._options.schema)
-        return self._recorders[shape](picture, values)
+class ToExampleFn(_ImageFn):
+    def setup(self) -> None:
+        self._encode = PictureEncoder(self.options)
 
     def process(self, picture: Picture) -> Iterator[SplitRecord]:
         if _checked(picture).data is None or not picture.depth:
             raise UsageError(f"{picture.path} is not encoded yet. Apply LoadImages and EncodeImages before ToExamples.")
-        kind, columns = kind_of(picture), column_types(picture)
-        schema = functools.partial(image_schema, kind, self._options, picture.format, columns, bool(picture.group))
-        record = self.apply(
-            picture, own_values(picture), (kind, picture.format, bool(picture.group), *columns.items()), schema
-        )
-        yield SplitRecord(picture.split, record)
+        yield SplitRecord(picture.split, self._encode(picture))
 
 
 def as_reject(rejected: Rejected) -> Any:

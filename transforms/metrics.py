@@ -2,7 +2,7 @@
 
 from apache_beam.metrics.metric import Metrics
 
-from shardwright.model.rejects import Reason
+from shardwright.core.rejects import Reason
 
 
 def add_to(name: str, amount: int = 1) -> None:

@@ -5,13 +5,11 @@ from typing import cast
 
 from apache_beam.pvalue import PCollection
 
-from shardwright.model.batch import Batch, batches
-from shardwright.model.sample import Sample
-from shardwright.stages.reshard.inputs import Inputs
-from shardwright.stages.reshard.ordering import (
-    Drawn,
-    Ordered,
-    Stretch,
+from shardwright.commands.reshard.inputs import ReshardInputs
+from shardwright.commands.reshard.ordering import (
+    InputPart,
+    OrderedParts,
+    ShuffledRecord,
     as_samples,
     digest_bucket,
     draw_lots,
@@ -23,8 +21,10 @@ from shardwright.stages.reshard.ordering import (
     stretches,
     with_dealt_records,
 )
-from shardwright.stages.reshard.references import ReshardJob
-from shardwright.stages.reshard.scanning import Scanned, ScannedSpans, counts_classes, join_spans, scan, spans_of
+from shardwright.commands.reshard.references import ReshardJob
+from shardwright.commands.reshard.scanning import ScannedSpans, ScanResult, counts_classes, join_spans, scan, spans_of
+from shardwright.core.batch import Batch, batches
+from shardwright.core.sample import Sample
 from shardwright.transforms.base import Transform, call, call_flat, one
 from shardwright.transforms.shuffles import Group, Merge, Regroup, Spread, on_values, sum_of, values_of
 from shardwright.transforms.split import DealSplits
@@ -37,20 +37,20 @@ class ScanRecords(Transform):
         super().__init__()
         self._job = job
 
-    def expand(self, inputs: PCollection[Inputs]) -> PCollection[Scanned]:
+    def expand(self, inputs: PCollection[ReshardInputs]) -> PCollection[ScanResult]:
         spans = inputs | call_flat(spans_of) | Spread()
         scanned = spans | call(scan, one(inputs), self._job) | sum_of(ScannedSpans)
-        return cast(PCollection[Scanned], scanned | call(join_spans, one(inputs), self._job))
+        return cast(PCollection[ScanResult], scanned | call(join_spans, one(inputs), self._job))
 
 
 class OrderRecords(Transform):
     """The one account of the records in; the one list of parts, split and shuffled as asked, out."""
 
-    def __init__(self, job: ReshardJob, inputs: PCollection[Inputs]) -> None:
+    def __init__(self, job: ReshardJob, inputs: PCollection[ReshardInputs]) -> None:
         super().__init__()
         self._job, self._inputs = job, inputs
 
-    def expand(self, scanned: PCollection[Scanned]) -> PCollection[Ordered]:
+    def expand(self, scanned: PCollection[ScanResult]) -> PCollection[OrderedParts]:
         job = self._job
         each = scanned | call_flat(stretches, job) | Spread()
         if job.options.split:
@@ -62,32 +62,32 @@ class OrderRecords(Transform):
             ordered = each | call_flat(_draw_lots, job) | Regroup(_bucket) | call(_sort_bucket, job)
         else:
             ordered = each | call(_keep_order, job, one(self._inputs))
-        return cast(PCollection[Ordered], ordered | sum_of(Ordered))
+        return cast(PCollection[OrderedParts], ordered | sum_of(OrderedParts))
 
 
-def _as_samples(stretch: Stretch, job: ReshardJob) -> Iterator[Batch[Sample]]:
+def _as_samples(stretch: InputPart, job: ReshardJob) -> Iterator[Batch[Sample]]:
     yield Batch(as_samples(stretch, job))
 
 
-def _as_batch(stretch: Stretch) -> Batch[Stretch]:
+def _as_batch(stretch: InputPart) -> Batch[InputPart]:
     return Batch([stretch])
 
 
-def _with_dealt_records(group: Group) -> Stretch:
+def _with_dealt_records(group: Group) -> InputPart:
     return with_dealt_records(values_of(group))
 
 
-def _keep_order(stretch: Stretch, job: ReshardJob, inputs: Inputs) -> Ordered:
+def _keep_order(stretch: InputPart, job: ReshardJob, inputs: ReshardInputs) -> OrderedParts:
     return keep_order(stretch, job, counts_classes(inputs, job))
 
 
-def _draw_lots(stretch: Stretch, job: ReshardJob) -> Iterator[Batch[Drawn]]:
+def _draw_lots(stretch: InputPart, job: ReshardJob) -> Iterator[Batch[ShuffledRecord]]:
     return batches(draw_lots(stretch, job))
 
 
-def _bucket(drawn: Drawn) -> int:
+def _bucket(drawn: ShuffledRecord) -> int:
     return drawn.bucket
 
 
-def _sort_bucket(group: Group, job: ReshardJob) -> Ordered:
+def _sort_bucket(group: Group, job: ReshardJob) -> OrderedParts:
     return sort_bucket(group[0], values_of(group), job)

@@ -9,10 +9,10 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 from apache_beam.transforms.window import GlobalWindows
 
-from shardwright.model import activity
-from shardwright.model.batch import Batch, batches
-from shardwright.model.hashing import hash64
-from shardwright.model.tally import Tally
+from shardwright.core import activity
+from shardwright.core.batch import Batch, batches
+from shardwright.core.hashing import hash64
+from shardwright.core.tally import Tally
 from shardwright.transforms.base import Step, Transform, call, call_flat
 
 T = TypeVar("T")

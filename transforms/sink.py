@@ -10,16 +10,7 @@ from apache_beam.pipeline import PipelineVisitor
 from apache_beam.pvalue import PCollection
 from apache_beam.transforms.window import GlobalWindows
 
-from shardwright.model.counts import FinishedPart
-from shardwright.model.errors import UsageError
-from shardwright.model.names import split_kind
-from shardwright.model.options import parsers
-from shardwright.model.options.parsers import split_name
-from shardwright.model.options.running import WriteOptions
-from shardwright.model.picture import Picture
-from shardwright.model.results import BuildResult
-from shardwright.model.text import printable
-from shardwright.stages.examples import (
+from shardwright.building.examples import (
     ExampleCounts,
     PictureSplits,
     SplitRecord,
@@ -29,9 +20,18 @@ from shardwright.stages.examples import (
     routed,
     stage_examples,
 )
+from shardwright.core.counts import FinishedPart
+from shardwright.core.errors import UsageError
+from shardwright.core.results import BuildResult
+from shardwright.core.splits import split_kind
+from shardwright.core.text import printable
+from shardwright.options import parsers
+from shardwright.options.parsers import split_name
+from shardwright.options.running import WriteOptions
 from shardwright.storage import PathLike, folder_at
 from shardwright.transforms.base import Step, Transform, call, call_flat, one, s3_of
 from shardwright.transforms.metrics import add_to
+from shardwright.transforms.picture import Picture
 from shardwright.transforms.shuffles import Spread, sum_of
 from shardwright.transforms.tfrecord_sink import ShardSink
 from shardwright.writing.cutting import Shard
@@ -41,7 +41,7 @@ from shardwright.writing.publish import Description, cut_shards, publish
 from shardwright.writing.rows import PART_BYTES, PART_RECORDS
 from shardwright.writing.shards import FinishedShards, stage_shard
 
-Records: TypeAlias = PCollection[bytes] | Mapping[str, PCollection[bytes]]
+RecordCollections: TypeAlias = PCollection[bytes] | Mapping[str, PCollection[bytes]]
 
 
 class WriteShards(Transform):
@@ -58,6 +58,7 @@ class WriteShards(Transform):
         shard_size: int | str | None = None,
         num_shards: int | None = None,
         compression: str = "none",
+        format: str = "tfrecord",
         split: str | None = None,
         overwrite: bool = False,
     ) -> None:
@@ -66,6 +67,7 @@ class WriteShards(Transform):
             "shard_size": shard_size,
             "num_shards": num_shards,
             "compression": compression,
+            "format": format,
             "overwrite": overwrite,
         }
         self._output, self._options, self._split = folder_at(output).url, WriteOptions.of(options), split
@@ -91,7 +93,7 @@ class WriteShards(Transform):
         written = shards | "Write and read back" >> call(_write_shard, job) | sum_of(FinishedShards)
         return cast(PCollection[BuildResult], written | "Publish" >> call(publish, job, *description))
 
-    def _stage(self, records: Records) -> tuple[PCollection[list[FinishedPart]], tuple[Job, tuple[Any, ...]]]:
+    def _stage(self, records: RecordCollections) -> tuple[PCollection[list[FinishedPart]], tuple[Job, tuple[Any, ...]]]:
         splits = _by_split(records if isinstance(records, Mapping) else {self._split or "train": records})
         is_named = isinstance(records, Mapping) or self._split is not None
         pipeline = next(iter(splits.values())).pipeline

@@ -5,15 +5,15 @@ from typing import cast
 
 from apache_beam.pvalue import PCollection
 
-from shardwright.model.batch import Batch
-from shardwright.model.hashing import hash64
-from shardwright.model.sample import Planned
-from shardwright.model.tally import Tally
-from shardwright.stages import splitting, units
-from shardwright.stages.deal import Deal, bucket_count
-from shardwright.stages.excluding import leave_out_excluded
-from shardwright.stages.inputs import Inputs
-from shardwright.stages.plan import Plan
+from shardwright.building import splitting, units
+from shardwright.building.excluding import leave_out_excluded
+from shardwright.building.inputs import Inputs
+from shardwright.building.plan import Plan
+from shardwright.building.split_round import SplitRound, bucket_count
+from shardwright.core.batch import Batch
+from shardwright.core.hashing import hash64
+from shardwright.core.sample import PlanItem
+from shardwright.core.tally import Tally
 from shardwright.transforms.base import Transform, call, one
 from shardwright.transforms.shuffles import Count, Merge, Regroup, on_values
 
@@ -21,11 +21,11 @@ from shardwright.transforms.shuffles import Count, Merge, Regroup, on_values
 class DealSplits(Transform):
     """One round: first the groups and the sets of identical files, then the single images."""
 
-    def __init__(self, deal: PCollection[Deal]) -> None:
+    def __init__(self, deal: PCollection[SplitRound]) -> None:
         super().__init__()
         self._deal = one(deal)
 
-    def expand(self, images: PCollection[Batch[Planned]]) -> PCollection[Batch[Planned]]:
+    def expand(self, images: PCollection[Batch[PlanItem]]) -> PCollection[Batch[PlanItem]]:
         deal = self._deal
         links = one(images | Count(units.SharedFiles, units.SharedFiles.of, deal) | call(units.link_groups))
         settled = (
@@ -40,7 +40,7 @@ class DealSplits(Transform):
         sizes = both | Count(splitting.StratumSizes, splitting.StratumSizes.of, deal, links)
         quotas = one(sizes | call(splitting.make_quotas, deal))
         buckets = both | "Gather images" >> Regroup(splitting.split_bucket, deal, links, quotas)
-        return cast(PCollection[Batch[Planned]], buckets | on_values(splitting.assign_splits, deal, links, quotas))
+        return cast(PCollection[Batch[PlanItem]], buckets | on_values(splitting.assign_splits, deal, links, quotas))
 
 
 class AssignSplits(Transform):
@@ -50,7 +50,7 @@ class AssignSplits(Transform):
         super().__init__()
         self._inputs, self._plan = inputs, plan
 
-    def expand(self, images: PCollection[Batch[Planned]]) -> tuple[PCollection[Batch[Planned]], PCollection[Plan]]:
+    def expand(self, images: PCollection[Batch[PlanItem]]) -> tuple[PCollection[Batch[PlanItem]], PCollection[Plan]]:
         options, plan = self._inputs.options, self._plan
         for option in (option for option in ("split", "folds") if getattr(options, option)):
             images = images | f"Deal the {option}" >> DealSplits(plan | f"Plan the {option}" >> call(_deal, option))
@@ -65,12 +65,12 @@ class AssignSplits(Transform):
         return images, plan
 
 
-def _deal(plan: Plan, option: str) -> Deal:
+def _deal(plan: Plan, option: str) -> SplitRound:
     return plan.deals[option]
 
 
-def _count_groups(planned: Iterable[Planned], plan: Plan) -> Iterable[units.Unit]:
-    return units.count_groups(planned, plan.survey.unlabelled_splits)
+def _count_groups(planned: Iterable[PlanItem], plan: Plan) -> Iterable[units.Unit]:
+    return units.count_groups(planned, plan.profile.unlabelled_splits)
 
 
 def _group_bucket(unit: units.Unit, plan: Plan) -> int:

@@ -8,8 +8,8 @@ from apache_beam.io.filebasedsink import FileBasedSinkWriter
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.tfrecordio import _TFRecordSink
 
+from shardwright.containers.compression import compressing
 from shardwright.storage import Folder
-from shardwright.tfrecord.compression import compressing
 
 
 class _ShardFile(contextlib.ExitStack):

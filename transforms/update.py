@@ -4,12 +4,11 @@ from typing import Any, cast
 
 from apache_beam.pvalue import PCollection
 
-from shardwright.model.batch import Batch
-from shardwright.model.sample import Planned
-from shardwright.stages import copies
-from shardwright.stages.inputs import Inputs
-from shardwright.stages.update import pairing
-from shardwright.stages.update.ledger import list_index_files, read_index_file
+from shardwright.building import duplicates, update
+from shardwright.building.inputs import Inputs
+from shardwright.building.update_index import list_index_files, read_index_file
+from shardwright.core.batch import Batch
+from shardwright.core.sample import PlanItem
 from shardwright.transforms.base import Transform, call_flat, one
 from shardwright.transforms.shuffles import Count, Merge, Regroup, Spread, on_values
 
@@ -20,29 +19,29 @@ class MatchContent(Transform):
     `start` delays reading OUTPUT until it is locked.
     """
 
-    def __init__(self, inputs: Inputs, survey: Any, start: PCollection[bytes] | None, buckets: int) -> None:
+    def __init__(self, inputs: Inputs, profile: Any, start: PCollection[bytes] | None, buckets: int) -> None:
         super().__init__()
-        self._inputs, self._survey, self._start, self._buckets = inputs, survey, start, buckets
+        self._inputs, self._profile, self._start, self._buckets = inputs, profile, start, buckets
 
-    def expand(self, images: PCollection[Batch[Planned]]) -> PCollection[Batch[Planned]]:
-        inputs, survey, options = self._inputs, self._survey, self._inputs.options
+    def expand(self, images: PCollection[Batch[PlanItem]]) -> PCollection[Batch[PlanItem]]:
+        inputs, profile, options = self._inputs, self._profile, self._inputs.options
         needs_copies = options.deals_splits or options.drop_duplicates
-        sizes = one(images | Count(copies.FileSizes, copies.FileSizes.of)) if needs_copies else None
+        sizes = one(images | Count(duplicates.FileSizes, duplicates.FileSizes.of)) if needs_copies else None
         if options.update and self._start:
             files = self._start | call_flat(list_index_files, inputs.output) | Spread()
             images = (
                 images
-                | Merge(files | call_flat(read_index_file, inputs.output, survey))
-                | "Group by name" >> Regroup(pairing.name_bucket, self._buckets)
-                | on_values(pairing.reuse_digests, survey)
+                | Merge(files | call_flat(read_index_file, inputs.output, profile))
+                | "Group by name" >> Regroup(update.name_bucket, self._buckets)
+                | on_values(update.reuse_digests, profile)
             )
         images = (
             images
-            | on_values(copies.find_candidates, sizes, survey, inputs)
-            | "Group by content" >> Regroup(copies.candidate_bucket, survey)
-            | on_values(copies.match_content, inputs)
+            | on_values(duplicates.find_candidates, sizes, profile, inputs)
+            | "Group by content" >> Regroup(duplicates.candidate_bucket, profile)
+            | on_values(duplicates.match_content, inputs)
         )
         if options.update:
-            by_name = images | "Group by name again" >> Regroup(pairing.name_bucket, self._buckets)
-            images = by_name | on_values(pairing.pair_by_name, inputs)
-        return cast(PCollection[Batch[Planned]], images)
+            by_name = images | "Group by name again" >> Regroup(update.name_bucket, self._buckets)
+            images = by_name | on_values(update.pair_by_name, inputs)
+        return cast(PCollection[Batch[PlanItem]], images)

@@ -11,11 +11,11 @@ import simplejpeg
 from common import CLASSES, INPUT, SHARDS, SIDE, labelled_files, shard_path
 from cykooz_resizer import CropBox
 
+from shardwright.containers.example import serialize
+from shardwright.containers.framing import write_frame
 from shardwright.images.jpeg_scans import check_for_zeros
 from shardwright.images.resize import largest_reduction, resample
 from shardwright.storage.local import LocalFolder
-from shardwright.tfrecord.example import serialize
-from shardwright.tfrecord.framing import write_frame
 
 DISK = LocalFolder("/")
 

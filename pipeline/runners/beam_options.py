@@ -6,9 +6,9 @@ import logging
 from collections.abc import Sequence
 from typing import Any, NoReturn, TypeVar
 
-from shardwright.model.errors import UsageError
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.text import flag
+from shardwright.core.errors import UsageError
+from shardwright.core.text import flag
+from shardwright.options.build import BuildOptions
 
 _level, _handlers = logging.root.manager.disable, logging.root.handlers[:]
 logging.disable(logging.WARNING)

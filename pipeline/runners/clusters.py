@@ -14,7 +14,7 @@ from typing import Any
 
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions, WorkerOptions
 
-from shardwright.stages.identity import library_versions, package_files
+from shardwright.building.fingerprints import library_versions, package_files
 from shardwright.version import VERSION
 
 

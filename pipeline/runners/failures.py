@@ -8,8 +8,8 @@ import signal
 import threading
 from collections.abc import Iterator
 
-from shardwright.model import activity, errors
-from shardwright.model.errors import ShardwrightError
+from shardwright.core import activity, errors
+from shardwright.core.errors import ShardwrightError
 
 KEPT = "Finished work is kept for the next run."
 _LESS_MEMORY = "use fewer --workers or a lower --max-pixels"
@@ -59,12 +59,12 @@ def dead_worker(status: int, file: str) -> ShardwrightError:
     if status < 0 and -status not in (*_CRASHES, signal.SIGKILL):
         return ShardwrightError(f"A worker was stopped from outside, by {name}. Run the command again. {KEPT}")
     cause = f"was killed by {name}" if status < 0 else f"exited with status {status}"
-    way_out = "Run the command again."
+    hint = "Run the command again."
     if file:
-        cause, way_out = f"{cause} while it worked on {file}", "Move that file away, and run the command again."
+        cause, hint = f"{cause} while it worked on {file}", "Move that file away, and run the command again."
     if -status == signal.SIGKILL:
-        way_out = f"If memory ran out, {_LESS_MEMORY}."
-    return ShardwrightError(f"A worker {cause}. {way_out} {KEPT}")
+        hint = f"If memory ran out, {_LESS_MEMORY}."
+    return ShardwrightError(f"A worker {cause}. {hint} {KEPT}")
 
 
 def ours_in(text: str) -> ShardwrightError | None:

@@ -15,9 +15,9 @@ import apache_beam as beam
 from apache_beam.options import pipeline_options as views
 from apache_beam.pipeline import AppliedPTransform
 
-from shardwright.model import activity
-from shardwright.model.errors import ShardwrightError, UsageError
-from shardwright.model.options.running import RunOptions
+from shardwright.core import activity
+from shardwright.core.errors import ShardwrightError, UsageError
+from shardwright.options.running import RunOptions
 from shardwright.pipeline.progress import Progress
 from shardwright.pipeline.runners import clusters, failures
 from shardwright.pipeline.runners.cores import usable_cores
@@ -27,7 +27,7 @@ from shardwright.pipeline.runners.relay import Relay
 from shardwright.pipeline.streams import reserve_standard_descriptors
 from shardwright.storage import Folder, folder_at
 from shardwright.storage.local import storage_error
-from shardwright.storage.mailbox import Mailbox
+from shardwright.storage.result_file import ResultFile
 from shardwright.storage.s3 import s3_settings
 
 Graph = Callable[[beam.Pipeline], None]
@@ -105,23 +105,23 @@ class Launcher:
         except OSError as error:
             raise storage_error("write to", "the temporary folder (TMPDIR)", error) from None
 
-    def mailbox(self, shared: Folder | None = None) -> Mailbox:
+    def result_file(self, shared: Folder | None = None) -> ResultFile:
         """Where the job leaves its result. `shared` is a folder that a cluster's workers reach."""
         if not self.waits:
-            return Mailbox()
-        return Mailbox(folder_at(self._scratch) if self.is_local else shared, secrets.token_hex(8))
+            return ResultFile()
+        return ResultFile(folder_at(self._scratch) if self.is_local else shared, secrets.token_hex(8))
 
-    def run(self, graph: Graph, mailbox: Mailbox) -> dict[str, Any] | None:
-        """The result that the job delivered, or None if it was only submitted or the mailbox is nobody's."""
+    def run(self, graph: Graph, result_file: ResultFile) -> dict[str, Any] | None:
+        """The result that the job delivered, or None if it was only submitted or nobody waits for it."""
         if self._is_ours:
             self._run_on_ours(graph)
         else:
             self._run_on_beams(graph)
-        if not mailbox.folder:
+        if not result_file.folder:
             return None
-        if (result := mailbox.collect()) is None:
+        if (result := result_file.collect()) is None:
             raise ShardwrightError(
-                f"The job ended, but left no result in {mailbox.folder.url}. "
+                f"The job ended, but left no result in {result_file.folder.url}. "
                 "The workers must share that folder with this machine: mount it, or use s3:// or gs://."
             )
         return result

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import IO, Any, Self
 
-from shardwright.model.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError
 from shardwright.pipeline.progress import Progress
 from shardwright.pipeline.runners import failures, worker
 from shardwright.pipeline.runners.cores import can_fork

@@ -11,7 +11,7 @@ from apache_beam.runners.portability.fn_api_runner.execution import GroupingBuff
 from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 
 from shardwright.pipeline.runners.pool import WorkerPool
-from shardwright.pipeline.runners.shelf import Shelf, taken_down
+from shardwright.pipeline.runners.spill import SpillFile, taken_down
 
 _PIECES_PER_WORKER = 128
 
@@ -36,7 +36,7 @@ class _PooledStage:
     def process_bundle(self, inputs: Any, outputs: Any, *timers: Any, dry_run: bool = False) -> tuple[Any, list[Any]]:
         """Only elements come back. The steps' metrics stay in the workers, as the pool has no page to show them."""
         pieces = deque((name, encode) for name, buffer in inputs.items() for encode in self._pieces(name, buffer))
-        stage, shelf = self._context.process_bundle_descriptor.SerializeToString(), Shelf()
+        stage, spill_file = self._context.process_bundle_descriptor.SerializeToString(), SpillFile()
         described = self._context.execution_context.side_input_descriptors_by_stage.values()
         side_inputs = {buffer_id for each in described for buffer_id, _ in each.values()}
         for transform, data in self._pool.run_stage(stage, pieces, self._read_state):
@@ -44,10 +44,10 @@ class _PooledStage:
             if outputs[transform] in side_inputs:  # Beam reads these itself
                 buffer.append(data)
             elif isinstance(buffer, GroupingBuffer):
-                _add_to_groups(buffer, data, shelf)
+                _add_to_groups(buffer, data, spill_file)
             else:
-                _add_to_list(buffer, data, shelf)
-        shelf.finish()
+                _add_to_list(buffer, data, spill_file)
+        spill_file.finish()
         return beam_fn_api_pb2.InstructionResponse(process_bundle=beam_fn_api_pb2.ProcessBundleResponse()), []
 
     def _pieces(self, transform: str, buffer: Any) -> list[Callable[[], bytes]]:
@@ -70,19 +70,19 @@ class _PooledStage:
         return state.get_raw(beam_fn_api_pb2.StateKey.FromString(key), token)
 
 
-def _add_to_groups(buffer: Any, data: bytes, shelf: Shelf) -> None:
+def _add_to_groups(buffer: Any, data: bytes, spill_file: SpillFile) -> None:
     arrived = _empty_like(buffer)
     arrived.append(data)
     for key, values in arrived._table.items():
-        buffer._table[key] += map(shelf.keep, values)
+        buffer._table[key] += map(spill_file.keep, values)
 
 
-def _add_to_list(buffer: Any, data: bytes, shelf: Shelf) -> None:
+def _add_to_list(buffer: Any, data: bytes, spill_file: SpillFile) -> None:
     """An entry for each element, so that they can be dealt out evenly."""
     stream, start = create_InputStream(data), 0
     while stream.size():
         buffer._coder_impl.decode_from_stream(stream, True)
-        buffer.append(shelf.keep(data[start : (start := len(data) - stream.size())]))
+        buffer.append(spill_file.keep(data[start : (start := len(data) - stream.size())]))
 
 
 def _encoded_groups(buffer: Any, groups: list[tuple[bytes, list[Any]]]) -> bytes:

@@ -16,7 +16,7 @@ from apache_beam.pipeline import AppliedPTransform, PipelineVisitor
 from apache_beam.transforms.core import CallableWrapperDoFn
 from apache_beam.typehints.typecheck import AbstractDoFnWrapper
 
-from shardwright.model import activity
+from shardwright.core import activity
 from shardwright.pipeline.progress import Progress
 from shardwright.pipeline.runners import failures
 from shardwright.transforms.base import Step

@@ -21,7 +21,7 @@ from apache_beam.portability.api import beam_fn_api_pb2
 from apache_beam.runners.worker import bundle_processor, data_plane, sdk_worker
 from apache_beam.runners.worker.statecache import StateCache
 
-from shardwright.model import activity
+from shardwright.core import activity
 from shardwright.pipeline.runners import failures
 from shardwright.pipeline.streams import ForgivingStream
 

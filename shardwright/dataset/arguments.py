@@ -4,10 +4,10 @@ import reprlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from shardwright.core.errors import UsageError
 from shardwright.dataset.manifest import Manifest
-from shardwright.model.errors import UsageError
-from shardwright.model.options import parsers
-from shardwright.model.options.images import FITS
+from shardwright.options import parsers
+from shardwright.options.images import FITS
 
 T = TypeVar("T")
 
@@ -22,12 +22,12 @@ def parsed(name: str, value: Any, parse: Callable[[Any], T]) -> T:
 def resizing(resize: Any, fit: Any, manifest: Manifest, url: str) -> tuple[tuple[int, int] | None, str]:
     """Boxes and masks are padded unless the caller says otherwise, so that none is cut off."""
     size, fit = optional("resize", resize, parsers.dimensions), optional("fit", fit, parsers.one_of(*FITS))
-    if size and not manifest.image_shape:
+    if size and not manifest.features.image:
         raise UsageError(
             f"resize={resize!r}: no feature of {url} is known to be an image. Leave it out, and resize in a step "
             "of your own; shardwright inspect shows the features."
         )
-    return size, fit or ("pad" if manifest.target.moves else "crop")
+    return size, fit or ("pad" if manifest.features.has_spatial_target else "crop")
 
 
 def optional(name: str, value: Any, parse: Callable[[Any], T]) -> T | None:

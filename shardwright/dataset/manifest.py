@@ -1,23 +1,27 @@
 """manifest.json: what a finished dataset holds. docs/format.md describes it for users."""
 
+import hashlib
+import json
 import re
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from shardwright.dataset.sealed import seal, unseal
-from shardwright.model.errors import DamageError, ShardwrightError, UsageError
-from shardwright.model.output_names import MANIFEST, STAGING
-from shardwright.model.results import BuildResult
-from shardwright.model.schema import Feature, Schema, without_labels
-from shardwright.model.target import Target
-from shardwright.sources.records.other_files import placeholder_kind
+import msgspec
+
+from shardwright.containers.base import CONTAINERS, Container, container_named
+from shardwright.containers.compression import SUFFIXES
+from shardwright.core.errors import DamageError, ShardwrightError, UsageError
+from shardwright.core.fields import Field
+from shardwright.core.filenames import MANIFEST, STAGING
+from shardwright.core.results import BuildResult
+from shardwright.core.values import VALUE_KINDS
+from shardwright.dataset.file_kinds import placeholder_kind
+from shardwright.features.schema import IMAGE, Features
 from shardwright.storage import Folder
-from shardwright.targets import TARGETS
-from shardwright.tfrecord.compression import SUFFIXES
 from shardwright.version import VERSION
 
 FORMAT_VERSION = 2
-_SHARD = r"[a-z0-9][a-z0-9_]*-[0-9]{5,}-of-[0-9]{5,}\.tfrecord"
+_SHARD = r"[a-z0-9][a-z0-9_]*-[0-9]{5,}-of-[0-9]{5,}\.[a-z]+"
 SHARD_NAME = re.compile(rf"{_SHARD}(\.gz|\.zlib)?")
 # A manifest can name nothing else, so it cannot lead a reader or a replacement to any other file.
 SIDE_FILE_NAME = re.compile(
@@ -27,8 +31,35 @@ SIDE_FILE_NAME = re.compile(
 _LARGEST_MANIFEST = 1 << 30
 
 
-def shard_name(split: str, number: int, total: int, compression: str) -> str:
-    return f"{split}-{number:05d}-of-{total:05d}.tfrecord{SUFFIXES[compression]}"
+def _checksum(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
+
+
+def seal(content: dict[str, Any], indent: int | None = None) -> bytes:
+    return json.dumps({**content, "checksum": _checksum(content)}, indent=indent).encode() + b"\n"
+
+
+def unseal(data: bytes) -> tuple[dict[str, Any], bool]:
+    """The content, and whether it is as it was sealed. Raises ValueError if `data` is no JSON object."""
+    try:
+        content = json.loads(data)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    if not isinstance(content, dict):
+        raise ValueError("not a JSON object")
+    return content, content.pop("checksum", None) == _checksum(content)
+
+
+def unseal_or_none(data: bytes | None) -> dict[str, Any] | None:
+    try:
+        content, is_intact = unseal(data or b"")
+    except ValueError:
+        return None
+    return content if is_intact else None
+
+
+def shard_name(split: str, number: int, total: int, container: Container) -> str:
+    return f"{split}-{number:05d}-of-{total:05d}{container.suffix}"
 
 
 def sources_name(shard: str) -> str:
@@ -54,7 +85,7 @@ class SplitEntry:
     bytes: int
     shards: list[ShardEntry]
     class_counts: dict[str, int]
-    features: Schema | None = None  # its own, where it has no labels and other splits do
+    features: Features | None = None  # its own, where it has no labels and other splits do
 
     @property
     def is_unlabelled(self) -> bool:
@@ -65,13 +96,10 @@ class SplitEntry:
 class Manifest:
     format_version: int = FORMAT_VERSION  # as it was read
     written_by: str = f"shardwright {VERSION}"
-    compression: str
-    encoding: str | None = None  # None: rows, not images
-    image_shape: list[int | None] | None = None  # height, width, depth; None where they vary
-    label_type: str = "none"
-    classes: dict[str, int] = field(default_factory=dict)
-    features: Schema
-    is_opaque: bool = False  # the records are anyone's, copied unread; what they hold is inferred as for their source
+    format: str = "tfrecord"
+    compression: str = "none"
+    features: Features
+    is_opaque: bool = False  # third-party records, copied unread; what they hold is inferred as for their source
     splits: dict[str, SplitEntry]
     summary: dict[str, Any]
     options: dict[str, Any]
@@ -94,14 +122,33 @@ class Manifest:
     def of_split(self, name: str) -> "Manifest":
         """As the records of this split are."""
         own = self.split(name).features
-        return self if own is None else replace(self, label_type=Target.kind, features=own)
+        return self if own is None else replace(self, features=own)
 
     @property
-    def target(self) -> type[Target]:
-        return TARGETS[self.label_type]
+    def container(self) -> Container:
+        return container_named(self.format, self.compression)
+
+    @property
+    def classes(self) -> dict[str, int]:
+        return self.features.classes
 
     def to_bytes(self) -> bytes:
-        return seal(asdict(self) | {"format_version": FORMAT_VERSION}, indent=1)
+        """The entries that follow from the schema are there for other programs."""
+        image, own = self.features.image, vars(self) | {"format_version": FORMAT_VERSION}
+        head = {name: own.pop(name) for name in ("format_version", "written_by", "format", "compression")}
+        derived = {
+            "encoding": image and image.encoding,
+            "image_shape": image and image.shape,
+            "label_type": self.features.label_type,
+            "classes": self.classes,
+        }
+        splits = {
+            name: vars(split)
+            | {"shards": list(map(vars, split.shards))}
+            | (split.features.to_json() if split.features else {})
+            for name, split in self.splits.items()
+        }
+        return seal(head | derived | own | self.features.to_json() | {"splits": splits}, indent=1)
 
 
 class ForeignManifestError(DamageError):
@@ -110,15 +157,15 @@ class ForeignManifestError(DamageError):
 
 def parse_manifest(data: bytes, path: str) -> tuple[Manifest, bool]:
     """The manifest, and whether its checksum holds."""
-    way_out = "Restore it from a copy, or build the dataset again into a new folder."
+    hint = "Restore it from a copy, or build the dataset again into a new folder."
     try:
         content, is_intact = unseal(data)
     except ValueError as error:
         if kind := placeholder_kind(data):
             raise DamageError(f"{path} is no manifest: {kind}.") from None
-        raise DamageError(f"{path} is damaged: it is not valid JSON ({error}). {way_out}") from None
+        raise DamageError(f"{path} is damaged: it is not valid JSON ({error}). {hint}") from None
     if not content.keys() & {"format_version", "written_by"}:
-        raise ForeignManifestError(f"{path} is not a Shardwright manifest. {way_out}")
+        raise ForeignManifestError(f"{path} is not a Shardwright manifest. {hint}")
     version = content.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ShardwrightError(
@@ -128,9 +175,9 @@ def parse_manifest(data: bytes, path: str) -> tuple[Manifest, bool]:
     try:
         _expect(version in (1, FORMAT_VERSION), "no known format_version")
         return _typed(content), is_intact
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
-        cause = f"it has {error}" if isinstance(error, ValueError) else "an entry is missing or of the wrong type"
-        raise DamageError(f"{path} is damaged: {cause}. {way_out}") from None
+    except (ValueError, TypeError, KeyError, AttributeError, msgspec.ValidationError) as error:
+        cause = f"it has {error}" if type(error) is ValueError else "an entry is missing or of the wrong type"
+        raise DamageError(f"{path} is damaged: {cause}. {hint}") from None
 
 
 def _expect(condition: object, otherwise: str) -> None:
@@ -143,24 +190,28 @@ def _known(kind: Any, content: dict[str, Any], **replaced: Any) -> Any:
     return kind(**{key: value for key, value in content.items() if key in kind.__dataclass_fields__} | replaced)
 
 
-def _schema(content: dict[str, Any]) -> Schema:
-    features = {key: _known(Feature, feature) for key, feature in content.items()}
-    _expect(all(type(f.length) is int or f.length is None for f in features.values()), "a broken feature")
-    _expect(all(isinstance(f.role, str) for f in features.values()), "a broken feature")
-    return features
+def _features(content: dict[str, Any]) -> Features:
+    fields = {key: _known(Field, each) for key, each in content["features"].items()}
+    _expect(all(type(each.length) is int or each.length is None for each in fields.values()), "a broken feature")
+    if content.get("format_version") != 1:
+        return Features.from_json(content["schema"], fields)
+    roles = {key: each["role"] for key, each in content["features"].items()}
+    _expect(content["label_type"] in VALUE_KINDS, "an unknown label type")
+    image = {"encoding": content["encoding"], "shape": tuple(content["image_shape"] or ())}
+    return Features.of_roles(fields, roles, content["label_type"], content["classes"], **image)
 
 
-def _split_entry(content: dict[str, Any], features: Schema) -> SplitEntry:
-    own = None if content.get("features") is None else _schema(content["features"])
+def _split_entry(content: dict[str, Any], features: Features) -> SplitEntry:
+    own = None if content.get("features") is None else _features(content)
     if content.get("is_unlabelled"):  # format version 1
-        own = without_labels(features)
+        own = Features({IMAGE: features[IMAGE]})
     shards = [_known(ShardEntry, shard) for shard in content["shards"]]
     entry: SplitEntry = _known(SplitEntry, content, shards=shards, features=own)
     return entry
 
 
 def _typed(content: dict[str, Any]) -> Manifest:
-    features = _schema(content["features"])
+    features = _features(content)
     splits = {name: _split_entry(split, features) for name, split in content["splits"].items()}
     manifest: Manifest = _known(Manifest, content, splits=splits, features=features)
     for shard in manifest.shards:
@@ -168,7 +219,7 @@ def _typed(content: dict[str, Any]) -> Manifest:
         _expect(all(type(n) is int for n in (shard.records, shard.bytes, shard.longest_record)), "a broken count")
     for name, _ in manifest.files.items():
         _expect(SIDE_FILE_NAME.fullmatch(name), f"a file named {name!r}, which is none of ours")
-    _expect(manifest.label_type in TARGETS, "an unknown label type")
+    _expect(manifest.format in CONTAINERS, f"the unknown format {manifest.format!r}")
     _expect(manifest.compression in SUFFIXES, "an unknown compression")
     _expect(all(type(number) is int for number in manifest.classes.values()), "a class id that is no number")
     return manifest
@@ -181,9 +232,9 @@ def find_manifest(folder: Folder) -> tuple[Manifest, bool] | None:
     return parse_manifest(folder.read(MANIFEST), folder.path(MANIFEST)) if entry else None
 
 
-def checksum_complaint(folder: Folder) -> str:
+def checksum_complaint(path: str) -> str:
     return (
-        f"{folder.path(MANIFEST)} fails its checksum: it was damaged or edited. "
+        f"{path} fails its checksum: it was damaged or edited. "
         "Restore it from a copy, or build the dataset again into a new folder."
     )
 
@@ -191,10 +242,10 @@ def checksum_complaint(folder: Folder) -> str:
 def read_manifest(folder: Folder) -> Manifest:
     found = find_manifest(folder)
     if not found:
-        way_out = "Its build has not finished: run it again." if folder.sub(STAGING).is_folder() else "Check the path."
-        raise UsageError(f"{folder.url} has no {MANIFEST}, so it is no finished dataset. {way_out}")
+        hint = "Its build has not finished: run it again." if folder.sub(STAGING).is_folder() else "Check the path."
+        raise UsageError(f"{folder.url} has no {MANIFEST}, so it is no finished dataset. {hint}")
     if not found[1]:
-        raise DamageError(checksum_complaint(folder))
+        raise DamageError(checksum_complaint(folder.path(MANIFEST)))
     return found[0]
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from shardwright.core.fields import Field, Fields, ParseSpec
 from shardwright.dataset.manifest import Manifest
-from shardwright.model.layout import Layout
-from shardwright.model.schema import Feature, Schema, keys_by_role
-from shardwright.sources.records.guess import NESTED, RANKING
+from shardwright.dataset.statistics import NESTED, RANKING
+from shardwright.features.image import ImageFeature
 
 # Plain TensorFlow has no ExampleListWithContext, but these two of its messages have the same fields on the wire.
 _UNPACKING = {
@@ -22,23 +22,26 @@ _UNPACKING = {
 _DTYPES = {"bytes": "tf.string", "float": "tf.float32", "int64": "tf.int64", "empty": "tf.int64"}
 
 
-def layout_of(manifest: Manifest) -> Layout:
-    keys = keys_by_role(manifest.features)
-    if not manifest.image_shape or manifest.encoding == "tensor":
-        return Layout(manifest.features)
-    stored = "raw" if manifest.encoding == "raw" else "file"
-    images = {keys["image"]: (stored, manifest.image_shape[2] or 3)}
-    return Layout(manifest.features, None, images, tuple(keys[side] for side in ("height", "width") if side in keys))
+def layout_of(manifest: Manifest) -> ParseSpec:
+    features = manifest.features
+    if not (main := features.image) or main.encoding == "tensor":
+        return ParseSpec(features.fields)
+    images = {
+        each.keys["image"]: ("raw" if each.encoding == "raw" else "file", each.shape[2] or 3)
+        for each in features.values()
+        if isinstance(each, ImageFeature)
+    }
+    return ParseSpec(features.fields, None, images, tuple(main.keys[side] for side in ("height", "width")))
 
 
-def _spec(feature: Feature, fixed: str) -> str:
+def _spec(feature: Field, fixed: str) -> str:
     if feature.length is None:
         return f"tf.io.RaggedFeature({_DTYPES[feature.type]})"
     shape = [feature.length] if feature.is_list or feature.length != 1 else []
     return f"tf.io.{fixed}({shape}, {_DTYPES[feature.type]})"
 
 
-def _specs(name: str, schema: Schema, fixed: str) -> list[str]:
+def _specs(name: str, schema: Fields, fixed: str) -> list[str]:
     return [
         f"{name} = {{",
         *(f"    {key!r}: {_spec(feature, fixed)}," for key, feature in schema.items()),
@@ -46,7 +49,7 @@ def _specs(name: str, schema: Schema, fixed: str) -> list[str]:
     ]
 
 
-def _decoding(layout: Layout) -> list[str]:
+def _decoding(layout: ParseSpec) -> list[str]:
     lines = []
     for key, feature in layout.schema.items():
         value = f"example[{key!r}]"
@@ -62,7 +65,7 @@ def _decoding(layout: Layout) -> list[str]:
     return lines
 
 
-def parser_code(layout: Layout) -> list[str]:
+def parser_code(layout: ParseSpec) -> list[str]:
     """The lines that define `parse(record)`. A parser cannot be asked for no features."""
     lines = _specs("features", layout.schema, "FixedLenFeature")
     if layout.lists is None:
@@ -80,7 +83,7 @@ def parser_code(layout: Layout) -> list[str]:
     return [*lines, "", "def parse(record):", *(f"    {line}" for line in body), ""]
 
 
-def parsing_code(files: str | Sequence[str], compression: str, layout: Layout | None) -> str:
+def parsing_code(files: str | Sequence[str], compression: str, layout: ParseSpec | None) -> str:
     """`files` is a glob or a list of paths. Without a layout, the records stay bytes."""
     listing = f"sorted(tf.io.gfile.glob({files!r}))" if isinstance(files, str) else repr(list(files))
     how = "" if compression == "none" else f", compression_type={compression.upper()!r}"

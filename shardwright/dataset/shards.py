@@ -4,13 +4,27 @@ import contextlib
 import functools
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
+from shardwright.containers.base import Position, RecordCursor
+from shardwright.containers.framing import (
+    FRAME_OVERHEAD,
+    BrokenRecord,
+    frame_size,
+    record_limit,
+    starts_with_frame,
+)
+from shardwright.containers.tfrecord import offsets_in
+from shardwright.core.errors import DamageError, UsageError
+from shardwright.core.filenames import REJECTS, STAGING, missing_parts
+from shardwright.core.splits import is_fold, split_kind
 from shardwright.dataset.arguments import parsed
+from shardwright.dataset.file_kinds import other_kind
+from shardwright.dataset.files import RecordFile, by_split, complaint, dataset_folder, find_record_files
 from shardwright.dataset.manifest import (
     ForeignManifestError,
     Manifest,
@@ -19,23 +33,8 @@ from shardwright.dataset.manifest import (
     index_name,
     read_manifest,
 )
-from shardwright.model.errors import DamageError, UsageError
-from shardwright.model.names import is_fold, split_kind
-from shardwright.model.options import parsers
-from shardwright.model.output_names import REJECTS, STAGING
-from shardwright.model.series import missing_parts
-from shardwright.sources.records.files import RecordFile, by_split, complaint, dataset_folder, find_record_files
-from shardwright.sources.records.other_files import other_kind
+from shardwright.options import parsers
 from shardwright.storage import Folder
-from shardwright.tfrecord.compression import decompressing
-from shardwright.tfrecord.framing import (
-    FRAME_OVERHEAD,
-    BrokenRecord,
-    frame_size,
-    read_frames,
-    record_limit,
-    starts_with_frame,
-)
 
 
 class ShardFile(NamedTuple):
@@ -127,7 +126,10 @@ class SplitShards:
     @classmethod
     def of(cls, folder: Folder, manifest: Manifest, split: str) -> "SplitShards":
         entries = manifest.split(split).shards
-        shards = [ShardFile(RecordFile(entry.file, manifest.compression), entry.bytes, entry) for entry in entries]
+        shards = [
+            ShardFile(RecordFile(entry.file, manifest.compression, manifest.format), entry.bytes, entry)
+            for entry in entries
+        ]
         found = cls(folder, shards, manifest.of_split(split))
         found.class_counts = manifest.split(split).class_counts
         return found
@@ -149,7 +151,11 @@ class SplitShards:
         return [0, *accumulate(counts)]
 
     def _count(self, at: int) -> int:
-        return len(self.offsets(at)) if self.shards[at].file.compression == "none" else sum(1 for _ in self.records(at))
+        return (
+            len(self.offsets(at))
+            if self.shards[at].file.container.is_plain_tfrecord
+            else sum(1 for _ in self.records(at))
+        )
 
     def path(self, at: int) -> str:
         return self.folder.path(self.shards[at].file.name)
@@ -162,13 +168,15 @@ class SplitShards:
             "shardwright reshard --skip-damaged keeps the sound records."
         )
 
+    def __iter__(self) -> Iterator[bytes]:
+        return (record for at in range(len(self.shards)) for record in self.records(at))
+
     def records(self, at: int) -> Iterator[bytes]:
         shard, found = self.shards[at], 0
         try:
-            with self.folder.open(shard.file.name) as file:
-                for record in read_frames(decompressing(file, shard.file.compression), shard.longest):
-                    found += 1
-                    yield record
+            for record in shard.file.container.records(self.folder, shard.file.name, shard.longest):
+                found += 1
+                yield record
         except BrokenRecord as broken:
             raise self.damaged(at, complaint(self.folder, shard.file, broken)) from None
         if shard.entry and found != shard.entry.records:
@@ -187,7 +195,7 @@ class SplitShards:
     def _indexed(self, at: int) -> np.ndarray | None:
         index = self.folder.read_if_present(name := index_name(self.shards[at].file.name))
         if index and self.manifest and hashlib.sha256(index).hexdigest() == self.manifest.files.get(name):
-            return np.array(index.split()[::2], np.int64)
+            return offsets_in(index)
         return None
 
     def _hopped(self, at: int) -> np.ndarray | None:
@@ -200,11 +208,13 @@ class SplitShards:
                 offset = file.seek(offset + frame_size(header))
         return None if header else np.array(offsets, np.int64)
 
-    def record_at(self, at: int, number: int) -> bytes:
-        offset = int(self.offsets(at)[number])
+    def records_at(self, at: int, numbers: Iterable[int]) -> Iterator[bytes]:
+        """Fastest where the numbers ascend."""
+        file, longest = self.shards[at].file, self.shards[at].longest
+        offsets = self.offsets(at) if file.container.is_plain_tfrecord else None
         try:
-            with self.folder.open(self.shards[at].file.name, offset) as file:
-                return next(read_frames(file, self.shards[at].longest))
-        except (BrokenRecord, StopIteration) as broken:
-            cause = getattr(broken, "cause", "the file ends before it")
-            raise self.damaged(at, BrokenRecord(cause, number, offset)) from None
+            with RecordCursor(self.folder, file.container, longest) as cursor:
+                for number in numbers:
+                    yield cursor.read(file.name, Position(number, None if offsets is None else int(offsets[number])))
+        except BrokenRecord as broken:
+            raise self.damaged(at, broken) from None

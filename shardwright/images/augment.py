@@ -2,74 +2,78 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from shardwright.images.borrowed import one_opencv_thread
+from shardwright.core.errors import ShardwrightError
+from shardwright.core.geometry import Geometry, Matrix, Size
+from shardwright.core.hashing import hash64
 from shardwright.images.effects import MOVES, REPAINTS, warp
-from shardwright.images.memory import out_of_memory
-from shardwright.model.errors import ShardwrightError
-from shardwright.model.geometry import Geometry, Matrix
-from shardwright.model.hashing import hash64
-from shardwright.model.options.augmentations import Augmentation
-from shardwright.model.picture import Picture, Pixels
+from shardwright.images.image import Image, Pixels
+from shardwright.images.library_settings import one_opencv_thread
+from shardwright.images.limits import out_of_memory
+from shardwright.options.augmentations import Augmentation
 
 _IDENTITY = np.eye(3)
 
 
-def _draw(
-    picture: Picture, augmentations: Sequence[Augmentation], seed: int
-) -> tuple[Matrix, list[tuple[Augmentation, np.random.Generator]]]:
+class Draw(NamedTuple):
+    """What decides one record's augmentation."""
+
+    steps: Sequence[Augmentation]
+    seed: int
+    name: str
+    copy: int  # 0 draws nothing
+
+
+def _draw(draw: Draw, size: Size) -> tuple[Matrix, list[tuple[Augmentation, np.random.Generator]]]:
     """All the moves as one matrix, in the form that `warp` takes, and the other steps with their generators."""
     # Each has a generator of its own, so that adding one leaves the others' draws as they were.
     seen: Counter[str] = Counter()
     matrix, later = _IDENTITY, []
-    for step in augmentations:
+    for step in draw.steps:
         seen[step.name] += 1
-        purpose = f"{step.name} {seen[step.name]} of copy {picture.copy}"
-        rng = np.random.default_rng(hash64(seed, purpose, picture.filename or picture.path))
+        purpose = f"{step.name} {seen[step.name]} of copy {draw.copy}"
+        rng = np.random.default_rng(hash64(draw.seed, purpose, draw.name))
         if not step.function and step.name in MOVES:
-            matrix = matrix @ MOVES[step.name](step.span, picture.width, picture.height, rng)
+            matrix = matrix @ MOVES[step.name](step.span, *size, rng)
         else:
             later.append((step, rng))
     return matrix, later
 
 
-def augment_geometry(picture: Picture, augmentations: Sequence[Augmentation], seed: int) -> Geometry:
-    """How `augment_picture` moves this picture. It needs no pixels, and cannot know what a user's function does."""
-    size = picture.width, picture.height
-    if not picture.copy:
+def augment_geometry(size: Size, draw: Draw) -> Geometry:
+    """How `augment_image` moves this picture. It needs no pixels, and cannot know what a user's function does."""
+    if not draw.copy:
         return Geometry.identity(size)
-    matrix = np.linalg.inv(_draw(picture, augmentations, seed)[0])
+    matrix = np.linalg.inv(_draw(draw, size)[0])
     centre = np.array(size) / 2
     matrix[:2, 2] += centre - matrix[:2, :2] @ centre
     return Geometry.of(matrix, size, size)
 
 
-def augment_picture(
-    picture: Picture, augmentations: Sequence[Augmentation], seed: int, *, fills: bool = False
-) -> Picture:
+def augment_image(image: Image, draw: Draw, *, fills: bool = False) -> Image:
     """All geometry comes first, in one resampling; the rest follows in the order given.
 
     With `fills`, uncovered corners are black. Repeating the edge there would smear objects outside their boxes.
     """
-    if not picture.copy:
-        return picture
-    matrix, later = _draw(picture, augmentations, seed)
-    pixels = picture.decoded()
+    if not draw.copy:
+        return image
+    matrix, later = _draw(draw, image.size)
+    pixels = image.decoded()
     try:
         with one_opencv_thread():
             if not np.array_equal(matrix, _IDENTITY):
                 pixels = warp(pixels, matrix, fills)
             for step, rng in later:
                 if step.function:
-                    pixels = _call(step.function, step.name, pixels, rng, picture.path)
+                    pixels = _call(step.function, step.name, pixels, rng, image.path)
                 else:
                     pixels = REPAINTS[step.name](step.span, pixels, rng)
     except MemoryError:
-        raise out_of_memory(picture, "augmenting") from None
-    return picture if pixels is picture.pixels else picture.with_pixels(pixels, "augmented")
+        raise out_of_memory(image.path, "augmenting") from None
+    return image if pixels is image.pixels else image.with_pixels(pixels, "augmented")
 
 
 def _call(function: Callable[..., Any], name: str, pixels: Pixels, rng: np.random.Generator, path: str) -> Pixels:

@@ -4,19 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 import simplejpeg
+from msgspec.structs import replace
 
+from shardwright.containers.tensor import parse_tensor, serialize_tensor
+from shardwright.core.rejects import Reject
 from shardwright.images import jpeg, pillow, png
-from shardwright.images.memory import out_of_memory, raise_if_out_of_memory
-from shardwright.model.picture import Picture, Pixels
-from shardwright.model.rejects import Reject
-from shardwright.tfrecord.tensor import parse_tensor, serialize_tensor
+from shardwright.images.image import Image, Pixels
+from shardwright.images.limits import out_of_memory, raise_if_out_of_memory
 
 
-def _jpeg(picture: Picture, quality: int) -> bytes:
+def _jpeg(image: Image, quality: int) -> bytes:
     # Colour at half resolution, as cameras store it, unless the source or the quality asks for more.
-    keeps_colour = quality > 95 or picture.conversion in (jpeg.CMYK, jpeg.RARE_CODING)
-    spaces = ("GRAY", "Gray") if picture.depth == 1 else ("RGB", "444" if keeps_colour else "420")
-    pixels = np.ascontiguousarray(picture.decoded())
+    keeps_colour = quality > 95 or image.conversion in (jpeg.CMYK, jpeg.RARE_CODING)
+    spaces = ("GRAY", "Gray") if image.depth == 1 else ("RGB", "444" if keeps_colour else "420")
+    pixels = np.ascontiguousarray(image.decoded())
     try:
         encoded: bytes = simplejpeg.encode_jpeg(pixels, quality, *spaces, fastdct=False)
     except ValueError as complaint:
@@ -25,25 +26,25 @@ def _jpeg(picture: Picture, quality: int) -> bytes:
     return encoded
 
 
-ENCODERS: dict[str, Callable[[Picture, int], bytes]] = {
+ENCODERS: dict[str, Callable[[Image, int], bytes]] = {
     "jpeg": _jpeg,
-    "png": lambda picture, _: png.encode(picture.decoded()),
-    "raw": lambda picture, _: picture.decoded().tobytes(),
-    "tensor": lambda picture, _: serialize_tensor(picture.decoded().astype(np.float32)),
+    "png": lambda image, _: png.encode(image.decoded()),
+    "raw": lambda image, _: image.decoded().tobytes(),
+    "tensor": lambda image, _: serialize_tensor(image.decoded().astype(np.float32)),
 }
 
 
-def encode_picture(picture: Picture, encoding: str, quality: int) -> Picture:
+def encode_image(image: Image, encoding: str, quality: int) -> Image:
     if encoding == "original":
-        if picture.data is not None:
-            return picture
-        encoding = "jpeg" if picture.format == "jpeg" else "png"
+        if image.encoded is not None:
+            return image
+        encoding = "jpeg" if image.format == "jpeg" else "png"
     try:
-        data = ENCODERS[encoding](picture, quality)
+        data = ENCODERS[encoding](image, quality)
     except MemoryError:
-        raise out_of_memory(picture, "encoding") from None
-    conversion = picture.conversion or f"--encoding {encoding}"
-    return picture._replace(data=data, format=encoding, pixels=None, conversion=conversion)
+        raise out_of_memory(image.path, "encoding") from None
+    conversion = image.conversion or f"--encoding {encoding}"
+    return replace(image, encoded=data, format=encoding, pixels=None, conversion=conversion)
 
 
 def decode_stored(data: bytes, format: str, shape: tuple[int, int, int]) -> np.ndarray:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import simplejpeg
 
+from shardwright.core.rejects import Reason, Reject
 from shardwright.images import pillow
+from shardwright.images.image import Pixels
 from shardwright.images.jpeg_scans import (
     END,
     SEGMENT,
@@ -16,10 +18,8 @@ from shardwright.images.jpeg_scans import (
     check_stray_bytes,
     find_scans,
 )
-from shardwright.images.memory import raise_if_out_of_memory
+from shardwright.images.limits import raise_if_out_of_memory
 from shardwright.images.orientation import exif_orientation
-from shardwright.model.picture import Pixels
-from shardwright.model.rejects import Reason, Reject
 
 CMYK, RARE_CODING = "CMYK", "lossless or arithmetic JPEG"
 LONGEST_SIDE = 65500  # libjpeg's limit; a header can state a little more

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from shardwright.model.rejects import Reason, Reject
+from shardwright.core.rejects import Reason, Reject
 
 START_OF_SCAN, END = 0xDA, 0xD9
 SEGMENT = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")  # any marker but those that a scan may hold

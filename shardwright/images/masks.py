@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from shardwright.model.geometry import Geometry, Matrix
-from shardwright.model.picture import Pixels
+from shardwright.core.geometry import Geometry, Matrix
+from shardwright.images.image import Pixels
 
 
 def move_mask(mask: Pixels, geometry: Geometry, fill: int) -> Pixels:

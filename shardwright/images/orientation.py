@@ -5,10 +5,10 @@ import re
 import numpy as np
 from PIL import Image
 
-from shardwright.images import borrowed
-from shardwright.images.memory import LARGE
-from shardwright.model.geometry import Geometry, Size
-from shardwright.model.picture import Pixels
+from shardwright.core.geometry import Geometry, Size
+from shardwright.images import library_settings
+from shardwright.images.image import Pixels
+from shardwright.images.limits import LARGE
 
 TAG = 274
 # Whether to swap the axes, and then whether to reverse x and to reverse y.
@@ -33,7 +33,7 @@ def valid_orientation(stated: object) -> int:
 def exif_orientation(block: bytes) -> int:
     exif = Image.Exif()
     try:
-        with borrowed.no_warnings():
+        with library_settings.no_warnings():
             exif.load(block)
             return valid_orientation(exif.get(TAG))
     except Exception:  # viewers show an image with broken metadata as it is stored

@@ -7,19 +7,18 @@ import numpy as np
 from PIL import Image
 from PIL.ImageFile import ImageFile
 
-from shardwright.images import flat, pillow
-from shardwright.images.flat import Flat
-from shardwright.images.levels import Scale, linear_scale, whole_scale
+from shardwright.core.rejects import Reason, Reject
+from shardwright.images import pillow, uint8
 from shardwright.images.orientation import heif_orientation, stated_orientation, upright
-from shardwright.images.sizes import plan_size
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.rejects import Reason, Reject
+from shardwright.images.resize import plan_size
+from shardwright.images.uint8 import Scale, Uint8Image, linear_scale, whole_scale
+from shardwright.options.images import ImageOptions
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
 _FIRST_COMPONENT = 42  # bytes into a JPEG 2000 codestream
 
 
-def decode(data: bytes, format: str, options: ImageOptions) -> tuple[Flat, int]:
+def decode(data: bytes, format: str, options: ImageOptions) -> tuple[Uint8Image, int]:
     """The first frame, upright, and the orientation that it had."""
     if format == "JPEG2000":
         _check_bands(data)
@@ -32,25 +31,25 @@ def decode(data: bytes, format: str, options: ImageOptions) -> tuple[Flat, int]:
     return found, heif_orientation(data) if format == "HEIF" and orientation == 1 else orientation
 
 
-def _plain(image: ImageFile, data: bytes, options: ImageOptions) -> Flat:
+def _plain(image: ImageFile, data: bytes, options: ImageOptions) -> Uint8Image:
     image.load()
-    return flat.of_image(image, options)
+    return uint8.of_image(image, options)
 
 
-def _gif(image: ImageFile, data: bytes, options: ImageOptions) -> Flat:
+def _gif(image: ImageFile, data: bytes, options: ImageOptions) -> Uint8Image:
     """Browsers leave the screen transparent around the frame, where Pillow paints the palette's first colour."""
     frame = image.tile[0].extents
     if image.mode == "L":
         image.palette = None  # the frame has a grey palette of its own, and Pillow would use the file's
     image.load()
     if frame is None or frame == (0, 0, *image.size):
-        return flat.of_image(image, options)
+        return uint8.of_image(image, options)
     screen = Image.new("RGBA", image.size)
     screen.paste(image.crop(frame).convert("RGBA"), frame)
-    return flat.of_image(screen, options)
+    return uint8.of_image(screen, options)
 
 
-def _ppm(image: ImageFile, data: bytes, options: ImageOptions) -> Flat:
+def _ppm(image: ImageFile, data: bytes, options: ImageOptions) -> Uint8Image:
     """Pillow rescales values of more than 8 bits, so they are taken from the file."""
     _, _, start, arguments = image.tile[0]
     white = arguments[-1] if isinstance(arguments, tuple) else 65535 if image.mode == "I" else 255
@@ -67,7 +66,7 @@ def _ppm(image: ImageFile, data: bytes, options: ImageOptions) -> Flat:
     scale = linear_scale(0, white)
     if mode == "L":  # the high byte of the 16-bit value that it stands for, as in a PNG
         scale = Scale(0, white, lambda v: (np.rint(np.minimum(v / white, 1) * 65535) // 256).astype(np.uint8))
-    return flat.of_values(values.reshape(image.height, image.width, -1), mode, scale, options)
+    return uint8.of_values(values.reshape(image.height, image.width, -1), mode, scale, options)
 
 
 def _check_bands(data: bytes) -> None:
@@ -77,7 +76,7 @@ def _check_bands(data: bytes) -> None:
         raise Reject(Reason.UNSUPPORTED, f"a JPEG 2000 of {bands} bands; convert it to a grey or RGB PNG")
 
 
-def _jpeg2000(image: ImageFile, data: bytes, options: ImageOptions) -> Flat:
+def _jpeg2000(image: ImageFile, data: bytes, options: ImageOptions) -> Uint8Image:
     """Pillow rescales deep values, and wraps the brightest colours round to black."""
     start = data.index(_CODESTREAM) + _FIRST_COMPONENT
     components = data[start : start + 3 * len(image.getbands())]
@@ -97,10 +96,10 @@ def _jpeg2000(image: ImageFile, data: bytes, options: ImageOptions) -> Flat:
     if mode != "L" and bits > 8:  # to the nearest level, as Pillow has it
         black, step = scale.black, 2 ** (bits - 8)
         scale = scale._replace(to_levels=lambda v: np.minimum((v / step - black / step + 0.5), 255).astype(np.uint8))
-    return flat.of_values(values, mode, scale, options, profile=image.info.get("icc_profile") or b"")
+    return uint8.of_values(values, mode, scale, options, profile=image.info.get("icc_profile") or b"")
 
 
-_READERS: dict[str, Callable[[ImageFile, bytes, ImageOptions], Flat]] = {
+_READERS: dict[str, Callable[[ImageFile, bytes, ImageOptions], Uint8Image]] = {
     "GIF": _gif,
     "PPM": _ppm,
     "JPEG2000": _jpeg2000,

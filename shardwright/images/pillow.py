@@ -10,10 +10,10 @@ from typing import cast
 import numpy as np
 from PIL import Image, ImageFile
 
-from shardwright.images import borrowed
-from shardwright.images.memory import raise_if_out_of_memory
-from shardwright.model.picture import Pixels
-from shardwright.model.rejects import Reason, Reject
+from shardwright.core.rejects import Reason, Reject
+from shardwright.images import library_settings
+from shardwright.images.image import Pixels
+from shardwright.images.limits import raise_if_out_of_memory
 
 _Reader = type[ImageFile.ImageFile]
 # Naming the reader leaves Pillow's registry alone, and keeps the host's plugins from changing a verdict.
@@ -30,13 +30,13 @@ def opened(data: bytes, format: str, max_pixels: int | None = None) -> Iterator[
     """The file is in memory, so whatever Pillow raises in the block is the image's fault."""
     with contextlib.ExitStack() as stack:
         reader = _reader(format, stack)
-        stack.enter_context(borrowed.no_warnings())
-        stack.enter_context(borrowed.settings(Image, MAX_IMAGE_PIXELS=max_pixels))
+        stack.enter_context(library_settings.no_warnings())
+        stack.enter_context(library_settings.settings(Image, MAX_IMAGE_PIXELS=max_pixels))
         if ImageFile.LOAD_TRUNCATED_IMAGES:  # training scripts often switch it on
-            stack.enter_context(borrowed.settings(ImageFile, LOAD_TRUNCATED_IMAGES=False))
+            stack.enter_context(library_settings.settings(ImageFile, LOAD_TRUNCATED_IMAGES=False))
         if format in _PRINTING:
-            stack.enter_context(borrowed.no_standard_error())
-            stack.enter_context(borrowed.no_log(reader.__module__))
+            stack.enter_context(library_settings.no_standard_error())
+            stack.enter_context(library_settings.no_log(reader.__module__))
         try:
             with reader(io.BytesIO(data)) as image:
                 yield image
@@ -57,7 +57,7 @@ def _reader(format: str, stack: contextlib.ExitStack) -> _Reader:
         from pillow_heif import as_plugin, options
     except ImportError:
         raise Reject(Reason.NEEDS_HEIC, "in the Shardwright folder, run pip install '.[heic]'") from None
-    stack.enter_context(borrowed.settings(options, DECODE_THREADS=1, THUMBNAILS=False))
+    stack.enter_context(library_settings.settings(options, DECODE_THREADS=1, THUMBNAILS=False))
     return cast(_Reader, as_plugin.HeifImageFile)
 
 

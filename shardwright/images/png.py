@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from isal import isal_zlib
 
+from shardwright.core.rejects import Reason, Reject
 from shardwright.images import pillow
+from shardwright.images.image import Pixels
 from shardwright.images.orientation import exif_orientation
-from shardwright.model.picture import Pixels
-from shardwright.model.rejects import Reason, Reject
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _CHUNK = struct.Struct(">I4s")

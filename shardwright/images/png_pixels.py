@@ -2,29 +2,28 @@
 
 import numpy as np
 
-from shardwright.images import borrowed, flat, pillow, png
-from shardwright.images.flat import Flat
-from shardwright.images.levels import whole_scale
+from shardwright.core.rejects import Reason, Reject
+from shardwright.images import library_settings, pillow, png, uint8
 from shardwright.images.png import PngHeader
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.rejects import Reason, Reject
+from shardwright.images.uint8 import Uint8Image, whole_scale
+from shardwright.options.images import ImageOptions
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # by the samples in a pixel
 
 
-def decode(header: PngHeader, options: ImageOptions) -> Flat:
+def decode(header: PngHeader, options: ImageOptions) -> Uint8Image:
     """The pixels as stored."""
     import imagecodecs
 
     png.check(header)
-    with borrowed.no_log("imagecodecs"):
+    with library_settings.no_log("imagecodecs"):
         try:
             values = np.atleast_3d(imagecodecs.png_decode(_essential_chunks(header)))
         except imagecodecs.PngError as error:
             raise pillow.reject_for(error, "PNG") from None
     if header.bits < 16 and values.shape[2] == options.channels:
-        return Flat(values)
-    return flat.of_values(values, _MODES[values.shape[2]], whole_scale(8 * values.itemsize), options)
+        return Uint8Image(values)
+    return uint8.of_values(values, _MODES[values.shape[2]], whole_scale(8 * values.itemsize), options)
 
 
 def _essential_chunks(header: PngHeader) -> bytes:

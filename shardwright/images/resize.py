@@ -3,18 +3,21 @@
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+import PIL.Image
 
-from shardwright.images.memory import LARGE, out_of_memory, require, strips
+from shardwright.core.geometry import Geometry, Size
+from shardwright.core.rejects import Reason, Reject
+from shardwright.images.image import TENSORFLOW_LIMIT, Image, Pixels
+from shardwright.images.limits import LARGE, out_of_memory, require, strips
 from shardwright.images.pillow import to_array, to_image
-from shardwright.model.geometry import Geometry, Size
-from shardwright.model.picture import Picture, Pixels
+from shardwright.options.images import ImageOptions
 
 try:
     import cykooz_resizer as fast
 except ImportError:  # it has no wheel for Linux on ARM
     fast = None  # type: ignore[assignment, unused-ignore]
 
+_LONGEST_SIDE = 32766  # OpenCV's limit; JPEG's is twice that
 SMALLEST_REDUCED_SIDE = 16  # below it, two of the decoder's scales can give one size
 
 
@@ -76,7 +79,7 @@ def _place(size: Size, target: Size, fit: str) -> _Placement:
 
 
 def fit_geometry(size: Size, target: Size, fit: str) -> Geometry:
-    """What `resize_picture` does to a picture of this size."""
+    """What `resize_image` does to a picture of this size."""
     if fitted_size(size, target, fit) == size:
         return Geometry.identity(size)
     (left, top), part, scaled, margin, canvas = _place(size, target, fit)
@@ -85,16 +88,14 @@ def fit_geometry(size: Size, target: Size, fit: str) -> Geometry:
     return Geometry.of(matrix, size, canvas, (left, top, left + part[0], top + part[1]))
 
 
-def resize_picture(picture: Picture, target: Size, fit: str) -> Picture:
-    size = picture.width, picture.height
+def resize_image(image: Image, target: Size, fit: str) -> Image:
+    size = image.width, image.height
     if fitted_size(size, target, fit) == size:
-        return picture
+        return image
     try:
-        return picture.with_pixels(
-            _fitted(picture.decoded(), _place(size, target, fit), fit, picture.reduction), "resized"
-        )
+        return image.with_pixels(_fitted(image.decoded(), _place(size, target, fit), fit, image.reduction), "resized")
     except MemoryError:
-        raise out_of_memory(picture, "resizing") from None
+        raise out_of_memory(image.path, "resizing") from None
 
 
 def fit_array(pixels: np.ndarray, target: Size, fit: str) -> np.ndarray:
@@ -140,9 +141,9 @@ def resample(pixels: Pixels, size: Size, box: Crop | None = None) -> Pixels:
 
 def _resample_planes(pixels: np.ndarray, size: Size, box: Crop) -> np.ndarray:
     part = box.within(pixels.shape[1], pixels.shape[0])
-    planes = (Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(pixels, 2, 0))
+    planes = (PIL.Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(pixels, 2, 0))
     scaled: np.ndarray = np.dstack(
-        [np.asarray(plane.resize(size, Image.Resampling.BILINEAR, part)) for plane in planes]
+        [np.asarray(plane.resize(size, PIL.Image.Resampling.BILINEAR, part)) for plane in planes]
     )
     return (scaled if pixels.dtype.kind == "f" else scaled.round()).astype(pixels.dtype)
 
@@ -151,7 +152,7 @@ def _resample_whole(pixels: Pixels, size: Size, box: Crop) -> Pixels:
     height, width, depth = pixels.shape
     require(2 * pixels.size + (width + 2 * size[0]) * size[1] * depth)
     if fast is None:
-        return to_array(to_image(pixels).resize(size, Image.Resampling.BILINEAR, box.within(width, height)))
+        return to_array(to_image(pixels).resize(size, PIL.Image.Resampling.BILINEAR, box.within(width, height)))
     kind = fast.PixelType.U8 if depth == 1 else fast.PixelType.U8x3
     source, result = (
         fast.ImageData(width, height, kind, np.ascontiguousarray(pixels).tobytes()),
@@ -161,3 +162,17 @@ def _resample_whole(pixels: Pixels, size: Size, box: Crop) -> Pixels:
     crop = fast.CropBox(box.left, box.top, box.width, box.height)
     fast.Resizer().resize(source, result, fast.ResizeOptions(resize_alg=bilinear, crop_box=crop))
     return np.frombuffer(result.get_buffer(), np.uint8).reshape(size[1], size[0], depth)
+
+
+def plan_size(width: int, height: int, orientation: int, options: ImageOptions) -> tuple[int, int, bool]:
+    """The upright size, and whether resizing will change it."""
+    size = (height, width) if orientation > 4 else (width, height)
+    final = fitted_size(size, options.resize, options.fit) if options.resize else size
+    is_too_large = final[0] * final[1] * options.channels > TENSORFLOW_LIMIT or max(final) > _LONGEST_SIDE
+    if width * height > options.max_pixels:
+        hint = "raise that, and shrink it with --resize" if is_too_large else "raise that to take it"
+        raise Reject(Reason.TOO_MANY_PIXELS, f"{width}x{height} is over --max-pixels {options.max_pixels}; {hint}")
+    if is_too_large:
+        hint = "give a smaller --resize" if options.resize else "shrink it with --resize"
+        raise Reject(Reason.TOO_LARGE_FOR_A_RECORD, f"{final[0]}x{final[1]}; {hint}")
+    return *size, final != size

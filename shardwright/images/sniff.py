@@ -2,7 +2,7 @@
 
 import re
 
-from shardwright.model.rejects import Reason, Reject
+from shardwright.core.rejects import Reason, Reject
 
 HEAD_SIZE = 64
 

@@ -2,13 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from shardwright.images.encode import decode_stored
+from shardwright.images.image import Image, Pixels
 from shardwright.images.load import ImageLoader
-from shardwright.images.resize import resize_picture
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.picture import Picture, Pixels
+from shardwright.images.resize import resize_image
+from shardwright.options.images import ImageOptions
 
 THUMBNAIL = 200
 _SHRINK = ImageOptions(resize=(THUMBNAIL, THUMBNAIL), fit="inside", encoding="raw", max_pixels=2**40)
@@ -22,20 +19,12 @@ class Thumbnail(NamedTuple):
 
 def thumbnail_of_file(data: bytes) -> Pixels:
     """Raises Reject."""
-    return _shrunk(ImageLoader(_SHRINK).load(Picture(""), data, needs_pixels=True).picture)
+    return _shrunk(ImageLoader(_SHRINK).load(data, needs_pixels=True))
 
 
-def thumbnail_of_pixels(pixels: np.ndarray) -> Pixels:
-    return _shrunk(Picture("").with_pixels(pixels.astype(np.uint8), ""))
+def thumbnail_of_pixels(pixels: Pixels) -> Pixels:
+    return _shrunk(Image().with_pixels(pixels))
 
 
-def _shrunk(picture: Picture) -> Pixels:
-    return resize_picture(picture, (THUMBNAIL, THUMBNAIL), "inside").decoded()
-
-
-def thumbnail(data: bytes, format: str, shape: tuple[int, int, int]) -> Pixels:
-    return (
-        thumbnail_of_file(data)
-        if format in ("jpeg", "png")
-        else thumbnail_of_pixels(decode_stored(data, format, shape))
-    )
+def _shrunk(image: Image) -> Pixels:
+    return resize_image(image, (THUMBNAIL, THUMBNAIL), "inside").decoded()

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shardwright.images import borrowed, flat, pillow
-from shardwright.images.flat import Flat
-from shardwright.images.levels import FLOAT_SCALE, whole_scale
+from shardwright.core.rejects import ImageWarning, Reason, Reject
+from shardwright.images import library_settings, pillow, uint8
+from shardwright.images.limits import check_pixel_count
 from shardwright.images.orientation import TAG, stated_orientation, upright, valid_orientation
-from shardwright.images.sizes import plan_size
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.picture import check_pixel_count
-from shardwright.model.rejects import Concern, Reason, Reject
+from shardwright.images.resize import plan_size
+from shardwright.images.uint8 import FLOAT_SCALE, Uint8Image, whole_scale
+from shardwright.options.images import ImageOptions
 
 if TYPE_CHECKING:
     from tifffile import TiffPage
@@ -27,7 +26,7 @@ _COMMON_COMPRESSIONS = (2, 3, 4, 5, _JPEG, 8, 32773, 32946)
 _MOST_BANDS = 8
 
 
-def decode(data: bytes, options: ImageOptions) -> tuple[Flat, int]:
+def decode(data: bytes, options: ImageOptions) -> tuple[Uint8Image, int]:
     """The first page, upright, and the orientation that it had."""
     orientation, is_final = 0, False
     try:
@@ -39,14 +38,14 @@ def decode(data: bytes, options: ImageOptions) -> tuple[Flat, int]:
                 plan_size(image.width, image.height, 1, options)  # Pillow states the upright size
                 image.load()  # and turns the pixels
                 if is_deep_grey:
-                    return flat.of_values(pillow.to_array(image), "L", whole_scale(16), options), orientation
-                found = flat.of_image(image, options)
+                    return uint8.of_values(pillow.to_array(image), "L", whole_scale(16), options), orientation
+                found = uint8.of_image(image, options)
                 left_out = _left_out(tags.get(_EXTRA_BANDS, ()).count(0))
-                return found._replace(concerns=found.concerns + left_out), orientation
+                return found._replace(warnings=found.warnings + left_out), orientation
     except Reject as reject:
         if is_final or reject.reason in (Reason.TOO_MANY_PIXELS, Reason.TOO_LARGE_FOR_A_RECORD):
             raise
-    with borrowed.no_warnings(), borrowed.no_log("tifffile"), borrowed.no_standard_error():
+    with library_settings.no_warnings(), library_settings.no_log("tifffile"), library_settings.no_standard_error():
         try:
             return _decode_unusual(data, orientation, options)
         except (Reject, MemoryError):
@@ -60,18 +59,18 @@ def _is_everyday(tags: Any, most_bits: int) -> bool:
     return max(tags.get(_BITS, (1,))) <= most_bits and max(tags.get(_SAMPLE_FORMAT, (1,))) == 1 and not has_bands
 
 
-def _left_out(bands: int) -> tuple[Concern, ...]:
+def _left_out(bands: int) -> tuple[ImageWarning, ...]:
     if not bands:
         return ()
-    way_out = "Save the bands that you want as a grey or RGB image."
-    return (Concern("had bands beyond colour and alpha, which were left out", way_out, f"{bands} of its bands"),)
+    hint = "Save the bands that you want as a grey or RGB image."
+    return (ImageWarning("had bands beyond colour and alpha, which were left out", hint, f"{bands} of its bands"),)
 
 
 def _unsupported(kind: str) -> Reject:
     return Reject(Reason.UNSUPPORTED, f"a TIFF {kind}; convert it to a grey or RGB PNG")
 
 
-def _decode_unusual(data: bytes, orientation: int, options: ImageOptions) -> tuple[Flat, int]:
+def _decode_unusual(data: bytes, orientation: int, options: ImageOptions) -> tuple[Uint8Image, int]:
     import tifffile  # 50 ms that most builds are spared
 
     with tifffile.TiffFile(io.BytesIO(data)) as file:
@@ -94,8 +93,8 @@ def _decode_unusual(data: bytes, orientation: int, options: ImageOptions) -> tup
             palette = (np.asarray(page.colormap).T >> 8).astype(np.uint8)
             values, mode, scale = palette[values[..., 0].astype(np.uint16)], "RGB", whole_scale(8)
         is_negative = page.tags.valueof(_PHOTOMETRIC) == _WHITE_IS_ZERO
-        found = flat.of_values(values[..., : len(mode)], mode, scale, options, is_negative, page.iccprofile or b"")
-    return Flat(upright(found.pixels, orientation), found.is_transparent, found.concerns + left_out), orientation
+        found = uint8.of_values(values[..., : len(mode)], mode, scale, options, is_negative, page.iccprofile or b"")
+    return Uint8Image(upright(found.pixels, orientation), found.is_transparent, found.warnings + left_out), orientation
 
 
 def _check_layout(page: "TiffPage", file_size: int, orientation: int, options: ImageOptions) -> None:

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
+from shardwright.labels.annotations.base import AnnotationReader, choose_annotations
 from shardwright.labels.annotations.box_table import BoxTableReader
 from shardwright.labels.annotations.caption_files import CaptionFileReader
 from shardwright.labels.annotations.coco import CocoReader
 from shardwright.labels.annotations.cvat import CvatReader
-from shardwright.labels.annotations.finding import AnnotationReader, choose_annotations
 from shardwright.labels.annotations.labelme import LabelMeReader
 from shardwright.labels.annotations.masks import MaskReader
 from shardwright.labels.annotations.voc import VocReader
 from shardwright.labels.annotations.yolo import YoloReader
 from shardwright.labels.base import LabelReader, LabelSearch
-from shardwright.labels.tables.reader import TableReader
+from shardwright.labels.table import TableReader
 
 READERS: list[type[LabelReader]] = [
     TableReader,

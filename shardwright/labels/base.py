@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from shardwright.labels.area import Area, area_at
-from shardwright.model.found import Found
-from shardwright.model.options.build import BuildOptions
+from shardwright.core.listing import ListingItem
+from shardwright.labels.search_area import SearchArea, area_at
+from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Source
 from shardwright.storage import Folder
 
@@ -32,11 +32,11 @@ class LabelSearch:
     annotations: Folder | None = None  # --annotations: a file, a folder or a glob
 
     @functools.cached_property
-    def input(self) -> Area:
-        return Area(self.source.selection)
+    def input(self) -> SearchArea:
+        return SearchArea(self.source.selection)
 
     @functools.cached_property
-    def area(self) -> Area:
+    def area(self) -> SearchArea:
         """Where annotations are looked for."""
         given = self.annotations
         if len(self.label_files) == 1 and self.options.targets and not given:
@@ -53,5 +53,5 @@ class LabelReader(ABC):
         """Nothing, if the labels are not in this format."""
 
     @abstractmethod
-    def read(self, search: LabelSearch) -> Iterator[Found]:
+    def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         """Rows, which the build matches with images by their names, and notes on the whole."""

@@ -4,16 +4,15 @@ import json
 import re
 from collections import Counter
 
+from shardwright.core.names import class_name
+from shardwright.core.text import byte_size
 from shardwright.labels.base import LabelFile
-from shardwright.labels.tables import limits
-from shardwright.labels.tables.decoding import decode
-from shardwright.labels.tables.json_tables import json_start
-from shardwright.labels.tables.rows import reading
-from shardwright.labels.tables.table import TableError, excerpt
-from shardwright.model.names import class_name
-from shardwright.model.text import byte_size
+from shardwright.labels.table import reading
+from shardwright.tables import limits
+from shardwright.tables.json_tables import json_start
+from shardwright.tables.table import TableError, decode, excerpt
 
-_WAY_OUT = "Write one name per line"
+_HINT = "Write one name per line"
 _COMMENT = re.compile(r"#+ +\S|```")  # a lone # is a class, in a set of characters
 
 
@@ -24,7 +23,7 @@ def read_classes(file: LabelFile, encoding: str | None = None) -> tuple[str, ...
             data = source.read(limits.CLASS_FILE_BYTES + 1)
         if len(data) > limits.CLASS_FILE_BYTES:
             raise TableError(
-                f"it is over {byte_size(limits.CLASS_FILE_BYTES)}, too much for a list of classes. {_WAY_OUT}"
+                f"it is over {byte_size(limits.CLASS_FILE_BYTES)}, too much for a list of classes. {_HINT}"
             )
         text, found = decode(data, encoding)
         text = text.strip()
@@ -42,10 +41,10 @@ def read_classes(file: LabelFile, encoding: str | None = None) -> tuple[str, ...
         if len(names) > limits.CLASSES:
             raise _too_many()
         if max(map(len, names), default=0) > limits.LABEL_CHARACTERS:
-            raise TableError(f"it has a name of more than {limits.LABEL_CHARACTERS:,} characters. {_WAY_OUT}")
+            raise TableError(f"it has a name of more than {limits.LABEL_CHARACTERS:,} characters. {_HINT}")
         classes = tuple(filter(None, (class_name(name.strip().strip('"')) for name in names)))
         if not classes or "\0" in text:
-            raise TableError(f"it lists no classes. {_WAY_OUT}")
+            raise TableError(f"it lists no classes. {_HINT}")
         found.check(classes)
         if len(set(classes)) < len(classes):
             twice = Counter(classes).most_common(1)[0][0]

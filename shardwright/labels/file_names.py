@@ -2,11 +2,11 @@
 
 import re
 
-from shardwright.model.filenames import extension
-from shardwright.model.found import File, Found, Labelled, LabelRow
-from shardwright.model.names import class_name
-from shardwright.model.options.labels import LabelOptions
-from shardwright.targets.raw_label import RawLabel
+from shardwright.core.filenames import extension
+from shardwright.core.listing import File, Labelled, LabelRow, ListingItem
+from shardwright.core.names import class_name
+from shardwright.features.labels import RawLabel
+from shardwright.options.labels import LabelOptions
 
 _TRAILING_NUMBER = re.compile(r"[ ._-]*(\([0-9]+\)|[0-9]+)$")
 
@@ -22,7 +22,7 @@ def label_from_pattern(name: str, pattern: str) -> str:
     return class_name(found[1] or "") if found else ""
 
 
-def with_name_label(item: Found, options: LabelOptions) -> Found:
+def with_name_label(item: ListingItem, options: LabelOptions) -> ListingItem:
     if not isinstance(item, File):
         return item
     pattern = options.label_pattern

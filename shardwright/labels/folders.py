@@ -10,27 +10,18 @@ from itertools import takewhile
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shardwright.model.errors import UsageError
-from shardwright.model.names import SPLITS, class_name, is_split_name, split_kind
-from shardwright.model.text import some_of
+from shardwright.core.errors import UsageError
+from shardwright.core.names import class_name
+from shardwright.core.splits import is_split_name, split_in, split_in_path, split_kind
+from shardwright.core.text import some_of
 
 Parts = tuple[str, ...]
 # Names that say what a folder holds, and not what is in its pictures.
 _CONTAINER = re.compile(r"(jpeg|all|raw)?[ _-]?(images?|imgs?|photos|pictures|files|data)|unknown|unlabell?ed", re.I)
-_SPLIT_WORD = re.compile(rf"(.*[ ._-]|)({'|'.join(SPLITS)})([ ._-].*|[0-9].*|)", re.IGNORECASE)
 
 
 def parts_of(folder: str) -> Parts:
     return tuple(folder.split("/")) if folder else ()
-
-
-def split_in(name: str) -> str:
-    """The split that a name such as train2017 or seg_test speaks of, or ""."""
-    return found[2].lower() if (found := _SPLIT_WORD.fullmatch(name)) else ""
-
-
-def split_in_path(path: str) -> str:
-    return next(filter(None, map(split_in, reversed(parts_of(path)))), "")
 
 
 class FolderLayout(Struct, frozen=True):
@@ -133,9 +124,9 @@ def _split_folders(tops: set[str], takes_longer_names: bool) -> dict[str, str]:
     if len(set(plain.values())) > 1 or (plain and len(plain) == len(tops)):
         return plain
     for top in sorted(tops) if takes_longer_names else ():
-        if (found := _SPLIT_WORD.fullmatch(top)) and split_kind(found[2].lower()) == "train":
+        if split_kind(word := split_in(top)) == "train":
             # Numbers may differ, as in Kaggle's train and test1.
-            before, after = (re.escape(found[at].strip("0123456789")) for at in (1, 3))
+            before, after = (re.escape(part.strip("0123456789")) for part in top.lower().rpartition(word)[::2])
             matches = (re.fullmatch(rf"{before}([a-z]+){after}[0-9]*", other, re.IGNORECASE) for other in sorted(tops))
             alike = {match[0]: match[1].lower() for match in matches if match}
             if sum(map(is_split_name, set(alike.values()))) > 1:

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from shardwright.labels.spelling import comparable, is_absolute
-from shardwright.model.filenames import without_extension
-from shardwright.model.found import File, Found, Ignored, Labelled, LabelNotes, LabelRow, RowOrigin
-from shardwright.model.hashing import hash64
-from shardwright.model.rejects import Reason, Rejected
+from shardwright.core.filenames import comparable, is_absolute, without_extension
+from shardwright.core.hashing import hash64
+from shardwright.core.listing import File, Labelled, LabelRow, ListingItem, RowOrigin
+from shardwright.core.rejects import Reason, Rejected
+from shardwright.core.values import Annotation
 
 _Finder = Callable[[LabelRow], list[File]]
 _MOST_NAMESAKES = 50  # with more, a row is ambiguous at once, so that time stays in proportion
@@ -24,11 +24,11 @@ def _key(name: str) -> str:
     return without_extension(comparable(name)).casefold()
 
 
-def path_bucket(item: Found, buckets: int) -> int:
+def path_bucket(item: ListingItem, buckets: int) -> int:
     return hash64(0, "match", _key(item.name)) % buckets if isinstance(item, File | LabelRow) else _any(item, buckets)
 
 
-def name_bucket(item: Found, buckets: int) -> int:
+def name_bucket(item: ListingItem, buckets: int) -> int:
     if isinstance(item, File | LabelRow):
         return hash64(0, "match", _key(item.name).rpartition("/")[2]) % buckets
     if isinstance(item, Labelled) and item.row.origin and not _may_have_many_namesakes(item.file.name):
@@ -42,12 +42,12 @@ def _may_have_many_namesakes(name: str) -> bool:
     return sum(map(str.isdigit, folder)) > 3 and sum(map(str.isdigit, base)) < 3
 
 
-def _any(item: Ignored | Labelled | LabelNotes, buckets: int) -> int:
+def _any(item: ListingItem, buckets: int) -> int:
     name = item.file.name if isinstance(item, Labelled) else getattr(item, "name", "")
     return hash64(0, "match", name) % buckets
 
 
-def match_paths(items: Iterable[Found]) -> Iterator[Found]:
+def match_paths(items: Iterable[ListingItem]) -> Iterator[ListingItem]:
     def find_files(files: list[File]) -> _Finder:
         by_path = defaultdict(list)
         for file in files:
@@ -57,7 +57,7 @@ def match_paths(items: Iterable[Found]) -> Iterator[Found]:
     return _match(items, find_files, is_last_round=False)
 
 
-def match_names(items: Iterable[Found], root: str) -> Iterator[Found]:
+def match_names(items: Iterable[ListingItem], root: str) -> Iterator[ListingItem]:
     """A row may give the end of a file's path, or its whole path on another machine."""
     root = comparable(root).rstrip("/")
 
@@ -106,7 +106,9 @@ def _best_spelled(name: str, files: list[File]) -> list[File]:
     return exact or [file for file in files if agrees(spell(file.name).casefold(), name.casefold())]
 
 
-def _match(items: Iterable[Found], find_files: Callable[[list[File]], _Finder], is_last_round: bool) -> Iterator[Found]:
+def _match(
+    items: Iterable[ListingItem], find_files: Callable[[list[File]], _Finder], is_last_round: bool
+) -> Iterator[ListingItem]:
     files: list[File] = []
     rows: list[LabelRow] = []
     taken: list[Labelled] = []
@@ -156,10 +158,14 @@ def _position(row: LabelRow) -> RowOrigin:
 
 
 def _joined(first: LabelRow, other: LabelRow) -> LabelRow:
-    target = first.target.joined(other.target)
+    target = first.target.merged(other.target)
     # A mask's row has neither group nor columns. A caption's columns may be about that one caption.
     groups, columns = {first.group, other.group} - {""}, {first.columns, other.columns} - {()}
-    agree = other.split == first.split and len(groups) < 2 and (len(columns) < 2 or not first.target.moves)
+    agree = (
+        other.split == first.split
+        and len(groups) < 2
+        and (len(columns) < 2 or not isinstance(first.target, Annotation))
+    )
     if target is not None and agree and not other.fault:
         return replace(first, target=target, group="".join(groups), columns=first.columns or other.columns)
     said = "something else than"

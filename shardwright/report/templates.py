@@ -7,9 +7,9 @@ import io
 import jinja2
 from markupsafe import Markup
 
+from shardwright.core.text import byte_size, count, printable
 from shardwright.images.pillow import to_image
 from shardwright.images.thumbnails import Thumbnail
-from shardwright.model.text import byte_size, count, printable
 
 _LONGEST_TEXT = 400
 

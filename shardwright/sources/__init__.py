@@ -1,9 +1,9 @@
 """Where images are. A new kind of INPUT is one file here, and one line in SOURCES."""
 
-from shardwright.model.options.build import BuildOptions
+from shardwright.options.build import BuildOptions
 from shardwright.sources.archive import ArchiveSource
 from shardwright.sources.base import Source
-from shardwright.sources.contents import Contents, look_at
+from shardwright.sources.contents import InputContents, look_at
 from shardwright.sources.folder import FolderSource
 from shardwright.sources.row_sources import ROW_SOURCES
 from shardwright.sources.webdataset import WebDatasetSource
@@ -22,5 +22,5 @@ def open_source(given: Folder, output: Folder | None, options: BuildOptions) -> 
     return source_of(look_at(given, output, Spool.of(output) if output else None), options)
 
 
-def source_of(contents: Contents, options: BuildOptions) -> Source:
+def source_of(contents: InputContents, options: BuildOptions) -> Source:
     return next(filter(None, (kind.recognise(contents, options) for kind in SOURCES)))

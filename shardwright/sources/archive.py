@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self, cast
 
-from shardwright.model import activity
-from shardwright.model.errors import UsageError
-from shardwright.model.filenames import is_litter
-from shardwright.model.found import File, Found, Ignored, LabelNotes
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.text import count
+from shardwright.core import activity
+from shardwright.core.errors import UsageError
+from shardwright.core.filenames import is_litter
+from shardwright.core.listing import File, Ignored, LabelNotes, ListingItem
+from shardwright.core.text import count
+from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
-from shardwright.sources.contents import Contents
+from shardwright.sources.contents import InputContents
+from shardwright.sources.fetching import tell_images
 from shardwright.sources.packed import PackedSource, file_in, unpacker_of
 from shardwright.sources.row_sources import ROW_SOURCES
-from shardwright.sources.sniffing import tell_images
 from shardwright.storage.archives.folder import ArchiveFolder, Archives, entry_of, fault_of
 from shardwright.storage.archives.member import Flaw, Member, is_archive, is_collection
-from shardwright.storage.archives.unpacking import is_in_litter, names_image
+from shardwright.storage.archives.unpacking import is_image_member, is_in_litter
 from shardwright.storage.selection import Selection, split_glob
 from shardwright.storage.spans import PLAIN
 
@@ -29,7 +29,7 @@ _AT_ONCE = 5000
 @dataclass(frozen=True)
 class ArchiveSource(PackedSource):
     @classmethod
-    def recognise(cls, contents: Contents, options: BuildOptions) -> Self | None:
+    def recognise(cls, contents: InputContents, options: BuildOptions) -> Self | None:
         if not (archives := tuple(file for file in contents.files if is_archive(file.name))):
             return None
         unpacker, only = unpacker_of(contents, options), contents.files[0].name if len(contents.files) == 1 else ""
@@ -57,7 +57,7 @@ class ArchiveSource(PackedSource):
     def prepare(self, branch: Branch) -> None:
         self.unpacker.index_of(self.file_of(branch))
 
-    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[Found | Branch]:
+    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[ListingItem | Branch]:
         if self._rows:
             yield from self._rows.list(branch, to_the_bottom=to_the_bottom)
             return
@@ -85,7 +85,7 @@ class ArchiveSource(PackedSource):
     def _members(self) -> Iterator[Member]:
         return (member for member in self.folder.members() if self.selection.includes(member.name))
 
-    def _set_aside(self) -> Iterator[Found]:
+    def _set_aside(self) -> Iterator[ListingItem]:
         repeated, prefix = [], self.folder.prefix()
         for member in self.folder.archives.index.set_aside:
             name = member.name.removeprefix(prefix)
@@ -95,7 +95,7 @@ class ArchiveSource(PackedSource):
                 repeated.append(name)
             if any(is_litter(part) and part != ".." for part in name.split("/")):
                 yield Ignored(name)
-            elif names_image(name.rpartition("/")[2]):
+            elif is_image_member(name.rpartition("/")[2]):
                 # Under its own name, an earlier member would compete for the later one's label.
                 yield File(f"{name} (earlier)" if member.flaw is Flaw.REPEATED else name, fault=fault_of(member))
             else:
@@ -110,7 +110,7 @@ class ArchiveSource(PackedSource):
     @functools.cached_property
     def _rows(self) -> PackedSource | None:
         """Kaggle ships its tables of pixels in a zip."""
-        if any(names_image(member.name) for member in self._members()):
+        if any(is_image_member(member.name) for member in self._members()):
             return None
         if not any(is_collection(member.name) for member in self._members()):
             return None

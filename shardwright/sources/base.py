@@ -7,13 +7,12 @@ from typing import Self
 
 from msgspec import Struct
 
-from shardwright.model.found import File, Found
-from shardwright.model.hashing import content_digest
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.rejects import Reason, Reject, Rejected
-from shardwright.model.text import byte_size
-from shardwright.sources.contents import Contents
+from shardwright.core.hashing import content_digest
+from shardwright.core.listing import File, ListingItem
+from shardwright.core.rejects import Rejected
+from shardwright.options.build import BuildOptions
+from shardwright.options.images import ImageOptions
+from shardwright.sources.contents import InputContents
 from shardwright.storage import Folder
 from shardwright.storage.selection import Selection
 
@@ -33,11 +32,11 @@ class Source(ABC):
 
     @classmethod
     @abstractmethod
-    def recognise(cls, contents: Contents, options: BuildOptions) -> Self | None:
+    def recognise(cls, contents: InputContents, options: BuildOptions) -> Self | None:
         """The source, if INPUT is of this kind."""
 
     @abstractmethod
-    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[Found | Branch]:
+    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[ListingItem | Branch]:
         """What is in the branch and, unless `to_the_bottom`, its own branches. `Branch()` is all of INPUT."""
 
     @abstractmethod
@@ -90,10 +89,3 @@ class Source(ABC):
 def middle_of(size: int) -> tuple[int, int]:
     """The offset and length of a sample of a file. The start would not do: one encoder writes the same header."""
     return max(0, size - _SAMPLE_BYTES) // 2, min(size, _SAMPLE_BYTES)
-
-
-def check_size(size: int, options: ImageOptions) -> None:
-    if size > options.max_file_size:
-        raise Reject(
-            Reason.FILE_TOO_LARGE, f"{byte_size(size)} is over --max-file-size {byte_size(options.max_file_size)}"
-        )

@@ -6,13 +6,13 @@ from typing import Self, TypeVar
 
 from msgspec.structs import replace
 
-from shardwright.model.errors import UsageError
-from shardwright.model.found import File, Found, Ignored, Labelled
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.rejects import Rejected
+from shardwright.core.errors import UsageError
+from shardwright.core.listing import File, Ignored, Labelled, ListingItem
+from shardwright.core.rejects import Rejected
+from shardwright.options.build import BuildOptions
+from shardwright.options.images import ImageOptions
 from shardwright.sources.base import Branch, Source
-from shardwright.sources.contents import Contents
+from shardwright.sources.contents import InputContents
 from shardwright.storage.joined import TOP, JoinedFolder
 from shardwright.storage.selection import Selection
 
@@ -24,7 +24,7 @@ class CombinedSource(Source):
     parts: tuple[tuple[str, Source], ...]
 
     @classmethod
-    def recognise(cls, contents: Contents, options: BuildOptions) -> None:
+    def recognise(cls, contents: InputContents, options: BuildOptions) -> None:
         """No single path is of this kind."""
 
     @classmethod
@@ -53,7 +53,7 @@ class CombinedSource(Source):
     def prepare(self, branch: Branch) -> None:
         self.parts[int(branch.place[0])][1].prepare(Branch(branch.name, branch.place[1:]))
 
-    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[Found | Branch]:
+    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[ListingItem | Branch]:
         for at in [int(branch.place[0])] if branch.place else range(len(self.parts)):
             folder, source = self.parts[at]
             for item in source.list(Branch(branch.name, branch.place[1:]), to_the_bottom=to_the_bottom):

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from shardwright.model.errors import ForbiddenFileError, UsageError
-from shardwright.model.filenames import extension, is_litter
-from shardwright.model.found import File
-from shardwright.sources.sniffing import tell_images
+from shardwright.core.errors import ForbiddenFileError, UsageError
+from shardwright.core.filenames import extension, is_litter
+from shardwright.core.listing import File
+from shardwright.sources.fetching import tell_images
 from shardwright.storage import Entry, Folder
 from shardwright.storage.archives.member import Member, is_archive, is_collection
-from shardwright.storage.archives.unpacking import is_in_litter, names_image
+from shardwright.storage.archives.unpacking import is_image_member, is_in_litter
 from shardwright.storage.selection import Selection, select_files
 from shardwright.storage.spans import Span, Spans
 from shardwright.storage.spool import Spool
@@ -23,7 +23,7 @@ _UNREAD_ARCHIVE = re.compile(r"\.(7z|rar|zst|tzst|lz4|z\d\d|(zip|7z|gz)\.\d+)$",
 
 
 @dataclass(frozen=True)
-class Contents:
+class InputContents:
     selection: Selection
     spool: Spool | None = None
     files: tuple[Member, ...] = ()  # all of INPUT, by name; none if it has loose images
@@ -51,33 +51,33 @@ class Contents:
         return next((file for file in self.files if file.name == name), None)
 
 
-def look_at(given: Folder, output: Folder | None, spool: Spool | None) -> Contents:
+def look_at(given: Folder, output: Folder | None, spool: Spool | None) -> InputContents:
     return (_look_once if spool else _look_at)(given, output, spool)
 
 
-def _look_at(given: Folder, output: Folder | None, spool: Spool | None) -> Contents:
+def _look_at(given: Folder, output: Folder | None, spool: Spool | None) -> InputContents:
     if entry := file_at(given):
         if _UNREAD_ARCHIVE.search(entry.name):
             raise UsageError(f"{given.url} is a kind of archive that is not read. Unpack it, and give the folder.")
-        return Contents(Selection(given.parent()[0], entry.name), spool, (Member(entry.name, Span.of(entry)),))
+        return InputContents(Selection(given.parent()[0], entry.name), spool, (Member(entry.name, Span.of(entry)),))
     if found := archive_around(given):
         return replace(look_at(found[0], output, spool), inside=found[1])
     selection = select_files(given, output)
-    return Contents(selection, spool, _collections(selection))
+    return InputContents(selection, spool, _collections(selection))
 
 
 # Each step of a job opens INPUT anew. The spool tells one build from the next.
 _look_once = functools.lru_cache(maxsize=16)(_look_at)
 
 
-def look_at_files(paths: Sequence[Folder], spool: Spool | None) -> Contents | None:
+def look_at_files(paths: Sequence[Folder], spool: Spool | None) -> InputContents | None:
     """As a glob that matches just these. None unless all are files, on one disk or in one bucket."""
     parts = posixpath.commonprefix([path.url.split("/")[:-1] for path in paths])
     if len(parts) < (3 if any(path.is_remote for path in paths) else 1) or not all(map(file_at, paths)):
         return None
     root = replace(paths[0], url="/".join(parts) or "/")
     entries = (root.stat(name) for name in sorted({"/".join(path.url.split("/")[len(parts) :]) for path in paths}))
-    return Contents(
+    return InputContents(
         Selection(root), spool, tuple(Member(entry.name, Span.of(entry)) for entry in entries if entry), is_listed=True
     )
 
@@ -102,7 +102,7 @@ def _collections(selection: Selection) -> tuple[Member, ...]:
     found, others = list[Entry](), list[Entry]()
     try:
         for entry in _files(selection):
-            if names_image(entry.name) or len(others) > _MOST_OTHERS + 2 * len(found):
+            if is_image_member(entry.name) or len(others) > _MOST_OTHERS + 2 * len(found):
                 return ()
             (found if is_collection(entry.name) else others).append(entry)
     except ForbiddenFileError:

@@ -1,19 +1,57 @@
-"""Reads files one after another, and hides the wait for a disk or a store."""
+"""Tells images from other files, and reads them ahead to hide the wait for a disk or a store."""
 
+import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from shardwright.model import activity
-from shardwright.model.errors import ForbiddenFileError
-from shardwright.model.found import File
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.rejects import Reason, Reject, Rejected
-from shardwright.sources.base import check_size
-from shardwright.storage import Folder
+from shardwright.core import activity
+from shardwright.core.errors import ForbiddenFileError, MissingFileError
+from shardwright.core.filenames import CAMERA_EXTENSIONS, IMAGE_EXTENSIONS, extension, is_litter
+from shardwright.core.listing import File, Ignored
+from shardwright.core.rejects import Reason, Reject, Rejected
+from shardwright.core.text import byte_size
+from shardwright.images.sniff import HEAD_SIZE, image_format
+from shardwright.options.images import ImageOptions
+from shardwright.storage import Entry, Folder
 from shardwright.storage.remote import concurrently
 
 _READ_AHEAD = 8
 _CACHED_SECONDS, _CACHED_BYTES_PER_SECOND = 100e-6, 2e9  # a read that takes longer came from the disk
+
+
+def tell_images(entries: Iterable[Entry], root: Folder) -> Iterator[File | Ignored]:
+    """A file is an image if its name or its first bytes say so. One that only claims to be will be a reject."""
+    unknown, clean_folder = [], None
+    for entry in entries:
+        folder, _, name = entry.name.rpartition("/")
+        if folder != clean_folder and not any(map(is_litter, folder.split("/"))):
+            clean_folder = folder
+        ending = extension(name)
+        if folder != clean_folder or is_litter(name):
+            yield Ignored(entry.name)
+        elif entry.fault:
+            may_be_image = ending in IMAGE_EXTENSIONS or (entry.fault.reason is Reason.BROKEN_LINK and not ending)
+            is_loop = entry.fault.reason is Reason.LINK_LOOP
+            yield File(entry.name, fault=entry.fault) if may_be_image and not is_loop else Ignored(entry.name)
+        elif ending in IMAGE_EXTENSIONS:
+            yield _file(entry)
+        elif not entry.size or ending in CAMERA_EXTENSIONS:
+            yield Ignored(entry.name)
+        else:
+            unknown.append(entry)
+
+    def sniffed(entry: Entry) -> File | Ignored:
+        activity.working_on(root.path(entry.name))
+        with contextlib.suppress(ForbiddenFileError, MissingFileError), root.open(entry.name) as file:
+            if image_format(file.read(HEAD_SIZE)):
+                return _file(entry)
+        return Ignored(entry.name)
+
+    yield from concurrently(sniffed, unknown) if root.is_remote else map(sniffed, unknown)
+
+
+def _file(entry: Entry) -> File:
+    return File(entry.name, entry.size, entry.stamp, (entry.checksum,) if entry.checksum else ())
 
 
 def fetch_all(files: Sequence[File], root: Folder, options: ImageOptions) -> Iterator[bytes | Rejected]:
@@ -60,3 +98,10 @@ def fetch_with(
         if time.perf_counter() - started > _CACHED_SECONDS + file.size / _CACHED_BYTES_PER_SECOND:
             cold_until = position + 16 * _READ_AHEAD
         yield data
+
+
+def check_size(size: int, options: ImageOptions) -> None:
+    if size > options.max_file_size:
+        raise Reject(
+            Reason.FILE_TOO_LARGE, f"{byte_size(size)} is over --max-file-size {byte_size(options.max_file_size)}"
+        )

@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
-from shardwright.model import activity
-from shardwright.model.errors import ForbiddenFileError, MissingFileError, UsageError
-from shardwright.model.filenames import is_litter
-from shardwright.model.found import File, Found
-from shardwright.model.hashing import content_digest
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.rejects import Rejected
+from shardwright.core import activity
+from shardwright.core.errors import ForbiddenFileError, MissingFileError, UsageError
+from shardwright.core.filenames import is_litter
+from shardwright.core.hashing import content_digest
+from shardwright.core.listing import File, ListingItem
+from shardwright.core.rejects import Rejected
+from shardwright.options.build import BuildOptions
+from shardwright.options.images import ImageOptions
 from shardwright.sources.base import Branch, Source, middle_of
-from shardwright.sources.contents import Contents
-from shardwright.sources.fetching import fetch_all
-from shardwright.sources.sniffing import tell_images
+from shardwright.sources.contents import InputContents
+from shardwright.sources.fetching import fetch_all, tell_images
 from shardwright.storage import Entry
 from shardwright.storage.remote import concurrently
 from shardwright.storage.store import UnsupportedError
@@ -28,7 +27,7 @@ _SORTED_AT_ONCE = 5000
 @dataclass(frozen=True)
 class FolderSource(Source):
     @classmethod
-    def recognise(cls, contents: Contents, options: BuildOptions) -> Self:
+    def recognise(cls, contents: InputContents, options: BuildOptions) -> Self:
         selection = contents.selection
         if [file.name for file in contents.files] == [selection.pattern]:
             raise UsageError(
@@ -39,7 +38,7 @@ class FolderSource(Source):
             raise UsageError(f"{selection} has no columns to take images from. Leave out --image-column.")
         return cls(selection)
 
-    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[Found | Branch]:
+    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[ListingItem | Branch]:
         entries = self._entries(branch.name, to_the_bottom)
         while some := list(islice(entries, _SORTED_AT_ONCE)):
             activity.working_on(self.root.path(branch.name))

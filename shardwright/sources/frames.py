@@ -4,25 +4,55 @@ import csv
 import io
 import os
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from shardwright.core import activity
+from shardwright.core.errors import UsageError
+from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
+from shardwright.core.hashing import content_digest
+from shardwright.core.listing import File, ListingItem
+from shardwright.core.rejects import Reason, Reject, Rejected
+from shardwright.core.text import as_text, name_bytes, some_of
 from shardwright.images.sniff import image_format
-from shardwright.model.errors import UsageError
-from shardwright.model.filenames import IMAGE_EXTENSIONS, extension
-from shardwright.model.hashing import content_digest
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.rejects import Reject
-from shardwright.model.text import name_bytes, some_of
-from shardwright.sources.arrays.pixel_csv import holds_pixels
-from shardwright.sources.arrays.pixels import Layout, image_file, with_range
-from shardwright.sources.rows.columns import image_column
+from shardwright.options.build import BuildOptions
+from shardwright.sources.base import Branch
+from shardwright.sources.folder import FolderSource
+from shardwright.sources.pixel_csv import holds_pixels
+from shardwright.sources.pixels import PixelLayout, image_file, with_range
+from shardwright.sources.rows import image_column
 from shardwright.storage import Folder
+from shardwright.storage.remote import concurrently
 
 FRAME = "DataFrame.parquet"
-Table = dict[str, list[Any]]
+FrameColumns = dict[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class ListedSource(FolderSource):
+    table: Folder  # a Parquet file
+    column: str  # with the names, relative to the root
+
+    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[ListingItem | Branch]:
+        import pyarrow.parquet
+
+        folder, name = self.table.parent()
+        with folder.local_copy(name) as file:
+            names = pyarrow.parquet.ParquetFile(file).read([self.column], use_threads=False).column(0).to_pylist()
+        distinct = (as_text(name) if isinstance(name, bytes) else name for name in dict.fromkeys(names) if name)
+        yield from concurrently(self._file, distinct) if self.root.is_remote else map(self._file, distinct)
+
+    @property
+    def checksum_kind(self) -> str:
+        return "sample"
+
+    def _file(self, name: str) -> File:
+        activity.working_on(self.root.path(name))
+        entry = self.root.stat(name)
+        return File(name, entry.size, entry.stamp) if entry else File(name, fault=Rejected(name, Reason.MISSING_FILE))
 
 
 class Frame(Protocol):
@@ -45,7 +75,7 @@ def is_frame(value: object) -> bool:
     return hasattr(value, "columns") and hasattr(value, "shape")
 
 
-def table_of(frame: Any) -> Table:
+def table_of(frame: Any) -> FrameColumns:
     """Of pandas, Polars or Arrow."""
     if any(name is not None and name not in frame.columns for name in getattr(getattr(frame, "index", 0), "names", ())):
         frame = frame.reset_index()
@@ -75,14 +105,14 @@ def _plain(value: Any) -> Any:
     return None if is_missing else value
 
 
-def joined(splits: Mapping[str, Table]) -> Table:
+def joined(splits: Mapping[str, FrameColumns]) -> FrameColumns:
     names = dict.fromkeys(name for table in splits.values() for name in table if name != "split")
     sizes = {split: len(next(iter(table.values()))) for split, table in splits.items()}
     whole = {name: [c for s, table in splits.items() for c in table.get(name, [None] * sizes[s])] for name in names}
     return whole | {"split": [split for split, size in sizes.items() for _ in range(size)]}
 
 
-def as_input(table: Table, folder: Folder, options: BuildOptions) -> str | ListedFiles:
+def as_input(table: FrameColumns, folder: Folder, options: BuildOptions) -> str | ListedFiles:
     """Its images are bytes, arrays, Pillow images, columns of pixels or paths."""
     firsts = {name: next((cell for cell in cells if cell is not None), None) for name, cells in table.items()}
     held = [name for name, cell in firsts.items() if _is_image(cell)]
@@ -132,7 +162,7 @@ def _image_files(cells: Sequence[Any], options: BuildOptions) -> list[Any]:
             height, width, depth = cell.shape if cell.ndim == 3 else (*cell.shape, 1)
             if depth not in (1, 3, 4):
                 raise ValueError(f"its shape {cell.shape} is not (H, W) or (H, W, C)")
-            layout = with_range(Layout(cell.dtype.str, height, width, depth), low, high, "the DataFrame", options)
+            layout = with_range(PixelLayout(cell.dtype.str, height, width, depth), low, high, "the DataFrame", options)
             return image_file(cell.tobytes(), str(layout), options)
         except (Reject, ValueError, TypeError, AttributeError, OSError) as error:
             if isinstance(error, UsageError):
@@ -155,7 +185,7 @@ def _below_one_folder(cells: Sequence[Any]) -> tuple[str, list[str | None]]:
     return "/".join(shared) or "/", ["/".join(path[len(shared) :]) if path else None for path in paths]
 
 
-def save(table: Table, folder: Folder) -> str:
+def save(table: FrameColumns, folder: Folder) -> str:
     """The path of the file, which is the same for the same rows."""
     import pyarrow
     import pyarrow.parquet
@@ -175,7 +205,7 @@ def save(table: Table, folder: Folder) -> str:
     return _written(file.getvalue(), FRAME, folder)
 
 
-def _save_as_text(table: Table, folder: Folder) -> str:
+def _save_as_text(table: FrameColumns, folder: Folder) -> str:
     rows = zip(*table.values(), strict=True)
     writer = csv.writer(text := io.StringIO())
     writer.writerow(table)

@@ -8,25 +8,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shardwright.model.errors import UsageError
-from shardwright.model.filenames import IMAGE_EXTENSIONS, extension
-from shardwright.model.names import SPLITS, is_split_name
-from shardwright.model.options import parsers
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.split_words import split_named_in
+from shardwright.core.errors import UsageError
+from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
+from shardwright.core.splits import SPLITS, is_split_name, split_in
+from shardwright.options import parsers
+from shardwright.options.build import BuildOptions
 from shardwright.sources import frames, source_of
 from shardwright.sources.base import Source
 from shardwright.sources.combined import CombinedSource
-from shardwright.sources.contents import Contents, look_at, look_at_files
+from shardwright.sources.contents import InputContents, look_at, look_at_files
 from shardwright.sources.folder import FolderSource
-from shardwright.sources.listed import ListedSource
+from shardwright.sources.frames import ListedSource
 from shardwright.storage import Folder, Settings, folder_at
 from shardwright.storage.archives.member import archive_stem, is_archive
 from shardwright.storage.selection import Selection
 from shardwright.storage.spool import Spool
 
 
-class Given(ABC):
+class InputSpec(ABC):
     """Making one touches none of its paths."""
 
     @property
@@ -47,7 +46,7 @@ class Given(ABC):
 
 
 @dataclass(frozen=True)
-class Paths(Given):
+class Paths(InputSpec):
     """One path, or several: files of one kind count as a glob of them, and anything else as subfolders."""
 
     given: tuple[Folder, ...]
@@ -69,16 +68,16 @@ class Paths(Given):
         for path in self.given:
             contents = look_at(path, output, spool)
             name = archive_stem(path.url) if contents.files else contents.selection.root.parent()[1]
-            split = self.split or split_named_in(name) or split_named_in(path.url.rpartition("/")[2])
+            split = self.split or split_in(name) or split_in(path.url.rpartition("/")[2])
             parts.append((name if self.split else split or name, source_of(replace(contents, split=split), options)))
         return _combined(parts, spool)
 
-    def _source(self, contents: Contents, options: BuildOptions) -> Source:
+    def _source(self, contents: InputContents, options: BuildOptions) -> Source:
         return source_of(replace(contents, split=self.split), options)
 
 
 @dataclass(frozen=True)
-class Splits(Given):
+class Splits(InputSpec):
     splits: tuple[Paths, ...]
 
     @property
@@ -93,7 +92,7 @@ class Splits(Given):
 
 
 @dataclass(frozen=True)
-class Listed(Given):
+class ListedPaths(InputSpec):
     root: Folder
     table: Folder
     column: str
@@ -137,14 +136,14 @@ def has_table(value: object) -> bool:
     return are_images or frames.is_frame(value)
 
 
-def given_as(value: Any, options: BuildOptions, s3: Settings, tables: Folder | None) -> Given:
+def given_as(value: Any, options: BuildOptions, s3: Settings, tables: Folder | None) -> InputSpec:
     """A DataFrame is saved in `tables`."""
     if tables and has_table(value):
         saved = frames.as_input(_table(value), tables, options)
         if isinstance(saved, str):
             return Paths((folder_at(saved, s3),))
         has_labels = not isinstance(value, list | tuple) and options.may_have_table
-        return Listed(folder_at(saved.root, s3), folder_at(saved.table, s3), saved.column, has_labels)
+        return ListedPaths(folder_at(saved.root, s3), folder_at(saved.table, s3), saved.column, has_labels)
     if isinstance(value, Mapping) and value:
         splits = zip(_split_names(value), value.values(), strict=True)
         return Splits(tuple(Paths(_paths(each, s3), split) for split, each in splits))
@@ -166,7 +165,7 @@ def _split_names(splits: Mapping[Any, Any]) -> tuple[str, ...]:
         raise UsageError(f"The keys of INPUT are its splits, and {error}.") from None
 
 
-def _table(value: Any) -> frames.Table:
+def _table(value: Any) -> frames.FrameColumns:
     if isinstance(value, list | tuple):
         return {"path": list(map(os.fspath, value))}
     if not isinstance(value, Mapping):

@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
-from shardwright.model import activity
-from shardwright.model.found import File, Ignored
-from shardwright.model.hashing import content_digest
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.rejects import Rejected
-from shardwright.model.series import check_parts
-from shardwright.sources.arrays.pixels import image_file
+from shardwright.core import activity
+from shardwright.core.filenames import check_parts
+from shardwright.core.hashing import content_digest
+from shardwright.core.listing import File, Ignored
+from shardwright.core.rejects import Rejected
+from shardwright.options.build import BuildOptions
+from shardwright.options.images import ImageOptions
 from shardwright.sources.base import Branch, Source, middle_of
-from shardwright.sources.contents import Contents
+from shardwright.sources.contents import InputContents
 from shardwright.sources.fetching import fetch_with
+from shardwright.sources.pixels import image_file
 from shardwright.storage.archives.member import Member
 from shardwright.storage.archives.unpacking import Unpacker
 from shardwright.storage.archives.zip_data import read_member
@@ -32,13 +32,13 @@ def _span_of(file: File) -> Span:
     return Span._make(cast(Any, file.place[-len(Span._fields) :]))
 
 
-def unpacker_of(contents: Contents, options: BuildOptions) -> Unpacker:
+def unpacker_of(contents: InputContents, options: BuildOptions) -> Unpacker:
     return Unpacker(contents.spans, options.max_file_size, options.label_encoding)
 
 
 @dataclass(frozen=True)
 class PackedSource(Source):
-    contents: Contents
+    contents: InputContents
     options: BuildOptions
     unpacker: Unpacker
     files: tuple[Member, ...]  # those of its kind
@@ -48,7 +48,7 @@ class PackedSource(Source):
             check_parts((file.name for file in self.files), self.contents.selection.includes, self.contents.path)
 
     @classmethod
-    def of(cls, files: Sequence[Member], contents: Contents, options: BuildOptions) -> Self | None:
+    def of(cls, files: Sequence[Member], contents: InputContents, options: BuildOptions) -> Self | None:
         unpacker = unpacker_of(contents, options) if files else None
         return cls(contents.selection, contents, options, unpacker, tuple(files)) if unpacker else None
 

@@ -8,19 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from shardwright.core.listing import File, ListingItem
+from shardwright.core.rejects import Reason, Rejected
 from shardwright.images.sniff import image_format
-from shardwright.model.found import File, Found
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.rejects import Reason, Rejected
+from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
-from shardwright.sources.contents import Contents
+from shardwright.sources.contents import InputContents
 from shardwright.sources.packed import PackedSource
-from shardwright.sources.rows.columns import image_column, plain
-from shardwright.sources.rows.files import row_name, spooled_file
-from shardwright.sources.rows.labelled import Row, RowFile, labelled_rows
-from shardwright.sources.rows.splits import split_of
+from shardwright.sources.rows import ImageRow, RowFile, image_column, labelled_rows, row_name, split_of, spooled_file
 from shardwright.storage.archives.member import Member, damaged
 from shardwright.storage.archives.unpacking import what_it_is
+from shardwright.tables.columns import plain_name
 
 _TASK_BYTES, _BATCH_BYTES = 128 << 20, 8 << 20
 _NAME_COLUMNS = ("filename", "imagefilename", "filepath", "imagepath", "path")
@@ -29,11 +27,11 @@ _NAME_COLUMNS = ("filename", "imagefilename", "filepath", "imagepath", "path")
 @dataclass(frozen=True)
 class ParquetSource(PackedSource):
     @classmethod
-    def recognise(cls, contents: Contents, options: BuildOptions) -> Self | None:
+    def recognise(cls, contents: InputContents, options: BuildOptions) -> Self | None:
         files = [file for file in contents.ending_in("parquet") if file.name.rpartition("/")[2] != "metadata.parquet"]
         return cls.of(files, contents, options)
 
-    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[Found | Branch]:
+    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[ListingItem | Branch]:
         if not branch.place:
             yield from self.a_branch_each()
             return
@@ -65,29 +63,31 @@ class ParquetSource(PackedSource):
             except (pyarrow.ArrowException, OSError, UnicodeError) as error:
                 raise damaged(path, f"it is cut short or broken ({' '.join(str(error).split())[:200]})") from None
 
-    def _found(self, file: Member, parquet: Any, groups: range) -> Iterator[Found]:
+    def _found(self, file: Member, parquet: Any, groups: range) -> Iterator[ListingItem]:
         schema = parquet.schema_arrow
         binary = [each.name for each in schema if _holds_bytes(each.type)]
         candidates = [name for name in binary if _is_struct(schema.field(name).type) or _has_image(parquet, name)]
         named = [name for name in binary if name == self.options.image_column]
         image = image_column(named or candidates, schema.names, self.root.path(file.name), "column", self.options)
         passed_over = tuple(name for name in candidates if name != image)
-        where = RowFile(file, split_of(file, self), f"the column {image!r}", _class_names(schema), passed_over)
+        where = RowFile(
+            file, split_of(file, self), f"the column {image!r}", _class_names(schema), passed_over, columns=schema.names
+        )
         names = [name for name in schema.names if name not in passed_over]
-        name_column = next((name for name in names if plain(name) in _NAME_COLUMNS), "")
+        name_column = next((name for name in names if plain_name(name) in _NAME_COLUMNS), "")
         first = sum(parquet.metadata.row_group(group).num_rows for group in range(groups.start))
         with self.unpacker.writer(file.span, image, groups) as spool:
 
-            def rows() -> Iterator[Row]:
+            def rows() -> Iterator[ImageRow]:
                 for number, values in enumerate(_values(parquet, groups, names), first + 1):
                     cell = values.pop(image)
                     data, written = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
                     name = row_name(str(written or values.get(name_column) or ""), file.name, number, data or b"")
                     if data is None:
                         fault = Rejected(name, Reason.MISSING_FILE, "its row holds no bytes")
-                        yield Row(number, File(name, fault=fault), values)
+                        yield ImageRow(number, File(name, fault=fault), values)
                     else:
-                        yield Row(number, spooled_file(name, data, spool), values)
+                        yield ImageRow(number, spooled_file(name, data, spool), values)
 
             yield from labelled_rows(rows(), where, self)
 

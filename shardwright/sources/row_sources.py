@@ -1,10 +1,10 @@
 """The kinds of INPUT that hold images as rows, in the order that they are tried."""
 
-from shardwright.sources.arrays.numpy_files import NumpySource
-from shardwright.sources.arrays.pixel_csv import PixelCsvSource
+from shardwright.sources.numpy_files import NumpySource
 from shardwright.sources.packed import PackedSource
 from shardwright.sources.parquet import ParquetSource
-from shardwright.sources.records.source import RecordSource
+from shardwright.sources.pixel_csv import PixelCsvSource
+from shardwright.sources.records import RecordSource
 
 ROW_SOURCES: list[type[PackedSource]] = [
     NumpySource,

@@ -9,20 +9,19 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
 
-from shardwright.model.errors import UsageError
-from shardwright.model.filenames import IMAGE_EXTENSIONS
-from shardwright.model.found import File, Found, Ignored
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.rejects import Reason, Rejected
-from shardwright.model.text import as_text
+from shardwright.core.errors import UsageError
+from shardwright.core.filenames import IMAGE_EXTENSIONS
+from shardwright.core.listing import File, Ignored, ListingItem
+from shardwright.core.rejects import Reason, Rejected
+from shardwright.core.text import as_text
+from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
-from shardwright.sources.contents import Contents
+from shardwright.sources.contents import InputContents
 from shardwright.sources.packed import PackedSource, file_in
-from shardwright.sources.rows.labelled import Row, RowFile, labelled_rows
-from shardwright.sources.rows.splits import split_of
+from shardwright.sources.rows import ImageRow, RowFile, labelled_rows, split_of
 from shardwright.storage.archives.folder import fault_of
 from shardwright.storage.archives.member import Flaw, Member, archive_stem, is_archive
-from shardwright.storage.archives.tar import BLOCK, TarReader, is_tar
+from shardwright.storage.archives.tar import TAR_BLOCK, TarReader, is_tar
 from shardwright.storage.archives.unpacking import is_in_litter
 from shardwright.storage.spool import SpoolWriter
 
@@ -51,7 +50,7 @@ def _is_sidecar(member: Member) -> bool:
 @dataclass(frozen=True)
 class WebDatasetSource(PackedSource):
     @classmethod
-    def recognise(cls, contents: Contents, options: BuildOptions) -> Self | None:
+    def recognise(cls, contents: InputContents, options: BuildOptions) -> Self | None:
         shards = [file for file in contents.files if is_archive(file.name)]
         is_about_folders = options.annotations or options.label_level or options.labels_from == "folder"
         if is_about_folders or contents.inside or any(shard.name.lower().endswith(".zip") for shard in shards):
@@ -61,7 +60,7 @@ class WebDatasetSource(PackedSource):
 
     def _has_samples(self, shard: Member) -> bool:
         spans, fields = self.unpacker.spans, defaultdict[str, set[str]](set)
-        if not is_tar(spans.read(shard.span.part(0, min(BLOCK, shard.span.size)))):
+        if not is_tar(spans.read(shard.span.part(0, min(TAR_BLOCK, shard.span.size)))):
             return False
         tar = TarReader(spans, shard.span, self.root.path(shard.name))
         for member in islice(tar, _PEEKED_MEMBERS):
@@ -80,7 +79,7 @@ class WebDatasetSource(PackedSource):
         is_shard = archive_stem(shard.name)[-1].isdigit() or not any("/" in key for key in images)
         return is_shard and 2 * len(paired) > len(images)
 
-    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[Found | Branch]:
+    def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[ListingItem | Branch]:
         if not branch.place:
             yield from self.a_branch_each()
             return
@@ -100,7 +99,7 @@ class WebDatasetSource(PackedSource):
         rows = []
         for number, (key, files) in enumerate(images.items(), 1):
             chosen = self._choose(files, shard)
-            rows.append(Row(number, chosen, values[key]))
+            rows.append(ImageRow(number, chosen, values[key]))
             yield from (_passed_over(file, chosen) for file in files if file is not chosen)
         yield from labelled_rows(rows, RowFile(shard, split_of(shard, self), "WebDataset samples"), self)
 
@@ -132,7 +131,7 @@ class WebDatasetSource(PackedSource):
         return last[fields[0]]
 
 
-def _passed_over(file: File, chosen: File) -> Found:
+def _passed_over(file: File, chosen: File) -> ListingItem:
     if file.name != chosen.name:
         return Ignored(file.name)
     fault = Rejected(file.name, Reason.REPEATED_NAME, "a later member of the same name takes its place")

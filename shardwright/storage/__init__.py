@@ -3,7 +3,7 @@
 import os
 import reprlib
 
-from shardwright.model.errors import UsageError
+from shardwright.core.errors import UsageError
 from shardwright.storage.base import Entry, Folder
 from shardwright.storage.gcs import GcsFolder
 from shardwright.storage.local import LocalFolder

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import IO, ClassVar, NamedTuple, Self
 
-from shardwright.model import activity
-from shardwright.model.errors import MissingFileError, StorageError
-from shardwright.model.rejects import Rejected
+from shardwright.core import activity
+from shardwright.core.errors import MissingFileError, StorageError
+from shardwright.core.rejects import Rejected
 
 
 class Entry(NamedTuple):

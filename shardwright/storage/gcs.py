@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from shardwright.model import activity
-from shardwright.model.errors import UsageError
+from shardwright.core import activity
+from shardwright.core.errors import UsageError
 from shardwright.storage.base import ByteRange, Entry
 from shardwright.storage.remote import RemoteFolder
 from shardwright.storage.store import CONDITION_FAILED, NOT_IMPLEMENTED

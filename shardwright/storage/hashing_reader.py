@@ -4,7 +4,7 @@ import hashlib
 import io
 from typing import IO, Any
 
-from shardwright.model import activity
+from shardwright.core import activity
 
 
 class HashingReader(io.RawIOBase):

@@ -11,15 +11,15 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import IO
 
-from shardwright.model import activity
-from shardwright.model.errors import ForbiddenFileError, MissingFileError, StorageError
-from shardwright.model.rejects import Reason, Rejected
+from shardwright.core import activity
+from shardwright.core.errors import ForbiddenFileError, MissingFileError, StorageError
+from shardwright.core.rejects import Reason, Rejected
 from shardwright.storage.base import Entry, Folder
 from shardwright.storage.syncing import sync
 
 UNFINISHED = ".shardwright-tmp-"
 _READ_STEP, _MOST_READ_AHEAD = 1 << 19, 1 << 25
-_WAYS_OUT = {
+_HINTS = {
     errno.ENOSPC: "Free some space and run the command again; finished work is kept.",
     errno.EDQUOT: "Free some space and run the command again; finished work is kept.",
     errno.EROFS: "Choose a folder that can be written to.",
@@ -28,8 +28,8 @@ _WAYS_OUT = {
 
 
 def storage_error(action: str, path: str, error: OSError) -> StorageError:
-    way_out = _WAYS_OUT.get(error.errno or 0, "Put that right and run the command again.")
-    message = f"Cannot {action} {path}: {error.strerror or error}. {way_out}"
+    hint = _HINTS.get(error.errno or 0, "Put that right and run the command again.")
+    message = f"Cannot {action} {path}: {error.strerror or error}. {hint}"
     if isinstance(error, FileNotFoundError | NotADirectoryError):
         return MissingFileError(message)
     return (ForbiddenFileError if isinstance(error, PermissionError) else StorageError)(message)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import IO, NoReturn
 
-from shardwright.model.errors import MissingFileError, StorageError
+from shardwright.core.errors import MissingFileError, StorageError
 from shardwright.storage.base import Entry, Folder
 
 

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from itertools import chain, compress, islice
 from typing import IO, TypeVar
 
-from shardwright.model import activity
-from shardwright.model.errors import ForbiddenFileError, MissingFileError
-from shardwright.model.filenames import is_litter
+from shardwright.core import activity
+from shardwright.core.errors import ForbiddenFileError, MissingFileError
+from shardwright.core.filenames import is_litter
 from shardwright.storage.base import Entry
 from shardwright.storage.local import storage_error
 from shardwright.storage.store import RefusedError, Store, UnsupportedError

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import tenacity
 
-from shardwright.model import activity
-from shardwright.model.errors import ShardwrightError, UsageError
+from shardwright.core import activity
+from shardwright.core.errors import ShardwrightError, UsageError
 
 PATIENCE = "SHARDWRIGHT_RETRY_SECONDS"
 _LEAST_ATTEMPTS, _NOTICED_ATTEMPT = 3, 6

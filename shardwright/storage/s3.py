@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from shardwright.model import activity
-from shardwright.model.errors import StorageError, UsageError
-from shardwright.model.hashing import hash64
+from shardwright.core import activity
+from shardwright.core.errors import StorageError, UsageError
+from shardwright.core.hashing import hash64
 from shardwright.storage.base import ByteRange, Entry
 from shardwright.storage.remote import RemoteFolder
 from shardwright.storage.store import CONDITION_FAILED, MISSING, NOT_IMPLEMENTED, REFUSED, UnsupportedError

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from shardwright.model.errors import UsageError
+from shardwright.core.errors import UsageError
 from shardwright.storage import Folder
 
 _MAGIC = re.compile(r"[*?[]|\{.*,.*\}|\{\d+\.\.\d+\}")
@@ -34,7 +34,7 @@ class Selection:
         return self.root.path(self.pattern)
 
 
-def select_files(given: Folder, output: Folder | None, way_out: str = "Check the path of INPUT.") -> Selection:
+def select_files(given: Folder, output: Folder | None, hint: str = "Check the path of INPUT.") -> Selection:
     """A folder that exists is never read as a pattern, whatever its name holds."""
     parts = given.url.split("/")
     length = len(parts)
@@ -49,7 +49,7 @@ def select_files(given: Folder, output: Folder | None, way_out: str = "Check the
             raise UsageError(
                 f"{root.url} is a file. INPUT is the folder of images; a label file goes to --labels-from."
             )
-        raise UsageError(f"{root.url} does not exist{' or is empty' * root.is_remote}. {way_out}")
+        raise UsageError(f"{root.url} does not exist{' or is empty' * root.is_remote}. {hint}")
     return Selection(root, "/".join(parts[length:]), _relative(output, root) if output else "")
 
 

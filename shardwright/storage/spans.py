@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any, NamedTuple, Self
 
-from shardwright.model import activity
-from shardwright.model.errors import MissingFileError, StorageError
-from shardwright.model.hashing import hash64
+from shardwright.core import activity
+from shardwright.core.errors import MissingFileError, StorageError
+from shardwright.core.hashing import hash64
 from shardwright.storage.base import Entry, Folder
 from shardwright.storage.spool import Spool
 

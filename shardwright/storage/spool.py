@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Self
 
-from shardwright.model.hashing import fingerprint
-from shardwright.model.output_names import STAGING
+from shardwright.core.filenames import STAGING
+from shardwright.core.hashing import fingerprint
 from shardwright.storage.base import Folder
 from shardwright.version import VERSION
 

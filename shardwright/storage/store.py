@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO, ClassVar, TypeVar
 
-from shardwright.model.errors import MissingFileError, ShardwrightError, StorageError
+from shardwright.core.errors import MissingFileError, ShardwrightError, StorageError
 from shardwright.storage.base import Entry, Folder
 from shardwright.storage.retrying import retried
 from shardwright.storage.transfer import BLOCK, Fetched

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from shardwright.model import activity
+from shardwright.core import activity
 
 BLOCK = 16 << 20
 _MOST_INFLATED = 1 << 31  # no record is larger

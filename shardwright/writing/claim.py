@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from shardwright.core.errors import StorageError, UsageError
+from shardwright.core.filenames import STAGING
 from shardwright.dataset.manifest import Manifest
-from shardwright.model.errors import StorageError, UsageError
-from shardwright.model.output_names import STAGING
 from shardwright.storage import Folder
 from shardwright.storage.spool import SPOOL
 from shardwright.writing.commit import drop_empty_staging, existing_dataset, finish_commit
@@ -77,11 +77,11 @@ def _drop_spool(output: Folder) -> None:
 
 def end_job(job: Job, result: object) -> None:
     if job.lease and not job.lease.is_held():
-        if job.mailbox.folder != job.output:  # another attempt has ended the job, and OUTPUT is no longer ours
-            job.mailbox.deliver(result)
+        if job.result_file.folder != job.output:  # another attempt has ended the job, and OUTPUT is no longer ours
+            job.result_file.deliver(result)
         return
     _drop_spool(job.output)
-    job.mailbox.deliver(result)
+    job.result_file.deliver(result)
     if job.lease and job.lease.is_taken_by_a_worker:
         job.lease.release()
 

@@ -16,6 +16,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
+from shardwright.core import activity
+from shardwright.core.errors import DamageError, MissingFileError, StorageError, UsageError
+from shardwright.core.filenames import MANIFEST, REJECTS, STAGING, is_litter
+from shardwright.core.text import some_of
 from shardwright.dataset.manifest import (
     SHARD_NAME,
     SIDE_FILE_NAME,
@@ -23,13 +27,9 @@ from shardwright.dataset.manifest import (
     Manifest,
     checksum_complaint,
     find_manifest,
+    seal,
+    unseal_or_none,
 )
-from shardwright.dataset.sealed import seal, unseal_or_none
-from shardwright.model import activity
-from shardwright.model.errors import DamageError, MissingFileError, StorageError, UsageError
-from shardwright.model.filenames import is_litter
-from shardwright.model.output_names import MANIFEST, REJECTS, STAGING
-from shardwright.model.text import some_of
 from shardwright.storage import Entry, Folder
 from shardwright.storage.remote import concurrently
 
@@ -46,7 +46,7 @@ def existing_dataset(output: Folder) -> Manifest | None:
     except ForeignManifestError:
         found = None
     if found and not found[1]:
-        raise DamageError(checksum_complaint(output))
+        raise DamageError(checksum_complaint(output.path(MANIFEST)))
     if found:
         ours = {shard.file for shard in found[0].shards}
         patterns = tuple(f"{split}-" for split in found[0].splits)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from shardwright.model.counts import FinishedPart
+from shardwright.core.counts import FinishedPart
 
 # Past this, one shard saved is not worth one worker's reading sizes for each cut.
 _MOST_EXACT_SHARDS = 2000

@@ -5,10 +5,11 @@ import functools
 from dataclasses import dataclass
 from typing import ClassVar
 
-from shardwright.model.options.running import WriteOptions
-from shardwright.model.output_names import STAGING
+from shardwright.containers.base import Container, container_named
+from shardwright.core.filenames import STAGING
+from shardwright.options.running import WriteOptions
 from shardwright.storage import Folder
-from shardwright.storage.mailbox import Mailbox
+from shardwright.storage.result_file import ResultFile
 from shardwright.writing.lease import Lease
 from shardwright.writing.staging import Staging
 
@@ -19,7 +20,14 @@ class Job:
     output: Folder
     options: WriteOptions
     lease: Lease | None = None  # None where the job writes nothing, or cannot
-    mailbox: Mailbox = Mailbox()
+    result_file: ResultFile = ResultFile()
+
+    def __post_init__(self) -> None:
+        _ = self.container  # an unknown --format is refused before any work
+
+    @property
+    def container(self) -> Container:
+        return container_named(self.options.format, self.options.compression)
 
     @functools.cached_property
     def staging(self) -> Staging:

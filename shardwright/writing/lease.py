@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardwright.model import activity
-from shardwright.model.errors import ShardwrightError
+from shardwright.core import activity
+from shardwright.core.errors import ShardwrightError
 from shardwright.storage import Folder
 from shardwright.writing.machine import is_running, machine_names, this_process
 

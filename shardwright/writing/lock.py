@@ -7,8 +7,8 @@ import os
 import secrets
 from collections.abc import Iterator
 
-from shardwright.model.errors import StorageError, UsageError
-from shardwright.model.output_names import STAGING
+from shardwright.core.errors import StorageError, UsageError
+from shardwright.core.filenames import STAGING
 from shardwright.storage import Folder
 from shardwright.storage.local import storage_error
 from shardwright.writing.commit import existing_dataset

@@ -7,14 +7,15 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from shardwright.core import activity
+from shardwright.core.counts import FinishedPart
+from shardwright.core.errors import ShardwrightError
+from shardwright.core.fields import Fields
+from shardwright.core.filenames import MANIFEST, STAGING
+from shardwright.core.results import BuildResult
+from shardwright.core.splits import split_order
 from shardwright.dataset.manifest import Manifest, SplitEntry, index_name, read_manifest, result_of, sources_name
-from shardwright.model import activity
-from shardwright.model.counts import FinishedPart
-from shardwright.model.errors import ShardwrightError
-from shardwright.model.names import split_order
-from shardwright.model.output_names import MANIFEST, STAGING
-from shardwright.model.results import BuildResult
-from shardwright.model.schema import Schema
+from shardwright.features.schema import Features
 from shardwright.writing.claim import end_job
 from shardwright.writing.commit import commit, drop_empty_staging, finish_commit
 from shardwright.writing.cutting import Shard, plan_shards
@@ -115,12 +116,13 @@ def publish(written: FinishedShards, job: Job, describe: Callable[..., Descripti
     return result
 
 
-def describe_rows(written: FinishedShards, job: Job, schema: Schema) -> Description:
+def describe_rows(written: FinishedShards, job: Job, schema: Fields) -> Description:
     splits = split_entries(written.shards, {})
     rows = sum(split.records for split in splits.values())
     manifest = Manifest(
+        format=job.options.format,
         compression=job.options.compression,
-        features=schema,
+        features=Features.of_columns(schema),
         splits=splits,
         summary={"found": rows, "written": rows, "bytes_out": sum(split.bytes for split in splits.values())},
         options=job.options.recorded("dataset"),

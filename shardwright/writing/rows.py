@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable, Mapping
 from itertools import chain
 
-from shardwright.model.counts import FinishedPart
-from shardwright.model.errors import UsageError
-from shardwright.model.options.parsers import split_name
-from shardwright.model.schema import Schema
-from shardwright.tfrecord.rows import RowEncoder
+from shardwright.containers.field_types import RowEncoder
+from shardwright.core.counts import FinishedPart
+from shardwright.core.errors import UsageError
+from shardwright.core.fields import Fields
+from shardwright.options.parsers import split_name
 from shardwright.writing.job import Job
 from shardwright.writing.staging import Staging, WriteFrame
 
@@ -17,7 +17,7 @@ _LIST = "rows.json"
 PART_BYTES, PART_RECORDS = 32_000_000, 200_000
 
 
-def by_split(rows: Rows | Mapping[str, Rows]) -> dict[str, Rows]:
+def rows_by_split(rows: Rows | Mapping[str, Rows]) -> dict[str, Rows]:
     if hasattr(rows, "columns"):
         raise UsageError('Give the rows as dicts: for a DataFrame, pass frame.to_dict("records").')
     try:
@@ -26,7 +26,7 @@ def by_split(rows: Rows | Mapping[str, Rows]) -> dict[str, Rows]:
         raise UsageError(f"A dict of rows maps each split to its rows, and {error}.") from None
 
 
-def stage_rows(splits: Mapping[str, Rows], job: Job, run: str, write_frame: WriteFrame) -> Schema:
+def stage_rows(splits: Mapping[str, Rows], job: Job, run: str, write_frame: WriteFrame) -> Fields:
     """`run` keeps these parts apart from any that an earlier call left: rows cannot be told to be the same."""
     encoder, parts = RowEncoder(), list[FinishedPart]()
     for split, rows in splits.items():

@@ -4,19 +4,19 @@ import hashlib
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 from typing import NamedTuple
 
-from shardwright.dataset.manifest import ShardEntry, shard_name
-from shardwright.dataset.sealed import seal, unseal_or_none
-from shardwright.model import activity
-from shardwright.model.errors import MissingFileError, StorageError
-from shardwright.model.hashing import content_digest, fingerprint
-from shardwright.model.tally import Tally, listed
+from shardwright.containers.base import with_crcs
+from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream
+from shardwright.containers.tfrecord import TFRecord, index_of
+from shardwright.core import activity
+from shardwright.core.errors import MissingFileError, StorageError
+from shardwright.core.hashing import content_digest, fingerprint
+from shardwright.core.tally import Tally, listed
+from shardwright.dataset.manifest import ShardEntry, seal, shard_name, unseal_or_none
 from shardwright.storage.base import ByteRange
 from shardwright.storage.hashing_reader import HashingReader
-from shardwright.tfrecord.compression import decompressing
-from shardwright.tfrecord.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream, read_frames
 from shardwright.writing.cutting import Shard, records_in
 from shardwright.writing.job import Job
 from shardwright.writing.staging import Staging
@@ -61,7 +61,7 @@ class _Share(NamedTuple):
 
 def stage_shard(shard: Shard, job: Job, write: WriteShard) -> FinishedShard:
     job.renew_lease()
-    key = f"shards/{fingerprint(shard.parts, shard.start, shard.end, job.options.compression)}.json"
+    key = f"shards/{fingerprint(shard.parts, shard.start, shard.end, job.container.suffix)}.json"
     with job.showing_life():
         shares = [_share(shard, id, start, job.staging) for id, start in shard.parts]
         try:
@@ -110,7 +110,7 @@ def _staged_before(shard: Shard, shares: list[_Share], key: str, job: Job) -> Fi
 def _stage(shard: Shard, shares: list[_Share], key: str, job: Job, write: WriteShard) -> FinishedShard:
     """Under a name of this attempt's own, so that no twin replaces a file that has been read back."""
     staging, name, noted = job.staging, f"shards/{secrets.token_hex(16)}", _noted_crcs(shares)
-    written = b"" if _join(name, shares, job) else write(name, _records(shares, job))
+    written = b"" if _join(name, shares, job) else _write(name, _records(shares, job), job, write)
     staging.folder.start_flush(name)
     longest = max(share.longest for share in shares) - FRAME_OVERHEAD
     content = _Content(sum(len(share.wanted) for share in shares), content_digest(noted or written), longest)
@@ -125,16 +125,25 @@ def _stage(shard: Shard, shares: list[_Share], key: str, job: Job, write: WriteS
     staging.folder.write(key, seal({"file": name, "content": content, "parts": content_digest(noted)}))
     offset = 0
     for share in shares:
-        if share.is_whole:
+        if share.is_whole and isinstance(job.container, TFRecord):
             staging.point_into(share.id, name, offset, job.options.compression)
         offset += share.size
     return staged
 
 
+def _write(name: str, records: Iterable[bytes], job: Job, write_tfrecord: WriteShard) -> bytes:
+    if isinstance(job.container, TFRecord):
+        return write_tfrecord(name, records)
+    crcs = bytearray()
+    with job.staging.folder.create(name) as file:
+        job.container.write(file, with_crcs(records, crcs))
+    return bytes(crcs)
+
+
 def _join(name: str, shares: list[_Share], job: Job) -> bool:
     """Parts that hold the very bytes of the shard are copied unread. The read-back checks them."""
     ranges = [share.stored for share in shares if share.stored]
-    if job.options.compression != "none" or len(ranges) < len(shares):
+    if not job.container.is_plain_tfrecord or len(ranges) < len(shares):
         return False
     try:
         job.staging.folder.join(name, [each for each in ranges if each.length])
@@ -168,22 +177,21 @@ def _records(shares: list[_Share], job: Job) -> Iterator[bytes]:
 
 
 def _read_back(shard: Shard, name: str, expected: _Content, job: Job, is_new: bool) -> FinishedShard | None:
-    folder, compression, crcs = job.staging.folder, job.options.compression, bytearray()
+    folder, container, crcs = job.staging.folder, job.container, bytearray()
     try:
         with folder.open(name) as file:
             hashed = HashingReader(file, folder.path(name))
-            records = read_frames(decompressing(hashed.buffered(), compression), expected.longest, crcs)
+            records = container.read_with_crcs(stream := hashed.buffered(), expected.longest, crcs)
             sizes = [len(record) + FRAME_OVERHEAD for record in records]
+            stream.read()  # whatever follows the last record is hashed too
     except (BrokenRecord, MissingFileError):
         return None
     if _Content(len(sizes), content_digest(bytes(crcs)), max(sizes, default=0) - FRAME_OVERHEAD) != expected:
         return None
-    index = bytearray()
-    for line in zip(accumulate(sizes, initial=0), sizes, strict=False):
-        index += b"%d %d\n" % line
-    if compression == "none" and (is_new or folder.read_if_present(f"{name}.idx") != bytes(index)):
-        folder.write(f"{name}.idx", bytes(index))
-    file_name = shard_name(shard.split, shard.number, shard.total, compression)
+    index = index_of(sizes) if container.is_plain_tfrecord else b""
+    if index and (is_new or folder.read_if_present(f"{name}.idx") != index):
+        folder.write(f"{name}.idx", index)
+    file_name = shard_name(shard.split, shard.number, shard.total, container)
     entry = ShardEntry(file_name, expected.records, hashed.size, hashed.sha256(), expected.longest)
-    index_sha256 = hashlib.sha256(index).hexdigest() if compression == "none" else ""
+    index_sha256 = hashlib.sha256(index).hexdigest() if index else ""
     return FinishedShard(shard.split, shard.number, name, entry, index_sha256)

@@ -10,22 +10,22 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
-from shardwright.dataset.sealed import seal, unseal_or_none
-from shardwright.model import activity
-from shardwright.model.counts import FinishedPart
-from shardwright.model.errors import MissingFileError, StorageError
-from shardwright.model.hashing import content_digest
-from shardwright.storage import Folder
-from shardwright.storage.base import ByteRange
-from shardwright.tfrecord.compression import decompressing
-from shardwright.tfrecord.framing import (
+from shardwright.containers.base import Position
+from shardwright.containers.framing import (
     FRAME_OVERHEAD,
     BrokenRecord,
     BrokenStream,
     Writable,
     footer_of,
-    read_frames,
 )
+from shardwright.containers.tfrecord import TFRecord
+from shardwright.core import activity
+from shardwright.core.counts import FinishedPart
+from shardwright.core.errors import MissingFileError, StorageError
+from shardwright.core.hashing import content_digest
+from shardwright.dataset.manifest import seal, unseal_or_none
+from shardwright.storage import Folder
+from shardwright.storage.base import ByteRange
 
 WriteFrame = Callable[[Writable, bytes], None]  # writes a whole frame in one call, as Beam's sink does
 
@@ -141,13 +141,10 @@ class Staging:
     def _frames(self, place: _Place, notes: PartNotes, wanted: range, crcs: bytearray | None = None) -> Iterator[bytes]:
         """As they are staged. The notes have no sizes of stubs, so those are read from the first."""
         passed = wanted.start if _has_stubs(place, notes) else 0
-        offset, compression = place.offset + sum(notes.sizes[passed : wanted.start]), place.compression
+        start = Position(wanted.start - passed, place.offset + sum(notes.sizes[passed : wanted.start]))
         activity.working_on(self.folder.path(place.file))
-        with self.folder.open(place.file, offset if compression == "none" else 0) as file:
-            stream = decompressing(file, compression)
-            while compression != "none" and offset and (skipped := stream.read(min(offset, 1 << 20))):
-                offset -= len(skipped)
-            yield from islice(read_frames(stream, max(notes.sizes, default=0), crcs), passed, passed + len(wanted))
+        frames = TFRecord(place.compression).records(self.folder, place.file, max(notes.sizes, default=0), start, crcs)
+        yield from islice(frames, passed, passed + len(wanted))
 
     def records(self, id: str, notes: PartNotes, wanted: range) -> Iterator[bytes]:
         frames = self._frames(place := self._place(id), notes, wanted)

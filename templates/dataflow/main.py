@@ -3,8 +3,8 @@
 import os
 import sys
 
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.options.running import VerifyOptions
+from shardwright.commands.verify.options import VerifyOptions
+from shardwright.options.build import BuildOptions
 from shardwright.pipeline import cli
 
 

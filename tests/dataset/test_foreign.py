@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import shardwright
 from shardwright import DamageError, UsageError
-from shardwright.dataset import inferred, tensorflow_records
-from tests.audits.test_inspection import write
+from shardwright.dataset import inference, record_stream
+from tests.commands.test_inspection import write
 from tests.helpers import ROOT, difference, photo, photo_bytes
 
 STORED = {
@@ -45,8 +45,8 @@ def test_splits_come_from_the_names_and_files_may_differ_in_compression(tmp_path
 
 
 def test_what_the_sample_shows_is_not_held_against_the_rest(tmp_path, monkeypatch):
-    monkeypatch.setattr(inferred, "_SAMPLED_RECORDS", 2)
-    monkeypatch.setattr(tensorflow_records, "_MOST_COUNTED_BYTES", 0)
+    monkeypatch.setattr(inference, "_SAMPLED_RECORDS", 2)
+    monkeypatch.setattr(record_stream, "_MOST_COUNTED_BYTES", 0)
     rows = [{"image": photo_bytes(0, 8, 8)}] * 5 + [{"image": photo_bytes(0, 20, 9), "late": 1}]
     path = write(tmp_path / "f", rows)
     assert [image.shape for image in shardwright.load(path, resize=8, shuffle=True)] == [(8, 8, 3)] * 6

@@ -10,11 +10,9 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import shardwright
-from shardwright.audits.inspection import inspect
-from shardwright.model.options.images import FITS
-from shardwright.model.read_back import BOX_FORMATS
-from shardwright.storage import folder_at
-from shardwright.targets.keys import (
+from shardwright.commands.inspect.contents import inspect
+from shardwright.features.base import BOX_FORMATS
+from shardwright.features.keys import (
     BOX,
     CLASS_ID,
     CLASS_MASK,
@@ -25,9 +23,11 @@ from shardwright.targets.keys import (
     POINT_Y,
     XMAX,
 )
-from tests.audits.test_bad_files import verified
-from tests.audits.test_inspection import write
-from tests.existing.test_extract import extracted, rebuilt
+from shardwright.options.images import FITS
+from shardwright.storage import folder_at
+from tests.commands.test_bad_files import verified
+from tests.commands.test_extract import extracted, rebuilt
+from tests.commands.test_inspection import write
 from tests.helpers import build, saved
 
 

@@ -8,9 +8,9 @@ import tensorflow_datasets as tfds
 
 import shardwright
 from shardwright import DamageError, UsageError
-from shardwright.dataset.tensorflow_fitting import halvings
+from shardwright.features.image_ops import halvings
 from shardwright.images.resize import largest_reduction
-from shardwright.model.options.images import FITS
+from shardwright.options.images import FITS
 from tests.helpers import (
     ROOT,
     build,

@@ -11,13 +11,13 @@ from PIL import Image
 
 import shardwright
 from shardwright import UsageError
-from shardwright.audits.samples import chosen_samples
+from shardwright.commands.inspect.grid import chosen_samples
+from shardwright.features.keys import BOX, CLASS_ID, CLASS_MASK, INSTANCE_MASK, POINT_VISIBILITY, POINT_X, POINT_Y
 from shardwright.images.resize import fit_array
-from shardwright.model.options.images import FITS
+from shardwright.options.images import FITS
 from shardwright.pipeline.cli import main
 from shardwright.storage import folder_at
-from shardwright.targets.keys import BOX, CLASS_ID, CLASS_MASK, INSTANCE_MASK, POINT_VISIBILITY, POINT_X, POINT_Y
-from tests.audits.test_inspection import write
+from tests.commands.test_inspection import write
 from tests.dataset.test_objects import TWO, scene
 from tests.helpers import ROOT, build, difference, make_files, photo, photo_bytes
 

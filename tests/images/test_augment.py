@@ -5,9 +5,9 @@ import pytest
 from PIL import ImageEnhance, ImageFilter
 
 from shardwright import ShardwrightError
-from shardwright.images import augment
-from shardwright.model.options.augmentations import AMOUNTS, parse_augmentations
-from shardwright.model.picture import Picture
+from shardwright.images import augment, image
+from shardwright.images.augment import Draw
+from shardwright.options.augmentations import AMOUNTS, parse_augmentations
 from tests.helpers import difference, photo
 
 IMAGE = photo(0, 60, 40)
@@ -15,8 +15,8 @@ PIXELS = np.asarray(IMAGE)
 
 
 def augmented(steps, pixels=PIXELS, name="a.jpg", copy=1, seed=0):
-    picture = Picture("/anywhere", filename=name, copy=copy).with_pixels(pixels, "")
-    return augment.augment_picture(picture, parse_augmentations(steps), seed).pixels
+    draw = Draw(parse_augmentations(steps), seed, name, copy)
+    return augment.augment_image(image.Image("/anywhere").with_pixels(pixels), draw).pixels
 
 
 @pytest.mark.parametrize("name", AMOUNTS)

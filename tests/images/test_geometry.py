@@ -7,16 +7,15 @@ import pillow_heif
 import pytest
 from PIL import Image
 
-from shardwright.images.augment import augment_geometry, augment_picture
+from shardwright.core.geometry import Geometry
+from shardwright.images.augment import Draw, augment_geometry, augment_image
 from shardwright.images.effects import MOVES
 from shardwright.images.load import ImageLoader
 from shardwright.images.masks import move_mask
 from shardwright.images.orientation import orientation_geometry
-from shardwright.images.resize import fit_geometry, resize_picture
-from shardwright.model.geometry import Geometry
-from shardwright.model.options.augmentations import parse_augmentations
-from shardwright.model.options.images import FITS, ImageOptions
-from shardwright.model.picture import Picture
+from shardwright.images.resize import fit_geometry, resize_image
+from shardwright.options.augmentations import parse_augmentations
+from shardwright.options.images import FITS, ImageOptions
 from tests.helpers import saved
 
 STEPS = ["flip=1", "vflip=1", "rotate=180", "zoom=0.6:1.4", "shift=0.2", "shear=25", "crop=0.5"]
@@ -33,12 +32,12 @@ def stored(pixels, orientation, format):
 
 def transformed(pixels, orientation, target, fit, steps, seed, format="PNG"):
     data, steps = stored(pixels, orientation, format), parse_augmentations(steps)
-    loaded = ImageLoader(ImageOptions(resize=target, fit=fit)).load(Picture("f", copy=1), data, True)
+    loaded = ImageLoader(ImageOptions(resize=target, fit=fit)).load(data, True)
     geometry = orientation_geometry(pixels.shape[1::-1], loaded.orientation)
     geometry = geometry.then(fit_geometry(geometry.size, target, fit))
-    resized = resize_picture(loaded.picture, target, fit)
-    geometry = geometry.then(augment_geometry(resized, steps, seed))
-    return augment_picture(resized, steps, seed, fills=True).pixels, geometry
+    resized = resize_image(loaded, target, fit)
+    geometry = geometry.then(augment_geometry(resized.size, draw := Draw(steps, seed, "f", 1)))
+    return augment_image(resized, draw, fills=True).pixels, geometry
 
 
 def centre_of(weights):
@@ -116,5 +115,5 @@ def test_geometries_are_values():
     flip = orientation_geometry((9, 6), 2)
     assert flip.then(flip).is_identity and not flip.is_identity
     assert {flip.then(flip), fit_geometry((9, 6), (20, 20), "inside")} == {Geometry.identity((9, 6))}
-    assert augment_geometry(Picture("f", width=9, height=6), parse_augmentations("flip=1"), 0).is_identity
+    assert augment_geometry((9, 6), Draw(parse_augmentations("flip=1"), 0, "f", 0)).is_identity
     assert flip.move(np.empty((0, 2))).shape == (0, 2)

@@ -13,14 +13,14 @@ import pytest
 from PIL import Image, ImageFile
 
 from shardwright import UsageError
-from shardwright.images.augment import augment_picture
-from shardwright.images.encode import decode_stored, encode_picture
+from shardwright.core.rejects import Reject
+from shardwright.images.augment import Draw, augment_image
+from shardwright.images.encode import decode_stored, encode_image
 from shardwright.images.load import ImageLoader
-from shardwright.images.resize import resize_picture
-from shardwright.model.options.augmentations import parse_augmentations
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.picture import Picture
-from shardwright.model.rejects import Reject
+from shardwright.images.resize import resize_image
+from shardwright.options.augmentations import parse_augmentations
+from shardwright.options.images import ImageOptions
+from shardwright.transforms.picture import Picture
 from tests.helpers import difference, photo, saved
 
 PHOTO = photo(0)
@@ -28,7 +28,7 @@ FILES = [saved(PHOTO, format) for format in ("JPEG", "PNG", "TIFF", "GIF", "BMP"
 
 
 def load(data):
-    return ImageLoader(ImageOptions()).load(Picture("ants/1.jpg", copy=1), data, True).picture
+    return Picture("ants/1.jpg").with_image(ImageLoader(ImageOptions()).load(data, True))
 
 
 def test_the_hosts_settings_change_no_verdict_and_stay_as_they_are(monkeypatch):
@@ -50,7 +50,7 @@ def test_opencv_keeps_its_threads():
     before = cv2.getNumThreads()
     cv2.setNumThreads(3)
     threads = cv2.getNumThreads()
-    augment_picture(load(FILES[0]), parse_augmentations("rotate,blur"), 0)
+    augment_image(load(FILES[0]).as_image(), Draw(parse_augmentations("rotate,blur"), 0, "a", 1))
     after = cv2.getNumThreads()
     cv2.setNumThreads(before)
     assert after == threads
@@ -72,7 +72,7 @@ assert before == (Image.MAX_IMAGE_PIXELS, pillow_heif.options.DECODE_THREADS)
 
 def test_a_loader_does_not_mistake_one_jpeg_for_the_last():
     loader, sizes = ImageLoader(ImageOptions()), [(8, 9), (8, 9), (9, 8), (8, 9)]
-    pictures = [loader.load(Picture("f"), saved(photo(0, *size)), False).picture for size in sizes]
+    pictures = [loader.load(saved(photo(0, *size)), False) for size in sizes]
     assert [(picture.width, picture.height) for picture in pictures] == sizes
 
 
@@ -89,12 +89,13 @@ def test_changed_pixels_are_what_is_resized_and_encoded(change, part):
     picture = load(FILES[1])
     wanted = np.atleast_3d(255 - picture.pixels[part])
     changed = change(picture, 255 - picture.pixels[part])
-    encoded = encode_picture(changed, "original", 95)
+    encoded = encode_image(changed.as_image(), "original", 95)
     assert (encoded.height, encoded.width, encoded.depth) == wanted.shape
-    assert difference(decode_stored(encoded.data, encoded.format, wanted.shape), wanted) == 0
+    assert difference(decode_stored(encoded.encoded, encoded.format, wanted.shape), wanted) == 0
     assert (
         difference(
-            resize_picture(changed, (4, changed.height), "crop-or-pad").pixels[:, 0], wanted[:, changed.width // 2 - 2]
+            resize_image(changed.as_image(), (4, changed.height), "crop-or-pad").pixels[:, 0],
+            wanted[:, changed.width // 2 - 2],
         )
         == 0
     )
@@ -102,7 +103,7 @@ def test_changed_pixels_are_what_is_resized_and_encoded(change, part):
 
 def test_other_changes_keep_the_bytes():
     picture = load(FILES[0])
-    assert encode_picture(picture._replace(label=3, pixels=picture.pixels), "original", 95).data == FILES[0]
+    assert encode_image(picture._replace(label=3, pixels=picture.pixels).as_image(), "original", 95).encoded == FILES[0]
 
 
 @pytest.mark.parametrize("protocol", [2, 5])
@@ -115,16 +116,16 @@ def test_pixels_cannot_be_edited_behind_the_kept_bytes(protocol):
 
 
 @pytest.mark.parametrize(
-    ("pixels", "way_out"),
+    ("pixels", "hint"),
     [
         (np.zeros((4, 4, 3)), "astype"),
         (np.zeros((4, 4), np.int64), "astype"),
         *((np.zeros(shape, np.uint8), "height, width") for shape in [(3, 8, 8), (8, 8, 4), (1, 8, 8, 3), (0, 8), 5]),
     ],
 )
-def test_unusable_pixels_are_refused_at_once(pixels, way_out):
+def test_unusable_pixels_are_refused_at_once(pixels, hint):
     picture = load(FILES[0])
-    with pytest.raises(UsageError, match=f"ants/1.jpg.*{way_out}"):
+    with pytest.raises(UsageError, match=f"ants/1.jpg.*{hint}"):
         picture._replace(pixels=pixels)
-    with pytest.raises(UsageError, match=f"ants/1.jpg.*{way_out}"):
+    with pytest.raises(UsageError, match=f"ants/1.jpg.*{hint}"):
         picture.with_pixels(pixels, "mine")

@@ -11,11 +11,10 @@ import pytest
 from isal import isal_zlib
 
 from shardwright import ShardwrightError
-from shardwright.images import encode, memory, orientation, png, resize
+from shardwright.core.rejects import Reject
+from shardwright.images import encode, image, limits, orientation, png, resize
 from shardwright.images.load import ImageLoader
-from shardwright.model.options.images import FITS, ImageOptions
-from shardwright.model.picture import Picture
-from shardwright.model.rejects import Reject
+from shardwright.options.images import FITS, ImageOptions
 from tests.helpers import photo, saved
 
 NOISE = np.random.default_rng(0).integers(0, 256, (97, 131, 4), np.uint8)
@@ -23,7 +22,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="other systems ign
 
 
 def load(data, needs_pixels=True, **options):
-    return ImageLoader(ImageOptions(**options)).load(Picture("f"), data, needs_pixels).picture
+    return ImageLoader(ImageOptions(**options)).load(data, needs_pixels)
 
 
 def png_file(width, height, bands, packed, interlace=0):
@@ -43,23 +42,23 @@ def interlaced(pixels):
 
 def treat_all_as_large(monkeypatch):
     for module in (
-        "memory",
+        "limits",
         "resize",
         "orientation",
     ):
         monkeypatch.setattr(f"shardwright.images.{module}.LARGE", 0)
-    monkeypatch.setattr(memory, "STRIP", 2000)
+    monkeypatch.setattr(limits, "STRIP", 2000)
     monkeypatch.setattr(png, "_STRIP_BYTES", 1)
     monkeypatch.setattr(png, "_PIECE_BYTES", 100)
 
 
 @pytest.mark.parametrize("depth", [1, 3])
 def test_strips_change_no_pixel_of_a_resize_or_a_turn(depth, monkeypatch):
-    picture = Picture("f").with_pixels(NOISE[..., :depth])
+    picture = image.Image("f").with_pixels(NOISE[..., :depth])
     targets = [(20, 20), (50, 13), (131, 40), (40, 97), (200, 300)]
 
     def results():
-        resized = [resize.resize_picture(picture, target, fit).pixels for target in targets for fit in FITS]
+        resized = [resize.resize_image(picture, target, fit).pixels for target in targets for fit in FITS]
         return [pixels.tobytes() for pixels in resized + [orientation.upright(picture.pixels, n) for n in range(1, 9)]]
 
     whole = results()
@@ -92,11 +91,11 @@ def test_a_jpeg_too_large_for_a_record_mentions_resize(side):
 
 
 def test_no_memory_for_resizing_or_encoding_is_an_error_that_names_the_file():
-    endless = Picture("big.png").with_pixels(np.broadcast_to(np.uint8(0), (2**24, 2**24, 3)))
+    endless = image.Image("big.png").with_pixels(np.broadcast_to(np.uint8(0), (2**24, 2**24, 3)))
     with pytest.raises(ShardwrightError, match=r"Memory ran out while encoding big\.png"):
-        encode.encode_picture(endless, "tensor", 95)
+        encode.encode_image(endless, "tensor", 95)
     with pytest.raises(ShardwrightError, match=r"Memory ran out while resizing big\.png"):
-        resize.resize_picture(endless, (2**24, 2**23), "stretch")
+        resize.resize_image(endless, (2**24, 2**23), "stretch")
 
 
 def write_png(path, width, height, colour):
@@ -109,20 +108,19 @@ def write_png(path, width, height, colour):
 CAPPED = """
 import resource, sys
 from shardwright import ShardwrightError
-from shardwright.images.encode import encode_picture
+from shardwright.images.encode import encode_image
 from shardwright.images.load import ImageLoader
-from shardwright.images.resize import resize_picture
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.picture import Picture
+from shardwright.images.resize import resize_image
+from shardwright.options.images import ImageOptions
 
 path, megabytes, options = sys.argv[1], int(sys.argv[2]), ImageOptions(resize=sys.argv[3] or None)
 cap = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + megabytes * 10**6
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 try:
-    picture = ImageLoader(options).load(Picture(path), open(path, "rb").read(), False).picture
-    picture = resize_picture(picture, options.resize, "crop") if options.resize else picture
+    picture = ImageLoader(options).load(open(path, "rb").read(), False, path)
+    picture = resize_image(picture, options.resize, "crop") if options.resize else picture
     print(picture.width, picture.pixels is not None and picture.pixels[-1, -1].tolist())
-    encode_picture(picture, "original", 95)
+    encode_image(picture, "original", 95)
 except ShardwrightError as error:
     print(error)
 """

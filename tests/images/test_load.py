@@ -14,11 +14,10 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageCms, ImageOps
 
-from shardwright.images.encode import encode_picture
+from shardwright.core.rejects import Reject
+from shardwright.images.encode import encode_image
 from shardwright.images.load import ImageLoader
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.picture import Picture
-from shardwright.model.rejects import Reject
+from shardwright.options.images import ImageOptions
 from tests.helpers import difference, photo, saved
 
 PHOTO = photo(1, 160, 120)
@@ -45,10 +44,8 @@ def oddly_sampled():
 
 def converted(data, **options):
     options = ImageOptions(**options)
-    picture = encode_picture(
-        ImageLoader(options).load(Picture("f"), data, False).picture, options.encoding, options.quality
-    )
-    pixels = tf.io.decode_image(picture.data, channels=picture.depth, expand_animations=False).numpy()
+    picture = encode_image(ImageLoader(options).load(data, False), options.encoding, options.quality)
+    pixels = tf.io.decode_image(picture.encoded, channels=picture.depth, expand_animations=False).numpy()
     assert pixels.shape == (picture.height, picture.width, options.channels)
     return picture, pixels
 
@@ -135,7 +132,7 @@ def test_an_ordinary_file_gives_the_right_picture(name, channels):
     picture, pixels = converted(data, channels=channels)
     assert difference(pixels.squeeze(), expected.convert("L" if channels == 1 else "RGB")) < 3
     is_kept = name in KEPT and (channels == 3 or expected.mode in "L1")
-    assert (picture.data == data, not picture.conversion) == (is_kept, is_kept)
+    assert (picture.encoded == data, not picture.conversion) == (is_kept, is_kept)
     assert picture.format == ("jpeg" if data.startswith(b"\xff\xd8") else "png")
 
 
@@ -200,7 +197,7 @@ def test_half_transparent_pixels_are_blended():
 
 def test_an_rgb_profile_changes_nothing():
     data = saved(PHOTO, icc_profile=ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
-    assert converted(data)[0].data == data
+    assert converted(data)[0].encoded == data
 
 
 def test_heic_without_its_extra_says_what_to_install(monkeypatch):

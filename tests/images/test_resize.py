@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from shardwright.images.load import ImageLoader
-from shardwright.images.resize import resize_picture
-from shardwright.model.options.images import FITS, ImageOptions
-from shardwright.model.picture import Picture
+from shardwright.images.resize import resize_image
+from shardwright.options.images import FITS, ImageOptions
 from tests.helpers import difference, photo, saved
 
 SIZES = st.tuples(st.integers(1, 300), st.integers(1, 300))
@@ -23,9 +22,7 @@ PILLOW = {
 
 
 def resized(data, size, fit):
-    return resize_picture(
-        ImageLoader(ImageOptions(resize=size, fit=fit)).load(Picture("f"), data, True).picture, size, fit
-    ).pixels
+    return resize_image(ImageLoader(ImageOptions(resize=size, fit=fit)).load(data, True), size, fit).pixels
 
 
 @pytest.mark.parametrize("fit", PILLOW)

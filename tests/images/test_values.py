@@ -12,10 +12,9 @@ import tifffile
 from PIL import Image
 
 from shardwright import UsageError
+from shardwright.core.rejects import Reject
 from shardwright.images.load import ImageLoader
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.picture import Picture
-from shardwright.model.rejects import Reject
+from shardwright.options.images import ImageOptions
 from tests.helpers import difference, photo, saved
 
 COLOUR = np.asarray(photo(0))
@@ -24,11 +23,11 @@ RAMP = np.tile(np.arange(256), (4, 1))
 
 
 def loaded(data, needs_pixels=True, **options):
-    return ImageLoader(ImageOptions(**options)).load(Picture("f"), data, needs_pixels)
+    return ImageLoader(ImageOptions(**options)).load(data, needs_pixels)
 
 
 def pixels(data, **options):
-    return loaded(data, **options).picture.pixels
+    return loaded(data, **options).pixels
 
 
 def tiff(values, **settings):
@@ -66,20 +65,20 @@ def test_dark_values_are_warned_of_until_their_range_is_given(format, picture):
     encode, channels = SIXTEEN_BITS[format], 1 if picture.ndim == 2 else 3
     dark = encode(np.minimum(picture, 200).astype(np.uint16))
     for needs_pixels in (False, True):
-        (concern,) = loaded(dark, needs_pixels).concerns
-        assert "end at 200 of 65,535" in concern.detail and "--value-range" in concern.way_out
+        (warning,) = loaded(dark, needs_pixels).warnings
+        assert "end at 200 of 65,535" in warning.detail and "--value-range" in warning.hint
     mended = loaded(dark, False, value_range="0:255", channels=channels)
-    assert (mended.concerns, mended.picture.data) == ((), None)
-    assert difference(mended.picture.pixels.squeeze(), np.minimum(picture, 200)) == 0
+    assert (mended.warnings, mended.encoded) == ((), None)
+    assert difference(mended.pixels.squeeze(), np.minimum(picture, 200)) == 0
     bright = picture.astype(np.uint16) * 257
     bright[0, 0] = 65535
-    assert loaded(encode(bright), False).concerns == ()
+    assert loaded(encode(bright), False).warnings == ()
     assert np.abs(pixels(encode(bright), channels=channels).squeeze() - bright / 257).max() <= 1
 
 
 def test_a_dark_png_keeps_its_bytes():
     data = SIXTEEN_BITS["PNG"](GREY.astype(np.uint16))
-    assert loaded(data, False).picture.data == data
+    assert loaded(data, False).encoded == data
 
 
 def with_hot_pixel(values):
@@ -105,7 +104,7 @@ def with_hot_pixel(values):
     ],
 )
 def test_only_contrast_that_the_conversion_loses_is_a_concern(values, options, detail):
-    details = [concern.detail for concern in loaded(tiff(values), **options).concerns]
+    details = [warning.detail for warning in loaded(tiff(values), **options).warnings]
     assert [detail in found for found in details] == ([True] if detail else [])
 
 
@@ -123,8 +122,8 @@ def test_each_type_runs_from_black_to_white(kind, order, channels):
 def test_a_range_may_be_negative_or_fractional_and_clips():
     values = np.float32([[-9, -1.5, -0.5, 3.5, 9, np.inf, -np.inf, np.nan]])
     found = loaded(tiff(values), value_range="-1.5:3.5", channels=1)
-    assert found.picture.pixels.ravel().tolist() == [0, 0, 51, 255, 255, 255, 0, 0]
-    assert ["NaN" in concern.finding for concern in found.concerns] == [True]
+    assert found.pixels.ravel().tolist() == [0, 0, 51, 255, 255, 255, 0, 0]
+    assert ["NaN" in warning.finding for warning in found.warnings] == [True]
     with pytest.raises(Reject, match=r"unsupported image: its values \(-9 to 9\).*--value-range"):
         loaded(tiff(values))
     assert not pixels(tiff(np.full((3, 3), np.nan))).any()
@@ -166,8 +165,8 @@ def test_unusual_tiffs_are_converted(data, expected):
 @pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257)])
 def test_bands_that_are_left_out_are_a_concern(scale):
     found = loaded(tiff(np.dstack([COLOUR, GREY]) * scale, extrasamples=[0]))
-    assert difference(found.picture.pixels, COLOUR) == 0
-    assert ["bands" in concern.finding for concern in found.concerns] == [True]
+    assert difference(found.pixels, COLOUR) == 0
+    assert ["bands" in warning.finding for warning in found.warnings] == [True]
 
 
 def apple_png():
@@ -251,6 +250,6 @@ def test_a_gif_shows_the_background_around_its_first_frame(data, rows):
 def test_a_white_drawing_on_a_white_background_is_a_concern(format):
     icon = Image.new("RGBA", (9, 9))
     icon.paste((255, 255, 255, 255), (2, 2, 5, 5))
-    (concern,) = loaded(saved(icon, format), False).concerns
-    assert "--background" in concern.way_out
-    assert loaded(saved(icon, format), False, background="black").concerns == ()
+    (warning,) = loaded(saved(icon, format), False).warnings
+    assert "--background" in warning.hint
+    assert loaded(saved(icon, format), False, background="black").warnings == ()

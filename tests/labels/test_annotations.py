@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardwright.model.errors import ShardwrightError, UsageError
-from shardwright.model.rejects import Reject
+from shardwright.core.errors import ShardwrightError, UsageError
+from shardwright.core.rejects import Reject
 from tests.dry import Dry
 from tests.helpers import make_files, photo_bytes, saved
 from tests.test_fuzz import mutations

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 import shardwright
-from shardwright.model.errors import DamageError, ShardwrightError, UsageError
-from shardwright.model.results import BuildResult
-from shardwright.report.summary import summary_lines
+from shardwright.building.summary import summary_lines
+from shardwright.core.errors import DamageError, ShardwrightError, UsageError
+from shardwright.core.results import BuildResult
 from tests.dry import Dry
 from tests.helpers import build, make_files, photo, records, saved, verify
 

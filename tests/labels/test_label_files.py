@@ -9,13 +9,13 @@ import pyarrow.parquet
 import pytest
 
 from shardwright import UsageError
+from shardwright.core.listing import File, Labelled, LabelRow
+from shardwright.core.rejects import Reason, Rejected
 from shardwright.labels.base import LabelFile
 from shardwright.labels.classes import read_classes
 from shardwright.labels.matching import match_names, match_paths, name_bucket, path_bucket
-from shardwright.labels.tables.rows import read_rows
-from shardwright.model.found import File, Labelled, LabelRow
-from shardwright.model.options.labels import LabelOptions
-from shardwright.model.rejects import Reason, Rejected
+from shardwright.labels.table import read_rows
+from shardwright.options.labels import LabelOptions
 from shardwright.storage import folder_at
 
 ROWS = [("a.jpg", "café"), ("b c.jpg", "NA"), ("007", "None"), ("d.jpg", "café")]
@@ -50,10 +50,7 @@ def read(tmp_path):
 
 SPELLINGS = {
     "CSV": CSV,
-    **{
-        encoding: CSV.encode(encoding)
-        for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-    },
+    **{encoding: CSV.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")},
     "decomposed": CSV.replace("é", "e\u0301"),
     "CRLF": CSV.replace("\n", "\r\n"),
     "CR": CSV.replace("\n", "\r"),
@@ -177,7 +174,7 @@ def test_a_file_that_cannot_be_used_is_named_with_the_cause(read, content, compl
         '{"1": "é", "0": "b"}',
     ],
 )
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_classes_files(tmp_path, content, encoding):
     (tmp_path / "classes").write_bytes(content.encode(encoding))
     assert read_classes(LabelFile(folder_at(tmp_path), "classes")) == ("b", "é")

@@ -21,8 +21,8 @@ import pyarrow.parquet
 from shardwright import UsageError
 from shardwright.labels.base import LabelFile
 from shardwright.labels.classes import read_classes
-from shardwright.labels.tables.rows import read_rows
-from shardwright.model.options.labels import LabelOptions
+from shardwright.labels.table import read_rows
+from shardwright.options.labels import LabelOptions
 from shardwright.storage import folder_at
 
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))

@@ -9,12 +9,12 @@ import json
 import pytest
 
 from shardwright import UsageError
+from shardwright.features.captions import Captions
 from shardwright.labels.base import LabelFile
 from shardwright.labels.classes import read_classes
-from shardwright.labels.tables.rows import read_table
-from shardwright.model.options.build import BuildOptions
+from shardwright.labels.table import read_table
+from shardwright.options.build import BuildOptions
 from shardwright.storage import folder_at
-from shardwright.targets.captions import Captions
 from tests.labels.test_label_files import excel, parquet
 
 PET = ["cat", "dog"]
@@ -187,7 +187,7 @@ def test_a_comma_in_another_column_makes_no_tag(labels):
         ('{"file_name": "a.jpg", "text": ["two dogs playing"]}', "--targets captions"),
         (
             "file,label\na.jpg,猫\n".encode("shift_jis") + "b.jpg,鳥、\n".encode("shift_jis"),
-            "not decode.*--label-encoding",
+            "cannot be told.*--label-encoding",
         ),
     ],
     ids=itertools.count(),
@@ -215,7 +215,7 @@ def test_refusals(read, content, complaint):
 def test_captions_stay_as_written_and_join(read, content):
     rows = read(content, targets="captions")[1]
     assert {
-        name: functools.reduce(Captions.joined, [row.target for row in rows if row.name == name])
+        name: functools.reduce(Captions.merged, [row.target for row in rows if row.name == name])
         for name in {row.name for row in rows}
     } == {"a.jpg": Captions(('"Stop" on a sign, 1.0', "e\u0301")), "b.jpg": Captions(("1.0",))}
 
@@ -234,12 +234,12 @@ def test_a_caption_may_have_line_breaks_and_open_quotes(labels):
     [
         (
             "id;label;split\nx;cat;train\n",
-            "text parted by semicolons, UTF-8",
+            "semicolon-separated, UTF-8",
             "'id', the label is 'label', the split is 'split'",
         ),
         (
-            "a.jpg é\n".encode("cp1252"),
-            "text parted by spaces, taken for Windows-1252, which --label-encoding overrides",
+            "é.jpg a\n".encode("cp1252"),
+            "space-separated",
             "column 1, the label is column 2",
         ),
         ('{"a.jpg": "cat"}'.encode("utf-16"), "JSON, UTF-16", "'file_name', the label is 'label'"),
@@ -275,11 +275,15 @@ def test_a_second_reading_is_named(read, content, warning):
         ("big5", "貓 狗"),
         ("cp1251", "кот пёс"),
         ("cp1250", "żółw pies"),
+        ("cp1250", "kočka pes"),
+        ("cp1254", "kuş ağaç"),
+        ("cp1252", "café thé"),
     ],
 )
 def test_other_encodings(read, labels, tmp_path, encoding, names):
     content = "".join(f"{n}.jpg,{name}\n" for n, name in enumerate(names.split() * 3)).encode(encoding)
-    assert "--label-encoding" in read(content)[0].warnings[0]
+    with pytest.raises(UsageError, match=r"As Windows-1252 it says .*--label-encoding cp1252"):
+        read(content)
     assert [label for _, label in labels(content, label_encoding=encoding)] == names.split() * 3
     (tmp_path / "classes").write_bytes(names.replace(" ", "\n").encode(encoding))
     file = LabelFile(folder_at(tmp_path), "classes")
@@ -288,10 +292,12 @@ def test_other_encodings(read, labels, tmp_path, encoding, names):
         read_classes(file, "utf-8")
 
 
-def test_western_text_is_not_called_garbled(read, labels):
+def test_a_doubtful_name_is_noticed_however_late_it_comes(read):
     names = ["maçã", "pää", "Größe", "l’été", "«é»", "¿él?", "20°C", "Nestlé®", "AÇÃO", "œuf", "“Él”", "m²", "£5", "µm"]
     content = (f"x.jpg,{'plain' * 2000}\n" * 700 + "".join(f"a.jpg,{name}\n" for name in names)).encode("cp1252")
-    notes, rows = read(content)
+    with pytest.raises(UsageError, match="it says 'maçã'"):
+        read(content)
+    notes, rows = read(content, label_encoding="cp1252")
     assert (notes.warnings, [row.target.as_written() for row in rows[700:]]) == ((), names)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import shardwright
 from shardwright import UsageError, transforms
-from shardwright.model.options.build import BuildOptions
+from shardwright.options.build import BuildOptions
 from tests.test_layout import loaded_after
 
 ROW = {"n": 1}

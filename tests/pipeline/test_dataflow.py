@@ -111,7 +111,7 @@ def test_a_verify_job_that_nobody_waits_for_fails_on_damage(tmp_path):
 
     make_files(tmp_path, {"a.tfrecord": "no record at all"})
     with pytest.raises(Exception, match="DAMAGED"), beam.Pipeline("FnApiRunner") as pipeline:
-        verify_graph(pipeline, folder_at(tmp_path), quick=True, mailbox=None)
+        verify_graph(pipeline, folder_at(tmp_path), quick=True, result_file=None)
 
 
 def test_the_scripts_hand_the_right_words_to_gcloud(tmp_path):

@@ -18,9 +18,9 @@ from apache_beam.coders import VarIntCoder
 
 import shardwright
 from tests import servers
+from tests.building.test_update import a_week_later
 from tests.coco import coco_export
 from tests.helpers import ROOT, build, digests, make_files, photo_bytes, run, verify
-from tests.stages.test_update import a_week_later
 
 pytestmark = pytest.mark.services
 FLINK = ROOT / "templates/flink"

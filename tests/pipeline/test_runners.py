@@ -13,15 +13,15 @@ import numpy as np
 import pytest
 
 from shardwright import ShardwrightError, UsageError, pipeline
-from shardwright.model import activity
-from shardwright.model.counts import ConversionCounts
-from shardwright.model.options.running import RunOptions
+from shardwright.building.estimate import PlanCounts
+from shardwright.core import activity
+from shardwright.core.counts import ConversionCounts
+from shardwright.options.running import RunOptions
 from shardwright.pipeline.runners import failures
 from shardwright.pipeline.runners.launcher import Launcher
-from shardwright.pipeline.runners.shelf import HELD_BYTES
-from shardwright.stages.estimate import PlanCounts
-from shardwright.storage.mailbox import Mailbox
+from shardwright.pipeline.runners.spill import HELD_BYTES
 from shardwright.storage.remote import concurrently
+from shardwright.storage.result_file import ResultFile
 from shardwright.transforms.base import call, one
 from tests import job_server
 from tests.helpers import IN_PROCESS, build, digests, make_files, run, verify
@@ -61,8 +61,8 @@ def runner_for(flags):
         pipeline | beam.Impulse() | beam.Map(lambda _: folder.write("id", b"%d" % os.getpid()))
 
     with Launcher(flags, RunOptions(workers=1), progress=False) as launcher:
-        folder = launcher.mailbox().folder
-        launcher.run(graph, Mailbox())
+        folder = launcher.result_file().folder
+        launcher.run(graph, ResultFile())
         return found[0], int(folder.read("id")) == os.getpid()
 
 
@@ -107,7 +107,7 @@ def test_running_out_of_memory_names_the_file(flags):
 
     def program():
         with Launcher(flags, RunOptions(workers=1), progress=False) as launcher:
-            launcher.run(lambda pipeline: pipeline | beam.Impulse() | beam.Map(greedy), Mailbox())
+            launcher.run(lambda pipeline: pipeline | beam.Impulse() | beam.Map(greedy), ResultFile())
 
     with pytest.raises(ShardwrightError, match=r"^Out of memory at big\.png\. "):
         job_server.call(program)
@@ -200,7 +200,7 @@ def test_the_pool_holds_only_the_start_of_a_large_shuffle():
     def peak():
         with Launcher([], RunOptions(workers=2), progress=False) as launcher:
             tracemalloc.start()
-            launcher.run(graph, Mailbox())
+            launcher.run(graph, ResultFile())
             return tracemalloc.get_traced_memory()[1]
 
     # Of 200 MB: the start of two shuffles, and a bundle of 16 MB with its pickle.

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from shardwright import pipeline
-from shardwright.model import activity
+from shardwright.core import activity
 from shardwright.pipeline.progress import Progress
 from shardwright.pipeline.streams import ForgivingStream
 from tests import job_server

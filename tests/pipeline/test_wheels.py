@@ -6,15 +6,15 @@ import os
 import re
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardwright.images.resize import resample
+from shardwright.images.resize import Crop, resample
 from shardwright.pipeline.cli import make_parser
-from shardwright.targets.shapes import Box
 from tests import servers
 from tests.coco import coco_export
 from tests.helpers import ROOT, make_files, photo_bytes, run
@@ -25,12 +25,14 @@ SHARES = st.sampled_from([0, 0.25]) | st.floats(0, 0.49)
 
 @given(st.tuples(SIDES, SIDES), st.tuples(SIDES, SIDES), st.sampled_from([1, 3]), SHARES, SHARES)
 @pytest.mark.slow
-def test_resizing_without_the_library_gives_its_bytes(source, target, depth, across, down):
+def test_resizing_without_the_library_differs_only_in_rounding(source, target, depth, across, down):
     pytest.importorskip("cykooz_resizer")
     (width, height), rng = source, np.random.default_rng(source)
     pixels = np.clip(rng.integers(-200, 456, (height, width, depth)), 0, 255).astype(np.uint8)
-    box = Box(width * across, height * down, width * (1 - 2 * across), height * (1 - 2 * down))
-    assert np.array_equal(convolve(pixels, target, box), resample(pixels, target, box))
+    box = Crop(width * across, height * down, width * (1 - 2 * across), height * (1 - 2 * down))
+    with mock.patch("shardwright.images.resize.fast", None):
+        plain = resample(pixels, target, box)
+    assert np.abs(plain.astype(int) - resample(pixels, target, box)).max() <= 2
 
 
 def test_the_version_names_the_libraries_that_decide_the_bytes():

@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shardwright.building.report import Previews, render_report, samples_per_class, shown_classes
+from shardwright.core.counts import ConversionCounts, Duplicates
+from shardwright.core.outcome import CUT_FROM_COPIES
 from shardwright.dataset.manifest import Manifest, ShardEntry, SplitEntry
-from shardwright.model.counts import ConversionCounts, Duplicates
-from shardwright.model.scene import CUT_FROM_COPIES
-from shardwright.report.page import Previews, render_report, samples_per_class, shown_classes
-from shardwright.targets.objects import Objects
-from tests.helpers import build, make_files, photo_bytes, records, rejects
+from shardwright.features.objects import Objects
+from tests.helpers import build, features_of, make_files, photo_bytes, records, rejects
 
 HOSTILE = "<img src=x onerror=document.title=1>&amp;"
 
@@ -112,10 +112,12 @@ def test_objects_are_counted_sized_and_accounted_for():
     summary |= {"warnings": [], "conversions": {}, "reject_reasons": {}}
     summary["annotations"] = {"found": 12, "written": 9, "clipped": 2, "no area": 3, CUT_FROM_COPIES: 5}
     splits = {"train": SplitEntry(3, 9, [ShardEntry("train-00000-of-00001.tfrecord", 3, 9, "", 1)], {"cat": 9})}
-    plain = Manifest(compression="none", classes={"cat": 1}, features={}, splits=splits, summary=summary, options={})
+    plain = Manifest(features=features_of({"cat": 1}), splits=splits, summary=summary, options={})
     sides = Counter({64: 3})
     counts = ConversionCounts(widths=sides, heights=sides, source_sides=sides, box_sides=Counter({0: 1, 3: 8}))
-    page = render_report("in", replace(plain, label_type=Objects.kind), counts, Duplicates(), Previews({}, {}, [], []))
+    page = render_report(
+        "in", replace(plain, features=features_of({"cat": 1}, Objects)), counts, Duplicates(), Previews({}, {}, [], [])
+    )
 
     def rows(title):
         return re.findall(r'<tr><td>(.*?)</td><td class="number">(\d+)', section(page, title))
@@ -131,7 +133,7 @@ def test_the_page_stays_small_for_a_huge_dataset():
     summary = dict.fromkeys(("found", "written", "rejected", "ignored", "bytes_in", "bytes_out"), 10**6)
     summary |= {"warnings": [], "conversions": {}, "reject_reasons": {"empty file": 10**6}}
     splits = {"train": SplitEntry(10**8, 10**13, shards, classes)}
-    manifest = Manifest(compression="none", classes=classes, features={}, splits=splits, summary=summary, options={})
+    manifest = Manifest(features=features_of(classes), splits=splits, summary=summary, options={})
     sides = Counter(range(1, 30_000))
     staged = ConversionCounts(
         widths=sides, heights=sides, source_sides=sides, reject_reasons=Counter(summary["reject_reasons"])

@@ -4,16 +4,17 @@ from collections import Counter
 
 import pytest
 
+from shardwright.building.report import Previews, render_report
+from shardwright.core.counts import ConversionCounts, Duplicates
 from shardwright.dataset.manifest import Manifest, ShardEntry, SplitEntry
-from shardwright.model.counts import ConversionCounts, Duplicates
-from shardwright.report.page import Previews, render_report
+from tests.helpers import features_of
 
 
 def page_with(name="cat", **summary):
     numbers = dict.fromkeys(("found", "written", "rejected", "ignored", "bytes_in", "bytes_out"), 1)
     summary = numbers | {"warnings": [], "conversions": {}, "reject_reasons": {}} | summary
     splits = {"train": SplitEntry(1, 9, [ShardEntry("train-00000-of-00001.tfrecord", 1, 9, "", 1)], {name: 1})}
-    manifest = Manifest(compression="none", classes={name: 0}, features={}, splits=splits, summary=summary, options={})
+    manifest = Manifest(features=features_of({name: 0}), splits=splits, summary=summary, options={})
     sides = Counter([8])
     counts = ConversionCounts(widths=sides, heights=sides, source_sides=sides)
     return render_report("in", manifest, counts, Duplicates(), Previews({}, {}, [], []))

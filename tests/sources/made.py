@@ -10,16 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from shardwright.labels import matching
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.rejects import Rejected
-from shardwright.stages import listing
-from shardwright.stages.inputs import opened_inputs, without_frame
-from shardwright.stages.labelling import assign_labels, set_aside
-from shardwright.stages.listing_counts import ListingCounts
-from shardwright.stages.plan import ClassCounts, make_plan
-from shardwright.stages.survey import conclude
+from shardwright.building.inputs import opened_inputs, without_frame
+from shardwright.core.rejects import Rejected
+from shardwright.core.sample import Sample
+from shardwright.features.columns import Scalar
+from shardwright.options.build import BuildOptions
 from shardwright.storage import folder_at
+from tests import eager
 from tests.helpers import photo_bytes
 
 
@@ -69,14 +66,8 @@ def take(value, output=None, **options):
         opened_inputs(value, frame, folder_at(output or scratch), parsed, (), True, False) as inputs,
     ):
         inputs.check()
-        tasks = [each for task in listing.list_top(b"", inputs) for each in listing.list_branches(task, inputs)]
-        found = [item for task in tasks for batch in listing.list_rest(task, inputs) for item in batch]
-        if inputs.may_have_rows():
-            found = list(set_aside(listing.match_rest(list(matching.match_paths(found)), inputs)))
-        survey = conclude(ListingCounts.of(found), inputs.source, parsed, inputs.classes())
-        planned = list(assign_labels(found, survey, parsed))
-        plan = make_plan(ClassCounts.of(planned), survey, parsed)
-        samples = [each for each in planned if not isinstance(each, Rejected)]
+        planned, plan = eager.labelled(inputs)
+        samples = [each for each in planned if isinstance(each, Sample)]
         answers = list(inputs.source.read([each.file for each in samples], parsed))
     read = [(sample, data) for sample, data in zip(samples, answers, strict=True) if isinstance(data, bytes)]
     return Taken(
@@ -84,7 +75,11 @@ def take(value, output=None, **options):
         {sample.name: data for sample, data in read},
         {each.name: str(each.reason) for each in (*planned, *answers) if isinstance(each, Rejected)},
         plan.classes,
-        survey.warnings,
-        survey.seen.ignored.total(),
+        plan.profile.warnings,
+        plan.profile.seen.ignored.total(),
         {sample.name: sample for sample in samples},
     )
+
+
+def kept(sample):
+    return [value.value for value in sample.values.values() if isinstance(value, Scalar)]

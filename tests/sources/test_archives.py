@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from shardwright import DamageError, StorageError, UsageError
-from shardwright.model.options.build import BuildOptions
+from shardwright.options.build import BuildOptions
 from shardwright.sources import open_source
 from shardwright.storage import folder_at
 from tests.helpers import make_files, photo_bytes, saved

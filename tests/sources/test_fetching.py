@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from shardwright.model.found import File
-from shardwright.model.options.images import ImageOptions
-from shardwright.model.rejects import Reason
+from shardwright.core.listing import File
+from shardwright.core.rejects import Reason
+from shardwright.options.images import ImageOptions
 from shardwright.sources.fetching import fetch_all
 from shardwright.storage import folder_at
 from tests.helpers import make_files

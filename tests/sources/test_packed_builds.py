@@ -6,8 +6,8 @@ import pytest
 
 import shardwright
 from shardwright import ShardwrightError, UsageError
-from shardwright.model.options.build import BuildOptions
-from shardwright.stages.inputs import Inputs
+from shardwright.building.inputs import Inputs
+from shardwright.options.build import BuildOptions
 from tests.helpers import build, digests, make_files, photo_bytes
 from tests.sources.made import photos, take, tarred, zipped
 

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 from shardwright import UsageError
-from shardwright.model.options.build import BuildOptions
+from shardwright.options.build import BuildOptions
 from tests.helpers import make_files, photo_bytes
-from tests.sources.made import photos, take, zipped
+from tests.sources.made import kept, photos, take, zipped
 
 
 class Frame:
@@ -54,7 +54,7 @@ def test_a_frame_names_some_files_of_a_folder(tmp_path, monkeypatch):
     taken = take(frame, keep_columns="age")
     assert taken.labels == {"a/1.jpg": ("train", "x"), "b/3.jpg": ("train", "2")}
     assert taken.rejects == {"b/4.jpg": "empty label", "gone.jpg": "missing file"}
-    assert taken.samples["a/1.jpg"].columns == (0.5,)
+    assert kept(taken.samples["a/1.jpg"]) == [0.5]
     assert take(frame, labels_from="folder").classes == {"a": 0, "b": 1}
     splits = {"train": Frame(f=paths[:1], label=["x"]), "holdout": Frame(f=paths[1:2], label=["y"])}
     assert list(take(splits).labels.values()) == [("train", "x"), ("holdout", "y")]

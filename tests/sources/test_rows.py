@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from shardwright import DamageError, ShardwrightError, UsageError, to_example
-from shardwright.tfrecord.framing import write_frame
+from shardwright.containers.framing import write_frame
 from tests.helpers import ROOT, make_files, photo_bytes
-from tests.sources.made import take, tarred, zipped
+from tests.sources.made import kept, take, tarred, zipped
 
 A, B, C = (photo_bytes(seed, 16, 12) for seed in range(3))
 SENTENCE = "A dog runs along the beach at dusk."
@@ -44,7 +44,7 @@ def test_img2datasets_folder_gives_captions(tmp_path):
     make_files(tmp_path, {"00000.tar": shard(samples), "00000.parquet": "PAR1", "00000_stats.json": "{}"})
     assert list(take(tmp_path).labels.values()) == [("train", (SENTENCE,)), ("train", ("Sale",))]
     taken = take(tmp_path, label_column="kind", keep_columns="score")
-    assert taken.classes == {"dog": 0, "sign": 1} and taken.samples["000000000.jpg"].columns == (9,)
+    assert taken.classes == {"dog": 0, "sign": 1} and kept(taken.samples["000000000.jpg"]) == [9]
 
 
 def test_a_tar_of_class_folders_with_texts_is_no_webdataset(tmp_path):

@@ -13,7 +13,7 @@ import pytest
 
 import shardwright
 from shardwright import StorageError
-from shardwright.model import activity
+from shardwright.core import activity
 from shardwright.storage import folder_at
 from shardwright.storage import gcs as gcs_module
 from shardwright.storage import s3 as s3_module

@@ -7,11 +7,12 @@ from apache_beam.metrics.metric import MetricsFilter
 from apache_beam.testing.util import assert_that, equal_to
 
 import shardwright
-from shardwright.model.errors import UsageError
-from shardwright.model.options.build import BuildOptions
-from shardwright.tfrecord.example import to_example
-from shardwright.transforms import EncodeImages, FindImages, LoadImages, Picture, ToExamples, WriteShards
+from shardwright.containers.example import to_example
+from shardwright.core.errors import UsageError
+from shardwright.options.build import BuildOptions
+from shardwright.transforms import EncodeImages, FindImages, LoadImages, ToExamples, WriteShards
 from shardwright.transforms.images import LoadFn
+from shardwright.transforms.picture import Picture
 from tests import eager
 from tests.helpers import make_files, raw_records, records, verify
 

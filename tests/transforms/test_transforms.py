@@ -7,15 +7,8 @@ import pytest
 import tensorflow as tf
 from apache_beam.testing.util import assert_that, equal_to
 
-from shardwright.transforms import (
-    AugmentImages,
-    EncodeImages,
-    FindImages,
-    LoadImages,
-    Picture,
-    ResizeImages,
-    ToExamples,
-)
+from shardwright.transforms import AugmentImages, EncodeImages, FindImages, LoadImages, ResizeImages, ToExamples
+from shardwright.transforms.picture import Picture
 from tests.helpers import ROOT, build, make_files, photo, photo_bytes, raw_records, records
 
 

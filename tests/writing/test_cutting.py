@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shardwright.model.counts import FinishedPart
+from shardwright.core.counts import FinishedPart
 from shardwright.writing.cutting import plan_shards, records_in
 
 SIZES = st.one_of(

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from shardwright import DamageError, ShardwrightError, UsageError
-from shardwright.stages import identity
+from shardwright.building import fingerprints
 from shardwright.storage.local import LocalFolder
 from shardwright.transforms import convert, images
 from tests.helpers import digests, make_files, photo_bytes
@@ -192,7 +192,7 @@ def test_only_unchanged_and_sound_work_is_reused(source, out, tmp_path, monkeypa
     if change == "source":
         make_files(source, {"cat/1.jpg": photo_bytes(999)})
     elif change == "code":
-        monkeypatch.setattr(convert, "code_fingerprint", lambda: identity.code_fingerprint() + "next")
+        monkeypatch.setattr(convert, "code_fingerprint", lambda: fingerprints.code_fingerprint() + "next")
     elif change in staged:
         path = min((out / ".shardwright").glob(staged[change]))
         data = bytearray(path.read_bytes())

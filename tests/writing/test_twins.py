@@ -10,7 +10,7 @@ import pytest
 
 import shardwright
 from shardwright import ShardwrightError
-from shardwright.model.options.running import WriteOptions
+from shardwright.options.running import WriteOptions
 from shardwright.storage import folder_at
 from shardwright.storage.local import LocalFolder
 from shardwright.storage.remote import RemoteFolder

@@ -3,7 +3,7 @@
 import pytest
 
 from shardwright import StorageError
-from shardwright.stages import stubs
+from shardwright.building import job
 from shardwright.storage.local import LocalFolder
 from shardwright.writing import shards
 from tests.helpers import digests, make_files, photo_bytes, records
@@ -15,7 +15,7 @@ def source(tmp_path_factory):
     """Large files, among small ones, converted ones and a broken one."""
     files = {f"{n % 2}/{n}.jpg": photo_bytes(n, 400, 300) if n % 4 else photo_bytes(n) for n in range(40)}
     files |= {"0/a.bmp": photo_bytes(41, format="BMP"), "1/cut.jpg": files["1/1.jpg"][:20_000]}
-    assert len(files["1/1.jpg"]) > stubs.SMALLEST > len(files["0/0.jpg"])
+    assert len(files["1/1.jpg"]) > job.SMALLEST > len(files["0/0.jpg"])
     return make_files(tmp_path_factory.mktemp("source"), files)
 
 
@@ -43,7 +43,7 @@ def test_stubs_take_little_room_and_give_the_same_dataset(source, tmp_path, out,
     staged = size_of(path for path in out.glob(".shardwright/parts/*") if not path.suffix)
     assert build(source, out, **options).reused == 41
     assert 0 < staged < most * size_of(out.glob("train-*"))
-    monkeypatch.setattr(stubs, "SMALLEST", 10**9)
+    monkeypatch.setattr(job, "SMALLEST", 10**9)
     build(source, tmp_path / "staged whole", **options)
     assert digests(out) == digests(tmp_path / "staged whole")
 

@@ -9,9 +9,18 @@ from itertools import chain, groupby, islice
 
 from msgspec.structs import replace
 
-from shardwright.labels.annotations.finding import notes_on, parsing
-from shardwright.labels.annotations.listing_file import FileForManyImages, ImageFinder
-from shardwright.labels.annotations.making import (
+from shardwright.core import activity
+from shardwright.core.filenames import extension
+from shardwright.core.listing import LabelRow, ListingItem, RowOrigin
+from shardwright.core.names import class_name
+from shardwright.core.names import number as as_number
+from shardwright.core.rejects import Reason, Rejected
+from shardwright.core.values import Declarations
+from shardwright.features.objects import Objects
+from shardwright.features.shapes import Box, Shape
+from shardwright.labels.annotations.base import annotation_notes, parsing
+from shardwright.labels.annotations.multi_image import FileForManyImages, ImageFinder
+from shardwright.labels.annotations.shapes import (
     OBJECT_TARGETS,
     from_centre,
     from_corner,
@@ -20,21 +29,12 @@ from shardwright.labels.annotations.making import (
     numbers,
     size_from,
 )
-from shardwright.labels.area import Area, stem_of
 from shardwright.labels.base import LabelSearch
-from shardwright.labels.tables.columns import column_named, names_image
-from shardwright.labels.tables.formats import open_table
-from shardwright.labels.tables.table import SAMPLE_ROWS, Cell, Row, TableError, cell_text
-from shardwright.model import activity
-from shardwright.model.filenames import extension
-from shardwright.model.found import Found, LabelRow, RowOrigin
-from shardwright.model.names import class_name
-from shardwright.model.names import number as as_number
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.rejects import Reason, Rejected
-from shardwright.model.target import Declared
-from shardwright.targets.objects import Objects
-from shardwright.targets.shapes import Box, Shape
+from shardwright.labels.search_area import SearchArea, stem_of
+from shardwright.options.build import BuildOptions
+from shardwright.tables.columns import column_named, names_image
+from shardwright.tables.formats import open_table
+from shardwright.tables.table import SAMPLE_ROWS, Cell, Row, TableError, cell_text
 
 _BOX = r"(?:bbox|box|roi|bndbox)?"
 _NAMED = {
@@ -76,7 +76,7 @@ class BoxTableReader(FileForManyImages):
     has_columns = True
 
     @classmethod
-    def looks_right(cls, area: Area, name: str, options: BuildOptions) -> bool:
+    def looks_right(cls, area: SearchArea, name: str, options: BuildOptions) -> bool:
         if stem_of(name) == "metadata" and not (options.annotations or options.targets):
             return False
         is_text = extension(name) in ("csv", "tsv", "txt")
@@ -94,7 +94,7 @@ class BoxTableReader(FileForManyImages):
         """Open Images has boxes in its tables of masks and of relations too."""
         return [name for name in names if "bbox" in stem_of(name)] or names
 
-    def read(self, search: LabelSearch) -> Iterator[Found]:
+    def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         finder, options = ImageFinder(search, self.image_folders), search.options
         with parsing(self.root, self.name), self.root.local_copy(self.name) as file:
             table = open_table(file, (), options.label_encoding, name=self.name)
@@ -119,7 +119,7 @@ class BoxTableReader(FileForManyImages):
                 row = _with_fields(self._row(of_image, columns, is_relative, finder), of_image, fields, table.columns)
                 table.encoding.check((*row.target.classes(), *row.columns))
                 yield row
-        notes = notes_on(type(self), self.title, Declared(unlisted=Objects()))
+        notes = annotation_notes(type(self), self.title, Declarations(unlisted=Objects()))
         unit = "from 0 to 1" if is_relative else "in pixels"
         said = f"{', '.join(columns.names[at] for at in columns.box)} as {columns.meaning}, {unit}"
         yield replace(notes, inferred=(*notes.inferred, ("Columns", said)))

@@ -3,14 +3,14 @@
 import re
 from dataclasses import dataclass
 
-from shardwright.labels.annotations.beside import TextForEachImage
-from shardwright.labels.annotations.finding import notes_on
+from shardwright.core.listing import LabelNotes
+from shardwright.core.values import Declarations, Value
+from shardwright.features.captions import Captions
+from shardwright.labels.annotations.base import annotation_notes
+from shardwright.labels.annotations.sidecar import TextForEachImage
 from shardwright.labels.annotations.yolo import YoloReader
 from shardwright.labels.base import LabelSearch
-from shardwright.model.found import LabelNotes
-from shardwright.model.target import Declared, Target
 from shardwright.storage import Entry
-from shardwright.targets.captions import Captions
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class CaptionFileReader(TextForEachImage):
         )
         return bool(words) and (is_prose or bool(search.options.targets))
 
-    def parse(self, text: str, file: Entry) -> Target:
+    def parse(self, text: str, file: Entry) -> Value:
         return Captions(tuple(filter(None, map(str.strip, text.splitlines()))))
 
-    def notes(self, targets: list[Target]) -> LabelNotes:
-        return notes_on(type(self), "", Declared())
+    def notes(self, targets: list[Value]) -> LabelNotes:
+        return annotation_notes(type(self), "", Declarations())

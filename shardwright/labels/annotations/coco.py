@@ -11,10 +11,21 @@ from typing import IO, Any
 import numpy as np
 from msgspec.structs import replace
 
-from shardwright.labels.annotations.coco_outlines import read_outline
-from shardwright.labels.annotations.finding import notes_on, parsing
-from shardwright.labels.annotations.listing_file import FileForManyImages, ImageFinder
-from shardwright.labels.annotations.making import (
+from shardwright.core import activity
+from shardwright.core.errors import UsageError
+from shardwright.core.geometry import Size
+from shardwright.core.listing import ListingItem, RowOrigin
+from shardwright.core.names import class_name
+from shardwright.core.names import number as as_number
+from shardwright.core.text import some_of
+from shardwright.core.values import Declarations
+from shardwright.features.captions import Captions
+from shardwright.features.objects import Objects
+from shardwright.features.shapes import Box, Runs, Shape, Skeleton, box_around, box_of_mask, pack_polygon
+from shardwright.labels.annotations.base import annotation_notes, parsing
+from shardwright.labels.annotations.multi_image import FileForManyImages, ImageFinder
+from shardwright.labels.annotations.shapes import (
+    MOST_MASK_PIXELS,
     box_of_points,
     from_corner,
     made,
@@ -23,22 +34,11 @@ from shardwright.labels.annotations.making import (
     skeleton_of,
     unreadable,
 )
-from shardwright.labels.area import Area, stem_of
 from shardwright.labels.base import LabelSearch
-from shardwright.labels.tables.table import cell_text, to_cell
-from shardwright.model import activity
-from shardwright.model.errors import UsageError
-from shardwright.model.found import Found, RowOrigin
-from shardwright.model.geometry import Size
-from shardwright.model.names import class_name
-from shardwright.model.names import number as as_number
-from shardwright.model.options.annotations import TARGET_NAMES
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.target import Declared
-from shardwright.model.text import some_of
-from shardwright.targets.captions import Captions
-from shardwright.targets.objects import Objects
-from shardwright.targets.shapes import Box, Shape, Skeleton, box_around, box_of_mask
+from shardwright.labels.search_area import SearchArea, stem_of
+from shardwright.options.build import BuildOptions
+from shardwright.options.labels import TARGET_NAMES
+from shardwright.tables.table import cell_text, to_cell
 
 _LISTS = ("images", "annotations", "categories")
 _LIST_KEY = re.compile(rf'"({"|".join(_LISTS)})"\s*:'.encode())
@@ -46,6 +46,36 @@ _IMAGES = re.compile(
     rb'"images"\s*:\s*\[\s*\{.{0,3000}?"(file_name|coco_url)"|"annotations"\s*:\s*\[\s*\{.*?"image_id"', re.DOTALL
 )
 _BLOCK = 1 << 20
+
+
+def read_outline(given: Any) -> tuple[tuple[bytes, ...], Runs | None]:
+    """Polygons or runs. Raises ValueError, TypeError or KeyError."""
+    if not given:
+        return (), None
+    if not isinstance(given, dict):
+        polygons = given if isinstance(given[0], list) else [given]
+        # pycocotools would take four numbers for a box.
+        return tuple(pack_polygon(polygon) for polygon in polygons if len(polygon) >= 6 or np.size(polygon) >= 6), None
+    height, width = map(int, given["size"])
+    lengths = _expanded(given["counts"]) if isinstance(given["counts"], str) else list(map(int, given["counts"]))
+    if min(*lengths, height, width) < 0 or sum(lengths) != height * width or height * width > MOST_MASK_PIXELS:
+        raise ValueError(f"the runs of its mask do not fill {width}x{height}")
+    return (), Runs((width, height), np.array(lengths, "<u4").tobytes())
+
+
+def _expanded(text: str) -> list[int]:
+    """Five bits to a character, each length relative to the one two before. pycocotools trusts these unchecked."""
+    lengths: list[int] = []
+    value = shift = 0
+    for code in (ord(character) - 48 for character in text):
+        value, shift = value | (code & 31) << shift, shift + 5
+        if shift > 40:
+            raise ValueError("the runs of its mask are not in COCO's spelling")
+        if not code & 32:
+            value -= 1 << shift if code & 16 else 0
+            lengths.append(value + (lengths[-2] if len(lengths) > 2 else 0))
+            value = shift = 0
+    return lengths
 
 
 class _OneList:
@@ -73,7 +103,7 @@ class CocoReader(FileForManyImages):
     has_columns = True
 
     @classmethod
-    def looks_right(cls, area: Area, name: str, options: BuildOptions) -> bool:
+    def looks_right(cls, area: SearchArea, name: str, options: BuildOptions) -> bool:
         head = area.head(name, _BLOCK)
         return (
             head.lstrip().startswith(b"{")
@@ -104,7 +134,7 @@ class CocoReader(FileForManyImages):
             chosen.update(instances)
         return sorted(chosen) or names
 
-    def read(self, search: LabelSearch) -> Iterator[Found]:
+    def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         document = _Document(search.options)
         with parsing(self.root, self.name), self.root.open(self.name) as file:
             document.read(file, self.root.path(self.name))
@@ -124,7 +154,7 @@ class CocoReader(FileForManyImages):
                     tuple(map(document.named, document.shapes.pop(id, ()))),
                     f"annotation {{}} of {self.title}",
                     size,
-                    image_id=int(id) if id.isascii() and id.isdigit() and len(id) < 19 else None,
+                    stated_id=int(id) if id.isascii() and id.isdigit() and len(id) < 19 else None,
                     is_listed=document.has_annotations,
                     captions=captions,
                 )
@@ -132,9 +162,9 @@ class CocoReader(FileForManyImages):
             group, *columns = document.fields.pop(id, ("",))
             yield replace(finder.row(name, target, self.split, origin), group=class_name(group), columns=tuple(columns))
         keypoints = max((len(skeleton.names) for skeleton in document.skeletons.values()), default=0)
-        declared = Declared(self.split, has_parent_class=True, keypoints=keypoints)
+        declared = Declarations(self.split, has_parent_class=True, keypoints=keypoints)
         ids = ((name, int(id)) for id, name in document.categories.items() if id.isascii() and id.isdigit())
-        yield notes_on(type(self), self.title, declared, () if is_of_captions else ids)
+        yield annotation_notes(type(self), self.title, declared, () if is_of_captions else ids)
 
 
 class _Document:

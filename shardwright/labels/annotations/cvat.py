@@ -9,9 +9,15 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from shardwright.labels.annotations.finding import notes_on, parsing
-from shardwright.labels.annotations.listing_file import FileForManyImages, ImageFinder
-from shardwright.labels.annotations.making import (
+from shardwright.core.geometry import Size
+from shardwright.core.listing import ListingItem, RowOrigin
+from shardwright.core.values import Declarations
+from shardwright.features.objects import Objects
+from shardwright.features.shapes import Runs, Shape, box_around
+from shardwright.labels.annotations.base import annotation_notes, parsing
+from shardwright.labels.annotations.multi_image import FileForManyImages, ImageFinder
+from shardwright.labels.annotations.safe_xml import elements
+from shardwright.labels.annotations.shapes import (
     MOST_MASK_PIXELS,
     OBJECT_TARGETS,
     box_of_points,
@@ -26,15 +32,9 @@ from shardwright.labels.annotations.making import (
     size_from,
     skeleton_of,
 )
-from shardwright.labels.annotations.safe_xml import elements
-from shardwright.labels.area import Area
 from shardwright.labels.base import LabelSearch
-from shardwright.model.found import Found, RowOrigin
-from shardwright.model.geometry import Size
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.target import Declared
-from shardwright.targets.objects import Objects
-from shardwright.targets.shapes import Runs, Shape, box_around
+from shardwright.labels.search_area import SearchArea
+from shardwright.options.build import BuildOptions
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class CvatReader(FileForManyImages):
     extensions = ("xml",)
 
     @classmethod
-    def looks_right(cls, area: Area, name: str, options: BuildOptions) -> bool:
+    def looks_right(cls, area: SearchArea, name: str, options: BuildOptions) -> bool:
         return bool(re.search(rb"<annotations>\s*<(version|meta|image|track)", area.head(name)))
 
-    def read(self, search: LabelSearch) -> Iterator[Found]:
+    def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         finder, origin = ImageFinder(search, self.image_folders), RowOrigin(self.title, 0, "")
         frames, frame_size, keypoints = defaultdict[int, list[Shape]](list), None, 0
         with parsing(self.root, self.name), self.root.open(self.name) as file:
@@ -59,7 +59,7 @@ class CvatReader(FileForManyImages):
                     name, size = element.get("name", ""), size_from(element.get("width"), element.get("height"))
                     shapes = [_made(child, child.get("label"), number, size) for number, child in enumerate(element, 1)]
                     id = int(element.get("id", "")) if element.get("id", "").isdecimal() else None
-                    target = Objects(tuple(shapes), f"shape {{}} of its image in {self.title}", size, image_id=id)
+                    target = Objects(tuple(shapes), f"shape {{}} of its image in {self.title}", size, stated_id=id)
                     yield finder.row(name, target, self._split(element), origin)
                     element.clear()
                 elif element.tag == "track":
@@ -70,9 +70,11 @@ class CvatReader(FileForManyImages):
                     element.clear()
                 keypoints = max([keypoints, *(len(shape.points) // 3 for shape in shapes)])
         for number, shapes in sorted(frames.items()):
-            target = Objects(tuple(shapes), f"shape {{}} of its frame in {self.title}", frame_size, image_id=number)
+            target = Objects(tuple(shapes), f"shape {{}} of its frame in {self.title}", frame_size, stated_id=number)
             yield finder.row(f"frame_{number:06d}", target, self.split, origin)
-        yield notes_on(type(self), self.title, Declared(unlisted=Objects() if frames else None, keypoints=keypoints))
+        yield annotation_notes(
+            type(self), self.title, Declarations(unlisted=Objects() if frames else None, keypoints=keypoints)
+        )
 
     def _split(self, image: Element) -> str:
         subset = re.sub(r"[^a-z0-9]+", "_", image.get("subset", "").lower()).strip("_")

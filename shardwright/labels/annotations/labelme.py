@@ -11,8 +11,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from shardwright.labels.annotations.beside import TextForEachImage
-from shardwright.labels.annotations.making import (
+from shardwright.core.geometry import Size
+from shardwright.core.values import Value
+from shardwright.features.mask_files import decode_mask
+from shardwright.features.objects import Objects
+from shardwright.features.shapes import Shape, box_around
+from shardwright.labels.annotations.shapes import (
     OBJECT_TARGETS,
     from_centre,
     from_pixels,
@@ -24,12 +28,8 @@ from shardwright.labels.annotations.making import (
     rectangle,
     size_from,
 )
-from shardwright.model.geometry import Size
-from shardwright.model.target import Target
+from shardwright.labels.annotations.sidecar import TextForEachImage
 from shardwright.storage import Entry
-from shardwright.targets.mask_files import decode_mask
-from shardwright.targets.objects import Objects
-from shardwright.targets.shapes import Shape, box_around
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class LabelMeReader(TextForEachImage):
     def looks_right(cls, head: bytes) -> bool:
         return bool(re.search(rb'"shapes"\s*:\s*\[|"imageData"\s*:', head))
 
-    def parse(self, text: str, file: Entry) -> Target:
+    def parse(self, text: str, file: Entry) -> Value:
         document = json.loads(text)
         entries = document.get("shapes") if isinstance(document, dict) else None
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):

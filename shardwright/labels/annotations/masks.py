@@ -7,20 +7,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
+from shardwright.core.filenames import IMAGE_EXTENSIONS, without_extension
+from shardwright.core.listing import File, LabelNotes
+from shardwright.core.names import class_name
+from shardwright.core.rejects import Reason, Reject
+from shardwright.core.values import Declarations, Value
+from shardwright.features.mask_files import COLOUR, colour_value, read_mask, values_in
+from shardwright.features.masks import Segmentation
 from shardwright.images.sniff import image_format
-from shardwright.labels.annotations.beside import FileForEachImage, files_around
-from shardwright.labels.annotations.finding import notes_on, parsing, read_text
-from shardwright.labels.area import Area, folder_of, is_among_annotations, is_image, signature, stem_of
+from shardwright.labels.annotations.base import annotation_notes, parsing, read_text
+from shardwright.labels.annotations.sidecar import FileForEachImage, files_around
 from shardwright.labels.base import LabelSearch
-from shardwright.model.filenames import IMAGE_EXTENSIONS, without_extension
-from shardwright.model.found import File, LabelNotes
-from shardwright.model.names import class_name
-from shardwright.model.options.build import BuildOptions
-from shardwright.model.rejects import Reason, Reject
-from shardwright.model.target import Declared, Target
+from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, signature, stem_of
+from shardwright.options.build import BuildOptions
 from shardwright.storage import Entry
-from shardwright.targets.mask_files import COLOUR, colour_value, read_mask, values_in
-from shardwright.targets.segmentation import Segmentation
 
 _ENDING = re.compile(r"[ ._-](masks?|seg|segmentation|gt|labels?|labelids|L)$", re.IGNORECASE)
 _NOT_OF_CLASSES = re.compile("object|instance|visuali[sz]ation|panoptic", re.IGNORECASE)
@@ -78,7 +78,7 @@ class MaskReader(FileForEachImage):
         return bool(masks and search.annotations) or any(signature(folder_of(name)) in others for name in masks)
 
     @classmethod
-    def better(cls, first: Entry | None, second: Entry, area: Area) -> Entry:
+    def better(cls, first: Entry | None, second: Entry, area: SearchArea) -> Entry:
         """LabelMe writes SegmentationClassPNG beside SegmentationClass, and SBD SegmentationClassAug."""
         if (
             first
@@ -104,7 +104,7 @@ class MaskReader(FileForEachImage):
             )
         return self
 
-    def target(self, data: bytes, file: Entry, options: BuildOptions) -> Target:
+    def target(self, data: bytes, file: Entry, options: BuildOptions) -> Value:
         colours = tuple(value for value, _ in self.names if value & COLOUR)
         try:
             found = values_in(read_mask(data, colours, options.max_pixels))
@@ -112,10 +112,10 @@ class MaskReader(FileForEachImage):
             raise Reject(Reason.BAD_MASK, str(reject)) from None
         return Segmentation(self.root, File(file.name, file.size, file.stamp), found, colours)
 
-    def notes(self, targets: list[Target]) -> LabelNotes:
+    def notes(self, targets: list[Value]) -> LabelNotes:
         values = {value for target in targets if isinstance(target, Segmentation) for value in target.found}
         where = f"named by {self.names_file}" if self.names_file else ""
-        notes = notes_on(type(self), "", Declared(mask_values=tuple(sorted(values)), mask_names=self.names))
+        notes = annotation_notes(type(self), "", Declarations(mask_values=tuple(sorted(values)), mask_names=self.names))
         return LabelNotes((("Labels", f"masks, {where}" if where else "masks"),), declared=notes.declared)
 
 

@@ -5,13 +5,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from shardwright.labels.annotations.finding import parsing, read_text
-from shardwright.labels.area import Area, folder_of, is_image, stem_of
+from shardwright.core.filenames import comparable, extension, without_extension
+from shardwright.core.splits import is_split_name, split_kind
+from shardwright.labels.annotations.base import parsing, read_text
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.folders import Parts, parts_of
-from shardwright.labels.spelling import comparable
-from shardwright.model.filenames import extension, without_extension
-from shardwright.model.names import is_split_name, split_kind
+from shardwright.labels.search_area import SearchArea, folder_of, is_image, stem_of
 
 _BOTH = "trainval"
 
@@ -33,7 +32,7 @@ class SplitLists:
                 if extension(entry.name) == "txt" and (is_split_name(split) or split == _BOTH):
                     self._read(area, entry.name, split, task, search)
 
-    def _read(self, area: Area, name: str, split: str, task: str, search: LabelSearch) -> None:
+    def _read(self, area: SearchArea, name: str, split: str, task: str, search: LabelSearch) -> None:
         scope, is_voc, below = f"/{folder_of(name)}".lower().partition("/imagesets")
         if is_voc and below.strip("/") not in (task, ""):
             return

@@ -9,8 +9,11 @@ from xml.etree.ElementTree import Element
 
 from msgspec.structs import replace
 
-from shardwright.labels.annotations.beside import TextForEachImage
-from shardwright.labels.annotations.making import (
+from shardwright.core.values import Value
+from shardwright.features.objects import Objects
+from shardwright.features.shapes import Shape
+from shardwright.labels.annotations.safe_xml import elements
+from shardwright.labels.annotations.shapes import (
     OBJECT_TARGETS,
     from_centre,
     from_edges,
@@ -20,11 +23,8 @@ from shardwright.labels.annotations.making import (
     rectangle,
     size_from,
 )
-from shardwright.labels.annotations.safe_xml import elements
-from shardwright.model.target import Target
+from shardwright.labels.annotations.sidecar import TextForEachImage
 from shardwright.storage import Entry
-from shardwright.targets.objects import Objects
-from shardwright.targets.shapes import Shape
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class VocReader(TextForEachImage):
     def looks_right(cls, head: bytes) -> bool:
         return bool(re.search(rb"<annotation[\s>]", head.replace(b"\0", b"")))
 
-    def parse(self, text: str, file: Entry) -> Target:
+    def parse(self, text: str, file: Entry) -> Value:
         # Tools write the encoding of their machine, and seldom declare it.
         text = re.sub(r"\A\s*<\?xml[^>]*>", "", text)
         *_, root = elements(io.BytesIO(text.encode()))

@@ -10,19 +10,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from msgspec.structs import replace
 
-from shardwright.labels.annotations.beside import TextForEachImage, files_around
-from shardwright.labels.annotations.finding import notes_on, parsing, read_text
-from shardwright.labels.annotations.making import OBJECT_TARGETS, from_centre, made, numbers, outlined, skeleton_of
-from shardwright.labels.area import stem_of
+from shardwright.core.filenames import comparable
+from shardwright.core.listing import LabelNotes
+from shardwright.core.names import class_name, number
+from shardwright.core.values import Declarations, Value
+from shardwright.features.objects import Objects
+from shardwright.features.shapes import Shape, Skeleton
+from shardwright.labels.annotations.base import annotation_notes, parsing, read_text
+from shardwright.labels.annotations.shapes import OBJECT_TARGETS, from_centre, made, numbers, outlined, skeleton_of
+from shardwright.labels.annotations.sidecar import TextForEachImage, files_around
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.folders import parts_of
-from shardwright.labels.spelling import comparable
-from shardwright.model.found import LabelNotes
-from shardwright.model.names import class_name, number
-from shardwright.model.target import Declared, Target
+from shardwright.labels.search_area import stem_of
 from shardwright.storage import Entry
-from shardwright.targets.objects import Objects
-from shardwright.targets.shapes import Shape, Skeleton
 
 _NUMBER = rb"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
 _LINE = re.compile(
@@ -112,7 +112,7 @@ class YoloReader(TextForEachImage):
     def _names(self) -> dict[int, str]:
         return dict(self.names)
 
-    def parse(self, text: str, file: Entry) -> Target:
+    def parse(self, text: str, file: Entry) -> Value:
         lines = enumerate(text.splitlines(), 1)
         rows = [(place, words) for place, line in lines if (words := line.split()) and not _DOTA_HEADER.match(words[0])]
         is_dota = any(len(words) in (9, 10) and number(words[8].replace(",", ".")) is None for _, words in rows)
@@ -141,11 +141,11 @@ class YoloReader(TextForEachImage):
             raise ValueError(f"{len(values)} numbers make no box, no polygon, and no pose of data.yaml's kpt_shape")
         return outlined(name, place, values, is_relative=True)
 
-    def notes(self, targets: list[Target]) -> LabelNotes:
+    def notes(self, targets: list[Value]) -> LabelNotes:
         ids = [int(name) for target in targets for name in target.classes() if name.isdigit()]
         names = self.names or tuple((id, str(id)) for id in range(max(ids, default=-1) + 1))
-        declared = Declared(unlisted=Objects(), keypoints=len(self.skeleton.names) if self.skeleton else 0)
-        notes = notes_on(type(self), "", declared, ((name, id) for id, name in names if name))
+        declared = Declarations(unlisted=Objects(), keypoints=len(self.skeleton.names) if self.skeleton else 0)
+        notes = annotation_notes(type(self), "", declared, ((name, id) for id, name in names if name))
         return replace(notes, inferred=(*notes.inferred, ("Class names", self.names_file or "none were found")))
 
 

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import IO, Any
 
-from shardwright.model.errors import UsageError
-from shardwright.model.filenames import is_litter
-from shardwright.model.names import is_split_name
-from shardwright.model.rejects import Reason, Rejected
-from shardwright.model.text import byte_size
+from shardwright.core.errors import UsageError
+from shardwright.core.filenames import is_litter
+from shardwright.core.rejects import Reason, Rejected
+from shardwright.core.splits import is_split_name
+from shardwright.core.text import byte_size
 from shardwright.storage.archives.index import Index
 from shardwright.storage.archives.member import Flaw, Member
 from shardwright.storage.archives.unpacking import Unpacker

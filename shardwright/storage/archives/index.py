@@ -9,8 +9,8 @@ from typing import Self
 
 from msgspec import msgpack
 
-from shardwright.model.hashing import content_digest
-from shardwright.model.text import as_text, name_bytes
+from shardwright.core.hashing import content_digest
+from shardwright.core.text import as_text, name_bytes
 from shardwright.storage.archives.member import Flaw, Member
 from shardwright.storage.spans import Span
 

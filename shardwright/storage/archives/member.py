@@ -4,7 +4,7 @@ import re
 from enum import IntEnum
 from typing import NamedTuple
 
-from shardwright.model.errors import DamageError
+from shardwright.core.errors import DamageError
 from shardwright.storage.spans import Span
 
 _ARCHIVE = re.compile(r"(?<=[^/])\.(zip|tar|tar\.(gz|bz2|xz)|tgz|tbz2?|txz)$", re.IGNORECASE)

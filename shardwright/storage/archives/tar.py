@@ -9,20 +9,20 @@ from typing import Any, Self
 
 from isal import igzip, igzip_lib
 
-from shardwright.model import activity
-from shardwright.model.errors import UsageError
+from shardwright.core import activity
+from shardwright.core.errors import UsageError
 from shardwright.storage.archives.member import Flaw, Member, cut_short, damaged, named
 from shardwright.storage.spans import Span, Spans
 from shardwright.storage.spool import SpoolWriter
 
-BLOCK = tarfile.BLOCKSIZE
+TAR_BLOCK = tarfile.BLOCKSIZE
 _MOST_PADDING, _LONGEST_HEADER, _STEP = 16 << 20, 16 << 20, 1 << 20
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": igzip.open, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}
 _VOLUME_LABELS = (b"D", b"V")
 
 
 def is_tar(head: bytes) -> bool:
-    return head.startswith(tuple(_COMPRESSED)) or head[:BLOCK] == bytes(BLOCK) or _is_header(head[:BLOCK])
+    return head.startswith(tuple(_COMPRESSED)) or head[:TAR_BLOCK] == bytes(TAR_BLOCK) or _is_header(head[:TAR_BLOCK])
 
 
 def _is_header(block: bytes) -> bool:
@@ -53,7 +53,7 @@ class _Stream:
     def read(self, size: int) -> bytes:
         activity.working_on(self.path)
         if not 0 <= size <= _LONGEST_HEADER:
-            raise damaged(self.path, f"the extended header at byte {self.position - BLOCK:,} is broken")
+            raise damaged(self.path, f"the extended header at byte {self.position - TAR_BLOCK:,} is broken")
         try:
             self.last = self._file.read(size)
         except EOFError:
@@ -61,7 +61,7 @@ class _Stream:
         except (OSError, lzma.LZMAError, igzip_lib.IsalError) as error:  # type: ignore[misc]
             raise damaged(self.path, f"it cannot be unpacked ({error})") from None
         self.position += len(self.last)
-        return self.last
+        return bytes(self.last)
 
 
 class _StrictHeader(tarfile.TarInfo):
@@ -80,16 +80,16 @@ class _StrictHeader(tarfile.TarInfo):
 
 def _check_end(stream: _Stream, start: int) -> None:
     """Passes only for the zeros that end a tar. Another tar may follow them."""
-    is_first_block = stream.position - start <= BLOCK
+    is_first_block = stream.position - start <= TAR_BLOCK
     if is_first_block and not stream.last.strip(b"\0"):
         stream.zeros += len(stream.last)
         if stream.zeros > _MOST_PADDING:
             raise damaged(stream.path, "a long run of zeros stands where members should be")
-        if len(stream.last) < BLOCK and stream.zeros < BLOCK:
+        if len(stream.last) < TAR_BLOCK and stream.zeros < TAR_BLOCK:
             raise cut_short(stream.path, "the mark of its end is missing")
     elif not start and is_first_block and stream.is_compressed:
         raise UsageError(f"{stream.path} is compressed, but holds no tar. Unpack it, and give that as INPUT.")
-    elif len(stream.last) < BLOCK:
+    elif len(stream.last) < TAR_BLOCK:
         raise cut_short(stream.path, "it ends inside a header")
     else:
         raise damaged(stream.path, f"the header at byte {start:,} is broken")
@@ -100,7 +100,7 @@ class TarReader:
 
     def __init__(self, spans: Spans, archive: Span, path: str) -> None:
         self._archive, self._path, file = archive, path, spans.open(archive)
-        head = file.read(BLOCK)
+        head = file.read(TAR_BLOCK)
         file.seek(0)
         opener = next((opener for start, opener in _COMPRESSED.items() if head.startswith(start)), None)
         self.is_compressed = bool(opener) and not _is_header(head)

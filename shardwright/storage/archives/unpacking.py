@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import chain
 
-from shardwright.model.errors import UsageError
-from shardwright.model.filenames import IMAGE_EXTENSIONS, extension, is_litter
-from shardwright.model.split_words import split_named_in
-from shardwright.model.text import byte_size
+from shardwright.core.errors import UsageError
+from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_litter
+from shardwright.core.splits import split_in
+from shardwright.core.text import byte_size
 from shardwright.storage.archives.index import Index
 from shardwright.storage.archives.member import Flaw, Member, archive_stem, damaged, is_archive, is_collection
-from shardwright.storage.archives.tar import BLOCK, TarReader, is_tar
+from shardwright.storage.archives.tar import TAR_BLOCK, TarReader, is_tar
 from shardwright.storage.archives.zip_data import plain_span
 from shardwright.storage.archives.zip_directory import zip_members
 from shardwright.storage.spans import Span, Spans
@@ -26,7 +26,7 @@ def is_in_litter(name: str) -> bool:
     return any(map(is_litter, name.split("/")))
 
 
-def names_image(name: str) -> bool:
+def is_image_member(name: str) -> bool:
     return extension(name) in IMAGE_EXTENSIONS and not is_in_litter(name)
 
 
@@ -76,14 +76,14 @@ class Unpacker:
             raise UsageError(f"{path} lies {_DEEPEST} archives deep, which is the limit. Unpack the outer one first.")
         index = Index.of(self._members(self.plain(archive, path), path))
         # As in a folder, archives beside images are no part of the dataset.
-        if any(map(names_image, index.names())) or not any(map(is_archive, index.names())):
+        if any(map(is_image_member, index.names())) or not any(map(is_archive, index.names())):
             return index
         files = list(index.below())
         inner = _together(files, lambda each: self._index(each.span, f"{path}/{each.name}", depth + 1))
         return Index.of(chain(inner, index.set_aside))
 
     def _members(self, archive: Span, path: str) -> Iterator[Member]:
-        head = self.spans.read(archive.part(0, min(BLOCK, archive.size)))
+        head = self.spans.read(archive.part(0, min(TAR_BLOCK, archive.size)))
         if is_tar(head):
             return self._tar_members(archive, path)
         if head.startswith(b"PK") or (path.lower().endswith(".zip") and head.startswith((b"MZ", b"#!"))):
@@ -129,9 +129,9 @@ def _own_folder(name: str, index: Index) -> str:
     stem = archive_stem(name)
     tops = _folders(index.children())
     inner = [*tops, *(_folders(index.children(f"{tops[0]}/")) if len(tops) == 1 else ())]
-    if (split := split_named_in(stem)) and not any(map(split_named_in, [*inner, posixpath.dirname(name)])):
+    if (split := split_in(stem)) and not any(map(split_in, [*inner, posixpath.dirname(name)])):
         return split
-    return stem if any(isinstance(child, Member) and names_image(child.name) for child in index.children()) else ""
+    return stem if any(isinstance(child, Member) and is_image_member(child.name) for child in index.children()) else ""
 
 
 def _folders(children: Iterable[Member | str]) -> list[str]:

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO
 
-from shardwright.model.errors import UsageError
+from shardwright.core.errors import UsageError
 from shardwright.storage.archives.member import Flaw, Member, cut_short, damaged, named
 from shardwright.storage.archives.zip_data import METHODS, name_crc
 from shardwright.storage.spans import Span, Spans

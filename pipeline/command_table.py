@@ -1,0 +1,82 @@
+"""The commands, as the command line, the generated docs and the templates see them. Nothing heavy is imported."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from shardwright.building.summary import summary_lines
+from shardwright.commands.audit.result import audit_lines
+from shardwright.commands.extract.options import ExtractOptions
+from shardwright.commands.extract.result import extract_lines
+from shardwright.commands.reshard.options import ReshardOptions
+from shardwright.commands.reshard.text import reshard_lines
+from shardwright.commands.verify.options import VerifyOptions
+from shardwright.commands.verify.result import verdict_lines
+from shardwright.options.build import BuildOptions
+from shardwright.options.declare import Options
+from shardwright.options.images import ImageOptions
+from shardwright.options.labels import AnnotationOptions, LabelOptions, SourceOptions
+from shardwright.options.running import RunOptions, WriteOptions
+
+
+class Command(NamedTuple):
+    """Its job is the function of its name in `shardwright.pipeline`."""
+
+    usage: str
+    purpose: str
+    options: type[Options]
+    lines: Callable[[Any, float], list[str]]  # of its result and its seconds
+    resumes: bool = False
+
+
+COMMANDS = {
+    "build": Command(
+        "INPUT OUTPUT [options] [Beam options]",
+        "Turn a folder or a glob of images into verified TFRecord shards.",
+        BuildOptions,
+        summary_lines,
+        resumes=True,
+    ),
+    "verify": Command(
+        "PATH [--quick] [--json] [Beam options]",
+        "Check a dataset, or third-party TFRecord files, for damage.",
+        VerifyOptions,
+        verdict_lines,
+    ),
+    "audit": Command(
+        "PATH OUTPUT [--json] [Beam options]",
+        "Find near duplicates and blank, dark or tiny pictures in any dataset, and each channel's mean and deviation.",
+        RunOptions,
+        audit_lines,
+    ),
+    "reshard": Command(
+        "INPUT... OUTPUT [options] [Beam options]",
+        "Copy any TFRecord files into even, verified shards: merged, shuffled, split or compressed.",
+        ReshardOptions,
+        reshard_lines,
+        resumes=True,
+    ),
+    "extract": Command(
+        "PATH OUTPUT [--split NAME] [--limit N] [Beam options]",
+        "Write the images of any TFRecord files back to files, with their labels.",
+        ExtractOptions,
+        extract_lines,
+        resumes=True,
+    ),
+}
+_TITLES = {
+    LabelOptions: "Labels and splits",
+    AnnotationOptions: "Boxes, masks and captions",
+    SourceOptions: "Archives, tables and arrays",
+    ImageOptions: "Images",
+    BuildOptions: "Augmentation and records",
+    ReshardOptions: "Records",
+    ExtractOptions: "Records",
+    WriteOptions: "Shards",
+    VerifyOptions: "Checks",
+    RunOptions: "Running",
+}
+
+
+def option_groups(kind: type[Options]) -> dict[str, list[str]]:
+    """The names of its options under the title of the class that declares each."""
+    return {title: list(vars(each)["__annotations__"]) for each, title in _TITLES.items() if issubclass(kind, each)}

@@ -1,1 +1,0 @@
-"""Verifying and inspecting TFRecord files, ours and anyone's."""

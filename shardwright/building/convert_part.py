@@ -1,0 +1,190 @@
+"""Converts the samples of one part, or finds that done, and counts what became of them."""
+
+import itertools
+import json
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shardwright.building.convert import Conversion, EncodedRecord, convert_sample
+from shardwright.building.duplicate_counts import WrittenImage
+from shardwright.building.findings import growth_warning
+from shardwright.building.job import BuildJob
+from shardwright.building.losses import count_losses
+from shardwright.building.parts import Part
+from shardwright.building.plan import Plan
+from shardwright.building.report import shown_classes
+from shardwright.building.update import UNCHANGED, ReusedRecord, change_of, old_record, reused_record
+from shardwright.building.update_index import ledger_line
+from shardwright.containers.base import RecordCursor
+from shardwright.core import activity
+from shardwright.core.counts import ConversionCounts, RecordPlace
+from shardwright.core.hashing import content_digest, hash64, to_json
+from shardwright.core.outcome import CLIPPED, CUT_FROM_COPIES, FOUND, WRITTEN, AnnotationOutcome, Outcome, PreviousEntry
+from shardwright.core.rejects import Reason, Reject, Rejected, rejected_images
+from shardwright.core.sample import Sample
+from shardwright.core.tally import by_count
+from shardwright.writing.staging import PartNotes, WriteFrame
+
+CONVERTING = "Converting"
+
+
+class PartOutcomes(Struct):
+    outcomes: list[Outcome | None]  # None for a reject
+    rejects: list[Rejected]
+    dropped: list[tuple[str, Rejected]] = []  # an image's name, and one of its annotations
+    changes: list[tuple[str, str]] = []  # of an update: what happened, and to which image
+    history: list[PreviousEntry] = []
+
+    @classmethod
+    def of(cls, notes: PartNotes) -> "PartOutcomes":
+        return msgspec.convert(json.loads(notes.remarks), cls)
+
+
+def account_for(part: Part, done: PartOutcomes, plan: Plan) -> tuple[ConversionCounts, list[WrittenImage]]:
+    counts, written = ConversionCounts(), []
+    has_labels = part.split not in plan.profile.unlabelled_splits
+    shown, numbers = shown_classes(plan.classes, plan.counts.classes), itertools.count()
+    for sample, outcome in zip(part.samples, done.outcomes, strict=True):
+        if not outcome:
+            continue
+        place = RecordPlace(part.split, part.place, next(numbers))
+        counts.widths[outcome.width] += 1
+        counts.heights[outcome.height] += 1
+        for name in outcome.annotations.classes if outcome.annotations else sample.target.classes():
+            counts.class_records[part.split, name] += 1
+            if name in shown and sample.is_first:
+                counts.class_examples.append((name, place))
+        if outcome.annotations and not sample.is_first:
+            counts.annotations[CUT_FROM_COPIES] += sum(
+                each.reason is Reason.CUT_AWAY for each in outcome.annotations.dropped
+            )
+        if sample.copy == 1:
+            counts.augmented_examples.append((hash64(0, "shown", sample.name), sample))
+        if sample.is_first:
+            count_image(counts, sample, outcome)
+            written.append(
+                WrittenImage(sample.name, part.split, str(sample.target) if has_labels else "", outcome.digest, place)
+            )
+    counts.reject_reasons.update(rejected.reason for rejected in done.rejects)
+    counts.reject_examples += [(rejected.name, rejected.message) for rejected in done.rejects]
+    counts.reject_examples += [(name, f"{each.message} ({each.name})") for name, each in done.dropped]
+    counts.changes.update(change for change, _ in done.changes)
+    counts.change_examples += [pair for pair in done.changes if pair[0] != UNCHANGED]
+    counts.history = len(done.history)
+    if plan.profile.old:
+        firsts = (pair for pair in zip(part.samples, done.outcomes, strict=True) if pair[0].is_first)
+        results = (sample if outcome else sample.previous for sample, outcome in firsts)
+        counts.losses = count_losses([*filter(None, results), *part.entries])
+    lost = sum(rejected.annotations for rejected in done.rejects)
+    counts.annotations.update({FOUND: lost, Reason.LOST_IMAGE: lost})
+    return counts.trimmed(), written
+
+
+def count_image(counts: ConversionCounts, sample: Sample, outcome: Outcome) -> None:
+    counts.images += 1
+    counts.bytes_in += sample.file.size
+    counts.image_bytes += outcome.stored_bytes
+    counts.source_sides[min(outcome.source_width, outcome.source_height)] += 1
+    counts.formats[outcome.format] += 1
+    if outcome.conversion:
+        counts.conversions[outcome.conversion] += 1
+    if placed := outcome.annotations:
+        counts.annotations.update(
+            {FOUND: sample.target.annotations(), WRITTEN: len(placed.box_sides), CLIPPED: placed.clipped}
+        )
+        counts.annotations.update(dropped.reason for dropped in placed.dropped)
+        counts.box_sides.update(side.bit_length() for side in placed.box_sides)
+    for warning in outcome.warnings + (placed.warnings if placed else ()):
+        counts.warnings[warning.finding] += 1
+        counts.warning_examples.append((warning, sample.name))
+
+
+def annotation_counts(converted: ConversionCounts) -> dict[str, int]:
+    counts = converted.annotations
+    return {name: counts[name] for name in (FOUND, WRITTEN, CLIPPED)} | by_count(+counts) if counts[FOUND] else {}
+
+
+def convert_part(
+    part: Part, id: str, job: BuildJob, plan: Plan, write_frame: WriteFrame
+) -> tuple[ConversionCounts, list[WrittenImage]]:
+    job.renew_lease()
+    notes = job.staging.finished_part(id)
+    if notes and job.source.root.is_remote and _has_unreadable_files(PartOutcomes.of(notes)):
+        notes = None  # a permission change keeps the ETag, so retry unreadable files
+    is_reused = notes is not None
+    if notes is None:
+        with job.staging.new_part(id, write_frame) as staged:
+            notes = staged.notes
+            done, lines = PartOutcomes([], [each for each in part.rejects if each.reason is not Reason.EXCLUDED]), []
+            done.history += [entry.for_history() for entry in part.entries]
+            for sample, made, was_read in _records(part, job, plan, done):
+                stub = job.staging.stub(made.record, made.stored, made.outcome, sample.file if was_read else None)
+                staged.append(made.record, stub)
+                lines.append(ledger_line(sample, made.outcome, made.record))
+            job.staging.write_lines(id, notes, lines)
+            notes.remarks = to_json(done).decode()
+    else:
+        done = PartOutcomes.of(notes)
+    counts, written = account_for(part, done, plan)
+    counts.excluded = sum(each.reason is Reason.EXCLUDED for each in part.rejects)
+    counts.parts.append(notes.size(part.split, part.place, id))
+    if done.rejects or done.dropped or done.history:
+        counts.parts_with_rejects.append((part.split, part.place, id))
+    if is_reused:
+        counts.reused = counts.images
+    handled = counts.images + counts.excluded + rejected_images(counts.reject_reasons)
+    activity.report(activity.Advanced(CONVERTING, handled, is_reused))
+    if warning := growth_warning(counts.bytes_in, counts.image_bytes, plan.counts.bytes.total(), job.options):
+        activity.report(activity.Warned("growth", warning))
+    return counts, written
+
+
+def _fetch(samples: list[Sample], job: BuildJob, plan: Plan) -> Iterator[bytes | ReusedRecord | Rejected]:
+    if not plan.profile.old:
+        yield from job.source.read([sample.file for sample in samples], job.options)
+        return
+    olds = [old_record(sample, job.options, plan.features.is_spatial) for sample in samples]
+    fresh = job.source.read([sample.file for sample, old in zip(samples, olds, strict=True) if not old], job.options)
+    with RecordCursor(job.output, plan.profile.old.container) as cursor:
+        for sample, old in zip(samples, olds, strict=True):
+            yield (
+                reused_record(old, cursor) or next(job.source.read([sample.file], job.options)) if old else next(fresh)
+            )
+
+
+def _has_unreadable_files(done: PartOutcomes) -> bool:
+    return any(rejected.reason is Reason.UNREADABLE_FILE for rejected in done.rejects)
+
+
+def _records(part: Part, job: BuildJob, plan: Plan, done: PartOutcomes) -> Iterator[tuple[Sample, EncodedRecord, bool]]:
+    conversion = Conversion(plan, job.options, job.source.root)
+    for sample, data in zip(part.samples, _fetch(part.samples, job, plan), strict=True):
+        job.renew_lease()
+        try:
+            if isinstance(data, Rejected):
+                raise Reject(data.reason, data.detail)
+            made = convert_sample(sample, data, conversion)
+        except Reject as reject:
+            done.outcomes.append(None)
+            if sample.is_first:
+                done.rejects.append(replace(reject.of(sample.name), annotations=sample.target.annotations()))
+                if sample.previous and sample.previous.digest == sample.digest:
+                    done.history.append(sample.previous.for_history())
+            continue
+        done.outcomes.append(made.outcome)
+        if made.outcome.annotations:
+            done.dropped += [(sample.name, each) for each in _dropped(made.outcome.annotations, sample)]
+        if plan.profile.old and sample.is_first:
+            done.changes.append((change_of(sample, made.outcome, content_digest(made.stored)), sample.name))
+        yield sample, made, isinstance(data, bytes)
+
+
+def _dropped(placed: AnnotationOutcome, sample: Sample) -> list[Rejected]:
+    """Every copy has the faults of the first, which are listed once."""
+    if sample.is_first:
+        return placed.dropped
+    which = ", ".join(f"{name} {number}" for name, number in sample.variant)
+    return [replace(each, name=f"{each.name}, in {which}") for each in placed.dropped if each.reason is Reason.CUT_AWAY]

@@ -1,0 +1,141 @@
+"""--plan: what a build would come to, from the listing and a sample."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from operator import itemgetter
+
+from shardwright.building.convert import Conversion, convert_sample
+from shardwright.building.convert_part import count_image
+from shardwright.building.excluding import exclusion_warnings
+from shardwright.building.expand import expanders_of, variants_of
+from shardwright.building.findings import findings, inferred
+from shardwright.building.job import BuildJob
+from shardwright.building.plan import Plan
+from shardwright.containers.compression import compressing
+from shardwright.containers.framing import write_frame
+from shardwright.core.counts import ConversionCounts, Duplicates
+from shardwright.core.errors import ShardwrightError
+from shardwright.core.hashing import hash64
+from shardwright.core.outcome import PreviousEntry
+from shardwright.core.rejects import Reason, Reject, Rejected
+from shardwright.core.results import BuildResult
+from shardwright.core.sample import PlanItem, Sample
+from shardwright.core.splits import split_order
+from shardwright.core.tally import Tally, by_count, counter, listed
+from shardwright.options.build import BuildOptions
+
+# Staging, sharding and reading back, per worker, roughly as an SSD and a server core do it.
+_BYTES_PER_SECOND, _SECONDS_PER_RECORD, _START_SECONDS = 350e6, 60e-6, 1.5
+
+
+@dataclass
+class PlanCounts(Tally):
+    images: Counter[str] = counter()
+    records: Counter[str] = counter()
+    class_images: Counter[tuple[str, str]] = counter()
+    excluded: int = 0
+    reject_reasons: Counter[Reason] = counter()
+    draw: list[tuple[int, Sample]] = listed(keep=100, key=itemgetter(0))
+
+    @classmethod
+    def of(cls, planned: Iterable[PlanItem], options: BuildOptions) -> "PlanCounts":
+        counts, expanders = cls(), expanders_of(options)
+        for each in planned:
+            if isinstance(each, Sample):
+                counts.images[each.split] += 1
+                counts.class_images.update((each.split, name) for name in each.target.classes())
+                variants = list(variants_of(each, expanders)) if expanders else [each]
+                counts.records[each.split] += len(variants)
+                counts.draw.append((hash64(0, "sample", each.name), variants[-1]))
+            elif isinstance(each, PreviousEntry):
+                continue
+            elif each.reason is Reason.EXCLUDED:
+                counts.excluded += 1
+            else:
+                counts.reject_reasons[each.reason] += 1
+        return counts.trimmed()
+
+
+class _Meter:
+    size = 0
+
+    def write(self, data: bytes, /) -> None:
+        self.size += len(data)
+
+
+def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> BuildResult:
+    options, plain, packed, staged = job.options, _Meter(), _Meter(), _Meter()
+    sample, conversion = [each for _, each in planned.draw], Conversion(plan, options, job.source.root)
+    times, tried, problem = [], ConversionCounts(), ""
+    with compressing(packed, options.compression) as stream:
+        started = time.perf_counter()
+        for each, data in zip(sample, job.source.read([each.file for each in sample], options), strict=True):
+            try:
+                if isinstance(data, Rejected):
+                    raise Reject(data.reason, data.detail)
+                made = convert_sample(each, data, conversion)
+                write_frame(plain, made.record)
+                write_frame(stream, made.record)
+                stub = job.staging.stub(made.record, made.stored, made.outcome, each.file)
+                write_frame(staged, stub.data if stub else made.record)
+                count_image(tried, each, made.outcome)
+                times.append(time.perf_counter() - started)
+            except Reject as reject:
+                problem = f"{each.name}: {reject}"
+            started = time.perf_counter()
+    if not times:
+        raise ShardwrightError(f"None of {len(sample)} sampled images can be used. For example, {problem}.")
+    records = {name: planned.records[name] for name in sorted(planned.images, key=split_order)}
+    plain_bytes, staged_bytes = (sum(records.values()) * meter.size / len(times) for meter in (plain, staged))
+    splits = {
+        name: {
+            "records": number,
+            "shards": min(
+                number, options.num_shards or math.ceil(number * plain.size / len(times) / options.shard_size)
+            ),
+            "bytes": round(number * packed.size / len(times)),
+        }
+        for name, number in records.items()
+    }
+    bytes_in, bytes_out = plan.counts.bytes.total(), sum(split["bytes"] for split in splits.values())
+    shards = sum(split["shards"] for split in splits.values())
+    warm = times[1:] or times  # the first image pays for imports
+    work = sum(records.values()) * (sum(warm) / len(warm) + _SECONDS_PER_RECORD) + plain_bytes / _BYTES_PER_SECOND
+    # The parts that straddle two shards, and those of the shards in hand, exist twice.
+    twice = min(bytes_out, shards * 32e6 + workers * bytes_out / shards) * staged_bytes / plain_bytes
+    counts = {
+        split: (number, {name: n for (where, name), n in planned.class_images.items() if where == split})
+        for split, number in records.items()
+    }
+    warnings = findings(plan, job, counts, tried.trimmed(), Duplicates())
+    if problem:
+        warnings.append(
+            f"{len(sample) - len(times)} of {len(sample)} sampled images would be rejected, such as {problem}."
+        )
+    warnings += exclusion_warnings(planned.excluded, job.inputs)
+    ignored = plan.profile.seen.ignored
+    return BuildResult(
+        output=job.output.url,
+        status="planned",
+        found=plan.candidates + ignored.total(),
+        written=planned.images.total(),
+        rejected=planned.reject_reasons.total(),
+        ignored=ignored.total() + planned.excluded,
+        excluded=planned.excluded,
+        bytes_in=bytes_in,
+        bytes_out=bytes_out,
+        splits=splits,
+        classes=plan.classes,
+        reject_reasons=by_count(planned.reject_reasons),
+        ignored_types=dict(ignored.most_common(20)),
+        warnings=warnings,
+        inferred=inferred(plan),
+        estimate={
+            "seconds": round(_START_SECONDS + work / workers, 1),
+            "peak_disk_bytes": round(max(staged_bytes, bytes_out) + twice),
+            "sample": len(sample),
+        },
+    )

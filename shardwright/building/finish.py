@@ -1,0 +1,93 @@
+"""What an image dataset says of itself: its manifest, its report and its list of rejects."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from shardwright.building.convert_part import annotation_counts
+from shardwright.building.excluding import Exclusions, exclusion_warnings, with_unmatched_exclusions
+from shardwright.building.findings import findings, inferred
+from shardwright.building.fingerprints import library_versions
+from shardwright.building.job import BuildJob
+from shardwright.building.plan import Plan
+from shardwright.building.rejects import parts_with_rejects, reject_lines
+from shardwright.building.report import input_name, previews_of, render_report
+from shardwright.building.rerun import input_state, recorded_options
+from shardwright.building.update import REMOVED, change_counts
+from shardwright.building.update_index import history_line
+from shardwright.core.counts import ConversionCounts, Duplicates
+from shardwright.core.errors import ShardwrightError
+from shardwright.core.filenames import HISTORY, REJECTS, REPORT
+from shardwright.core.tally import by_count
+from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.side_files import reader_files
+from shardwright.writing.publish import Description, split_entries
+from shardwright.writing.shards import FinishedShards
+
+
+def describe_images(
+    written: FinishedShards,
+    job: BuildJob,
+    plan: Plan,
+    converted: ConversionCounts,
+    duplicates: Duplicates,
+) -> Description:
+    manifest = _image_manifest(written, job, plan, converted, duplicates)
+    previews = previews_of(written, job, plan, manifest, converted, duplicates)
+    report = render_report(input_name(job), manifest, converted, duplicates, previews)
+    files = reader_files(manifest)
+    side_files: dict[str, Iterable[bytes]] = {REJECTS: reject_lines(converted, job), REPORT: [report.encode()]}
+    if converted.history or Exclusions(job.inputs).names:
+        history = (entry for part in parts_with_rejects(converted, job) for entry in part.history)
+        side_files[HISTORY] = map(history_line, with_unmatched_exclusions(history, job.inputs))
+    return Description(manifest, side_files | {name: [data] for name, data in files.items()}, converted.reused)
+
+
+def _image_manifest(
+    written: FinishedShards, job: BuildJob, plan: Plan, converted: ConversionCounts, duplicates: Duplicates
+) -> Manifest:
+    splits, ignored = split_entries(written.shards, converted.class_records), plan.profile.seen.ignored
+    found = plan.profile.seen.images + plan.profile.seen.unmatched_rows + ignored.total()
+    rejected = converted.reject_reasons.total()
+    if found != (accounted := converted.images + rejected + converted.excluded + ignored.total()):
+        raise ShardwrightError(
+            f"Of {found:,} files and rows found, {accounted:,} are accounted for. "
+            "The runner lost or repeated work, so nothing was published. Run the command again."
+        )
+    bytes_out = sum(split.bytes for split in splits.values())
+    counts = {name: (split.records, split.class_counts) for name, split in splits.items()}
+    summary = {
+        "found": found,
+        "written": converted.images,
+        "rejected": rejected,
+        "ignored": ignored.total() + converted.excluded,
+        "excluded": converted.excluded,
+        "bytes_in": converted.bytes_in,
+        "bytes_out": bytes_out,
+        "conversions": by_count(converted.conversions),
+        "reject_reasons": by_count(converted.reject_reasons),
+        "ignored_types": dict(list(by_count(ignored).items())[:20]),
+        "annotations": annotation_counts(converted),
+        "warnings": findings(plan, job, counts, converted, duplicates)
+        + exclusion_warnings(converted.excluded, job.inputs),
+        "inferred": inferred(plan) | dict(converted.notes),
+    }
+    if old := plan.profile.old:
+        examples = [*converted.change_examples, *((REMOVED, name) for name in converted.losses.removed_examples)]
+        summary |= {"changes": change_counts(converted.changes, old.images), "change_examples": examples}
+    height, width = (min(sides) if len(sides) == 1 else None for sides in (converted.heights, converted.widths))
+    features = plan.features.with_image_size(height, width)
+    return Manifest(
+        format=job.options.format,
+        compression=job.options.compression,
+        features=features,
+        splits={
+            name: replace(split, features=plan.features_of(name).with_image_size(height, width))
+            if name in plan.profile.unlabelled_splits
+            else split
+            for name, split in splits.items()
+        },
+        summary=summary,
+        options=recorded_options(job, plan.profile),
+        inputs=input_state(plan.profile, job),
+        libraries=library_versions(),
+    )

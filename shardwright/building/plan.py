@@ -1,0 +1,195 @@
+"""What the whole build agrees on: class ids, the schema, and how finely the work is cut."""
+
+import functools
+import heapq
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+
+from shardwright.building.class_ids import keeping_ids, number_classes
+from shardwright.building.profile import InputProfile
+from shardwright.building.split_round import SplitRound, bucket_count
+from shardwright.core.errors import ShardwrightError, UsageError
+from shardwright.core.hashing import hash64
+from shardwright.core.outcome import PreviousEntry
+from shardwright.core.rejects import Reason, Rejected
+from shardwright.core.sample import PlanItem
+from shardwright.core.splits import fold_names, is_fold, is_training, split_kind
+from shardwright.core.tally import Tally, counter, listed
+from shardwright.core.text import count, some_of
+from shardwright.features.schema import Features
+from shardwright.options.build import BuildOptions
+
+REJECTED = ""  # in place of a split
+_MAX_CLASSES = 500_000
+_PART_BYTES = 32_000_000
+_PART_RECORDS = 2048
+_MAX_PART_BITS = 17
+_GROWTH = {"png": 4, "raw": 6, "tensor": 24}  # over a typical JPEG
+
+
+@dataclass
+class ClassCounts(Tally):
+    images: Counter[str] = counter()  # by split
+    bytes: Counter[str] = counter()
+    classes: Counter[str] = counter()
+    reject_reasons: Counter[Reason] = counter()
+    reject_examples: list[Rejected] = listed(keep=1)
+    ungrouped_examples: list[Rejected] = listed(keep=1)
+    left_out: Counter[str] = counter()  # the classes outside --classes
+    annotations: int = 0
+    excluded_classes: Counter[str] = counter()
+    entries: int = 0  # for the history
+    examples: list[tuple[int, str, str]] = listed(keep=20)  # a random draw of names, with their labels
+
+    @classmethod
+    def of(cls, planned: Iterable[PlanItem]) -> "ClassCounts":
+        counts, draw = cls(), []
+        for each in planned:
+            if isinstance(each, PreviousEntry):
+                counts.entries += 1
+                continue
+            if isinstance(each, Rejected):
+                counts.reject_reasons[each.reason] += 1
+                counts.reject_examples.append(each)
+                if each.reason is Reason.NO_GROUP:
+                    counts.ungrouped_examples.append(each)
+                if each.class_name:
+                    counts.left_out[each.class_name] += 1
+                continue
+            counts.images[each.split] += 1
+            counts.annotations += each.target.annotations()
+            counts.bytes[each.split] += each.file.size
+            for name in each.target.classes():
+                counts.classes[name] += 1
+            if each.is_excluded:
+                counts.excluded_classes.update(each.target.classes())
+                counts.entries += 2
+            draw.append((hash64(0, "example", each.name), each))
+        for place, sample in heapq.nsmallest(20, draw, key=lambda pair: pair[0]):
+            counts.examples.append((place, sample.name, str(sample.target)))
+        return counts.trimmed()
+
+    def trimmed(self) -> "ClassCounts":
+        if len(self.classes) > _MAX_CLASSES:
+            raise UsageError(
+                f"The labels make over {_MAX_CLASSES:,} classes, such as {min(self.classes)!r}. They look like ids: "
+                "check --labels-from and --label-column, or use --label-type float."
+            )
+        return super().trimmed()
+
+
+@dataclass(frozen=True)
+class Plan:
+    profile: InputProfile
+    counts: ClassCounts
+    classes: dict[str, int]
+    features: Features
+    deals: dict[str, SplitRound]  # by option: split, then folds
+    part_bits: dict[str, int]  # a split has 2**bits parts
+    id_note: str
+
+    @functools.cached_property
+    def first_part(self) -> dict[str, int]:
+        """Parts are numbered through all splits."""
+        splits = sorted(self.part_bits)
+        return dict(zip(splits, accumulate((2 ** self.part_bits[s] for s in splits), initial=0), strict=False))
+
+    @property
+    def candidates(self) -> int:
+        return self.counts.images.total() + self.counts.reject_reasons.total()
+
+    def features_of(self, split: str) -> Features:
+        if split not in self.profile.unlabelled_splits:
+            return self.features
+        return self.features.unlabelled(has_columns=split in self.profile.splits_with_rows)
+
+
+def make_plan(counts: ClassCounts, profile: InputProfile, options: BuildOptions) -> Plan:
+    ungrouped = counts.reject_reasons[Reason.NO_GROUP]
+    if not options.max_rejects.allows(ungrouped, counts.images.total() + ungrouped):
+        example = counts.ungrouped_examples[0]
+        raise UsageError(
+            f"{count(ungrouped, 'image has', 'images have')} no group, such as {example.name}: {example.detail}."
+        )
+    if not counts.images:
+        example = counts.reject_examples[0]
+        raise ShardwrightError(f"None of the images can be used. For example, {example.name}: {example.message}.")
+    if profile.labels.is_spatial and not (counts.classes or counts.annotations):
+        raise UsageError("The annotations hold no object. Check them, or give the labels with --labels-from.")
+    deals, images = _plan_deals(counts, profile, options)
+    cost = _bytes_per_record(counts.bytes.total() / counts.images.total(), options)
+    bits = {split: _part_bits(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
+    bits[REJECTED] = _bits_for((counts.reject_reasons.total() + counts.entries) / _PART_RECORDS)
+    classes, id_note = number_classes(counts.classes, profile.labels, profile.declared, options)
+    if profile.old:
+        listed = set(classes) - set(counts.classes) | set(counts.classes - counts.excluded_classes)
+        classes, id_note = keeping_ids(profile.old.classes, classes, is_given=bool(profile.labels.classes))
+        if options.drop_unused_classes and (unused := [name for name in classes if name not in listed]):
+            classes = {name: id for name, id in classes.items() if name in listed}
+            id_note = f"{id_note or 'as they were'}; dropped: {some_of(unused, len(unused))}"
+    return Plan(profile, counts, classes, profile.features(options, classes), deals, bits, id_note)
+
+
+def _plan_deals(
+    counts: ClassCounts, profile: InputProfile, options: BuildOptions
+) -> tuple[dict[str, SplitRound], dict[str, float]]:
+    """The rounds of splitting, and about how many images each split then has."""
+    images, deals = {split: float(found) for split, found in counts.images.items()}, {}
+
+    def add_round(option: str, pooled: frozenset[str], shares: dict[str, float]) -> None:
+        buckets, is_stable = bucket_count(counts.images.total()), options.split_method == "stable"
+        has_folds = bool(options.folds) and option == "split"
+        deals[option] = SplitRound(pooled, shares, counts.classes, buckets, options.seed, is_stable, option, has_folds)
+        total = sum(images.pop(split) for split in pooled)
+        images.update({split: share * total for split, share in shares.items()})
+
+    if options.split:
+        pooled = _pooled_splits(counts, options)
+        if mixed := sorted(pooled & profile.unlabelled_splits):
+            raise UsageError(
+                f"The input's {mixed[0]} has no labels, so --split cannot cut it anew. Leave that name out, as in "
+                "--split train=0.8,holdout=0.2."
+            )
+        add_round("split", pooled, dict(options.split))
+    if options.folds:
+        if not (training := frozenset(split for split in images if is_training(split))):
+            raise UsageError(
+                f"--folds deals the training split, and there are only {', '.join(sorted(images))}. Name one train."
+            )
+        add_round("folds", training, dict.fromkeys(fold_names(options.folds), 1 / options.folds))
+    return deals, images
+
+
+def _pooled_splits(counts: ClassCounts, options: BuildOptions) -> frozenset[str]:
+    """A test folder stays as it is when --split only carves validation out of train."""
+    named = {split_kind(split) for split, _ in options.split or ()}
+    pooled = frozenset(split for split in counts.images if ("train" if is_fold(split) else split_kind(split)) in named)
+    if options.split and not pooled:
+        if len(counts.images) > 1:
+            raise UsageError(
+                f"The input has the splits {', '.join(sorted(counts.images))}, and --split names none of them. "
+                "Name those that it should cut anew."
+            )
+        return frozenset(counts.images)
+    return pooled
+
+
+def _bytes_per_record(source_bytes: float, options: BuildOptions) -> float:
+    """The larger of what is read and what is written, roughly."""
+    growth = _GROWTH.get(options.encoding, 1)
+    if options.resize:
+        return max(source_bytes, math.prod(options.resize) * options.channels * growth / _GROWTH["raw"])
+    return source_bytes * growth
+
+
+def _part_bits(records: float, record_bytes: float) -> int:
+    enough_for_all_cores = min(32, records / 16)
+    parts = max(records / _PART_RECORDS, records * record_bytes / _PART_BYTES, enough_for_all_cores)
+    return _bits_for(min(parts, records))
+
+
+def _bits_for(parts: float) -> int:
+    return min(_MAX_PART_BITS, math.ceil(math.log2(max(1, parts))))

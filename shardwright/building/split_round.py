@@ -1,0 +1,56 @@
+"""What one round of splitting is to do. --split is the first round, and --folds the second."""
+
+import functools
+import math
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import TypeGuard
+
+from shardwright.core.hashing import hash64
+from shardwright.core.outcome import PreviousEntry
+from shardwright.core.sample import Sample
+from shardwright.core.splits import is_fold, split_kind
+
+CELL_SIZE = 65_536  # the images, or units, that one worker splits at a time
+
+
+def bucket_count(images: int) -> int:
+    return max(4, math.ceil(images / CELL_SIZE))
+
+
+@dataclass(frozen=True)
+class SplitRound:
+    pooled: frozenset[str]  # the splits whose images are dealt
+    shares: dict[str, float]
+    class_sizes: Mapping[str, int]
+    buckets: int
+    seed: int
+    is_stable: bool = False
+    purpose: str = "split"  # keeps the hashes of the two rounds independent
+    has_folds: bool = False  # a later round deals the training split
+
+    def takes(self, each: object) -> TypeGuard[Sample]:
+        return isinstance(each, Sample) and each.split in self.pooled
+
+    def stratum(self, sample: Sample) -> str:
+        """An image counts for its rarest class."""
+        return "=" + min(sample.target.classes(), key=self.class_sizes.__getitem__, default="")
+
+    def previous_split(self, entry: PreviousEntry | None) -> str:
+        """Empty unless the dataset that is being updated had the image in one of these splits."""
+        if entry and self.has_folds and is_fold(entry.split):
+            return next((name for name in self.shares if split_kind(name) == "train"), "")
+        return entry.split if entry and entry.split in self.shares else ""
+
+    def stable_split(self, key: str) -> str:
+        """Empty unless --split-method is stable."""
+        if not self.is_stable:
+            return ""
+        return list(self.shares)[bisect_right(self._limits, hash64(self.seed, self.purpose, key))]
+
+    @functools.cached_property
+    def _limits(self) -> list[float]:
+        shares = list(self.shares.values())
+        return [share / sum(shares) * 2**64 for share in accumulate(shares[:-1])]

@@ -1,0 +1,1 @@
+"""`audit`: near duplicates, blank, dark and tiny images, and channel statistics."""

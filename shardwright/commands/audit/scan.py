@@ -1,0 +1,94 @@
+"""Decodes each record once, for its signature, its flaws and its share of the statistics."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from shardwright.commands.audit import content
+from shardwright.commands.audit.observations import (
+    NUMBER_BITS,
+    AuditedImage,
+    BandEntries,
+    ImageFlaw,
+    Observations,
+    Signed,
+)
+from shardwright.commands.audit.plan import AUDITING, AuditPlan, AuditTask
+from shardwright.commands.audit.search import band_entries
+from shardwright.commands.audit.signature import as_array, signatures_of
+from shardwright.core import activity
+from shardwright.core.hashing import hash64
+from shardwright.images.image import Pixels
+from shardwright.images.library_settings import one_opencv_thread
+
+BLANK, DARK, TINY, UNREADABLE = "blank", "dark", "tiny", "unreadable"
+_SMALLEST_COMPARED = 8  # pixels a side; below it, different pictures look alike
+_AT_ONCE, _REPORTED_EVERY = 5000, 50
+
+
+def scan_images(task: AuditTask, plan: AuditPlan) -> Iterator[Signed | BandEntries | Observations]:
+    observed = Observations()
+    signed = _signed(task, plan, observed)
+    with one_opencv_thread():
+        while some := list(islice(signed, _AT_ONCE)):
+            yield from some
+            yield from _by_bucket(some, plan.buckets)
+    yield observed
+
+
+def _signed(task: AuditTask, plan: AuditPlan, observed: Observations) -> Iterator[Signed]:
+    split, at = plan.files[task.file]
+    is_measured = split.name in plan.measured_splits
+    for number, (filename, label, pixels, size, fault) in split.every(at, task.first, task.step, in_full=is_measured):
+        id = task.file << NUMBER_BITS | number
+        # In anyone's records a name need not be unique, so it cannot tell which are copies of one image.
+        origin = hash64(0, split.name, filename) if split.is_ours else id
+        image = AuditedImage(id, origin, split.name, filename, label, size)
+        observed.records[split.name] += 1
+        if not observed.records[split.name] % _REPORTED_EVERY:
+            activity.report(activity.Advanced(AUDITING, _REPORTED_EVERY))
+        if pixels is None:
+            observed.flaws.append(ImageFlaw(UNREADABLE, 0, image, fault))
+            continue
+        if is_measured:
+            _measure(pixels, observed)
+        if signatures := _look_at(image, pixels, plan, observed.flaws):
+            yield Signed(image, signatures)
+    activity.report(activity.Advanced(AUDITING, observed.records[split.name] % _REPORTED_EVERY))
+
+
+def _measure(pixels: Pixels, observed: Observations) -> None:
+    area = pixels.shape[0] * pixels.shape[1]
+    means, deviations = (each.ravel().tolist() * (3 // pixels.shape[2]) for each in cv2.meanStdDev(pixels))
+    observed.depths[pixels.shape[2]] += 1
+    observed.pixels += area
+    for channel, (mean, deviation) in enumerate(zip(means, deviations, strict=True)):
+        observed.sums[channel] += round(mean * area)
+        observed.squares[channel] += round((deviation**2 + mean**2) * area)
+
+
+def _look_at(image: AuditedImage, pixels: Pixels, plan: AuditPlan, flaws: list[ImageFlaw]) -> tuple[bytes, ...]:
+    """The signatures, unless the picture shows too little to be told from others."""
+    if (side := min(image.size)) < plan.tiny_below:
+        flaws.append(ImageFlaw(TINY, -side, image))
+    picture = content.working_copy(pixels)
+    box = content.content_box(picture)
+    if content.is_plain(box.of(picture)):
+        if box == (frame := content.frame_of(picture)):
+            flaws.append(ImageFlaw(BLANK, 0, image))
+            return ()
+        box = frame  # a plain shape, of which only the place and the size can be compared
+    elif content.is_dark(shown := box.of(picture)) and content.is_dark(picture):
+        flaws.append(ImageFlaw(DARK, -float(shown[..., 0].mean()), image))
+    return signatures_of(picture, content.views_of(picture, box)) if side >= _SMALLEST_COMPARED else ()
+
+
+def _by_bucket(signed: list[Signed], buckets: int) -> Iterator[BandEntries]:
+    images = [each.image for each in signed for _ in each.signatures]
+    signatures = as_array(signature for each in signed for signature in each.signatures)
+    entries = band_entries(signatures, [image.id for image in images], [image.origin for image in images])
+    entries = entries[np.argsort(entries["key"] % buckets)]
+    found, starts = np.unique(entries["key"] % buckets, return_index=True)
+    return map(BandEntries, found.tolist(), np.split(entries, starts[1:]))

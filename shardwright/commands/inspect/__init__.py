@@ -1,0 +1,1 @@
+"""`inspect`: shows what records hold, and the code that reads them."""

@@ -1,0 +1,165 @@
+"""Assigns references to splits, and shuffles them. No record is read here."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shardwright.building.duplicates import marked_as_copies
+from shardwright.building.split_round import SplitRound, bucket_count
+from shardwright.commands.reshard.options import ReshardOptions
+from shardwright.commands.reshard.references import REFERENCE_BYTES, REFERENCE_RECORDS, Origin, References, ReshardJob
+from shardwright.commands.reshard.scanning import ScanResult
+from shardwright.core.counts import FinishedPart
+from shardwright.core.hashing import hash64
+from shardwright.core.listing import File
+from shardwright.core.sample import Sample
+from shardwright.core.tally import Tally, counter, listed
+from shardwright.core.values import LABEL
+from shardwright.features.labels import Tags
+
+
+class InputPart(NamedTuple):
+    """A part of the input, and what it has to know of the others."""
+
+    part: FinishedPart
+    first: int  # its first record's number in the whole input
+    seats: tuple[int, ...]  # how many of its records go to each split of --split
+    buckets: int  # of the shuffle
+    dealt: tuple[tuple[int, str], ...] = ()  # the positions and splits of its records that are in groups or have copies
+
+
+class ShuffledRecord(NamedTuple):
+    """A record's reference, with the lot that it drew."""
+
+    bucket: int
+    lot: int
+    number: int
+    split: str
+    origin: Origin
+    offset: int
+    size: int
+    classes: list[int]
+
+
+@dataclass
+class OrderedParts(Tally):
+    parts: list[FinishedPart] = listed()
+    class_records: Counter[tuple[str, int]] = counter()  # by split and id
+
+
+def apportion(total: int, weights: Sequence[float]) -> list[int]:
+    """By the largest remainders."""
+    exact = [total * weight / sum(weights) for weight in weights]
+    seats = list(map(math.floor, exact))
+    for at in sorted(range(len(seats)), key=lambda at: seats[at] - exact[at])[: total - sum(seats)]:
+        seats[at] += 1
+    return seats
+
+
+def stretches(scanned: ScanResult, job: ReshardJob) -> Iterator[InputPart]:
+    """Each takes its share of the seats that are left, so the splits' totals are exact."""
+    records, size = sum(part.records for part in scanned.parts), sum(part.bytes for part in scanned.parts)
+    buckets = max(math.ceil(records / REFERENCE_RECORDS), math.ceil(size / REFERENCE_BYTES))
+    left, first = apportion(records, [share for _, share in job.options.split or ()]), 0
+    for part in scanned.parts:
+        seats = apportion(part.records, left)
+        yield InputPart(part, first, tuple(seats), buckets)
+        left, first = [had - taken for had, taken in zip(left, seats, strict=True)], first + part.records
+
+
+def reshard_deal(scanned: ScanResult, job: ReshardJob) -> SplitRound:
+    pooled, records = frozenset(part.split for part in scanned.parts), sum(part.records for part in scanned.parts)
+    return SplitRound(pooled, dict(job.options.split or ()), Counter(), bucket_count(records), job.options.seed)
+
+
+def as_samples(stretch: InputPart, job: ReshardJob) -> Iterator[Sample]:
+    """So that groups and copies are dealt as a build deals them."""
+    references = job.staging.references(stretch.part.id)
+    for at, (group, digest) in enumerate(zip(references.groups, references.digests, strict=True)):
+        if group or digest:
+            target = Tags(tuple(map(str, sorted(references.classes[at]) if references.classes else ())))
+            file = File(str(stretch.first + at), place=(stretch.part.place, at))
+            yield Sample(file, stretch.part.split, {LABEL: target}, group, digest=digest)
+
+
+def digest_bucket(sample: Sample, deal: SplitRound) -> int:
+    return hash64(0, "content", sample.digest or sample.name) % deal.buckets
+
+
+def in_units(samples: Iterable[Sample]) -> Iterator[Sample]:
+    by_digest = defaultdict[str, list[Sample]](list)
+    for sample in samples:
+        by_digest[sample.digest or sample.name].append(sample)
+    marked = (sample for copies in by_digest.values() for sample in marked_as_copies(copies))
+    return (sample for sample in marked if sample.group or sample.original)
+
+
+def stretch_key(each: InputPart | Sample) -> int:
+    return each.part.place if isinstance(each, InputPart) else int(each.file.place[0])
+
+
+def with_dealt_records(values: Iterable[InputPart | Sample]) -> InputPart:
+    found = list(values)
+    (stretch,) = (each for each in found if isinstance(each, InputPart))
+    dealt = ((int(each.file.place[1]), each.split) for each in found if isinstance(each, Sample))
+    return stretch._replace(dealt=tuple(sorted(dealt)))
+
+
+def _splits(stretch: InputPart, references: References, options: ReshardOptions) -> list[str]:
+    """Of each record."""
+    if not options.split:
+        return [stretch.part.split] * stretch.part.records
+    names, splits = [name for name, _ in options.split], dict(stretch.dealt)
+    single, taken = [at for at in range(stretch.part.records) if at not in splits], Counter(splits.values())
+    lacking = [max(0, seats - taken[name]) for name, seats in zip(names, stretch.seats, strict=True)]
+    # The records line up by class, and each split's seats are spread evenly along the line.
+    phase = (hash64(options.seed, "phase", str(stretch.first)) >> 12) / 2**52
+    numbers = apportion(len(single), lacking) if single else []
+    seats = sorted(((seat + phase) / number, at) for at, number in enumerate(numbers) for seat in range(number))
+    classes = references.classes or [[]] * stretch.part.records
+    single.sort(key=lambda at: (classes[at], hash64(options.seed, "split", str(stretch.first + at))))
+    splits |= {at: names[split] for at, (_, split) in zip(single, seats, strict=True)}
+    return [splits[at] for at in range(stretch.part.records)]
+
+
+def keep_order(stretch: InputPart, job: ReshardJob, counts_classes: bool) -> OrderedParts:
+    if not job.options.split and not counts_classes:
+        return OrderedParts([stretch.part])
+    references, positions = job.staging.references(stretch.part.id), defaultdict[str, list[int]](list)
+    for at, split in enumerate(_splits(stretch, references, job.options)):
+        positions[split].append(at)
+    return _as_parts({split: references.at(taken) for split, taken in positions.items()}, stretch.part.place, job)
+
+
+def draw_lots(stretch: InputPart, job: ReshardJob) -> Iterator[ShuffledRecord]:
+    """The order of the lots is the new order, whatever the number of buckets and however the input was cut."""
+    references = job.staging.references(stretch.part.id)
+    classes = references.classes or [[]] * stretch.part.records
+    each = zip(_splits(stretch, references, job.options), *references[:3], classes, strict=True)
+    for number, reference in enumerate(each, stretch.first):
+        lot = hash64(job.options.seed, "shuffle", str(number))
+        yield ShuffledRecord(lot * stretch.buckets >> 64, lot, number, *reference)
+
+
+def sort_bucket(bucket: int, drawn: Iterable[ShuffledRecord], job: ReshardJob) -> OrderedParts:
+    splits = defaultdict[str, References](References.none)
+    for each in sorted(drawn):
+        references = splits[each.split]
+        references.origins.append(each.origin)
+        references.offsets.append(each.offset)
+        references.sizes.append(each.size)
+        references.classes.append(each.classes)
+    return _as_parts(splits, bucket, job)
+
+
+def _as_parts(splits: dict[str, References], place: int, job: ReshardJob) -> OrderedParts:
+    job.renew_lease()
+    ordered = OrderedParts()
+    for split, references in splits.items():
+        ordered.class_records.update((split, id) for ids in references.classes for id in ids)
+        ordered.parts.append(
+            job.staging.write_part(references._replace(classes=[], groups=[], digests=[]), split, place)
+        )
+    return ordered

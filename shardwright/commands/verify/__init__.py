@@ -1,0 +1,1 @@
+"""`verify`: checks a dataset, or third-party TFRecord files, for damage."""

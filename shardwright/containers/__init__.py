@@ -1,0 +1,5 @@
+"""The files that hold records. Each container has a file here, and registers itself when that is imported."""
+
+from shardwright.containers import tfrecord
+
+__all__ = ["tfrecord"]

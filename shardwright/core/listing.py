@@ -1,0 +1,70 @@
+"""What sources and label readers find, before it is known what each image is for."""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from shardwright.core.rejects import Rejected
+from shardwright.core.values import Declarations, Value
+
+
+class File(Struct, frozen=True, gc=False):
+    """Where an image's bytes are."""
+
+    name: str  # relative to INPUT
+    size: int = 0
+    stamp: int = 0  # changes whenever the bytes do
+    place: tuple[str | int, ...] = ()  # whatever else its source needs to find them
+    fault: Rejected | None = None  # why they cannot be read
+
+
+class Ignored(Struct, frozen=True, gc=False):
+    """A file that is no image."""
+
+    name: str
+
+
+class RowOrigin(Struct, frozen=True, order=True, gc=False):
+    file: str
+    number: int
+    written: str  # the image's name, as it stands there
+
+    def __str__(self) -> str:
+        return f"row {self.number} of {self.file}" if self.number else self.file
+
+
+class LabelRow(Struct, frozen=True, gc=False):
+    """What a label file, or a file's own name, says about one image."""
+
+    name: str  # the likeliest path of the image, relative to INPUT
+    target: Value
+    split: str = ""
+    group: str = ""
+    columns: tuple[str, ...] = ()
+    origin: RowOrigin | None = None
+    fault: Rejected | None = None
+    is_ignored: bool = False  # the file is a mask, or is otherwise known to be no part of the dataset
+
+
+class Labelled(Struct, frozen=True, gc=False):
+    file: File
+    row: LabelRow
+
+
+class Paired(Struct, frozen=True, gc=False):
+    """An image with further values, such as a second image."""
+
+    image: File | Labelled
+    values: tuple[tuple[str, Value], ...]  # by name
+
+
+class LabelNotes(Struct, frozen=True):
+    """What a reader has to say about its file as a whole."""
+
+    inferred: tuple[tuple[str, str], ...] = ()  # a title and a text for the summary. No paths: a manifest travels.
+    warnings: tuple[str, ...] = ()
+    declared: Declarations = Declarations()
+    classes: tuple[tuple[str, int], ...] = ()  # names with the ids that the file gives them
+
+
+ListingItem: TypeAlias = File | Ignored | LabelRow | Labelled | Paired | LabelNotes

@@ -1,0 +1,74 @@
+"""What became of an image, in this build or in the one that an update starts from."""
+
+from enum import StrEnum
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from shardwright.core.rejects import ImageWarning, Reason, Rejected
+
+# Which copy, page or tile of an image a record is: each expander's name and number, unless that is 0.
+Variant: TypeAlias = tuple[tuple[str, int], ...]
+COPY = "copy"
+FOUND, WRITTEN, CLIPPED, CUT_FROM_COPIES = "found", "written", "clipped", "cut away from further copies"
+FAULTS = (Reason.NO_AREA, Reason.OFF_THE_PICTURE, Reason.BAD_ANNOTATION, Reason.LOST_IMAGE)
+
+
+class AnnotationOutcome(Struct, gc=False):
+    """What became of one record's annotations."""
+
+    classes: list[str] = []  # one for each object
+    clipped: int = 0
+    box_sides: list[int] = []  # the square root of each box's area, in pixels
+    dropped: list[Rejected] = []  # each is named by its place in its file
+    warnings: tuple[ImageWarning, ...] = ()
+
+
+class Outcome(Struct, frozen=True, array_like=True, gc=False):
+    """A part's notes hold it, so that a resumed build says the same. So does a dataset, by position: add at the end."""
+
+    digest: str  # of the source file
+    source_width: int  # upright
+    source_height: int
+    orientation: int
+    width: int
+    height: int
+    format: str
+    stored_bytes: int
+    conversion: str
+    warnings: tuple[ImageWarning, ...] = ()
+    annotations: AnnotationOutcome | None = None
+
+
+class PreviousRecord(Struct, frozen=True, gc=False):
+    variant: Variant
+    shard: str
+    number: int
+    offset: int  # as a TFRecord, before compression
+    outcome: Outcome
+
+
+class Status(StrEnum):
+    """Of an image in the dataset that is being updated. The history file holds the last two."""
+
+    WRITTEN = "written"
+    ABSENT = "absent"
+    EXCLUDED = "excluded"
+
+
+class PreviousEntry(Struct, frozen=True, gc=False):
+    """An image that the dataset holds, or once held."""
+
+    name: str
+    split: str
+    digest: str = ""  # of its file
+    group: str = ""
+    status: Status = Status.WRITTEN
+    version: str = ""  # its file's size and stamp, if the dataset has an update index
+    label: str = ""  # a fingerprint
+    label_count: int | None = None  # format version 1 does not say
+    records: tuple[PreviousRecord, ...] = ()
+
+    def for_history(self, status: Status | None = None) -> "PreviousEntry":
+        status = status or (Status.ABSENT if self.status is Status.WRITTEN else self.status)
+        return PreviousEntry(self.name, self.split, self.digest, self.group, status, self.version)

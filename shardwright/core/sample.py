@@ -1,0 +1,54 @@
+"""An image with all that is known of it but its pixels."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from shardwright.core.listing import File
+from shardwright.core.outcome import COPY, PreviousEntry, Variant
+from shardwright.core.rejects import Rejected
+from shardwright.core.values import LABEL, NO_VALUE, Value
+
+
+class Sample(Struct, frozen=True, gc=False):
+    """References only, so it is cheap to shuffle."""
+
+    file: File
+    split: str
+    values: Mapping[str, Value]  # by name: its label, its kept columns, a paired image
+    group: str = ""  # images that share one stay in one split
+    variant: Variant = ()
+    is_first: bool = True  # of its image's variants. That one is counted for the image.
+    record_id: int = 0  # image/source_id, in records that have one
+    previous: PreviousEntry | None = None  # under --update
+    digest: str = ""  # of its file, where planning had to know it
+    original: str = ""  # names the set of identical files that it is in, unless those all share a group
+    is_excluded: bool = False  # it still takes part in the split, so that no other image moves
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    @property
+    def target(self) -> Value:
+        return self.values.get(LABEL, NO_VALUE)
+
+    def number_in(self, expander: str) -> int:
+        return dict(self.variant).get(expander, 0) if self.variant else 0
+
+    @property
+    def variant_name(self) -> str:
+        """Its name, with which tile or page it is. All its augmented copies share this."""
+        if not self.variant:
+            return self.file.name
+        return self.file.name + "".join(f"#{name}={number}" for name, number in self.variant if name != COPY)
+
+    @property
+    def copy(self) -> int:
+        """Each number draws its own augmentation, and 0 draws none."""
+        return self.number_in(COPY)
+
+
+# Rejects travel along so that every file is accounted for, and removed images so that the history keeps their splits.
+PlanItem: TypeAlias = Sample | Rejected | PreviousEntry

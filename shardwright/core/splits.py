@@ -1,0 +1,63 @@
+"""The names of splits, and the one way to find a split in the name of a file or folder."""
+
+import re
+from itertools import pairwise
+
+SPLITS = {
+    "train": "train", "training": "train", "test": "test", "testing": "test", "val": "validation",
+    "valid": "validation", "validation": "validation", "dev": "validation", "eval": "validation",
+}  # fmt: skip
+
+
+def is_split_name(name: str) -> bool:
+    return name.lower() in SPLITS
+
+
+def split_kind(name: str) -> str:
+    """One word for the spellings of a split: `val` and `dev` are both validation."""
+    return SPLITS.get(name, name)
+
+
+def fold_names(folds: int) -> list[str]:
+    return [f"fold{number}" for number in range(folds)]
+
+
+def is_fold(name: str) -> bool:
+    return bool(re.fullmatch("fold[0-9]+", name))
+
+
+def is_training(name: str) -> bool:
+    return split_kind(name) == "train" or is_fold(name)
+
+
+def split_order(name: str) -> tuple[int, int, str]:
+    """Training first, and fold10 after fold9."""
+    if is_fold(name):
+        return 0, len(name), name
+    return {"train": 0, "validation": 1, "test": 2}.get(split_kind(name), 3), 0, name
+
+
+def held_out_order(name: str) -> tuple[int, str]:
+    """Test first and training last: identical images that lie in several splits belong in the first."""
+    return {"test": 0, "validation": 1, "train": 4}.get(split_kind(name), 3 if is_fold(name) else 2), name
+
+
+def words_of(name: str) -> list[str]:
+    """x_train, XTrain and x-train2 are all x and train."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def split_in(name: str) -> str:
+    """The last split word in a name such as train2017, seg_test or XTrain, in lower case.
+
+    It is empty if there is none, or if two splits stand side by side, as in train_val.
+    """
+    words = words_of(name)
+    if any(one in SPLITS and other in SPLITS and SPLITS[one] != SPLITS[other] for one, other in pairwise(words)):
+        return ""
+    return next((word for word in reversed(words) if word in SPLITS), "")
+
+
+def split_in_path(path: str) -> str:
+    """From the last part that has one."""
+    return next(filter(None, map(split_in, reversed(path.split("/")))), "")

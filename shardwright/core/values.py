@@ -1,0 +1,113 @@
+"""The data of one sample: its class, its objects, a number, a second image. Each kind is defined in `features`."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from msgspec import Struct
+
+from shardwright.core.rejects import Reason, Reject
+
+LABEL = "label"  # the name of the value that a sample is labelled with
+VALUE_KINDS: dict[str, "type[Value]"] = {}
+
+
+class Declarations(Struct, frozen=True):
+    """What a file of annotations says of all its images."""
+
+    split: str = ""  # where files give one class two ids, the training split's counts
+    is_annotations: bool = False
+    unlisted: "Value | None" = None  # for an image that it does not mention; None makes that a reject
+    has_parent_class: bool = False  # an id 0 that no object has is no class
+    keypoints: int = 0  # the most that an object has
+    mask_values: tuple[int, ...] = ()
+    mask_names: tuple[tuple[int, str], ...] = ()  # by value, in the order of their ids
+
+
+class Value(Struct, frozen=True):
+    """The base stands for no value at all. A subclass with a `kind` of its own registers itself."""
+
+    kind: ClassVar[str] = "none"
+    first_id: ClassVar[int] = 0
+    offers: ClassVar[tuple[str, ...]] = ()  # of --targets
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            VALUE_KINDS[cls.kind] = cls
+
+    @classmethod
+    def parse(cls, label: str | tuple[str, ...], rules: "LabelRules") -> "Value":
+        """From a folder's name or a table's cell. Raises Reject."""
+        return cls()
+
+    @classmethod
+    def with_declarations(cls, rules: "LabelRules", declared: Sequence[Declarations]) -> "LabelRules":
+        """The dataset's rules, completed by what its annotation files declare."""
+        return rules
+
+    def likely_kind(self) -> str:
+        """What this value suggests that the dataset's kind is."""
+        return self.kind
+
+    def as_written(self) -> object:
+        """A plain value, for messages."""
+        return None
+
+    def identity(self) -> object:
+        """A plain value that changes when this one does. The update index holds a hash of it."""
+        return self.as_written()
+
+    def is_blank(self) -> bool:
+        return False
+
+    def merged(self, other: "Value") -> "Value | None":
+        """With that of a second row for the same image, or None if the two disagree."""
+        return self if other == self else None
+
+    def resolved(self, rules: "LabelRules") -> "Value":
+        """Under the whole dataset's rules. Raises Reject."""
+        return self
+
+    def classes(self) -> tuple[str, ...]:
+        return ()
+
+    def label_count(self) -> int:
+        """How many classes, numbers, objects, masks and captions it has. An update checks that few are lost."""
+        return len(self.classes())
+
+    def annotations(self) -> int:
+        """How many there are to account for."""
+        return 0
+
+    def __str__(self) -> str:
+        return "no label"
+
+
+VALUE_KINDS[Value.kind] = Value
+NO_VALUE = Value()
+
+
+class Annotation(Value, frozen=True):
+    """Positions in the picture, which have to follow its pixels."""
+
+    def image_id(self) -> int | None:
+        """The id that the annotations give the image."""
+        return None
+
+
+class LabelRules(Struct, frozen=True):
+    kind: type[Value]
+    classes: Mapping[str, int] | None = None  # --classes
+    separator: str | None = None  # between tags; None is white space
+    declared: Mapping[str, int] = {}  # the ids that the label files give their classes
+    keypoints: int = 0  # for each object
+    mask_classes: Mapping[int, tuple[str, int]] = {}  # the name and id of each value; any other is ignored
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def is_spatial(self) -> bool:
+        return issubclass(self.kind, Annotation)
+
+    def require(self, name: str) -> str:
+        if self.classes and name not in self.classes:
+            raise Reject(Reason.OUTSIDE_CLASSES, repr(name), name)
+        return name

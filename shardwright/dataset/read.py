@@ -1,0 +1,173 @@
+"""`shardwright.read`: records as dicts of NumPy values, without TensorFlow or Beam."""
+
+import functools
+import operator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
+
+from shardwright.containers.example import ValueList
+from shardwright.containers.tensor import parse_tensor
+from shardwright.core.errors import UsageError
+from shardwright.core.fields import Field
+from shardwright.dataset.arguments import parsed, resizing
+from shardwright.dataset.inference import InferredSchema, schema_of
+from shardwright.dataset.info import count_classes
+from shardwright.dataset.records import Record
+from shardwright.dataset.shards import SplitShards, open_split
+from shardwright.dataset.statistics import EXAMPLE, TENSOR, WITH_LISTS, identify
+from shardwright.features.base import Feature, Spatial
+from shardwright.features.labels import Placeholder
+from shardwright.features.schema import IMAGE
+from shardwright.images.resize import fit_geometry
+from shardwright.options import parsers
+from shardwright.storage import PathLike, folder_at
+
+_DTYPES = {"bytes": object, "float": np.float32, "int64": np.int64, "empty": np.int64}
+
+
+_NO_VALUES = ValueList("empty", ())
+
+
+class _Pixels(NamedTuple):
+    resize: tuple[int, int] | None
+    fit: str
+    transform: Callable[[np.ndarray], Any] | None
+
+
+class Records:
+    """A sequence of dicts. It holds no open file, so it can be pickled and sent to worker processes."""
+
+    def __init__(self, shards: SplitShards, meaning: InferredSchema, call: str, pixels: _Pixels | None) -> None:
+        self._shards, self._meaning, self._call = shards, meaning, call
+        self._pixels, self._decode = pixels, pixels is not None
+        self._features = meaning.manifest.features
+
+    @property
+    def classes(self) -> dict[str, int]:
+        return dict(self._classes)
+
+    @functools.cached_property
+    def _classes(self) -> dict[str, int]:
+        return {name: id for id, name in sorted(count_classes(self._shards)[0].items())}
+
+    def __repr__(self) -> str:
+        return self._call
+
+    def __len__(self) -> int:
+        return self._shards.starts[-1]
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for at in range(len(self._shards.shards)):
+            for number, record in enumerate(self._shards.records(at)):
+                yield self._row(record, at, number)
+
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+        if any(shard.file.compression != "none" for shard in self._shards.shards):
+            raise UsageError("Compressed shards can only be read in order. Iterate, or reshard without --compression.")
+        if not -len(self) <= (position := operator.index(index)) < len(self):
+            raise IndexError(f"There is no record {position} in a split of {len(self):,}.")
+        position %= len(self)
+        at = bisect_right(self._shards.starts, position) - 1
+        number = position - self._shards.starts[at]
+        return self._row(next(self._shards.records_at(at, [number])), at, number)
+
+    def _row(self, record: bytes, at: int, number: int) -> dict[str, Any]:
+        row = self._parsed(record, at, number)
+        if self._pixels and self._pixels.transform is not None:  # its errors are the caller's, and no damage
+            key = self._features.key_of(IMAGE, "image")
+            row[key] = self._pixels.transform(row[key])
+        return row
+
+    def _parsed(self, record: bytes, at: int, number: int) -> dict[str, Any]:
+        try:
+            if self._meaning.type == EXAMPLE:
+                return self._example(Record.parse(record, self._meaning.manifest))
+            if self._meaning.type in WITH_LISTS:
+                return self._with_lists(record)
+            return {"record": parse_tensor(record) if self._meaning.type == TENSOR and self._decode else record}
+        except ValueError as error:
+            raise self._shards.damaged(at, f"record {number}: {error}") from None
+
+    def _example(self, record: Record) -> dict[str, Any]:
+        fields = self._features.fields
+        row = {
+            key: _array(record.example.get(key, _NO_VALUES), fields.get(key)) for key in {**fields, **record.example}
+        }
+        for feature in self._features.values():
+            if isinstance(feature, Placeholder):
+                del row[feature.keys["label"]]
+            elif self._decode:
+                row |= _by_key(feature, feature.decode(record.values(feature)))
+        if self._pixels and self._pixels.resize and (image := self._features.image):
+            pixels, size, fit = row[image.keys["image"]], self._pixels.resize, self._pixels.fit
+            geometry = fit_geometry(pixels.shape[1::-1], size, fit)
+            for feature in self._features.values():
+                if isinstance(feature, Spatial):
+                    arrays = {role: row[key] for role, key in feature.keys.items()}
+                    row |= _by_key(feature, feature.moved(arrays, geometry, fit))
+            row |= _by_key(image, image.resized(pixels, size, fit))
+        return row
+
+    def _with_lists(self, record: bytes) -> dict[str, Any]:
+        type, features, lists = identify(record)
+        if type not in (EXAMPLE, self._meaning.type):
+            raise ValueError(f"it is no {self._meaning.type}, as the others are")
+        row, known = (
+            self._example(Record(features, self._features)),
+            self._meaning.layout and self._meaning.layout.lists,
+        )
+        for key in (known or {}) | lists:
+            feature = (known or {}).get(key)
+            steps = [_array(step, feature) for step in lists.get(key, ())]
+            is_even = (
+                feature and feature.length and all(len(step.items) == feature.length for step in lists.get(key, ()))
+            )
+            row[list_key(key, row)] = np.array(steps, _DTYPES[feature.type]) if feature and is_even else steps
+        return row
+
+
+def _by_key(feature: Feature, by_role: dict[str, Any]) -> dict[str, Any]:
+    return {feature.keys[role]: value for role, value in by_role.items() if role in feature.keys}
+
+
+def list_key(key: str, context: dict[str, Any]) -> str:
+    return f"{key}[]" if key in context else key
+
+
+def _array(values: ValueList, feature: Field | None) -> Any:
+    array = np.array(list(values.items), _DTYPES[feature.type if feature and not values.items else values.kind])
+    return array[0] if feature and not feature.is_list and len(array) == 1 else array
+
+
+def read(
+    path: PathLike,
+    split: str | Sequence[str] | None = None,
+    *,
+    fold: int | None = None,
+    decode: bool = True,
+    resize: int | str | tuple[int, int] | None = None,
+    fit: str | None = None,
+    transform: Callable[[np.ndarray], Any] | None = None,
+) -> Records:
+    """One split of a dataset, or anyone's TFRecord files, in the stored order, with every record's CRC checked.
+
+    `split` and `fold` are as for `load`. Images, masks and tensors come as arrays, or as their stored bytes
+    with `decode=False`; text comes as bytes. `resize` and `fit` are as for `load`, and move boxes and masks too.
+    `transform` then takes the image alone, as torchvision's does.
+    """
+    decode, folder = parsed("decode", decode, parsers.switch), folder_at(path)
+    meaning = schema_of(shards := open_split(folder, split, fold))
+    size, fit = resizing(resize, fit, meaning.manifest, folder.url)
+    if transform is not None and not (callable(transform) and meaning.manifest.features.image):
+        raise UsageError(f"transform={transform!r:.60}: it is a function of an image, for records that hold one.")
+    if (size or transform is not None) and not decode:
+        raise UsageError("resize and transform need pixels. Leave out decode=False.")
+    given: dict[str, Any] = (
+        {"split": split} | ({} if fold is None else {"fold": fold}) | ({"resize": size, "fit": fit} if size else {})
+    )
+    given |= {} if transform is None else {"transform": getattr(transform, "__name__", type(transform).__name__)}
+    call = f"shardwright.read({folder.url!r}, {', '.join(f'{name}={value!r}' for name, value in given.items())})"
+    return Records(shards, meaning, call, _Pixels(size, fit, transform) if decode else None)

@@ -1,0 +1,222 @@
+"""A record's image, and further images that share its geometry."""
+
+import base64
+import io
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from shardwright.containers.tensor import parse_tensor
+from shardwright.core.fields import BYTES, INT, Field, RoleValues
+from shardwright.core.geometry import Geometry, Size
+from shardwright.core.listing import File
+from shardwright.core.rejects import Reason, Reject
+from shardwright.core.text import name_bytes, plain_text
+from shardwright.core.values import Value
+from shardwright.features.base import ExportedLabels, Feature, LoadSettings, Spatial, TransformContext
+from shardwright.images import pillow, png
+from shardwright.images.encode import decode_stored
+from shardwright.images.image import Image, Pixels
+from shardwright.images.resize import fit_array
+from shardwright.images.sniff import image_format
+from shardwright.images.thumbnails import thumbnail_of_file, thumbnail_of_pixels
+from shardwright.options.build import BuildOptions
+from shardwright.storage.base import Folder
+
+IMAGE_KEYS = {
+    "default": {role: role for role in ("image", "height", "width", "depth", "format", "filename")},
+    "imagenet": {
+        "image": "image/encoded",
+        "height": "image/height",
+        "width": "image/width",
+        "depth": "image/channels",
+        "colorspace": "image/colorspace",
+        "format": "image/format",
+        "filename": "image/filename",
+    },
+    "detection": {
+        "image": "image/encoded",
+        "format": "image/format",
+        "filename": "image/filename",
+        "source_id": "image/source_id",
+        "height": "image/height",
+        "width": "image/width",
+        "depth": "image/channels",
+    },
+}
+IMAGE_ROLES = frozenset(role for keys in IMAGE_KEYS.values() for role in keys)
+_SIDES = ("height", "width", "depth")
+_EXTENSIONS = {"jpeg": "jpg", "tiff": "tif"}
+
+
+class StoredImage(NamedTuple):
+    data: bytes
+    format: str
+    shape: tuple[int, int, int]  # in third-party records, a side that is not stated is 0
+
+    @property
+    def is_array(self) -> bool:
+        return self.format in ("raw", "tensor")
+
+    def pixels(self) -> np.ndarray:
+        """Raises ValueError."""
+        return np.atleast_3d(decode_stored(self.data, self.format, self.shape))
+
+    def size(self) -> Size:
+        """Of the picture itself, since a third-party record may state another. Raises ValueError."""
+        if self.is_array:
+            return self.pixels().shape[1::-1]
+        try:
+            with pillow.opened(self.data, self.format.upper()) as opened:
+                return opened.size
+        except Reject as reject:
+            raise ValueError(str(reject)) from None
+
+    def file_format(self) -> str:
+        """Pixels become a PNG, and a tensor that a PNG cannot hold a TIFF. Raises ValueError."""
+        if self.format != "tensor":
+            return "png" if self.format == "raw" else self.format
+        pixels = parse_tensor(self.data)
+        return "png" if ((pixels >= 0) & (pixels <= 255) & (pixels % 1 == 0)).all() else "tiff"
+
+    def as_file(self) -> bytes:
+        """A stored file keeps its bytes."""
+        if not self.is_array:
+            return self.data
+        pixels, file = self.pixels(), io.BytesIO()
+        if self.file_format() == "png":
+            return png.encode(pixels.astype(np.uint8, copy=False))
+        import tifffile
+
+        is_grey = pixels.shape[2] == 1
+        tifffile.imwrite(file, pixels[..., 0] if is_grey else pixels, photometric="minisblack" if is_grey else "rgb")
+        return file.getvalue()
+
+
+class ImageFeature(Feature, frozen=True, kw_only=True):
+    kind: ClassVar[str] = "image"
+    encoding: str  # as --encoding, or base64
+    shape: tuple[int | None, ...]  # height, width and depth, with None where they vary
+    is_third_party: bool = False  # so its keys for the format and the size cannot be relied on
+
+    @classmethod
+    def of(cls, keys: Mapping[str, str], encoding: str, depth: int, **settings: Any) -> Self:
+        fields = {role: INT if role in _SIDES else BYTES for role in keys}
+        fields["image"] = Field("bytes", tensor="float32" if encoding == "tensor" else "")
+        return cls(fields=fields, keys=dict(keys), encoding=encoding, shape=(None, None, depth), **settings)
+
+    def encode(self, value: Any, context: TransformContext) -> RoleValues:
+        return self._values(context.image, context)
+
+    def _values(self, image: Image, context: TransformContext) -> RoleValues:
+        return {
+            "image": (image.encoded,),
+            "height": (image.height,),
+            "width": (image.width,),
+            "depth": (image.depth,),
+            "colorspace": (b"GRAY" if image.depth == 1 else b"RGB",),
+            "format": ((image.format.upper() if context.options.schema == "imagenet" else image.format).encode(),),
+            "filename": (name_bytes(context.sample.file.name),),
+            "source_id": (b"%d" % context.sample.record_id,),
+        }
+
+    def stored(self, values: RoleValues) -> StoredImage:
+        """Raises ValueError."""
+        if len(values["image"]) != 1 or not isinstance(data := values["image"][0], bytes):
+            raise ValueError(f"it does not have one image under {self.keys['image']!r}")
+        format, height, width, depth = ((values.get(role) or [0])[0] for role in ("format", *_SIDES))
+        if self.is_third_party:
+            format, depth = self.encoding, self.shape[-1] or 3
+            if format == "base64":
+                data, format = base64.urlsafe_b64decode(data + b"=="), "raw"
+            elif format == "original":
+                format = image_format(data)
+        return StoredImage(data, plain_text(format).lower(), (height, width, depth))
+
+    def check(self, values: RoleValues) -> None:
+        """That TensorFlow decodes it is checked apart, since that is slow."""
+        data, format, shape = self.stored(values)
+        if min(shape) < 1 or any(side not in (None, found) for side, found in zip(self.shape, shape, strict=True)):
+            raise ValueError(f"its stated shape {shape} is not the manifest's")
+        if format == "raw" and len(data) != math.prod(shape):
+            raise ValueError(f"{len(data):,} bytes of pixels do not fill the stated shape {shape}")
+
+    def decode(self, values: RoleValues) -> dict[str, Any]:
+        return {"image": self.stored(values).pixels()}
+
+    def resized(self, pixels: Pixels, size: Size, fit: str) -> dict[str, Any]:
+        fitted = fit_array(pixels, size, fit)
+        return {"image": fitted, "height": np.int64(fitted.shape[0]), "width": np.int64(fitted.shape[1])}
+
+    def decode_tensors(self, parsed: Mapping[str, Any], settings: LoadSettings) -> dict[str, Any]:
+        from shardwright.features.image_ops import load_image
+
+        settings.image, settings.fitting, settings.is_resized = load_image(self, parsed, settings)
+        return {"image": settings.image}
+
+    def levels(self, values: RoleValues) -> Pixels:
+        """Stored pixels as 8-bit grey or RGB. Raises ValueError."""
+        pixels = self.stored(values).pixels()
+        if pixels.ndim != 3 or not pixels.size or pixels.shape[2] not in (1, 3, 4):
+            raise ValueError(f"an array of shape {pixels.shape} is no picture")
+        if pixels.dtype != np.uint8:
+            levels = np.nan_to_num(pixels.astype(np.float32))
+            is_scaled = self.is_third_party and pixels.dtype.kind == "f" and levels.max() <= 1
+            pixels = np.clip(np.rint(levels * 255 if is_scaled else levels), 0, 255).astype(np.uint8)
+        return np.ascontiguousarray(pixels[..., :3])
+
+    def thumbnail(self, values: RoleValues) -> Pixels:
+        """Raises ValueError or Reject."""
+        image = self.stored(values)
+        return thumbnail_of_pixels(self.levels(values)) if image.is_array else thumbnail_of_file(image.data)
+
+
+class ImageFile(Value, frozen=True, gc=False):
+    """A second image of a sample."""
+
+    kind: ClassVar[str] = "image"
+    folder: Folder
+    file: File
+
+    def as_written(self) -> object:
+        return self.file
+
+
+class PairedImage(ImageFeature, Spatial, frozen=True, kw_only=True):
+    kind: ClassVar[str] = "paired image"
+
+    @classmethod
+    def planned(cls, name: str, kind: type[Value], options: BuildOptions, classes: dict[str, int]) -> Self | None:
+        keys = {"image": name} | {role: f"{name}/{role}" for role in (*_SIDES, "format")}
+        return cls.of(keys, options.encoding, options.channels, source=name) if kind is ImageFile else None
+
+    def encode(self, value: ImageFile, context: TransformContext) -> RoleValues:
+        assert context.transform
+        name, size, stamp = value.file.name, value.file.size, value.file.stamp
+        try:
+            source_size, image = context.transform(value.folder.read_unchanged(name, size, stamp), name)
+        except Reject as reject:
+            raise Reject(reject.reason, f"in {name}: {reject.detail}".removesuffix(": ")) from None
+        if source_size != context.source_size:
+            sizes = "{}x{}, and the image is {}x{}".format(*source_size, *context.source_size)
+            raise Reject(Reason.WRONG_SIZE, f"{name} is {sizes}")
+        return self._values(image, context)
+
+    def decode_tensors(self, parsed: Mapping[str, Any], settings: LoadSettings) -> dict[str, Any]:
+        from shardwright.features.image_ops import load_image
+
+        return {"image": load_image(self, parsed, settings)[0]}
+
+    def moved(self, arrays: Mapping[str, Any], geometry: Geometry, fit: str) -> dict[str, Any]:
+        return self.resized(arrays["image"], geometry.size, "stretch" if fit == "inside" else fit)
+
+    def draw(self, values: RoleValues, thumbnail: Pixels) -> Pixels:
+        """Beside the first image."""
+        own = fit_array(self.thumbnail(values), thumbnail.shape[1::-1], "stretch")
+        return np.hstack([np.broadcast_to(each, (*each.shape[:2], 3)) for each in (thumbnail, own)])
+
+    def export(self, values: RoleValues, size: Size, exported: ExportedLabels) -> None:
+        format = (image := self.stored(values)).file_format()
+        exported.files[self.keys["image"]] = _EXTENSIONS.get(format, format), image.as_file()

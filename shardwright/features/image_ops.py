@@ -1,0 +1,122 @@
+"""The TensorFlow operations that decode and resize an image, with the geometry and antialiasing of --resize."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from shardwright.core.geometry import Size
+from shardwright.features.base import Fitting, LoadSettings
+from shardwright.features.image import ImageFeature
+from shardwright.images.resize import SMALLEST_REDUCED_SIDE
+
+
+class Decoded(NamedTuple):
+    pixels: Any
+    size: Any  # (height, width) of the stored image
+    reduction: Any  # `pixels` are this many times smaller
+
+    @classmethod
+    def whole(cls, pixels: Any) -> "Decoded":
+        return cls(pixels, tf.shape(pixels)[:2], tf.constant(1))
+
+
+def load_image(feature: ImageFeature, parsed: Mapping[str, Any], settings: LoadSettings) -> tuple[Any, Fitting, bool]:
+    """The image, where its points went, and whether it was resized."""
+    resize = None if feature.shape[1::-1] == settings.resize else settings.resize
+    decoded = _decoded(feature, parsed, resize, settings.fit)
+    image = fitted(decoded, resize, settings.fit) if resize else decoded.pixels
+    fitting = fitting_of(decoded.size, resize, settings.fit)
+    return tf.cast(image, settings.dtype) if settings.dtype else image, fitting, bool(resize)
+
+
+def _decoded(feature: ImageFeature, parsed: Mapping[str, Any], resize: Size | None, fit: str) -> Decoded:
+    """A JPEG that is to shrink is decoded at a reduced scale, as in a build."""
+    if not resize or fit == "crop-or-pad" or feature.encoding in ("tensor", "raw", "base64"):
+        return Decoded.whole(_pixels(feature, parsed))
+    data, depth = parsed["image"], feature.shape[2]
+
+    def reduced() -> Decoded:
+        size = tf.io.extract_jpeg_shape(data)[:2]
+        ways = [functools.partial(_jpeg_or_png, data, depth, 2**times) for times in range(4)]
+        times = halvings(size, resize, fit)
+        return Decoded(tf.switch_case(times, ways), size, 2**times)
+
+    decoded: Decoded = tf.cond(tf.io.is_jpeg(data), reduced, lambda: Decoded.whole(_pixels(feature, parsed)))
+    decoded.pixels.set_shape([None, None, depth])
+    return decoded
+
+
+def _pixels(feature: ImageFeature, parsed: Mapping[str, Any]) -> Any:
+    data, depth = parsed["image"], feature.shape[2]
+    if feature.encoding == "tensor":
+        pixels = tf.io.parse_tensor(data, tf.as_dtype(feature.fields["image"].tensor or "float32"))
+        pixels = tf.reshape(pixels, [tf.shape(pixels)[0], tf.shape(pixels)[1], depth])
+    elif feature.encoding in ("raw", "base64"):
+        data = data if feature.encoding == "raw" else tf.io.decode_base64(data)
+        pixels = tf.reshape(tf.io.decode_raw(data, tf.uint8), [parsed["height"], parsed["width"], depth])
+    elif feature.is_third_party:
+        pixels = tf.cond(
+            tf.io.is_jpeg(data),
+            lambda: _jpeg_or_png(data, depth),
+            lambda: tf.io.decode_image(data, channels=depth, expand_animations=False),
+        )
+    else:
+        pixels = _jpeg_or_png(data, depth)
+    pixels.set_shape(feature.shape)
+    return pixels
+
+
+def _jpeg_or_png(data: Any, depth: int | None, reduction: int = 1) -> Any:
+    # This operation reads PNG too, and with this method its JPEG pixels equal those of `read`.
+    return tf.io.decode_jpeg(data, channels=depth, ratio=reduction, dct_method="INTEGER_ACCURATE")
+
+
+def halvings(size: Any, resize: tuple[int, int], fit: str) -> Any:
+    """How often a JPEG's decoder may halve it: `largest_reduction`, in TensorFlow's operations."""
+    shrinks = tf.cast(size, tf.float32) / resize[::-1]
+    shrink = (tf.reduce_max if fit in ("pad", "inside") else tf.reduce_min)(shrinks)
+    most = tf.minimum(shrink, tf.cast(tf.reduce_min(size), tf.float32) / SMALLEST_REDUCED_SIDE)
+    return tf.reduce_sum(tf.cast(most >= [2.0, 4.0, 8.0], tf.int32))
+
+
+def _scaling(stored: Any, resize: tuple[int, int] | None, fit: str) -> Fitting:
+    """Before any padding, or cutting of whole pixels."""
+    source = tf.cast(stored, tf.float32)
+    if not resize or fit == "crop-or-pad":
+        return Fitting(source, tf.ones(2), tf.zeros(2), source)
+    size = tf.constant(resize[::-1], tf.float32)
+    if fit in ("pad", "inside"):
+        least = tf.reduce_min(size / source)
+        size = tf.maximum(1.0, tf.round(source * (tf.minimum(least, 1.0) if fit == "inside" else least)))
+    scale = tf.fill([2], tf.reduce_max(size / source)) if fit == "crop" else size / source
+    return Fitting(source, scale, (size - source * scale) / 2, size)
+
+
+def fitting_of(source: Any, resize: tuple[int, int] | None, fit: str) -> Fitting:
+    scaling = _scaling(source, resize, fit)
+    if not resize or "pad" not in fit:
+        return scaling
+    size = tf.constant(resize[::-1], tf.float32)
+    margin = tf.sign(size - scaling.size) * (tf.abs(size - scaling.size) // 2)  # as resize_with_crop_or_pad rounds
+    return scaling._replace(shift=scaling.shift + margin, size=size)
+
+
+def fitted(decoded: Decoded, resize: tuple[int, int], fit: str) -> Any:
+    pixels, depth = decoded.pixels, decoded.pixels.shape[2]
+    if fit != "crop-or-pad":
+        scaling = _scaling(decoded.size, resize, fit)
+        scaled = tf.raw_ops.ScaleAndTranslate(
+            images=pixels[None],
+            size=tf.cast(scaling.size, tf.int32),
+            scale=scaling.scale * tf.cast(decoded.reduction, tf.float32),
+            translation=scaling.shift,
+            kernel_type="triangle",
+            antialias=True,
+        )[0]
+        pixels = tf.cast(scaled if pixels.dtype.is_floating else tf.floor(scaled + 0.5), pixels.dtype)
+    if "pad" in fit:
+        pixels = tf.image.resize_with_crop_or_pad(pixels, *resize[::-1])
+    pixels.set_shape([None, None, depth] if fit == "inside" else [*resize[::-1], depth])
+    return pixels

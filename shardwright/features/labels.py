@@ -1,0 +1,234 @@
+"""A class, tags or a number for each image."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+from shardwright.core.fields import BYTES, FLOAT, INT, Field, RoleValues, list_of
+from shardwright.core.geometry import Size
+from shardwright.core.names import label_kind, number, split_tags
+from shardwright.core.rejects import Reason, Reject
+from shardwright.core.text import as_text, name_bytes
+from shardwright.core.values import LabelRules, Value
+from shardwright.features.base import ExportedLabels, Feature, LoadSettings, Target, TransformContext
+from shardwright.options.build import BuildOptions
+
+LIST = "list"
+_PRINTED_LIST = re.compile(r"""\[\s*['"].*['"]\s*\]""", re.DOTALL)  # as JSON or pandas puts one into a cell
+LABEL_KEYS = {
+    "default": {"label": "label", "label_text": "label_text"},
+    "imagenet": {"label": "image/class/label", "label_text": "image/class/text", "synset": "image/class/synset"},
+}
+
+
+class RawLabel(Value, frozen=True, gc=False):
+    """A label as it was written, until all labels together show whether it is a class, a number or tags."""
+
+    label: str | tuple[str, ...]
+
+    def likely_kind(self) -> str:
+        is_one = isinstance(self.label, str) and not _PRINTED_LIST.fullmatch(self.label)
+        return label_kind(self.label) if is_one else LIST
+
+    def as_written(self) -> object:
+        return self.label
+
+    def is_blank(self) -> bool:
+        return self.label == ""
+
+    def resolved(self, rules: LabelRules) -> Value:
+        return rules.kind.parse(self.label, rules)
+
+
+def _only_label(label: str | tuple[str, ...]) -> str:
+    if isinstance(label, str):
+        return label
+    if len(label) != 1:
+        raise Reject(Reason.NOT_ONE_LABEL, f"it has {len(label)}; use --label-type multi")
+    return label[0]
+
+
+def texts_in(value: Value | None) -> list[str]:
+    """The class names and captions that it would put into a dataset."""
+    written = value.as_written() if value else None
+    texts = written if isinstance(written, tuple) else (written,)
+    return [*(text for text in texts if isinstance(text, str)), *(value.classes() if value else ())]
+
+
+class ClassLabel(Value, frozen=True, gc=False):
+    kind: ClassVar[str] = "class"
+    name: str
+
+    @classmethod
+    def parse(cls, label: str | tuple[str, ...], rules: LabelRules) -> Value:
+        return cls(rules.require(_only_label(label)))
+
+    def as_written(self) -> object:
+        return self.name
+
+    def classes(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Tags(Value, frozen=True, gc=False):
+    kind: ClassVar[str] = "multi"
+    names: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, label: str | tuple[str, ...], rules: LabelRules) -> Value:
+        if isinstance(label, str):
+            label = (label,) if rules.classes and label in rules.classes else split_tags(label, rules.separator)
+        return cls(tuple(map(rules.require, sorted(set(label)))))
+
+    def as_written(self) -> object:
+        return self.names
+
+    def classes(self) -> tuple[str, ...]:
+        return self.names
+
+    def __str__(self) -> str:
+        return f"[{', '.join(self.names)}]"
+
+
+class Number(Value, frozen=True, gc=False):
+    kind: ClassVar[str] = "float"
+    value: float
+
+    @classmethod
+    def parse(cls, label: str | tuple[str, ...], rules: LabelRules) -> Value:
+        if (value := number(text := _only_label(label))) is None:
+            raise Reject(Reason.NO_NUMBER, repr(text))
+        return cls(value)
+
+    def as_written(self) -> object:
+        return self.value
+
+    def label_count(self) -> int:
+        return 1
+
+    def __str__(self) -> str:
+        return repr(self.value)
+
+
+class LabelFeature(Target, frozen=True, kw_only=True):
+    """A label with its text. As it stands, it is that of third-party records, which is taken as it is stored."""
+
+    kind: ClassVar[str] = "label"
+    label_field: ClassVar[Field]
+
+    @classmethod
+    def planned(cls, name: str, kind: type[Value], options: BuildOptions, classes: dict[str, int]) -> Self | None:
+        if kind.kind != cls.kind:
+            return None
+        keys, text = LABEL_KEYS[options.schema], list_of("bytes") if cls.label_field.is_list else BYTES
+        fields = {role: cls.label_field if role == "label" else text for role in keys}
+        return cls(fields=fields, keys=keys, source=name, classes=classes)
+
+    def labels(self, value: Any) -> tuple[Sequence[int | float], Sequence[str]]:
+        """The numbers to store, and their texts."""
+        names = sorted(value.classes(), key=self.classes.__getitem__)
+        return [self.classes[name] for name in names], names
+
+    def encode(self, value: Value, context: TransformContext) -> RoleValues:
+        return label_values(*self.labels(value))
+
+    def describe(self, values: RoleValues) -> str:
+        shown = values.get("label_text") or values["label"]
+        return ", ".join(as_text(each) if isinstance(each, bytes) else f"{each:.12g}" for each in shown)
+
+    def stored_classes(self, values: RoleValues) -> tuple[Sequence[int], Sequence[bytes]]:
+        return [id for id in values["label"] if isinstance(id, int)], values.get("label_text", ())
+
+    def has_one_hot(self) -> bool:
+        return self.fields["label"].type == "int64" and not self.fields["label"].is_list
+
+    def decode_tensors(self, parsed: Mapping[str, Any], settings: LoadSettings) -> dict[str, Any]:
+        from shardwright.features.tensor_ops import one_hot
+
+        return {"label": one_hot(parsed["label"], settings)} if settings.one_hot_width else {}
+
+    def training_target(self, tensors: Mapping[str, Any], settings: LoadSettings) -> Any:
+        return tensors["label"]
+
+    def export(self, values: RoleValues, size: Size, exported: ExportedLabels) -> None:
+        labels = values.get("label_text") or values["label"]
+        exported.label = [as_text(each) if isinstance(each, bytes) else each for each in labels]
+
+    def build_flags(self, targets: Sequence[Target]) -> list[str]:
+        label = self.fields["label"]
+        return ["--label-type", "multi" if label.is_list else "float" if label.type == "float" else "class"]
+
+
+def label_values(labels: Sequence[int | float], texts: Sequence[str]) -> RoleValues:
+    encoded = list(map(name_bytes, texts))
+    return {"label": labels, "label_text": encoded, "synset": encoded}
+
+
+def check_classes(ids: Sequence[int], texts: Sequence[bytes] | None, classes: Mapping[str, int]) -> None:
+    if texts is not None and [classes.get(as_text(text)) for text in texts] == list(ids):
+        return
+    known = set(classes.values())
+    if outside := [id for id in ids if id not in known]:
+        raise ValueError(f"the label {outside[0]} is none of the {len(classes):,} classes")
+    if texts is not None:
+        raise ValueError("the label and its text name different classes")
+
+
+class ClassFeature(LabelFeature, frozen=True, kw_only=True):
+    kind: ClassVar[str] = ClassLabel.kind
+    label_field: ClassVar[Field] = INT
+
+    def labels(self, value: ClassLabel) -> tuple[Sequence[int], Sequence[str]]:
+        return (self.classes[value.name],), (value.name,)
+
+    def check(self, values: RoleValues) -> None:
+        check_classes(values["label"], values.get("label_text"), self.classes)
+
+
+class TagsFeature(LabelFeature, frozen=True, kw_only=True):
+    kind: ClassVar[str] = Tags.kind
+    label_field: ClassVar[Field] = list_of("int64")
+
+    def check(self, values: RoleValues) -> None:
+        check_classes(values["label"], values.get("label_text"), self.classes)
+
+    def has_one_hot(self) -> bool:
+        return True  # `load` always gives a multi-hot vector
+
+    def decode_tensors(self, parsed: Mapping[str, Any], settings: LoadSettings) -> dict[str, Any]:
+        import tensorflow as tf
+
+        ids, width = parsed["label"], max(self.classes.values(), default=-1) + 1
+        return {"label": tf.scatter_nd(ids[:, None], tf.ones_like(ids, tf.float32), [width])}
+
+
+class NumberFeature(LabelFeature, frozen=True, kw_only=True):
+    kind: ClassVar[str] = Number.kind
+    label_field: ClassVar[Field] = FLOAT
+
+    def labels(self, value: Number) -> tuple[Sequence[float], Sequence[str]]:
+        return (value.value,), (str(value),)
+
+    def check(self, values: RoleValues) -> None:
+        if not math.isfinite(values["label"][0]):
+            raise ValueError(f"the label is {values['label'][0]}")
+
+
+class Placeholder(Feature, frozen=True, kw_only=True):
+    """The label -1 of an unlabelled split, without which TFDS cannot parse it. `read` and `load` leave it out."""
+
+    kind: ClassVar[str] = "placeholder"
+
+    def encode(self, value: Value, context: TransformContext) -> RoleValues:
+        return {"label": (-1,)}
+
+
+def label_texts(value: Value) -> Sequence[str]:
+    """As a record stores them. Annotations have none."""
+    return (
+        (str(value),) if isinstance(value, Number) else value.classes() if isinstance(value, ClassLabel | Tags) else ()
+    )

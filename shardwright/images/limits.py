@@ -1,0 +1,43 @@
+"""Limits on an image's size. Large images are processed in strips, and running out of memory is never a reject."""
+
+import re
+
+import numpy as np
+
+from shardwright.core.errors import ShardwrightError
+from shardwright.core.rejects import Reason, Reject
+
+LARGE = 1 << 24  # pixels; a smaller picture can afford to be copied whole
+STRIP = 1 << 21  # pixels
+_OUT_OF_MEMORY = re.compile(r"(out of|insufficient|not enough) memory|memory allocation|decoder error -9", re.I)
+
+
+def strips(length: int, breadth: int) -> list[slice]:
+    """Cuts `length` rows or columns of `breadth` pixels each."""
+    step = length if length * breadth <= LARGE else max(1, STRIP // breadth)
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def raise_if_out_of_memory(complaint: str) -> None:
+    """C libraries report it as they report damage."""
+    if _OUT_OF_MEMORY.search(complaint):
+        raise MemoryError(complaint)
+
+
+def require(size: int) -> None:
+    """Raises MemoryError ahead of a library that would abort the process. The bytes are never touched."""
+    if size > LARGE:
+        np.empty(size, np.uint8)
+
+
+def out_of_memory(path: str, doing: str) -> ShardwrightError:
+    return ShardwrightError(
+        f"Memory ran out while {doing} {path or 'an image'}. Use fewer --workers or a "
+        "machine with more memory, make the records smaller with --resize, or leave out such images with a lower "
+        "--max-pixels."
+    )
+
+
+def check_pixel_count(width: int, height: int, max_pixels: int) -> None:
+    if width * height > max_pixels:
+        raise Reject(Reason.TOO_MANY_PIXELS, f"{width}x{height} is over --max-pixels {max_pixels}")

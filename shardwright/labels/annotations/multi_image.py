@@ -1,0 +1,172 @@
+"""What the formats with one file for many images share: choosing the files, and finding the images that they name."""
+
+import os
+import posixpath
+import re
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from msgspec.structs import replace
+
+from shardwright.core.filenames import comparable, extension
+from shardwright.core.listing import LabelNotes, LabelRow, RowOrigin
+from shardwright.core.splits import split_in, split_in_path, split_kind
+from shardwright.core.text import some_of
+from shardwright.core.values import Value
+from shardwright.labels.annotations.base import AnnotationReader, SearchNotes, ignoring
+from shardwright.labels.base import LabelReader, LabelSearch
+from shardwright.labels.folders import Parts, parts_of
+from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, stem_of
+from shardwright.options.build import BuildOptions
+from shardwright.storage import Folder
+
+_MOST_SNIFFED, _MOST_PROBES = 40, 5
+
+
+@dataclass(frozen=True)
+class FileForManyImages(AnnotationReader):
+    extensions: ClassVar[tuple[str, ...]]
+    root: Folder
+    name: str
+    split: str = ""
+    image_folders: tuple[str, ...] = ()  # of INPUT; the likeliest first
+
+    @classmethod
+    @abstractmethod
+    def looks_right(cls, area: SearchArea, name: str, options: BuildOptions) -> bool: ...
+
+    @classmethod
+    def chosen(cls, names: list[str], options: BuildOptions) -> list[str]:
+        return names
+
+    @property
+    def title(self) -> str:
+        return (
+            self.name.rpartition("/")[2]
+            if self.split in stem_of(self.name).lower()
+            else "/".join(parts_of(self.name)[-2:])
+        )
+
+    @classmethod
+    def _candidates(cls, search: LabelSearch) -> Iterator[str]:
+        area = search.area
+        stems = {stem_of(entry.name) for entry in search.input.glance if is_image(entry.name)}
+        entries = area.everything if search.annotations else area.glance
+        names = [
+            e.name
+            for e in entries
+            if (extension(e.name) in cls.extensions and stem_of(e.name) not in stems) or e.name == area.below
+        ]
+        misses = 0
+        # A folder can hold a file of some other format for each image.
+        for name in sorted(names, key=lambda name: (not re.search("(?i)annot|coco|instances|label|box", name), name)):
+            if cls.looks_right(area, name, search.options):
+                yield name
+            elif (misses := misses + 1) == _MOST_SNIFFED:
+                return
+
+    @classmethod
+    def is_seen(cls, search: LabelSearch) -> bool:
+        return any(cls._candidates(search))
+
+    @classmethod
+    def recognise(cls, search: LabelSearch) -> Sequence[LabelReader]:
+        images = [entry.name for entry in search.input.glance if is_image(entry.name)]
+        folders = sorted({folder_of(name) for name in images if not is_among_annotations(name)})
+        if search.options.split_folders:
+            return [*cls._for_given_splits(folders, search), *_ignoring_masks(images, search)]
+        splits = {
+            name: split_in(stem_of(name)) or split_in_path(folder_of(name))
+            for name in cls.chosen(sorted(cls._candidates(search)), search.options)
+        }
+        present = {split_kind(split_in_path(folder)) for folder in folders}
+
+        def is_of_use(split: str) -> bool:
+            """Not a file of all splits beside those of each, nor that of a split that was never downloaded."""
+            return split_kind(split) in present or "" in present if split else not any(splits.values())
+
+        used = [name for name in splits if is_of_use(splits[name])] or list(splits)
+        readers: list[LabelReader] = [
+            cls(search.area.root, name, splits[name], _likeliest(folders, name, splits[name], search)) for name in used
+        ]
+        if unused := [name for name in splits if name not in used]:
+            said = f"Left aside, as of no split with images here: {some_of(unused, len(unused))}. See --annotations."
+            readers.append(SearchNotes(LabelNotes(warnings=(said,))))
+        return [*readers, *_ignoring_masks(images, search)]
+
+    @classmethod
+    def _for_given_splits(cls, folders: list[str], search: LabelSearch) -> Iterator[LabelReader]:
+        """A file that is named after a split's folder, or lies in it, names the images there."""
+        given = sorted((folder for folder, _ in search.options.split_folders or ()), key=len, reverse=True)
+        for name in cls.chosen(sorted(cls._candidates(search)), search.options):
+            path = f"/{name.rpartition('.')[0]}/"
+            own = next((each for each in given if re.search(rf"[/ ._-]{re.escape(each)}/", path)), "")
+            inside = [folder for folder in folders if own in parts_of(folder)]
+            if own and not inside:  # a glance sees only some folders
+                everywhere = {folder_of(entry.name) for entry in search.input.everything if is_image(entry.name)}
+                inside = sorted(f for f in everywhere if own in parts_of(f) and not is_among_annotations(f"{f}/"))
+            yield cls(search.area.root, name, "", tuple(inside) or _likeliest(folders, name, "", search))
+
+
+def _ignoring_masks(images: list[str], search: LabelSearch) -> Sequence[LabelReader]:
+    if not any(map(is_among_annotations, images)):
+        return ()
+    return ignoring(e.name for e in search.input.everything if is_image(e.name) and is_among_annotations(e.name))
+
+
+def _likeliest(folders: list[str], name: str, split: str, search: LabelSearch) -> tuple[str, ...]:
+    """The folders of images and those above them, but none of another split."""
+    beside = folder_of(name) if search.area.root == search.input.root else None
+    around = {"/".join(parts_of(folder)[:depth]) for folder in folders for depth in range(folder.count("/") + 2)}
+
+    def rank(folder: str) -> tuple[bool, bool, int, str]:
+        is_named = bool(folder) and folder.rpartition("/")[2] in stem_of(name)
+        shared = len(os.path.commonprefix([parts_of(folder), parts_of(beside or "")]))  # noqa: RUF071  # part by part
+        return folder != beside or folder not in folders, not is_named, -shared, folder
+
+    def is_of_split(folder: str) -> bool:
+        return split_kind(split_in_path(folder)) == split_kind(split)
+
+    own = [folder for folder in around if is_of_split(folder) or not split_in_path(folder)]
+    likely = own if split and any(map(is_of_split, folders)) else around
+    return tuple(sorted(likely, key=lambda folder: (bool(split) and not is_of_split(folder), rank(folder))))
+
+
+class ImageFinder:
+    """Tries a few images of each folder that a file names, and takes the others to lie beside them."""
+
+    def __init__(self, search: LabelSearch, folders: Sequence[str]) -> None:
+        self._root, self._folders = search.source.root, folders
+        self._found: dict[tuple[str, str], str] = {}
+        self._misses = Counter[tuple[str, str]]()
+
+    def row(self, written: str, target: Value, split: str, origin: RowOrigin) -> LabelRow:
+        written = posixpath.normpath(comparable(written))
+        folder, _, name = written.rpartition("/")
+        key = folder, split
+        if key not in self._found and self._misses[key] < _MOST_PROBES:
+            if (found := self._probe(parts_of(folder), name, split)) is None:
+                self._misses[key] += 1
+            else:
+                self._found[key] = found
+        # A name that is not settled here is matched by its end, as a label file's is.
+        path = posixpath.join(self._found[key], name) if key in self._found else written
+        return LabelRow(path, target, split, origin=replace(origin, written=written))
+
+    def _probe(self, parts: Parts, name: str, split: str) -> str | None:
+        folders = sorted(self._folders, key=lambda folder: split_kind(split_in_path(folder)) != split_kind(split))
+        # The start of a path may be another machine's.
+        ways = [(folder, cut) for cut in range(len(parts) + 1) for folder in folders]
+        for folder, cut in ways:
+            path = "/".join(filter(None, (folder, *parts[cut:])))
+            if (
+                ".." not in parts[cut:]
+                and "\0" not in path + name
+                and len(name) < 250
+                and self._root.stat(posixpath.join(path, name))
+            ):
+                return path
+        return None

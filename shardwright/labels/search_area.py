@@ -1,0 +1,178 @@
+"""The files among which annotations are looked for, and what the names of their folders say."""
+
+import codecs
+import contextlib
+import functools
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from shardwright.core import activity
+from shardwright.core.errors import ForbiddenFileError, MissingFileError
+from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_litter
+from shardwright.core.splits import SPLITS, split_kind
+from shardwright.labels.folders import parts_of
+from shardwright.storage import Entry, Folder
+from shardwright.storage.selection import Selection, select_files
+
+_SPLIT = rf"(?:{'|'.join(SPLITS)})[0-9]*"
+_AROUND = rf"(?:{_SPLIT}[ _-]?)?(?:%s)(?:[ _-]?(?:{_SPLIT}|dir|json|xml|txt))*"
+ANNOTATION_FOLDER = re.compile(
+    _AROUND
+    % (
+        "labels?|ann(?:ot|otation)?s?|masks?|gt|ground[ _-]?truths?|seg|segmentation[a-z]*|trimaps|xmls?|jsons?|"
+        "(?:panoptic|stuff)_.*|[a-z]*visuali[sz]ations?|gt(?:fine|coarse)"
+    ),
+    re.IGNORECASE,
+)
+_IMAGE_FOLDER = re.compile(
+    _AROUND % "(?:jpeg|png)?images?|imgs?|frames|obj(?:_[a-z]+_data)?|data|default|imagesets|main|leftimg8bit",
+    re.IGNORECASE,
+)
+# A glance costs the same however large the dataset is.
+_MOST_ENTRIES, _MOST_OTHER_FOLDERS, _MOST_FOLDERS, _DEEPEST = 2000, 3, 80, 5
+_USUAL_FILES = (
+    "_annotations.coco.json",
+    "_annotations.csv",
+    "_classes.csv",
+    "annotations.json",
+    "annotations.xml",
+    "result.json",
+)
+_USUAL_FOLDERS = ("annotations", "labels", "masks")
+
+
+def is_format_folder(name: str) -> bool:
+    """Whether an export has such a folder whatever its classes are."""
+    return bool(
+        ANNOTATION_FOLDER.fullmatch(name) or _IMAGE_FOLDER.fullmatch(name) or re.fullmatch(_SPLIT, name.lower())
+    )
+
+
+def _split_of(format_folder: str) -> str:
+    """Its split may be run together with the rest, as in CamVid's trainannot."""
+    found = re.search("|".join(sorted(SPLITS, key=len, reverse=True)), format_folder.lower())
+    return split_kind(found[0]) if found else ""
+
+
+def signature(folder: str) -> tuple[str, ...]:
+    """The same for a folder of images and the folder of their annotations."""
+    parts = (_split_of(part) if is_format_folder(part) else part.lower() for part in parts_of(folder))
+    return tuple(filter(None, parts))
+
+
+def folder_of(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def stem_of(name: str) -> str:
+    return name.rpartition("/")[2].rpartition(".")[0]
+
+
+def is_image(name: str) -> bool:
+    return extension(name) in IMAGE_EXTENSIONS
+
+
+def is_among_annotations(name: str) -> bool:
+    """Whether the nearest folder that tells is one of annotations, and not of images."""
+    telling = (
+        part
+        for part in reversed(parts_of(folder_of(name)))
+        if ANNOTATION_FOLDER.fullmatch(part) or _IMAGE_FOLDER.fullmatch(part)
+    )
+    return bool(ANNOTATION_FOLDER.fullmatch(next(telling, "")))
+
+
+@dataclass(frozen=True)
+class SearchArea:
+    selection: Selection
+    below: str = ""  # the one folder or file that it starts from
+
+    @property
+    def root(self) -> Folder:
+        return self.selection.root
+
+    def file(self, name: str) -> tuple[Folder, str]:
+        return self.root.sub(name).parent()
+
+    def head(self, name: str, size: int = 4096) -> bytes:
+        try:
+            with self.root.open(name) as file:
+                return file.read(size).removeprefix(codecs.BOM_UTF8)
+        except (ForbiddenFileError, MissingFileError):
+            return b""
+
+    @functools.cached_property
+    def glance(self) -> list[Entry]:
+        """Some files of each folder that is likely to matter."""
+        if self.below and (only := self.root.stat(self.below)):
+            return [only]
+        files, waiting = [], deque([self.below])
+        for _ in range(_MOST_FOLDERS):
+            if not waiting:
+                break
+            entries = self._some_children(waiting.popleft())
+            files += [entry for entry in entries if not entry.is_folder]
+            folders = [entry.name for entry in entries if entry.is_folder and entry.name.count("/") < _DEEPEST]
+            others = [name for name in folders if not is_format_folder(name.rpartition("/")[2])]
+            waiting.extend(name for name in folders if name not in others[_MOST_OTHER_FOLDERS:])
+        return files
+
+    def _some_children(self, folder: str) -> list[Entry]:
+        prefix, found = f"{folder}/" if folder else "", []
+        with contextlib.suppress(ForbiddenFileError):
+            found = list(islice(self.root.children(folder), _MOST_ENTRIES))
+        if len(found) == _MOST_ENTRIES:
+            found += filter(None, (self.root.stat(prefix + name) for name in _USUAL_FILES))
+            found += [
+                Entry(prefix + name, is_folder=True)
+                for name in _USUAL_FOLDERS
+                if self.root.sub(prefix + name).is_folder()
+            ]
+        return sorted({entry for entry in found if self._takes(entry)}, key=lambda entry: entry.name)
+
+    @functools.cached_property
+    def everything(self) -> list[Entry]:
+        if self.below and (only := self.root.stat(self.below)):
+            return [only]
+        return sorted(self._walk(self.below), key=lambda entry: entry.name)
+
+    def _walk(self, folder: str) -> Iterator[Entry]:
+        activity.working_on(self.root.path(folder))
+        for entry in filter(self._takes, self.root.walk(folder) if self.root.is_remote else self.root.children(folder)):
+            yield from self._walk(entry.name) if entry.is_folder else [entry]
+
+    def _takes(self, entry: Entry) -> bool:
+        is_wanted = self.selection.includes(entry.name, entry.is_folder)
+        return is_wanted and not entry.fault and not any(map(is_litter, entry.name.split("/")))
+
+
+def area_at(given: Folder, input: Selection) -> SearchArea:
+    """For --annotations. Names below INPUT stay relative to it, and others start with their own folder."""
+    parent, name = given.parent()
+    is_file = bool((not given.is_remote or given.url.count("/") > 2) and parent.stat(name))
+    found = Selection(parent) if is_file else select_files(given, None, "Check --annotations.")
+    if is_file and extension(name) in ("yaml", "yml", "data"):  # these only describe the files around them
+        is_file = False
+    start, inside = found.root.path(name) if is_file else found.root.url, input.root.url.rstrip("/") + "/"
+    if f"{start}/".startswith(inside):
+        root, below = input.root, start[len(inside) :]
+    elif found.root.is_remote and found.root.url.count("/") == 2:
+        root, below = found.root, name if is_file else ""
+    else:
+        root = found.root.parent()[0]
+        below = start[len(root.url.rstrip("/")) + 1 :]
+    pattern = "/".join([*["*"] * len(parts_of(below)), found.pattern]) if found.pattern else ""
+    return SearchArea(Selection(root, pattern, input.skipped if root == input.root else ""), below)
+
+
+def has_class_folders(images: Iterable[str]) -> bool:
+    """Whether images lie in two or more folders that no export would have made."""
+    names = defaultdict(set)
+    for folder in set(map(folder_of, images)):
+        parts = [part for part in parts_of(folder) if not re.fullmatch(_SPLIT, part.lower())]
+        if parts and not any(map(is_format_folder, parts)):
+            names[tuple(parts[:-1])].add(parts[-1])
+    return any(len(each) > 1 for each in names.values())

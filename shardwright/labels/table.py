@@ -1,0 +1,262 @@
+"""A table of labels: the one that --labels-from names, or Hugging Face's metadata files."""
+
+import contextlib
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple, Self
+
+from shardwright.core import activity
+from shardwright.core.errors import MissingFileError, UsageError
+from shardwright.core.filenames import comparable, is_absolute
+from shardwright.core.listing import LabelNotes, LabelRow, ListingItem, RowOrigin
+from shardwright.core.names import number
+from shardwright.core.rejects import Reason, Reject
+from shardwright.core.splits import SPLITS, is_training, split_in
+from shardwright.core.text import some_of
+from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
+from shardwright.options.labels import LabelOptions
+from shardwright.storage import Folder
+from shardwright.tables.cells import CellReader, check_for_sentences
+from shardwright.tables.columns import CAPTION_NUMBER, UNASSIGNED, Columns, find_columns, names_image
+from shardwright.tables.formats import open_table
+from shardwright.tables.table import SAMPLE_ROWS, Cell, Table, TableError, cell_text, excerpt
+
+_NO_LABEL = re.compile(r"notes?|remarks?|comments?|url|link|date|time|timestamp|license|md5|sha[0-9]*", re.IGNORECASE)
+_DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
+_METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+
+
+def table_notes(
+    name: str, table: Table, columns: Columns, sample: Sequence[list[Cell]], options: LabelOptions
+) -> LabelNotes:
+    """Raises TableError where the labels are captions."""
+    warnings = []
+    if columns.split is not None and any(UNASSIGNED in cells[columns.split :][:1] for cells in sample):
+        warnings.append(f"Some rows of {name} name no split, and go to training. Give --split to cut the splits anew.")
+    if len(columns.labels) == 1 and columns.reading == "cell" and not (options.label_type or options.classes):
+        labels = [cells[at] for cells in sample for at in columns.labels if at < len(cells)]
+        warnings += check_for_sentences(table.columns[columns.labels[0]], labels)
+        if not options.label_column and _NO_LABEL.fullmatch(title := table.columns[columns.labels[0]]):
+            warnings.append(
+                f"The label is {name}'s column {title!r}, only because there is no other. "
+                "To confirm it, give it with --label-column."
+            )
+        if table.delimiter == " " and len(table.columns) == 2 and _could_be_columns(labels):
+            warnings.append(
+                f"In {name}, all that follows the name is the class, as in {excerpt(str(labels[0]))}. If these are "
+                "columns, choose one with --label-column 2 or 3. To confirm it, give --label-type class."
+            )
+    inferred = ("Labels", f"{name} ({_format(table)})"), ("Columns", _roles(table, columns))
+    return LabelNotes(inferred, tuple(warnings))
+
+
+def _could_be_columns(labels: list[Cell]) -> bool:
+    rows = [str(label).split() for label in labels]
+    if len(set(map(len, rows))) != 1 or len(rows[0]) < 2:
+        return False
+    return any(all(number(word) is not None for word in column) for column in zip(*rows, strict=True))
+
+
+def _format(table: Table) -> str:
+    facts = [f"{_DELIMITERS[table.delimiter]}-separated" if table.delimiter else table.format]
+    name, is_guess = table.encoding
+    facts.append("" if is_guess else name.upper().removesuffix("-SIG") if name.startswith("utf") else name)
+    return ", ".join(filter(None, facts))
+
+
+def _roles(table: Table, columns: Columns) -> str:
+    def shown(at: int) -> str:
+        return excerpt(table.columns[at]) if table.has_header else f"column {at + 1}"
+
+    labels = some_of(map(shown, columns.labels), len(columns.labels))
+    roles = [f"the image is {shown(columns.path)}"]
+    if columns.reading == "captions":
+        roles.append(f"the caption is {labels}")
+    elif columns.reading == "unlabelled":
+        roles.append("there is no label")
+    elif columns.reading != "cell":
+        roles.append(f"the labels are {labels}{' and all further cells' if columns.is_open_ended else ''}")
+    elif labels:
+        roles.append(f"the label is {labels}" if len(columns.labels) == 1 else f"the one-hot labels are {labels}")
+    if columns.split is not None:
+        roles.append(f"the split is {shown(columns.split)}")
+    return ", ".join(roles)
+
+
+class TablePlace(NamedTuple):
+    """What a table's surroundings say about it."""
+
+    is_for_one_split: bool = False  # it lies in that split's folder
+    folder: str = ""  # where bare names are looked for first
+    training_labels: tuple[str, ...] = ()  # the training table's label columns, which a test set's may lack
+
+
+_ALONE = TablePlace()
+
+
+@contextlib.contextmanager
+def reading(file: LabelFile) -> Iterator[None]:
+    try:
+        yield
+    except MissingFileError:
+        raise UsageError(f"The file {file.path} does not exist. Check the path.") from None
+    except UnicodeError as error:
+        tried = getattr(error, "encoding", "charmap")  # which stands for any encoding of one byte a character
+        raise UsageError(
+            f"Cannot use {file.path}: its text does not decode{'' if tried == 'charmap' else f' as {tried}'}. Give its "
+            "encoding with --label-encoding, such as gbk, shift_jis or cp1252, or save it again as UTF-8."
+        ) from None
+    except TableError as error:
+        raise UsageError(f"Cannot use {file.path}: {error}.") from None
+
+
+def read_table(
+    file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace = _ALONE
+) -> Iterator[LabelNotes | LabelRow]:
+    """The notes come first, once the first rows have been found sound."""
+    with _opened(file, options) as table:
+        yield from notes_and_rows(table, file, root, options, place)
+
+
+def label_columns(file: LabelFile, options: LabelOptions) -> tuple[str, ...]:
+    """Their names, if the table has a header."""
+    with _opened(file, options) as table:
+        top = table.columnar.sample() if table.columnar else list(islice(table.rows, SAMPLE_ROWS))
+        columns = find_columns(table.columns, [cells for _, cells in top], options, table.delimiter)
+        return tuple(table.columns[at] for at in columns.labels if table.has_header)
+
+
+@contextlib.contextmanager
+def _opened(file: LabelFile, options: LabelOptions) -> Iterator[Table]:
+    given = {options.path_column or "", *(options.label_column or ())} - {""}
+    with reading(file), file.folder.local_copy(file.name) as source:
+        yield open_table(source, given, options.label_encoding, file.name)
+
+
+def read_rows(file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace = _ALONE) -> Iterator[LabelRow]:
+    return (item for item in read_table(file, root, options, place) if isinstance(item, LabelRow))
+
+
+def rows_of(
+    table: Table, file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace = _ALONE
+) -> Iterator[LabelRow]:
+    return (item for item in notes_and_rows(table, file, root, options, place) if isinstance(item, LabelRow))
+
+
+def notes_and_rows(
+    table: Table, file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace = _ALONE
+) -> Iterator[LabelNotes | LabelRow]:
+    """`file` is where the table came from: errors name it, and names may be relative to it."""
+    with reading(file):
+        rows = table.rows
+        top = table.columnar.sample() if table.columnar else list(islice(rows, SAMPLE_ROWS))
+        if not top:
+            raise TableError("it has no rows. It needs one per image, with the image's name and its label")
+        columns = find_columns(
+            table.columns, [cells for _, cells in top], options, table.delimiter, place.training_labels
+        )
+        if table.columnar:
+            used = (columns.path, columns.split, columns.group, *columns.labels, *columns.kept)
+            rows = table.columnar.rows([at for at in used if at is not None])
+            top = list(islice(rows, SAMPLE_ROWS))
+        sample = [cells for _, cells in top]
+        reader = _RowReader(file, root, columns, CellReader(table, columns, sample, options), place)
+        first = [reader.row(*row) for row in top]
+        yield table_notes(file.name, table, columns, sample, options)
+        yield from first
+        for row in rows:
+            if row[0] % 4096 == 0:
+                activity.working_on(file.path)
+            yield reader.row(*row)
+
+
+class _RowReader:
+    def __init__(self, file: LabelFile, root: Folder, columns: Columns, cells: CellReader, place: TablePlace) -> None:
+        self._columns, self._cells, self._place = columns, cells, place
+        self._root = comparable(root.url).rstrip("/") + "/"
+        self._beside = comparable(file.folder.url).rstrip("/") + "/"
+        self._title = comparable(file.path).removeprefix(self._root) if place.is_for_one_split else file.name
+
+    def row(self, number: int, cells: list[Cell]) -> LabelRow:
+        columns, width = self._columns, self._cells.width
+        is_too_wide = not columns.is_open_ended and any(cells[width:])
+        fault = Reject(Reason.UNREADABLE_ROW, "it has more cells than the header") if is_too_wide else None
+        cells = cells + [""] * (width - len(cells))
+        written = cell_text(self._cells.checked(number, cells[columns.path]))
+        if columns.reading == "captions" and names_image(written):
+            written = CAPTION_NUMBER.sub("", written)
+        target, split, group, kept, own_fault = self._cells.read(number, cells)
+        fault = fault or own_fault
+        written, name = self._locate(written)
+        return LabelRow(
+            name=name,
+            target=target,
+            split=split,
+            group=group,
+            columns=kept,
+            origin=RowOrigin(self._title, number, written),
+            fault=fault.of(name) if fault else None,
+        )
+
+    def _locate(self, written: str) -> tuple[str, str]:
+        """The tidied name, and the likeliest path that it stands for, relative to INPUT."""
+        name = comparable(written).removeprefix("file://")
+        if "://" not in name and ("./" in name or "//" in name):
+            name = posixpath.normpath(name)
+        if is_absolute(name):
+            return name, name.removeprefix(self._root)
+        if self._place.is_for_one_split:
+            split = self._beside.removeprefix(self._root)
+            name = name if name.startswith(split) else posixpath.normpath(split + name)
+            return name, name
+        if self._place.folder and "/" not in name:
+            return name, f"{self._place.folder}/{name}"
+        beside = self._beside + name
+        if name.startswith("../"):
+            scheme, slashes, rest = beside.rpartition("://")
+            beside = scheme + slashes + posixpath.normpath(rest)
+        return name, beside.removeprefix(self._root) if beside.startswith(self._root) else name
+
+
+@dataclass(frozen=True)
+class TableReader(LabelReader):
+    file: LabelFile
+    is_for_one_split: bool = False
+    training_file: LabelFile | None = None  # where there are several: a table without its label column has no labels
+
+    @classmethod
+    def recognise(cls, search: LabelSearch) -> Sequence[Self]:
+        found = [cls(file) for file in search.label_files] or cls._metadata_files(search)
+        if len(found) < 2:
+            return found
+        training = min(found, key=lambda each: not is_training(each._split)).file
+        return [each if each.file == training else replace(each, training_file=training) for each in found]
+
+    @classmethod
+    def _metadata_files(cls, search: LabelSearch) -> list[Self]:
+        if not search.options.may_have_table:
+            return []
+        found, root = [], search.source.root
+        splits = [name for name in root.folders_named(SPLITS) if search.source.selection.includes(name, is_folder=True)]
+        for folder in ["", *splits]:
+            names = [name for name in _METADATA if root.sub(folder).stat(name)]
+            if len(names) > 1:
+                raise UsageError(f"{root.path(folder)} has {' and '.join(names)}. Choose one with --labels-from FILE.")
+            found += [cls(LabelFile(root.sub(folder), name), bool(folder)) for name in names]
+        return found
+
+    @property
+    def _split(self) -> str:
+        return split_in(self.file.name) or split_in(self.file.folder.parent()[1])
+
+    def read(self, search: LabelSearch) -> Iterator[ListingItem]:
+        root, options = search.source.root, search.options
+        is_held_out = self.training_file and self._split and not is_training(self._split)
+        labels = label_columns(self.training_file, options) if self.training_file and is_held_out else ()
+        # In a competition's download, train.csv names the images of train/, and test/ may have the same names.
+        named = [] if self.is_for_one_split else list(filter(None, [split_in(self.file.name)]))
+        folders = root.folders_named(named) if named else []
+        return read_table(self.file, root, options, TablePlace(self.is_for_one_split, "".join(folders[:1]), labels))

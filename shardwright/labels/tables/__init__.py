@@ -1,1 +1,0 @@
-"""Label files that are tables: CSV and its kin, JSON, Parquet and spreadsheets."""

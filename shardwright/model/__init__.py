@@ -1,1 +1,0 @@
-"""The values that flow, the errors and the options. No I/O."""

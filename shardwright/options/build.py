@@ -1,0 +1,128 @@
+"""The options of `build`, and how they may be combined."""
+
+import copy
+from dataclasses import dataclass
+from typing import Self
+
+from shardwright.core.errors import UsageError
+from shardwright.core.filenames import extension
+from shardwright.core.splits import is_fold
+from shardwright.core.text import flag
+from shardwright.options import parsers
+from shardwright.options.augmentations import AMOUNTS, Augmentation, parse_augmentations
+from shardwright.options.declare import choice, option, switch
+from shardwright.options.images import ImageOptions
+from shardwright.options.labels import LABEL_RULES, AnnotationOptions, LabelOptions, SourceOptions
+from shardwright.options.running import WriteOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions, LabelOptions):
+    augment: tuple[Augmentation, ...] = option(
+        parse_augmentations,
+        "flip,rotate=15,zoom=0.8:1.2",
+        f"Augment the training split with any of: {', '.join(AMOUNTS)}.",
+        (),
+        "record",
+        repeatable=True,
+    )
+    copies: int = option(parsers.whole(1, 10000), "N", "Augmented records per training image.", 1)
+    keep_original: bool = switch("Write each training image without augmentation as well.")
+    schema: str = choice(
+        ("default", "imagenet"),
+        "imagenet has the keys image/encoded, image/class/label and so on. The usual ImageNet readers also need "
+        "--first-id 1 and --encoding jpeg.",
+        "default",
+    )
+    rename: tuple[tuple[str, str], ...] = option(
+        parsers.pairs, "OLD=NEW", "Rename keys of the record.", (), repeatable=True
+    )
+    seed: int = option(parsers.whole(0), "N", "Decides the order, the splits and the augmentation.", 0, "record")
+    exclude: str | None = option(
+        parsers.text,
+        "FILE",
+        "Names, one a line, to leave out. They are counted, and are no rejects. Updates remember them.",
+    )
+    update: bool = switch(
+        "Bring OUTPUT up to date, keeping its class ids and splits, and convert only what has changed.", "run"
+    )
+    max_removed: parsers.Limit = option(
+        parsers.limit,
+        "PERCENT|N",
+        "Stop an update that would remove more images than this, or strip more of their labels. "
+        "Only 100% lets it empty a split.",
+        "10%",
+        "run",
+    )
+    drop_unused_classes: bool = switch("In an update, drop the classes that no image has any more.", "run")
+    max_rejects: parsers.Limit = option(
+        parsers.limit, "PERCENT|N", "Fail if more images than this are rejected.", "5%", "run"
+    )
+
+    @property
+    def label_files(self) -> tuple[str, ...]:
+        if isinstance(self.labels_from, tuple):
+            return self.labels_from
+        return (self.labels_from,) if self.labels_from and self.labels_from not in LABEL_RULES else ()
+
+    @property
+    def label_arrays(self) -> tuple[str, ...]:
+        """NumPy files of labels, which their source reads."""
+        return tuple(name for name in self.label_files if extension(name) in ("npy", "npz"))
+
+    @property
+    def may_have_table(self) -> bool:
+        return self.labels_from not in LABEL_RULES and not (self.label_pattern or self.label_level)
+
+    def copy_numbers(self, split: str) -> range:
+        """Copy 0 is the plain image; the others are augmented."""
+        if not self.augment or split not in ("train", "training"):
+            return range(1)
+        return range(0 if self.keep_original else 1, self.copies + 1)
+
+    def for_annotations(self) -> Self:
+        """With pad as the default fit, which cuts no object off."""
+        padded = copy.copy(self)
+        if not vars(self)["_has_fit"]:
+            object.__setattr__(padded, "fit", "pad")
+        return padded
+
+    def _check(self, given: set[str]) -> None:
+        super()._check(given)
+        object.__setattr__(self, "_has_fit", "fit" in given)
+        if self.update and self.overwrite:
+            raise UsageError("--update keeps what --overwrite would throw away. Give one of them.")
+        if self.annotations and given & {"labels_from", "label_pattern", "label_level", "label_type"}:
+            raise UsageError("--annotations gives the labels. Leave out --labels-from and the other --label options.")
+        if self.targets and (self.labels_from == "none" or self.label_type):
+            raise UsageError("--targets says what the labels are. Leave out --labels-from none and --label-type.")
+        if isinstance(self.labels_from, tuple) and set(self.labels_from) & set(LABEL_RULES):
+            raise UsageError("--labels-from takes one of folder, filename and none, or any number of files.")
+        if self.split_group and self.group_pattern:
+            raise UsageError("--split-group and --group-pattern both say what a group is. Give one of them.")
+        if self.folds and self.augment:
+            raise UsageError(
+                "--folds makes every training image a validation image once, so none may be augmented. "
+                "Leave out --augment, and augment while you train."
+            )
+        if self.folds and any(is_fold(name) for name, _ in self.split or ()):
+            raise UsageError("--folds names its splits fold0 and so on. Give --split other names.")
+        if self.copies == 1:
+            given = given - {"copies"}
+        needs = {"copies": "augment", "keep_original": "augment", "drop_unused_classes": "update"}
+        needs |= {"fit": "resize"} if self.fit != "crop" else {}
+        needs |= {"split_method": "split"} if self.split_method != "stratified" and not self.folds else {}
+        for name, needed in needs.items():
+            if name in given and needed not in given:
+                raise UsageError(f"{flag(name)} does nothing without {flag(needed)}. Add that, or leave it out.")
+        for name in given & {"path_column", "label_column", "keep_columns", "split_group"}:
+            if not self.may_have_table:
+                raise UsageError(f"{flag(name)} needs a label file. Give one with --labels-from FILE.")
+        if self.label_pattern and self.labels_from not in (None, "folder", "filename"):
+            raise UsageError("--label-pattern reads labels from paths. Leave out --labels-from.")
+        if self.label_level and (self.label_pattern or self.labels_from not in (None, "folder")):
+            raise UsageError("--label-level picks the folder that is the class. Leave out the other source of labels.")
+        if self.labels_from == "none" and given & {"classes", "label_type"}:
+            raise UsageError("--labels-from none writes no labels. Leave out --classes and --label-type.")
+        if self.classes and self.label_type == "float":
+            raise UsageError("Float labels have no classes. Leave out --classes or --label-type.")

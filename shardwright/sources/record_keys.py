@@ -1,0 +1,264 @@
+"""Reads the image, its name, its label and its boxes from a record."""
+
+import base64
+import contextlib
+import math
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from shardwright.containers.tensor import parse_tensor
+from shardwright.core.errors import UsageError
+from shardwright.core.listing import LabelNotes
+from shardwright.core.names import class_name
+from shardwright.core.rejects import Reason, Reject
+from shardwright.core.text import as_text
+from shardwright.core.values import LABEL, Declarations, Value
+from shardwright.dataset.groups import group_of
+from shardwright.dataset.statistics import (
+    ExampleValues,
+    RecordStatistics,
+    filename_key,
+    label_keys,
+    stated_size,
+)
+from shardwright.features.keys import BOX, CLASS_ID, CLASS_TEXT, DIFFICULT, IS_CROWD
+from shardwright.features.labels import Number
+from shardwright.features.objects import Objects
+from shardwright.features.schema import GROUP, IMAGE, Features
+from shardwright.features.shapes import Shape
+from shardwright.options.build import BuildOptions
+from shardwright.sources.contents import InputContents
+from shardwright.sources.pixels import PixelLayout, with_range
+from shardwright.sources.rows import NO_LABEL, image_column, takes_own_labels
+from shardwright.storage.archives.zip_data import read_member
+
+BOXES = "image/object/bbox"  # stands for them all, as a column
+BOX_KEYS = (*BOX, CLASS_ID, CLASS_TEXT, IS_CROWD, DIFFICULT, "image/object/area")
+_FARTHEST = 2  # a box may stick out of its picture, but a coordinate beyond this counts pixels
+_PER_OBJECT = re.compile(r"objects?/|bbox|boxes|segmentation/", re.IGNORECASE)
+
+
+def objects_of(features: ExampleValues, ids: dict[str, int]) -> Objects:
+    """Adds the ids of their classes to `ids`. Raises Reject."""
+
+    def column(key: str, kind: str) -> Sequence[Any]:
+        return features[key].items if key in features and features[key].kind == kind else ()
+
+    sides = [column(key, "float") for key in BOX]
+    numbers, texts = column(CLASS_ID, "int64"), column(CLASS_TEXT, "bytes")
+    names = [class_name(as_text(text)) for text in texts] or list(map(str, numbers))
+    if any(len(each) != len(names) for each in (*sides, numbers or names)):
+        raise Reject(Reason.UNREADABLE_ROW, "its lists of boxes and classes differ in length")
+    if not all(math.isfinite(value) and abs(value) <= _FARTHEST for side in sides for value in side):
+        raise Reject(Reason.UNREADABLE_ROW, "its boxes do not run from 0 to 1")
+    for name, number in zip(names, numbers, strict=False):
+        ids.setdefault(name, number)
+    crowds, difficult = column(IS_CROWD, "int64"), column(DIFFICULT, "int64")
+    shapes = (
+        Shape(
+            name,
+            at + 1,
+            (sides[0][at], sides[1][at], sides[2][at], sides[3][at]),
+            is_crowd=any(crowds[at : at + 1]),
+            is_difficult=any(difficult[at : at + 1]),
+            fault=None if name else (Reason.BAD_ANNOTATION, "it has no class"),
+        )
+        for at, name in enumerate(names)
+    )
+    return Objects(tuple(shapes), origin="object {} of its record", is_relative=True)
+
+
+@dataclass
+class RecordKeys:
+    image: str
+    storage: str  # file, raw, base64 or tensor
+    filename: str
+    lists: frozenset[str]
+    passed_over: tuple[str, ...]
+    implied: frozenset[str] = frozenset()  # keys that a new record has anew
+    white: int = 0  # of a tensor
+    label: str = ""
+    label_text: str = ""  # where the records name their class beside its id
+    declared: dict[str, dict[int, str]] = field(default_factory=dict)
+    is_number: bool = False
+    is_unlabelled: bool = False
+    has_boxes: bool = False
+    groups: tuple[str, ...] = ()  # the first that has a value gives the record's group
+    ids: dict[str, int] = field(default_factory=dict)  # as the records pair them with names
+
+    def name(self, features: ExampleValues) -> str:
+        items = features[self.filename].items if self.filename in features else ()
+        return "" if not items else as_text(items[0]) if isinstance(items[0], bytes) else str(items[0])
+
+    def group(self, features: ExampleValues) -> str:
+        return group_of(features, self.groups)
+
+    def values(self, features: ExampleValues) -> dict[str, Any]:
+        """Raises Reject."""
+        values: dict[str, Any] = {NO_LABEL: Value()} if self.is_unlabelled else {}
+        for key, (kind, items) in features.items():
+            if key != self.image and key not in self.passed_over and key not in self.implied:
+                cells = [np.float32(item) for item in items] if kind == "float" else list(items)
+                values[key] = cells if key in self.lists or len(cells) > 1 else cells[0] if cells else None
+        if self.has_boxes:
+            values[BOXES] = objects_of(features, self.ids)
+        if self.is_number and isinstance(number := values.get(self.label), np.floating):
+            values[self.label] = Number(float(str(number)))
+        if self.label_text and isinstance(text := values.get(self.label_text), bytes) and text.strip():
+            if isinstance(id := values.get(self.label), int):
+                name = class_name(as_text(text))
+                if self.ids.setdefault(name, id) != id:
+                    raise _two_ids(name, self.ids[name], id, self.label)
+            values[self.label] = values.pop(self.label_text)
+        elif self.label_text:
+            values[self.label] = None
+        return values
+
+    def picture(self, features: ExampleValues) -> tuple[bytes, str]:
+        """The bytes, and their layout if they are bare pixels. Raises Reject."""
+        found = features.get(self.image)
+        if not found or found.kind != "bytes" or len(found.items) != 1:
+            raise Reject(Reason.UNREADABLE_ROW, f"it does not have one image under {self.image!r}")
+        data = found.items[0]
+        try:
+            if self.storage == "file":
+                return data, ""
+            if self.storage == "tensor":
+                array = parse_tensor(data)
+                return array.tobytes(), str(_tensor_layout(array)._replace(white=self.white))
+            data = base64.urlsafe_b64decode(data) if self.storage == "base64" else data
+            height, width = stated_size(features)
+            depth, rest = divmod(len(data), height * width)
+            if rest or depth not in (1, 3, 4) or height < 0:
+                raise ValueError
+            return data, str(PixelLayout("u1", height, width, depth))
+        except (ValueError, ZeroDivisionError):
+            raise Reject(Reason.DAMAGED, "its pixels do not fit its shape") from None
+
+    def notes(self) -> Iterator[LabelNotes]:
+        """Once all records have been read."""
+        yield LabelNotes(declared=Declarations(is_annotations=self.has_boxes), classes=tuple(sorted(self.ids.items())))
+
+
+def _two_ids(name: str, one: int, other: int, key: str) -> UsageError:
+    return UsageError(
+        f"The records give the class {name!r} the ids {one} and {other}. To go by the ids, give --label-column {key}."
+    )
+
+
+def _tensor_layout(array: Any) -> PixelLayout:
+    shape = (*array.shape, 1) if array.ndim == 2 else array.shape
+    if len(shape) != 3 or shape[2] not in (1, 3, 4) or min(shape[:2]) < 1 or array.dtype.kind not in "uif":
+        raise ValueError
+    return PixelLayout(array.dtype.str, *shape)
+
+
+def _tensor_images(key: str, sample: Sequence[ExampleValues]) -> list[Any]:
+    arrays = []
+    for features in sample:
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            _tensor_layout(array := parse_tensor(features[key].items[0]))
+            arrays.append(array)
+    return arrays
+
+
+def find_keys(
+    records: Sequence[bytes], file: str, ours: Features, contents: InputContents, options: BuildOptions
+) -> RecordKeys:
+    """`ours` is empty for third-party records."""
+    path, guess = contents.path(file), RecordStatistics()
+    sample = [guess.add(record)[0] for record in records]
+    kinds = {key: values.kind for features in sample for key, values in features.items() if values.kind != "empty"}
+    storages = {key: storage for key, (storage, _) in guess.images().items()}
+    storages |= {
+        key: "tensor" for key in kinds.keys() - storages if kinds[key] == "bytes" and _tensor_images(key, sample[:3])
+    }
+    own = ours.image.keys if ours.image else {}
+    if "image" in own:
+        format = sample[0][own["format"]].items[0].decode().lower() if own["format"] in sample[0] else ""
+        storages[own["image"]] = format if format in ("raw", "tensor") else "file"
+    if (wanted := options.image_column) and kinds.get(wanted) == "bytes":
+        storages.setdefault(wanted, "file")
+    candidates = [own["image"]] if "image" in own and not wanted else sorted(storages)
+    image = image_column(candidates, sorted(kinds), path, "key", options)
+    named = {*(options.label_column or ()), *options.keep_columns, *filter(None, [options.split_group])}
+    objects = {key for key in kinds if _PER_OBJECT.search(key)} - named
+    lists = {key for features in sample for key, values in features.items() if len(values.items) != 1}
+    keys = RecordKeys(
+        image=image,
+        storage=storages[image],
+        filename=own.get("filename") or filename_key(kinds),
+        lists=frozenset(lists | {key for key, each in ours.fields.items() if each.is_list}),
+        passed_over=tuple(sorted((storages.keys() | objects) - {image})),
+    )
+    if keys.storage == "tensor":
+        keys.white = 255 if "image" in own else _white(_tensor_images(image, sample), path, options)
+    if ours.image:
+        _take_our_label(keys, ours, named)
+    else:
+        _find_label(keys, {key: kinds[key] for key in kinds if key not in keys.passed_over}, file, contents, options)
+    is_annotated = bool(objects) or any(BOX[0] in features for features in sample)
+    is_unasked = not (options.labels_from or options.label_column or options.targets == ("captions",))
+    if is_annotated and is_unasked and takes_own_labels(options) and (options.targets or not keys.label):
+        _take_boxes(keys, any(BOX[0] in features for features in sample), ours, path, options)
+    return keys
+
+
+def _names(ours: Features) -> dict[int, str]:
+    return {id: name for name, id in ours.classes.items()}
+
+
+def _take_our_label(keys: RecordKeys, ours: Features, named: Collection[str]) -> None:
+    keys.label = ours.key_of(LABEL, "label")
+    keys.is_number, keys.is_unlabelled = ours.label_type == Number.kind, not ours.target
+    keys.declared = {keys.label: _names(ours)} if keys.label else {NO_LABEL: {}} if keys.is_unlabelled else {}
+    own = (key for name in (IMAGE, LABEL, GROUP) if name in ours for key in ours[name].keys.values())
+    keys.implied = frozenset(own).difference(named, [keys.label])
+
+
+def _take_boxes(keys: RecordKeys, has_boxes: bool, ours: Features, path: str, options: BuildOptions) -> None:
+    if not has_boxes or options.targets not in ((), ("boxes",)):
+        raise UsageError(
+            f"Of the annotations in {path}, a build takes only boxes under {BOXES}/xmin and so on. For others, write "
+            "them out with shardwright extract and build from there. For the images alone, give --labels-from none."
+        )
+    keys.has_boxes, keys.label_text, keys.declared = True, "", {BOXES: _names(ours)}
+    keys.implied |= set(BOX_KEYS)
+    keys.passed_over = tuple(key for key in keys.passed_over if key not in BOX_KEYS)
+
+
+def _white(arrays: Sequence[Any], path: str, options: BuildOptions) -> int:
+    if not arrays:
+        return 0
+    low, high = min(float(np.nanmin(each)) for each in arrays), max(float(np.nanmax(each)) for each in arrays)
+    return with_range(_tensor_layout(arrays[0]), low, high, path, options).white
+
+
+def _find_label(
+    keys: RecordKeys, kinds: Mapping[str, str], file: str, contents: InputContents, options: BuildOptions
+) -> None:
+    chosen = [key for key in options.label_column or () if key in kinds]
+    label, text = label_keys({key: kind for key, kind in kinds.items() if key != keys.image})
+    keys.label = chosen[0] if chosen else label
+    if not keys.label:
+        return
+    keys.declared = {keys.label: tfds_classes(contents, file, keys.label) if kinds[keys.label] == "int64" else {}}
+    if kinds[keys.label] == "int64" and not (chosen or keys.declared[keys.label] or keys.label in keys.lists):
+        keys.label_text = "" if text in keys.lists else text
+
+
+def file_beside(contents: InputContents, file: str, name: str) -> bytes | None:
+    name = posixpath.join(posixpath.dirname(file), name)
+    if member := contents.named(name):
+        return read_member(contents.spans, member.span, contents.path(name))
+    return contents.selection.root.read_if_present(name)  # a glob may leave it out
+
+
+def tfds_classes(contents: InputContents, file: str, key: str) -> dict[int, str]:
+    data = file_beside(contents, file, f"{key.replace('/', '.').replace(chr(0), '')}.labels.txt") or b""
+    return dict(enumerate(filter(None, map(str.strip, as_text(data).split("\n")))))

@@ -1,1 +1,0 @@
-"""Anyone's TFRecord files: finding them, and inferring what they hold."""

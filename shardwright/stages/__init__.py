@@ -1,1 +1,0 @@
-"""The plain functions that the graphs wire up."""

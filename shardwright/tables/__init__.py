@@ -1,0 +1,1 @@
+"""Tables: delimited text, JSON, Parquet and spreadsheets, and which column means what."""

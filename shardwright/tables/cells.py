@@ -1,0 +1,166 @@
+"""What the cells of a row say: a label, tags, a number or captions, a split and a group."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from shardwright.core.names import class_name
+from shardwright.core.rejects import Reason, Reject
+from shardwright.core.values import NO_VALUE, Value
+from shardwright.features.captions import Captions
+from shardwright.features.labels import RawLabel, texts_in
+from shardwright.options.labels import LabelOptions
+from shardwright.options.parsers import SPLIT_NAME
+from shardwright.tables import limits
+from shardwright.tables.columns import BINARY, UNASSIGNED, Columns, is_caption_name, sentences_in
+from shardwright.tables.table import Cell, StrayQuoted, Table, TableError, cell_text, excerpt
+
+
+def _spelling(mark: str, separator: str) -> re.Pattern[str]:
+    thousands = rf"[1-9][0-9]{{0,2}}(\{separator}[0-9]{{3}})+"
+    spaced = rf"[1-9][0-9]{{0,2}}(\s[0-9]{{3}})+(?=\{mark})"  # without a fraction, these could be tags
+    return re.compile(rf"[-+−]?([0-9]+|{thousands}|{spaced})(\{mark}[0-9]+)?([eE][-+]?[0-9]+)?")
+
+
+_SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+
+
+def _possible_marks(text: str) -> str:
+    # Points alone never prove a decimal comma: 10.200.300 is more likely a code than a number.
+    marks = "".join(mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(text))
+    return "" if marks == "," and "," not in text else marks
+
+
+def decimal_mark(column: Iterable[str]) -> str:
+    """The point or the comma, if the column's cells prove just one."""
+    proven = {marks for marks in map(_possible_marks, column) if len(marks) == 1}
+    return proven.pop() if len(proven) == 1 else ""
+
+
+def plain_number(text: str, mark: str) -> str | None:
+    """Other text comes back as it is. None means that it could be either of two numbers, as 1,234 could."""
+    if mark != "," and "," not in text and text.isascii() and " " not in text:
+        return text
+    if not (mark and _SPELLINGS[mark].fullmatch(text)):
+        marks = _possible_marks(text)
+        if not marks:
+            return text
+        if len(marks) > 1 and "," in text:
+            return None
+        mark = marks[0]
+    return re.sub(r"[.,\s]", lambda found: "." * (found[0] == mark), text).replace("−", "-")
+
+
+def check_for_sentences(column: str, cells: Sequence[Cell]) -> list[str]:
+    """Refuses captions. Sentences that recur can be classes, as in a set of actions, and give a warning."""
+    if not (sentences := sentences_in(column, cells)):
+        return []
+    found = f"column {excerpt(column)} holds sentences, such as {excerpt(sentences[0])}"
+    ways = "For captions, give --targets captions. If each is a class, give --label-type class"
+    if is_caption_name(column) or 2 * len(set(sentences)) > len(sentences):
+        raise TableError(f"its {found}. {ways}; if they are tags, --label-type multi")
+    return [f"The {found}, which became classes. {ways}."]
+
+
+class RowValues(NamedTuple):
+    target: Value
+    split: str
+    group: str
+    kept: tuple[str, ...]
+    fault: Reject | None
+
+
+class CellReader:
+    def __init__(self, table: Table, columns: Columns, sample: Sequence[list[Cell]], options: LabelOptions) -> None:
+        self.width = len(table.columns)
+        self.table, self._columns = table, columns
+        self._is_one_cell = columns.reading == "cell" and len(columns.labels) == 1
+        self._is_label_a_name = options.label_type in ("class", "multi")
+        # Spreadsheets part cells with semicolons where the comma is the decimal mark.
+        self._usual_mark = "," * (table.delimiter == ";")
+        self._marks = {
+            at: decimal_mark(cell_text(cells[at])[:100] for cells in sample if at < len(cells))
+            for at in (*columns.labels, *columns.kept)
+        }
+        self._first_no: dict[bool, tuple[int, str]] = {}  # of one-hot columns: by whether it is -1
+
+    def checked(self, number: int, cell: Cell, is_prose: bool = False) -> Cell:
+        if (len(cell) if isinstance(cell, str) else sum(map(len, cell))) > limits.LABEL_CHARACTERS:
+            raise TableError(
+                f"row {number} has a name or label of more than {limits.LABEL_CHARACTERS:,} characters. "
+                "Correct that row, or name the right columns with --path-column and --label-column"
+            )
+        if not is_prose and isinstance(cell, StrayQuoted):
+            raise TableError(f"row {number} has a quote that is never closed, in {excerpt(cell)}. Close or remove it")
+        if not is_prose and "\n" in cell:
+            hint = "; for captions, give --targets captions" if " " in cell else ""
+            raise TableError(f"row {number} runs over several lines. Look for a quote that is never closed{hint}")
+        return cell
+
+    def read(self, number: int, cells: list[Cell]) -> RowValues:
+        """Raises TableError for what would spoil more than this row."""
+        columns, target, fault = self._columns, self._target(number, cells), None
+        split = "" if columns.split is None else cell_text(self.checked(number, cells[columns.split]))
+        split = "training" if split == UNASSIGNED else split.lower().replace(" ", "_").replace("-", "_")
+        if target is None:
+            fault = Reject(Reason.UNREADABLE_ROW, "a one-hot column holds something else than 0 or 1")
+        elif columns.split is not None and not SPLIT_NAME.fullmatch(split):
+            fault = Reject(Reason.BAD_SPLIT, f"{split!r} is no name for one" if split else "it is empty")
+        group = "" if columns.group is None else class_name(cell_text(cells[columns.group]))
+        kept = tuple([self.value(number, cells, at) for at in columns.kept])
+        if self.table.encoding.is_guess:
+            self.table.encoding.check([*texts_in(target), *kept])
+        return RowValues(NO_VALUE if target is None else target, split, group, kept, fault)
+
+    def _target(self, number: int, cells: list[Cell]) -> Value | None:
+        """None if a one-hot column holds something else."""
+        columns = self._columns
+        if columns.reading == "unlabelled":
+            return RawLabel("")
+        goes_on = columns.is_open_ended and any(cells[self.width :])
+        if (
+            self._is_one_cell
+            and not goes_on
+            and isinstance(cell := self.checked(number, cells[columns.labels[0]]), str)
+        ):
+            return RawLabel(class_name(cell if self._is_label_a_name else self.value(number, cells, columns.labels[0])))
+        is_prose = columns.reading == "captions"
+        said = [self.checked(number, cells[at], is_prose) for at in columns.labels]
+        further = [self.checked(number, cell) for cell in cells[self.width :] if cell] if goes_on else []
+        if is_prose:
+            return Captions(tuple(map(str, _texts(said))))
+        if columns.reading == "words":
+            return RawLabel(class_name(" ".join(_texts(said + further))))
+        if columns.reading == "tags" or len(said) == 1:
+            return RawLabel(tuple(sorted(filter(None, map(class_name, _texts(said + further))))))
+        return self._one_hot(number, cells) if said else Value()
+
+    def value(self, number: int, cells: list[Cell], at: int) -> str:
+        text = str(cell_text(cells[at]))
+        value = plain_number(text, self._marks[at]) if self.table.delimiter else text
+        if value is None and (value := plain_number(text, self._usual_mark)) is None and at in self._columns.labels:
+            raise TableError(
+                f"row {number} says {text!r}, which could be {text.replace(',', '.')} or {text.replace(',', '')}. "
+                "Save the numbers with a decimal point and no thousands separator; for tags, give --label-type multi"
+            )
+        return value or text
+
+    def _one_hot(self, number: int, cells: list[Cell]) -> Value | None:
+        marks = {at: class_name(self.value(number, cells, at)).lower() for at in self._columns.labels}
+        if not BINARY.keys() >= (distinct := set(marks.values())):
+            return None
+        for mark in sorted(distinct):
+            if not BINARY[mark]:
+                self._first_no.setdefault(mark == "-1", (number, mark or "an empty cell"))
+        if len(self._first_no) > 1:
+            row, other = self._first_no[False]
+            raise TableError(
+                f"its one-hot columns hold -1 (row {self._first_no[True][0]}) as well as {other} (row {row}). "
+                "What does -1 mean? If it is no, replace it with 0. If it is unsure, choose 0 or 1 for it, or drop "
+                "those rows. To keep it as a class, choose one column with --label-column"
+            )
+        return RawLabel(tuple(sorted(class_name(self.table.columns[at]) for at, mark in marks.items() if BINARY[mark])))
+
+
+def _texts(cells: Iterable[Cell]) -> list[str]:
+    return [text for cell in cells for text in ((cell,) if isinstance(cell, str) else cell) if text]

@@ -1,0 +1,371 @@
+"""Which column of a table names the image, and which hold the label, the split and the group."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
+from shardwright.core.names import class_name, number
+from shardwright.core.splits import SPLITS
+from shardwright.core.text import some_of
+from shardwright.options.build import BuildOptions
+from shardwright.options.labels import AnnotationOptions, LabelOptions
+from shardwright.tables.table import Cell, NestedCell, TableError, excerpt
+
+# Names without their case and punctuation. An earlier rank wins over a later one.
+_PATH_RANKS = (
+    re.compile(r"(image|img|photo|picture)?(file|filename|fname|filepath|path|uri)|(image|img)(name)?|rel(ative)?path"),
+    re.compile(r"(image|img|photo|file)(id|index)|images|files|filenames|paths"),
+    re.compile(r"id|idcode|name"),
+)
+_LABEL_RANKS = (
+    re.compile(r"cls|labels?|class|classes|targets?|tags?|category|categories|finelabel|image(class)?label"),
+    re.compile(r"(image)?(label|class|category)(name|text)s?"),
+    re.compile(r"(image)?(label|class|category)(id|index|idx)|y"),
+)
+_CAPTION_RANKS = (
+    re.compile(r"txt"),
+    re.compile(r"(image|img)?captions?|captiontext"),
+    re.compile(r"texts?|sentences?|descriptions?|prompts?|alt|alttext|comment|transcription"),
+)
+_NUMBERED_CAPTION = re.compile(r"(caption|sentence)[0-9]+")
+_NUMBERED_TAG = re.compile(r"(tag|label|class|category)[0-9]+")
+_AGAINST_Y = re.compile(r"[xzwh]|.*(label|class|categor|target|diagnos|finding|species).*")
+_SPLIT_LIKE = ("set", "subset", "partition", "dataset", "phase", "usage", "mluse")
+_ROW_INDEX = re.compile(r"|unnamed\d+|index|indexlevel0|id|idx")
+_ABOUT_THE_FILE = re.compile(
+    r"|unnamed\d+|index(level0)?|(image|img|source|file)?(id|idx|key|name|filename|path|ur[li]|sha256|md5)"
+    r"|(image|original)?(height|width|depth|channels|rows|cols|format|colorspace|shape)|status|errormessage|exif"
+)
+CAPTION_NUMBER = re.compile(r"#[0-9]+$")  # Flickr8k's a.jpg#0
+UNASSIGNED = "UNASSIGNED"  # Vertex AI's word for a row that names no split
+_SPLIT_CELL = re.compile("|".join([*SPLITS, UNASSIGNED, "(public|private)[ _]?test"]), re.IGNORECASE)
+BINARY = {"1": True, "true": True, "0": False, "false": False, "": False, "-1": False, "+1": True}
+_SMALL_WORD = re.compile(r"(^(an?|the|this|two|ein|eine|une?|una)|\s(an?|the|is|are|in|on|with|at))\s", re.IGNORECASE)
+_AS_TAGS = "; if they are tags, give --label-type multi"
+
+# cell: one label, or one-hot columns. tags: each cell is a tag. words: the cells are the words of one label.
+Reading = Literal["cell", "tags", "words", "captions", "unlabelled"]
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", name[:200].lower())
+
+
+def is_path_name(name: str) -> bool:
+    return any(rank.fullmatch(plain_name(name)) for rank in _PATH_RANKS)
+
+
+def is_label_name(name: str) -> bool:
+    return any(rank.fullmatch(plain_name(name)) for rank in _LABEL_RANKS)
+
+
+def is_caption_name(name: str) -> bool:
+    return any(rank.fullmatch(plain_name(name)) for rank in _CAPTION_RANKS)
+
+
+def may_be_label(name: str) -> bool:
+    """Tools that store images in rows add columns about the file."""
+    return not _ABOUT_THE_FILE.fullmatch(plain_name(name))
+
+
+def is_usual_name(name: str) -> bool:
+    return is_path_name(name) or is_label_name(name) or plain_name(name) == "split"
+
+
+def names_image(cell: object) -> bool:
+    return isinstance(cell, str) and extension(CAPTION_NUMBER.sub("", cell[-300:])) in IMAGE_EXTENSIONS
+
+
+def _is_sentence(text: str, is_expected: bool) -> bool:
+    words = len(text.split())
+    if words >= 3 and (is_expected or (text[-1] in ".!?" and text.split()[-1].strip(".").lower() != "sp")):
+        return True
+    is_unspaced_script = len(text) >= 8 and min(text) >= "\u3000"
+    return (
+        text[-1] in "。！？"
+        or (is_expected and is_unspaced_script)
+        or words >= 9
+        or (words >= 4 and bool(_SMALL_WORD.search(text)))
+    )
+
+
+def sentences_in(column: str, cells: Sequence[Cell]) -> list[str]:
+    """Empty unless most of the texts are sentences."""
+    texts = [text[:500].strip() for cell in cells for text in ((cell,) if isinstance(cell, str) else cell) if text]
+    sentences = [text for text in texts if text and _is_sentence(text, is_caption_name(column))]
+    return sentences if 2 * len(sentences) > len(texts) else []
+
+
+def wants_captions(options: LabelOptions) -> bool:
+    return isinstance(options, AnnotationOptions) and options.targets == ("captions",)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Positions in a row."""
+
+    path: int  # -1 where the rows hold the images themselves
+    labels: tuple[int, ...]  # none means a dataset without labels
+    split: int | None
+    group: int | None
+    kept: tuple[int, ...]
+    reading: Reading = "cell"
+    is_open_ended: bool = False  # cells past the last column belong to the label too
+
+
+@dataclass(frozen=True)
+class _Extent:
+    longer: int  # rows with more cells than there are columns
+    rows: int
+
+    @property
+    def is_ragged(self) -> bool:
+        """A few longer rows are slips."""
+        return self.longer > self.rows // 10
+
+
+class ColumnFinder:
+    def __init__(self, names: list[str], sample: Sequence[list[Cell]], in_file: Sequence[str] = ()) -> None:
+        """`in_file` are all the file's columns, where `names` leave out those with images."""
+        self.names, self._in_file = names, in_file
+        self.values = [[row[at] for row in sample if at < len(row) and row[at]] for at in range(len(names))]
+        self.nested = [
+            at for at, cells in enumerate(self.values) if any(isinstance(cell, NestedCell) for cell in cells)
+        ]
+        self.is_numbered = names == [str(at + 1) for at in range(len(names))]
+
+    def shown(self, at: int) -> str:
+        return excerpt(self.names[at]) + "".join(f" (as {excerpt(str(cell))})" for cell in self.values[at][:1])
+
+    def unclear(self, problem: str, hint: str) -> TableError:
+        names = map(self.shown, range(len(self.names))) if self.is_numbered else map(excerpt, self.names)
+        return TableError(f"{problem}. Its columns are {some_of(names, len(self.names), 50)}. {hint}")
+
+    def choose(self, problem: str, option: str, candidates: list[int], other_way: str = "") -> TableError:
+        def choice(at: int) -> str:
+            name = self.names[at]
+            name = name if name and len(name) < 60 and "," not in name and self.names.count(name) == 1 else str(at + 1)
+            example = "".join(f" for {excerpt(str(cell))}" for cell in self.values[at][:1])
+            return f"{option} {name if re.fullmatch('[0-9A-Za-z_.]+', name) else repr(name)}{example}"
+
+        choices = " or ".join(map(choice, candidates[:4])) + (" and so on" if len(candidates) > 4 else "")
+        return self.unclear(problem, f"Say it with {choices or option}{other_way}")
+
+    def named(self, name: str, option: str) -> int:
+        exact = [at for at, known in enumerate(self.names) if known == name]
+        found = exact or [at for at, known in enumerate(self.names) if plain_name(known) == plain_name(name)]
+        if not found and name.isascii() and name.isdigit() and 0 < int(name) <= len(self._in_file or self.names):
+            position = int(name) - 1
+            found = (
+                [at for at, known in enumerate(self.names) if known == self._in_file[position]]
+                if self._in_file
+                else [position]
+            )
+        if len(found) != 1:
+            raise self.unclear(f"it has {len(found) or 'no'} columns named {name!r}", f"Correct {option}")
+        return found[0]
+
+    def has(self, name: str) -> bool:
+        return plain_name(name) in map(plain_name, self.names)
+
+    def ranked(self, ranks: Sequence[re.Pattern[str]], among: Sequence[int]) -> list[int]:
+        matches = ([at for at in among if rank.fullmatch(plain_name(self.names[at]))] for rank in ranks)
+        return next(filter(None, matches), [])
+
+    def is_binary(self, among: Sequence[int]) -> bool:
+        return all(class_name(str(cell)[:100]).lower() in BINARY for at in among for cell in self.values[at])
+
+    def is_numeric(self, at: int) -> bool:
+        return all(number(str(cell)) is not None for cell in self.values[at])
+
+    def holds_splits(self, at: int) -> bool:
+        cells = [str(cell) for cell in self.values[at]]
+        return bool(cells) and all(_SPLIT_CELL.fullmatch(cell) for cell in cells)
+
+    def path(self, free: list[int]) -> int:
+        def holds_files(at: int) -> bool:
+            files = [cell for cell in self.values[at] if names_image(cell) and not str(cell).startswith("http")]
+            return 2 * len(files) > len(self.values[at])
+
+        files = list(filter(holds_files, free))
+        beside_mask = self.ranked(_PATH_RANKS, free) if any("mask" in self.names[at].lower() for at in files) else []
+        found = self.ranked(_PATH_RANKS, files) or beside_mask or files or self.ranked(_PATH_RANKS, free)
+        others = [at for at in free if not is_usual_name(self.names[at]) and self.names[at]]
+        found = found or (others[:1] if len(self.names) == 2 or self._starts_with_names(others) else others)
+        if len(found) != 1:
+            raise self.choose("it is not clear which column names the image", "--path-column", found)
+        return found[0]
+
+    def _starts_with_names(self, among: list[int]) -> bool:
+        """Without a header, names come first, unless those are row numbers and the names follow."""
+        distinct = [at for at in among if len(set(self.values[at])) == len(self.values[at])]
+        if not self.is_numbered or 0 not in distinct:
+            return False
+        return not self.is_numeric(0) or all(map(self.is_numeric, distinct))
+
+    def split(self, free: list[int]) -> int | None:
+        def is_split(at: int) -> bool:
+            is_likely = plain_name(self.names[at]) in _SPLIT_LIKE or self.names[at].isdigit()
+            return plain_name(self.names[at]) == "split" or (is_likely and len(free) > 1 and self.holds_splits(at))
+
+        return next(filter(is_split, free), None)
+
+    def candidates(self, free: list[int]) -> list[int]:
+        return [at for at in free if self.values[at] and not _ROW_INDEX.fullmatch(plain_name(self.names[at]))]
+
+    def labels(self, free: list[int], kept: Sequence[int], has_group: bool, other_way: str) -> list[int]:
+        usual = self.ranked(_LABEL_RANKS, free) or self.ranked(_LABEL_RANKS[:1], kept)
+        others = self.candidates(free)
+        rivals = [at for at in others if at not in usual and _AGAINST_Y.fullmatch(plain_name(self.names[at]))]
+        is_weak = len(usual) == 1 and plain_name(self.names[usual[0]]) == "y" and rivals
+        if len(usual) == 1 and not is_weak:
+            return usual
+        if not usual and (
+            len(others) == 1 or (others and self.is_binary(others)) or ((kept or has_group) and not others)
+        ):
+            return others
+        if not usual and not others:
+            raise self.unclear("it has no label column", "Add one, or use --labels-from folder, filename or none")
+        if any(is_caption_name(self.names[at]) for at in others):
+            other_way += "; for captions, give --targets captions"
+        likeliest = sorted(others, key=lambda at: (self.is_numeric(at), at not in usual))
+        raise self.choose(
+            "it is not clear which column holds the label",
+            "--label-column",
+            likeliest if is_weak or not usual else usual,
+            other_way,
+        )
+
+    def captions(self, free: list[int]) -> list[int]:
+        if numbered := self.ranked([_NUMBERED_CAPTION], free):
+            return numbered
+        texts = [at for at in self.candidates(free) if not self.is_numeric(at)]
+        found = self.ranked(_CAPTION_RANKS, free) or texts or self.candidates(free)
+        if len(found) != 1:
+            raise self.choose("it is not clear which column holds the caption", "--label-column", found)
+        return found
+
+
+def column_named(names: list[str], name: str, option: str) -> int:
+    return ColumnFinder(names, ()).named(name, option)
+
+
+def find_columns(
+    names: list[str],
+    sample: Sequence[list[Cell]],
+    options: LabelOptions,
+    delimiter: str = "",
+    training_labels: Sequence[str] = (),
+) -> Columns:
+    """`training_labels` are the label columns of the training split's table, where this is another split's."""
+    finder = ColumnFinder(names, sample)
+    if (
+        training_labels
+        and not any(map(finder.has, training_labels))
+        and not (finder.is_numbered or any(map(is_label_name, names)))
+    ):
+        return _without_labels(finder, options)
+    labels = [finder.named(name, "--label-column") for name in options.label_column or ()]
+    kept = tuple(finder.named(name, "--keep-columns") for name in options.keep_columns)
+    group = finder.named(options.split_group, "--split-group") if options.split_group else None
+    free = [at for at in range(len(names)) if at not in labels]
+    path = finder.named(options.path_column, "--path-column") if options.path_column else finder.path(free)
+    split = finder.split([at for at in free if at != path] + labels[:1])
+    split = None if split in labels else split
+    free = [at for at in free if at not in (path, split, group, *kept)]
+    if wants_captions(options):
+        return Columns(path, tuple(labels or finder.captions(free)), split, group, kept, "captions")
+    extent = _Extent(sum(any(cells[len(names) :]) for cells in sample), len(sample))
+    if finder.is_numbered and not labels:
+        after = [at for at in free if at > path]
+        if reading := _unnamed_reading(finder, after, extent, options, delimiter == " " and after == free):
+            return Columns(path, tuple(after), split, group, kept, reading, is_open_ended=True)
+    numbered_tags = [] if finder.ranked(_LABEL_RANKS, free) else finder.ranked([_NUMBERED_TAG], free)
+    if options.label_type != "multi":
+        other_way = _AS_TAGS if finder.is_numbered or numbered_tags else ""
+        return Columns(
+            path, tuple(labels or finder.labels(free, kept, group is not None, other_way)), split, group, kept
+        )
+    labels = labels or numbered_tags or finder.labels(free, kept, False, "")
+    if len(labels) > 1 and any(finder.is_binary([at]) for at in labels if finder.values[at]):
+        return Columns(path, tuple(labels), split, group, kept)
+    # Beside any other column, a surplus cell could as well come from a comma in that one.
+    is_open_ended = len(names) - 1 in labels and {path, split, *labels} >= set(range(len(names)))
+    are_tags = len(labels) > 1 or (is_open_ended and extent.is_ragged)
+    return Columns(path, tuple(labels), split, group, kept, "tags" if are_tags else "cell", is_open_ended)
+
+
+def find_row_columns(
+    finder: ColumnFinder, options: BuildOptions, declared: Collection[str], needs_label: bool
+) -> Columns:
+    """For rows that hold their images. `declared` are the columns that the file calls labels. A test set needs none."""
+
+    def named(name: str, option: str) -> list[int]:
+        is_there = finder.has(name) or name.isdigit()
+        return [finder.named(name, option)] if is_there or needs_label else []
+
+    labels = [at for name in options.label_column or () for at in named(name, "--label-column")]
+    kept = tuple(finder.named(name, "--keep-columns") for name in options.keep_columns)
+    group = next(iter(named(options.split_group, "--split-group")), None) if options.split_group else None
+    free = [at for at in range(len(finder.names)) if at not in labels]
+    split = finder.split(free + labels[:1])
+    split = None if split in labels else split
+    are_captions = "captions" in options.targets
+    if not options.label_column and options.labels_from != "none":
+        free = [at for at in free if at not in (split, group, *finder.nested)]
+        stated = [at for at in free if finder.names[at] in declared]
+        others = [at for at in free if may_be_label(finder.names[at]) and at not in kept]
+        captions = finder.ranked(_CAPTION_RANKS, free) or [
+            at for at in others if sentences_in(finder.names[at], finder.values[at])
+        ]
+        labels = finder.ranked(_LABEL_RANKS, stated) or stated or finder.ranked(_LABEL_RANKS, free)
+        are_captions = are_captions or bool(captions and not (labels or options.label_type or options.classes))
+        labels = captions if are_captions else labels or captions or others
+        noun = "caption" if are_captions else "label"
+        if not labels and needs_label:
+            raise finder.unclear(
+                f"it has no {noun}s", "Name their column with --label-column, or give --labels-from none"
+            )
+        if len(labels) > 1 and not (
+            labels == others and not finder.ranked(_LABEL_RANKS, labels) and finder.is_binary(labels)
+        ):
+            raise finder.choose(f"it is not clear which column holds the {noun}", "--label-column", labels)
+    reading: Reading = "unlabelled" if not labels else "captions" if are_captions else "cell"
+    if reading == "cell" and options.label_type == "multi" and len(labels) > 1:
+        reading = "cell" if any(finder.is_binary([at]) for at in labels if finder.values[at]) else "tags"
+    return Columns(-1, tuple(labels), split, group, kept, reading)
+
+
+def _without_labels(finder: ColumnFinder, options: LabelOptions) -> Columns:
+    free = list(range(len(finder.names)))
+    kept = tuple(finder.named(name, "--keep-columns") for name in options.keep_columns)
+    has_group = options.split_group and finder.has(options.split_group)
+    group = finder.named(options.split_group or "", "--split-group") if has_group else None
+    path = finder.named(options.path_column, "--path-column") if options.path_column else finder.path(free)
+    return Columns(path, (), finder.split([at for at in free if at != path]), group, kept, "unlabelled")
+
+
+def _unnamed_reading(
+    finder: ColumnFinder, after: list[int], extent: _Extent, options: LabelOptions, is_spaced: bool
+) -> Reading | None:
+    """How the cells after the name make one label, in a file without a header. None leaves it to the columns."""
+    is_multi, are_numbers = options.label_type == "multi", set(map(finder.is_numeric, after))
+    is_one_hot = len(after) > 1 and not extent.longer and finder.is_binary(after)
+    if is_spaced and (len(after) > 1 or extent.longer):
+        if is_multi:
+            return None if is_one_hot else "words"
+        if options.label_type == "class" and False in are_numbers:
+            return "words"
+        other_way = _AS_TAGS + ("; if they are one name, --label-type class" if False in are_numbers else "")
+        problem = "several values follow each name, and it is not clear which is the label"
+        raise finder.choose(problem, "--label-column", after, other_way)
+    if is_multi:
+        are_alike = len(finder.candidates(after)) > 1 and len(are_numbers) == 1
+        return "tags" if not is_one_hot and (extent.is_ragged or are_alike) else None
+    if extent.is_ragged and extent.longer > 1:
+        raise TableError(
+            "its rows are of unequal length. If each cell after the name is a tag, give --label-type multi"
+        )
+    return None

@@ -1,1 +1,0 @@
-"""The TFRecord container and the `tf.train.Example` messages in it."""

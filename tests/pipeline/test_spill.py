@@ -1,0 +1,45 @@
+"""Shuffles that go through a temporary file."""
+
+import subprocess
+import sys
+
+import pytest
+
+from shardwright import StorageError
+from shardwright.pipeline.runners import spill
+from tests.helpers import build, digests
+
+ALL_ON_DISK = """
+import sys
+from shardwright.pipeline import build
+from shardwright.pipeline.runners import spill
+
+spill.HELD_BYTES, reads, read = 0, [], spill.SpillFile.read
+spill.SpillFile.read = lambda *given: reads.append(1) or read(*given)
+build(*sys.argv[1:], split="train=0.8,test=0.2", drop_duplicates=True, workers=2)
+print(len(reads))
+"""
+
+
+def test_a_build_whose_shuffles_are_on_disk_gives_the_same_bytes(pets, tmp_path, out):
+    assert int(subprocess.check_output([sys.executable, "-c", ALL_ON_DISK, pets, out])) > 20
+    build(pets, tmp_path / "in memory", split="train=0.8,test=0.2", drop_duplicates=True)
+    assert digests(out) == digests(tmp_path / "in memory")
+
+
+def test_only_the_first_values_stay_in_memory(monkeypatch):
+    monkeypatch.setattr(spill, "HELD_BYTES", 5)
+    values, keeper = [b"abc", b"def", 7, b"", b"ghij", b"k"], spill.SpillFile()
+    kept = list(map(keeper.keep, values))
+    keeper.finish()
+    assert [isinstance(each, spill.Spilled) for each in kept] == [False, False, False, True, True, True]
+    assert list(map(spill.taken_down, kept)) == values
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_temporary_folder_is_named(monkeypatch):
+    monkeypatch.setattr(spill, "HELD_BYTES", 0)
+    monkeypatch.setattr(spill.tempfile, "TemporaryFile", lambda **how: open("/dev/full", "wb", **how))  # noqa: SIM115
+    (keeper := spill.SpillFile()).keep(b"abc")
+    with pytest.raises(StorageError, match=r"TMPDIR.*No space left"):
+        keeper.finish()
