@@ -14,12 +14,12 @@ setup(
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="MIT",
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.14",
     packages=find_packages(include=["shardwright", "shardwright.*"]),
     package_data={"shardwright": ["py.typed"], "shardwright.report": ["*.css", "*.html"]},
     install_requires=[
         # pipeline/runners extends Beam's batch engine, so each new Beam is tested before it is let in.
-        "apache-beam>=2.77,<2.79",
+        "apache-beam>=2.77,<2.80",
         "chardet>=7.7,<8",
         # It has no wheel for Linux on ARM, where Pillow resizes instead.
         "cykooz.resizer>=4.0,<5; platform_machine != 'aarch64'",

@@ -135,7 +135,7 @@ def write_examples(
 def verify(
     path: PathLike, *, progress: bool | None = None, beam_args: Sequence[str] = (), **options: Any
 ) -> VerifyResult:
-    """Checks a dataset against its manifest, or anyone's TFRecord file, folder or glob by itself.
+    """Checks a dataset against its manifest, or any TFRecord file, folder or glob by itself.
 
     Damage is in the result, not raised. `options` are `quick` and `workers`.
     """
@@ -193,7 +193,7 @@ def reshard(
 def extract(
     path: PathLike, output: PathLike, *, progress: bool | None = None, beam_args: Sequence[str] = (), **options: Any
 ) -> ExtractResult:
-    """Writes the images of a dataset, or of anyone's TFRecord files, as files, with metadata.csv, COCO JSON or masks.
+    """Writes the images of a dataset, or of any TFRecord files, as files, with metadata.csv, COCO JSON or masks.
 
     `options` are `split`, `limit` and `workers`. The result's `build_flags` build the same dataset from `output`.
     """
@@ -210,7 +210,7 @@ def extract(
 def audit(
     path: PathLike, output: PathLike, *, progress: bool | None = None, beam_args: Sequence[str] = (), **options: Any
 ) -> AuditResult:
-    """Finds near duplicates and useless pictures in a dataset, or anyone's TFRecord files, and measures channels.
+    """Finds near duplicates and useless pictures in a dataset, or third-party TFRecord files, and measures channels.
 
     Writes audit.html, audit.json and exclude.txt into `output`. Findings are in the result, not raised. `options` are
     `workers` and `stall_timeout`.

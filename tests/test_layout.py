@@ -2,11 +2,15 @@ import ast
 import runpy
 import subprocess
 import sys
+from typing import Any
 
+import apache_beam as beam
 import pytest
+from apache_beam.pipeline import PipelineVisitor
 
 import shardwright
 from shardwright import pipeline, transforms
+from shardwright.pipeline.runners.launcher import Launcher
 from tests.helpers import ROOT, build
 
 
@@ -95,3 +99,28 @@ def test_generated_files_follow_the_options():
     assert len(generated) == 3
     for path, content in generated.items():
         assert path.read_text() == content, "run python scripts/generate.py"
+
+
+@pytest.mark.parametrize(
+    ("job", "options"),
+    [
+        ("build", {"split": "train=0.5,test=0.5", "augment": "flip", "update": True, "group_pattern": "(.)"}),
+        ("reshard", {"split": "train=0.5,test=0.5", "shuffle": True}),
+        ("extract", {}),
+        ("audit", {}),
+    ],
+)
+def test_every_collection_has_an_element_type(job, options, pets, out, monkeypatch):
+    types = {}
+
+    class Visitor(PipelineVisitor):
+        def visit_value(self, value, producer):
+            types[producer.full_label] = getattr(value, "element_type", None)
+
+    def visit(launcher, graph, result_file):
+        graph(built := beam.Pipeline())
+        built.visit(Visitor())
+
+    monkeypatch.setattr(Launcher, "run", visit)
+    getattr(pipeline, job)(pets, out, **options)
+    assert len(types) > 10 and [label for label, kind in types.items() if kind in (Any, beam.typehints.Any)] == []

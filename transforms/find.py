@@ -9,11 +9,11 @@ from apache_beam.pvalue import PBegin, PCollection
 from shardwright.building import listing
 from shardwright.building.excluding import Exclusions, mark_excluded
 from shardwright.building.inputs import Inputs
-from shardwright.building.labelling import assign_labels, set_aside
+from shardwright.building.labelling import assign_labels, mark_ignored
 from shardwright.building.listing_counts import ListingCounts
 from shardwright.building.parts import make_part, part_key
 from shardwright.building.plan import ClassCounts, Plan, make_plan
-from shardwright.building.profile import InputProfile, conclude
+from shardwright.building.profile import InputProfile, make_profile
 from shardwright.core.batch import Batch
 from shardwright.core.errors import UsageError
 from shardwright.core.listing import ListingItem
@@ -62,7 +62,7 @@ class FindFiles(Transform):
                 | on_values(matching.match_paths)
                 | "Group by name" >> Regroup(matching.name_bucket, self._buckets)
                 | on_values(listing.match_rest, self._inputs)
-                | on_values(set_aside)
+                | on_values(mark_ignored)
             )
         if pairings_of(self._inputs.options):
             found = found | on_values(listing.pair_images, self._inputs)
@@ -72,7 +72,7 @@ class FindFiles(Transform):
 def _profile(
     seen: ListingCounts, inputs: Inputs, with_work: Callable[[InputProfile], InputProfile | None] | None
 ) -> Iterator[InputProfile]:
-    profile = conclude(seen, inputs.source, inputs.options, inputs.classes())
+    profile = make_profile(seen, inputs.source, inputs.options, inputs.classes())
     if decided := with_work(profile) if with_work else profile:
         yield decided
 

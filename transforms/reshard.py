@@ -12,13 +12,13 @@ from shardwright.commands.reshard.ordering import (
     ShuffledRecord,
     as_samples,
     digest_bucket,
-    draw_lots,
     in_units,
+    input_part_key,
+    input_parts,
     keep_order,
     reshard_deal,
+    shuffle_keys,
     sort_bucket,
-    stretch_key,
-    stretches,
     with_dealt_records,
 )
 from shardwright.commands.reshard.references import ReshardJob
@@ -52,37 +52,39 @@ class OrderRecords(Transform):
 
     def expand(self, scanned: PCollection[ScanResult]) -> PCollection[OrderedParts]:
         job = self._job
-        each = scanned | call_flat(stretches, job) | Spread()
+        each = scanned | call_flat(input_parts, job) | Spread()
         if job.options.split:
             deal = scanned | call(reshard_deal, job)
             units = each | call_flat(_as_samples, job) | "By content" >> Regroup(digest_bucket, one(deal))
             dealt = units | on_values(in_units) | DealSplits(deal)
-            each = dealt | Merge(each | call(_as_batch)) | "By part" >> Regroup(stretch_key) | call(_with_dealt_records)
+            each = (
+                dealt | Merge(each | call(_as_batch)) | "By part" >> Regroup(input_part_key) | call(_with_dealt_records)
+            )
         if job.options.shuffle:
-            ordered = each | call_flat(_draw_lots, job) | Regroup(_bucket) | call(_sort_bucket, job)
+            ordered = each | call_flat(_shuffle_keys, job) | Regroup(_bucket) | call(_sort_bucket, job)
         else:
             ordered = each | call(_keep_order, job, one(self._inputs))
         return cast(PCollection[OrderedParts], ordered | sum_of(OrderedParts))
 
 
-def _as_samples(stretch: InputPart, job: ReshardJob) -> Iterator[Batch[Sample]]:
-    yield Batch(as_samples(stretch, job))
+def _as_samples(piece: InputPart, job: ReshardJob) -> Iterator[Batch[Sample]]:
+    yield Batch(as_samples(piece, job))
 
 
-def _as_batch(stretch: InputPart) -> Batch[InputPart]:
-    return Batch([stretch])
+def _as_batch(piece: InputPart) -> Batch[InputPart]:
+    return Batch([piece])
 
 
 def _with_dealt_records(group: Group) -> InputPart:
     return with_dealt_records(values_of(group))
 
 
-def _keep_order(stretch: InputPart, job: ReshardJob, inputs: ReshardInputs) -> OrderedParts:
-    return keep_order(stretch, job, counts_classes(inputs, job))
+def _keep_order(piece: InputPart, job: ReshardJob, inputs: ReshardInputs) -> OrderedParts:
+    return keep_order(piece, job, counts_classes(inputs, job))
 
 
-def _draw_lots(stretch: InputPart, job: ReshardJob) -> Iterator[Batch[ShuffledRecord]]:
-    return batches(draw_lots(stretch, job))
+def _shuffle_keys(piece: InputPart, job: ReshardJob) -> Iterator[Batch[ShuffledRecord]]:
+    return batches(shuffle_keys(piece, job))
 
 
 def _bucket(drawn: ShuffledRecord) -> int:

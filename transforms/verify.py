@@ -1,4 +1,4 @@
-"""Checks every file of a dataset, or anyone's TFRecord files."""
+"""Checks every file of a dataset, or third-party TFRecord files."""
 
 from collections.abc import Iterator
 from typing import Any, cast

@@ -20,14 +20,14 @@ def first_id(kind: type[Value], options: BuildOptions) -> int:
 def joined_classes(notes: Iterable[LabelNotes]) -> dict[str, int]:
     """Files are joined by the classes' names. A class keeps its first id, or gets a new one if that is taken."""
     ids: dict[str, int] = {}
-    taken, homeless = set[int](), []
+    taken, unnumbered = set[int](), []
     for name, id in (declared for each in notes for declared in each.classes):
         if name not in ids and id in taken:
-            homeless.append(name)
+            unnumbered.append(name)
         elif name not in ids:
             ids[name] = id
             taken.add(id)
-    return _with_others(ids, homeless)
+    return _with_others(ids, unnumbered)
 
 
 def _with_others(ids: Mapping[str, int], names: Iterable[str]) -> dict[str, int]:

@@ -17,7 +17,7 @@ from shardwright.building.parts import Part
 from shardwright.building.plan import Plan
 from shardwright.building.report import shown_classes
 from shardwright.building.update import UNCHANGED, ReusedRecord, change_of, old_record, reused_record
-from shardwright.building.update_index import ledger_line
+from shardwright.building.update_index import index_line
 from shardwright.containers.base import RecordCursor
 from shardwright.core import activity
 from shardwright.core.counts import ConversionCounts, RecordPlace
@@ -123,7 +123,7 @@ def convert_part(
             for sample, made, was_read in _records(part, job, plan, done):
                 stub = job.staging.stub(made.record, made.stored, made.outcome, sample.file if was_read else None)
                 staged.append(made.record, stub)
-                lines.append(ledger_line(sample, made.outcome, made.record))
+                lines.append(index_line(sample, made.outcome, made.record))
             job.staging.write_lines(id, notes, lines)
             notes.remarks = to_json(done).decode()
     else:

@@ -36,7 +36,7 @@ def assign_labels(found: Iterable[ListingItem], profile: InputProfile, options: 
             yield _at_row(replace(item.fault, name=item.origin.written if item.origin else item.name), item)
 
 
-def set_aside(found: Iterable[ListingItem]) -> Iterator[ListingItem]:
+def mark_ignored(found: Iterable[ListingItem]) -> Iterator[ListingItem]:
     """Masks and the like are ignored files."""
     for item in found:
         if isinstance(item, Labelled) and item.row.is_ignored:

@@ -30,7 +30,7 @@ def prepare(task: bytes | Branch, inputs: Inputs) -> Iterator[bytes]:
 
 def list_top(_: bytes, inputs: Inputs) -> Iterator[ListingTask]:
     inputs.check_labels()
-    yield Batch([])  # so that an empty input is surveyed too
+    yield Batch([])  # so that an empty input is profiled too
     yield from inputs.readers()
     yield from list_branches(Branch(), inputs)
 

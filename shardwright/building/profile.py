@@ -59,7 +59,7 @@ class InputProfile:
         return options.for_annotations() if self.labels.is_spatial else options
 
 
-def conclude(seen: ListingCounts, source: Source, options: BuildOptions, classes: GivenClasses) -> InputProfile:
+def make_profile(seen: ListingCounts, source: Source, options: BuildOptions, classes: GivenClasses) -> InputProfile:
     """Raises UsageError where the input cannot make a dataset."""
     if not seen.images:
         others = f", only {count(seen.ignored.total(), 'other file')}" if seen.ignored else ""

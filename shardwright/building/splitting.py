@@ -54,17 +54,17 @@ def make_quotas(strata: StratumSizes, deal: SplitRound) -> Quotas:
 
 def _apportion(total: int, shares: Sequence[float], owed: list[float], is_new: bool = True) -> tuple[int, ...]:
     exact = [round(total * share / sum(shares), 6) for share in shares]
-    seats = [math.floor(amount) for amount in exact]
+    quota = [math.floor(amount) for amount in exact]
     largest = shares.index(max(shares))
 
     def claim(at: int) -> tuple[bool, bool, float]:
         # A class that training never sees cannot be learnt, so the largest split is served first.
-        return is_new and at == largest and not seats[at], exact[at] > seats[at], owed[at] + exact[at] - seats[at]
+        return is_new and at == largest and not quota[at], exact[at] > quota[at], owed[at] + exact[at] - quota[at]
 
-    for at in sorted(range(len(shares)), key=claim, reverse=True)[: total - sum(seats)]:
-        seats[at] += 1
-    owed[:] = [debt + amount - given for debt, amount, given in zip(owed, exact, seats, strict=True)]
-    return tuple(seats)
+    for at in sorted(range(len(shares)), key=claim, reverse=True)[: total - sum(quota)]:
+        quota[at] += 1
+    owed[:] = [debt + amount - given for debt, amount, given in zip(owed, exact, quota, strict=True)]
+    return tuple(quota)
 
 
 def _cell(sample: Sample, stratum: str, quotas: Quotas) -> int:
@@ -106,22 +106,22 @@ def assign_splits(
         yield from _split_cell(by_name, quotas[stratum], deal)
 
 
-def _split_cell(by_name: Mapping[str, list[Sample]], seats: Sequence[int], deal: SplitRound) -> Iterator[Sample]:
+def _split_cell(by_name: Mapping[str, list[Sample]], quota: Sequence[int], deal: SplitRound) -> Iterator[Sample]:
     """Rows of different files can share a name, and then share a split."""
     names, shares = list(deal.shares), list(deal.shares.values())
     order = sorted(by_name, key=lambda name: (hash64(deal.seed, deal.purpose, name), name))
-    if sum(seats) != len(order):
-        seats = _apportion(len(order), shares, [0.0] * len(shares))
-    for name, at in zip(order, _fill([len(by_name[name]) for name in order], seats, shares), strict=True):
+    if sum(quota) != len(order):
+        quota = _apportion(len(order), shares, [0.0] * len(shares))
+    for name, at in zip(order, _fill([len(by_name[name]) for name in order], quota, shares), strict=True):
         yield from (replace(sample, split=names[at]) for sample in by_name[name])
 
 
-def _fill(sizes: list[int], seats: Sequence[int], shares: Sequence[float]) -> Iterator[int]:
-    """The split of each name. Uneven ones go where most images are lacking, and every split with a seat gets one."""
+def _fill(sizes: list[int], quota: Sequence[int], shares: Sequence[float]) -> Iterator[int]:
+    """The split of each name. Uneven ones go where most images are lacking, and every split with a quota gets one."""
     if max(sizes) == min(sizes):
-        yield from (at for at, taken in enumerate(seats) for _ in range(taken))
+        yield from (at for at, taken in enumerate(quota) for _ in range(taken))
         return
-    lacking = {at: share * sum(sizes) for at, share in enumerate(shares) if seats[at]}
+    lacking = {at: share * sum(sizes) for at, share in enumerate(shares) if quota[at]}
     empty = set(lacking)
     for position, size in enumerate(sizes):
         at = max(sorted(empty) if len(sizes) - position <= len(empty) else lacking, key=lacking.__getitem__)

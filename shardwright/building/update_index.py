@@ -39,11 +39,11 @@ def label_print(sample: Sample) -> str:
 
 
 def text_print(texts: Iterable[bytes]) -> str:
-    """For a dataset without a ledger, whose records have only their labels' text to go by."""
+    """For a dataset without an update index, whose records have only their labels' text to go by."""
     return fingerprint(sorted(texts))
 
 
-def ledger_line(sample: Sample, outcome: Outcome, record: bytes) -> bytes:
+def index_line(sample: Sample, outcome: Outcome, record: bytes) -> bytes:
     kept = replace(outcome, annotations=None) if outcome.annotations else outcome
     line = [sample.name, sample.variant, len(record), version_of(sample.file), label_print(sample), kept]
     return to_json([*line, sample.group, sample.target.label_count()]) + b"\n"

@@ -26,7 +26,7 @@ _HASH = re.compile(r"^-[0-9a-f]{8,}(?=\.)")  # Hugging Face once gave each part 
 _MOST_LISTED = 100
 
 
-def is_litter(name: str) -> bool:
+def is_hidden_or_system(name: str) -> bool:
     """Whether this file or folder is one that operating systems and tools leave behind."""
     return name.startswith(".") or name.lower() in LITTER
 

@@ -17,7 +17,7 @@ from shardwright.containers.framing import (
     starts_with_frame,
 )
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import MANIFEST, STAGING, is_litter
+from shardwright.core.filenames import MANIFEST, STAGING, is_hidden_or_system
 from shardwright.core.splits import split_in_path, split_kind, split_order
 from shardwright.dataset.file_kinds import other_kind
 from shardwright.storage import Folder
@@ -52,7 +52,7 @@ def find_record_files(path: Folder) -> tuple[Folder, list[RecordFile]]:
     source = select_files(path, None, "Check the path.")
     files = []
     for entry in sorted(source.root.walk()):
-        if not entry.fault and source.includes(entry.name) and not any(map(is_litter, entry.name.split("/"))):
+        if not entry.fault and source.includes(entry.name) and not any(map(is_hidden_or_system, entry.name.split("/"))):
             compression, has_frames = _sniff(source.root, entry.name)
             if has_frames or _RECORD_NAME.search(entry.name):
                 files.append(RecordFile(entry.name, compression))

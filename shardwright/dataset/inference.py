@@ -42,7 +42,7 @@ _MASK_NAME = re.compile("mask|seg|annot|label|depth|thumb", re.IGNORECASE)
 
 class InferredSchema(NamedTuple):
     manifest: Manifest
-    layout: ParseSpec | None = None  # of anyone's records, where they parse
+    layout: ParseSpec | None = None  # of third-party records, where they parse
     type: str = EXAMPLE
     sizes_differ: bool = False  # as far as is known
 
@@ -51,13 +51,13 @@ def schema_of(shards: SplitShards) -> InferredSchema:
     if shards.manifest and not shards.manifest.is_opaque:
         image = shards.manifest.features.image
         return InferredSchema(shards.manifest, sizes_differ=bool(image and None in image.shape))
-    guess, seen, is_whole = RecordStatistics(), list[ExampleValues](), True
+    statistics, seen, is_whole = RecordStatistics(), list[ExampleValues](), True
     for record in _sample(shards):
         is_whole = is_whole and record is not None
         if record is not None:
-            features, _ = guess.add(record)
+            features, _ = statistics.add(record)
             seen += [features] if len(seen) < _MEASURED else []
-    return infer(guess, seen, is_whole and len(seen) == guess.types.total())
+    return infer(statistics, seen, is_whole and len(seen) == statistics.types.total())
 
 
 def _sample(shards: SplitShards) -> Iterator[bytes | None]:
@@ -74,13 +74,13 @@ def _sample(shards: SplitShards) -> Iterator[bytes | None]:
                 break
 
 
-def infer(guess: RecordStatistics, seen: list[ExampleValues], is_whole: bool) -> InferredSchema:
+def infer(statistics: RecordStatistics, seen: list[ExampleValues], is_whole: bool) -> InferredSchema:
     """`seen` are some of the records that `guess` has had, or with `is_whole` all that there are."""
-    layout = guess.layout()
+    layout = statistics.layout()
     manifest = Manifest(features=Features(), is_opaque=True, splits={}, summary={}, options={})
     if not layout or layout.lists is not None:
         return InferredSchema(
-            replace(manifest, features=Features.of_columns(layout.schema if layout else {})), layout, guess.type
+            replace(manifest, features=Features.of_columns(layout.schema if layout else {})), layout, statistics.type
         )
     # That each picture so far has one object says nothing of the next.
     schema = {

@@ -20,7 +20,7 @@ class DatasetInfo:
 
 
 def count_classes(shards: SplitShards) -> tuple[dict[int, str], Counter[int]]:
-    """Each id's name and count. Anyone's files are read through, and there an id without a text is its own name."""
+    """Each id's name and count. Third-party files are read through, and there an id without a text is its own name."""
     manifest = schema_of(shards).manifest
     if not manifest.is_opaque:
         counted = Counter({manifest.classes[name]: number for name, number in shards.class_counts.items()})
@@ -34,7 +34,7 @@ def count_classes(shards: SplitShards) -> tuple[dict[int, str], Counter[int]]:
 
 
 def info(path: PathLike) -> DatasetInfo:
-    """The classes and splits of a dataset, from its manifest, or of anyone's TFRecord files, by reading them.
+    """The classes and splits of a dataset, from its manifest, or of third-party TFRecord files, by reading them.
 
     The weights are scikit-learn's "balanced" ones for train or its folds, or else for all splits. A class that is
     not there has 1.

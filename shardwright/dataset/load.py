@@ -132,7 +132,7 @@ def load(
 ) -> Any:
     """A `tf.data.Dataset` of `(image, label)`, or of dicts with `all_features` and for rows that are no images.
 
-    `path` is a dataset, or anyone's TFRecord file, folder or glob. Without `split` it is train, or the only one.
+    `path` is a dataset, or any TFRecord file, folder or glob. Without `split` it is train, or the only one.
     A list joins several splits. With `fold=2`, "validation" is that fold and "train" all the others.
     Images are uint8, or float32 for the tensor encoding, from 0 to 255. Several labels come as a multi-hot vector.
     Objects come as `{"boxes", "labels"}`, padded with -1 in a batch, in Keras's `box_format`, by default rel_yxyx.
@@ -146,27 +146,27 @@ def load(
     all_features = bool(optional("all_features", all_features, parsers.switch))
     drop_remainder = bool(optional("drop_remainder", drop_remainder, parsers.switch))
     share, folder = parsed("shard", shard, _share), folder_at(path)
-    meaning = schema_of(shards := open_split(folder, split, fold))
-    manifest = meaning.manifest
+    inferred = schema_of(shards := open_split(folder, split, fold))
+    manifest = inferred.manifest
     size, fit = resizing(resize, fit, manifest, folder.url)
     if (box_format := optional("box_format", box_format, parsers.one_of(*BOX_FORMATS))) and all_features:
         raise UsageError("With all_features, boxes come as the record's four lists. Leave out box_format.")
     if (dtype := optional("dtype", dtype, _pixel_type)) and not manifest.features.image:
         raise UsageError(f"dtype is that of the images, and {folder.url} is not known to hold any. Leave it out.")
     if (batch_size or 1) > 1:
-        _check_batches(meaning, size, fit)
+        _check_batches(inferred, size, fit)
     stream = RecordStream(shards, share)
     dataset = stream.dataset(shuffle, seed)
     if drop_remainder:
         dataset = stream.in_whole_steps(dataset, batch_size or 1)
     classes = _one_hot_width(manifest, path) if optional("one_hot", one_hot, parsers.switch) else 0
-    if meaning.type == EXAMPLE:
+    if inferred.type == EXAMPLE:
         settings = LoadSettings(size, fit, box_format or "rel_yxyx", classes, dtype)
         decoder = Decoder(manifest.features, settings, all_features)
         dataset = dataset.map(tf.autograph.experimental.do_not_convert(decoder.decode), tf.data.AUTOTUNE)
         dataset = decoder.batched(dataset, batch_size, drop_remainder) if batch_size else dataset
     else:
-        dataset = dataset.map(other_decoder(meaning.layout), tf.data.AUTOTUNE)
+        dataset = dataset.map(other_decoder(inferred.layout), tf.data.AUTOTUNE)
         dataset = dataset.ragged_batch(batch_size, drop_remainder) if batch_size else dataset
     return stream.naming_damage((dataset if epochs == 1 else dataset.repeat(epochs)).prefetch(tf.data.AUTOTUNE))
 
@@ -203,11 +203,11 @@ def _share(value: Any) -> tuple[int, int]:
     raise ValueError("expected (this host's number from 0, the number of hosts)")
 
 
-def _check_batches(meaning: InferredSchema, resize: tuple[int, int] | None, fit: str) -> None:
-    if meaning.sizes_differ and (not resize or fit == "inside"):
+def _check_batches(inferred: InferredSchema, resize: tuple[int, int] | None, fit: str) -> None:
+    if inferred.sizes_differ and (not resize or fit == "inside"):
         hint = "Choose another fit than inside" if resize else "Pass resize=224, for example"
         raise UsageError(f"The images have different sizes, so they cannot be batched. {hint}.")
-    for column in () if meaning.manifest.is_opaque else meaning.manifest.features.columns:
+    for column in () if inferred.manifest.is_opaque else inferred.manifest.features.columns:
         if (field := column.fields["value"]).tensor and (field.shape is None or None in field.shape):
             raise UsageError(
                 f"The arrays in {column.key!r} have different shapes. Leave out batch_size, and use padded_batch."

@@ -40,10 +40,10 @@ class _Pixels(NamedTuple):
 class Records:
     """A sequence of dicts. It holds no open file, so it can be pickled and sent to worker processes."""
 
-    def __init__(self, shards: SplitShards, meaning: InferredSchema, call: str, pixels: _Pixels | None) -> None:
-        self._shards, self._meaning, self._call = shards, meaning, call
+    def __init__(self, shards: SplitShards, inferred: InferredSchema, call: str, pixels: _Pixels | None) -> None:
+        self._shards, self._inferred, self._call = shards, inferred, call
         self._pixels, self._decode = pixels, pixels is not None
-        self._features = meaning.manifest.features
+        self._features = inferred.manifest.features
 
     @property
     def classes(self) -> dict[str, int]:
@@ -83,11 +83,11 @@ class Records:
 
     def _parsed(self, record: bytes, at: int, number: int) -> dict[str, Any]:
         try:
-            if self._meaning.type == EXAMPLE:
-                return self._example(Record.parse(record, self._meaning.manifest))
-            if self._meaning.type in WITH_LISTS:
+            if self._inferred.type == EXAMPLE:
+                return self._example(Record.parse(record, self._inferred.manifest))
+            if self._inferred.type in WITH_LISTS:
                 return self._with_lists(record)
-            return {"record": parse_tensor(record) if self._meaning.type == TENSOR and self._decode else record}
+            return {"record": parse_tensor(record) if self._inferred.type == TENSOR and self._decode else record}
         except ValueError as error:
             raise self._shards.damaged(at, f"record {number}: {error}") from None
 
@@ -113,11 +113,11 @@ class Records:
 
     def _with_lists(self, record: bytes) -> dict[str, Any]:
         type, features, lists = identify(record)
-        if type not in (EXAMPLE, self._meaning.type):
-            raise ValueError(f"it is no {self._meaning.type}, as the others are")
+        if type not in (EXAMPLE, self._inferred.type):
+            raise ValueError(f"it is no {self._inferred.type}, as the others are")
         row, known = (
             self._example(Record(features, self._features)),
-            self._meaning.layout and self._meaning.layout.lists,
+            self._inferred.layout and self._inferred.layout.lists,
         )
         for key in (known or {}) | lists:
             feature = (known or {}).get(key)
@@ -152,16 +152,16 @@ def read(
     fit: str | None = None,
     transform: Callable[[np.ndarray], Any] | None = None,
 ) -> Records:
-    """One split of a dataset, or anyone's TFRecord files, in the stored order, with every record's CRC checked.
+    """One split of a dataset, or third-party TFRecord files, in the stored order, with every record's CRC checked.
 
     `split` and `fold` are as for `load`. Images, masks and tensors come as arrays, or as their stored bytes
     with `decode=False`; text comes as bytes. `resize` and `fit` are as for `load`, and move boxes and masks too.
     `transform` then takes the image alone, as torchvision's does.
     """
     decode, folder = parsed("decode", decode, parsers.switch), folder_at(path)
-    meaning = schema_of(shards := open_split(folder, split, fold))
-    size, fit = resizing(resize, fit, meaning.manifest, folder.url)
-    if transform is not None and not (callable(transform) and meaning.manifest.features.image):
+    inferred = schema_of(shards := open_split(folder, split, fold))
+    size, fit = resizing(resize, fit, inferred.manifest, folder.url)
+    if transform is not None and not (callable(transform) and inferred.manifest.features.image):
         raise UsageError(f"transform={transform!r:.60}: it is a function of an image, for records that hold one.")
     if (size or transform is not None) and not decode:
         raise UsageError("resize and transform need pixels. Leave out decode=False.")
@@ -170,4 +170,4 @@ def read(
     )
     given |= {} if transform is None else {"transform": getattr(transform, "__name__", type(transform).__name__)}
     call = f"shardwright.read({folder.url!r}, {', '.join(f'{name}={value!r}' for name, value in given.items())})"
-    return Records(shards, meaning, call, _Pixels(size, fit, transform) if decode else None)
+    return Records(shards, inferred, call, _Pixels(size, fit, transform) if decode else None)

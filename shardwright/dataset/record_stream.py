@@ -15,7 +15,7 @@ from shardwright.dataset.shards import SplitShards
 
 _SHUFFLE_BYTES, _SHUFFLE_RECORDS = 256_000_000, 10_000
 _OPEN_SHARDS = 8
-_MOST_COUNTED_BYTES = 2_000_000_000  # of anyone's files, which have to be read through to know their length
+_MOST_COUNTED_BYTES = 2_000_000_000  # of third-party files, which have to be read through to know their length
 _UNKNOWN = -1
 
 

@@ -1,4 +1,4 @@
-"""Checked access to the records of one split, of our dataset or of anyone's files."""
+"""Checked access to the records of one split, of our dataset or of third-party files."""
 
 import contextlib
 import functools
@@ -48,7 +48,7 @@ class ShardFile(NamedTuple):
 
 
 def manifest_if_ours(folder: Folder) -> Manifest | None:
-    """None for anyone's files. A dataset of ours that is unfinished or damaged is never taken for those."""
+    """None for third-party files. A dataset of ours that is unfinished or damaged is never taken for those."""
     with contextlib.suppress(ForeignManifestError):
         if find_manifest(folder) or folder.sub(STAGING).is_folder() or folder.stat(REJECTS):
             return read_manifest(folder)
@@ -146,7 +146,7 @@ class SplitShards:
 
     @functools.cached_property
     def starts(self) -> list[int]:
-        """The number of each shard's first record, then the total. Anyone's files have to be read for it."""
+        """The number of each shard's first record, then the total. Third-party files have to be read for it."""
         counts = (shard.entry.records if shard.entry else self._count(at) for at, shard in enumerate(self.shards))
         return [0, *accumulate(counts)]
 
@@ -161,7 +161,7 @@ class SplitShards:
         return self.folder.path(self.shards[at].file.name)
 
     def damaged(self, at: int, cause: object) -> DamageError:
-        if ". " in str(cause):  # it brings its own way out
+        if ". " in str(cause):  # it brings its own hint
             return DamageError(f"Cannot read {self.path(at)}: {cause}.")
         return DamageError(
             f"{self.path(at)} is damaged: {cause}. Run shardwright verify, and restore it or build again. "

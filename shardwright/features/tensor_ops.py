@@ -81,7 +81,7 @@ def object_tensors(parsed: Mapping[str, Any], settings: LoadSettings) -> dict[st
     if AREA in found:
         found[AREA] *= visible[: tf.size(found[AREA])] * tf.reduce_prod(fitting.scale)
     kept = tf.where(visible >= MIN_VISIBLE)[:, 0]
-    # In anyone's records, a list may be left empty.
+    # In third-party records, a list may be left empty.
     return {key: tf.gather(each, kept[: tf.shape(each)[0]]) for key, each in found.items()}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.geometry import Geometry, Matrix, Size
 from shardwright.core.hashing import hash64
-from shardwright.images.effects import MOVES, REPAINTS, warp
+from shardwright.images.effects import COLOUR_EFFECTS, GEOMETRIC_EFFECTS, warp
 from shardwright.images.image import Image, Pixels
 from shardwright.images.library_settings import one_opencv_thread
 from shardwright.images.limits import out_of_memory
@@ -36,8 +36,8 @@ def _draw(draw: Draw, size: Size) -> tuple[Matrix, list[tuple[Augmentation, np.r
         seen[step.name] += 1
         purpose = f"{step.name} {seen[step.name]} of copy {draw.copy}"
         rng = np.random.default_rng(hash64(draw.seed, purpose, draw.name))
-        if not step.function and step.name in MOVES:
-            matrix = matrix @ MOVES[step.name](step.span, *size, rng)
+        if not step.function and step.name in GEOMETRIC_EFFECTS:
+            matrix = matrix @ GEOMETRIC_EFFECTS[step.name](step.span, *size, rng)
         else:
             later.append((step, rng))
     return matrix, later
@@ -70,7 +70,7 @@ def augment_image(image: Image, draw: Draw, *, fills: bool = False) -> Image:
                 if step.function:
                     pixels = _call(step.function, step.name, pixels, rng, image.path)
                 else:
-                    pixels = REPAINTS[step.name](step.span, pixels, rng)
+                    pixels = COLOUR_EFFECTS[step.name](step.span, pixels, rng)
     except MemoryError:
         raise out_of_memory(image.path, "augmenting") from None
     return image if pixels is image.pixels else image.with_pixels(pixels, "augmented")

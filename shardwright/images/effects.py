@@ -128,10 +128,10 @@ def _erase(span: Range, pixels: Pixels, rng: Generator) -> Pixels:
     return erased
 
 
-MOVES: dict[str, Callable[[Range, int, int, Generator], Matrix]] = {
+GEOMETRIC_EFFECTS: dict[str, Callable[[Range, int, int, Generator], Matrix]] = {
     "flip": _flip, "vflip": _vflip, "rotate": _rotate, "zoom": _zoom, "shift": _shift, "shear": _shear, "crop": _crop,
 }  # fmt: skip
-REPAINTS: dict[str, Callable[[Range, Pixels, Generator], Pixels]] = {
+COLOUR_EFFECTS: dict[str, Callable[[Range, Pixels, Generator], Pixels]] = {
     "brightness": _brightness, "contrast": _contrast, "saturation": _saturation, "hue": _hue, "blur": _blur,
     "noise": _noise, "erase": _erase,
 }  # fmt: skip

@@ -99,7 +99,7 @@ def resize_image(image: Image, target: Size, fit: str) -> Image:
 
 
 def fit_array(pixels: np.ndarray, target: Size, fit: str) -> np.ndarray:
-    """Of any type and depth, as anyone's records may hold."""
+    """Of any type and depth, as third-party records may hold."""
     size = pixels.shape[1], pixels.shape[0]
     return (
         pixels if fitted_size(size, target, fit) == size else np.array(_fitted(pixels, _place(size, target, fit), fit))

@@ -11,7 +11,7 @@ from itertools import islice
 
 from shardwright.core import activity
 from shardwright.core.errors import ForbiddenFileError, MissingFileError
-from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_litter
+from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_hidden_or_system
 from shardwright.core.splits import SPLITS, split_kind
 from shardwright.labels.folders import parts_of
 from shardwright.storage import Entry, Folder
@@ -31,7 +31,7 @@ _IMAGE_FOLDER = re.compile(
     _AROUND % "(?:jpeg|png)?images?|imgs?|frames|obj(?:_[a-z]+_data)?|data|default|imagesets|main|leftimg8bit",
     re.IGNORECASE,
 )
-# A glance costs the same however large the dataset is.
+# Looking at the first entries costs the same however large the dataset is.
 _MOST_ENTRIES, _MOST_OTHER_FOLDERS, _MOST_FOLDERS, _DEEPEST = 2000, 3, 80, 5
 _USUAL_FILES = (
     "_annotations.coco.json",
@@ -105,7 +105,7 @@ class SearchArea:
             return b""
 
     @functools.cached_property
-    def glance(self) -> list[Entry]:
+    def first_entries(self) -> list[Entry]:
         """Some files of each folder that is likely to matter."""
         if self.below and (only := self.root.stat(self.below)):
             return [only]
@@ -146,7 +146,7 @@ class SearchArea:
 
     def _takes(self, entry: Entry) -> bool:
         is_wanted = self.selection.includes(entry.name, entry.is_folder)
-        return is_wanted and not entry.fault and not any(map(is_litter, entry.name.split("/")))
+        return is_wanted and not entry.fault and not any(map(is_hidden_or_system, entry.name.split("/")))
 
 
 def area_at(given: Folder, input: Selection) -> SearchArea:

@@ -8,13 +8,13 @@ from typing import Self, cast
 
 from shardwright.core import activity
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import is_litter
+from shardwright.core.filenames import is_hidden_or_system
 from shardwright.core.listing import File, Ignored, LabelNotes, ListingItem
 from shardwright.core.text import count
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
 from shardwright.sources.contents import InputContents
-from shardwright.sources.fetching import tell_images
+from shardwright.sources.fetching import sort_out_images
 from shardwright.sources.packed import PackedSource, file_in, unpacker_of
 from shardwright.sources.row_sources import ROW_SOURCES
 from shardwright.storage.archives.folder import ArchiveFolder, Archives, entry_of, fault_of
@@ -69,7 +69,7 @@ class ArchiveSource(PackedSource):
         while some := {member.name: member for member in islice(members, _AT_ONCE)}:
             activity.working_on(self.root.url)
             guessed = guessed or next((name for name in some if some[name].flaw is Flaw.LEGACY_NAME), "")
-            for found in tell_images(map(entry_of, some.values()), self.root):
+            for found in sort_out_images(map(entry_of, some.values()), self.root):
                 is_image = isinstance(found, File) and not found.fault
                 yield file_in(found.name, some[found.name].span) if is_image else found
         yield from self._set_aside()
@@ -87,13 +87,13 @@ class ArchiveSource(PackedSource):
 
     def _set_aside(self) -> Iterator[ListingItem]:
         repeated, prefix = [], self.folder.prefix()
-        for member in self.folder.archives.index.set_aside:
+        for member in self.folder.archives.index.mark_ignored:
             name = member.name.removeprefix(prefix)
             if self.contents.inside and not (member.name.startswith(prefix) and self.selection.includes(name)):
                 continue
             if member.flaw is Flaw.REPEATED and not is_in_litter(name):
                 repeated.append(name)
-            if any(is_litter(part) and part != ".." for part in name.split("/")):
+            if any(is_hidden_or_system(part) and part != ".." for part in name.split("/")):
                 yield Ignored(name)
             elif is_image_member(name.rpartition("/")[2]):
                 # Under its own name, an earlier member would compete for the later one's label.

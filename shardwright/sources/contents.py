@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from shardwright.core.errors import ForbiddenFileError, UsageError
-from shardwright.core.filenames import extension, is_litter
+from shardwright.core.filenames import extension, is_hidden_or_system
 from shardwright.core.listing import File
-from shardwright.sources.fetching import tell_images
+from shardwright.sources.fetching import sort_out_images
 from shardwright.storage import Entry, Folder
 from shardwright.storage.archives.member import Member, is_archive, is_collection
 from shardwright.storage.archives.unpacking import is_image_member, is_in_litter
@@ -108,7 +108,7 @@ def _collections(selection: Selection) -> tuple[Member, ...]:
     except ForbiddenFileError:
         return ()  # the listing says what is wrong
     unknown = (entry for entry in others if extension(entry.name) not in _NOT_SNIFFED)
-    if any(isinstance(each, File) and not each.fault for each in tell_images(unknown, selection.root)):
+    if any(isinstance(each, File) and not each.fault for each in sort_out_images(unknown, selection.root)):
         return ()
     if broken := next((entry.fault for entry in found if entry.fault), None):
         raise UsageError(f"Cannot read {selection.root.path(broken.name)}: {broken.message}. Restore or remove it.")
@@ -125,7 +125,7 @@ def _files(selection: Selection) -> Iterator[Entry]:
     while open_folders:
         if (entry := next(open_folders[-1], None)) is None:
             open_folders.pop()
-        elif is_litter(entry.name.rpartition("/")[2]) or not selection.includes(entry.name, entry.is_folder):
+        elif is_hidden_or_system(entry.name.rpartition("/")[2]) or not selection.includes(entry.name, entry.is_folder):
             continue
         elif entry.is_folder:
             open_folders.append(selection.root.children(entry.name))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from shardwright.core import activity
 from shardwright.core.errors import ForbiddenFileError, MissingFileError
-from shardwright.core.filenames import CAMERA_EXTENSIONS, IMAGE_EXTENSIONS, extension, is_litter
+from shardwright.core.filenames import CAMERA_EXTENSIONS, IMAGE_EXTENSIONS, extension, is_hidden_or_system
 from shardwright.core.listing import File, Ignored
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.text import byte_size
@@ -19,15 +19,15 @@ _READ_AHEAD = 8
 _CACHED_SECONDS, _CACHED_BYTES_PER_SECOND = 100e-6, 2e9  # a read that takes longer came from the disk
 
 
-def tell_images(entries: Iterable[Entry], root: Folder) -> Iterator[File | Ignored]:
+def sort_out_images(entries: Iterable[Entry], root: Folder) -> Iterator[File | Ignored]:
     """A file is an image if its name or its first bytes say so. One that only claims to be will be a reject."""
     unknown, clean_folder = [], None
     for entry in entries:
         folder, _, name = entry.name.rpartition("/")
-        if folder != clean_folder and not any(map(is_litter, folder.split("/"))):
+        if folder != clean_folder and not any(map(is_hidden_or_system, folder.split("/"))):
             clean_folder = folder
         ending = extension(name)
-        if folder != clean_folder or is_litter(name):
+        if folder != clean_folder or is_hidden_or_system(name):
             yield Ignored(entry.name)
         elif entry.fault:
             may_be_image = ending in IMAGE_EXTENSIONS or (entry.fault.reason is Reason.BROKEN_LINK and not ending)

@@ -8,7 +8,7 @@ from typing import Self
 
 from shardwright.core import activity
 from shardwright.core.errors import ForbiddenFileError, MissingFileError, UsageError
-from shardwright.core.filenames import is_litter
+from shardwright.core.filenames import is_hidden_or_system
 from shardwright.core.hashing import content_digest
 from shardwright.core.listing import File, ListingItem
 from shardwright.core.rejects import Rejected
@@ -16,7 +16,7 @@ from shardwright.options.build import BuildOptions
 from shardwright.options.images import ImageOptions
 from shardwright.sources.base import Branch, Source, middle_of
 from shardwright.sources.contents import InputContents
-from shardwright.sources.fetching import fetch_all, tell_images
+from shardwright.sources.fetching import fetch_all, sort_out_images
 from shardwright.storage import Entry
 from shardwright.storage.remote import concurrently
 from shardwright.storage.store import UnsupportedError
@@ -43,7 +43,7 @@ class FolderSource(Source):
         while some := list(islice(entries, _SORTED_AT_ONCE)):
             activity.working_on(self.root.path(branch.name))
             yield from (Branch(entry.name) for entry in some if entry.is_folder)
-            yield from tell_images((entry for entry in some if not entry.is_folder), self.root)
+            yield from sort_out_images((entry for entry in some if not entry.is_folder), self.root)
 
     def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
         return fetch_all(files, self.root, options)
@@ -77,5 +77,5 @@ class FolderSource(Source):
                 else:
                     yield entry
         except ForbiddenFileError:
-            if not any(map(is_litter, folder.split("/"))):
+            if not any(map(is_hidden_or_system, folder.split("/"))):
                 raise

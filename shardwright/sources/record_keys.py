@@ -171,10 +171,10 @@ def find_keys(
     records: Sequence[bytes], file: str, ours: Features, contents: InputContents, options: BuildOptions
 ) -> RecordKeys:
     """`ours` is empty for third-party records."""
-    path, guess = contents.path(file), RecordStatistics()
-    sample = [guess.add(record)[0] for record in records]
+    path, statistics = contents.path(file), RecordStatistics()
+    sample = [statistics.add(record)[0] for record in records]
     kinds = {key: values.kind for features in sample for key, values in features.items() if values.kind != "empty"}
-    storages = {key: storage for key, (storage, _) in guess.images().items()}
+    storages = {key: storage for key, (storage, _) in statistics.images().items()}
     storages |= {
         key: "tensor" for key in kinds.keys() - storages if kinds[key] == "bytes" and _tensor_images(key, sample[:3])
     }

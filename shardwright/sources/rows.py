@@ -14,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 
 from shardwright.core import activity
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import is_litter
+from shardwright.core.filenames import is_hidden_or_system
 from shardwright.core.hashing import hash64
 from shardwright.core.listing import File, Labelled, LabelNotes, LabelRow, ListingItem, RowOrigin
 from shardwright.core.names import class_name
@@ -68,7 +68,7 @@ def image_column(candidates: Sequence[str], names: Sequence[str], path: str, nou
 def row_name(written: str, file: str, number: int, data: bytes = b"") -> str:
     """The name that the row gives, as a relative path, or else one made of its file's name and its number."""
     parts = [part for part in written.replace("\\", "/").replace("\0", "").split("/") if part not in ("", ".")]
-    if parts and not is_litter(parts[-1]):
+    if parts and not is_hidden_or_system(parts[-1]):
         is_relative = ".." not in parts and not written.startswith("/") and ":" not in parts[0]
         return "/".join(parts) if is_relative else parts[-1]
     format = image_format(data)
@@ -133,7 +133,7 @@ def takes_own_labels(options: BuildOptions) -> bool:
 
 
 def labelled_rows(rows: Iterable[ImageRow], where: RowFile, source: PackedSource) -> Iterator[ListingItem]:
-    rows = _told_apart(rows, where, source.root.path(where.file.name))
+    rows = _with_distinct_names(rows, where, source.root.path(where.file.name))
     yield LabelNotes((("Images", where.images),))
     if not takes_own_labels(source.options):
         yield from (_in_split_folder(row.file, "" if source.contents.split else where.split) for row in rows)
@@ -152,7 +152,7 @@ def _training_file(source: PackedSource) -> Member | None:
     return next((file for file in source.files if split_kind(split_in_path(file.name)) == "train"), None)
 
 
-def _told_apart(rows: Iterable[ImageRow], where: RowFile, path: str) -> Iterator[ImageRow]:
+def _with_distinct_names(rows: Iterable[ImageRow], where: RowFile, path: str) -> Iterator[ImageRow]:
     """Names decide the order and the splits, so few may be alike. For those that are, the place decides."""
     seen = set[str]()
     for number, file, values, group in rows:

@@ -89,8 +89,8 @@ class WebDatasetSource(PackedSource):
         with self.unpacker.writer(shard.span, "samples") as spool:
             for member in tar:
                 key, field = _key_and_field(member.name)
-                is_litter = is_in_litter(member.name) and member.flaw is not Flaw.UNSAFE_NAME
-                if _is_image(field) and not is_litter:
+                is_hidden_or_system = is_in_litter(member.name) and member.flaw is not Flaw.UNSAFE_NAME
+                if _is_image(field) and not is_hidden_or_system:
                     images[key].append(self._image(tar, member, spool))
                     continue
                 if _is_sidecar(member):

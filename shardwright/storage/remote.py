@@ -15,7 +15,7 @@ from typing import IO, TypeVar
 
 from shardwright.core import activity
 from shardwright.core.errors import ForbiddenFileError, MissingFileError
-from shardwright.core.filenames import is_litter
+from shardwright.core.filenames import is_hidden_or_system
 from shardwright.storage.base import Entry
 from shardwright.storage.local import storage_error
 from shardwright.storage.store import RefusedError, Store, UnsupportedError
@@ -105,7 +105,7 @@ class RemoteFolder(Store):
 
     def _some_files(self, folder: str, most: int) -> Iterator[str]:
         """A few from each folder, as whole folders may be closed."""
-        found = [e for e in islice(self.children(folder), 1000) if not is_litter(e.name.rpartition("/")[2])]
+        found = [e for e in islice(self.children(folder), 1000) if not is_hidden_or_system(e.name.rpartition("/")[2])]
         files = [entry.name for entry in found if entry.size]
         yield from files[:: max(1, len(files) // most)]
         for entry in found:

@@ -76,7 +76,7 @@ class CellReader:
         self.table, self._columns = table, columns
         self._is_one_cell = columns.reading == "cell" and len(columns.labels) == 1
         self._is_label_a_name = options.label_type in ("class", "multi")
-        # Spreadsheets part cells with semicolons where the comma is the decimal mark.
+        # Spreadsheets separate cells with semicolons where the comma is the decimal mark.
         self._usual_mark = "," * (table.delimiter == ";")
         self._marks = {
             at: decimal_mark(cell_text(cells[at])[:100] for cells in sample if at < len(cells))

@@ -63,7 +63,7 @@ class NestedCell(str):
 
 
 class TableError(Exception):
-    """The message gives the cause and the way out; the caller adds the file's name."""
+    """The message gives the cause and what to do; the caller adds the file's name."""
 
 
 def not_a_table() -> TableError:

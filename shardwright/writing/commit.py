@@ -18,7 +18,7 @@ from typing import NamedTuple, TypeVar
 
 from shardwright.core import activity
 from shardwright.core.errors import DamageError, MissingFileError, StorageError, UsageError
-from shardwright.core.filenames import MANIFEST, REJECTS, STAGING, is_litter
+from shardwright.core.filenames import MANIFEST, REJECTS, STAGING, is_hidden_or_system
 from shardwright.core.text import some_of
 from shardwright.dataset.manifest import (
     SHARD_NAME,
@@ -52,7 +52,9 @@ def existing_dataset(output: Folder) -> Manifest | None:
         patterns = tuple(f"{split}-" for split in found[0].splits)
         foreign = [n for n in names if n not in ours and (n.startswith(patterns) or SHARD_NAME.fullmatch(n))]
     else:
-        foreign = [name for name in names if not is_litter(name) and not (name == REJECTS and STAGING in names)]
+        foreign = [
+            name for name in names if not is_hidden_or_system(name) and not (name == REJECTS and STAGING in names)
+        ]
     if foreign:
         raise UsageError(
             f"{output.url} holds files that are not part of a Shardwright dataset "
@@ -163,8 +165,8 @@ def _switch(output: Folder, journal: _Journal) -> None:
         raise DamageError(f"{output.path(lost[0])} vanished from an unfinished build. Build into a new folder.")
     # A name that the new dataset lacks can hold only the old file, though a copy of the folder has new stamps.
     stamps = present | {name: stamp for name, stamp in journal.stamps.items() if name in moves}
-    doomed = [name for name in journal.deletions if name in present and name not in arrived]
-    _each(output, lambda name: output.delete_unchanged(name, stamps[name]), doomed)
+    obsolete = [name for name in journal.deletions if name in present and name not in arrived]
+    _each(output, lambda name: output.delete_unchanged(name, stamps[name]), obsolete)
     _each(output, lambda name: _move(output, moves[name], name), pending)
     if not output.is_remote:
         with contextlib.suppress(OSError):

@@ -37,7 +37,7 @@ class Job:
         if self.lease:
             self.lease.renew()
 
-    def showing_life(self) -> contextlib.AbstractContextManager[None]:
+    def with_heartbeat(self) -> contextlib.AbstractContextManager[None]:
         """For a step that may wait long for a store, where no launcher may be there to beat for it."""
         is_needed = self.lease and self.lease.is_taken_by_a_worker and not self.lease.process
         return self.lease.beating() if self.lease and is_needed else contextlib.nullcontext()

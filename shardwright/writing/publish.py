@@ -100,7 +100,7 @@ def _drop_own_files(job: Job, own: str) -> None:
 def publish(written: FinishedShards, job: Job, describe: Callable[..., Description], *context: Any) -> BuildResult:
     """`describe(written, job, *context)` is called unless another attempt has published already."""
     reused, own = 0, f"{STAGING}/final/{secrets.token_hex(8)}"
-    with job.showing_life():
+    with job.with_heartbeat():
         if not _was_published(job, written):
             try:
                 description = describe(written, job, *context)

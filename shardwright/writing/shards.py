@@ -62,7 +62,7 @@ class _Share(NamedTuple):
 def stage_shard(shard: Shard, job: Job, write: WriteShard) -> FinishedShard:
     job.renew_lease()
     key = f"shards/{fingerprint(shard.parts, shard.start, shard.end, job.container.suffix)}.json"
-    with job.showing_life():
+    with job.with_heartbeat():
         shares = [_share(shard, id, start, job.staging) for id, start in shard.parts]
         try:
             staged = _staged_before(shard, shares, key, job) or _stage(shard, shares, key, job, write)

@@ -129,7 +129,7 @@ def write_records(path, rows):
 
 
 @pytest.mark.slow
-def test_anyones_records_without_names_and_with_a_broken_image(tmp_path, out):
+def test_third_party_records_without_names_and_with_a_broken_image(tmp_path, out):
     rows = [{"img": photo_bytes(seed), "label": seed} for seed in range(6)]
     write_records(tmp_path / "a-train.tfrec", [*rows, {"img": rows[5]["img"][:400], "label": 0}])
     write_records(tmp_path / "a-test.tfrec", [{"img": photo_bytes(4, format="PNG"), "label": 9}])
@@ -144,7 +144,7 @@ def test_anyones_records_without_names_and_with_a_broken_image(tmp_path, out):
 
 
 @pytest.mark.slow
-def test_in_anyones_records_a_name_alone_neither_joins_nor_hides(tmp_path, out):
+def test_in_third_party_records_a_name_alone_neither_joins_nor_hides(tmp_path, out):
     scenes = [photo(0), ImageOps.mirror(photo(0)), photo(1), photo(2)]
     write_records(tmp_path / "train.tfrec", [{"image": saved(scene), "filename": "0.jpg"} for scene in scenes])
     write_records(tmp_path / "test.tfrec", [{"image": saved(photo(2)), "filename": "0.jpg"}])

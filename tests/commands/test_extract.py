@@ -54,7 +54,7 @@ def test_a_build_of_the_extract_gives_the_same_records(dataset, pets, tmp_path, 
 
 
 @pytest.mark.slow
-def test_hostile_names_and_labels_of_anyones_records(tmp_path, out):
+def test_hostile_names_and_labels_of_third_party_records(tmp_path, out):
     names = ["../../up.jpg", f"{tmp_path}/abs.jpg", "a.jpg", "A.JPG", "a~2.jpg", "a.jpg/b.png", "metadata.csv/c", "=d"]
     names += ["", ".shardwright/e", "C:\\f\0\n.jpg", "g" * 999, b"\xff.jpg", "a.jpg"]
     labels = ["=SUM(A1)", "@x", "-a", 'say "hi", ok']

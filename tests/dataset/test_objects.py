@@ -140,7 +140,7 @@ def test_read_and_inspect(three):
         ({POINT_X: [0.5]}, "keypoints"),
     ],
 )
-def test_verify_checks_anyones_detection_records(tmp_path, change, complaint):
+def test_verify_checks_third_party_detection_records(tmp_path, change, complaint):
     without_objects = {key: value for key, value in scene([]).items() if value != []}
     (problem,) = verified(write(tmp_path / "f", [scene(TWO), without_objects, scene(TWO) | change])).problems
     assert problem.record == 2 and complaint in problem.message

@@ -70,7 +70,7 @@ def test_one_hot_and_dtype(dataset):
     assert shardwright.load(dataset, "test", one_hot=True).element_spec.dtype == tf.uint8
 
 
-def test_one_hot_for_anyones_ids_and_masks(tmp_path):
+def test_one_hot_for_third_party_ids_and_masks(tmp_path):
     write(tmp_path / "train.tfrecord", [{"image": photo_bytes(0), "label": id} for id in (1, 1, 0)])
     write(tmp_path / "test.tfrecord", [{"image": photo_bytes(0), "label": 2}])
     assert [row.tolist() for _, row in shardwright.load(tmp_path, one_hot=True).as_numpy_iterator()][1:] == [

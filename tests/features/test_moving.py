@@ -20,7 +20,7 @@ from tests.dry import Dry
 from tests.helpers import make_files, saved
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
-MOVES = ["flip", "vflip", "rotate=40", "zoom=0.7:1.4", "shift=0.2", "shear=15", "crop=0.5"]
+GEOMETRIC_EFFECTS = ["flip", "vflip", "rotate=40", "zoom=0.7:1.4", "shift=0.2", "shear=15", "crop=0.5"]
 SKELETON = ["left_ear", "right_ear"]
 
 
@@ -75,7 +75,7 @@ def is_near(one, other):
     st.integers(0, 10**6),
     st.sampled_from(FITS),
     st.tuples(st.integers(90, 170), st.integers(90, 170)),
-    st.lists(st.sampled_from(MOVES), min_size=1, unique=True),
+    st.lists(st.sampled_from(GEOMETRIC_EFFECTS), min_size=1, unique=True),
     st.sampled_from([1, 5, 6, 7, 8]),  # the size in the annotations shows these to be of the stored picture
 )
 def test_annotations_are_where_the_pixels_went(tmp_path_factory, seed, fit, size, moves, orientation):

@@ -9,7 +9,7 @@ from PIL import Image
 
 from shardwright.core.geometry import Geometry
 from shardwright.images.augment import Draw, augment_geometry, augment_image
-from shardwright.images.effects import MOVES
+from shardwright.images.effects import GEOMETRIC_EFFECTS
 from shardwright.images.load import ImageLoader
 from shardwright.images.masks import move_mask
 from shardwright.images.orientation import orientation_geometry
@@ -46,7 +46,7 @@ def centre_of(weights):
 
 
 def test_every_move_is_tried():
-    assert {step.partition("=")[0] for step in STEPS} == set(MOVES)
+    assert {step.partition("=")[0] for step in STEPS} == set(GEOMETRIC_EFFECTS)
 
 
 @pytest.mark.parametrize("fit", FITS)

@@ -345,7 +345,7 @@ def test_class_folders_win_until_annotations_are_asked_for(tmp_path):
         ),
         ({"a.xml": voc()[:-5]}, {}, "a.xml: it is not valid XML .*line 1, column"),
         ({"a.xml": '<!DOCTYPE a [<!ENTITY x "y">]>' + voc("&x;")}, {}, "a.xml: it declares XML entities"),
-        ({"a.json": '{"shapes": [' + "[" * 5000}, {}, "a.json: it is nested too deeply"),
+        ({"a.json": '{"shapes": [' + "[" * 200_000}, {}, "a.json: it is nested too deeply"),
         ({"a.txt": YOLO, "data.yaml": "names: [a\nb: c"}, {}, "data.yaml: it is not valid YAML .*line 2"),
         (
             {"a.txt": YOLO, "data.yaml": "names: !!python/object/apply:os.getcwd []"},

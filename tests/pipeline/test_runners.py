@@ -208,11 +208,11 @@ def test_the_pool_holds_only_the_start_of_a_large_shuffle():
 
 
 def test_a_step_may_take_side_inputs_of_several_kinds():
-    def conclude(_: bytes, counts: ConversionCounts, planned: PlanCounts) -> int:
+    def make_profile(_: bytes, counts: ConversionCounts, planned: PlanCounts) -> int:
         return 1
 
     start = beam.Pipeline("FnApiRunner") | beam.Impulse()
     sides = [
         one(start | kind.__name__ >> beam.Map(id).with_output_types(kind)) for kind in (ConversionCounts, PlanCounts)
     ]
-    assert (start | call(conclude, *sides)).element_type is int
+    assert (start | call(make_profile, *sides)).element_type is int

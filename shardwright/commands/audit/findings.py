@@ -31,7 +31,7 @@ def copy_groups(matches: Iterable[tuple[AuditedImage, AuditedImage]]) -> list[Co
 
 
 def _distinct(group: CopyGroup) -> CopyGroup:
-    """In anyone's records, those that look alike and share their split, name and label are one image's copies."""
+    """In third-party records, those that look alike and share their split, name and label are one image's copies."""
     firsts = {(image.split, image.filename, image.label): image for image in sorted(group, reverse=True)}
     return sorted(firsts.values(), key=_place)
 

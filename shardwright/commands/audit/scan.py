@@ -43,7 +43,7 @@ def _signed(task: AuditTask, plan: AuditPlan, observed: Observations) -> Iterato
     is_measured = split.name in plan.measured_splits
     for number, (filename, label, pixels, size, fault) in split.every(at, task.first, task.step, in_full=is_measured):
         id = task.file << NUMBER_BITS | number
-        # In anyone's records a name need not be unique, so it cannot tell which are copies of one image.
+        # In third-party records a name need not be unique, so it cannot tell which are copies of one image.
         origin = hash64(0, split.name, filename) if split.is_ours else id
         image = AuditedImage(id, origin, split.name, filename, label, size)
         observed.records[split.name] += 1

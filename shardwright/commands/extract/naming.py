@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from shardwright.commands.extract.plan import ExtractPlan
-from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_litter, without_extension
+from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_hidden_or_system, without_extension
 from shardwright.core.hashing import hash64
 from shardwright.core.splits import split_in, split_kind
 from shardwright.core.text import name_bytes
@@ -32,7 +32,7 @@ class ProposedName(NamedTuple):
 
 def _part(text: str) -> str:
     part = name_bytes(_UNSAFE.sub("_", text))[:_LONGEST_PART].decode(errors="ignore").strip()
-    return f"_{part}" if is_litter(part) else part  # or a build would pass over it
+    return f"_{part}" if is_hidden_or_system(part) else part  # or a build would pass over it
 
 
 def safe_name(written: str, format: str, fallback: str) -> str:

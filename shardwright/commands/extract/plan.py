@@ -9,7 +9,7 @@ from typing import NamedTuple
 from shardwright.commands.extract.options import ExtractOptions
 from shardwright.core import activity
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import STAGING, is_litter
+from shardwright.core.filenames import STAGING, is_hidden_or_system
 from shardwright.core.hashing import fingerprint
 from shardwright.core.splits import is_split_name, split_kind
 from shardwright.core.text import some_of
@@ -107,7 +107,9 @@ def list_records(job: ExtractJob) -> ExtractPlan:
 def _claim(job: ExtractJob, identity: str) -> None:
     """A stopped run of the same command may be done again. Nothing else is ever written over."""
     mark = json.dumps({"extract": identity}).encode()
-    names = sorted(entry.name for entry in job.output.children() if entry.name == STAGING or not is_litter(entry.name))
+    names = sorted(
+        entry.name for entry in job.output.children() if entry.name == STAGING or not is_hidden_or_system(entry.name)
+    )
     # A kill can come before the mark is whole.
     is_unused = names == [STAGING] and all(UNFINISHED in entry.name for entry in job.output.walk(STAGING))
     if names and not is_unused and job.output.read_if_present(_MARK) != mark:

@@ -152,35 +152,35 @@ def _inspect_dataset(folder: Folder, manifest: Manifest) -> tuple[InspectResult,
 def _inspect_files(path: Folder, folder: Folder, files: list[RecordFile]) -> tuple[InspectResult, Iterator[Thumbnail]]:
     compressions = Counter(file.compression for file in files)
     compression = max(compressions, key=compressions.__getitem__, default="none")
-    guess, labels, first, damage = RecordStatistics(), Counter[str](), list[bytes](), []
+    statistics, labels, first, damage = RecordStatistics(), Counter[str](), list[bytes](), []
     manifest = sampled_schema(folder, files)[1]
     has_labels = not isinstance(manifest.features.target, MaskFeature)  # each mask would have to be decoded
     for file in sorted(files, key=lambda file: file.compression != compression):
         try:
             for record in records_of(folder, file):
-                features, _ = guess.add(record)
+                features, _ = statistics.add(record)
                 if len(first) < GRID and file.compression == compression and sum(map(len, first)) < _MOST_HELD_BYTES:
                     first.append(record)
                 if has_labels and len(labels) <= _MOST_LABELS:
                     labels.update(text[:200] for text in Record(features, manifest.features).label_texts())
         except BrokenRecord as broken:
             damage.append(f"{file.name}: {complaint(folder, file, broken)}")
-    layout = guess.layout()
-    warnings = [f"The feature {name!r} changes its type, so the code leaves it out." for name in guess.conflicts()]
+    layout = statistics.layout()
+    warnings = [f"The feature {name!r} changes its type, so the code leaves it out." for name in statistics.conflicts()]
     if len(compressions) > 1:
         warnings.append(f"The files differ in compression. The code reads those with {compression}.")
-    if len(guess.types) > 1:
-        warnings.append(f"The records differ in type: {', '.join(f'{n:,} {t}' for t, n in guess.types.items())}.")
+    if len(statistics.types) > 1:
+        warnings.append(f"The records differ in type: {', '.join(f'{n:,} {t}' for t, n in statistics.types.items())}.")
     names = [file.name for file in files if file.compression == compression]
     paths = _paths(folder, names, _common_pattern(folder, names))
     code, failures = tried_code(paths, compression, layout, first, folder.is_remote or bool(damage))
     contents = InspectResult(
         path=path.url,
         has_manifest=False,
-        record_type=guess.type,
+        record_type=statistics.type,
         compression=" and ".join(compressions) or "none",
         files=len(files),
-        records=guess.types.total(),
+        records=statistics.types.total(),
         features=described(layout.schema, layout) if layout else {},
         feature_lists=described(layout.lists or {}, layout) if layout else {},
         class_counts=dict(labels.most_common()) if len(labels) <= _MOST_LABELS else {},

@@ -34,7 +34,7 @@ _FILES = {"original", "jpeg", "png"}
 def merged_manifest(
     ours: Mapping[str, Manifest], splits: Sequence[tuple[str, str]], is_dealt_anew: bool
 ) -> tuple[Manifest, list[str]]:
-    """`ours` is by folder. `splits` has each split's name with its dataset's folder, or with "" for anyone's files."""
+    """`ours` is by folder. `splits` has each split's name with its dataset's folder, or "" if it has none."""
     classes, known = _merged_classes(ours), [manifest for manifest in ours.values() if not manifest.is_opaque]
     is_all_known = len(known) == len(ours) and all(url for _, url in splits)
     if not is_all_known or len(set(map(_form, known))) > 1:

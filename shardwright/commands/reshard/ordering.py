@@ -25,16 +25,16 @@ class InputPart(NamedTuple):
 
     part: FinishedPart
     first: int  # its first record's number in the whole input
-    seats: tuple[int, ...]  # how many of its records go to each split of --split
+    quotas: tuple[int, ...]  # how many of its records go to each split of --split
     buckets: int  # of the shuffle
     dealt: tuple[tuple[int, str], ...] = ()  # the positions and splits of its records that are in groups or have copies
 
 
 class ShuffledRecord(NamedTuple):
-    """A record's reference, with the lot that it drew."""
+    """A record's reference, with its random sort key."""
 
     bucket: int
-    lot: int
+    sort_key: int
     number: int
     split: str
     origin: Origin
@@ -52,21 +52,21 @@ class OrderedParts(Tally):
 def apportion(total: int, weights: Sequence[float]) -> list[int]:
     """By the largest remainders."""
     exact = [total * weight / sum(weights) for weight in weights]
-    seats = list(map(math.floor, exact))
-    for at in sorted(range(len(seats)), key=lambda at: seats[at] - exact[at])[: total - sum(seats)]:
-        seats[at] += 1
-    return seats
+    quotas = list(map(math.floor, exact))
+    for at in sorted(range(len(quotas)), key=lambda at: quotas[at] - exact[at])[: total - sum(quotas)]:
+        quotas[at] += 1
+    return quotas
 
 
-def stretches(scanned: ScanResult, job: ReshardJob) -> Iterator[InputPart]:
-    """Each takes its share of the seats that are left, so the splits' totals are exact."""
+def input_parts(scanned: ScanResult, job: ReshardJob) -> Iterator[InputPart]:
+    """Each takes its share of the quotas that are left, so the splits' totals are exact."""
     records, size = sum(part.records for part in scanned.parts), sum(part.bytes for part in scanned.parts)
     buckets = max(math.ceil(records / REFERENCE_RECORDS), math.ceil(size / REFERENCE_BYTES))
     left, first = apportion(records, [share for _, share in job.options.split or ()]), 0
     for part in scanned.parts:
-        seats = apportion(part.records, left)
-        yield InputPart(part, first, tuple(seats), buckets)
-        left, first = [had - taken for had, taken in zip(left, seats, strict=True)], first + part.records
+        quotas = apportion(part.records, left)
+        yield InputPart(part, first, tuple(quotas), buckets)
+        left, first = [had - taken for had, taken in zip(left, quotas, strict=True)], first + part.records
 
 
 def reshard_deal(scanned: ScanResult, job: ReshardJob) -> SplitRound:
@@ -74,14 +74,14 @@ def reshard_deal(scanned: ScanResult, job: ReshardJob) -> SplitRound:
     return SplitRound(pooled, dict(job.options.split or ()), Counter(), bucket_count(records), job.options.seed)
 
 
-def as_samples(stretch: InputPart, job: ReshardJob) -> Iterator[Sample]:
+def as_samples(piece: InputPart, job: ReshardJob) -> Iterator[Sample]:
     """So that groups and copies are dealt as a build deals them."""
-    references = job.staging.references(stretch.part.id)
+    references = job.staging.references(piece.part.id)
     for at, (group, digest) in enumerate(zip(references.groups, references.digests, strict=True)):
         if group or digest:
             target = Tags(tuple(map(str, sorted(references.classes[at]) if references.classes else ())))
-            file = File(str(stretch.first + at), place=(stretch.part.place, at))
-            yield Sample(file, stretch.part.split, {LABEL: target}, group, digest=digest)
+            file = File(str(piece.first + at), place=(piece.part.place, at))
+            yield Sample(file, piece.part.split, {LABEL: target}, group, digest=digest)
 
 
 def digest_bucket(sample: Sample, deal: SplitRound) -> int:
@@ -96,51 +96,51 @@ def in_units(samples: Iterable[Sample]) -> Iterator[Sample]:
     return (sample for sample in marked if sample.group or sample.original)
 
 
-def stretch_key(each: InputPart | Sample) -> int:
+def input_part_key(each: InputPart | Sample) -> int:
     return each.part.place if isinstance(each, InputPart) else int(each.file.place[0])
 
 
 def with_dealt_records(values: Iterable[InputPart | Sample]) -> InputPart:
     found = list(values)
-    (stretch,) = (each for each in found if isinstance(each, InputPart))
+    (piece,) = (each for each in found if isinstance(each, InputPart))
     dealt = ((int(each.file.place[1]), each.split) for each in found if isinstance(each, Sample))
-    return stretch._replace(dealt=tuple(sorted(dealt)))
+    return piece._replace(dealt=tuple(sorted(dealt)))
 
 
-def _splits(stretch: InputPart, references: References, options: ReshardOptions) -> list[str]:
+def _splits(piece: InputPart, references: References, options: ReshardOptions) -> list[str]:
     """Of each record."""
     if not options.split:
-        return [stretch.part.split] * stretch.part.records
-    names, splits = [name for name, _ in options.split], dict(stretch.dealt)
-    single, taken = [at for at in range(stretch.part.records) if at not in splits], Counter(splits.values())
-    lacking = [max(0, seats - taken[name]) for name, seats in zip(names, stretch.seats, strict=True)]
-    # The records line up by class, and each split's seats are spread evenly along the line.
-    phase = (hash64(options.seed, "phase", str(stretch.first)) >> 12) / 2**52
+        return [piece.part.split] * piece.part.records
+    names, splits = [name for name, _ in options.split], dict(piece.dealt)
+    single, taken = [at for at in range(piece.part.records) if at not in splits], Counter(splits.values())
+    lacking = [max(0, quotas - taken[name]) for name, quotas in zip(names, piece.quotas, strict=True)]
+    # The records line up by class, and each split's quotas are spread evenly along the line.
+    phase = (hash64(options.seed, "phase", str(piece.first)) >> 12) / 2**52
     numbers = apportion(len(single), lacking) if single else []
-    seats = sorted(((seat + phase) / number, at) for at, number in enumerate(numbers) for seat in range(number))
-    classes = references.classes or [[]] * stretch.part.records
-    single.sort(key=lambda at: (classes[at], hash64(options.seed, "split", str(stretch.first + at))))
-    splits |= {at: names[split] for at, (_, split) in zip(single, seats, strict=True)}
-    return [splits[at] for at in range(stretch.part.records)]
+    quotas = sorted(((slot + phase) / number, at) for at, number in enumerate(numbers) for slot in range(number))
+    classes = references.classes or [[]] * piece.part.records
+    single.sort(key=lambda at: (classes[at], hash64(options.seed, "split", str(piece.first + at))))
+    splits |= {at: names[split] for at, (_, split) in zip(single, quotas, strict=True)}
+    return [splits[at] for at in range(piece.part.records)]
 
 
-def keep_order(stretch: InputPart, job: ReshardJob, counts_classes: bool) -> OrderedParts:
+def keep_order(piece: InputPart, job: ReshardJob, counts_classes: bool) -> OrderedParts:
     if not job.options.split and not counts_classes:
-        return OrderedParts([stretch.part])
-    references, positions = job.staging.references(stretch.part.id), defaultdict[str, list[int]](list)
-    for at, split in enumerate(_splits(stretch, references, job.options)):
+        return OrderedParts([piece.part])
+    references, positions = job.staging.references(piece.part.id), defaultdict[str, list[int]](list)
+    for at, split in enumerate(_splits(piece, references, job.options)):
         positions[split].append(at)
-    return _as_parts({split: references.at(taken) for split, taken in positions.items()}, stretch.part.place, job)
+    return _as_parts({split: references.at(taken) for split, taken in positions.items()}, piece.part.place, job)
 
 
-def draw_lots(stretch: InputPart, job: ReshardJob) -> Iterator[ShuffledRecord]:
-    """The order of the lots is the new order, whatever the number of buckets and however the input was cut."""
-    references = job.staging.references(stretch.part.id)
-    classes = references.classes or [[]] * stretch.part.records
-    each = zip(_splits(stretch, references, job.options), *references[:3], classes, strict=True)
-    for number, reference in enumerate(each, stretch.first):
-        lot = hash64(job.options.seed, "shuffle", str(number))
-        yield ShuffledRecord(lot * stretch.buckets >> 64, lot, number, *reference)
+def shuffle_keys(piece: InputPart, job: ReshardJob) -> Iterator[ShuffledRecord]:
+    """The order of the keys is the new order, whatever the number of buckets and however the input was cut."""
+    references = job.staging.references(piece.part.id)
+    classes = references.classes or [[]] * piece.part.records
+    each = zip(_splits(piece, references, job.options), *references[:3], classes, strict=True)
+    for number, reference in enumerate(each, piece.first):
+        sort_key = hash64(job.options.seed, "shuffle", str(number))
+        yield ShuffledRecord(sort_key * piece.buckets >> 64, sort_key, number, *reference)
 
 
 def sort_bucket(bucket: int, drawn: Iterable[ShuffledRecord], job: ReshardJob) -> OrderedParts:

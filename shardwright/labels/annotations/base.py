@@ -32,7 +32,7 @@ class AnnotationReader(LabelReader):
     @classmethod
     @abstractmethod
     def is_seen(cls, search: LabelSearch) -> bool:
-        """Going by a glance alone."""
+        """Going by the first entries of some folders."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def choose_annotations(
         able.sort(key=lambda kind: set(kind.offers) != wanted)
     for kind in (kind for kind in able if kind.is_seen(search)):
         has_rule = options.labels_from or options.label_pattern or options.label_level
-        images = (entry.name for entry in search.input.glance if is_image(entry.name))
+        images = (entry.name for entry in search.input.first_entries if is_image(entry.name))
         if not is_asked and (others or has_rule or has_class_folders(images)):
             said = (
                 f"INPUT holds {kind.annotation_format}, which this build leaves aside. To use them, give --annotations."

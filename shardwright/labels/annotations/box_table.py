@@ -64,7 +64,7 @@ class _Columns:
     names: list[str]
     roles: dict[str, int]
     box: list[int]  # four columns, or one that holds a list
-    meaning: str
+    inferred: str
     to_box: Callable[..., Box]
 
 
@@ -121,7 +121,7 @@ class BoxTableReader(FileForManyImages):
                 yield row
         notes = annotation_notes(type(self), self.title, Declarations(unlisted=Objects()))
         unit = "from 0 to 1" if is_relative else "in pixels"
-        said = f"{', '.join(columns.names[at] for at in columns.box)} as {columns.meaning}, {unit}"
+        said = f"{', '.join(columns.names[at] for at in columns.box)} as {columns.inferred}, {unit}"
         yield replace(notes, inferred=(*notes.inferred, ("Columns", said)))
 
     def _row(self, rows: list[Row], columns: _Columns, is_relative: bool, finder: ImageFinder) -> LabelRow:
@@ -191,15 +191,15 @@ def _find_columns(names: list[str], sample: list[list[Cell]], options: BuildOpti
         return next((at for choice in choices for at, name in free.items() if re.fullmatch(choice, name)), None)
 
     layouts = (
-        (meaning, to_box, [at for at in map(find, patterns) if at is not None])
-        for meaning, to_box, patterns in _LAYOUTS
+        (inferred, to_box, [at for at in map(find, patterns) if at is not None])
+        for inferred, to_box, patterns in _LAYOUTS
     )
-    meaning, to_box, box = next((layout for layout in layouts if len(layout[2]) == 4), ("", from_edges, []))
+    inferred, to_box, box = next((layout for layout in layouts if len(layout[2]) == 4), ("", from_edges, []))
     if not box and (listed := find(_LISTED_BOX)) is not None:
         lists = [_coordinates(cells, _Columns(names, {}, [listed], "", from_edges)) for cells in sample]
         boxes = [[as_number(text) or 0 for text in texts] for texts in lists if len(texts) == 4]
         are_corners = all(left < right and top < bottom for left, top, right, bottom in boxes)
-        (meaning, to_box, _), box = _LAYOUTS[0 if are_corners else -1], [listed] if boxes else []
+        (inferred, to_box, _), box = _LAYOUTS[0 if are_corners else -1], [listed] if boxes else []
     for at in box:
         del free[at]
     given = {"image": options.path_column, "class": (options.label_column or [None])[0]}
@@ -216,4 +216,4 @@ def _find_columns(names: list[str], sample: list[list[Cell]], options: BuildOpti
         if found is not None:
             roles[role] = found
             del free[found]
-    return _Columns(names, roles, box, meaning, to_box) if box and "image" in roles else None
+    return _Columns(names, roles, box, inferred, to_box) if box and "image" in roles else None

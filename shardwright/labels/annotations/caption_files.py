@@ -26,7 +26,7 @@ class CaptionFileReader(TextForEachImage):
     @classmethod
     def is_seen(cls, search: LabelSearch) -> bool:
         """Other tools leave text beside images too, so unasked it has to be prose."""
-        files = cls.files_among(search.area.glance, search)[:20]
+        files = cls.files_among(search.area.first_entries, search)[:20]
         words = (
             [word for entry in files for word in search.area.head(entry.name).split()]
             if super().is_seen(search)

@@ -68,10 +68,10 @@ class MaskReader(FileForEachImage):
 
     @classmethod
     def is_seen(cls, search: LabelSearch) -> bool:
-        masks = {entry.name for entry in cls.files_among(search.area.glance, search)}
+        masks = {entry.name for entry in cls.files_among(search.area.first_entries, search)}
         others = {
             signature(folder_of(entry.name))
-            for entry in search.input.glance
+            for entry in search.input.first_entries
             if is_image(entry.name) and entry.name not in masks
         }
         # Beside no_mask/, a folder named mask/ is a class.
@@ -96,7 +96,8 @@ class MaskReader(FileForEachImage):
                     encoding.check(name for _, name in names)
                     return replace(self, names=names, names_file=name.rpartition("/")[2])
         if any(
-            re.search(r"(?i)voc[0-9_]*/segmentationclass", self.root.path(entry.name)) for entry in search.area.glance
+            re.search(r"(?i)voc[0-9_]*/segmentationclass", self.root.path(entry.name))
+            for entry in search.area.first_entries
         ):
             names = tuple(zip(map(_voc_colour, range(21)), _VOC_CLASSES, strict=True))
             return replace(

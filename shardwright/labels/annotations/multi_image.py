@@ -53,8 +53,8 @@ class FileForManyImages(AnnotationReader):
     @classmethod
     def _candidates(cls, search: LabelSearch) -> Iterator[str]:
         area = search.area
-        stems = {stem_of(entry.name) for entry in search.input.glance if is_image(entry.name)}
-        entries = area.everything if search.annotations else area.glance
+        stems = {stem_of(entry.name) for entry in search.input.first_entries if is_image(entry.name)}
+        entries = area.everything if search.annotations else area.first_entries
         names = [
             e.name
             for e in entries
@@ -74,7 +74,7 @@ class FileForManyImages(AnnotationReader):
 
     @classmethod
     def recognise(cls, search: LabelSearch) -> Sequence[LabelReader]:
-        images = [entry.name for entry in search.input.glance if is_image(entry.name)]
+        images = [entry.name for entry in search.input.first_entries if is_image(entry.name)]
         folders = sorted({folder_of(name) for name in images if not is_among_annotations(name)})
         if search.options.split_folders:
             return [*cls._for_given_splits(folders, search), *_ignoring_masks(images, search)]

@@ -76,8 +76,8 @@ class FileForEachImage(AnnotationReader):
 
     @classmethod
     def is_seen(cls, search: LabelSearch) -> bool:
-        files = [entry for entry in cls.files_among(search.area.glance, search) if entry.size]
-        stems = {stem_of(entry.name) for entry in search.input.glance if is_image(entry.name)}
+        files = [entry for entry in cls.files_among(search.area.first_entries, search) if entry.size]
+        stems = {stem_of(entry.name) for entry in search.input.first_entries if is_image(entry.name)}
         likely = [e for e in files if is_among_annotations(e.name) or stems.intersection(cls.image_stems(e.name))]
         likely = [
             e
@@ -213,7 +213,7 @@ def files_around(search: LabelSearch, pattern: str) -> list[tuple[Folder, str]]:
     """Files of such names among the annotations, above them, or in INPUT; the nearest to the top first."""
     area = search.area
     above = list(islice(area.root.children(folder_of(area.below)), 2000)) if area.below else []
-    places = ((area.root, area.everything), (area.root, above), (search.input.root, search.input.glance))
+    places = ((area.root, area.everything), (area.root, above), (search.input.root, search.input.first_entries))
     return [
         (root, entry.name)
         for root, entries in places

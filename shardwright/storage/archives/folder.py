@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields
 from typing import IO, Any
 
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import is_litter
+from shardwright.core.filenames import is_hidden_or_system
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.splits import is_split_name
 from shardwright.core.text import byte_size
@@ -59,7 +59,9 @@ class Archives:
         """The one folder that holds everything, with its slash, or nothing."""
         if not self.skips_wrapper:
             return ""
-        tops = (top for top in self.index.children() if not is_litter(top if isinstance(top, str) else top.name))
+        tops = (
+            top for top in self.index.children() if not is_hidden_or_system(top if isinstance(top, str) else top.name)
+        )
         top = next(tops, None)
         is_wrapper = isinstance(top, str) and next(tops, None) is None and (self.skips_split or not is_split_name(top))
         return f"{top}/" if is_wrapper else ""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_litter
+from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_hidden_or_system
 from shardwright.core.splits import split_in
 from shardwright.core.text import byte_size
 from shardwright.storage.archives.index import Index
@@ -23,7 +23,7 @@ _MOST_GROWTH = 200
 
 
 def is_in_litter(name: str) -> bool:
-    return any(map(is_litter, name.split("/")))
+    return any(map(is_hidden_or_system, name.split("/")))
 
 
 def is_image_member(name: str) -> bool:
@@ -80,7 +80,7 @@ class Unpacker:
             return index
         files = list(index.below())
         inner = _together(files, lambda each: self._index(each.span, f"{path}/{each.name}", depth + 1))
-        return Index.of(chain(inner, index.set_aside))
+        return Index.of(chain(inner, index.mark_ignored))
 
     def _members(self, archive: Span, path: str) -> Iterator[Member]:
         head = self.spans.read(archive.part(0, min(TAR_BLOCK, archive.size)))
@@ -120,7 +120,7 @@ def _together(files: Sequence[Member], index_of: Callable[[Member], Index]) -> I
         index = index_of(file)
         own = _own_folder(file.name, index) if len(archives) > 1 else ""
         folder = posixpath.join(posixpath.dirname(file.name), own, "")
-        for name, span, flaw in chain(index.below(), index.set_aside):
+        for name, span, flaw in chain(index.below(), index.mark_ignored):
             yield Member(folder + name, span, flaw)
 
 
