@@ -17,7 +17,9 @@ IMAGE_EXTENSIONS = frozenset(
 CAMERA_EXTENSIONS = frozenset(
     ("3fr", "arw", "cr2", "cr3", "dng", "erf", "nef", "nrw", "orf", "pef", "raf", "rw2", "sr2", "srw", "thm")
 )
-LITTER = frozenset(("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "__pycache__"))
+SYSTEM_FILES = frozenset(
+    ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "__pycache__")
+)
 MANIFEST, REJECTS, REPORT, STAGING = "manifest.json", "rejects.jsonl", "report.html", ".shardwright"
 HISTORY = "index/history.jsonl"
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|\w+://")
@@ -28,7 +30,7 @@ _MOST_LISTED = 100
 
 def is_hidden_or_system(name: str) -> bool:
     """Whether this file or folder is one that operating systems and tools leave behind."""
-    return name.startswith(".") or name.lower() in LITTER
+    return name.startswith(".") or name.lower() in SYSTEM_FILES
 
 
 def extension(name: str) -> str:

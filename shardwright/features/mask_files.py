@@ -1,4 +1,4 @@
-"""Masks as files: the values in third-party, and the 8-bit grey PNGs that go into records."""
+"""Masks as files: the values in those that users give, and the 8-bit grey PNGs that go into records."""
 
 import struct
 from collections.abc import Sequence

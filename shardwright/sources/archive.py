@@ -19,7 +19,7 @@ from shardwright.sources.packed import PackedSource, file_in, unpacker_of
 from shardwright.sources.row_sources import ROW_SOURCES
 from shardwright.storage.archives.folder import ArchiveFolder, Archives, entry_of, fault_of
 from shardwright.storage.archives.member import Flaw, Member, is_archive, is_collection
-from shardwright.storage.archives.unpacking import is_image_member, is_in_litter
+from shardwright.storage.archives.unpacking import has_hidden_part, is_image_member
 from shardwright.storage.selection import Selection, split_glob
 from shardwright.storage.spans import PLAIN
 
@@ -87,11 +87,11 @@ class ArchiveSource(PackedSource):
 
     def _set_aside(self) -> Iterator[ListingItem]:
         repeated, prefix = [], self.folder.prefix()
-        for member in self.folder.archives.index.mark_ignored:
+        for member in self.folder.archives.index.passed_over:
             name = member.name.removeprefix(prefix)
             if self.contents.inside and not (member.name.startswith(prefix) and self.selection.includes(name)):
                 continue
-            if member.flaw is Flaw.REPEATED and not is_in_litter(name):
+            if member.flaw is Flaw.REPEATED and not has_hidden_part(name):
                 repeated.append(name)
             if any(is_hidden_or_system(part) and part != ".." for part in name.split("/")):
                 yield Ignored(name)
@@ -114,7 +114,7 @@ class ArchiveSource(PackedSource):
             return None
         if not any(is_collection(member.name) for member in self._members()):
             return None
-        files = tuple(each for each in self._members() if not fault_of(each) and not is_in_litter(each.name))
+        files = tuple(each for each in self._members() if not fault_of(each) and not has_hidden_part(each.name))
         contents = replace(
             self.contents, selection=self.selection, files=files, is_listed=False, stored_in=self.unpacker.spans.root
         )

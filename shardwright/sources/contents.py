@@ -12,7 +12,7 @@ from shardwright.core.listing import File
 from shardwright.sources.fetching import sort_out_images
 from shardwright.storage import Entry, Folder
 from shardwright.storage.archives.member import Member, is_archive, is_collection
-from shardwright.storage.archives.unpacking import is_image_member, is_in_litter
+from shardwright.storage.archives.unpacking import has_hidden_part, is_image_member
 from shardwright.storage.selection import Selection, select_files
 from shardwright.storage.spans import Span, Spans
 from shardwright.storage.spool import Spool
@@ -119,7 +119,7 @@ def _files(selection: Selection) -> Iterator[Entry]:
     """Local folders are searched downwards first, which reaches an image soonest."""
     if selection.root.is_remote and not selection.pattern:
         entries = selection.root.walk()
-        yield from (entry for entry in entries if selection.includes(entry.name) and not is_in_litter(entry.name))
+        yield from (entry for entry in entries if selection.includes(entry.name) and not has_hidden_part(entry.name))
         return
     open_folders = [selection.root.children()]
     while open_folders:

@@ -22,7 +22,7 @@ from shardwright.sources.rows import ImageRow, RowFile, labelled_rows, split_of
 from shardwright.storage.archives.folder import fault_of
 from shardwright.storage.archives.member import Flaw, Member, archive_stem, is_archive
 from shardwright.storage.archives.tar import TAR_BLOCK, TarReader, is_tar
-from shardwright.storage.archives.unpacking import is_in_litter
+from shardwright.storage.archives.unpacking import has_hidden_part
 from shardwright.storage.spool import SpoolWriter
 
 _SIDECARS = ("cls", "txt", "json")
@@ -69,7 +69,7 @@ class WebDatasetSource(PackedSource):
             key, field = _key_and_field(member.name)
             if field in _SIDECARS and _ANNOTATION.match(tar.read(member)):
                 return False
-            if not is_in_litter(member.name):
+            if not has_hidden_part(member.name):
                 fields[key].add("image" if _is_image(field) else field)
         if any("cls" in each for each in fields.values()):
             return True
@@ -89,8 +89,8 @@ class WebDatasetSource(PackedSource):
         with self.unpacker.writer(shard.span, "samples") as spool:
             for member in tar:
                 key, field = _key_and_field(member.name)
-                is_hidden_or_system = is_in_litter(member.name) and member.flaw is not Flaw.UNSAFE_NAME
-                if _is_image(field) and not is_hidden_or_system:
+                is_hidden = has_hidden_part(member.name) and member.flaw is not Flaw.UNSAFE_NAME
+                if _is_image(field) and not is_hidden:
                     images[key].append(self._image(tar, member, spool))
                     continue
                 if _is_sidecar(member):

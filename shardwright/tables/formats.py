@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from itertools import count, islice
 from typing import IO
 
-from shardwright.core.text import byte_size
 from shardwright.tables import limits
 from shardwright.tables.delimited import read_delimited
 from shardwright.tables.json_tables import is_json_lines, json_start, read_json, read_json_lines
@@ -27,13 +26,7 @@ def open_table(file: IO[bytes], given_names: Collection[str], encoding: str | No
         from shardwright.tables.spreadsheet import read_spreadsheet
 
         return read_spreadsheet(file, given_names)
-    data = b"" if encoding else file.read(limits.DETECTED_BYTES + 1)
-    if len(data) > limits.DETECTED_BYTES:
-        raise TableError(
-            f"it is over {byte_size(limits.DETECTED_BYTES)}. Give its encoding, as in --label-encoding utf-8"
-        )
-    found = encoding_of(data, encoding)
-    del data
+    found = encoding_of(b"" if encoding else file.read(limits.DETECTED_BYTES + 1), encoding)
     file.seek(0)
     if b"\0" in head and not found.name.startswith(("utf-16", "utf-32")):
         raise not_a_table()

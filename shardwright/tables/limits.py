@@ -5,7 +5,7 @@ ROW_CHARACTERS = 16_000_000
 COLUMNS = 50_000
 NESTING = 50  # lists and objects within one another, in one cell
 JSON_CHARACTERS = 1_000_000_000  # JSON is read whole; JSON Lines is not
-DETECTED_BYTES = 1_000_000_000  # a text table is read whole to find its encoding
+DETECTED_BYTES = 16_000_000  # of its start. After so much ASCII, the rest has to be UTF-8.
 CLASS_FILE_BYTES = 32_000_000
 CLASSES = 1_000_000
 

@@ -126,7 +126,7 @@ def encoding_of(data: bytes, given: str | None) -> TextEncoding:
         return TextEncoding(given)
     import chardet
 
-    found = chardet.detect(data, max_bytes=len(data) + 1)
+    found = chardet.detect(data, max_bytes=limits.DETECTED_BYTES)
     if data and found["confidence"] < _SURE:
         return TextEncoding("cp1252", is_guess=True)
     return TextEncoding(codecs.lookup(found["encoding"] or "utf-8").name.replace("ascii", "utf-8"))

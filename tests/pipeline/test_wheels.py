@@ -77,7 +77,7 @@ def test_the_main_job_on_the_lowest_versions(s3, gcs, tmp_path):
     kinds = ["JPEG", "PNG", "TIFF", "WEBP"]
     files = {f"{number}.{kind.lower()}": photo_bytes(number, format=kind) for number, kind in enumerate(kinds)}
     table = "file_name,label\n" + "".join(f"{name},café {len(name)}\n" for name in files)
-    servers.upload(make_files(tmp_path / "in", files | {"metadata.csv": table.encode("cp1252")}), s3)
+    servers.upload(make_files(tmp_path / "in", files | {"metadata.csv": table.encode("utf-16")}), s3)
     flags = "--resize 32 --augment flip,rotate,hue,blur --copies 2 --compression gzip --json".split()
     built = json.loads(lowest("build", s3.url, gcs.url, *flags))
     assert (built["written"], list(built["classes"])) == (4, ["café 5", "café 6"])

@@ -52,7 +52,7 @@ class Index:
         return cls([(as_text(name), stamp) for name, stamp in files], rows, others)
 
     @property
-    def mark_ignored(self) -> Iterator[Member]:
+    def passed_over(self) -> Iterator[Member]:
         """Those that unpacking would overwrite or refuse."""
         return map(self._member, self.other_rows)
 

@@ -22,12 +22,12 @@ _DEEPEST = 3
 _MOST_GROWTH = 200
 
 
-def is_in_litter(name: str) -> bool:
+def has_hidden_part(name: str) -> bool:
     return any(map(is_hidden_or_system, name.split("/")))
 
 
 def is_image_member(name: str) -> bool:
-    return extension(name) in IMAGE_EXTENSIONS and not is_in_litter(name)
+    return extension(name) in IMAGE_EXTENSIONS and not has_hidden_part(name)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Unpacker:
             return index
         files = list(index.below())
         inner = _together(files, lambda each: self._index(each.span, f"{path}/{each.name}", depth + 1))
-        return Index.of(chain(inner, index.mark_ignored))
+        return Index.of(chain(inner, index.passed_over))
 
     def _members(self, archive: Span, path: str) -> Iterator[Member]:
         head = self.spans.read(archive.part(0, min(TAR_BLOCK, archive.size)))
@@ -112,7 +112,9 @@ def what_it_is(head: bytes) -> str:
 
 
 def _together(files: Sequence[Member], index_of: Callable[[Member], Index]) -> Iterator[Member]:
-    archives = {file.name for file in files if is_archive(file.name) and not file.flaw and not is_in_litter(file.name)}
+    archives = {
+        file.name for file in files if is_archive(file.name) and not file.flaw and not has_hidden_part(file.name)
+    }
     for file in files:
         if file.name not in archives:
             yield file
@@ -120,7 +122,7 @@ def _together(files: Sequence[Member], index_of: Callable[[Member], Index]) -> I
         index = index_of(file)
         own = _own_folder(file.name, index) if len(archives) > 1 else ""
         folder = posixpath.join(posixpath.dirname(file.name), own, "")
-        for name, span, flaw in chain(index.below(), index.mark_ignored):
+        for name, span, flaw in chain(index.below(), index.passed_over):
             yield Member(folder + name, span, flaw)
 
 
@@ -135,4 +137,4 @@ def _own_folder(name: str, index: Index) -> str:
 
 
 def _folders(children: Iterable[Member | str]) -> list[str]:
-    return [child for child in children if isinstance(child, str) and not is_in_litter(child)]
+    return [child for child in children if isinstance(child, str) and not has_hidden_part(child)]
