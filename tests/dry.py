@@ -57,5 +57,4 @@ class Dry:
             dropped=[(each.name, each.reason) for each in made.outcome.annotations.dropped]
             if made.outcome.annotations
             else [],
-            warnings=[each.finding for each in made.outcome.annotations.warnings] if made.outcome.annotations else [],
         )

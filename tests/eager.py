@@ -3,7 +3,11 @@
 The wiring and the steps are the product's. Only Beam's primitives are replaced.
 """
 
+import contextlib
+import io
+import json
 import pickle
+import shlex
 from collections import defaultdict
 from unittest import mock
 
@@ -15,6 +19,7 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.windowed_value import WindowedValue
 
 from shardwright import pipeline
+from shardwright.pipeline import cli
 from shardwright.pipeline.runners.launcher import Launcher
 from shardwright.transforms.find import AssignLabels, FindFiles
 from shardwright.transforms.shuffles import Merge
@@ -95,3 +100,12 @@ def _eagerly(name):
 
 
 build, reshard, extract, verify = map(_eagerly, ("build", "reshard", "extract", "verify"))
+
+
+def command(*arguments, flags=""):
+    """The result of a command line, whose `flags` are as a shell would get them."""
+    printed = io.StringIO()
+    with mock.patch.object(Launcher, "run", _run), contextlib.redirect_stdout(printed):
+        status = cli.main([*map(str, arguments), *shlex.split(flags), "--json", "--direct_running_mode=in_memory"])
+    assert status == 0
+    return json.loads(printed.getvalue())

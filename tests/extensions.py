@@ -79,7 +79,7 @@ def pair(folder):
 
 def halves(folder):
     class Halves(Expander):
-        name = "half"
+        name, divides = "half", True
 
         @classmethod
         def is_wanted(cls, options):
@@ -99,6 +99,7 @@ def halves(folder):
     boxes = "".join(f"{name},30,9,42,27,wing\n" for name in files)
     result, records = built(folder, files | {"_annotations.csv": f"filename,xmin,ymin,xmax,ymax,class\n{boxes}"})
     assert (result.written, result.splits["train"]["records"]) == (6, 12)
+    assert result.annotations == {"found": 6, "written": 6, "clipped": 0}
     wanted = {half.tobytes(): side for pixels in PHOTOS.values() for side, half in enumerate(np.hsplit(pixels, 2))}
     for record in records:
         assert record["image/object/bbox/xmin"].tolist() == [0.25] * wanted[record["image/encoded"].tobytes()]

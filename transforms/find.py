@@ -9,7 +9,7 @@ from apache_beam.pvalue import PBegin, PCollection
 from shardwright.building import listing
 from shardwright.building.excluding import Exclusions, mark_excluded
 from shardwright.building.inputs import Inputs
-from shardwright.building.labelling import assign_labels, mark_ignored
+from shardwright.building.labelling import assign_labels, mark_ignored, unmapped_classes, with_checked_class_map
 from shardwright.building.listing_counts import ListingCounts
 from shardwright.building.parts import make_part, part_key
 from shardwright.building.plan import ClassCounts, Plan, make_plan
@@ -64,6 +64,9 @@ class FindFiles(Transform):
                 | on_values(listing.match_rest, self._inputs)
                 | on_values(mark_ignored)
             )
+        if self._inputs.may_have_surroundings():
+            around = one(start | call(listing.find_surroundings, self._inputs))
+            found = found | on_values(listing.apply_surroundings, around, self._inputs)
         if pairings_of(self._inputs.options):
             found = found | on_values(listing.pair_images, self._inputs)
         return found
@@ -72,7 +75,7 @@ class FindFiles(Transform):
 def _profile(
     seen: ListingCounts, inputs: Inputs, with_work: Callable[[InputProfile], InputProfile | None] | None
 ) -> Iterator[InputProfile]:
-    profile = make_profile(seen, inputs.source, inputs.options, inputs.classes())
+    profile = make_profile(seen, inputs)
     if decided := with_work(profile) if with_work else profile:
         yield decided
 
@@ -104,7 +107,11 @@ class AssignLabels(Transform):
             images = images | MatchContent(self._inputs, profile, self._start, self._buckets)
         if options.exclude:
             images = images | on_values(mark_excluded, Exclusions(self._inputs))
-        return images, images | Count(ClassCounts, ClassCounts.of) | call(make_plan, profile, options)
+        plan = images | Count(ClassCounts, ClassCounts.of) | call(make_plan, profile, options)
+        if options.class_map:
+            unmapped = found | "Count the unmapped classes" >> Count(ClassCounts, unmapped_classes, profile, options)
+            plan = plan | call(with_checked_class_map, one(unmapped))
+        return images, plan
 
 
 def _to_pictures(group: Group, inputs: Inputs, plan: Plan) -> Iterator[Any]:
@@ -114,7 +121,7 @@ def _to_pictures(group: Group, inputs: Inputs, plan: Plan) -> Iterator[Any]:
             "or give FindImages labels_from."
         )
     part = make_part(group[0], values_of(group), inputs.options.seed)
-    yield from map(as_reject, part.rejects)
+    yield from (as_reject(each) for each in part.rejects if not each.reason.is_wanted)
     yield from (picture_of(sample, inputs.source.root, plan.features) for sample in part.samples)
 
 

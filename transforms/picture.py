@@ -8,6 +8,7 @@ import numpy as np
 
 from shardwright.core.errors import UsageError
 from shardwright.core.listing import File
+from shardwright.core.names import LIST_OF
 from shardwright.core.sample import Sample
 from shardwright.core.values import LABEL, Value
 from shardwright.features.base import TransformContext
@@ -158,6 +159,12 @@ def label_kind_of(picture: Picture) -> type[Value]:
     )
 
 
+def _type_of(value: object) -> str:
+    if isinstance(value, tuple):
+        return LIST_OF + _type_of(value[0] if value else 0)
+    return "int64" if isinstance(value, numbers.Integral) else "bytes" if isinstance(value, str) else "float"
+
+
 class PictureEncoder:
     """Serializes encoded pictures as `build` serializes samples."""
 
@@ -166,10 +173,7 @@ class PictureEncoder:
 
     def __call__(self, picture: Picture) -> bytes:
         kind, label, text = label_kind_of(picture), picture.label, picture.label_text
-        types = {
-            name: "int64" if isinstance(value, numbers.Integral) else "bytes" if isinstance(value, str) else "float"
-            for name, value in picture.columns
-        }
+        types = {name: _type_of(value) for name, value in picture.columns}
         if (form := (kind, picture.format, bool(picture.group), *types.items())) not in self._encoders:
             features = plan_features({LABEL: kind}, types, bool(picture.group), self._options, {}, picture.format)
             self._encoders[form] = RecordEncoder(features)

@@ -5,7 +5,7 @@ from typing import cast
 
 from apache_beam.pvalue import PCollection
 
-from shardwright.building import splitting, units
+from shardwright.building import splitting, subset, units
 from shardwright.building.excluding import leave_out_excluded
 from shardwright.building.inputs import Inputs
 from shardwright.building.plan import Plan
@@ -14,6 +14,7 @@ from shardwright.core.batch import Batch
 from shardwright.core.hashing import hash64
 from shardwright.core.sample import PlanItem
 from shardwright.core.tally import Tally
+from shardwright.options.build import BuildOptions
 from shardwright.transforms.base import Transform, call, one
 from shardwright.transforms.shuffles import Count, Merge, Regroup, on_values
 
@@ -43,8 +44,19 @@ class DealSplits(Transform):
         return cast(PCollection[Batch[PlanItem]], buckets | on_values(splitting.assign_splits, deal, links, quotas))
 
 
+class TakeSubset(Transform):
+    def __init__(self, plan: PCollection[Plan], options: BuildOptions, option: str) -> None:
+        super().__init__()
+        self._context = one(plan), options, option
+
+    def expand(self, images: PCollection[Batch[PlanItem]]) -> PCollection[Batch[PlanItem]]:
+        lowest = images | Count(subset.LowestRanks, subset.LowestRanks.of, *self._context)
+        kept = images | on_values(subset.take_subset, one(lowest | call(subset.highest_ranks)), *self._context)
+        return cast(PCollection[Batch[PlanItem]], kept)
+
+
 class AssignSplits(Transform):
-    """--split, --folds and --exclude. The plan comes out again once no group is found in two splits."""
+    """--split, --folds, --exclude and the subsets. The plan comes out again once no group is found in two splits."""
 
     def __init__(self, inputs: Inputs, plan: PCollection[Plan]) -> None:
         super().__init__()
@@ -56,6 +68,8 @@ class AssignSplits(Transform):
             images = images | f"Deal the {option}" >> DealSplits(plan | f"Plan the {option}" >> call(_deal, option))
         if options.exclude or options.update:
             images = images | on_values(leave_out_excluded, self._inputs)
+        for option in (option for option in ("max_per_class", "limit") if getattr(options, option)):
+            images = images | f"Apply {option}" >> TakeSubset(plan, options, option)
         if options.has_groups:
             groups = images | on_values(_count_groups, one(plan)) | Regroup(_group_bucket, one(plan))
             checked = groups | Count(

@@ -69,7 +69,8 @@ def split_beam_args(words: Sequence[str]) -> tuple[list[str], list[str]]:
             *map(flag, [*BuildOptions.declared(), "plan", "json", "quick"]),
             *parser._option_string_actions,
         ]
-        close = [name for name in difflib.get_close_matches(unknown[0], known, n=2) if name != unknown[0]]
+        ours = [name for name in known if name not in parser._option_string_actions]
+        close = difflib.get_close_matches(unknown[0], ours, cutoff=0.7) or difflib.get_close_matches(unknown[0], known)
         hint = f"Did you mean {close[0]}?" if close and unknown[0] not in known else "See --help."
         hint = "To look before a build, use --plan." if "dry" in unknown[0] else hint
         raise UsageError(f"Neither this command nor Beam has the option {unknown[0]}. {hint}")

@@ -35,6 +35,14 @@ def _with_others(ids: Mapping[str, int], names: Iterable[str]) -> dict[str, int]
     return {**ids, **{name: id for id, name in enumerate(others, max(ids.values(), default=-1) + 1)}}
 
 
+def _mapped_ids(ids: Mapping[str, int], rules: LabelRules) -> dict[str, int]:
+    """Renaming keeps the ids. After a join or a removal they are counted anew, in their old order."""
+    names = [rules.mapped(name) for name in sorted(ids, key=ids.__getitem__)]
+    if all(names) and len(set(names)) == len(names):
+        return {rules.mapped(name): id for name, id in ids.items()}
+    return {name: id for id, name in enumerate(dict.fromkeys(filter(None, names)), min(1, *ids.values()))}
+
+
 def number_classes(
     used: Collection[str], rules: LabelRules, declared: list[Declarations], options: BuildOptions
 ) -> tuple[dict[str, int], str]:
@@ -45,7 +53,8 @@ def number_classes(
     if not rules.declared:
         return class_ids(used, first), ""
     has_parent = any(each.has_parent_class for each in declared)
-    ids = _with_others({name: id for name, id in rules.declared.items() if id or name in used or not has_parent}, used)
+    own = {name: id for name, id in rules.declared.items() if id or rules.mapped(name) in used or not has_parent}
+    ids = _with_others(_mapped_ids(own, rules), used)
     shift = max(0, first - min(ids.values(), default=first))
     said = f"each is {shift} more than in the label files, so that they start at {first}" if shift else ""
     return {name: id + shift for name, id in sorted(ids.items(), key=lambda pair: pair[1])}, said

@@ -75,6 +75,7 @@ def convert_sample(sample: Sample, data: bytes | ReusedRecord, conversion: Conve
     context = TransformContext(sample, options, image, source_size)
     if conversion.is_spatial:
         context.geometry = _geometry(sample, conversion, source_size, image)
+        context.is_part = any(each.divides for each in conversion.before)
         context.transform = functools.partial(_converted, sample, conversion)
     record = conversion.encoder(sample.split)(context)
     if context.annotations:

@@ -96,8 +96,11 @@ def count_image(counts: ConversionCounts, sample: Sample, outcome: Outcome) -> N
             {FOUND: sample.target.annotations(), WRITTEN: len(placed.box_sides), CLIPPED: placed.clipped}
         )
         counts.annotations.update(dropped.reason for dropped in placed.dropped)
+        if outside := placed.overhanging + sum(each.reason is Reason.OFF_THE_PICTURE for each in placed.dropped):
+            counts.overhanging += outside
+            counts.overhanging_in.append(sample.name)
         counts.box_sides.update(side.bit_length() for side in placed.box_sides)
-    for warning in outcome.warnings + (placed.warnings if placed else ()):
+    for warning in outcome.warnings:
         counts.warnings[warning.finding] += 1
         counts.warning_examples.append((warning, sample.name))
 
@@ -118,7 +121,7 @@ def convert_part(
     if notes is None:
         with job.staging.new_part(id, write_frame) as staged:
             notes = staged.notes
-            done, lines = PartOutcomes([], [each for each in part.rejects if each.reason is not Reason.EXCLUDED]), []
+            done, lines = PartOutcomes([], [each for each in part.rejects if not each.reason.is_wanted]), []
             done.history += [entry.for_history() for entry in part.entries]
             for sample, made, was_read in _records(part, job, plan, done):
                 stub = job.staging.stub(made.record, made.stored, made.outcome, sample.file if was_read else None)
@@ -130,12 +133,16 @@ def convert_part(
         done = PartOutcomes.of(notes)
     counts, written = account_for(part, done, plan)
     counts.excluded = sum(each.reason is Reason.EXCLUDED for each in part.rejects)
+    for each in part.rejects:
+        if each.reason is Reason.LEFT_OUT:
+            counts.left_out[each.detail] += 1
+            counts.annotations.update({FOUND: each.annotations, Reason.LEFT_OUT: each.annotations})
     counts.parts.append(notes.size(part.split, part.place, id))
     if done.rejects or done.dropped or done.history:
         counts.parts_with_rejects.append((part.split, part.place, id))
     if is_reused:
         counts.reused = counts.images
-    handled = counts.images + counts.excluded + rejected_images(counts.reject_reasons)
+    handled = counts.images + counts.excluded + counts.left_out.total() + rejected_images(counts.reject_reasons)
     activity.report(activity.Advanced(CONVERTING, handled, is_reused))
     if warning := growth_warning(counts.bytes_in, counts.image_bytes, plan.counts.bytes.total(), job.options):
         activity.report(activity.Warned("growth", warning))
@@ -185,6 +192,6 @@ def _records(part: Part, job: BuildJob, plan: Plan, done: PartOutcomes) -> Itera
 def _dropped(placed: AnnotationOutcome, sample: Sample) -> list[Rejected]:
     """Every copy has the faults of the first, which are listed once."""
     if sample.is_first:
-        return placed.dropped
+        return [each for each in placed.dropped if not each.reason.is_wanted]
     which = ", ".join(f"{name} {number}" for name, number in sample.variant)
     return [replace(each, name=f"{each.name}, in {which}") for each in placed.dropped if each.reason is Reason.CUT_AWAY]

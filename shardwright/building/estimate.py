@@ -37,6 +37,7 @@ class PlanCounts(Tally):
     records: Counter[str] = counter()
     class_images: Counter[tuple[str, str]] = counter()
     excluded: int = 0
+    left_out: Counter[str] = counter()
     reject_reasons: Counter[Reason] = counter()
     draw: list[tuple[int, Sample]] = listed(keep=100, key=itemgetter(0))
 
@@ -54,6 +55,8 @@ class PlanCounts(Tally):
                 continue
             elif each.reason is Reason.EXCLUDED:
                 counts.excluded += 1
+            elif each.reason is Reason.LEFT_OUT:
+                counts.left_out[each.detail] += 1
             else:
                 counts.reject_reasons[each.reason] += 1
         return counts.trimmed()
@@ -123,7 +126,8 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> Bu
         found=plan.candidates + ignored.total(),
         written=planned.images.total(),
         rejected=planned.reject_reasons.total(),
-        ignored=ignored.total() + planned.excluded,
+        ignored=ignored.total() + planned.excluded + planned.left_out.total(),
+        left_out=by_count(planned.left_out),
         excluded=planned.excluded,
         bytes_in=bytes_in,
         bytes_out=bytes_out,

@@ -24,6 +24,7 @@ class Expander(ABC):
 
     name: ClassVar[str]
     is_before_resize: ClassVar[bool] = True
+    divides: ClassVar[bool] = False  # its records together cover the image, so none cuts an annotation away
 
     options: BuildOptions
     has_annotations: bool

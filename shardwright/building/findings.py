@@ -11,8 +11,7 @@ from shardwright.building.job import BuildJob
 from shardwright.building.plan import Plan
 from shardwright.core.counts import ConversionCounts, Duplicates
 from shardwright.core.errors import DamageError
-from shardwright.core.names import SEPARATORS
-from shardwright.core.splits import split_kind
+from shardwright.core.listing import REPEATED_ROWS, repeats_in_words
 from shardwright.core.tally import by_count
 from shardwright.core.text import byte_size, count, some_of
 from shardwright.core.values import Value
@@ -87,18 +86,8 @@ def _ids(plan: Plan, job: BuildJob) -> Iterator[str]:
 
 
 def _single_labels(plan: Plan) -> Iterator[str]:
-    images, classes = sum(plan.counts.classes.values()), plan.classes
-    if len(classes) == 1 and images > 1:
-        yield f"Every image has the class {next(iter(classes))!r}. Check INPUT, the labels and --label-level."
-    if images >= 20 and len(plan.counts.classes) > 0.9 * images:
-        yield f"Nearly every image has a class of its own, such as {min(classes)!r}. Check the labels."
-    separator = plan.profile.labels.separator or " "
-    parted = {name: [tag.strip() for tag in name.split(separator)] for name in classes if separator in name}
-    joined = [name for name, tags in parted.items() if any(tag in classes for tag in tags)]
-    if len(parted) > 2 and len({tag for tags in parted.values() for tag in tags}) <= len(parted):
-        joined = list(parted)  # a few words, in many combinations
-    if plan.profile.rule == "table" and joined and (separator in SEPARATORS or len(joined) > 1):
-        yield f"The class {joined[0]!r} looks like several tags. If it is, use --label-type multi."
+    if len(plan.classes) == 1 and plan.counts.classes.total() > 1:
+        yield f"Every image has the class {next(iter(plan.classes))!r}."
 
 
 def growth_warning(read: int, stored: int, whole_input: int, options: BuildOptions) -> str:
@@ -204,8 +193,6 @@ def _splits(plan: Plan, options: BuildOptions, counts: SplitCounts) -> Iterator[
             yield f"The split {split} got no images, so it is not in the dataset."
     if "split" in plan.deals and len(pooled := plan.deals["split"].pooled) > 1:
         yield f"--split mixed the input's own splits ({', '.join(sorted(pooled))}) and cut them anew."
-    if options.augment and "train" not in map(split_kind, counts):
-        yield "--augment did nothing, because no split is named train."
 
 
 def inferred(plan: Plan) -> dict[str, str]:
@@ -220,6 +207,9 @@ def inferred(plan: Plan) -> dict[str, str]:
         found["Folder level"] = str(profile.layout)
     if renamed := [f"{top} is {split}" for top, split in profile.layout.splits.items() if top.lower() != split]:
         found["Split folders"] = ", ".join(renamed)
+    found |= dict(profile.labels.inferred)
+    if profile.seen.repeated_rows:
+        found[REPEATED_ROWS] = repeats_in_words(profile.seen.repeated_rows)
     if plan.id_note:
         found["Class ids"] = plan.id_note
     if profile.labels.kind is not Value:

@@ -47,8 +47,11 @@ def _image_manifest(
 ) -> Manifest:
     splits, ignored = split_entries(written.shards, converted.class_records), plan.profile.seen.ignored
     found = plan.profile.seen.images + plan.profile.seen.unmatched_rows + ignored.total()
-    rejected = converted.reject_reasons.total()
-    if found != (accounted := converted.images + rejected + converted.excluded + ignored.total()):
+    rejected, passed_over = (
+        converted.reject_reasons.total(),
+        ignored.total() + converted.excluded + converted.left_out.total(),
+    )
+    if found != (accounted := converted.images + rejected + passed_over):
         raise ShardwrightError(
             f"Of {found:,} files and rows found, {accounted:,} are accounted for. "
             "The runner lost or repeated work, so nothing was published. Run the command again."
@@ -59,7 +62,8 @@ def _image_manifest(
         "found": found,
         "written": converted.images,
         "rejected": rejected,
-        "ignored": ignored.total() + converted.excluded,
+        "ignored": passed_over,
+        "left_out": by_count(converted.left_out),
         "excluded": converted.excluded,
         "bytes_in": converted.bytes_in,
         "bytes_out": bytes_out,

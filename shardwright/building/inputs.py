@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, cast
 
 from shardwright.building.class_ids import GivenClasses
 from shardwright.core.errors import UsageError
@@ -14,8 +14,10 @@ from shardwright.core.filenames import MANIFEST
 from shardwright.core.names import class_name
 from shardwright.dataset.manifest import read_manifest
 from shardwright.labels import find_readers
+from shardwright.labels.annotations.masks import MaskReader
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
-from shardwright.labels.classes import read_classes
+from shardwright.labels.classes import read_class_map, read_classes
+from shardwright.labels.split_lists import SplitList, find_split_lists
 from shardwright.options.build import BuildOptions
 from shardwright.sources import frames
 from shardwright.sources.base import Source
@@ -82,6 +84,13 @@ def _below(folder: Folder, name: str) -> str:
     return name
 
 
+class Surroundings(NamedTuple):
+    """What applies to the images whatever their labels come from."""
+
+    split_lists: tuple[SplitList, ...] = ()
+    has_unread_masks: bool = False
+
+
 @dataclass(frozen=True)
 class Inputs:
     given: InputSpec
@@ -92,6 +101,8 @@ class Inputs:
     classes_at: NamedPath | None
     annotations_at: NamedPath | None
     exclude_at: NamedPath | None = None
+    class_map_at: NamedPath | None = None
+    lists_at: NamedPath | None = None
 
     @classmethod
     def at(
@@ -127,15 +138,18 @@ class Inputs:
             named(options.classes),
             named(options.annotations),
             named(options.exclude),
+            named(options.class_map),
+            named(None if options.splits_from == "none" else options.splits_from),
         )
 
     def __getstate__(self) -> dict[str, Any]:
         """What a search has listed stays behind, or the job would grow with its input."""
-        return {name: value for name, value in vars(self).items() if name != "search"}
+        return {name: value for name, value in vars(self).items() if name not in ("search", "_readers")}
 
     @property
     def _named(self) -> list[NamedPath]:
-        return [each for each in (*self.labels_at, self.classes_at, self.annotations_at, self.exclude_at) if each]
+        others = self.classes_at, self.annotations_at, self.exclude_at, self.class_map_at, self.lists_at
+        return [each for each in (*self.labels_at, *others) if each]
 
     @property
     def files(self) -> list[Folder]:
@@ -157,6 +171,10 @@ class Inputs:
         return LabelSearch(self.source, self.options, files, self._find(self.annotations_at))
 
     def readers(self) -> Sequence[LabelReader]:
+        return self._readers
+
+    @functools.cached_property
+    def _readers(self) -> Sequence[LabelReader]:
         needs_none = self.source.has_own_labels and not (self.labels_at or self.annotations_at)
         return () if needs_none else find_readers(self.search)
 
@@ -174,6 +192,26 @@ class Inputs:
             return read_classes(file, self.options.label_encoding)
         return tuple(map(class_name, self.options.classes)) if self.options.classes else None
 
+    def class_map(self) -> dict[str, str]:
+        if file := self._file(self.class_map_at):
+            return read_class_map(file, self.options.label_encoding)
+        return dict(cast(Any, self.options.class_map or ()))
+
+    def surroundings(self) -> Surroundings:
+        if self.source.has_own_labels and not self.lists_at:
+            return Surroundings()
+        options, search = self.options, self.search
+        has_masks = (
+            options.has_label_rule and not (options.targets or options.label_files) and MaskReader.is_seen(search)
+        )
+        return Surroundings(find_split_lists(search, self.readers(), self._find(self.lists_at)), has_masks)
+
+    def may_have_surroundings(self) -> bool:
+        """False only where that is certain without the network and the spool."""
+        if any(folder.is_remote for folder in self.files) or self._uses_spool():
+            return True
+        return self.surroundings() != Surroundings()
+
     def check(self) -> None:
         """Raises UsageError for the mistakes that show without a listing, and without writing to the spool."""
         if not self._uses_spool():
@@ -181,6 +219,7 @@ class Inputs:
 
     def check_labels(self) -> None:
         self.classes()
+        self.class_map()
         if (file := self.exclude_file) and not file.folder.stat(file.name):
             raise UsageError(f"The file {file.path} does not exist. Check --exclude.")
         for reader in self.readers() if self.labels_at else ():

@@ -1,19 +1,23 @@
 """Gives each image its target, and the split that the input itself puts it in."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from shardwright.building.plan import ClassCounts, Plan
 from shardwright.building.profile import InputProfile
 from shardwright.core.listing import File, Ignored, Labelled, LabelRow, ListingItem, Paired
-from shardwright.core.names import cell_value, class_name
+from shardwright.core.names import cell_value
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.sample import PlanItem, Sample
-from shardwright.core.values import LABEL, Value
+from shardwright.core.values import LABEL, Value, check_class_map
 from shardwright.features.columns import COLUMN_PREFIX, Scalar
 from shardwright.features.labels import RawLabel
+from shardwright.features.masks import Segmentation
+from shardwright.features.objects import Objects
 from shardwright.options.build import BuildOptions
 
 _NO_LABEL = {
@@ -46,7 +50,7 @@ def mark_ignored(found: Iterable[ListingItem]) -> Iterator[ListingItem]:
 
 
 def _at_row(rejected: Rejected, row: LabelRow | None) -> Rejected:
-    if not row or not row.origin:
+    if not row or not row.origin or rejected.reason is Reason.LEFT_OUT:
         return rejected
     detail = ", ".join(filter(None, (str(row.origin), rejected.detail)))
     return replace(rejected, detail=detail, annotations=row.target.annotations())
@@ -55,11 +59,12 @@ def _at_row(rejected: Rejected, row: LabelRow | None) -> Rejected:
 class _Labeller:
     def __init__(self, profile: InputProfile, options: BuildOptions) -> None:
         self._profile, self._types = profile, profile.column_types
-        self._unlisted, self._options = profile.unlisted, options
-        self._split_of = functools.cache(profile.layout.split_of)
+        self._options, self._split_of = options, functools.cache(profile.split_of)
         self._folder_target = functools.cache(self._from_folder)
 
     def planned(self, file: File, row: LabelRow | None, paired: Iterable[tuple[str, Value]]) -> PlanItem:
+        if row and row.left_out:
+            return Rejected(file.name, Reason.LEFT_OUT, row.left_out, annotations=row.target.annotations())
         if fault := file.fault or (row.fault if row else None):
             return _at_row(replace(fault, name=file.name), row)
         try:
@@ -71,7 +76,12 @@ class _Labeller:
         profile, folder = self._profile, file.name.rpartition("/")[0]
         split = self._split_of(folder, row.split if row else "")
         is_unlabelled = split in profile.unlabelled_splits
-        if profile.rule == "table" and not row and not is_unlabelled and self._unlisted is None:
+        row, unlisted = None if row and row.is_split_only else row, None
+        if profile.rule == "table" and not is_unlabelled and (not row or (profile.declared and row.target.is_blank())):
+            if self._options.unannotated == "skip":
+                raise Reject(Reason.LEFT_OUT, "by --unannotated skip")
+            unlisted = Objects() if self._options.unannotated else profile.unlisted(file.name)
+        if profile.rule == "table" and not row and not is_unlabelled and unlisted is None:
             raise Reject(Reason.NO_ROW, "the label file does not list it")
         if not split:
             raise Reject(Reason.OUTSIDE_SPLITS, f"move it into one of {', '.join(sorted(profile.layout.splits))}")
@@ -83,8 +93,8 @@ class _Labeller:
             values[COLUMN_PREFIX + name] = Scalar(cell_value(cell, type))
         if is_unlabelled:
             target = Value()
-        elif self._unlisted is not None and (not row or row.target.is_blank()):
-            target = self._unlisted.resolved(profile.labels)
+        elif unlisted is not None:
+            target = unlisted.resolved(profile.labels)
         else:
             target = self._resolved(row.target) if row else self._folder_target(folder)
         values[LABEL] = target
@@ -107,8 +117,7 @@ class _Labeller:
         return row.group if row else ""
 
     def _from_folder(self, folder: str) -> Value:
-        parts = self._profile.layout.from_class(folder)
-        return self._resolved(RawLabel(class_name(parts[0]) if parts else ""))
+        return self._resolved(RawLabel(self._profile.layout.class_of(folder)))
 
     def _resolved(self, target: Value) -> Value:
         rule, labels = self._profile.rule, self._profile.labels
@@ -117,3 +126,18 @@ class _Labeller:
         if target.is_blank():
             raise Reject(Reason.EMPTY_LABEL) if rule == "table" else Reject(Reason.NO_LABEL, _NO_LABEL[rule])
         return target.resolved(labels)
+
+
+def unmapped_classes(found: Iterable[ListingItem], profile: InputProfile | None, options: BuildOptions) -> ClassCounts:
+    """Those that --class-map may name."""
+    if not profile:
+        return ClassCounts()
+    plain = dataclasses.replace(profile, labels=replace(profile.labels, class_map={}, classes=None))
+    return ClassCounts.of(assign_labels(found, plain, options))
+
+
+def with_checked_class_map(plan: Plan, unmapped: ClassCounts) -> Plan:
+    rules = plan.profile.labels
+    if rules.kind is not Segmentation:  # its classes were checked with its values
+        check_class_map(rules.class_map, {*unmapped.classes, *rules.declared})
+    return plan

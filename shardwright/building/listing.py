@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias, cast
 
-from shardwright.building.inputs import Inputs
+from shardwright.building.inputs import Inputs, Surroundings
 from shardwright.core.batch import BATCH_SIZE, Batch, batches
-from shardwright.core.listing import ListingItem
+from shardwright.core.listing import File, Ignored, Labelled, ListingItem
+from shardwright.labels.annotations.masks import is_named_as_mask
 from shardwright.labels.base import LabelReader
 from shardwright.labels.file_names import with_name_label
 from shardwright.labels.matching import match_names
 from shardwright.labels.pairing import pairings_of, with_partners
+from shardwright.labels.split_lists import with_listed_splits
 from shardwright.sources.base import Branch
 
 ListingTask: TypeAlias = Batch[ListingItem] | Branch | LabelReader  # a batch is done, and passes through
@@ -73,3 +75,18 @@ def match_rest(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[Listing
 
 def pair_images(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[ListingItem]:
     return with_partners(found, pairings_of(inputs.options), inputs.source.root)
+
+
+def find_surroundings(_: bytes, inputs: Inputs) -> Surroundings:
+    return inputs.surroundings()
+
+
+def apply_surroundings(found: Iterable[ListingItem], around: Surroundings, inputs: Inputs) -> Iterable[ListingItem]:
+    if around.has_unread_masks:
+        found = map(_without_mask, found)
+    return with_listed_splits(found, around.split_lists, inputs.options) if around.split_lists else found
+
+
+def _without_mask(item: ListingItem) -> ListingItem:
+    file = item.file if isinstance(item, Labelled) else item
+    return Ignored(file.name) if isinstance(file, File) and is_named_as_mask(file.name) else item

@@ -1,11 +1,12 @@
 """Counts of all that was found, and its fingerprint."""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+from shardwright.building.evidence import CLAIMED, UNCLAIMED, FileSample
 from shardwright.core.filenames import extension
 from shardwright.core.hashing import hash64
 from shardwright.core.listing import File, Ignored, Labelled, LabelNotes, LabelRow, ListingItem, Paired
@@ -13,6 +14,7 @@ from shardwright.core.names import SEPARATORS, cell_kind
 from shardwright.core.rejects import Rejected
 from shardwright.core.tally import Tally, counter, listed
 from shardwright.core.values import Value
+from shardwright.storage.base import content_version
 
 _MOST_FOLDERS = 100_000  # of more, an even sample shows the layout
 
@@ -33,6 +35,10 @@ class ListingCounts(Tally):
     separators: Counter[str] = counter()
     column_kinds: Counter[tuple[int, str]] = counter()
     value_kinds: Counter[tuple[str, type[Value]]] = counter()  # of paired values, by name
+    traits: Counter[str] = counter()
+    sample: FileSample = field(default_factory=FileSample)
+    repeated_rows: int = 0
+    left_out: int = 0
     matched: int = 0
     grouped: int = 0
     unmatched_rows: int = 0
@@ -47,7 +53,7 @@ class ListingCounts(Tally):
 
     @classmethod
     def of(cls, found: Iterable[ListingItem]) -> "ListingCounts":
-        seen, places = cls(), list[tuple[str, str, bool, bool]]()
+        seen, names, places = cls(), defaultdict[tuple[str, str], list[str]](list), list[tuple[str, str, bool, bool]]()
         for item in found:
             if isinstance(item, Paired):
                 seen._add_values(item)
@@ -55,12 +61,16 @@ class ListingCounts(Tally):
             if isinstance(item, File):
                 seen._add_file(item)
                 seen.file_examples.append(item.name)
-                places.append((item.name.rpartition("/")[0], "", False, False))
+                places.append((folder := item.name.rpartition("/")[0], "", False, False))
+                names[folder, UNCLAIMED].append(item.name)
             elif isinstance(item, Labelled):
                 seen._add_file(item.file)
                 seen._add_label(item.file, item.row)
                 row, folder = item.row, item.file.name.rpartition("/")[0]
-                places.append((folder, row.split, not row.target.is_blank(), bool(row.origin)))
+                has_label = not row.target.is_blank()
+                if not row.left_out:
+                    places.append((folder, row.split, has_label, bool(row.origin)))
+                    names[folder, CLAIMED if has_label or row.origin else UNCLAIMED].append(item.file.name)
             elif isinstance(item, LabelRow):
                 seen._add_row(item.name, item, item.fault)
                 seen.unmatched_rows += 1
@@ -68,15 +78,17 @@ class ListingCounts(Tally):
                     seen.row_examples.append((item.origin.number, f"{item.origin} says {item.origin.written!r}"))
             elif isinstance(item, Ignored):
                 seen.ignored[_short_extension(item.name)] += 1
+                names[item.name.rpartition("/")[0], extension(item.name)].append(item.name)
             else:
                 seen.notes.append(item)
         seen.places.update({FolderKey(*place): images for place, images in Counter(places).items()})
+        seen.sample = FileSample.of(names)
         return seen.trimmed()
 
     def _add_file(self, file: File) -> None:
         self.images += 1
         self.names_sum += hash64(0, "name", file.name)
-        self.stamps_sum += hash64(file.size, str(file.stamp), file.name)
+        self.stamps_sum += hash64(file.size, str(content_version(file.stamp)), file.name)
         self.newest.append((-file.stamp, file.name))
 
     def _add_values(self, item: Paired) -> None:
@@ -86,15 +98,21 @@ class ListingCounts(Tally):
             self.labels_sum += hash64(0, repr((name, value.identity())), file.name)
 
     def _add_row(self, name: str, row: LabelRow, fault: Rejected | None) -> None:
-        said = (row.target.identity(), row.split, row.group, row.columns, fault.message if fault else "")
+        said = (row.target.identity(), row.split, row.group, row.columns, fault.message if fault else row.left_out)
         self.labels_sum += hash64(0, repr(said), name)
 
     def _add_label(self, file: File, row: LabelRow) -> None:
         self._add_row(file.name, row, fault := file.fault or row.fault)
         self.matched += bool(row.origin)
         self.grouped += bool(row.group)
-        if fault:
+        self.repeated_rows += row.repeats
+        self.left_out += bool(row.left_out)
+        if row.is_split_only:
+            self.file_examples.append(file.name)
+        if fault or row.left_out:
             return
+        for trait in set(row.target.traits()):
+            self.traits[trait] += 1
         if not row.target.is_blank():
             self.label_kinds[row.target.likely_kind()] += 1
         if isinstance(text := row.target.as_written(), str):

@@ -124,7 +124,7 @@ def check_own_features(plan: Plan, job: BuildJob) -> None:
 def check_own_records(converted: ConversionCounts, job: BuildJob) -> None:
     """Duplicates and exclusions are what the user asked for."""
     rejected = converted.reject_reasons.total() - converted.reject_reasons[Reason.DUPLICATE]
-    dropped = converted.annotations[FOUND] - converted.annotations[WRITTEN]
+    dropped = converted.annotations[FOUND] - converted.annotations[WRITTEN] - converted.annotations[Reason.LEFT_OUT]
     if (rejected or dropped) and _own_input(job):
         example = ", such as {} ({})".format(*converted.reject_examples[0]) if converted.reject_examples else ""
         _refuse((count(rejected, "image") if rejected else count(dropped, "annotation")) + example, job)

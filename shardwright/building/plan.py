@@ -19,6 +19,8 @@ from shardwright.core.sample import PlanItem
 from shardwright.core.splits import fold_names, is_fold, is_training, split_kind
 from shardwright.core.tally import Tally, counter, listed
 from shardwright.core.text import count, some_of
+from shardwright.features.labels import ClassLabel
+from shardwright.features.objects import Objects
 from shardwright.features.schema import Features
 from shardwright.options.build import BuildOptions
 
@@ -40,6 +42,7 @@ class ClassCounts(Tally):
     ungrouped_examples: list[Rejected] = listed(keep=1)
     left_out: Counter[str] = counter()  # the classes outside --classes
     annotations: int = 0
+    fault_examples: list[tuple[Reason, str]] = listed(keep=1)
     excluded_classes: Counter[str] = counter()
     entries: int = 0  # for the history
     examples: list[tuple[int, str, str]] = listed(keep=20)  # a random draw of names, with their labels
@@ -61,6 +64,8 @@ class ClassCounts(Tally):
                 continue
             counts.images[each.split] += 1
             counts.annotations += each.target.annotations()
+            if isinstance(each.target, Objects) and each.target.shapes and (fault := each.target.shapes[0].fault):
+                counts.fault_examples.append(fault)
             counts.bytes[each.split] += each.file.size
             for name in each.target.classes():
                 counts.classes[name] += 1
@@ -116,13 +121,35 @@ def make_plan(counts: ClassCounts, profile: InputProfile, options: BuildOptions)
         )
     if not counts.images:
         example = counts.reject_examples[0]
+        if counts.reject_reasons.keys() == {Reason.EMPTY_LABEL}:
+            raise UsageError(
+                f"None of the images has a label or an annotation in {example.detail}. Correct it, or export it again. "
+                "For the images alone, add --labels-from none."
+            )
         raise ShardwrightError(f"None of the images can be used. For example, {example.name}: {example.message}.")
     if profile.labels.is_spatial and not (counts.classes or counts.annotations):
         raise UsageError("The annotations hold no object. Check them, or give the labels with --labels-from.")
+    if counts.annotations and not counts.classes and not profile.labels.mask_classes:
+        reason, detail = counts.fault_examples[0]
+        hint = (
+            "To rename classes, use --class-map."
+            if reason is Reason.OUTSIDE_CLASSES
+            else "Check the annotations and the flags."
+        )
+        raise UsageError(
+            f"None of the {count(counts.annotations, 'object')} would be written: {reason}, as with {detail}. {hint}"
+        )
+    if profile.labels.kind is ClassLabel and not (options.label_type or options.classes or options.label_level):
+        _check_single_classes(counts, profile)
     deals, images = _plan_deals(counts, profile, options)
+    if options.augment and not any(split in ("train", "training") for split in images):
+        raise UsageError(
+            f"--augment acts on the split train, and there are only {', '.join(sorted(images))}. Leave it out."
+        )
     cost = _bytes_per_record(counts.bytes.total() / counts.images.total(), options)
     bits = {split: _part_bits(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
-    bits[REJECTED] = _bits_for((counts.reject_reasons.total() + counts.entries) / _PART_RECORDS)
+    beyond = counts.images.total() if options.limit or options.max_per_class else 0
+    bits[REJECTED] = _bits_for((counts.reject_reasons.total() + counts.entries + beyond) / _PART_RECORDS)
     classes, id_note = number_classes(counts.classes, profile.labels, profile.declared, options)
     if profile.old:
         listed = set(classes) - set(counts.classes) | set(counts.classes - counts.excluded_classes)
@@ -131,6 +158,26 @@ def make_plan(counts: ClassCounts, profile: InputProfile, options: BuildOptions)
             classes = {name: id for name, id in classes.items() if name in listed}
             id_note = f"{id_note or 'as they were'}; dropped: {some_of(unused, len(unused))}"
     return Plan(profile, counts, classes, profile.features(options, classes), deals, bits, id_note)
+
+
+def _check_single_classes(counts: ClassCounts, profile: InputProfile) -> None:
+    """Raises UsageError for labels that look like ids, or like several tags each."""
+    images, classes = counts.classes.total(), counts.classes
+    if images >= 20 and len(classes) > 0.9 * images:
+        raise UsageError(
+            f"Nearly every image would have a class of its own, such as {min(classes)!r}. Check where the labels come "
+            "from. If that is meant, add --label-type class."
+        )
+    separator = profile.labels.separator or " "
+    parted = {name: [tag.strip() for tag in name.split(separator)] for name in sorted(classes) if separator in name}
+    joined = [name for name, tags in parted.items() if all(tag in classes for tag in tags)]
+    if len(parted) > 2 and len({tag for tags in parted.values() for tag in tags}) <= len(parted):
+        joined = list(parted)  # a few words, in many combinations
+    if profile.rule == "table" and joined and not profile.labels.declared:
+        raise UsageError(
+            f"The label {joined[0]!r} may be several tags. If it is, add --label-type multi. If it is one class, add "
+            "--label-type class."
+        )
 
 
 def _plan_deals(

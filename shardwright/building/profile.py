@@ -1,25 +1,35 @@
 """The profile of the input: what its folders mean, and of what kind its labels are."""
 
+import functools
 import struct
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from shardwright.building.class_ids import GivenClasses, first_id, given_ids, joined_classes
+import msgspec
+
+from shardwright.building.class_ids import first_id, given_ids, joined_classes
+from shardwright.building.evidence import UNCLAIMED, FileSample, check_evidence, check_unread_lists
+from shardwright.building.folder_checks import check_class_level, check_split_words
+from shardwright.building.inputs import Inputs
 from shardwright.building.listing_counts import FolderKey, ListingCounts
 from shardwright.containers.base import Container
 from shardwright.core.errors import UsageError
-from shardwright.core.names import SEPARATORS, class_name, column_type, label_kind, number
-from shardwright.core.splits import is_training, split_order
+from shardwright.core.names import SEPARATORS, column_type, label_kind, number
+from shardwright.core.splits import SPLITS, is_training, split_kind, split_order
 from shardwright.core.text import count, flag, some_of
 from shardwright.core.values import LABEL, VALUE_KINDS, Declarations, LabelRules, Value
 from shardwright.features.captions import Captions
 from shardwright.features.labels import LIST, ClassLabel, Number, Tags
+from shardwright.features.objects import UNPAIRED_POINTS, Objects, has_oriented_boxes
 from shardwright.features.schema import Features, plan_features
-from shardwright.labels.folders import FolderLayout, find_layout, given_layout, level_warnings
-from shardwright.labels.search_area import is_format_folder
+from shardwright.labels.base import LabelSearch
+from shardwright.labels.folders import FolderLayout, find_layout, given_layout
+from shardwright.labels.search_area import folder_of, is_format_folder
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Source
+from shardwright.sources.combined import CombinedSource
 
 
 class PreviousDataset(NamedTuple):
@@ -44,23 +54,38 @@ class InputProfile:
     warnings: list[str]
     declared: list[Declarations]
     seen: ListingCounts  # without its places, which can be many
+    split_names: dict[str, str]  # where exports spell one split differently
     old: PreviousDataset | None = None
 
-    @property
-    def unlisted(self) -> Value | None:
-        """The target of an image that no row mentions."""
-        return next((each.unlisted for each in self.declared if each.unlisted is not None), None)
+    @functools.cached_property
+    def _unlisted(self) -> dict[str, Value]:
+        return {each.scope: each.unlisted for each in self.declared if each.unlisted is not None}
+
+    def unlisted(self, name: str) -> Value | None:
+        """The label of an image that no annotation mentions, where its format takes that for a background."""
+        return next((value for scope, value in self._unlisted.items() if name.startswith(scope)), None)
+
+    def split_of(self, folder: str, stated: str = "") -> str:
+        split = self.layout.split_of(folder, stated)
+        return self.split_names.get(split, split)
 
     def features(self, options: BuildOptions, classes: dict[str, int]) -> Features:
         kinds = {LABEL: self.labels.kind} | dict(sorted(self.seen.value_kinds, key=lambda pair: pair[0]))
-        return plan_features(kinds, self.column_types, self.has_groups, options, classes)
+        if not options.targets and has_oriented_boxes(self.labels.traits):
+            options = options.changed(targets=("boxes", "oriented-boxes"))
+        features = plan_features(kinds, self.column_types, self.has_groups, options, classes)
+        if "keypoints" in options.targets:
+            names = {self.labels.mapped(name): points for each in self.declared for name, points in each.point_names}
+            features = features.changed(objects=msgspec.structs.replace(features[Objects.kind], point_names=names))
+        return features
 
     def applied(self, options: BuildOptions) -> BuildOptions:
         return options.for_annotations() if self.labels.is_spatial else options
 
 
-def make_profile(seen: ListingCounts, source: Source, options: BuildOptions, classes: GivenClasses) -> InputProfile:
-    """Raises UsageError where the input cannot make a dataset."""
+def make_profile(seen: ListingCounts, inputs: Inputs) -> InputProfile:
+    """Raises UsageError where the input cannot make a dataset, or has two readings."""
+    search, source, options, classes = inputs.search, inputs.source, inputs.options, inputs.classes()
     if not seen.images:
         others = f", only {count(seen.ignored.total(), 'other file')}" if seen.ignored else ""
         raise UsageError(
@@ -76,18 +101,21 @@ def make_profile(seen: ListingCounts, source: Source, options: BuildOptions, cla
     for name in ("path_column", "label_column", "keep_columns", "split_group"):
         if getattr(options, name) and rule != "table":
             raise UsageError(f"{flag(name)} needs a label file. Give one with --labels-from FILE.")
-    folders = Counter[str]()
-    for place, images in seen.sampled().places.items():
-        folders[place.folder] += images
+    if not (folders := _by_folder(seen)):
+        raise UsageError(
+            f"All images in {source} are left out by its lists of splits. To take none, add --splits-from none."
+        )
     if options.split_group and not seen.grouped:
         raise UsageError(f"--split-group {options.split_group}: it is empty for every image. Name another column.")
     if options.split_folders:
         layout = given_layout(folders, dict(options.split_folders), options.label_level, bool(declared))
     else:
-        layout = FolderLayout(has_splits_anywhere=True) if declared else _layout(folders, seen, rule, options)
+        layout = FolderLayout(has_splits_anywhere=True) if declared else _layout(folders, seen, rule, source, options)
     unlabelled = _unlabelled_splits(seen, layout, rule)
+    if not source.has_own_labels:
+        _check_reading(seen, search, layout, unlabelled, rule)
     if rule == "table":
-        _check_matches(seen, _images_in(unlabelled, seen, layout), options)
+        _check_matches(seen, _images_in(unlabelled, seen, layout), options, bool(declared))
     kinds = _folder_kinds(folders, layout, source) if rule == "folder" else seen.label_kinds
     column_types = {
         name: column_type([kind for at, kind in seen.column_kinds if at == position])
@@ -100,24 +128,111 @@ def make_profile(seen: ListingCounts, source: Source, options: BuildOptions, cla
         given_ids(classes, first_id(kind, options)),
         next((separator for separator in SEPARATORS if seen.separators[separator]), None),
         joined_classes(notes),
+        class_map=inputs.class_map(),
+        traits=frozenset(seen.traits),
     )
+    _check_kinds(kinds, declared, labels, options)
     labels = kind.with_declarations(labels, declared)
     warnings = list(dict.fromkeys([*(warning for each in notes for warning in each.warnings), *labels.warnings]))
-    if any(each.unlisted is not None for each in declared) and (bare := _without_labels(seen, layout, unlabelled)):
-        warnings.append(f"{count(bare, 'image is', 'images are')} not annotated, and kept as having no objects.")
-    warnings += level_warnings(layout, folders) if rule == "folder" else ()
-    return InputProfile(
+    has_several = isinstance(source, CombinedSource) or layout.exports or any(each.declared.scope for each in notes)
+    split_names = _one_spelling({_split_of(place, layout) for place in seen.places}) if has_several else {}
+    labelled = {
+        split_names.get(split, split) for place in seen.places if (split := _split_of(place, layout)) not in unlabelled
+    }
+    profile = InputProfile(
         rule,
         layout,
         labels,
-        unlabelled,
-        frozenset(_split_of(place, layout) for place in seen.places if place.has_row),
+        frozenset(split_names.get(split, split) for split in unlabelled) - labelled,
+        frozenset(split_names.get(split := _split_of(place, layout), split) for place in seen.places if place.has_row),
         options.has_groups or bool(seen.grouped),
         column_types,
         warnings,
         declared,
-        replace(seen, places=Counter(), notes=notes),
+        replace(seen, places=Counter(), notes=notes, sample=FileSample()),
+        split_names,
     )
+    if bare := _check_mentions(profile, seen, options):
+        warnings.append(f"{count(bare, 'image is', 'images are')} not annotated, and kept as having no objects.")
+    return profile
+
+
+def _check_reading(
+    seen: ListingCounts, search: LabelSearch, layout: FolderLayout, unlabelled: frozenset[str], rule: str
+) -> None:
+    """Raises UsageError where the files have another reading, or much of them would go unread."""
+    source, options = search.source, search.options
+    stated = {place.folder for place in seen.places if place.split and place.split not in unlabelled}
+    bare = [
+        name
+        for name in seen.sample.named(UNCLAIMED)
+        if folder_of(name) in stated or layout.split_of(folder_of(name)) not in unlabelled
+    ]
+    has_classes = any(layout.from_class(place.folder) for place in seen.places)
+    check_evidence(seen.sample, bare, search, "table" if rule == "table" else "folder" if has_classes else "none")
+    folders = Counter[str]()
+    for place, images in seen.places.items():
+        folders[place.folder] += 0 if place.split and rule != "folder" else images
+    if not (options.split_folders or options.splits_from):
+        if +folders:
+            check_split_words(layout, +folders, rule == "folder", str(source))
+        if all(is_training(_split_of(place, layout)) for place in seen.places):
+            check_unread_lists(seen.sample, source.root, options)
+    if rule == "folder" and not options.label_level:
+        check_class_level(layout, _by_folder(seen), str(source))
+
+
+def _by_folder(seen: ListingCounts) -> Counter[str]:
+    folders = Counter[str]()
+    for place, images in seen.sampled().places.items():
+        folders[place.folder] += images
+    return folders
+
+
+def _check_kinds(kinds: Counter[str], declared: list[Declarations], labels: LabelRules, options: BuildOptions) -> None:
+    found = sorted(kinds.keys() & VALUE_KINDS.keys() - {Value.kind, Captions.kind})
+    if len({each.scope for each in declared}) > 1 and len(found) > 1:
+        raise UsageError(
+            f"One export has {found[0]} and another {found[1]}, which make no one dataset. Build each by itself."
+        )
+    if declared and kinds.keys() - VALUE_KINDS.keys() and labels.is_spatial:
+        raise UsageError(
+            "One input has annotations and another has labels, which make no one dataset. Build each by itself."
+        )
+    flips = [step.name for step in options.augment if step.name in ("flip", "vflip") and step.span[1]]
+    if flips and "keypoints" in options.targets and UNPAIRED_POINTS in labels.traits:
+        raise UsageError(
+            f"--augment {flips[0]} has to swap left and right keypoints, and nothing says which those are. Give "
+            f"flip_idx in data.yaml, or name the points left_… and right_…, or leave out {flips[0]}."
+        )
+
+
+def _check_mentions(profile: InputProfile, seen: ListingCounts, options: BuildOptions) -> int:
+    """Returns how many images are kept as backgrounds. Raises UsageError if that is more than a quarter of a split."""
+    if options.unannotated == "keep" and profile.labels.kind is not Objects:
+        raise UsageError("--unannotated keep takes an image for one without objects, and these labels are no objects.")
+    images, bare, examples = Counter[str](), Counter[str](), dict[str, str]()
+    for place, found in sorted(seen.places.items()):
+        images[split := profile.split_of(place.folder, place.split)] += found
+        is_background = profile.unlisted(f"{place.folder}/") is not None or options.unannotated == "keep"
+        if not place.has_label and is_background and split not in profile.unlabelled_splits:
+            bare[split] += found
+            examples[split] = place.folder
+    for split in bare if not options.unannotated else ():
+        if 4 * bare[split] > images[split]:
+            raise UsageError(
+                f"No annotation mentions {bare[split]:,} of the {count(images[split], 'image')} of {split}, such as "
+                f"those in {examples[split] or 'the top folder'}. If they have no objects, add --unannotated keep. To "
+                "leave them out, add --unannotated skip."
+            )
+    return 0 if options.unannotated == "skip" else bare.total()
+
+
+def _one_spelling(splits: Collection[str]) -> dict[str, str]:
+    """Exports that say val and valid mean one split. A dev or eval set may be a further one."""
+    spellings = [split for split in splits if split in SPLITS and split not in ("dev", "eval")]
+    kinds = Counter(map(split_kind, spellings))
+    return {split: split_kind(split) for split in spellings if kinds[split_kind(split)] > 1}
 
 
 def _check_targets(kind: type[Value], declared: list[Declarations], options: BuildOptions) -> None:
@@ -129,12 +244,15 @@ def _check_targets(kind: type[Value], declared: list[Declarations], options: Bui
         )
 
 
-def _layout(folders: Counter[str], seen: ListingCounts, rule: str, options: BuildOptions) -> FolderLayout:
-    layout = find_layout(folders, options.label_level, takes_longer_names=True)
+def _layout(
+    folders: Counter[str], seen: ListingCounts, rule: str, source: Source, options: BuildOptions
+) -> FolderLayout:
+    is_several = isinstance(source, CombinedSource)
+    layout = find_layout(folders, options.label_level, options.splits_from != "none", is_several)
     if rule == "folder" or _unlabelled_splits(seen, layout, rule):
         return layout
     # Where folders give no labels, it takes more to make them splits.
-    layout = find_layout(folders, None, takes_longer_names=False)
+    layout = find_layout(folders, None, False, is_several)
     return FolderLayout() if layout.wrapper and len(layout.splits) == 1 else layout
 
 
@@ -156,17 +274,11 @@ def _images_in(splits: frozenset[str], seen: ListingCounts, layout: FolderLayout
     return sum(n for place, n in seen.places.items() if not place.has_row and layout.split_of(place.folder) in splits)
 
 
-def _without_labels(seen: ListingCounts, layout: FolderLayout, unlabelled: frozenset[str]) -> int:
-    return sum(
-        n for place, n in seen.places.items() if not place.has_label and _split_of(place, layout) not in unlabelled
-    )
-
-
 def _folder_kinds(folders: Counter[str], layout: FolderLayout, source: Source) -> Counter[str]:
     names = Counter[str]()
     for folder, images in folders.items():
-        if layout.split_of(folder) and (parts := layout.from_class(folder)):
-            names[class_name(parts[0])] += images
+        if layout.split_of(folder) and (name := layout.class_of(folder)):
+            names[name] += images
     if not names and layout.level:
         raise UsageError(
             f"No image in {source} has a folder at --label-level {layout.level}: one is in {max(folders) or '.'!r}. "
@@ -202,8 +314,13 @@ def _kind(kinds: Counter[str], options: BuildOptions, has_classes: bool) -> type
     return Number if is_float and not has_classes else ClassLabel
 
 
-def _check_matches(seen: ListingCounts, unlabelled: int, options: BuildOptions) -> None:
-    rows, unmatched_files = seen.matched + seen.unmatched_rows, max(0, seen.images - seen.matched - unlabelled)
+def _check_matches(seen: ListingCounts, unlabelled: int, options: BuildOptions, is_annotated: bool) -> None:
+    if seen.matched and (options.unannotated or is_annotated) and seen.matched * 10 >= seen.unmatched_rows:
+        return
+    rows, unmatched_files = (
+        seen.matched + seen.unmatched_rows,
+        max(0, seen.images - seen.matched - unlabelled - seen.left_out),
+    )
     is_expected = options.max_rejects.allows(seen.unmatched_rows + unmatched_files, rows + unmatched_files)
     if seen.matched * 10 < min(rows, seen.matched + unmatched_files) and not (seen.matched and is_expected):
         raise UsageError(

@@ -16,12 +16,12 @@ from shardwright.storage.remote import concurrently
 from shardwright.writing.claim import end_job
 from shardwright.writing.commit import existing_dataset
 
-_PATH_OPTIONS = ("labels_from", "classes", "annotations", "exclude")
+_PATH_OPTIONS = ("labels_from", "classes", "annotations", "exclude", "class_map", "splits_from")
 # These change which images there are, their labels, or how the shards are cut, and so are what an update is for.
 _FREE_IN_AN_UPDATE = frozenset(
     (*_PATH_OPTIONS, "shard_size", "num_shards", "compression", "format", "max_pixels", "max_file_size",
      "label_pattern", "label_level", "label_encoding", "path_column", "label_column", "split_method", "split_group",
-     "group_pattern", "split_folders", "drop_duplicates")
+     "group_pattern", "split_folders", "drop_duplicates", "unannotated", "limit", "max_per_class")
 )  # fmt: skip
 
 
@@ -42,7 +42,12 @@ def input_state(profile: InputProfile, job: BuildJob) -> dict[str, Any]:
         "images": seen.images,
         "names": fingerprint(seen.names_sum),
         "contents": fingerprint(seen.stamps_sum),
-        "labels": fingerprint(seen.labels_sum, profile.labels.classes, *sorted(Exclusions(job.inputs).names)),
+        "labels": fingerprint(
+            seen.labels_sum,
+            profile.labels.classes,
+            *sorted(Exclusions(job.inputs).names),
+            *profile.labels.class_map.items(),
+        ),
         "functions": list(job.functions),
     }
 

@@ -32,6 +32,10 @@ def summary_lines(result: BuildResult, seconds: float) -> list[str]:
         rows.append(("Label rows", f"{lone_rows:,} rejected, for want of their one image"))
     if result.excluded:
         rows.append(("Excluded", f"{count(result.excluded, 'image')} by --exclude, among the ignored"))
+    if result.left_out:
+        rows.append(
+            ("Left out", "; ".join(f"{count(images, 'image')} {why}" for why, images in result.left_out.items()))
+        )
     if result.changes and result.status == "built":
         rows.append(("Updated", ", ".join(f"{number:,} {change}" for change, number in result.changes.items())))
     rows += result.inferred.items()

@@ -27,10 +27,11 @@ from shardwright.dataset.groups import group_of
 from shardwright.dataset.manifest import ShardEntry, find_manifest, read_manifest, sources_name
 from shardwright.dataset.records import Record
 from shardwright.storage import Folder
+from shardwright.storage.base import content_version
 
 
 def version_of(file: File) -> str:
-    return f"{file.size}@{file.stamp:x}"
+    return f"{file.size}@{content_version(file.stamp):x}"
 
 
 def label_print(sample: Sample) -> str:
@@ -105,6 +106,9 @@ def _from_sources(lines: Iterable[list[Any]], file: IndexFile, old: PreviousData
             variant = [(COPY, variant)] if variant else []
         record = PreviousRecord(tuple(map(tuple, variant)), shard, number, offset, msgspec.convert(outcome, Outcome))
         group, labels = more or in_version_1
+        if not more:
+            size, _, stamp = version.partition("@")
+            version = version_of(File(name, int(size), int(stamp, 16)))
         yield PreviousEntry(
             name, file.split, record.outcome.digest, group, Status.WRITTEN, version, label, labels, (record,)
         )

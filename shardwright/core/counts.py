@@ -68,6 +68,9 @@ class ConversionCounts(Tally):
     annotations: Counter[str] = counter()  # by what became of them
     box_sides: Counter[int] = counter()  # by the bit length of the side
     excluded: int = 0
+    left_out: Counter[str] = counter()  # images, by what left them out
+    overhanging: int = 0  # boxes
+    overhanging_in: list[str] = listed(keep=1)
     losses: Losses = field(default_factory=Losses)
     history: int = 0  # entries
     changes: Counter[str] = counter()

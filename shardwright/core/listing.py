@@ -44,6 +44,9 @@ class LabelRow(Struct, frozen=True, gc=False):
     origin: RowOrigin | None = None
     fault: Rejected | None = None
     is_ignored: bool = False  # the file is a mask, or is otherwise known to be no part of the dataset
+    is_split_only: bool = False  # it comes from a list of a split's images, and says nothing of the label
+    repeats: int = 0  # further rows that say just the same
+    left_out: str = ""  # why the image is no part of the dataset, though it is sound
 
 
 class Labelled(Struct, frozen=True, gc=False):
@@ -68,3 +71,10 @@ class LabelNotes(Struct, frozen=True):
 
 
 ListingItem: TypeAlias = File | Ignored | LabelRow | Labelled | Paired | LabelNotes
+
+
+REPEATED_ROWS = "Repeated rows"
+
+
+def repeats_in_words(rows: int) -> str:
+    return f"{rows:,} name an image again, and make no further record"

@@ -1,11 +1,15 @@
 """The split that the name of a file speaks of."""
 
+import contextlib
 import functools
+import json
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from typing import Any
 
 SEPARATORS = "|;,"
+LIST_OF = "list of "
 _WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _POINT_ZERO = re.compile(r"(-?[0-9]+)\.0+")
@@ -33,26 +37,41 @@ def cell_kind(text: str) -> str:
     """How a column's value can be stored without loss."""
     if not text:
         return "empty"
+    if (items := _items(text)) is not None:
+        return LIST_OF + " ".join(sorted({"text" if item.startswith("[") else cell_kind(item) for item in items}))
     if text.lower() in ("true", "false"):
         return "bool"
     if re.match(r"[-+]?0[0-9]|\+", text):
         return "text"  # an id such as 007, or a phone number
     if _WHOLE.fullmatch(whole := class_name(text)):
         return "whole" if abs(int(whole)) <= 2**24 else "large"
-    return "text" if number(text) is None or text.lstrip("-").isdigit() else "fraction"
+    if (value := number(text)) is None or text.lstrip("-").isdigit():
+        return "text"
+    # Float32 keeps seven digits. That is enough for a measurement, but not for a timestamp.
+    return "fraction" if abs(value) < 2**14 or float(f"{value:.7g}") == value else "text"
 
 
 def column_type(kinds: Collection[str]) -> str:
     if set(kinds) <= {"whole", "large"} or set(kinds) == {"bool"}:
         return "int64"
-    is_numeric = set(kinds) <= {"whole", "fraction", "empty"} or set(kinds) - {"empty", "whole"} == {
-        "large",
-        "fraction",
-    }
-    return "float" if is_numeric and set(kinds) != {"empty"} else "bytes"
+    if lists := {kind.removeprefix(LIST_OF) for kind in kinds if kind.startswith(LIST_OF)}:
+        is_all_lists = all(kind == "empty" or kind.startswith(LIST_OF) for kind in kinds)
+        return LIST_OF + column_type({each for kind in lists for each in kind.split()}) if is_all_lists else "bytes"
+    return "float" if set(kinds) <= {"whole", "fraction", "empty"} and set(kinds) != {"empty"} else "bytes"
 
 
-def cell_value(text: str, type: str) -> int | float | str:
+def _items(text: str) -> list[str] | None:
+    """Of a cell that is a JSON list of plain values."""
+    with contextlib.suppress(ValueError, RecursionError):
+        items = json.loads(text) if text.startswith("[") else None
+        if items is not None and not any(isinstance(item, list | dict) for item in items):
+            return ["" if item is None else str(item) for item in items]
+    return None
+
+
+def cell_value(text: str, type: str) -> Any:
+    if type.startswith(LIST_OF):
+        return tuple(cell_value(item, type.removeprefix(LIST_OF)) for item in _items(text) or ())
     if type == "int64":
         return int({"true": "1", "false": "0"}.get(text.lower(), class_name(text)))
     return float(text or "nan") if type == "float" else text

@@ -11,7 +11,7 @@ from shardwright.core.rejects import ImageWarning, Reason, Rejected
 Variant: TypeAlias = tuple[tuple[str, int], ...]
 COPY = "copy"
 FOUND, WRITTEN, CLIPPED, CUT_FROM_COPIES = "found", "written", "clipped", "cut away from further copies"
-FAULTS = (Reason.NO_AREA, Reason.OFF_THE_PICTURE, Reason.BAD_ANNOTATION, Reason.LOST_IMAGE)
+FAULTS = (Reason.NO_AREA, Reason.OFF_THE_PICTURE, Reason.BAD_ANNOTATION, Reason.NO_OUTLINE, Reason.LOST_IMAGE)
 
 
 class AnnotationOutcome(Struct, gc=False):
@@ -19,9 +19,9 @@ class AnnotationOutcome(Struct, gc=False):
 
     classes: list[str] = []  # one for each object
     clipped: int = 0
+    overhanging: int = 0  # boxes that reach well beyond the source picture
     box_sides: list[int] = []  # the square root of each box's area, in pixels
     dropped: list[Rejected] = []  # each is named by its place in its file
-    warnings: tuple[ImageWarning, ...] = ()
 
 
 class Outcome(Struct, frozen=True, array_like=True, gc=False):

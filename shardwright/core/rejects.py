@@ -40,7 +40,10 @@ class Reason(StrEnum):
     NO_IMAGE = "row without an image"
     NO_ROW = "image without a row"
     NO_GROUP = "no group"
-    EXCLUDED = "excluded"  # travels as a reject, and is reported as none
+    # These two were asked for. They travel as rejects, and are reported as none.
+    EXCLUDED = "excluded"
+    LEFT_OUT = "left out"  # an image or an annotation; the detail says by what
+    INVISIBLE = "vanishes into the background"
     WRONG_SIZE = "size disagrees"
     BAD_MASK = "unreadable mask"
     # These drop one annotation, and keep its image.
@@ -50,6 +53,12 @@ class Reason(StrEnum):
     LOST_IMAGE = "no image"
     CUT_AWAY = "cut away"
     OTHER_SHAPE = "a shape that is not taken"
+    REGION = "a background or ignore region"
+    NO_OUTLINE = "no outline"
+
+    @property
+    def is_wanted(self) -> bool:
+        return self in (Reason.EXCLUDED, Reason.LEFT_OUT)
 
 
 def rejected_rows(reasons: Mapping[Any, int]) -> int:

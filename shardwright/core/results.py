@@ -78,6 +78,7 @@ class BuildResult(JobResult):
     reject_reasons: dict[str, int] = field(default_factory=dict)
     ignored_types: dict[str, int] = field(default_factory=dict)
     excluded: int = 0  # by --exclude; they are among the ignored
+    left_out: dict[str, int] = field(default_factory=dict)  # further ignored images, by what left them out
     changes: dict[str, int] = field(default_factory=dict)  # of an update: images added, changed, removed and so on
     annotations: dict[str, int] = field(default_factory=dict)  # found, written, and dropped by reason
     warnings: list[str] = field(default_factory=list)

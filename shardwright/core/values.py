@@ -1,24 +1,30 @@
 """The data of one sample: its class, its objects, a number, a second image. Each kind is defined in `features`."""
 
-from collections.abc import Mapping, Sequence
+import difflib
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from msgspec import Struct
 
+from shardwright.core.errors import UsageError
 from shardwright.core.rejects import Reason, Reject
 
 LABEL = "label"  # the name of the value that a sample is labelled with
+OTHERS, BY_CLASS_MAP = "*", "by --class-map"
 VALUE_KINDS: dict[str, "type[Value]"] = {}
 
 
 class Declarations(Struct, frozen=True):
     """What a file of annotations says of all its images."""
 
+    scope: str = ""  # the folder of its export with a closing slash, if INPUT has several
     split: str = ""  # where files give one class two ids, the training split's counts
     is_annotations: bool = False
     unlisted: "Value | None" = None  # for an image that it does not mention; None makes that a reject
     has_parent_class: bool = False  # an id 0 that no object has is no class
     keypoints: int = 0  # the most that an object has
+    point_names: tuple[tuple[str, tuple[str, ...]], ...] = ()  # by class
+    mask_table: str = ""  # a fingerprint of `mask_names`
     mask_values: tuple[int, ...] = ()
     mask_names: tuple[tuple[int, str], ...] = ()  # by value, in the order of their ids
 
@@ -74,6 +80,10 @@ class Value(Struct, frozen=True):
         """How many classes, numbers, objects, masks and captions it has. An update checks that few are lost."""
         return len(self.classes())
 
+    def traits(self) -> Iterable[str]:
+        """Facts about it that decide how all the dataset's values are read, such as that a box is oriented."""
+        return ()
+
     def annotations(self) -> int:
         """How many there are to account for."""
         return 0
@@ -100,14 +110,32 @@ class LabelRules(Struct, frozen=True):
     separator: str | None = None  # between tags; None is white space
     declared: Mapping[str, int] = {}  # the ids that the label files give their classes
     keypoints: int = 0  # for each object
-    mask_classes: Mapping[int, tuple[str, int]] = {}  # the name and id of each value; any other is ignored
+    mask_classes: Mapping[
+        tuple[str, int], tuple[str, int]
+    ] = {}  # a name and an id by table and value; others are ignored
+    class_map: Mapping[str, str] = {}
+    traits: frozenset[str] = frozenset()  # of any value
     warnings: tuple[str, ...] = ()
+    inferred: tuple[tuple[str, str], ...] = ()
 
     @property
     def is_spatial(self) -> bool:
         return issubclass(self.kind, Annotation)
 
+    def mapped(self, name: str) -> str:
+        """Empty for a class that --class-map leaves out."""
+        new = self.class_map.get(name, self.class_map.get(OTHERS, name)) if self.class_map else name
+        return name if new == OTHERS else new
+
     def require(self, name: str) -> str:
         if self.classes and name not in self.classes:
             raise Reject(Reason.OUTSIDE_CLASSES, repr(name), name)
         return name
+
+
+def check_class_map(olds: Iterable[str], classes: Collection[str]) -> None:
+    for old in olds:
+        if old != OTHERS and old not in classes:
+            nearest = difflib.get_close_matches(old, classes, 3, 0.0) if len(classes) < 100_000 else []
+            hint = f"The nearest are {', '.join(map(repr, nearest))}." if nearest else "These labels have no classes."
+            raise UsageError(f"--class-map: the input has no class {old!r}. {hint}")

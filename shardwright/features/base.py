@@ -9,7 +9,7 @@ from msgspec import Struct
 from shardwright.core.fields import Field, Fields, RoleValues
 from shardwright.core.geometry import Geometry, Size
 from shardwright.core.outcome import AnnotationOutcome
-from shardwright.core.rejects import ImageWarning, Reason, Reject
+from shardwright.core.rejects import Reason, Reject
 from shardwright.core.sample import Sample
 from shardwright.core.values import Value
 from shardwright.images.image import Image, Pixels
@@ -20,10 +20,6 @@ FEATURE_KINDS: dict[str, "type[Feature]"] = {}
 _BOX_FORMS = ("xyxy", "yxyx", "xywh", "center_xywh", "center_yxhw")
 BOX_FORMATS = (*_BOX_FORMS, *(f"rel_{form}" for form in _BOX_FORMS))  # as Keras names them
 MIN_VISIBLE = 0.25  # of a box that a reader's resize cuts, as a build's default
-_TAKEN_AS_UPRIGHT = ImageWarning(
-    "had an EXIF turn, and annotations that do not show whether they were drawn before or after it",
-    "They were taken as drawn on the upright picture: check them in report.html.",
-)
 
 
 @dataclass(slots=True)
@@ -35,20 +31,24 @@ class TransformContext:
     image: Image  # as it is stored
     source_size: Size  # upright
     geometry: Geometry | None = None  # from the upright source to the stored image, if a feature is spatial
+    is_part: bool = False  # the record is one of several that each hold a part of the image
     transform: Callable[[bytes, str], tuple[Size, Image]] | None = None  # does the same to another file
     annotations: AnnotationOutcome | None = None  # set by the feature that accounts for them
 
-    def geometry_from(self, stated: Size | None, what: str) -> tuple[Geometry, tuple[ImageWarning, ...]]:
-        """From the picture that was annotated to the stored one. Its size tells whether that was upright."""
+    def geometry_from(self, stated: Size | None, what: str, *, as_a_whole: bool = False) -> Geometry:
+        """From the picture that was annotated to the stored one.
+
+        That was the upright one, unless its size shows otherwise.
+        """
         upright, orientation = self.source_size, self.image.orientation
-        stored, geometry = upright[::-1] if orientation > 4 else upright, self.geometry or Geometry.identity(upright)
+        stored = upright[::-1] if orientation > 4 else upright
+        geometry = Geometry.identity(upright) if as_a_whole or not self.geometry else self.geometry
         if stated and stated not in (stored, upright):
             sizes = "{}x{}, and the image is {}x{}".format(*stated, *upright)
             raise Reject(Reason.WRONG_SIZE, f"{what} {sizes}; correct whichever was resized")
         if stated == stored != upright:
-            return orientation_geometry(stored, orientation).then(geometry), ()
-        is_known = orientation == 1 or (stated and stored != upright)
-        return geometry, () if is_known else (_TAKEN_AS_UPRIGHT,)
+            return orientation_geometry(stored, orientation).then(geometry)
+        return geometry
 
 
 class Fitting(NamedTuple):

@@ -14,7 +14,7 @@ GROUP_KEYS = ("split_group", "image/split_group")
 
 
 class Scalar(Value, frozen=True, gc=False):
-    value: int | float | str
+    value: Any  # a number or a text, or a tuple of them
 
     def as_written(self) -> object:
         return self.value
@@ -32,7 +32,8 @@ class Column(Feature, frozen=True, kw_only=True):
         return self.keys["value"]
 
     def encode(self, value: Scalar, context: TransformContext) -> RoleValues:
-        return {"value": (name_bytes(value.value) if isinstance(value.value, str) else value.value,)}
+        items = value.value if isinstance(value.value, tuple) else (value.value,)
+        return {"value": [name_bytes(item) if isinstance(item, str) else item for item in items]}
 
     def check(self, values: RoleValues) -> None:
         dtype = self.fields["value"].tensor

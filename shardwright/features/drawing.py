@@ -8,7 +8,18 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from shardwright.core.fields import RoleValues
-from shardwright.features.keys import BOX, CLASS_ID, CLASS_MASK, INSTANCE_MASK, POINT_VISIBILITY, POINT_X, POINT_Y, XMIN
+from shardwright.features.keys import (
+    BOX,
+    CLASS_ID,
+    CLASS_MASK,
+    CORNER_X,
+    CORNER_Y,
+    INSTANCE_MASK,
+    POINT_VISIBILITY,
+    POINT_X,
+    POINT_Y,
+    XMIN,
+)
 from shardwright.features.mask_files import decode_mask
 from shardwright.images.image import Pixels
 from shardwright.images.pillow import to_array, to_image
@@ -41,7 +52,11 @@ def draw_annotations(values: RoleValues, thumbnail: Pixels) -> Pixels:
                 image, mask if position < len(values.get(CLASS_MASK, ())) else (mask > 0) * np.uint8(1 + (id - 1) % 254)
             )
     pen, (width, height) = ImageDraw.Draw(image), image.size
-    for id, *box in zip(ids, *(values.get(key, ()) for key in BOX), strict=False):
+    corners = list(zip(values.get(CORNER_X, ()), values.get(CORNER_Y, ()), strict=False))
+    for id, start in zip(ids, range(0, len(corners) - 3, 4), strict=False):
+        points = np.clip(np.nan_to_num(corners[start : start + 4]), 0, 1) * (width - 1, height - 1)
+        pen.polygon(points.ravel().tolist(), outline=_colour(id))
+    for id, *box in zip(() if corners else ids, *(values.get(key, ()) for key in BOX), strict=False):
         left, top, right, bottom = np.clip(np.nan_to_num(box), 0, 1) * (width - 1, height - 1, width - 1, height - 1)
         pen.line([(left, top), (right, top), (right, bottom), (left, bottom), (left, top)], _colour(id))
     seen = values.get(POINT_VISIBILITY) or repeat(2)

@@ -7,6 +7,7 @@ INSTANCE_MASK = "image/object/mask"
 POINT_X, POINT_Y, POINT_VISIBILITY, POINT_TEXT, POINT_COUNT = (
     f"image/object/keypoint/{name}" for name in ("x", "y", "visibility", "text", "num")
 )
+CORNER_X, CORNER_Y = "image/object/corners/x", "image/object/corners/y"
 CLASS_MASK, CLASS_MASK_FORMAT = "image/segmentation/class/encoded", "image/segmentation/class/format"
 CAPTION = "image/caption"
 IGNORE = 255  # in a mask of classes
@@ -17,6 +18,7 @@ LABEL_MAP = "label_map.pbtxt"
 LIST_TYPES = {
     "boxes": dict.fromkeys(BOX, "float")
     | {CLASS_ID: "int64", CLASS_TEXT: "bytes", AREA: "float", IS_CROWD: "int64", DIFFICULT: "int64"},
+    "oriented-boxes": {CORNER_X: "float", CORNER_Y: "float"},
     "instances": {INSTANCE_MASK: "bytes"},
     "keypoints": {
         POINT_X: "float",

@@ -10,7 +10,7 @@ from shardwright.core.geometry import Size
 from shardwright.core.names import label_kind, number, split_tags
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.text import as_text, name_bytes
-from shardwright.core.values import LabelRules, Value
+from shardwright.core.values import BY_CLASS_MAP, LabelRules, Value
 from shardwright.features.base import ExportedLabels, Feature, LoadSettings, Target, TransformContext
 from shardwright.options.build import BuildOptions
 
@@ -62,7 +62,9 @@ class ClassLabel(Value, frozen=True, gc=False):
 
     @classmethod
     def parse(cls, label: str | tuple[str, ...], rules: LabelRules) -> Value:
-        return cls(rules.require(_only_label(label)))
+        if not (name := rules.mapped(_only_label(label))):
+            raise Reject(Reason.LEFT_OUT, BY_CLASS_MAP)
+        return cls(rules.require(name))
 
     def as_written(self) -> object:
         return self.name
@@ -82,7 +84,7 @@ class Tags(Value, frozen=True, gc=False):
     def parse(cls, label: str | tuple[str, ...], rules: LabelRules) -> Value:
         if isinstance(label, str):
             label = (label,) if rules.classes and label in rules.classes else split_tags(label, rules.separator)
-        return cls(tuple(map(rules.require, sorted(set(label)))))
+        return cls(tuple(map(rules.require, sorted(set(map(rules.mapped, label)) - {""}))))
 
     def as_written(self) -> object:
         return self.names

@@ -1,13 +1,12 @@
 """A class for each pixel: from a mask file, or painted from objects' outlines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from google.protobuf.text_encoding import CEscape
 from msgspec.structs import replace
 
-from shardwright.core.errors import UsageError
 from shardwright.core.fields import BYTES, Fields, RoleValues
 from shardwright.core.geometry import Geometry, Size
 from shardwright.core.listing import File
@@ -17,13 +16,12 @@ from shardwright.core.values import Annotation, Declarations, LabelRules, Value
 from shardwright.features.base import ExportedLabels, LoadSettings, Spatial, Target, TransformContext
 from shardwright.features.drawing import draw_annotations
 from shardwright.features.keys import CLASS_MASK, CLASS_MASK_FORMAT, IGNORE, LABEL_MAP
-from shardwright.features.mask_files import COLOUR, colour_value, decode_mask, encode_mask, read_mask, values_in
+from shardwright.features.mask_classes import WHITE_BESIDE_A_CLASS, with_mask_classes
+from shardwright.features.mask_files import decode_mask, encode_mask, read_mask, values_in
 from shardwright.images.image import Pixels
 from shardwright.images.masks import move_mask
 from shardwright.options.build import BuildOptions
 from shardwright.storage.base import Folder
-
-_IGNORED_NAMES = ("void", "ignore", "ignored")
 
 
 class Paintable(Annotation, frozen=True):
@@ -41,6 +39,7 @@ class Segmentation(Paintable, frozen=True, gc=False):
     file: File
     found: tuple[int, ...]  # the values in it
     colours: tuple[int, ...] = ()  # of a colour table
+    table: str = ""  # a fingerprint of the class list that names its values
     names: tuple[tuple[int, str, int], ...] = ()  # each value's class and id, once those are settled
 
     def as_written(self) -> object:
@@ -48,34 +47,7 @@ class Segmentation(Paintable, frozen=True, gc=False):
 
     @classmethod
     def with_declarations(cls, rules: LabelRules, declared: Sequence[Declarations]) -> LabelRules:
-        values = {value for each in declared for value in each.mask_values}
-        table = dict(name for each in declared for name in each.mask_names)
-        ids, warnings = _ids(values, table)
-        if max(ids.values(), default=0) >= IGNORE:
-            raise UsageError(
-                f"The masks have {len(ids):,} colours, and a record's mask holds {IGNORE} classes. "
-                "Save them without smoothed edges, or as palette or grey PNGs."
-            )
-        # Where nothing else names the values, --classes does.
-        by_id = (
-            {}
-            if table or set(rules.classes or ()) <= set(map(str, ids.values()))
-            else dict(enumerate(rules.classes or ()))
-        )
-        names = {value: table.get(value) or by_id.get(id) or _plain_name(value, id) for value, id in ids.items()}
-        of_id = {id: names[value] for value, id in sorted(ids.items(), key=lambda pair: (pair[0] in table, pair[0]))}
-        named = rules.classes or {name: id for id, name in sorted(of_id.items(), reverse=True)}
-        classes = {
-            value: (of_id[id], named[of_id[id]]) for value, id in ids.items() if named.get(of_id[id], IGNORE) < IGNORE
-        }
-        if left_out := [name for name in of_id.values() if name not in named]:
-            warnings += (f"--classes leaves out {some_of(left_out, len(left_out))}, whose pixels are ignored.",)
-        return replace(
-            rules,
-            classes=dict(sorted(named.items(), key=lambda pair: pair[1])),
-            mask_classes=classes,
-            warnings=warnings,
-        )
+        return with_mask_classes(rules, declared)
 
     def merged(self, other: Value) -> Value | None:
         if isinstance(other, Annotation) and not isinstance(other, Segmentation):
@@ -83,11 +55,15 @@ class Segmentation(Paintable, frozen=True, gc=False):
         return self if self == other else None
 
     def resolved(self, rules: LabelRules) -> "Segmentation":
-        known = ((value, *rules.mask_classes[value]) for value in self.found if value in rules.mask_classes)
+        classes = rules.mask_classes
+        known = ((value, *classes[self.table, value]) for value in self.found if (self.table, value) in classes)
         return replace(self, names=tuple(known))
 
     def classes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for _, name, _ in self.names))
+
+    def traits(self) -> Iterable[str]:
+        return [WHITE_BESIDE_A_CLASS] if IGNORE in self.found and not {*self.found} <= {0, IGNORE} else []
 
     def label_count(self) -> int:
         return 1
@@ -98,12 +74,12 @@ class Segmentation(Paintable, frozen=True, gc=False):
     def painted(self, context: TransformContext, classes: Mapping[str, int]) -> tuple[Pixels, AnnotationOutcome]:
         data = self.folder.read_unchanged(self.file.name, self.file.size, self.file.stamp)
         values = read_mask(data, self.colours, context.options.max_pixels)
-        geometry, warnings = context.geometry_from(values.shape[::-1], f"the mask {self.file.name} is")
+        geometry = context.geometry_from(values.shape[::-1], f"the mask {self.file.name} is")
         # An update keeps a class's id, whatever the input would now give it.
         ids = {value: classes.get(name, id) for value, name, id in self.names}
         table = np.array([ids.get(value, IGNORE) for value in self.found], np.uint8)
         mask = move_mask(table[np.searchsorted(self.found, values)], geometry, IGNORE)
-        return mask, AnnotationOutcome(list(self.classes()), warnings=warnings)
+        return mask, AnnotationOutcome(list(self.classes()))
 
 
 class MaskFeature(Target, Spatial, frozen=True, kw_only=True):
@@ -173,35 +149,17 @@ def checked_mask(data: bytes, values: RoleValues) -> Pixels:
     return mask
 
 
-def label_map(class_ids: Mapping[str, int]) -> dict[str, bytes]:
+def label_map(class_ids: Mapping[str, int], point_names: Mapping[str, Sequence[str]] = {}) -> dict[str, bytes]:
     """label_map.pbtxt, as the TensorFlow Object Detection API reads it."""
-    # The field is a string, so a name that is not UTF-8 has to be spelled out.
-    names = {id: name_bytes(name).decode("utf-8", "backslashreplace") for name, id in class_ids.items() if id}
-    items = (f'item {{\n  id: {id}\n  name: "{CEscape(name, as_utf8=True)}"\n}}\n' for id, name in names.items())
+
+    def quoted(name: str) -> str:
+        # The field is a string, so a name that is not UTF-8 has to be spelled out.
+        return '"{}"'.format(CEscape(name_bytes(name).decode("utf-8", "backslashreplace"), as_utf8=True))
+
+    def item(name: str, id: int) -> str:
+        points = enumerate(point_names.get(name, ()))
+        lines = "".join(f"  keypoints {{ id: {number} label: {quoted(point)} }}\n" for number, point in points)
+        return f"item {{\n  id: {id}\n  name: {quoted(name)}\n{lines}}}\n"
+
+    items = (item(name, id) for name, id in class_ids.items() if id)
     return {LABEL_MAP: "".join(items).encode()}
-
-
-def _ids(values: set[int], table: Mapping[int, str]) -> tuple[dict[int, int], tuple[str, ...]]:
-    """The id of each value that is not to be ignored, and any warning."""
-    colours = sorted(value for value in values if value & COLOUR)
-    named = [value for value in table if table[value].lower() not in _IGNORED_NAMES]
-    listed = [value for value in named if value & COLOUR]
-    if listed:
-        by_name = {table[value]: value for value in table if value < IGNORE}
-        ids = {value: by_name.get(table[value], IGNORE) for value in named}
-        unknown = [_plain_name(value, 0) for value in colours if value not in table]
-        warning = f"The masks have colours that their table lacks, which are ignored: {some_of(unknown, len(unknown))}."
-        return ids, (warning,) if unknown else ()
-    if colours:
-        # A mask that is all grey was read as levels, so both spellings stand for one colour.
-        as_colour = {value: value if value & COLOUR else colour_value(value, value, value) for value in values}
-        order = {colour: id for id, colour in enumerate(sorted(set(as_colour.values())))}
-        warning = "The masks have colours and no colour table, so the colours are numbered from the darkest red up."
-        return {value: order[colour] for value, colour in as_colour.items()}, (warning,)
-    if values <= {0, IGNORE} and len(table) <= 2:
-        return {0: 0, **dict.fromkeys(table.keys() - {0}, 1), IGNORE: 1}, ()
-    return {value: value for value in sorted(values | table.keys()) if value != IGNORE}, ()
-
-
-def _plain_name(value: int, id: int) -> str:
-    return f"#{value - COLOUR:06x}" if value & COLOUR else str(id)

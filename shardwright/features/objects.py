@@ -1,10 +1,12 @@
 """Objects with their boxes and, as --targets asks, their masks and keypoints."""
 
+import contextlib
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -13,10 +15,10 @@ from shardwright.core.fields import Fields, RoleValues, list_of
 from shardwright.core.geometry import Geometry, Size
 from shardwright.core.hashing import bulk_fingerprint
 from shardwright.core.outcome import AnnotationOutcome
-from shardwright.core.rejects import ImageWarning, Reason, Reject
+from shardwright.core.rejects import Reason, Reject
 from shardwright.core.tally import by_count
 from shardwright.core.text import as_text, name_bytes, some_of
-from shardwright.core.values import Declarations, LabelRules, Value
+from shardwright.core.values import BY_CLASS_MAP, Declarations, LabelRules, Value
 from shardwright.features import stored_objects
 from shardwright.features.base import ExportedLabels, LoadSettings, Spatial, Target, TransformContext
 from shardwright.features.captions import Captions
@@ -28,6 +30,8 @@ from shardwright.features.keys import (
     CLASS_ID,
     CLASS_MASK,
     CLASS_TEXT,
+    CORNER_X,
+    CORNER_Y,
     DIFFICULT,
     IGNORE,
     INSTANCE_MASK,
@@ -42,19 +46,14 @@ from shardwright.features.keys import (
 from shardwright.features.mask_files import decode_mask, encode_mask
 from shardwright.features.masks import Paintable, Segmentation, label_map
 from shardwright.features.placing import MovedShape, Placer
-from shardwright.features.shapes import Shape
+from shardwright.features.shapes import BACKGROUND_REGION, IGNORE_REGION, OrientedBox, Shape
 from shardwright.images.image import Pixels
 from shardwright.images.masks import move_mask
 from shardwright.options.build import BuildOptions
 from shardwright.options.labels import TARGET_NAMES
 
-_BOX_AS_MASK = ImageWarning(
-    "had an object without an outline, whose whole box became its mask", "For boxes alone, leave out --targets."
-)
-_UNSWAPPED = ImageWarning(
-    "had keypoints that were mirrored, and nothing says which are left and right",
-    "Give flip_idx in data.yaml, or name the points left_… and right_…, or leave out flip.",
-)
+ORIENTED, POLYGON, PARALLELOGRAM, UNPAIRED_POINTS = "oriented", "polygon", "parallelogram", "unpaired points"
+_REGION_IDS = {IGNORE_REGION: IGNORE, BACKGROUND_REGION: 0}
 
 
 class Objects(Paintable, frozen=True, gc=False):
@@ -66,7 +65,8 @@ class Objects(Paintable, frozen=True, gc=False):
     stated_size: Size | None = None
     is_relative: bool = False  # coordinates run from 0 to 1
     stated_id: int | None = None
-    is_listed: bool = True  # False where only a list of a split's images names this one
+    is_listed: bool = True  # False for an image without annotations, such as one of a test set
+    is_upright: bool = False  # drawn on the upright picture, and scaled to `stated_size` even if that is turned
     captions: tuple[str, ...] = ()
     mask: Segmentation | None = None
     # These two are settled by the whole dataset.
@@ -93,22 +93,27 @@ class Objects(Paintable, frozen=True, gc=False):
             return None
         if len({self.stated_size, other.stated_size} - {None}) > 1:
             return None
+        if self.origin == other.origin and self.stated_id == other.stated_id:  # further rows of one table
+            return replace(self, shapes=self.shapes + other.shapes, stated_size=self.stated_size or other.stated_size)
         # COCO has a person in two files, with keypoints in one.
-        shapes = {(s.place, s.name, s.box): s for s in sorted(self.shapes + other.shapes, key=lambda s: bool(s.points))}
-        order = dict.fromkeys((shape.place, shape.name, shape.box) for shape in self.shapes + other.shapes)
-        return replace(
-            self, shapes=tuple(shapes[key] for key in order), stated_size=self.stated_size or other.stated_size
-        )
+        fewer, more = sorted((self, other), key=lambda each: (len(each.shapes), not any(s.points for s in each.shapes)))
+        with_points = {(shape.name, shape.box): shape for shape in fewer.shapes if shape.points}
+        counts = [Counter((shape.name, shape.box) for shape in each.shapes) for each in (fewer, more)]
+        if counts[0] != counts[1] and not (counts[0] <= counts[1] and (with_points or "keypoint" in fewer.origin)):
+            return None
+        return replace(self, origin=more.origin, shapes=tuple(with_points.get((s.name, s.box), s) for s in more.shapes))
 
     @classmethod
     def with_declarations(cls, rules: LabelRules, declared: Sequence[Declarations]) -> LabelRules:
         if any(each.mask_values for each in declared):
-            masks = Segmentation.with_declarations(LabelRules(Segmentation), declared)
+            masks = Segmentation.with_declarations(LabelRules(Segmentation, traits=rules.traits), declared)
             rules = replace(rules, mask_classes=masks.mask_classes, warnings=masks.warnings)
         return replace(rules, keypoints=max((each.keypoints for each in declared), default=0))
 
     def resolved(self, rules: LabelRules) -> Value:
         shapes, mask = self.shapes, self.mask
+        if rules.class_map:
+            shapes = tuple(shape if shape.fault else _mapped(shape, rules) for shape in shapes)
         if rules.classes:
             shapes = tuple(
                 shape
@@ -128,6 +133,16 @@ class Objects(Paintable, frozen=True, gc=False):
     def annotations(self) -> int:
         return len(self.shapes)
 
+    def traits(self) -> Iterator[str]:
+        for shape in self.shapes:
+            if isinstance(shape, OrientedBox):
+                yield PARALLELOGRAM if self.is_relative else ORIENTED  # YOLO writes a polygon just the same
+            elif self.is_relative and shape.polygons and len(shape.outlines(True)[0]) != 4:
+                yield POLYGON
+            if shape.skeleton and not shape.skeleton.mirrored:
+                yield UNPAIRED_POINTS
+        yield from self.mask.traits() if self.mask else ()
+
     def image_id(self) -> int | None:
         return self.stated_id
 
@@ -141,12 +156,29 @@ class Objects(Paintable, frozen=True, gc=False):
         self, context: TransformContext, outcome: AnnotationOutcome, needs_masks: bool, min_visible: float
     ) -> tuple[Placer, list[tuple[Shape, MovedShape]]]:
         """Those that are left in the stored image. The others go into `outcome`. Raises Reject."""
-        geometry, warnings = context.geometry_from(self.stated_size, "its annotations say")
-        placer, kept, noticed = (
-            Placer(geometry, self.is_relative, min_visible),
-            [],
-            set(warnings if self.shapes else ()),
+        is_rescaled = (
+            self.is_upright and self.stated_size == context.source_size[::-1] and context.image.orientation > 4
         )
+        stated, extent = (None, self.stated_size) if is_rescaled else (self.stated_size, None)
+        geometry = context.geometry_from(stated, "its annotations say")
+        placer = Placer(geometry, self.is_relative, min_visible, extent, context.is_part)
+        if not context.is_part:
+            kept = self._accounted(placer, outcome, needs_masks)
+        else:
+            if context.sample.is_first:
+                whole = context.geometry_from(stated, "its annotations say", as_a_whole=True)
+                self._accounted(Placer(whole, self.is_relative, min_visible, extent), outcome, needs_masks)
+            kept = []
+            for shape in filter(placer.may_reach, self.shapes):
+                with contextlib.suppress(Reject):
+                    kept.append((shape, placer.move(shape, needs_masks)))
+        outcome.classes += [shape.name for shape, _ in kept]
+        return placer, kept
+
+    def _accounted(
+        self, placer: Placer, outcome: AnnotationOutcome, needs_masks: bool
+    ) -> list[tuple[Shape, MovedShape]]:
+        kept = []
         for shape in self.shapes:
             try:
                 kept.append((shape, moved := placer.move(shape, needs_masks)))
@@ -154,20 +186,10 @@ class Objects(Paintable, frozen=True, gc=False):
                 outcome.dropped.append(reject.of(self.origin.replace("{}", str(shape.place), 1)))
                 continue
             left, top, right, bottom = moved.box
-            outcome.classes.append(shape.name)
             outcome.clipped += moved.is_clipped
             outcome.box_sides.append(int(math.sqrt((right - left) * (bottom - top))))
-            if needs_masks and not (shape.polygons or shape.runs):
-                noticed.add(_BOX_AS_MASK)
-            if (
-                geometry.is_mirrored
-                and shape.skeleton
-                and not shape.skeleton.mirrored
-                and "keypoints" in context.options.targets
-            ):
-                noticed.add(_UNSWAPPED)
-        outcome.warnings = tuple(sorted(noticed))
-        return placer, kept
+            outcome.overhanging += moved.is_overhanging
+        return kept
 
     def painted(self, context: TransformContext, classes: Mapping[str, int]) -> tuple[Pixels, AnnotationOutcome]:
         options, outcome = context.options, AnnotationOutcome()
@@ -178,14 +200,19 @@ class Objects(Paintable, frozen=True, gc=False):
         if self.has_mask_files:
             return np.full(placer.geometry.size[::-1], IGNORE, np.uint8), outcome
         canvas = move_mask(np.zeros(placer.geometry.source_size[::-1], np.uint8), placer.geometry, IGNORE)
-        for shape, moved in kept:
-            canvas[moved.mask() > 0] = _pixel_id(classes[shape.name])
+        drawn = {id(shape) for shape, _ in kept}
+        for shape in self.shapes:
+            if id(shape) in drawn:
+                canvas[placer.mask(shape) > 0] = _pixel_id(classes[shape.name])
+            elif shape.name in _REGION_IDS:
+                canvas[placer.mask(shape) > 0] = _REGION_IDS[shape.name]
         return canvas, outcome
 
 
 class ObjectFeature(Target, Spatial, frozen=True, kw_only=True):
     kind: ClassVar[str] = Objects.kind
     unit: ClassVar[str] = "object"
+    point_names: Mapping[str, tuple[str, ...]] = msgspec.field(default_factory=dict)  # by class
 
     @classmethod
     def planned(cls, name: str, kind: type[Value], options: BuildOptions, classes: dict[str, int]) -> Self | None:
@@ -201,6 +228,8 @@ class ObjectFeature(Target, Spatial, frozen=True, kw_only=True):
         own = {key: fields[key] for key, type in types.items() if key in fields and fields[key].type == type}
         if POINT_Y not in own:
             own.pop(POINT_X, None)
+        if CORNER_Y not in own:
+            own.pop(CORNER_X, None)
         return cls.under_own_keys(own) if {*BOX, CLASS_ID} <= own.keys() else None
 
     def encode(self, value: Objects, context: TransformContext) -> RoleValues:
@@ -212,6 +241,10 @@ class ObjectFeature(Target, Spatial, frozen=True, kw_only=True):
         values: dict[str, list[Any]] = {role: [] for role in self.fields}
         for shape, moved in kept:
             _add_box(values, shape, moved, placer.geometry.size, self.classes[shape.name])
+            if CORNER_X in values:
+                across, down = placer.corners(shape).T.tolist()
+                values[CORNER_X] += across
+                values[CORNER_Y] += down
             if INSTANCE_MASK in values:
                 values[INSTANCE_MASK].append(encode_mask(moved.mask()))
             if POINT_X in values:
@@ -254,13 +287,28 @@ class ObjectFeature(Target, Spatial, frozen=True, kw_only=True):
         exported.objects, exported.point_names = stored_objects.coco_objects(values, size)
 
     def side_files(self) -> dict[str, bytes]:
-        return label_map(self.classes)
+        return label_map(self.classes, self.point_names)
 
     def build_flags(self, targets: Sequence[Target]) -> list[str]:
         roles = {role for each in targets for role in each.keys}
-        signs = {"instances": INSTANCE_MASK, "keypoints": POINT_X, "segmentation": CLASS_MASK, "captions": CAPTION}
+        signs = {
+            "oriented-boxes": CORNER_X,
+            "instances": INSTANCE_MASK,
+            "keypoints": POINT_X,
+            "segmentation": CLASS_MASK,
+            "captions": CAPTION,
+        }
         wanted = [name for name, role in signs.items() if role in roles]
         return ["--targets", ",".join(["boxes", *wanted])] if wanted else []
+
+
+def has_oriented_boxes(traits: Collection[str]) -> bool:
+    return ORIENTED in traits or (PARALLELOGRAM in traits and POLYGON not in traits)
+
+
+def _mapped(shape: Shape, rules: LabelRules) -> Shape:
+    name = rules.mapped(shape.name)
+    return replace(shape, name=name) if name else replace(shape, fault=(Reason.LEFT_OUT, BY_CLASS_MAP))
 
 
 def tally_of(names: Sequence[str]) -> str:
@@ -274,8 +322,8 @@ def _add_box(values: dict[str, list[Any]], shape: Shape, moved: MovedShape, size
     values[CLASS_ID].append(id)
     values[CLASS_TEXT].append(name_bytes(shape.name))
     values[AREA].append(moved.area)
-    values[IS_CROWD].append(int(shape.is_crowd))
-    values[DIFFICULT].append(int(shape.is_difficult))
+    values[IS_CROWD].append(int(shape.is_crowd or moved.is_fragment))
+    values[DIFFICULT].append(int(shape.is_difficult or moved.is_fragment))
 
 
 def _add_points(values: dict[str, list[Any]], shape: Shape, points: list[tuple[float, float, int]]) -> None:

@@ -11,11 +11,11 @@ from shardwright.core.geometry import Geometry, Points, Size
 from shardwright.core.rejects import Reason, Reject
 from shardwright.features.shapes import (
     Box,
+    OrientedBox,
     Shape,
     area_of,
     box_around,
     box_of_mask,
-    clipped,
     corners_of,
     is_inside,
     moved_polygon,
@@ -30,17 +30,35 @@ class MovedShape(NamedTuple):
     box: Box  # in the record's pixels
     area: float
     is_clipped: bool
+    is_overhanging: bool  # a tenth of it or more lies beyond the source picture
+    is_fragment: bool  # a tile has less of it than --min-visible
     mask: Callable[[], Pixels]  # drawn on demand, since an image can have hundreds
 
 
 class Placer:
-    def __init__(self, geometry: Geometry, is_relative: bool, min_visible: float) -> None:
+    def __init__(
+        self,
+        geometry: Geometry,
+        is_relative: bool,
+        min_visible: float,
+        whole: Size | None = None,
+        keeps_fragments: bool = False,
+    ) -> None:
+        """`whole` is the size that the coordinates run to, if it is not the source's."""
         self.geometry, self._is_relative, self._min_visible = geometry, is_relative, min_visible
-        self._unit: Size = geometry.source_size if is_relative else (1, 1)
+        width, height = geometry.source_size
+        across, down = (1, 1) if is_relative else whole or (width, height)
+        self._unit = width / across, height / down
+        self._keeps_fragments = keeps_fragments
         self._is_unmoved = geometry.is_identity
         xx, xy, _, yx, yy, _ = geometry.coefficients
         self._growth = abs(xx * yy - xy * yx)
         self._is_slanted = min(abs(xy) + abs(yx), abs(xx) + abs(yy)) > 1e-9
+
+    def may_reach(self, shape: Shape) -> bool:
+        """Whether its box meets the part of the source that is seen. Much quicker than `move`."""
+        (left, top, right, bottom), (across, down), box = self.geometry.window, self._unit, shape.box
+        return box[2] * across > left and box[0] * across < right and box[3] * down > top and box[1] * down < bottom
 
     def move(self, shape: Shape, needs_mask: bool) -> MovedShape:
         """Raises Reject."""
@@ -57,6 +75,16 @@ class Placer:
             raise Reject(Reason.NO_AREA, _said(box))
         if right <= 0 or bottom <= 0 or left >= width or top >= height:
             raise Reject(Reason.OFF_THE_PICTURE, f"{_said(box)} in {width}x{height}")
+        inside = (
+            (min(right, width) - max(left, 0)) * (min(bottom, height) - max(top, 0)) / ((right - left) * (bottom - top))
+        )
+        if inside < self._min_visible:
+            raise Reject(
+                Reason.OFF_THE_PICTURE, f"{1 - inside:.0%} of the box {_said(box)} is outside {width}x{height}"
+            )
+        has_outline = bool(shape.polygons or shape.runs)
+        if needs_mask and (not has_outline or (isinstance(shape, OrientedBox) and not self._is_relative)):
+            raise Reject(Reason.NO_OUTLINE, "it is a box, which makes no mask")
         if shape.runs and shape.runs.size != (width, height):
             raise Reject(
                 Reason.BAD_ANNOTATION, "its mask is {}x{}, and the image {}x{}".format(*shape.runs.size, width, height)
@@ -64,13 +92,13 @@ class Placer:
         whole = (right - left) * (bottom - top) * self._growth
         moved, seen = self._move_box(box)
         is_clipped = seen < whole * (1 - 1e-4)
-        if seen < whole * self._min_visible or not seen:
+        is_fragment = seen < whole * self._min_visible
+        if (is_fragment and not self._keeps_fragments) or not seen:
             raise Reject(Reason.CUT_AWAY, f"{seen / whole:.0%} of its box is in the picture")
-        has_outline = bool(shape.polygons or shape.runs)
         # A box that is turned grows, and one that is cut may have lost the object's widest part.
         is_loose = has_outline and not self._is_unmoved and (self._is_slanted or is_clipped)
-        mask = self._mask(shape, box) if is_loose else None
-        draw = functools.partial(self._mask, shape, box)
+        mask = self.mask(shape) if is_loose else None
+        draw = functools.partial(self.mask, shape)
         if is_loose and mask is not None:
             if (tight := box_of_mask(mask)) is None and is_clipped:
                 raise Reject(Reason.CUT_AWAY, "none of its outline is in the picture")
@@ -81,13 +109,13 @@ class Placer:
         ):
             raise Reject(Reason.CUT_AWAY, "only its edge is in the picture")
         if shape.area > 0 and (self._is_unmoved or not is_clipped):
-            return MovedShape(moved, shape.area * self._growth, is_clipped, draw)
+            return MovedShape(moved, shape.area * self._growth, is_clipped, inside <= 0.9, is_fragment, draw)
         mask = draw() if mask is None and needs_mask and has_outline else mask
         if has_outline and mask is None and not shape.runs:
             area = sum(area_of(moved_polygon(each, self.geometry)) for each in self._outlines(shape))
         else:
             area = int(np.count_nonzero(mask)) if mask is not None and has_outline else seen
-        return MovedShape(moved, area or seen, is_clipped, draw)
+        return MovedShape(moved, area or seen, is_clipped, inside <= 0.9, is_fragment, draw)
 
     def _move_box(self, box: Box) -> tuple[Box, float]:
         """The box around what is left of it, and the area that is left."""
@@ -100,15 +128,23 @@ class Placer:
 
     def _outlines(self, shape: Shape) -> list[Points]:
         outlines = shape.outlines(self._is_relative)
-        return [outline * self._unit for outline in outlines] if self._is_relative else outlines
+        return [outline * self._unit for outline in outlines] if self._unit != (1, 1) else outlines
 
-    def _mask(self, shape: Shape, box: Box) -> Pixels:
-        frame = (
-            clipped(np.array(corners_of(box), np.float64), (0, 0, *self.geometry.source_size))
-            if not shape.polygons
-            else None
+    def mask(self, shape: Shape) -> Pixels:
+        return rasterised(self._outlines(shape), shape.runs, self.geometry)
+
+    def corners(self, shape: Shape) -> Points:
+        """As shares of the record's picture. A box that is cut shrinks along its own sides to what is left of it."""
+        given = (
+            self._outlines(shape)[0] if isinstance(shape, OrientedBox) else np.array(corners_of(shape.box)) * self._unit
         )
-        return rasterised(self._outlines(shape) if frame is None else [frame], shape.runs, self.geometry)
+        corners, seen = self.geometry.move(given), moved_polygon(given, self.geometry)
+        axes = np.array([corners[1] - corners[0], corners[3] - corners[0]])
+        if area_of(seen) < 0.9999 * area_of(corners) and len(seen) and abs(np.linalg.det(axes)) > 1e-9:
+            along = (seen - corners[0]) @ np.linalg.inv(axes)
+            corners = corners[0] + np.array(corners_of(box_around(along))) @ axes
+        shares: Points = np.clip(corners / self.geometry.size, 0, 1)
+        return shares
 
     def points(self, shape: Shape, count: int) -> list[tuple[float, float, int]]:
         """`count` points as shares of the record's picture. One that is not in it is absent."""

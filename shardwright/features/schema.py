@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from shardwright.containers.example import ExampleTemplate
 from shardwright.core.errors import UsageError
-from shardwright.core.fields import INT, Field, Fields, RoleValues
+from shardwright.core.fields import INT, Field, Fields, RoleValues, list_of
+from shardwright.core.names import LIST_OF
 from shardwright.core.values import LABEL, Annotation, Value
 from shardwright.features.base import FEATURE_KINDS, Feature, Spatial, Target, TransformContext
 from shardwright.features.columns import COLUMN_PREFIX, GROUP_KEYS, Column, GroupFeature
@@ -180,7 +181,10 @@ def plan_features(
     for name, kind in kinds.items():
         holders = sorted(FEATURE_KINDS.values(), key=lambda each: each.order)
         planned += filter(None, (each.planned(name, kind, options, classes) for each in holders))
-    planned += [Column.of(column, Field(type)) for column, type in columns.items()]
+    planned += [
+        Column.of(column, list_of(type.removeprefix(LIST_OF)) if type.startswith(LIST_OF) else Field(type))
+        for column, type in columns.items()
+    ]
     return Features({_name_of(each): each for each in _renamed(planned, dict(options.rename))})
 
 

@@ -14,6 +14,7 @@ from shardwright.images.library_settings import no_warnings
 from shardwright.images.masks import move_mask
 
 Box: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
+IGNORE_REGION, BACKGROUND_REGION = "__ignore__", "_background_"  # as LabelMe names them
 _STEPS = {False: 1e4, True: 1e8}  # of a packed coordinate, in pixels or in shares. Decimals come back exactly.
 
 
@@ -48,6 +49,10 @@ class Shape(Struct, frozen=True, gc=False):
 
     def outlines(self, is_relative: bool) -> list[Points]:
         return [np.frombuffer(packed, "<i4").reshape(-1, 2) / _STEPS[is_relative] for packed in self.polygons]
+
+
+class OrientedBox(Shape, frozen=True, gc=False):
+    """Its one polygon has the four corners."""
 
 
 def pack_polygon(coordinates: ArrayLike, is_relative: bool = False) -> bytes:

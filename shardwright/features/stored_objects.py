@@ -18,6 +18,8 @@ from shardwright.features.keys import (
     BOX,
     CLASS_ID,
     CLASS_TEXT,
+    CORNER_X,
+    CORNER_Y,
     DIFFICULT,
     INSTANCE_MASK,
     IS_CROWD,
@@ -35,7 +37,17 @@ from shardwright.features.masks import checked_mask
 from shardwright.images.masks import move_mask
 
 _PER_OBJECT = (*BOX, CLASS_ID, CLASS_TEXT, AREA, IS_CROWD, DIFFICULT, INSTANCE_MASK, POINT_COUNT)
-_OF_EACH_OBJECT = (*LIST_TYPES["boxes"], INSTANCE_MASK, POINT_COUNT, POINT_X, POINT_Y, POINT_VISIBILITY, POINT_TEXT)
+_OF_EACH_OBJECT = (
+    *LIST_TYPES["boxes"],
+    INSTANCE_MASK,
+    POINT_COUNT,
+    POINT_X,
+    POINT_Y,
+    POINT_VISIBILITY,
+    POINT_TEXT,
+    CORNER_X,
+    CORNER_Y,
+)
 _SIZES = ((32, "small, under 32x32"), (96, "medium"), (math.inf, "large, from 96x96"))  # as COCO's evaluation has them
 
 
@@ -58,6 +70,11 @@ def check_objects(values: RoleValues, classes: Mapping[str, int]) -> None:
     for data in values.get(INSTANCE_MASK, ()):
         if checked_mask(data, values).max() > 1 and classes:
             raise ValueError("an object's mask holds more than 0 and 1")
+    for key in (CORNER_X, CORNER_Y) if CORNER_X in values else ():
+        if len(values[key]) != 4 * objects or not all(0 <= share <= 1 for share in values[key]):
+            raise ValueError(
+                f"{key} does not have four values from 0 to 1 for each of {count(objects, 'box', 'boxes')}"
+            )
     if POINT_X in values:
         _check_points(values, objects)
 
@@ -94,6 +111,9 @@ def moved_objects(arrays: Mapping[str, Any], geometry: Geometry) -> dict[str, An
         found[INSTANCE_MASK] = np.array(masks, np.uint8).reshape(-1, *geometry.size[::-1])
     if len(found.get(POINT_X, ())):
         found |= _moved_points(found, geometry, len(area))
+    if CORNER_X in found:
+        corners = np.clip(_moved(found[CORNER_X], found[CORNER_Y], geometry), 0, 1).astype(np.float32)
+        found[CORNER_X], found[CORNER_Y] = corners
     kept = visible >= MIN_VISIBLE
     # A list may be left empty, and those of keypoints hold several values for each object.
     return {key: each[np.repeat(kept, len(each) // len(kept))] if len(each) else each for key, each in found.items()}
@@ -139,6 +159,11 @@ def coco_objects(
         entry |= {
             name: values[key][at] for name, key in (("iscrowd", IS_CROWD), ("difficult", DIFFICULT)) if values.get(key)
         }
+        if len(values.get(CORNER_X, ())) == len(values.get(CORNER_Y, ())) == 4 * number:
+            corners = zip(values[CORNER_X][4 * at : 4 * at + 4], values[CORNER_Y][4 * at : 4 * at + 4], strict=True)
+            entry["corners"] = [
+                round(share * side, 4) for point in corners for share, side in zip(point, size, strict=True)
+            ]
         if values.get(INSTANCE_MASK):
             entry["segmentation"] = _runs(decode_mask(values[INSTANCE_MASK][at]))
         if each := len(values.get(POINT_X, ())) // number:

@@ -12,6 +12,8 @@ from shardwright.features.keys import (
     CLASS_ID,
     CLASS_MASK,
     CLASS_TEXT,
+    CORNER_X,
+    CORNER_Y,
     DIFFICULT,
     IGNORE,
     INSTANCE_MASK,
@@ -72,6 +74,9 @@ def object_tensors(parsed: Mapping[str, Any], settings: LoadSettings) -> dict[st
         found[INSTANCE_MASK] = _instance_masks(parsed, settings)
     if POINT_X in parsed:
         found |= _points(parsed, settings, number)
+    for key, axis in ((CORNER_X, 1), (CORNER_Y, 0)) if CORNER_X in parsed else ():
+        moved = tf.clip_by_value(_moved(parsed[key], fitting, axis), 0.0, 1.0) if settings.is_resized else parsed[key]
+        found[key] = tf.reshape(moved, [-1, 4])
     if not settings.is_resized:
         return found
     whole = [_moved(found[key], fitting, 1 - side % 2) for side, key in enumerate(BOX)]
@@ -128,6 +133,8 @@ def objects_label(tensors: Mapping[str, Any], settings: LoadSettings) -> dict[st
         "center_yxhw": (y, x, height, width),
     }
     label = {"boxes": tf.stack(columns[form], axis=1), "labels": tensors[CLASS_ID]}
+    if CORNER_X in tensors:
+        label["corners"] = tf.stack([tensors[CORNER_X] * across, tensors[CORNER_Y] * down], axis=2)
     if POINT_X in tensors:
         seen = tf.cast(tensors[POINT_VISIBILITY], tf.float32)
         label["keypoints"] = tf.stack([tensors[POINT_X] * across, tensors[POINT_Y] * down, seen], axis=2)

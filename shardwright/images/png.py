@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from isal import isal_zlib
@@ -13,11 +14,13 @@ from shardwright.images.image import Pixels
 from shardwright.images.orientation import exif_orientation
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
+LARGEST_WINDOW = b"\x78\x01"  # as a zlib header
 _CHUNK = struct.Struct(">I4s")
 GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
 _SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, GREY_ALPHA: 2, RGBA: 4}
 _BIT_DEPTHS = {GREY: (1, 2, 4, 8, 16), PALETTE: (1, 2, 4, 8)}
 _ADAM7 = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
+_METADATA = (b"tEXt", b"zTXt", b"iTXt", b"iCCP", b"tIME", b"pHYs", b"gAMA", b"cHRM", b"sRGB", b"bKGD", b"sBIT")
 _STRIP_BYTES, _PIECE_BYTES = 1 << 18, 1 << 18
 
 
@@ -55,8 +58,9 @@ def _damaged(detail: str) -> Reject:
     return Reject(Reason.DAMAGED, detail)
 
 
-def _read_chunks(data: bytes) -> list[tuple[bytes, memoryview]]:
-    view, position, chunks = memoryview(data), 8, []
+def _read_chunks(data: bytes) -> tuple[list[tuple[bytes, memoryview]], bool]:
+    """The sound ones, and whether that is all. A damaged chunk that does not affect the pixels is left out."""
+    view, position, chunks, is_whole = memoryview(data), 8, [], True
     while position + 12 <= len(data):
         length, kind = _CHUNK.unpack_from(data, position)
         chunk = view[position : position + length + 12]
@@ -64,17 +68,20 @@ def _read_chunks(data: bytes) -> list[tuple[bytes, memoryview]]:
             break
         if not kind.isalpha():
             raise _damaged(f"the PNG's chunks are overwritten from byte {position:,}")
-        if isal_zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
+        if isal_zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            chunks.append((kind, chunk))
+        elif kind in _METADATA and chunks:
+            is_whole = False
+        else:
             raise _damaged(f"the PNG's {kind.decode()} chunk fails its checksum")
-        chunks.append((kind, chunk))
         if kind == b"IEND":
-            return chunks
+            return chunks, is_whole
         position += len(chunk)
     raise Reject(Reason.TRUNCATED, "the PNG stops before its end chunk")
 
 
 def read_header(data: bytes) -> PngHeader:
-    chunks = _read_chunks(data)
+    chunks, is_whole = _read_chunks(data)
     kinds = [kind for kind, _ in chunks]
     if kinds[0] == b"CgBI":
         raise Reject(Reason.UNSUPPORTED, "Apple's own kind of PNG, from an iOS app; convert it to a standard PNG")
@@ -90,9 +97,33 @@ def read_header(data: bytes) -> PngHeader:
         raise _damaged("the PNG's palette is missing or broken")
     critical = [kind for kind in kinds[1:first] + kinds[first + kinds.count(b"IDAT") : -1] if kind < b"a"]
     is_regular = not critical or (critical == [b"PLTE"] and len(palettes) == 1 and colour_type & RGB)
+    is_regular = is_regular and is_whole and all(size in range(3, 769, 3) for size in palettes)
+    is_regular = is_regular and _has_enough_window(chunks[first:])
     oddity = "animation" if b"acTL" in kinds else "" if is_regular else "irregular PNG"
     orientation = exif_orientation(bytes(chunks[kinds.index(b"eXIf")][1][8:-4])) if b"eXIf" in kinds else 1
     return PngHeader(width, height, bits, colour_type, bool(interlace), orientation, chunks, oddity)
+
+
+def pixel_stream(chunks: Iterable[tuple[bytes, memoryview]]) -> bytes:
+    return b"".join(chunk[8:-4] for kind, chunk in chunks if kind == b"IDAT")
+
+
+def _has_enough_window(chunks: Sequence[tuple[bytes, memoryview]]) -> bool:
+    """libpng believes the window size in the zlib header, which some writers understate."""
+    if len(chunks[0][1]) > 12 and chunks[0][1][8] == LARGEST_WINDOW[0]:
+        return True
+    data, stream = pixel_stream(chunks), zlib.decompressobj(0)
+    if len(data) > 1 << 20:
+        return False  # converting is safe, and so large a picture has no use for a small window
+    try:
+        # zlib notices a distance beyond the window only where it reaches behind the output of the same call.
+        for _ in range(1 << 12):
+            if not stream.decompress(data, 64):
+                return True
+            data = stream.unconsumed_tail
+    except zlib.error:
+        pass
+    return False
 
 
 class _Inflater:

@@ -36,6 +36,8 @@ def _essential_chunks(header: PngHeader) -> bytes:
         b"PLTE": palette,
         b"tRNS": transparency and transparency[: len(palette) // 3 if palette else 2 * header.samples],
     }
-    pixels = [chunk for kind, chunk in header.chunks if kind == b"IDAT"]
+    pixels = list[bytes | memoryview](chunk for kind, chunk in header.chunks if kind == b"IDAT")
+    if header.oddity:
+        pixels = [png.chunk(b"IDAT", png.LARGEST_WINDOW + png.pixel_stream(header.chunks)[2:])]
     before = [png.chunk(kind, content) for kind, content in small.items() if content]
     return b"".join([png.SIGNATURE, header.chunks[0][1], *before, *pixels, png.chunk(b"IEND", b"")])

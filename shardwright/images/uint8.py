@@ -195,11 +195,10 @@ def _joined(
 def finished(
     pixels: Pixels, is_transparent: bool, options: ImageOptions, warnings: tuple[ImageWarning, ...] = ()
 ) -> Uint8Image:
-    """Adds the warning for a drawing that is only in the alpha, such as a white icon on white."""
+    """Raises Reject for a drawing that is only in the alpha, such as a white icon on white."""
     if is_transparent and all(_is_background(part, options) for part in (pixels[::8, ::8], pixels)):
-        detail = "nothing in it stands out from #{:02x}{:02x}{:02x}".format(*options.background)
-        hint = "Choose another colour behind transparent pixels with --background."
-        warnings += (ImageWarning("vanished into the background", hint, detail),)
+        colour = "#{:02x}{:02x}{:02x}".format(*options.background)
+        raise Reject(Reason.INVISIBLE, f"nothing in it stands out from {colour}; give another --background")
     return Uint8Image(pixels, is_transparent, warnings)
 
 

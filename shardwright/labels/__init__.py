@@ -12,6 +12,7 @@ from shardwright.labels.annotations.masks import MaskReader
 from shardwright.labels.annotations.voc import VocReader
 from shardwright.labels.annotations.yolo import YoloReader
 from shardwright.labels.base import LabelReader, LabelSearch
+from shardwright.labels.exports import InExport, find_exports
 from shardwright.labels.table import TableReader
 
 READERS: list[type[LabelReader]] = [
@@ -28,7 +29,13 @@ READERS: list[type[LabelReader]] = [
 
 
 def find_readers(search: LabelSearch) -> Sequence[LabelReader]:
-    """Those of the first format that is found."""
+    """Those of the first format that is found, in INPUT or in each export that it holds."""
     formats = [kind for kind in READERS if issubclass(kind, AnnotationReader)]
+    if exports := find_exports(search, formats):
+        return [InExport(each.below, reader) for each in exports for reader in _readers_in(each, formats)]
+    return _readers_in(search, formats)
+
+
+def _readers_in(search: LabelSearch, formats: Sequence[type[AnnotationReader]]) -> Sequence[LabelReader]:
     plain = (kind.recognise(search) for kind in READERS if kind not in formats and not search.annotations)
     return choose_annotations(formats, search, next(filter(None, plain), ()))

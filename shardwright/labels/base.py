@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from shardwright.core.listing import ListingItem
@@ -30,10 +30,11 @@ class LabelSearch:
     options: BuildOptions
     label_files: tuple[LabelFile, ...] = ()  # --labels-from
     annotations: Folder | None = None  # --annotations: a file, a folder or a glob
+    below: str = ""  # the folder of one export, where INPUT has several
 
     @functools.cached_property
     def input(self) -> SearchArea:
-        return SearchArea(self.source.selection)
+        return SearchArea(self.source.selection, self.below)
 
     @functools.cached_property
     def area(self) -> SearchArea:
@@ -55,3 +56,7 @@ class LabelReader(ABC):
     @abstractmethod
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         """Rows, which the build matches with images by their names, and notes on the whole."""
+
+    def split_lists(self) -> Mapping[str, str] | None:
+        """The splits of the lists that it names, by their paths in INPUT. None where it does not decide the splits."""
+        return None

@@ -1,18 +1,23 @@
-"""--classes FILE."""
+"""The files of --classes and --class-map."""
 
 import json
 import re
 from collections import Counter
+from itertools import dropwhile
+from typing import Any, cast
 
 from shardwright.core.names import class_name
 from shardwright.core.text import byte_size
 from shardwright.labels.base import LabelFile
 from shardwright.labels.table import reading
+from shardwright.options.labels import class_pairs
 from shardwright.tables import limits
 from shardwright.tables.json_tables import json_start
+from shardwright.tables.quoting import parse
 from shardwright.tables.table import TableError, decode, excerpt
 
 _HINT = "Write one name per line"
+_MAP_HEADER = re.compile(r"(?i)(old|from|source|original|id|value)\S*( \S+)? (new|to|target|name|class)\S*( \S+)?")
 _COMMENT = re.compile(r"#+ +\S|```")  # a lone # is a class, in a set of characters
 
 
@@ -70,3 +75,23 @@ def _json_classes(text: str) -> list[str]:
         raise TableError(
             "its JSON is no list of names, nor a map with the ids 0, 1, 2. Write one name per line"
         ) from None
+
+
+def read_class_map(file: LabelFile, encoding: str | None = None) -> dict[str, str]:
+    """A JSON object, or a line for each class: the old name and the new, with =, a comma or a tab between them."""
+    with reading(file):
+        with file.folder.open(file.name) as source:
+            text, found = decode(source.read(limits.CLASS_FILE_BYTES), encoding)
+        try:
+            if (start := json_start(text)) is not None:
+                pairs = list(json.loads(text[start:].strip().rstrip("`")).items())
+            else:
+                lines = [line for line in text.splitlines() if line.strip(" ,;\t") and not _COMMENT.match(line)]
+                mark = next((mark for mark in "=\t;,:" if all(mark in line for line in lines[-2:])), "=")
+                pairs = [parse(line, mark)[0][:2] for line in dropwhile(lambda line: mark not in line, lines)]
+                pairs = pairs[1:] if pairs and _MAP_HEADER.fullmatch(" ".join(pairs[0])) else pairs
+            mapping = dict(cast(Any, class_pairs(pairs or [""] * 2)))
+        except (ValueError, AttributeError, RecursionError) as error:
+            raise TableError(f"it is no map of classes ({error}). Write OLD=NEW on each line") from None
+        found.check([*mapping, *mapping.values()])
+        return mapping

@@ -2,9 +2,7 @@
 
 import os
 import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection
 from itertools import takewhile
 
 from msgspec import Struct
@@ -17,7 +15,8 @@ from shardwright.core.text import some_of
 
 Parts = tuple[str, ...]
 # Names that say what a folder holds, and not what is in its pictures.
-_CONTAINER = re.compile(r"(jpeg|all|raw)?[ _-]?(images?|imgs?|photos|pictures|files|data)|unknown|unlabell?ed", re.I)
+_MOST_EXPORTS = 100
+CONTAINER = re.compile(r"(jpeg|all|raw)?[ _-]?(images?|imgs?|photos|pictures|files|data)|unknown|unlabell?ed", re.I)
 
 
 def parts_of(folder: str) -> Parts:
@@ -28,9 +27,11 @@ class FolderLayout(Struct, frozen=True):
     wrapper: Parts = ()  # what every path starts with, above the splits or the classes
     splits: dict[str, str] = {}  # by folder
     inner_wrappers: dict[str, Parts] = {}  # by the split's folder
-    level: int | None = None  # --label-level
+    level: int | str | None = None  # --label-level
     has_splits_anywhere: bool = False  # as in exports of annotations: train/images, images/train, train2017
     is_given: bool = False  # by --split-folders
+    is_class_first: bool = False  # as in cat/train
+    exports: dict[str, "FolderLayout"] = {}  # by the folder of each, if INPUT has several with classes of their own
 
     def split_of(self, folder: str, stated: str = "") -> str:
         """Empty for a folder outside the splits. `stated` is what a label file says."""
@@ -38,6 +39,8 @@ class FolderLayout(Struct, frozen=True):
             return next((self.splits[part] for part in parts_of(folder) if part in self.splits), "")
         if stated:
             return stated
+        if own := self._export_of(folder):
+            return own[0].split_of(own[1])
         if self.has_splits_anywhere:
             return split_in_path(folder) or "train"
         if not self.splits:
@@ -45,16 +48,30 @@ class FolderLayout(Struct, frozen=True):
         top = self._top(parts_of(folder))
         return self.splits.get(top) or (top.lower() if is_split_name(top) else "")
 
+    def _export_of(self, folder: str) -> "tuple[FolderLayout, str] | None":
+        top, _, rest = "/".join(parts_of(folder)[len(self.wrapper) :]).partition("/") if self.exports else ("", "", "")
+        return (self.exports[top], rest) if top in self.exports else None
+
     def from_class(self, folder: str) -> Parts:
         """The class's folder and those below it. Empty where there is none."""
+        if own := self._export_of(folder):
+            return own[0].from_class(own[1])
         parts = parts_of(folder)
-        top = self._top(parts) if self.splits else ""
+        top = self._top(parts) if self.splits and not self.is_class_first else ""
         if self.splits:
-            parts = parts[len(self.wrapper) + 1 :]
-        if self.level:
+            parts = (
+                tuple(part for part in parts if part not in self.splits)
+                if self.is_class_first
+                else parts[len(self.wrapper) + 1 :]
+            )
+        if isinstance(self.level, int):
             return parts[self.level - 1 :] if self.level > 0 else parts[self.level :] * (len(parts) >= -self.level)
-        wrapper = self.inner_wrappers.get(top, ()) if self.splits else self.wrapper
+        wrapper = self.inner_wrappers.get(top, ()) if top else self.wrapper
         return parts[len(wrapper) :] if parts[: len(wrapper)] == wrapper else ()
+
+    def class_of(self, folder: str) -> str:
+        parts = self.from_class(folder)
+        return "/".join(map(class_name, parts if self.level == "path" else parts[:1]))
 
     def _top(self, parts: Parts) -> str:
         below = parts[len(self.wrapper) :] if parts[: len(self.wrapper)] == self.wrapper else ()
@@ -62,14 +79,18 @@ class FolderLayout(Struct, frozen=True):
 
     def __str__(self) -> str:
         below = "the split's folder" if self.splits else "INPUT"
+        if self.exports:
+            return f"{self.level or 1}, in each of {some_of(self.exports, len(self.exports))}"
         if self.level:
-            return f"{self.level}" if self.level < 0 else f"{self.level}, below {below}"
+            return f"{self.level}" if str(self.level).startswith("-") else f"{self.level}, below {below}"
         inner = ("/".join((top, *parts)) for top, parts in self.inner_wrappers.items() if parts)
         wrappers = [name for name in ("/".join(self.wrapper), *inner) if name]
         return f"1, below {below}" + (f", after {some_of(wrappers, len(wrappers))}" if wrappers else "")
 
 
-def given_layout(folders: Collection[str], splits: dict[str, str], level: int | None, is_export: bool) -> FolderLayout:
+def given_layout(
+    folders: Collection[str], splits: dict[str, str], level: int | str | None, is_export: bool
+) -> FolderLayout:
     present = {part for folder in folders for part in parts_of(folder)}
     if missing := [name for name in splits if name not in present]:
         raise UsageError(
@@ -79,22 +100,34 @@ def given_layout(folders: Collection[str], splits: dict[str, str], level: int | 
         return FolderLayout(splits=splits, is_given=True)
     paths = [path for path in map(parts_of, folders) if splits.keys() & path]
     wrapper = _wrapper(paths, splits.__contains__)
-    if deeper := [path for path in paths if path[len(wrapper)] not in splits]:
-        raise UsageError(
-            f"--split-folders: the splits' folders must lie side by side, unlike that of {'/'.join(min(deeper))}."
-        )
+    if any(path[len(wrapper)] not in splits for path in paths):
+        return FolderLayout(wrapper, splits, level=level, is_given=True, is_class_first=True)
     return replace(_layout_of(paths, wrapper, splits, level), is_given=True)
 
 
-def find_layout(folders: Collection[str], level: int | None, takes_longer_names: bool) -> FolderLayout:
+def find_layout(
+    folders: Collection[str], level: int | str | None, takes_longer_names: bool, is_several: bool = False
+) -> FolderLayout:
     """`folders` are those that hold images. Longer names of splits are such as seg_train."""
     paths = list(map(parts_of, folders))
     wrapper = _wrapper(paths, is_split_name)
     below = [path[len(wrapper) :] for path in paths]
-    return _layout_of(paths, wrapper, _split_folders({path[0] for path in below if path}, takes_longer_names), level)
+    splits = _split_folders(tops := {path[0] for path in below if path}, takes_longer_names)
+    if (
+        not splits
+        and not isinstance(level, int)
+        and 1 < len(tops) <= _MOST_EXPORTS
+        and all(len(path) > 1 for path in below)
+    ):
+        inside = {top: ["/".join(path[1:]) for path in below if path[0] == top] for top in sorted(tops)}
+        exports = {top: find_layout(each, level, takes_longer_names) for top, each in inside.items()}
+        have_classes = all(any(map(exports[top].from_class, inside[top])) for top in tops)
+        if have_classes and (is_several or all(each.splits for each in exports.values())):
+            return FolderLayout(wrapper, level=level, exports=exports)
+    return _layout_of(paths, wrapper, splits, level)
 
 
-def _layout_of(paths: list[Parts], wrapper: Parts, splits: dict[str, str], level: int | None) -> FolderLayout:
+def _layout_of(paths: list[Parts], wrapper: Parts, splits: dict[str, str], level: int | str | None) -> FolderLayout:
     below = [path[len(wrapper) :] for path in paths]
     inside = {top: [path[1:] for path in below if path[:1] == (top,)] for top in splits}
     # One split may hold a single class, which the others then show to be no wrapper.
@@ -104,7 +137,7 @@ def _layout_of(paths: list[Parts], wrapper: Parts, splits: dict[str, str], level
     for top, each in inside.items():
         only = {path[: len(inner[top]) + 1] for path in each}
         name = min(only)[-1] if len(only) == 1 and min(only) else ""
-        if classes and name not in classes and (name == top or is_split_name(name) or _CONTAINER.fullmatch(name)):
+        if classes and name not in classes and (name == top or is_split_name(name) or CONTAINER.fullmatch(name)):
             inner[top] = min(only)  # as Tiny ImageNet's val/images
     return FolderLayout(wrapper, splits, inner, level)
 
@@ -132,26 +165,3 @@ def _split_folders(tops: set[str], takes_longer_names: bool) -> dict[str, str]:
             if sum(map(is_split_name, set(alike.values()))) > 1:
                 return {name: split for name, split in alike.items() if is_split_name(split) or before or after}
     return {}
-
-
-def level_warnings(layout: FolderLayout, folders: Mapping[str, int]) -> Iterator[str]:
-    """Of a level that looks wrong, and of folders that become one class."""
-    found = {folder: parts for folder in sorted(folders) if (parts := layout.from_class(folder))}
-    names = sorted({parts[0] for parts in found.values()})
-    spellings = defaultdict(set)
-    for name in names:
-        spellings[class_name(name)].add(unicodedata.normalize("NFC", name))
-    if merged := [" and ".join(map(repr, sorted(each))) for each in spellings.values() if len(each) > 1]:
-        yield f"Two folders are one class: {some_of(merged, len(merged), 3)}. Rename one if they are not."
-    if layout.level:
-        return
-    deeper = {folder: parts for folder, parts in found.items() if len(parts) > 1}
-    is_most = 2 * sum(folders[folder] for folder in deeper) > sum(folders[folder] for folder in found)
-    if is_most and len({parts[-1] for parts in deeper.values()}) > 1:
-        folder, parts = next(iter(deeper.items()))
-        yield (
-            f"The classes' folders hold further folders: the images in {folder} have the class {parts[0]!r}. "
-            f"For {parts[-1]!r}, give --label-level -1. To confirm the level, give its number."
-        )
-    elif odd := [name for name in names if _CONTAINER.fullmatch(name) and not name.lower().startswith("un")]:
-        yield f"The folder {odd[0]!r} became a class. If it is none, check INPUT, --label-level and --labels-from."

@@ -5,23 +5,28 @@ what is left by the file's own name.
 """
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
+from shardwright.core.errors import UsageError
 from shardwright.core.filenames import comparable, is_absolute, without_extension
 from shardwright.core.hashing import hash64
 from shardwright.core.listing import File, Labelled, LabelRow, ListingItem, RowOrigin
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.values import Annotation
+from shardwright.features.labels import RawLabel
 
 _Finder = Callable[[LabelRow], list[File]]
+_AROUND_PARTS = re.compile("^ +|(?<=/) +")
 _MOST_NAMESAKES = 50  # with more, a row is ambiguous at once, so that time stays in proportion
 
 
 def _key(name: str) -> str:
-    return without_extension(comparable(name)).casefold()
+    key = without_extension(comparable(name)).casefold()
+    return _AROUND_PARTS.sub("", key) if " " in key else key  # a table's cells have lost the spaces around them
 
 
 def path_bucket(item: ListingItem, buckets: int) -> int:
@@ -158,7 +163,11 @@ def _position(row: LabelRow) -> RowOrigin:
 
 
 def _joined(first: LabelRow, other: LabelRow) -> LabelRow:
+    if first.is_ignored or other.is_ignored:
+        return first if first.is_ignored else other
     target = first.target.merged(other.target)
+    if target is None and isinstance(first.target, Annotation) and isinstance(other.target, Annotation):
+        _check_one_annotation(first, other)
     # A mask's row has neither group nor columns. A caption's columns may be about that one caption.
     groups, columns = {first.group, other.group} - {""}, {first.columns, other.columns} - {()}
     agree = (
@@ -166,11 +175,31 @@ def _joined(first: LabelRow, other: LabelRow) -> LabelRow:
         and len(groups) < 2
         and (len(columns) < 2 or not isinstance(first.target, Annotation))
     )
+    is_repeat = isinstance(target, RawLabel)
     if target is not None and agree and not other.fault:
-        return replace(first, target=target, group="".join(groups), columns=first.columns or other.columns)
+        return replace(
+            first,
+            target=target,
+            repeats=first.repeats + other.repeats + is_repeat,
+            group="".join(groups),
+            columns=first.columns or other.columns,
+        )
     said = "something else than"
     if target is None:
         said = f"{other.target.as_written()!r}, not {first.target.as_written()!r} as"
     return replace(
         first, fault=first.fault or Rejected(first.name, Reason.ROWS_DISAGREE, f"{other.origin} says {said} this one")
     )
+
+
+def _check_one_annotation(first: LabelRow, other: LabelRow) -> None:
+    """Rows of one table that disagree reject their image. Two files, or two ids, are two readings."""
+    one, two = _position(first), _position(other)
+    if one.file != two.file:
+        raise UsageError(
+            f"{one.file} and {two.file} both annotate {first.name}, and disagree. Choose one with --annotations."
+        )
+    if not one.number:
+        raise UsageError(
+            f"{one.file} lists {first.name} under two ids, with different annotations. Remove one, and export it again."
+        )

@@ -5,14 +5,13 @@ import contextlib
 import functools
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
-from shardwright.core import activity
 from shardwright.core.errors import ForbiddenFileError, MissingFileError
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_hidden_or_system
-from shardwright.core.splits import SPLITS, split_kind
+from shardwright.core.splits import SPLITS, split_in, split_kind
 from shardwright.labels.folders import parts_of
 from shardwright.storage import Entry, Folder
 from shardwright.storage.selection import Selection, select_files
@@ -33,6 +32,8 @@ _IMAGE_FOLDER = re.compile(
 )
 # Looking at the first entries costs the same however large the dataset is.
 _MOST_ENTRIES, _MOST_OTHER_FOLDERS, _MOST_FOLDERS, _DEEPEST = 2000, 3, 80, 5
+_MOST_EXPORTS = 100
+_DESCRIPTION = re.compile(r"(?i).*\.(json|xml|csv|ya?ml|names)|(classes|labels|labelmap|train|val)\.txt")
 _USUAL_FILES = (
     "_annotations.coco.json",
     "_annotations.csv",
@@ -48,6 +49,12 @@ def is_format_folder(name: str) -> bool:
     """Whether an export has such a folder whatever its classes are."""
     return bool(
         ANNOTATION_FOLDER.fullmatch(name) or _IMAGE_FOLDER.fullmatch(name) or re.fullmatch(_SPLIT, name.lower())
+    )
+
+
+def _is_telling(folder: str) -> bool:
+    return is_format_folder(folder) or bool(
+        split_in(folder) or re.search("(?i)meta|split|list|annot|label|mask", folder)
     )
 
 
@@ -68,7 +75,7 @@ def folder_of(name: str) -> str:
 
 
 def stem_of(name: str) -> str:
-    return name.rpartition("/")[2].rpartition(".")[0]
+    return (own := name.rpartition("/")[2]).rpartition(".")[0] or own
 
 
 def is_image(name: str) -> bool:
@@ -116,7 +123,7 @@ class SearchArea:
             entries = self._some_children(waiting.popleft())
             files += [entry for entry in entries if not entry.is_folder]
             folders = [entry.name for entry in entries if entry.is_folder and entry.name.count("/") < _DEEPEST]
-            others = [name for name in folders if not is_format_folder(name.rpartition("/")[2])]
+            others = [name for name in folders if not _is_telling(name.rpartition("/")[2])]
             waiting.extend(name for name in folders if name not in others[_MOST_OTHER_FOLDERS:])
         return files
 
@@ -137,12 +144,26 @@ class SearchArea:
     def everything(self) -> list[Entry]:
         if self.below and (only := self.root.stat(self.below)):
             return [only]
-        return sorted(self._walk(self.below), key=lambda entry: entry.name)
+        found = (
+            filter(self._takes, self.root.walk(self.below))
+            if self.root.is_remote
+            else self.root.descend(self.below, self._takes)
+        )
+        return sorted(found, key=lambda entry: entry.name)
 
-    def _walk(self, folder: str) -> Iterator[Entry]:
-        activity.working_on(self.root.path(folder))
-        for entry in filter(self._takes, self.root.walk(folder) if self.root.is_remote else self.root.children(folder)):
-            yield from self._walk(entry.name) if entry.is_folder else [entry]
+    def export_folders(self) -> list[str]:
+        """The folders side by side that could each be an export, since nothing around them speaks of them all."""
+        folder = self.below
+        for _ in range(_DEEPEST):
+            entries = self._some_children(folder)
+            names = [entry.name.rpartition("/")[2] for entry in entries]
+            if any(is_format_folder(name) or _DESCRIPTION.fullmatch(name) or is_image(name) for name in names):
+                break
+            if len(folders := [entry.name for entry in entries if entry.is_folder]) != 1:
+                are_splits = all(split_in(name.rpartition("/")[2]) for name in folders)
+                return [] if are_splits or len(folders) > _MOST_EXPORTS else folders
+            (folder,) = folders
+        return []
 
     def _takes(self, entry: Entry) -> bool:
         is_wanted = self.selection.includes(entry.name, entry.is_folder)

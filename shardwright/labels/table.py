@@ -3,6 +3,7 @@
 import contextlib
 import posixpath
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -32,25 +33,25 @@ _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 def table_notes(
     name: str, table: Table, columns: Columns, sample: Sequence[list[Cell]], options: LabelOptions
 ) -> LabelNotes:
-    """Raises TableError where the labels are captions."""
-    warnings = []
+    """Raises TableError where the labels may be something else."""
+    said = []
     if columns.split is not None and any(UNASSIGNED in cells[columns.split :][:1] for cells in sample):
-        warnings.append(f"Some rows of {name} name no split, and go to training. Give --split to cut the splits anew.")
+        said.append(("Splits", "rows that name none go to training"))
     if len(columns.labels) == 1 and columns.reading == "cell" and not (options.label_type or options.classes):
         labels = [cells[at] for cells in sample for at in columns.labels if at < len(cells)]
-        warnings += check_for_sentences(table.columns[columns.labels[0]], labels)
+        check_for_sentences(table.columns[columns.labels[0]], labels)
         if not options.label_column and _NO_LABEL.fullmatch(title := table.columns[columns.labels[0]]):
-            warnings.append(
-                f"The label is {name}'s column {title!r}, only because there is no other. "
-                "To confirm it, give it with --label-column."
+            raise TableError(
+                f"its only other column is {excerpt(title)}, which does not sound like a label. If it is one, add "
+                f"--label-column {shlex.quote(title)}"
             )
         if table.delimiter == " " and len(table.columns) == 2 and _could_be_columns(labels):
-            warnings.append(
-                f"In {name}, all that follows the name is the class, as in {excerpt(str(labels[0]))}. If these are "
-                "columns, choose one with --label-column 2 or 3. To confirm it, give --label-type class."
+            raise TableError(
+                f"what follows the name, as in {excerpt(str(labels[0]))}, may be one class or several columns. For one "
+                "class, add --label-type class. For a column, add --label-column 2, or its number"
             )
     inferred = ("Labels", f"{name} ({_format(table)})"), ("Columns", _roles(table, columns))
-    return LabelNotes(inferred, tuple(warnings))
+    return LabelNotes((*inferred, *said))
 
 
 def _could_be_columns(labels: list[Cell]) -> bool:
@@ -240,8 +241,11 @@ class TableReader(LabelReader):
         if not search.options.may_have_table:
             return []
         found, root = [], search.source.root
-        splits = [name for name in root.folders_named(SPLITS) if search.source.selection.includes(name, is_folder=True)]
-        for folder in ["", *splits]:
+        splits = (posixpath.join(search.below, name) for name in root.sub(search.below).folders_named(SPLITS))
+        for folder in [
+            search.below,
+            *(name for name in splits if search.source.selection.includes(name, is_folder=True)),
+        ]:
             names = [name for name in _METADATA if root.sub(folder).stat(name)]
             if len(names) > 1:
                 raise UsageError(f"{root.path(folder)} has {' and '.join(names)}. Choose one with --labels-from FILE.")

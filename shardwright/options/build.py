@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import extension
@@ -80,12 +80,20 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
             return range(1)
         return range(0 if self.keep_original else 1, self.copies + 1)
 
+    @property
+    def has_label_rule(self) -> bool:
+        """Whether the user said where the labels are."""
+        return bool(self.labels_from or self.label_pattern or self.label_level)
+
+    def changed(self, **values: Any) -> Self:
+        """Unchecked, for what a build has worked out."""
+        other = copy.copy(self)
+        vars(other).update(values)
+        return other
+
     def for_annotations(self) -> Self:
         """With pad as the default fit, which cuts no object off."""
-        padded = copy.copy(self)
-        if not vars(self)["_has_fit"]:
-            object.__setattr__(padded, "fit", "pad")
-        return padded
+        return self if vars(self)["_has_fit"] else self.changed(fit="pad")
 
     def _check(self, given: set[str]) -> None:
         super()._check(given)
@@ -98,6 +106,8 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
             raise UsageError("--targets says what the labels are. Leave out --labels-from none and --label-type.")
         if isinstance(self.labels_from, tuple) and set(self.labels_from) & set(LABEL_RULES):
             raise UsageError("--labels-from takes one of folder, filename and none, or any number of files.")
+        if self.splits_from not in (None, "none") and self.split_folders:
+            raise UsageError("--splits-from and --split-folders both say what the splits are. Give one of them.")
         if self.split_group and self.group_pattern:
             raise UsageError("--split-group and --group-pattern both say what a group is. Give one of them.")
         if self.folds and self.augment:
@@ -122,7 +132,7 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
             raise UsageError("--label-pattern reads labels from paths. Leave out --labels-from.")
         if self.label_level and (self.label_pattern or self.labels_from not in (None, "folder")):
             raise UsageError("--label-level picks the folder that is the class. Leave out the other source of labels.")
-        if self.labels_from == "none" and given & {"classes", "label_type"}:
-            raise UsageError("--labels-from none writes no labels. Leave out --classes and --label-type.")
+        if self.labels_from == "none" and (odd := given & {"classes", "label_type", "class_map", "max_per_class"}):
+            raise UsageError(f"--labels-from none writes no labels. Leave out {flag(min(odd))}.")
         if self.classes and self.label_type == "float":
             raise UsageError("Float labels have no classes. Leave out --classes or --label-type.")

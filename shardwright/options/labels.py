@@ -1,20 +1,43 @@
 """Where images, labels and annotations are found, and how the images are split."""
 
+import contextlib
+import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from shardwright.core.names import class_name
 from shardwright.options import parsers
 from shardwright.options.declare import Options, choice, option, switch
 
 LABEL_RULES = ("folder", "filename", "none")
-TARGET_NAMES = ("boxes", "instances", "keypoints", "segmentation", "captions")
+TARGET_NAMES = ("boxes", "oriented-boxes", "instances", "keypoints", "segmentation", "captions")
 
 
-def folder_level(value: Any) -> int:
-    if not (level := parsers.whole(-100, 100)(value)):
-        raise ValueError("expected 1 for the first folder, 2 for the second, or -1 for the image's own")
-    return level
+def folder_level(value: Any) -> int | str:
+    with contextlib.suppress(ValueError):
+        if level := "path" if str(value).lower() == "path" else parsers.whole(-100, 100)(value):
+            return level
+    raise ValueError("expected 1 for the first folder, 2 for the second, -1 for the image's own, or path")
+
+
+def class_pairs(value: Any) -> tuple[tuple[str, str], ...] | str:
+    """Text without an equals sign is the path of a file."""
+    items = list(value.items()) if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else [value]
+    if len(items) == 1 and isinstance(items[0], str | os.PathLike) and "=" not in str(items[0]):
+        return parsers.text(items[0])
+    pairs = [
+        pair
+        for item in items
+        for pair in ([each.split("=") for each in item.split(",")] if isinstance(item, str) else [item])
+    ]
+    if any(
+        not isinstance(pair, list | tuple) or len(pair) != 2 or not isinstance(pair[0], str | int) for pair in pairs
+    ):
+        raise ValueError("expected OLD=NEW, with commas between several. Put names with a comma or = into a JSON file")
+    olds = parsers.names([class_name(str(old)) for old, _ in pairs])
+    return tuple((old, "" if new is None else class_name(str(new))) for old, (_, new) in zip(olds, pairs, strict=True))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,11 +54,11 @@ class LabelOptions(Options):
         "REGEX",
         "Its first group is the label. Tried on the file name, then on the relative path.",
     )
-    label_level: int | None = option(
+    label_level: int | str | None = option(
         folder_level,
-        "N",
-        "Which folder is the class: 1 is the first below INPUT or the split, and -1 the image's own. "
-        "Default: 1, after any wrapper folders.",
+        "N|path",
+        "Which folder is the class: 1 is the first below INPUT or the split, -1 the image's own, and path all of them "
+        "together, as in church/indoor. Default: 1, after any wrapper folders.",
     )
     label_type: str | None = choice(
         ("class", "multi", "float"),
@@ -47,6 +70,13 @@ class LabelOptions(Options):
         "a,b,c|FILE|DATASET",
         "The classes, in the order of their ids, or a dataset whose ids to take. "
         "Default: whole numbers keep their number, and names count from --first-id in code-point order.",
+    )
+    class_map: tuple[tuple[str, str], ...] | str | None = option(
+        class_pairs,
+        "OLD=NEW,...|FILE",
+        "Rename and join classes. OLD may be a mask's value, and * is every other class. An empty NEW leaves the class "
+        "out. A file has a pair on each line.",
+        repeatable=True,
     )
     first_id: int | None = choice((0, 1), "The first id given to class names. Default: 0, and 1 for objects.")
     label_encoding: str | None = option(
@@ -86,6 +116,16 @@ class LabelOptions(Options):
         "FOLDER[=SPLIT],...",
         "The folders that are splits, as in train,holdout. Default: those named train, val, test and the like.",
     )
+    splits_from: str | None = option(
+        parsers.text,
+        "GLOB|none",
+        "Lists of names, each with a split word in its own name, as in 'meta/*.txt'. none takes no list, and no folder "
+        "with a longer name, for a split. Default: the lists that are found, if they agree.",
+    )
+    max_per_class: int | None = option(
+        parsers.whole(1), "N", "Keep a seeded subset of at most N images of each class in the training split."
+    )
+    limit: int | None = option(parsers.whole(1), "N", "Keep a seeded subset of N images.")
     drop_duplicates: bool = switch("Keep one of each set of identical files, and list the others as rejects.")
 
     @property
@@ -99,7 +139,7 @@ class LabelOptions(Options):
 
 def target_names(value: Any) -> tuple[str, ...]:
     names = set(map(parsers.one_of(*TARGET_NAMES), parsers.names(value)))
-    if names & {"instances", "keypoints"}:
+    if names & {"oriented-boxes", "instances", "keypoints"}:
         names.add("boxes")
     return tuple(name for name in TARGET_NAMES if name in names)
 
@@ -121,10 +161,15 @@ class AnnotationOptions(Options):
     targets: tuple[str, ...] = option(
         target_names,
         ",".join(TARGET_NAMES),
-        "What to write of them. instances and keypoints include boxes. "
-        "Default: boxes for objects, segmentation for masks, captions for captions.",
+        "What to write of them. oriented-boxes, instances and keypoints include boxes. "
+        "Default: boxes or oriented-boxes for objects, segmentation for masks, captions for captions.",
         (),
         "record",
+    )
+    unannotated: str | None = choice(
+        ("keep", "skip"),
+        "An image that no annotation mentions is a background, or is left out. Default: kept while they are at most a "
+        "quarter of a split, and else the build stops.",
     )
     min_visible: float = option(
         share, "SHARE", "Drop an object with less of its box left in the picture, and count it.", 0.25, "record"

@@ -120,6 +120,8 @@ def pairs(value: Any) -> tuple[tuple[str, str], ...]:
 def split_name(value: Any) -> str:
     if not SPLIT_NAME.fullmatch(name := _word(value).lower()):
         raise ValueError(f"a split's name has only letters, digits and _, unlike {value!r}")
+    if name == "all":
+        raise ValueError("TensorFlow Datasets reserves the split name all; choose another")
     return name
 
 

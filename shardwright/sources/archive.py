@@ -68,17 +68,18 @@ class ArchiveSource(PackedSource):
         members, guessed = self._members(), ""
         while some := {member.name: member for member in islice(members, _AT_ONCE)}:
             activity.working_on(self.root.url)
-            guessed = guessed or next((name for name in some if some[name].flaw is Flaw.LEGACY_NAME), "")
+            guessed = guessed or next(
+                (name for name in some if some[name].flaw is Flaw.LEGACY_NAME and is_image_member(name)), ""
+            )
             for found in sort_out_images(map(entry_of, some.values()), self.root):
                 is_image = isinstance(found, File) and not found.fault
                 yield file_in(found.name, some[found.name].span) if is_image else found
         yield from self._set_aside()
         if guessed:
-            warning = (
-                f"The zip does not say how its names are encoded, and one was read as {guessed!r}. If that is wrong, "
-                "name the encoding, as in --label-encoding gbk."
+            raise UsageError(
+                f"{self} does not say how its names are encoded. As code page 437, one is {guessed!r}. If that is "
+                "right, add --label-encoding cp437. If not, give the right one, such as gbk, shift_jis or cp866."
             )
-            yield LabelNotes(warnings=(warning,))
         if wrapper := self.folder.archives.wrapper:
             yield LabelNotes((("Images", f"in the archive's folder {wrapper}"),))
 

@@ -121,13 +121,10 @@ def _files(selection: Selection) -> Iterator[Entry]:
         entries = selection.root.walk()
         yield from (entry for entry in entries if selection.includes(entry.name) and not has_hidden_part(entry.name))
         return
-    open_folders = [selection.root.children()]
-    while open_folders:
-        if (entry := next(open_folders[-1], None)) is None:
-            open_folders.pop()
-        elif is_hidden_or_system(entry.name.rpartition("/")[2]) or not selection.includes(entry.name, entry.is_folder):
-            continue
-        elif entry.is_folder:
-            open_folders.append(selection.root.children(entry.name))
-        else:
-            yield entry
+
+    def is_wanted(entry: Entry) -> bool:
+        return not is_hidden_or_system(entry.name.rpartition("/")[2]) and selection.includes(
+            entry.name, entry.is_folder
+        )
+
+    yield from selection.root.descend("", is_wanted)

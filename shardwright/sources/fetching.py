@@ -14,6 +14,7 @@ from shardwright.images.sniff import HEAD_SIZE, image_format
 from shardwright.options.images import ImageOptions
 from shardwright.storage import Entry, Folder
 from shardwright.storage.remote import concurrently
+from shardwright.storage.store import ArchivedError
 
 _READ_AHEAD = 8
 _CACHED_SECONDS, _CACHED_BYTES_PER_SECOND = 100e-6, 2e9  # a read that takes longer came from the disk
@@ -58,6 +59,8 @@ def fetch_all(files: Sequence[File], root: Folder, options: ImageOptions) -> Ite
     def read(file: File) -> bytes:
         try:
             return root.read_unchanged(file.name, file.size, file.stamp)
+        except ArchivedError:
+            raise Reject(Reason.UNREADABLE_FILE, "it is archived; restore it in the store") from None
         except ForbiddenFileError:
             raise Reject(Reason.UNREADABLE_FILE, "permission denied") from None
 

@@ -18,6 +18,7 @@ from shardwright.sources.base import Branch, Source, middle_of
 from shardwright.sources.contents import InputContents
 from shardwright.sources.fetching import fetch_all, sort_out_images
 from shardwright.storage import Entry
+from shardwright.storage.base import check_depth
 from shardwright.storage.remote import concurrently
 from shardwright.storage.store import UnsupportedError
 
@@ -73,6 +74,7 @@ class FolderSource(Source):
                 if not self.selection.includes(entry.name, entry.is_folder):
                     continue
                 if entry.is_folder and to_the_bottom:
+                    check_depth(self.root, entry.name)
                     yield from self._entries(entry.name, to_the_bottom)
                 else:
                     yield entry

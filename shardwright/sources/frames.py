@@ -14,7 +14,7 @@ from shardwright.core import activity
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
 from shardwright.core.hashing import content_digest
-from shardwright.core.listing import File, ListingItem
+from shardwright.core.listing import REPEATED_ROWS, File, LabelNotes, ListingItem, repeats_in_words
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.text import as_text, name_bytes, some_of
 from shardwright.images.sniff import image_format
@@ -43,6 +43,8 @@ class ListedSource(FolderSource):
         with folder.local_copy(name) as file:
             names = pyarrow.parquet.ParquetFile(file).read([self.column], use_threads=False).column(0).to_pylist()
         distinct = (as_text(name) if isinstance(name, bytes) else name for name in dict.fromkeys(names) if name)
+        if repeats := len(names) - len(set(names)):
+            yield LabelNotes(((REPEATED_ROWS, repeats_in_words(repeats)),))
         yield from concurrently(self._file, distinct) if self.root.is_remote else map(self._file, distinct)
 
     @property

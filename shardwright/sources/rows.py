@@ -3,6 +3,7 @@
 import dataclasses
 import posixpath
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -220,7 +221,7 @@ class _Labeller:
         self._cells = CellReader(Table(names, iter(())), self._columns, cells, self._options)
 
     def notes(self) -> LabelNotes:
-        columns, names, inferred, warnings = self._columns, self._finder.names, [], []
+        columns, names, inferred = self._columns, self._finder.names, []
         if columns.labels and self._label != NO_LABEL:
             labels, noun = (
                 [repr(names[at]) for at in columns.labels],
@@ -232,7 +233,7 @@ class _Labeller:
                 and noun == "labels"
                 and not (self._classes or self._options.label_type or self._options.classes)
             ):
-                warnings += check_for_sentences(self._label, self._finder.values[columns.labels[0]])
+                check_for_sentences(self._label, self._finder.values[columns.labels[0]])
         unused = sorted(
             name
             for name in (*names, *self._where.passed_over)
@@ -240,13 +241,23 @@ class _Labeller:
         )
         if unused:
             inferred.append(("Columns", f"left out: {some_of(unused, len(unused), 8)}"))
-        if objects := [name for name in unused if _OBJECTS.search(name)]:
-            warnings.append(
-                f"The input's {some_of(objects, len(objects), 3)} may hold boxes or masks, and the records do not. "
-                "Boxes under image/object/bbox come with --targets boxes; others need image files and --annotations."
+        is_told = (
+            self._options.label_column
+            or self._options.image_column
+            or self._options.labels_from
+            or self._options.targets
+        )
+        unread = [name for name in unused if name in self._where.passed_over or _OBJECTS.search(name)]
+        if not any("object/class/" in name for name in names):  # as ImageNet's, which only say where the class is
+            unread = [name for name in unread if "object/bbox/" not in name]
+        if unread and not is_told and not self._where.keeps_names:
+            flag = f"--label-column {shlex.quote(self._label)}" if self._label else "--labels-from none"
+            raise TableError(
+                f"its {some_of(map(repr, unread), len(unread), 3)} may hold boxes, masks or further images, which this "
+                f"reading leaves out. To read them, give --targets. To go without them, add {flag}"
             )
         classes = tuple((name, int(id)) for id, name in self._classes.items())
-        return LabelNotes(tuple(inferred), tuple(warnings), classes=classes)
+        return LabelNotes(tuple(inferred), classes=classes)
 
     def labelled(self, row: ImageRow) -> Labelled:
         cells: list[Cell] = [""] * self._cells.width

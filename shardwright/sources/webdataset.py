@@ -3,16 +3,15 @@
 import contextlib
 import json
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
 
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import IMAGE_EXTENSIONS
+from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
 from shardwright.core.listing import File, Ignored, ListingItem
-from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.text import as_text
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
@@ -44,7 +43,7 @@ def _is_image(field: str) -> bool:
 
 
 def _is_sidecar(member: Member) -> bool:
-    return _key_and_field(member.name)[1] in _SIDECARS and not member.flaw and member.span.size <= _LARGEST_SIDECAR
+    return extension(member.name) in _SIDECARS and not member.flaw and member.span.size <= _LARGEST_SIDECAR
 
 
 @dataclass(frozen=True)
@@ -67,6 +66,7 @@ class WebDatasetSource(PackedSource):
             if tar.position + member.span.size > _PEEKED_BYTES:
                 break
             key, field = _key_and_field(member.name)
+            field = field.rpartition(".")[2]
             if field in _SIDECARS and _ANNOTATION.match(tar.read(member)):
                 return False
             if not has_hidden_part(member.name):
@@ -84,31 +84,44 @@ class WebDatasetSource(PackedSource):
             yield from self.a_branch_each()
             return
         shard = self.file_of(branch)
-        images, values = defaultdict[str, list[File]](list), defaultdict[str, dict[str, Any]](dict)
+        runs, last = defaultdict[str, list[dict[str, File | bytes]]](list), None
         tar = TarReader(self.unpacker.spans, shard.span, self.root.path(shard.name))
         with self.unpacker.writer(shard.span, "samples") as spool:
             for member in tar:
                 key, field = _key_and_field(member.name)
-                is_hidden = has_hidden_part(member.name) and member.flaw is not Flaw.UNSAFE_NAME
-                if _is_image(field) and not is_hidden:
-                    images[key].append(self._image(tar, member, spool))
-                    continue
-                if _is_sidecar(member):
-                    _add_values(values[key], field, tar.read(member))
-                yield Ignored(member.name)
-        rows = []
-        for number, (key, files) in enumerate(images.items(), 1):
-            chosen = self._choose(files, shard)
-            rows.append(ImageRow(number, chosen, values[key]))
-            yield from (_passed_over(file, chosen) for file in files if file is not chosen)
-        yield from labelled_rows(rows, RowFile(shard, split_of(shard, self), "WebDataset samples"), self)
+                is_image = _is_image(field) and not (
+                    has_hidden_part(member.name) and member.flaw is not Flaw.UNSAFE_NAME
+                )
+                if is_image or _is_sidecar(member):
+                    if key != last or field in runs[key][-1]:
+                        runs[last := key].append({})
+                    runs[key][-1][field] = self._image(tar, member, spool) if is_image else tar.read(member)
+                if not is_image:
+                    yield Ignored(member.name)
+        rows, passed_over = list[ImageRow](), set[str]()
+        for sample in (sample for own in runs.values() for sample in _samples(own)):
+            if images := {field: each for field, each in sample.items() if isinstance(each, File)}:
+                chosen = self._choose(images, shard)
+                rows.append(ImageRow(len(rows) + 1, images.pop(chosen), self._values(sample)))
+                passed_over.update(images)
+                yield from (Ignored(file.name) for file in images.values())
+        where = RowFile(shard, split_of(shard, self), "WebDataset samples", passed_over=tuple(sorted(passed_over)))
+        yield from labelled_rows(rows, where, self)
+
+    def _values(self, sample: Mapping[str, File | bytes]) -> dict[str, Any]:
+        """A field such as output.cls goes by its last part, unless that is ambiguous or the user names it in full."""
+        values, sidecars = dict[str, Any](), {field: each for field, each in sample.items() if isinstance(each, bytes)}
+        endings, named = Counter(field.rpartition(".")[2] for field in sidecars), self.options.label_column or ()
+        for field, data in sidecars.items():
+            ending = field.rpartition(".")[2]
+            is_short = ending == "json" or (endings[ending] == 1 and field not in (*named, *self.options.keep_columns))
+            _add_values(values, ending if is_short else field, data)
+        return values
 
     def column_names(self, file: Member) -> Collection[str]:
-        tar, values = TarReader(self.unpacker.spans, file.span, self.root.path(file.name)), dict[str, Any]()
-        for member in islice(tar, _PEEKED_MEMBERS):
-            if _is_sidecar(member):
-                _add_values(values, _key_and_field(member.name)[1], tar.read(member))
-        return values.keys()
+        tar = TarReader(self.unpacker.spans, file.span, self.root.path(file.name))
+        members = (member for member in islice(tar, _PEEKED_MEMBERS) if _is_sidecar(member))
+        return {name for member in members for name in self._values({_key_and_field(member.name)[1]: tar.read(member)})}
 
     def _image(self, tar: TarReader, member: Member, spool: SpoolWriter) -> File:
         if member.span.size > self.options.max_file_size:
@@ -117,25 +130,33 @@ class WebDatasetSource(PackedSource):
             return File(member.name, fault=fault)
         return file_in(member.name, tar.kept(member, spool).span)
 
-    def _choose(self, files: Sequence[File], shard: Member) -> File:
-        last = {_key_and_field(file.name)[1]: file for file in files}
+    def _choose(self, images: Mapping[str, File], shard: Member) -> str:
         wanted = (self.options.image_column or "").lower().lstrip(".")
-        fields = [field for field in last if wanted in ("", field)]
+        fields = [field for field in images if wanted in ("", field)]
         if len(fields) > 1:
             fields = [field for field in fields if "." not in field] or fields
         if len(fields) != 1:
             raise UsageError(
-                f"A sample in {self.root.path(shard.name)} has the images {', '.join(file.name for file in files)}. "
-                f"Say which to take, as in --image-column {min(last)}."
+                f"A sample in {self.root.path(shard.name)} has the images "
+                f"{', '.join(file.name for file in images.values())}. Say which to take, as in --image-column "
+                f"{min(images)}."
             )
-        return last[fields[0]]
+        return fields[0]
 
 
-def _passed_over(file: File, chosen: File) -> ListingItem:
-    if file.name != chosen.name:
-        return Ignored(file.name)
-    fault = Rejected(file.name, Reason.REPEATED_NAME, "a later member of the same name takes its place")
-    return File(f"{file.name} (earlier)", fault=fault)
+def _samples(runs: list[dict[str, File | bytes]]) -> Iterator[dict[str, File | bytes]]:
+    """From the runs of neighbouring members with one key. They are one sample, unless a field comes again."""
+    whole = {field: each for run in runs for field, each in run.items()}
+    for sample in [whole] if len(whole) == sum(map(len, runs)) else runs:
+        # The key itself has a dot where 22.05.jpg has 22.05.cls, and 22.06.jpg has 22.06.cls.
+        by_stem = defaultdict[str, dict[str, File | bytes]](dict)
+        for field, each in sample.items():
+            by_stem[field.rpartition(".")[0]][field.rpartition(".")[2]] = each
+        are_whole = all(
+            any(isinstance(each, File) for each in own.values()) and (len(own) > 1 or stem[:1].isdigit())
+            for stem, own in by_stem.items()
+        )
+        yield from by_stem.values() if are_whole and len(by_stem) > 1 else [sample]
 
 
 def _add_values(values: dict[str, Any], field: str, data: bytes) -> None:

@@ -2,14 +2,16 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import IO, ClassVar, NamedTuple, Self
 
 from shardwright.core import activity
-from shardwright.core.errors import MissingFileError, StorageError
+from shardwright.core.errors import MissingFileError, StorageError, UsageError
 from shardwright.core.rejects import Rejected
+
+_DEEPEST = 200
 
 
 class Entry(NamedTuple):
@@ -19,6 +21,18 @@ class Entry(NamedTuple):
     is_folder: bool = False
     fault: Rejected | None = None  # why this is no file that can be read
     checksum: str = ""  # of its bytes, where the listing has one
+
+
+def content_version(stamp: int) -> int:
+    """An S3 stamp is a time above the 64 bits of an ETag's hash.
+
+    A copy or a change of storage class alters only the time.
+    """
+    return stamp & (2**64 - 1) if stamp >> 64 > 0 else stamp
+
+
+def is_same_content(stamp: int, other: int) -> bool:
+    return content_version(stamp) == content_version(other)
 
 
 class ByteRange(NamedTuple):
@@ -51,6 +65,20 @@ class Folder(ABC):
         """The folder above, and this one's name in it."""
         above, _, name = self.url.rpartition("/")
         return replace(self, url=above or "/"), name
+
+    def descend(self, folder: str, is_wanted: Callable[[Entry], bool]) -> Iterator[Entry]:
+        """The wanted files in the wanted folders below `folder`, downwards first and at any depth."""
+        listings = [self.children(folder)]
+        while listings:
+            if (entry := next(listings[-1], None)) is None:
+                listings.pop()
+            elif is_wanted(entry):
+                if entry.is_folder:
+                    activity.working_on(self.path(entry.name))
+                    check_depth(self, entry.name)
+                    listings.append(self.children(entry.name))
+                else:
+                    yield entry
 
     def read(self, name: str) -> bytes:
         with self.open(name) as file:
@@ -169,3 +197,8 @@ class Folder(ABC):
     @abstractmethod
     def local_copy(self, name: str) -> contextlib.AbstractContextManager[IO[bytes]]:
         """For readers that seek."""
+
+
+def check_depth(root: Folder, name: str) -> None:
+    if name.count("/") >= _DEEPEST:
+        raise UsageError(f"{root.path(name[:100])}... is over {_DEEPEST} folders deep. Move its images up.")

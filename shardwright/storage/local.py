@@ -125,11 +125,7 @@ class LocalFolder(Folder):
         return any(f"{folder}/".startswith(target) for folder in above)
 
     def walk(self, folder: str = "") -> Iterator[Entry]:
-        for entry in self.children(folder):
-            if entry.is_folder:
-                yield from self.walk(entry.name)
-            else:
-                yield entry
+        return self.descend(folder, bool)
 
     @contextlib.contextmanager
     def open(self, name: str, offset: int = 0) -> Iterator[IO[bytes]]:

@@ -16,11 +16,7 @@ class ReadOnlyFolder(Folder):
         return sorted(name for name in spellings if self.sub(name).is_folder())
 
     def walk(self, folder: str = "") -> Iterator[Entry]:
-        for entry in self.children(folder):
-            if entry.is_folder:
-                yield from self.walk(entry.name)
-            else:
-                yield entry
+        return self.descend(folder, bool)
 
     def read_unchanged(self, name: str, size: int, stamp: int) -> bytes:
         if not (entry := self.stat(name)) or (entry.size, entry.stamp) != (size, stamp):

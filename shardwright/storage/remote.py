@@ -16,7 +16,7 @@ from typing import IO, TypeVar
 from shardwright.core import activity
 from shardwright.core.errors import ForbiddenFileError, MissingFileError
 from shardwright.core.filenames import is_hidden_or_system
-from shardwright.storage.base import Entry
+from shardwright.storage.base import Entry, is_same_content
 from shardwright.storage.local import storage_error
 from shardwright.storage.store import RefusedError, Store, UnsupportedError
 from shardwright.storage.transfer import BLOCK, Fetched, RangeReader, is_packed, unpacked
@@ -130,7 +130,7 @@ class RemoteFolder(Store):
             data, found, encoding = self._fetch(name)
         except MissingFileError:
             raise self.changed(name) from None
-        if (len(data), found) != (size, stamp):
+        if len(data) != size or not is_same_content(found, stamp):
             raise self.changed(name)
         return unpacked(data) if is_packed(name, encoding) else data
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO, ClassVar, TypeVar
 
-from shardwright.core.errors import MissingFileError, ShardwrightError, StorageError
+from shardwright.core.errors import ForbiddenFileError, MissingFileError, ShardwrightError, StorageError
 from shardwright.storage.base import Entry, Folder
 from shardwright.storage.retrying import retried
 from shardwright.storage.transfer import BLOCK, Fetched
@@ -18,6 +18,10 @@ T = TypeVar("T")
 
 class RefusedError(StorageError):
     """The store denies this request. That may be about one object or about all."""
+
+
+class ArchivedError(ForbiddenFileError):
+    """The object is in cold storage, and has to be restored before it can be read."""
 
 
 class UnsupportedError(StorageError):
@@ -72,6 +76,8 @@ class Store(Folder):
     def _failure(self, action: str, name: str, error: Exception) -> StorageError:
         if (status := self._status(error)) == MISSING:
             return MissingFileError(f"Cannot {action} {self.path(name)}: it does not exist. Check the path.")
+        if "InvalidObjectState" in str(error):
+            return ArchivedError(f"Cannot {action} {self.path(name)}: it is archived. Restore it in the store.")
         cause = _PASSWORD_IN_URL.sub("", " ".join(str(error).split()))[:400].rstrip(".")
         hint = f" {self.if_refused}" if status in (401, REFUSED) or "requester pays" in cause.lower() else ""
         kinds = {REFUSED: RefusedError, NOT_IMPLEMENTED: UnsupportedError}

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from shardwright.core.names import class_name
+from shardwright.core.names import class_name, label_kind
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.values import NO_VALUE, Value
 from shardwright.features.captions import Captions
@@ -12,8 +13,8 @@ from shardwright.features.labels import RawLabel, texts_in
 from shardwright.options.labels import LabelOptions
 from shardwright.options.parsers import SPLIT_NAME
 from shardwright.tables import limits
-from shardwright.tables.columns import BINARY, UNASSIGNED, Columns, is_caption_name, sentences_in
-from shardwright.tables.table import Cell, StrayQuoted, Table, TableError, cell_text, excerpt
+from shardwright.tables.columns import BINARY, UNASSIGNED, Columns, sentences_in
+from shardwright.tables.table import Cell, NestedCell, StrayQuoted, Table, TableError, cell_text, excerpt
 
 
 def _spelling(mark: str, separator: str) -> re.Pattern[str]:
@@ -22,6 +23,8 @@ def _spelling(mark: str, separator: str) -> re.Pattern[str]:
     return re.compile(rf"[-+−]?([0-9]+|{thousands}|{spaced})(\{mark}[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
+_WHOLE_NUMBERS = re.compile(r"[0-9]{1,12}( +[0-9]{1,12})+")
+_NESTED = re.compile(r"""\[\s*[\[{]|\{\s*["']""")
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 
 
@@ -51,15 +54,34 @@ def plain_number(text: str, mark: str) -> str | None:
     return re.sub(r"[.,\s]", lambda found: "." * (found[0] == mark), text).replace("−", "-")
 
 
-def check_for_sentences(column: str, cells: Sequence[Cell]) -> list[str]:
-    """Refuses captions. Sentences that recur can be classes, as in a set of actions, and give a warning."""
-    if not (sentences := sentences_in(column, cells)):
-        return []
-    found = f"column {excerpt(column)} holds sentences, such as {excerpt(sentences[0])}"
-    ways = "For captions, give --targets captions. If each is a class, give --label-type class"
-    if is_caption_name(column) or 2 * len(set(sentences)) > len(sentences):
-        raise TableError(f"its {found}. {ways}; if they are tags, --label-type multi")
-    return [f"The {found}, which became classes. {ways}."]
+def check_for_sentences(column: str, cells: Sequence[Cell]) -> None:
+    if sentences := sentences_in(column, cells):
+        raise TableError(
+            f"its column {excerpt(column)} holds sentences, such as {excerpt(sentences[0])}. For captions, give "
+            "--targets captions. If each is a class, give --label-type class; if they are tags, --label-type multi"
+        )
+
+
+def is_run_lengths(text: str) -> bool:
+    """Starts and lengths in turn, as competitions give masks. Ascending ids of tags are not."""
+    if not _WHOLE_NUMBERS.fullmatch(text[:2000].rpartition(" ")[0] if len(text) > 2000 else text):
+        return False
+    values = list(map(int, text.split()[:200]))
+    runs = list(zip(values[::2], values[1::2], strict=False))
+    are_apart = all(start + length <= following for (start, length), (following, _) in pairwise(runs))
+    return len(runs) > 2 and len(values) % 2 == 0 and are_apart and values != sorted(values)
+
+
+def _not_a_label(cell: Cell) -> str:
+    """What the cell holds instead, if it cannot be a class or tags."""
+    items = (cell,) if isinstance(cell, str) else cell
+    if any(isinstance(item, NestedCell) or _NESTED.match(item) for item in items):
+        return "nested objects"
+    if isinstance(cell, str) and is_run_lengths(cell):
+        return "the run lengths of a mask"
+    if isinstance(cell, str):
+        items = tuple(re.split(r"[\s,;]+", cell.strip("[]() "))) if cell[:1] in "[(" or " " in cell else ()
+    return "a list of numbers" if len(items) > 1 and {*map(label_kind, items)} - {"whole"} == {"fraction"} else ""
 
 
 class RowValues(NamedTuple):
@@ -82,6 +104,14 @@ class CellReader:
             at: decimal_mark(cell_text(cells[at])[:100] for cells in sample if at < len(cells))
             for at in (*columns.labels, *columns.kept)
         }
+        for at in columns.labels if columns.reading != "captions" else ():
+            for cell in (cells[at] for cells in sample if at < len(cells) and cells[at]):
+                if what := _not_a_label(cell):
+                    raise TableError(
+                        f"its column {excerpt(table.columns[at])} holds {what}, such as {excerpt(cell_text(cell))}, "
+                        "which make no class. Name another column with --label-column. For boxes or masks, see "
+                        "docs/annotations.md"
+                    )
         self._first_no: dict[bool, tuple[int, str]] = {}  # of one-hot columns: by whether it is -1
 
     def checked(self, number: int, cell: Cell, is_prose: bool = False) -> Cell:
@@ -104,6 +134,8 @@ class CellReader:
         split = "training" if split == UNASSIGNED else split.lower().replace(" ", "_").replace("-", "_")
         if target is None:
             fault = Reject(Reason.UNREADABLE_ROW, "a one-hot column holds something else than 0 or 1")
+        elif split == "all":
+            raise TableError(f"row {number} names the split all, which TensorFlow Datasets reserves. Rename it")
         elif columns.split is not None and not SPLIT_NAME.fullmatch(split):
             fault = Reject(Reason.BAD_SPLIT, f"{split!r} is no name for one" if split else "it is empty")
         group = "" if columns.group is None else class_name(cell_text(cells[columns.group]))

@@ -67,11 +67,11 @@ def test_an_update_empties_no_split(source, out):
 def test_a_cut_table_of_boxes(tmp_path, out, kept, loss):
     rows = ["filename,xmin,ymin,xmax,ymax,class", *(f"{n}.jpg,1,1,9,9,{name}" for name in "ab" for n in range(20))]
     source = make_files(make_files(tmp_path / "in", [f"{n}.jpg" for n in range(20)]), {"boxes.csv": "\n".join(rows)})
-    build(source, out)
+    build(source, out, unannotated="keep")
     make_files(source, {"boxes.csv": "\n".join(rows[: 1 + kept])})
     with stopped(out, loss) as raised:
-        build(source, out, update=True)
-    assert build(source, out, **allowed(raised)).annotations["written"] == kept
+        build(source, out, unannotated="keep", update=True)
+    assert build(source, out, unannotated="keep", **allowed(raised)).annotations["written"] == kept
 
 
 def test_a_missing_folder_of_labels(tmp_path, out):

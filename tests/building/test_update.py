@@ -116,7 +116,7 @@ def test_a_dataset_of_the_first_release(tmp_path, out):
 
 @pytest.mark.slow
 def test_corrected_boxes_are_placed_on_the_old_pixels(tmp_path, out):
-    options = {"resize": 32, "augment": "rotate,flip", "copies": 2, "targets": "instances"}
+    options = {"resize": 32, "augment": "rotate,flip", "copies": 2, "targets": "boxes"}
     source = make_files(tmp_path / "in", {"a.jpg": photo_bytes(0, 40, 20), "x.json": coco()})
     build(source, out, **options)
     make_files(source, {"x.json": coco(annotations=[{"bbox": [10, 5, 20, 10]}])})

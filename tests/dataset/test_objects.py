@@ -181,5 +181,5 @@ def test_a_build_of_the_extract_gives_the_same_annotations(tmp_path, out, keys):
 
 @pytest.mark.slow
 def test_objects_built_from_records_get_the_numeric_ids_that_coco_evaluation_needs(three, out):
-    build(three, out)
+    build(three, out, targets="boxes")
     assert sorted(row["image/source_id"] for row in shardwright.read(out)) == [b"1", b"2", b"3"]

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools"
 def export(folder, bad_boxes):
     for split, images in (("train", 12), ("valid", 2)):
         annotations = [
-            {"id": n, "image_id": n, "category_id": 1 + n % 2, "bbox": [4, 2, 0 if n < bad_boxes else 50, 10]}
+            {"id": n, "image_id": n, "category_id": 1 + n % 2, "bbox": [4, 2, 0 if n < bad_boxes else 46, 10]}
             for n in range(images + 1)  # the last has no image
         ]
         document = {

@@ -247,9 +247,9 @@ def test_a_gif_shows_the_background_around_its_first_frame(data, rows):
 
 
 @pytest.mark.parametrize("format", ["PNG", "TIFF", "GIF"])
-def test_a_white_drawing_on_a_white_background_is_a_concern(format):
+def test_a_white_drawing_on_a_white_background_is_a_reject(format):
     icon = Image.new("RGBA", (9, 9))
     icon.paste((255, 255, 255, 255), (2, 2, 5, 5))
-    (warning,) = loaded(saved(icon, format), False).warnings
-    assert "--background" in warning.hint
-    assert loaded(saved(icon, format), False, background="black").warnings == ()
+    with pytest.raises(Reject, match=r"vanishes into the background.*--background"):
+        loaded(saved(icon, format), False)
+    assert loaded(saved(icon, format), False, background="black").pixels.max() == 255

@@ -194,7 +194,7 @@ def test_every_annotation_is_written_clipped_or_dropped_with_its_reason(dry):
         "a.jpg"
     )
     assert record.boxes == [[30, 10, 40, 20]]
-    reasons = ["no area", "outside the picture", "cut away", *["unreadable annotation"] * 3, "label outside --classes"]
+    reasons = ["no area", *["outside the picture"] * 2, *["unreadable annotation"] * 3, "label outside --classes"]
     assert record.dropped == [(f"annotation {at} of x.json", reason) for at, reason in enumerate(reasons, 1)]
 
 
@@ -224,9 +224,12 @@ def test_files_are_joined_by_the_names_of_their_classes(tmp_path):
 
 
 def test_yolos_names_stay_text_and_a_missing_file_is_no_objects(dry):
-    found = dry({"a.txt": "1 0.5 0.5 1 1", "b.jpg": PHOTO, "c.txt": YOLO, "data.yaml": "names: [no, on, 007]"})
+    found = dry(
+        {"a.txt": "1 0.5 0.5 1 1", "b.jpg": PHOTO, "c.txt": YOLO, "data.yaml": "names: [no, on, 007]"},
+        unannotated="keep",
+    )
     assert (found.classes, list(found.rejects)) == ({"no": 1, "on": 2, "007": 3}, ["c.txt"])
-    assert found.record("b.jpg").values["bbox/xmin"] == [] and "1 image is not annotated" in found.warnings
+    assert found.record("b.jpg").values["bbox/xmin"] == []
 
 
 def test_a_pose_is_no_polygon(dry):
@@ -261,7 +264,12 @@ COLOURS = [(0, 0, 0), (128, 128, 128), (0, 0, 200), (9, 9, 0)]
     [
         ({"masks/a.png": png([0, 3, 255, 3], "P")}, {}, [0, 3, 255, 3], {"0": 0, "3": 3}),
         ({"a_mask.png": png([0, 255])}, {}, [0, 1], {"0": 0, "1": 1}),
-        ({"a_mask.png": png([0, 255]), "b.jpg": PHOTO, "b_mask.png": png([0, 2])}, {}, [0, 255], {"0": 0, "2": 2}),
+        (
+            {"a_mask.png": png([0, 255]), "b.jpg": PHOTO, "b_mask.png": png([0, 2])},
+            {"class_map": "255="},
+            [0, 255],
+            {"0": 0, "2": 2},
+        ),
         ({"masks/a.jpg": png([0, 255], "JPEG")}, {"classes": "sky,roof"}, [0, 1], {"sky": 0, "roof": 1}),
         (
             {"a_mask.png": png([0, 2]), "_classes.csv": "Pixel Value, Class\n0, a\n1, b\n2, c"},
@@ -311,7 +319,7 @@ def test_layouts_of_masks(tmp_path, image, mask, others):
 
 
 def test_an_exports_folders_are_never_classes(tmp_path):
-    with pytest.raises(UsageError, match=r"\(images, masks\) are no classes"):
+    with pytest.raises(UsageError, match=r"The folder 'images' .* would become a class"):
         Dry(make_files(tmp_path, ["images/a.jpg", "masks/b.png"]))
 
 
@@ -320,13 +328,14 @@ def test_captions_beside_their_images(dry):
     assert found.record("a.jpg").values["image/caption"] == [b"A cat, asleep.", b"It is grey."]
 
 
-def test_class_folders_win_until_annotations_are_asked_for(tmp_path):
+def test_class_folders_beside_annotations_have_two_readings(tmp_path):
     make_files(
         tmp_path,
         {f"{kind}/a.{ending}": data for kind in ("pug", "fox") for ending, data in (("jpg", PHOTO), ("xml", voc()))},
     )
-    plain = Dry(tmp_path)
-    assert list(plain.classes) == ["fox", "pug"] and "holds Pascal VOC XML" in plain.warnings
+    with pytest.raises(UsageError, match=r"holds Pascal VOC XML.*--targets boxes.*--labels-from folder"):
+        Dry(tmp_path)
+    assert list(Dry(tmp_path, labels_from="folder").classes) == ["fox", "pug"]
     assert Dry(tmp_path, targets="boxes").classes == Dry(tmp_path, annotations=tmp_path).classes == {"cat": 1}
 
 

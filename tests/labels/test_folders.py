@@ -41,7 +41,8 @@ NONE = "no label"
         ("train/cat train/dog test1", {}, "train:cat train:dog test:"),
         ("train/cat train/dog test/unknown", {}, "train:cat train:dog test:"),
         ("train/cat train/unknown test/unknown", {}, "train:cat train:unknown test:unknown"),
-        ("bullet_train blood_test", {}, "train:bullet_train train:blood_test"),
+        ("bullet_train bus", {}, "train:bullet_train train:bus"),
+        ("bullet_train blood_test", {"splits_from": "none"}, "train:bullet_train train:blood_test"),
         ("a/abbey a/alley b/barn", {"label_level": -1}, "train:abbey train:alley train:barn"),
         ("train/a/abbey/x val/b/barn", {"label_level": 2}, "train:abbey val:barn"),
         ("data/cat data/dog", {"label_level": 1}, "train:data train:data"),
@@ -57,10 +58,6 @@ def test_splits_and_classes(dry, folders, options, expected):
 @pytest.mark.parametrize(
     ("folders", "options", "said"),
     [
-        ("a/abbey a/alley b/barn b/beach", {}, "class 'a'. For 'abbey', give --label-level -1"),
-        ("batch1/cat batch1/dog batch2/cat", {}, "--label-level -1"),
-        ("images other", {}, "'images' became a class"),
-        ("1 1.0 2", {}, "Two folders are one class: '1' and '1.0'"),
         ("red_fox Red-Fox", {}, "differ only in their spelling: 'Red-Fox' and 'red_fox'"),
         ("cat c\u0430t", {}, "by a cyrillic small letter a"),
         ("cat cat\u200b", {}, "by a zero width space"),
@@ -111,11 +108,28 @@ def test_a_test_set_that_names_and_tables_leave_unlabelled(tmp_path, rule):
     assert labels == {"train/cat.1.jpg": ("train", "cat"), "test/1.jpg": ("test", NONE), "test/2.jpg": ("test", NONE)}
 
 
-def test_tags_parted_by_spaces_get_a_warning(tmp_path):
+@pytest.mark.parametrize(
+    ("folders", "said"),
+    [
+        ("a/abbey a/alley b/barn b/beach", "1 gives 2 classes, such as 'a'.*path gives 4 classes, such as 'a/abbey'"),
+        ("batch1/cat batch1/dog batch2/cat", "-1 gives 2 classes, such as 'cat'"),
+        ("images other", "'images' .* would become a class"),
+        ("1 1.0 2", "'1' and '1.0' .* would be one class"),
+        ("bullet_train blood_test", "may be splits"),
+    ],
+)
+def test_folders_with_two_readings_are_stopped(dry, folders, said):
+    with pytest.raises(UsageError, match=said):
+        dry(folders)
+
+
+def test_tags_parted_by_spaces_are_stopped(tmp_path):
     tags = [f"{sky} {land}" for sky in ("clear", "haze") for land in ("road", "water", "road water")]
     make_files(tmp_path, [f"{n}.jpg" for n in range(6)])
     make_files(tmp_path, {"metadata.csv": "file_name,tags\n" + "".join(f"{n}.jpg,{t}\n" for n, t in enumerate(tags))})
-    assert "--label-type multi" in Dry(tmp_path).warnings
+    with pytest.raises(UsageError, match="--label-type multi"):
+        Dry(tmp_path)
+    assert list(Dry(tmp_path, label_type="multi").classes) == ["clear", "haze", "road", "water"]
 
 
 def test_a_competitions_layout_builds_loads_and_says_what_was_inferred(tmp_path, out):

@@ -70,8 +70,9 @@ def test_one_hot_columns_as_tags_or_as_a_class(build_with, out):
 
 
 @pytest.mark.slow
-def test_tags_taken_for_classes_get_a_warning(build_with):
-    assert "--label-type multi" in build_with("id,tags\na,x;y\nb,x\nc,y\n").warnings[0]
+def test_tags_taken_for_classes_are_stopped(build_with):
+    with pytest.raises(UsageError, match="--label-type multi"):
+        build_with("id,tags\na,x;y\nb,x\nc,y\n")
 
 
 def test_every_bad_row_is_a_reject_with_its_number(build_with, out):

@@ -155,7 +155,7 @@ def test_vertex_ai_rows_may_start_with_a_split(read):
         ("gs://b/b.jpg", "training", ("sea", "sun"), None),
         ("gs://b/c.jpg", "test", ("sand", "sea", "sun"), None),
     ]
-    assert "name no split" in notes.warnings[0]
+    assert ("Splits", "rows that name none go to training") in notes.inferred
 
 
 def test_a_space_in_a_label_does_not_leak_into_the_split(labels):
@@ -254,16 +254,17 @@ def test_what_was_inferred_is_said(read, content, file, columns):
 
 
 @pytest.mark.parametrize(
-    ("content", "warning"),
+    ("content", "said"),
     [
-        ("file,note\na.jpg,fine\n", "no other"),
+        ("file,note\na.jpg,fine\n", "--label-column note"),
         ("a.jpg cat 3\nb.jpg dog 4\n", "--label-column 2"),
         ("a.jpg,a man on a horse\n" * 3, "--targets captions"),
     ],
 )
-def test_a_second_reading_is_named(read, content, warning):
-    assert warning in read(content)[0].warnings[0]
-    assert not read(content, label_type="class")[0].warnings
+def test_a_second_reading_is_stopped(read, content, said):
+    with pytest.raises(UsageError, match=said):
+        read(content)
+    assert read(content, label_type="class")[1]
 
 
 @pytest.mark.parametrize(

@@ -168,9 +168,16 @@ def test_names_in_a_zip_that_does_not_state_their_encoding(tmp_path):
         return make_files(tmp_path, {"a.zip": data}) / "a.zip"
 
     assert take(archive("猫".encode())).classes == {"猫": 0}
-    guessed = take(archive(b"caf\x82"))
-    assert guessed.classes == {"café": 0} and "--label-encoding" in guessed.warnings[0]
-    assert take(archive("猫".encode("gbk")), label_encoding="gbk")[3:5] == ({"猫": 0}, [])
+    with pytest.raises(UsageError, match=r"one is 'café/1.jpg'. If that is right, add --label-encoding cp437"):
+        take(archive(b"caf\x82"))
+    assert take(archive(b"caf\x82"), label_encoding="cp437").classes == {"café": 0}
+    assert take(archive("猫".encode()), label_encoding="gbk").classes == {"猫": 0}
+    cat, dog = "猫".encode("gbk"), "狗".encode("gbk")  # the first is valid UTF-8 too
+    members = [zipfile.ZipInfo(f"x/{name}/1.jpg") for name in ("AA", "BB")]
+    members[0].create_system = members[1].create_system = 0
+    data = zipped([(member, photo_bytes(0)) for member in members]).replace(b"/AA/", b"/%s/" % cat)
+    make_files(tmp_path, {"b.zip": data.replace(b"/BB/", b"/%s/" % dog)})
+    assert take(tmp_path / "b.zip", label_encoding="gbk").classes == {"狗": 0, "猫": 1}
     field = b"\1" + struct.pack("<L", zlib.crc32(b"x/\xc3\xa8\xff/1.jpg")) + "x/犬/1.jpg".encode()
     assert take(archive(b"\xc3\xa8\xff", struct.pack("<HH", 0x7075, len(field)) + field)).classes == {"犬": 0}
 
@@ -283,3 +290,8 @@ def test_an_archive_that_changes_is_no_bad_image(tmp_path, out):
     os.utime(archive, ns=(1, 1))
     with pytest.raises(StorageError, match="changed while the build was running"):
         list(source.read(files, BuildOptions()))
+
+
+def test_bytes_after_a_tars_end_are_no_damage(tmp_path):
+    make_files(tmp_path, {"a.tar": tarred(photos("a/1.jpg", "b/2.jpg")) + b"signed by the publisher" * 40})
+    assert list(take(tmp_path / "a.tar").data) == ["a/1.jpg", "b/2.jpg"]

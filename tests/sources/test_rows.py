@@ -29,7 +29,9 @@ def test_webdataset_classes_and_splits(tmp_path, compression):
     train = {"n1/a": {"cls": "3\n", "jpg": A, "txt": SENTENCE}, "b": {"jpg": B, "cls": "0"}, "c": {"jpg": C}}
     files = {"x-train-0000.tar": train, "x-validation-0000.tar": {"d": {"jpg": C, "seg.png": A, "cls": "3"}}}
     make_files(tmp_path, {name: shard(samples, compression) for name, samples in files.items()})
-    taken = take(tmp_path)
+    with pytest.raises(UsageError, match=r"'seg.png' may hold .* add --label-column cls"):
+        take(tmp_path)
+    taken = take(tmp_path, label_column="cls")
     assert taken.labels == {"n1/a.jpg": ("train", "3"), "b.jpg": ("train", "0"), "d.jpg": ("validation", "3")}
     assert (taken.data["d.jpg"], taken.rejects, taken.ignored) == (C, {"c.jpg": "empty label"}, 5)
     assert take(tmp_path / "x-train-0000.tar", targets="captions").labels == {"n1/a.jpg": ("train", (SENTENCE,))}
@@ -49,7 +51,9 @@ def test_img2datasets_folder_gives_captions(tmp_path):
 
 def test_a_tar_of_class_folders_with_texts_is_no_webdataset(tmp_path):
     make_files(tmp_path, {"a.tar": tarred({"cat/1.jpg": A, "cat/1.txt": "x", "dog/2.jpg": B, "dog/2.txt": "y"})})
-    assert take(tmp_path / "a.tar").classes == {"cat": 0, "dog": 1}
+    with pytest.raises(UsageError, match=r"was not read, such as .*cat/1.txt"):
+        take(tmp_path / "a.tar")
+    assert take(tmp_path / "a.tar", labels_from="folder").classes == {"cat": 0, "dog": 1}
 
 
 def parquet(columns, features=None, **settings):
@@ -113,10 +117,14 @@ def test_labels_in_parquet(tmp_path, columns, features, options, expected):
 def test_parquet_with_odd_rows_and_columns(tmp_path):
     cells = images({"bytes": A, "path": "x.jpg"}, {"bytes": B, "path": "x.jpg"}, {"path": "y.jpg"}, None)
     columns = {"image": cells, "mask": images(C, C, C, C), "label": [SENTENCE] * 4, "split": ["Val", "train"] * 2}
-    taken = take(make_files(tmp_path, {"a.zip": zipped({"a.parquet": parquet(columns)})}) / "a.zip")
+    source = make_files(tmp_path, {"a.zip": zipped({"a.parquet": parquet(columns)})}) / "a.zip"
+    with pytest.raises(UsageError, match="holds sentences"):
+        take(source)
+    with pytest.raises(UsageError, match="'mask' may hold boxes, masks"):
+        take(source, label_type="class")
+    taken = take(source, label_type="class", label_column="label")
     assert taken.data == {"x.jpg": A, "x.jpg (row 2)": B} and taken.labels["x.jpg"] == ("val", SENTENCE)
     assert taken.rejects == {"y.jpg": "missing file", "a/000003.png": "missing file"}
-    assert "holds sentences" in taken.warnings[0] and "may hold boxes or masks" in taken.warnings[1]
 
 
 @pytest.mark.parametrize(
@@ -156,7 +164,7 @@ def test_imagenets_records_keep_names_and_ids(tmp_path, pack):
     taken = take(make_files(tmp_path, {name: pack(data) for name, data in files.items()}))
     assert taken.labels == {"a.JPEG": ("train", "n7"), "b.JPEG": ("train", "n2"), "c.JPEG": ("validation", "n2")}
     assert taken.classes == {"n2": 2, "n7": 7} and list(taken.data.values()) == [A, B, C]
-    assert list(taken.rejects.values()) == ["unreadable row"] and "may hold boxes or masks" in taken.warnings[0]
+    assert list(taken.rejects.values()) == ["unreadable row"]
 
 
 def test_tfds_names_its_classes_beside_the_records(tmp_path):
@@ -263,3 +271,19 @@ def test_mutated_files_never_crash(tmp_path):
         except ShardwrightError:
             outcomes.add("refused")
     assert outcomes >= {True, "refused"}
+
+
+def test_a_webdataset_key_that_comes_again_is_a_new_sample(tmp_path):
+    make_files(tmp_path, {"a.tar": tarred([("k.jpg", A), ("k.cls", "1"), ("k.jpg", B), ("k.cls", "2")])})
+    taken = take(tmp_path / "a.tar")
+    assert {taken.data[name]: label for name, (_, label) in taken.labels.items()} == {A: "1", B: "2"}
+
+
+@pytest.mark.parametrize(
+    ("key", "image", "label"), [("{}", "jpg", "cls"), ("{}", "input.jpg", "output.cls"), ("v1.{}.5", "jpg", "cls")]
+)
+def test_webdataset_fields_in_any_order_and_with_dots(tmp_path, key, image, label):
+    members = [(f"{key.format(0)}.{image}", A), (f"{key.format(1)}.{image}", B)]
+    members += [(f"{key.format(1)}.{label}", "2"), (f"{key.format(0)}.{label}", "1")]
+    taken = take(make_files(tmp_path, {"a.tar": tarred(members)}) / "a.tar")
+    assert {taken.data[name]: label for name, (_, label) in taken.labels.items()} == {A: "1", B: "2"}

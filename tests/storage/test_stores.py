@@ -4,6 +4,7 @@ import random
 import shutil
 import signal
 import sys
+import time
 
 import pytest
 
@@ -161,3 +162,16 @@ def test_a_live_build_on_a_store_blocks_another_and_a_killed_one_resumes_at_once
     assert json.loads(resumed.stdout)["reused"] and "Watching" not in resumed.stderr
     kills.finish(kills.start(source, out))
     assert digests(servers.download(s3, tmp_path / "copy")) == digests(out)
+
+
+@pytest.mark.services
+def test_an_archived_object_is_a_reject_and_a_copy_is_no_change(s3, s3_port, pets):
+    servers.upload(pets, s3.sub("in"))
+    with faulty_proxy(s3_port, lambda _, path: (403, "InvalidObjectState") if "cat/7.jpg" in path else None) as port:
+        arguments = ["build", s3.path("in"), s3.path("out"), "--json", *servers.s3_flags(port)]
+        result = json.loads(run(*arguments, env=without_aws_settings()).stdout)
+    assert (result["written"], result["rejected"]) == (59, 1) and b"archived" in s3.read("out/rejects.jsonl")
+    assert build(s3.path("in"), s3.path("whole")).written == 60
+    time.sleep(1)  # S3 gives times in seconds
+    servers.upload(pets, s3.sub("in"))
+    assert build(s3.path("in"), s3.path("whole"), update=True).status == "up to date"

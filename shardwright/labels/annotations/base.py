@@ -1,6 +1,8 @@
 """What the annotation formats share, and which of them a build takes."""
 
 import contextlib
+import re
+import shlex
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +16,7 @@ from shardwright.core import activity
 from shardwright.core.batch import BATCH_SIZE
 from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.core.listing import LabelNotes, LabelRow, ListingItem
-from shardwright.core.values import Declarations, Value
+from shardwright.core.values import NO_VALUE, Declarations
 from shardwright.features.captions import Captions
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.search_area import has_class_folders, is_image
@@ -22,6 +24,8 @@ from shardwright.labels.table import TableReader
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Folder
 from shardwright.tables.table import TableError, TextEncoding, decode
+
+CLASS_LIST = re.compile(r"(?i)[^/]*\.(ya?ml|names|labels)|(classes|labels|labelmap)\.txt|_classes\.csv")
 
 
 class AnnotationReader(LabelReader):
@@ -40,7 +44,7 @@ class SearchNotes(LabelReader):
     """Says what was settled while the annotations were looked for."""
 
     notes: LabelNotes = LabelNotes()
-    ignored: tuple[str, ...] = ()  # masks and other images that are no part of the dataset
+    rows: tuple[LabelRow, ...] = ()
 
     @classmethod
     def recognise(cls, search: LabelSearch) -> Sequence[Self]:
@@ -48,12 +52,13 @@ class SearchNotes(LabelReader):
 
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         yield self.notes
-        yield from (LabelRow(name, Value(), is_ignored=True) for name in self.ignored)
+        yield from self.rows
 
 
 def ignoring(names: Iterable[str]) -> list[SearchNotes]:
-    names = iter(names)
-    return [SearchNotes(ignored=some) for some in iter(lambda: tuple(islice(names, BATCH_SIZE)), ())]
+    """For masks and other images that are no part of the dataset."""
+    rows = (LabelRow(name, NO_VALUE, is_ignored=True) for name in names)
+    return [SearchNotes(rows=some) for some in iter(lambda: tuple(islice(rows, BATCH_SIZE)), ())]
 
 
 def choose_annotations(
@@ -66,13 +71,11 @@ def choose_annotations(
     if wanted:  # masks that are there beat masks that would have to be painted
         able.sort(key=lambda kind: set(kind.offers) != wanted)
     for kind in (kind for kind in able if kind.is_seen(search)):
-        has_rule = options.labels_from or options.label_pattern or options.label_level
         images = (entry.name for entry in search.input.first_entries if is_image(entry.name))
-        if not is_asked and (others or has_rule or has_class_folders(images)):
-            said = (
-                f"INPUT holds {kind.annotation_format}, which this build leaves aside. To use them, give --annotations."
-            )
-            return [*others, SearchNotes(LabelNotes(warnings=(said,)))]
+        if not is_asked and options.has_label_rule:
+            return [*others, SearchNotes(LabelNotes((("Not read", kind.annotation_format),)))]
+        if not is_asked and (others or has_class_folders(name.removeprefix(f"{search.below}/") for name in images)):
+            raise _two_readings(kind, others, search)
         if (options.split_group or options.keep_columns) and not kind.has_columns:
             raise UsageError(
                 f"The annotations ({kind.annotation_format}) have no columns for --split-group or --keep-columns; "
@@ -96,6 +99,19 @@ def choose_annotations(
             f"{', '.join(kind.annotation_format for kind in able)}. Check --annotations and --targets."
         )
     return others
+
+
+def _two_readings(kind: type[AnnotationReader], others: Sequence[LabelReader], search: LabelSearch) -> UsageError:
+    tables = [each.file.path for each in others if isinstance(each, TableReader)]
+    what = tables[0] if tables else "images in folders that could be classes"
+    plain = " ".join(f"--labels-from {shlex.quote(path)}" for path in tables) or "--labels-from folder"
+    asked = f"--targets {kind.offers[0]}"
+    if tables and kind.offers == (Captions.kind,):
+        asked = f"--annotations {shlex.quote(search.source.root.url)} {asked}"
+    return UsageError(
+        f"{search.source.root.path(search.below)} holds {kind.annotation_format}, and also {what}. For the "
+        f"annotations, add {asked}. For the {'table' if tables else 'folders'}, add {plain}."
+    )
 
 
 @contextlib.contextmanager

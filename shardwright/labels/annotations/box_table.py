@@ -38,7 +38,8 @@ from shardwright.tables.table import SAMPLE_ROWS, Cell, Row, TableError, cell_te
 
 _BOX = r"(?:bbox|box|roi|bndbox)?"
 _NAMED = {
-    "image": r"(?:image|img|file)?(?:name|filename|path|filepath|id|uri)|image|img|file|frame",
+    "image": r"(?:image|img|file)?(?:name|filename|path|filepath|id|uri)|image|img|file|frame"
+    r"|(?!class|label|category)[a-z]+id",
     "class": r"(?:class|label|category)(?:name|text)?|name|target|(?:class|label|category)id",
     "split": "split|subset|set",
     "crowd": "iscrowd|isgroupof",
@@ -99,6 +100,8 @@ class BoxTableReader(FileForManyImages):
         with parsing(self.root, self.name), self.root.local_copy(self.name) as file:
             table = open_table(file, (), options.label_encoding, name=self.name)
             sample = list(islice(table.rows, 5 * SAMPLE_ROWS))
+            if not sample:
+                raise ValueError("it has a header, and no boxes")
             if not (columns := _find_columns(table.columns, [cells for _, cells in sample], options)):
                 raise ValueError("it has no columns of boxes")
             fields = [

@@ -30,6 +30,8 @@ from shardwright.labels.annotations.shapes import (
     from_corner,
     made,
     numbers,
+    oriented,
+    rectangle,
     size_from,
     skeleton_of,
     unreadable,
@@ -45,6 +47,8 @@ _LIST_KEY = re.compile(rf'"({"|".join(_LISTS)})"\s*:'.encode())
 _IMAGES = re.compile(
     rb'"images"\s*:\s*\[\s*\{.{0,3000}?"(file_name|coco_url)"|"annotations"\s*:\s*\[\s*\{.*?"image_id"', re.DOTALL
 )
+_NOT_FINITE = re.compile(rb"([:,[]\s*)(?:NaN|-?Infinity)(?=\s*[],}])")
+_LONG_ID = re.compile(rb'(id"\s*:\s*)([0-9]{19,})(?=\s*[,}])')  # ijson's parser refuses more than 63 bits
 _BLOCK = 1 << 20
 
 
@@ -83,6 +87,7 @@ class _OneList:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._held, self.position = file, file.read(3).removeprefix(codecs.BOM_UTF8), 0
+        self.names_label_studio = False
 
     def read(self, size: int) -> bytes:
         if not size:
@@ -92,7 +97,11 @@ class _OneList:
             self._held += more
         block, comma, rest = (self._held + more).rpartition(b",") if more else (self._held, b"", b"")
         self._held, self.position = rest, self.position + len(block)
-        return _LIST_KEY.sub(rb'"lists":["\1"],"lists":', block + comma)
+        block += comma
+        self.names_label_studio |= b'Label Studio"' in block
+        if b"NaN" in block or b"Infinity" in block:  # as Python's json writes them
+            block = _NOT_FINITE.sub(rb"\1null", b"," + block)[1:]
+        return _LIST_KEY.sub(rb'"lists":["\1"],"lists":', _LONG_ID.sub(rb'\1"\2"', block))
 
 
 @dataclass(frozen=True)
@@ -126,7 +135,7 @@ class CocoReader(FileForManyImages):
         wanted, captions, keypoints = set(options.targets), named("caption"), named("keypoint")
         others = named("panoptic|stuff|densepose|image_info")
         rest = [name for name in names if name not in captions + keypoints + others]
-        instances = named("instances") or rest or keypoints
+        instances = rest or keypoints
         chosen = set(captions if "captions" in wanted else ())
         if "keypoints" in wanted and keypoints:
             chosen.update(keypoints, instances if "instances" in wanted else ())
@@ -143,7 +152,7 @@ class CocoReader(FileForManyImages):
         if "captions" in wanted and not document.captions and (is_of_captions or "caption" in self.name):
             raise UsageError(f"{self.root.path(self.name)} has no captions. Check --annotations and --targets.")
         document.check_fields(self.root.path(self.name))
-        origin = RowOrigin(self.title, 0, "")
+        origin, is_from_label_studio = RowOrigin(self.title, 0, ""), document.is_from_label_studio
         for id in dict.fromkeys([*document.images, *document.shapes, *document.captions]):
             name, size = document.images.get(id, (f"the image with the id {id}", None))
             captions = tuple(document.captions.pop(id, ()))
@@ -157,12 +166,18 @@ class CocoReader(FileForManyImages):
                     stated_id=int(id) if id.isascii() and id.isdigit() and len(id) < 19 else None,
                     is_listed=document.has_annotations,
                     captions=captions,
+                    is_upright=is_from_label_studio,
                 )
             )
             group, *columns = document.fields.pop(id, ("",))
             yield replace(finder.row(name, target, self.split, origin), group=class_name(group), columns=tuple(columns))
         keypoints = max((len(skeleton.names) for skeleton in document.skeletons.values()), default=0)
-        declared = Declarations(self.split, has_parent_class=True, keypoints=keypoints)
+        points = tuple(
+            (document.categories[id], each.names)
+            for id, each in document.skeletons.items()
+            if id in document.categories
+        )
+        declared = Declarations(split=self.split, has_parent_class=True, keypoints=keypoints, point_names=points)
         ids = ((name, int(id)) for id, name in document.categories.items() if id.isascii() and id.isdigit())
         yield annotation_notes(type(self), self.title, declared, () if is_of_captions else ids)
 
@@ -175,7 +190,7 @@ class _Document:
         self.categories: dict[str, str] = {}
         self.skeletons: dict[str, Skeleton] = {}
         self.shapes, self.captions = defaultdict[str, list[Shape]](list), defaultdict[str, list[str]](list)
-        self.has_annotations = False
+        self.has_annotations = self.is_from_label_studio = False
         self.fields: dict[str, tuple[str, ...]] = {}  # each image's group and kept columns
         self._wanted_fields, self._seen_fields = (options.split_group or "", *options.keep_columns), set[str]()
         self._needs_points = "keypoints" in options.targets
@@ -206,6 +221,7 @@ class _Document:
         except (KeyError, TypeError, AttributeError) as error:
             cause = f"lacks {error}" if isinstance(error, KeyError) else "is not as COCO has it"
             raise ValueError(f"entry {number:,} of its {section} {cause}") from None
+        self.is_from_label_studio = stream.names_label_studio
         if not self.images:
             raise ValueError("it lists no images")
 
@@ -277,6 +293,12 @@ class _Document:
             is_crowd=entry.get("iscrowd") in (1, "1"),
             is_difficult=entry.get("difficult") in (1, "1"),
         )
+        attributes = entry.get("attributes")
+        if bbox and isinstance(attributes, dict) and (turn := numbers([attributes.get("rotation") or 0])[0]):  # CVAT's
+            turned = rectangle(category, place, shape.box, turn)
+            return oriented(replace(shape, box=turned.box, polygons=turned.polygons, runs=None))
+        if len(corners := numbers(entry.get("corners") or ())) == 8:  # as extract writes an oriented box
+            return oriented(replace(shape, polygons=(pack_polygon(corners),), runs=None))
         return shape if any(bbox) else replace(shape, box=_box_from_the_rest(shape))
 
     def named(self, shape: Shape) -> Shape:

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from shardwright.core.geometry import Size
 from shardwright.core.listing import ListingItem, RowOrigin
+from shardwright.core.names import class_name
 from shardwright.core.values import Declarations
 from shardwright.features.objects import Objects
 from shardwright.features.shapes import Runs, Shape, box_around
@@ -23,6 +24,7 @@ from shardwright.labels.annotations.shapes import (
     box_of_points,
     from_centre,
     from_pixels,
+    joined_pieces,
     made,
     not_taken,
     numbers,
@@ -49,43 +51,67 @@ class CvatReader(FileForManyImages):
 
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         finder, origin = ImageFinder(search, self.image_folders), RowOrigin(self.title, 0, "")
-        frames, frame_size, keypoints = defaultdict[int, list[Shape]](list), None, 0
+        frames = defaultdict[tuple[str, int], list[tuple[object, Shape]]](list)  # each subset numbers its own
+        sizes, frame_sizes, points = (
+            dict[str, Size | None](),
+            dict[tuple[str, int], Size | None](),
+            dict[str, list[str]](),
+        )
         with parsing(self.root, self.name), self.root.open(self.name) as file:
             for element in elements(file):
-                shapes = []
-                if element.tag == "original_size":
-                    frame_size = size_from(element.findtext("width"), element.findtext("height"))
+                if element.tag == "task":
+                    sizes[element.findtext("id") or ""] = _size(element.find("original_size"))
+                elif element.tag == "original_size":
+                    sizes[""] = _size(element)
+                elif element.tag == "label" and (parent := element.findtext("parent")):
+                    names = points.setdefault(class_name(parent), [])
+                    names += {element.findtext("name") or ""} - set(names)
                 elif element.tag == "image":
                     name, size = element.get("name", ""), size_from(element.get("width"), element.get("height"))
-                    shapes = [_made(child, child.get("label"), number, size) for number, child in enumerate(element, 1)]
+                    shapes = joined_pieces(
+                        _grouped(child, child, number, size, points) for number, child in enumerate(element, 1)
+                    )
                     id = int(element.get("id", "")) if element.get("id", "").isdecimal() else None
-                    target = Objects(tuple(shapes), f"shape {{}} of its image in {self.title}", size, stated_id=id)
-                    yield finder.row(name, target, self._split(element), origin)
+                    target = Objects(shapes, f"shape {{}} of its image in {self.title}", size, stated_id=id)
+                    yield finder.row(name, target, self._split(element), origin, element.get("subset", ""))
                     element.clear()
                 elif element.tag == "track":
+                    size = sizes.get(element.get("task_id", "")) or sizes.get("")
                     for child in (child for child in element if child.get("frame") and child.get("outside") != "1"):
-                        frame = frames[int(child.get("frame", ""))]
-                        frame.append(_made(child, element.get("label"), len(frame) + 1, frame_size))
-                        shapes.append(frame[-1])
+                        frame = frames[key := (element.get("subset", ""), int(child.get("frame", "")))]
+                        frame.append(_grouped(child, element, len(frame) + 1, size, points))
+                        frame_sizes[key] = size
                     element.clear()
-                keypoints = max([keypoints, *(len(shape.points) // 3 for shape in shapes)])
-        for number, shapes in sorted(frames.items()):
-            target = Objects(tuple(shapes), f"shape {{}} of its frame in {self.title}", frame_size, stated_id=number)
-            yield finder.row(f"frame_{number:06d}", target, self.split, origin)
-        yield annotation_notes(
-            type(self), self.title, Declarations(unlisted=Objects() if frames else None, keypoints=keypoints)
+        for (subset, number), pieces in sorted(frames.items()):
+            where = f"shape {{}} of its frame in {self.title}"
+            target = Objects(joined_pieces(pieces), where, frame_sizes[subset, number], stated_id=number)
+            yield finder.row(f"frame_{number:06d}", target, self._split({"subset": subset}), origin, subset)
+        declared = Declarations(
+            unlisted=Objects() if frames else None,
+            keypoints=max(map(len, points.values()), default=0),
+            point_names=tuple((name, tuple(names)) for name, names in points.items()),
         )
+        yield annotation_notes(type(self), self.title, declared)
 
-    def _split(self, image: Element) -> str:
+    def _split(self, image: Element | Mapping[str, str]) -> str:
         subset = re.sub(r"[^a-z0-9]+", "_", image.get("subset", "").lower()).strip("_")
         return self.split if subset in ("", "default") else subset
 
 
-def _made(element: Element, label: str | None, place: int, size: Size | None) -> Shape:
-    return made(label, place, functools.partial(_shape, element, size))
+def _size(element: Element | None) -> Size | None:
+    return None if element is None else size_from(element.findtext("width"), element.findtext("height"))
 
 
-def _shape(element: Element, size: Size | None, name: str, place: int) -> Shape:
+def _grouped(
+    element: Element, labelled: Element, place: int, size: Size | None, point_names: dict[str, list[str]]
+) -> tuple[object, Shape]:
+    """`labelled` is the element itself, or its track."""
+    group = labelled.get("group_id", "")
+    shape = made(labelled.get("label"), place, functools.partial(_shape, element, size, point_names))
+    return int(group) if group.isdecimal() and int(group) else None, shape
+
+
+def _shape(element: Element, size: Size | None, point_names: dict[str, list[str]], name: str, place: int) -> Shape:
     def read(*names: str) -> list[float]:
         return numbers(element.attrib[each] for each in names)
 
@@ -105,15 +131,20 @@ def _shape(element: Element, size: Size | None, name: str, place: int) -> Shape:
         patch = Runs((height, width), np.array(lengths, "<u4").tobytes()).pixels().T  # its runs go row by row
         return from_pixels(name, place, patch, (left, top), size)
     if element.tag == "skeleton":
-        parts = element.findall("points")
-        seen = (0 if part.get("outside") == "1" else 1 if part.get("occluded") == "1" else 2 for part in parts)
-        points = tuple(
-            value for part, visibility in zip(parts, seen, strict=True) for value in (*_points(part)[:2], visibility)
-        )
-        skeleton = skeleton_of([part.get("label", "") for part in parts])
+        parts = {part.get("label", ""): part for part in element.findall("points")}
+        names = point_names.setdefault(name, list(parts))  # the file's header gives their order, if it has one
+        if unknown := parts.keys() - set(names):
+            raise ValueError(f"its class has no point {min(unknown)!r}")
+        points, skeleton = tuple(value for label in names for value in _point(parts.get(label))), skeleton_of(names)
         return Shape(name, place, box_of_points(points), points=points, skeleton=skeleton)
     return not_taken(name, place, element.tag)
 
 
 def _points(element: Element) -> list[float]:
     return numbers(re.split("[,;]", element.attrib["points"]))
+
+
+def _point(part: Element | None) -> tuple[float, ...]:
+    if part is None:
+        return 0, 0, 0
+    return *_points(part)[:2], 0 if part.get("outside") == "1" else 1 if part.get("occluded") == "1" else 2

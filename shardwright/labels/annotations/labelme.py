@@ -12,20 +12,22 @@ from typing import Any
 from msgspec.structs import replace
 
 from shardwright.core.geometry import Size
+from shardwright.core.rejects import Reason
 from shardwright.core.values import Value
 from shardwright.features.mask_files import decode_mask
 from shardwright.features.objects import Objects
-from shardwright.features.shapes import Shape, box_around
+from shardwright.features.shapes import BACKGROUND_REGION, IGNORE_REGION, Shape, box_around, corners_of
 from shardwright.labels.annotations.shapes import (
     OBJECT_TARGETS,
     from_centre,
     from_pixels,
+    joined_pieces,
     made,
     not_taken,
     numbers,
+    oriented,
     outlined,
     oval,
-    rectangle,
     size_from,
 )
 from shardwright.labels.annotations.sidecar import TextForEachImage
@@ -48,26 +50,24 @@ class LabelMeReader(TextForEachImage):
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             raise ValueError('it has no list of "shapes"')
         size = size_from(document.get("imageWidth"), document.get("imageHeight"))
-        shapes: dict[object, Shape] = {}
-        for number, entry in enumerate(entries, 1):
-            shape = made(entry.get("label"), number, functools.partial(_shape, entry, size))
-            # The pieces of one object, such as a car behind a post, share a group.
-            is_piece = isinstance(entry.get("group_id"), int) and shape.polygons and not shape.fault
-            key = (shape.name, entry["group_id"]) if is_piece else number
-            if first := shapes.get(key):
-                shape = replace(first, box=box_around([first.box, shape.box]), polygons=first.polygons + shape.polygons)
-            shapes[key] = shape
-        return Objects(tuple(shapes.values()), f"shape {{}} of {file.name}", size)
+        shapes = joined_pieces(
+            (entry.get("group_id"), made(entry.get("label"), number, functools.partial(_shape, entry, size)))
+            for number, entry in enumerate(entries, 1)
+        )
+        return Objects(shapes, f"shape {{}} of {file.name}", size)
 
 
 def _shape(entry: dict[str, Any], size: Size | None, name: str, place: int) -> Shape:
     kind, points = entry.get("shape_type") or "polygon", numbers(chain.from_iterable(entry["points"]))
-    if name == "__ignore__":
-        return not_taken(name, place, "a region to ignore")
-    if kind in ("polygon", "rotation", "oriented_rectangle"):
+    if name in (IGNORE_REGION, BACKGROUND_REGION):
+        region = _shape(entry, size, "region", place)
+        return region if region.fault else replace(region, name=name, fault=(Reason.REGION, name))
+    if kind in ("rotation", "oriented_rectangle") and len(points) == 8:
+        return oriented(outlined(name, place, points))
+    if kind == "polygon":
         return outlined(name, place, points)
-    if kind == "rectangle":  # its corners come in any order
-        return rectangle(name, place, box_around(points))
+    if kind == "rectangle":  # its corners come in any order, and LabelMe paints it as any other region
+        return outlined(name, place, corners_of(box_around(points)))
     if kind == "circle":
         across = 2 * math.dist(points[:2], points[2:])
         return oval(name, place, from_centre(points[0], points[1], across, across))

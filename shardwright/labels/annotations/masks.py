@@ -3,11 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from shardwright.core.filenames import IMAGE_EXTENSIONS, without_extension
+from shardwright.core.hashing import fingerprint
 from shardwright.core.listing import File, LabelNotes
 from shardwright.core.names import class_name
 from shardwright.core.rejects import Reason, Reject
@@ -16,15 +17,17 @@ from shardwright.features.mask_files import COLOUR, colour_value, read_mask, val
 from shardwright.features.masks import Segmentation
 from shardwright.images.sniff import image_format
 from shardwright.labels.annotations.base import annotation_notes, parsing, read_text
-from shardwright.labels.annotations.sidecar import FileForEachImage, files_around
-from shardwright.labels.base import LabelSearch
+from shardwright.labels.annotations.sidecar import FileForEachImage, one_class_list
+from shardwright.labels.base import LabelFile, LabelSearch
 from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, signature, stem_of
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Entry
 
 _ENDING = re.compile(r"[ ._-](masks?|seg|segmentation|gt|labels?|labelids|L)$", re.IGNORECASE)
 _NOT_OF_CLASSES = re.compile("object|instance|visuali[sz]ation|panoptic", re.IGNORECASE)
-_TABLES = r"_classes\.csv|class_dict.*\.csv|label_?colou?rs\.txt|labelmap\.txt|(class_names|classes|labels)\.(txt|csv)"
+_TABLES = (
+    r"_classes\.csv|class_dict.*\.csv|label_?colou?rs\.txt|labelmap\.txt|(class_names|classes|labels|codes)\.(txt|csv)"
+)
 _VOC_CLASSES = (
     "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike person "
     "pottedplant sheep sofa train tvmonitor"
@@ -36,9 +39,7 @@ class MaskReader(FileForEachImage):
     annotation_format = "masks"
     offers = ("segmentation",)
     extensions = tuple(sorted(IMAGE_EXTENSIONS))
-    task = "segmentation"
-    names: tuple[tuple[int, str], ...] = ()  # by value
-    names_file: str = ""
+    class_lists = _TABLES
 
     @classmethod
     def looks_right(cls, head: bytes) -> bool:
@@ -88,35 +89,46 @@ class MaskReader(FileForEachImage):
             return first
         return super().better(first, second, area)
 
-    def prepared(self, search: LabelSearch) -> Self:
-        for root, name in files_around(search, _TABLES):
-            with parsing(root, name):
-                text, encoding = read_text(root, name, search.options)
+    @property
+    def _table(self) -> str:
+        return fingerprint(self.class_names)[:8] if self.class_names else ""
+
+    def described_by(self, lists: Sequence[LabelFile], search: LabelSearch) -> Self:
+        found = []
+        for file in lists:
+            with parsing(file.folder, file.name):
+                text, encoding = read_text(file.folder, file.name, search.options)
                 if names := _read_names(text):
                     encoding.check(name for _, name in names)
-                    return replace(self, names=names, names_file=name.rpartition("/")[2])
+                    found.append((file, replace(self, class_names=names, names_file=file.name)))
+        if lists:
+            return one_class_list(found) or self
         if any(
             re.search(r"(?i)voc[0-9_]*/segmentationclass", self.root.path(entry.name))
             for entry in search.area.first_entries
         ):
             names = tuple(zip(map(_voc_colour, range(21)), _VOC_CLASSES, strict=True))
             return replace(
-                self, names=(*names, (_voc_colour(255), "void"), *enumerate(_VOC_CLASSES)), names_file="VOC's own"
+                self, class_names=(*names, (_voc_colour(255), "void"), *enumerate(_VOC_CLASSES)), names_file="VOC's own"
             )
         return self
 
     def target(self, data: bytes, file: Entry, options: BuildOptions) -> Value:
-        colours = tuple(value for value, _ in self.names if value & COLOUR)
+        colours = tuple(value for value, _ in self.class_names if value & COLOUR)
         try:
             found = values_in(read_mask(data, colours, options.max_pixels))
         except Reject as reject:
             raise Reject(Reason.BAD_MASK, str(reject)) from None
-        return Segmentation(self.root, File(file.name, file.size, file.stamp), found, colours)
+        return Segmentation(self.root, File(file.name, file.size, file.stamp), found, colours, self._table)
 
     def notes(self, targets: list[Value]) -> LabelNotes:
         values = {value for target in targets if isinstance(target, Segmentation) for value in target.found}
         where = f"named by {self.names_file}" if self.names_file else ""
-        notes = annotation_notes(type(self), "", Declarations(mask_values=tuple(sorted(values)), mask_names=self.names))
+        notes = annotation_notes(
+            type(self),
+            "",
+            Declarations(mask_table=self._table, mask_values=tuple(sorted(values)), mask_names=self.class_names),
+        )
         return LabelNotes((("Labels", f"masks, {where}" if where else "masks"),), declared=notes.declared)
 
 
@@ -147,3 +159,7 @@ def _voc_colour(id: int) -> int:
     return colour_value(
         *(sum((id >> (3 * bit + channel) & 1) << (7 - bit) for bit in range(3)) for channel in range(3))
     )
+
+
+def is_named_as_mask(name: str) -> bool:
+    return is_among_annotations(name) or bool(_ENDING.search(stem_of(name)))

@@ -93,8 +93,8 @@ class FileForManyImages(AnnotationReader):
             cls(search.area.root, name, splits[name], _likeliest(folders, name, splits[name], search)) for name in used
         ]
         if unused := [name for name in splits if name not in used]:
-            said = f"Left aside, as of no split with images here: {some_of(unused, len(unused))}. See --annotations."
-            readers.append(SearchNotes(LabelNotes(warnings=(said,))))
+            said = f"{some_of(unused, len(unused))}, as no split with images here is theirs"
+            readers.append(SearchNotes(LabelNotes((("Not read", said),))))
         return [*readers, *_ignoring_masks(images, search)]
 
     @classmethod
@@ -105,7 +105,7 @@ class FileForManyImages(AnnotationReader):
             path = f"/{name.rpartition('.')[0]}/"
             own = next((each for each in given if re.search(rf"[/ ._-]{re.escape(each)}/", path)), "")
             inside = [folder for folder in folders if own in parts_of(folder)]
-            if own and not inside:  # a glance sees only some folders
+            if own and not inside:  # the first entries are those of only some folders
                 everywhere = {folder_of(entry.name) for entry in search.input.everything if is_image(entry.name)}
                 inside = sorted(f for f in everywhere if own in parts_of(f) and not is_among_annotations(f"{f}/"))
             yield cls(search.area.root, name, "", tuple(inside) or _likeliest(folders, name, "", search))
@@ -143,8 +143,11 @@ class ImageFinder:
         self._found: dict[tuple[str, str], str] = {}
         self._misses = Counter[tuple[str, str]]()
 
-    def row(self, written: str, target: Value, split: str, origin: RowOrigin) -> LabelRow:
+    def row(self, written: str, target: Value, split: str, origin: RowOrigin, subset: str = "") -> LabelRow:
+        """`subset` is the name of the folder that the image is in, if there is such a folder."""
         written = posixpath.normpath(comparable(written))
+        if subset and (home := next((each for each in self._folders if each.rpartition("/")[2] == subset), None)):
+            return LabelRow(f"{home}/{written}", target, split, origin=replace(origin, written=written))
         folder, _, name = written.rpartition("/")
         key = folder, split
         if key not in self._found and self._misses[key] < _MOST_PROBES:

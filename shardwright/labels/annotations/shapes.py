@@ -7,17 +7,28 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from shardwright.core.errors import ShardwrightError
 from shardwright.core.geometry import Points, Size
 from shardwright.core.names import class_name
 from shardwright.core.rejects import Reason
-from shardwright.features.shapes import Box, Runs, Shape, Skeleton, box_around, box_of_mask, corners_of, pack_polygon
+from shardwright.features.shapes import (
+    Box,
+    OrientedBox,
+    Runs,
+    Shape,
+    Skeleton,
+    box_around,
+    box_of_mask,
+    corners_of,
+    pack_polygon,
+)
 from shardwright.images.image import Pixels
 
-OBJECT_TARGETS = ("boxes", "instances", "segmentation")
+OBJECT_TARGETS = ("boxes", "oriented-boxes", "instances", "segmentation")
 _SIDES = ((r"left", "right"), (r"^l(?=[_ -])|(?<=[_ -])l$", "r"))
 _OVAL_CORNERS = 72
 MOST_MASK_PIXELS = 2**29
@@ -29,6 +40,8 @@ def made(name: object, place: int, make: Callable[[str, int], Shape]) -> Shape:
         return unreadable(place, "it has no class")
     try:
         return make(known, place)
+    except ShardwrightError:
+        raise
     except (ValueError, TypeError, KeyError, IndexError, OverflowError, AttributeError) as error:
         return unreadable(place, f"it lacks {error}" if isinstance(error, KeyError) else str(error))
 
@@ -75,8 +88,12 @@ def outlined(name: str, place: int, coordinates: ArrayLike, is_relative: bool = 
 
 
 def rectangle(name: str, place: int, box: Box, degrees: float = 0) -> Shape:
-    """An oriented box becomes a polygon with its enclosing box. The turn is clockwise, about the centre."""
-    return _turned(name, place, np.array(corners_of(box)), degrees)
+    """The turn is clockwise, about the centre."""
+    return oriented(_turned(name, place, np.array(corners_of(box)), degrees)) if degrees else Shape(name, place, box)
+
+
+def oriented(quadrilateral: Shape) -> Shape:
+    return OrientedBox(*astuple(quadrilateral))
 
 
 def oval(name: str, place: int, box: Box, degrees: float = 0) -> Shape:
@@ -127,3 +144,15 @@ def skeleton_of(names: Sequence[str], mirrored: Sequence[int] = ()) -> Skeleton:
 def box_of_points(points: Sequence[float]) -> Box:
     marked = np.reshape(points, (-1, 3))
     return box_around(marked[marked[:, 2] > 0, :2]) if marked[:, 2].any() else (0, 0, 0, 0)
+
+
+def joined_pieces(grouped: Iterable[tuple[object, Shape]]) -> tuple[Shape, ...]:
+    """The outlines of one object, such as a car behind a post, share a class and a group's number."""
+    shapes: dict[object, Shape] = {}
+    for number, (group, shape) in enumerate(grouped):
+        is_piece = isinstance(group, int) and type(shape) is Shape and shape.polygons and not shape.fault
+        key = (shape.name, group) if is_piece else number
+        if first := shapes.get(key):
+            shape = replace(first, box=box_around([first.box, shape.box]), polygons=first.polygons + shape.polygons)
+        shapes[key] = shape
+    return tuple(shapes.values())

@@ -1,26 +1,29 @@
 """What the formats with one file for each image share: pairing those files with the images."""
 
 import functools
+import os
 import re
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import ClassVar, NamedTuple, Self
+from itertools import combinations, islice
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
+import msgspec
+
+from shardwright.core.batch import BATCH_SIZE
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import comparable, extension, without_extension
 from shardwright.core.listing import LabelNotes, LabelRow, ListingItem, RowOrigin
 from shardwright.core.rejects import Reject
 from shardwright.core.splits import SPLITS, split_in_path, split_kind
-from shardwright.core.text import byte_size, some_of
+from shardwright.core.text import byte_size
 from shardwright.core.values import Declarations, Value
 from shardwright.features.labels import RawLabel, texts_in
 from shardwright.features.objects import Objects
 from shardwright.labels.annotations.base import AnnotationReader, SearchNotes, annotation_notes, ignoring, parsing
-from shardwright.labels.annotations.split_lists import SplitLists
-from shardwright.labels.base import LabelReader, LabelSearch
+from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.folders import parts_of
 from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, signature, stem_of
 from shardwright.options.build import BuildOptions
@@ -34,18 +37,23 @@ _NO_ANNOTATION = re.compile(
 )
 
 
+_UNNAMED = "in a folder that data.yaml does not name"
+_Reader = TypeVar("_Reader", bound="FileForEachImage")
+
+
 class Pair(NamedTuple):
     image: str  # where there is no such image, the name that it would have
-    file: Entry | None
-    split: str
+    file: Entry
 
 
 @dataclass(frozen=True)
 class FileForEachImage(AnnotationReader):
     extensions: ClassVar[tuple[str, ...]]
-    task: ClassVar[str] = "main"  # its folder in VOC's ImageSets
+    class_lists: ClassVar[str] = ""  # the pattern of the names of the files that name its classes
     root: Folder
     pairs: tuple[Pair, ...] = ()
+    class_names: tuple[tuple[int, str], ...] = ()  # by id, or by a mask's value
+    names_file: str = ""
 
     @classmethod
     @abstractmethod
@@ -58,13 +66,13 @@ class FileForEachImage(AnnotationReader):
     def notes(self, targets: list[Value]) -> LabelNotes:
         return annotation_notes(type(self), "", Declarations(unlisted=Objects()))
 
-    def prepared(self, search: LabelSearch) -> Self:
-        """With what it needs of the files around, such as the names of the classes."""
+    def described_by(self, lists: Sequence[LabelFile], search: LabelSearch) -> Self:
+        """With the names of the classes. `lists` are the class lists of one folder, or none."""
         return self
 
-    def named_splits(self) -> Mapping[str, str]:
-        """The splits of folders and lists that are not named after theirs."""
-        return {}
+    def split_of(self, image: str) -> str | None:
+        """Empty to go by its folders, and None for an image that is no part of the export."""
+        return ""
 
     @classmethod
     def files_among(cls, entries: Iterable[Entry], search: LabelSearch) -> list[Entry]:
@@ -89,28 +97,33 @@ class FileForEachImage(AnnotationReader):
 
     @classmethod
     def recognise(cls, search: LabelSearch) -> Sequence[LabelReader]:
-        reader, files = cls(search.area.root).prepared(search), cls.files_among(search.area.everything, search)
+        files = cls.files_among(search.area.everything, search)
         own = {file.name for file in files} if search.area.root == search.input.root else set()
         images = [entry.name for entry in search.input.everything if is_image(entry.name)]
         ignored = {name for name in images if name in own or is_among_annotations(name)}
         paired, left = cls._pair([name for name in images if name not in ignored], files, search.area)
         if not any(paired.values()):
             return cls._refuse(files, images, search)
-        task = "main" if "boxes" in search.options.targets else cls.task
-        lists, named, pairs, unlisted = SplitLists(search, task, reader.named_splits()), reader.named_splits(), [], []
-        for image, file in paired.items():
-            if (split := lists.split_of(image)) is None:
-                unlisted.append(image)
-            elif file or split or named:
-                by_folder = (name for folder, name in named.items() if f"/{folder}/" in f"/{image}")
-                pairs.append(Pair(image, file, split or split_in_path(folder_of(image)) or next(by_folder, "")))
-        pairs += [Pair(file.name, file, "") for file in left]
-        said = f"Ignored, as in no split's list: {some_of(unlisted, len(unlisted), 2)}."
-        shares = (tuple(pairs[at : at + _PAIRS_FOR_A_WORKER]) for at in range(0, len(pairs), _PAIRS_FOR_A_WORKER))
+        reader_of, pairs, outside = (
+            _Described(cls(search.area.root), search),
+            defaultdict[FileForEachImage, list[Pair]](list),
+            [],
+        )
+        for image, file in [*paired.items(), *((file.name, file) for file in left)]:
+            reader = reader_of(folder_of(file.name if file else image))
+            if file and (image in paired or reader.split_of(image) is not None):
+                pairs[reader].append(Pair(image, file))
+            elif not file and (split := reader.split_of(image)) != "":
+                left_out = _UNNAMED * (split is None)
+                outside.append(LabelRow(image, RawLabel(""), split or "", is_split_only=True, left_out=left_out))
         return [
-            *(replace(reader, pairs=share) for share in shares),
-            *ignoring([*sorted(ignored), *unlisted]),
-            SearchNotes(LabelNotes(warnings=(said,) if unlisted else ())),
+            *(
+                replace(reader, pairs=tuple(own[at : at + _PAIRS_FOR_A_WORKER]))
+                for reader, own in pairs.items()
+                for at in range(0, len(own), _PAIRS_FOR_A_WORKER)
+            ),
+            *ignoring(sorted(ignored)),
+            *(SearchNotes(rows=tuple(outside[at : at + BATCH_SIZE])) for at in range(0, len(outside), BATCH_SIZE)),
         ]
 
     @classmethod
@@ -174,21 +187,28 @@ class FileForEachImage(AnnotationReader):
 
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         def fetch(pair: Pair) -> bytes:
-            if pair.file and pair.file.size > _LARGEST_FILE:
+            if pair.file.size > _LARGEST_FILE:
                 raise UsageError(f"{self.root.path(pair.file.name)} is over {byte_size(_LARGEST_FILE)}. Move it away.")
-            return self.root.read_unchanged(pair.file.name, pair.file.size, pair.file.stamp) if pair.file else b""
+            return self.root.read_unchanged(pair.file.name, pair.file.size, pair.file.stamp)
 
         targets = []
         fetched = concurrently(fetch, self.pairs) if self.root.is_remote else map(fetch, self.pairs)
-        for (image, file, split), data in zip(self.pairs, fetched, strict=True):
-            origin = RowOrigin(file.name if file else "the list of its split", 0, image)
+        for (image, file), data in zip(self.pairs, fetched, strict=True):
+            split = self.split_of(image)
+            row = LabelRow(
+                image,
+                RawLabel(()),
+                split or "",
+                origin=RowOrigin(file.name, 0, image),
+                left_out=_UNNAMED * (split is None),
+            )
             try:
-                with parsing(self.root, origin.file):
-                    targets.append(self.target(data, file, search.options) if file else Objects(is_listed=False))
+                with parsing(self.root, file.name):
+                    targets.append(self.target(data, file, search.options))
             except Reject as reject:
-                yield LabelRow(image, RawLabel(()), split, origin=origin, fault=reject.of(image))
+                yield msgspec.structs.replace(row, fault=reject.of(image))
             else:
-                yield LabelRow(image, targets[-1], split, origin=origin)
+                yield msgspec.structs.replace(row, target=targets[-1])
         yield self.notes(targets)
 
 
@@ -205,18 +225,58 @@ class TextForEachImage(FileForEachImage):
         return target
 
 
+def one_class_list(found: Sequence[tuple[LabelFile, _Reader]]) -> _Reader | None:
+    """Of the lists in one folder, the first. Raises UsageError if another names the same ids differently."""
+    for (file, reader), (other_file, other) in combinations(found, 2):
+        names = dict(reader.class_names)
+        if any(names.get(id, name) != name for id, name in other.class_names):
+            raise UsageError(
+                f"{file.path} and {other_file.path} name the classes differently. Move the wrong one away."
+            )
+    return found[0][1] if found else None
+
+
 def _may_share_a_split(one: str, other: str) -> bool:
     return len({split_kind(split_in_path(folder_of(name))) for name in (one, other)} - {""}) < 2
 
 
-def files_around(search: LabelSearch, pattern: str) -> list[tuple[Folder, str]]:
-    """Files of such names among the annotations, above them, or in INPUT; the nearest to the top first."""
-    area = search.area
-    above = list(islice(area.root.children(folder_of(area.below)), 2000)) if area.below else []
-    places = ((area.root, area.everything), (area.root, above), (search.input.root, search.input.first_entries))
-    return [
-        (root, entry.name)
-        for root, entries in places
-        for entry in sorted(entries, key=lambda entry: (entry.name.count("/"), entry.name))
-        if not entry.is_folder and re.fullmatch(pattern, entry.name.rpartition("/")[2], re.IGNORECASE)
-    ]
+class _Described(Generic[_Reader]):
+    """Gives the reader for the files of a folder. A class list holds for the files below it."""
+
+    def __init__(self, plain: _Reader, search: LabelSearch) -> None:
+        area, self._plain, self._search = search.area, plain, search
+        self._lists, self._readers = defaultdict[str, list[LabelFile]](list), dict[str, _Reader]()
+        above = list(islice(area.root.children(folder_of(area.below)), 2000)) if area.below and not search.below else []
+        for root, entries in ((area.root, [*area.everything, *above]), (search.input.root, search.input.first_entries)):
+            for name in sorted({entry.name for entry in entries if not entry.is_folder}):
+                file = LabelFile(*root.sub(name).parent())
+                if plain.class_lists and re.fullmatch(plain.class_lists, file.name, re.IGNORECASE):
+                    self._lists[file.folder.url] += [file] * (file not in self._lists[file.folder.url])
+        described = {url: plain.described_by(lists, search) for url, lists in self._lists.items()}
+        self._described = {url: reader for url, reader in described.items() if reader != plain}
+
+    def __call__(self, folder: str) -> _Reader:
+        if folder not in self._readers:
+            self._readers[folder] = self._nearest(self._search.area.root.path(folder))
+        return self._readers[folder]
+
+    def _nearest(self, url: str) -> _Reader:
+        """One above it, or else the one that shares most of its path. An export's own description wins."""
+        if not self._described:
+            return self._plain.described_by((), self._search)
+
+        def nearness(other: str) -> tuple[bool, bool, int]:
+            is_above = f"{url}/".startswith(f"{other}/")
+            shared = os.path.commonprefix([url.split("/"), other.split("/")])  # noqa: RUF071  # part by part
+            return is_above, is_above and self._described[other].split_lists() is not None, len(shared)
+
+        best = max(map(nearness, self._described))
+        first, *others = (each for each in sorted(self._described) if nearness(each) == best)
+        if rival := next(
+            (each for each in others if self._described[each].class_names != self._described[first].class_names), None
+        ):
+            raise UsageError(
+                f"{self._lists[first][0].path} and {self._lists[rival][0].path} name the classes differently, and "
+                f"neither lies above {url}. Copy the right one into that folder."
+            )
+        return self._described[first]

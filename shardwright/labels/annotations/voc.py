@@ -4,19 +4,20 @@ import functools
 import io
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from msgspec.structs import replace
 
+from shardwright.core.filenames import extension
 from shardwright.core.values import Value
 from shardwright.features.objects import Objects
-from shardwright.features.shapes import Shape
+from shardwright.features.shapes import Shape, box_around
 from shardwright.labels.annotations.safe_xml import elements
 from shardwright.labels.annotations.shapes import (
     OBJECT_TARGETS,
     from_centre,
-    from_edges,
     made,
     numbers,
     outlined,
@@ -24,6 +25,8 @@ from shardwright.labels.annotations.shapes import (
     size_from,
 )
 from shardwright.labels.annotations.sidecar import TextForEachImage
+from shardwright.labels.base import LabelSearch
+from shardwright.labels.search_area import is_among_annotations
 from shardwright.storage import Entry
 
 
@@ -36,6 +39,16 @@ class VocReader(TextForEachImage):
     @classmethod
     def looks_right(cls, head: bytes) -> bool:
         return bool(re.search(rb"<annotation[\s>]", head.replace(b"\0", b"")))
+
+    @classmethod
+    def files_among(cls, entries: Iterable[Entry], search: LabelSearch) -> list[Entry]:
+        """Where boxes are asked for, those in a folder of annotations may have no extension."""
+        is_asked = search.annotations or search.options.targets
+        return [
+            e
+            for e in entries
+            if extension(e.name) == "xml" or (is_asked and not extension(e.name) and is_among_annotations(e.name))
+        ]
 
     def parse(self, text: str, file: Entry) -> Value:
         # Tools write the encoding of their machine, and seldom declare it.
@@ -63,5 +76,11 @@ def _shape(element: Element, name: str, place: int) -> Shape:
     elif len(corners) >= 6 and all(child.tag[0] in "xyp" for child in element.findall("polygon//*")):
         shape = outlined(name, place, numbers(corners))
     else:
-        shape = Shape(name, place, from_edges(*read("bndbox", "xmin", "ymin", "xmax", "ymax")))
+        # CVAT keeps a box's turn among its attributes. A box that was dragged upwards has its corners swapped.
+        turns = (
+            each.findtext("value")
+            for each in element.findall("attributes/attribute")
+            if each.findtext("name") == "rotation"
+        )
+        shape = rectangle(name, place, box_around(read("bndbox", "xmin", "ymin", "xmax", "ymax")), *numbers(turns))
     return replace(shape, is_difficult=(element.findtext("difficult") or "").strip().lower() in ("1", "true"))

@@ -3,25 +3,34 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from msgspec.structs import replace
 
-from shardwright.core.filenames import comparable
+from shardwright.core.errors import UsageError
+from shardwright.core.filenames import comparable, extension
 from shardwright.core.listing import LabelNotes
 from shardwright.core.names import class_name, number
+from shardwright.core.splits import split_in_path, split_kind
 from shardwright.core.values import Declarations, Value
 from shardwright.features.objects import Objects
 from shardwright.features.shapes import Shape, Skeleton
 from shardwright.labels.annotations.base import annotation_notes, parsing, read_text
-from shardwright.labels.annotations.shapes import OBJECT_TARGETS, from_centre, made, numbers, outlined, skeleton_of
-from shardwright.labels.annotations.sidecar import TextForEachImage, files_around
-from shardwright.labels.base import LabelSearch
+from shardwright.labels.annotations.shapes import (
+    OBJECT_TARGETS,
+    from_centre,
+    made,
+    numbers,
+    oriented,
+    outlined,
+    skeleton_of,
+)
+from shardwright.labels.annotations.sidecar import TextForEachImage, one_class_list
+from shardwright.labels.base import LabelFile, LabelSearch
 from shardwright.labels.folders import parts_of
-from shardwright.labels.search_area import stem_of
 from shardwright.storage import Entry
 
 _NUMBER = rb"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
@@ -30,6 +39,7 @@ _LINE = re.compile(
     % (_NUMBER, _NUMBER)
 )
 _DOTA_HEADER = re.compile(r"imagesource:|gsd:|#")
+_YAML = ("yaml", "yml")
 _MOST_CLASSES, _LARGEST_DESCRIPTION = 100_000, 10_000_000
 
 
@@ -38,39 +48,38 @@ class YoloReader(TextForEachImage):
     annotation_format = "YOLO text files"
     offers = (*OBJECT_TARGETS, "keypoints")
     extensions = ("txt",)
-    names: tuple[tuple[int, str], ...] = ()
-    names_file: str = ""
+    class_lists = r".*\.(ya?ml|names|labels)|(classes|labels|labelmap)\.txt"
     skeleton: Skeleton | None = None
     point_width: int = 3  # x, y and perhaps visibility
-    splits: tuple[tuple[str, str], ...] = ()
+    splits: tuple[tuple[str, str], ...] | None = None  # of the folders and lists in INPUT that data.yaml names
 
     @classmethod
     def looks_right(cls, head: bytes) -> bool:
         return bool(_LINE.search(head.replace(b"\0", b"").lstrip(b"\xff\xfe").replace(b",", b".")))
 
-    def prepared(self, search: LabelSearch) -> Self:
-        given = search.annotations.parent()[1] if search.annotations else ""
-        for root, name in sorted(
-            files_around(search, r".*\.ya?ml"),
-            key=lambda file: (not file[1].endswith(given), "data" not in stem_of(file[1])),
-        ):
-            with parsing(root, name):
-                text, encoding = read_text(root, name, search.options)
-                if "names" in (description := _load_yaml(text)):
-                    described = self._described(description, name.rpartition("/")[2])
-                    encoding.check(name for _, name in described.names)
-                    return described
-        for root, name in files_around(search, r".*\.(names|labels)|(classes|labels|labelmap)\.txt"):
-            with parsing(root, name):
-                text, encoding = read_text(root, name, search.options)
-                encoding.check(lines := text.strip().splitlines())
-            return dataclasses.replace(
-                self, names=tuple(enumerate(map(class_name, lines))), names_file=name.rpartition("/")[2]
-            )
-        return self
+    def described_by(self, lists: Sequence[LabelFile], search: LabelSearch) -> Self:
+        given, found = search.annotations.url if search.annotations else "", []
+        for file in sorted(lists, key=lambda file: ("data" not in file.name, extension(file.name) not in _YAML)):
+            with parsing(file.folder, file.name):
+                text, encoding = read_text(file.folder, file.name, search.options)
+                if extension(file.name) not in _YAML:
+                    names = tuple(enumerate(map(class_name, text.strip().splitlines())))
+                    found.append((file, dataclasses.replace(self, class_names=names, names_file=file.name)))
+                elif (description := _load_yaml(text)).keys() & {"names", "nc"} and not description.keys() & {
+                    "backbone"
+                }:
+                    found.append((file, self._described(description, file, search)))
+                encoding.check(name for _, reader in found[-1:] for _, name in reader.class_names)
+        found = [each for each in found if each[0].path == given] or found
+        named = [each for each in found if not all(name == str(id) for id, name in each[1].class_names)]
+        reader = one_class_list(named) or (found[0][1] if found else self)
+        described = next((each for _, each in found if each.splits is not None or each.skeleton), reader)
+        return dataclasses.replace(described, class_names=reader.class_names, names_file=reader.names_file)
 
-    def _described(self, description: dict[str, Any], file: str) -> Self:
-        names = description["names"]
+    def _described(self, description: dict[str, Any], file: LabelFile, search: LabelSearch) -> Self:
+        names = description.get("names") or list(
+            map(str, range(min(_MOST_CLASSES, *_whole_numbers(description, "nc") or [0])))
+        )
         numbered = list(
             names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ()
         )
@@ -88,29 +97,27 @@ class YoloReader(TextForEachImage):
             and all(isinstance(n, str) for n in point_names)
         ):
             point_names = list(map(str, range(points)))
-        # Paths are often wrong by ../, or absolute, so only their ends count. Training comes last, and so wins.
-        paths = ((path, split) for split in ("test", "val", "train") for path in _listed(description.get(split)))
-        ends = {
-            "/".join(
-                [part for part in parts_of(comparable(path)) if part.strip(".")][-1 if path.endswith(".txt") else -2 :]
-            ): split
-            for path, split in paths
-        }
         return dataclasses.replace(
             self,
-            names=tuple((int(id), class_name(name)) for id, name in numbered),
-            names_file=file,
+            class_names=tuple((int(id), class_name(name)) for id, name in numbered),
+            names_file=file.name,
             skeleton=skeleton_of(point_names, mirrored) if points else None,
             point_width=width,
-            splits=tuple(ends.items()),
+            splits=_splits(description, file, search),
         )
 
-    def named_splits(self) -> Mapping[str, str]:
-        return dict(self.splits)
+    def split_of(self, image: str) -> str | None:
+        if not self.splits:
+            return ""
+        named = [(len(path), split) for path, split in self.splits if f"{image}/".startswith(f"{path}/") or not path]
+        return max(named)[1] if named else "" if self.split_lists() else None
+
+    def split_lists(self) -> Mapping[str, str] | None:
+        return None if self.splits is None else {path: split for path, split in self.splits if path.endswith(".txt")}
 
     @functools.cached_property
     def _names(self) -> dict[int, str]:
-        return dict(self.names)
+        return dict(self.class_names)
 
     def parse(self, text: str, file: Entry) -> Value:
         lines = enumerate(text.splitlines(), 1)
@@ -124,9 +131,11 @@ class YoloReader(TextForEachImage):
         return Objects(tuple(shapes), f"line {{}} of {file.name}", is_relative=not is_dota)
 
     def _shape(self, words: list[str], id: str, place: int) -> Shape:
-        if not id.isdigit() or int(id) >= _MOST_CLASSES or (self.names and not self._names.get(int(id))):
+        if not id.isdigit() or int(id) >= _MOST_CLASSES or (self.class_names and not self._names.get(int(id))):
             raise ValueError(
-                f"its class {id} is none of those in {self.names_file}" if self.names else f"{id!r} is no class id"
+                f"its class {id} is none of those in {self.names_file}"
+                if self.class_names
+                else f"{id!r} is no class id"
             )
         name, values = self._names.get(int(id), str(int(id))), numbers(words[1:])
         if len(values) in (4, 5):  # a prediction has its confidence last
@@ -137,14 +146,22 @@ class YoloReader(TextForEachImage):
             return Shape(
                 name, place, from_centre(*values[:4]), points=tuple(points.ravel().tolist()), skeleton=self.skeleton
             )
-        if self.skeleton or len(values) < 6 or len(values) % 2:
+        if self.skeleton or len(values) < 6 or (len(values) % 2 and not _could_be_a_pose(values)):
             raise ValueError(f"{len(values)} numbers make no box, no polygon, and no pose of data.yaml's kpt_shape")
-        return outlined(name, place, values, is_relative=True)
+        if _could_be_a_pose(values):
+            raise UsageError(
+                f"A line of YOLO's in {self.root.url} has a box and {len(values) // 3 - 1} points with their "
+                f"visibility, or else a polygon. For points, add kpt_shape: [{len(values) // 3 - 1}, 3] to data.yaml."
+            )
+        shape = outlined(name, place, values, is_relative=True)
+        return oriented(shape) if _is_slanted_parallelogram(values) else shape
 
     def notes(self, targets: list[Value]) -> LabelNotes:
         ids = [int(name) for target in targets for name in target.classes() if name.isdigit()]
-        names = self.names or tuple((id, str(id)) for id in range(max(ids, default=-1) + 1))
-        declared = Declarations(unlisted=Objects(), keypoints=len(self.skeleton.names) if self.skeleton else 0)
+        names = self.class_names or tuple((id, str(id)) for id in range(max(ids, default=-1) + 1))
+        points = self.skeleton.names if self.skeleton else ()
+        point_names = tuple((name, points) for _, name in names if points)
+        declared = Declarations(unlisted=Objects(), keypoints=len(points), point_names=point_names)
         notes = annotation_notes(type(self), "", declared, ((name, id) for id, name in names if name))
         return replace(notes, inferred=(*notes.inferred, ("Class names", self.names_file or "none were found")))
 
@@ -152,7 +169,40 @@ class YoloReader(TextForEachImage):
 def _oriented(words: list[str], name: str, place: int) -> Shape:
     if len(words) < 9:
         raise ValueError("an oriented box has eight numbers and a class")
-    return replace(outlined(name, place, numbers(words[:8])), is_difficult=words[9:10] not in ([], ["0"]))
+    return replace(oriented(outlined(name, place, numbers(words[:8]))), is_difficult=words[9:10] not in ([], ["0"]))
+
+
+def _could_be_a_pose(values: Sequence[float]) -> bool:
+    """No coordinate of a polygon is 2, and only by chance is every third one 0 or 1."""
+    seen = values[6::3]
+    return len(values) > 6 and len(values) % 3 == 1 and set(seen) <= {0, 1, 2} and (2 in seen or len(values) % 2 == 1)
+
+
+def _is_slanted_parallelogram(values: Sequence[float]) -> bool:
+    """As an oriented box is in shares of a picture that is not square."""
+    if len(values) != 8:
+        return False
+    a, b, c, d = np.reshape(values, (4, 2))
+    return bool(np.abs(a + c - b - d).max() < 0.002 and np.abs(b - a).min() > 0.002)
+
+
+def _splits(description: dict[str, Any], file: LabelFile, search: LabelSearch) -> tuple[tuple[str, str], ...] | None:
+    """Paths are often wrong by ../, or are another machine's, so the longest end of each that exists counts."""
+    root, found = search.input.root, dict[str, str]()
+    top = root.url.rstrip("/") + "/"
+    homes = [f"{file.folder.url}/".removeprefix(top)] if f"{file.folder.url}/".startswith(top) else []
+    for key in ("test", "val", "train"):  # training comes last, and so wins
+        for written in _listed(description.get(key)):
+            parts = [
+                part for part in parts_of(comparable(f"{description.get('path') or ''}/{written}")) if part.strip(".")
+            ]
+            ends = (home + "/".join(parts[cut:]) for cut in range(len(parts)) for home in (*homes, ""))
+            if path := next((end for end in ends if root.stat(end) or root.sub(end).is_folder()), None):
+                word = split_in_path(path)
+                found[path] = word if split_kind(word) == split_kind(key) else key
+    # Without a training folder, the others keep the splits of their own names.
+    others = {} if "train" in map(split_kind, found.values()) else {"": ""}
+    return tuple((found | others).items()) if found else None
 
 
 def _load_yaml(text: str) -> dict[str, Any]:
@@ -162,7 +212,9 @@ def _load_yaml(text: str) -> dict[str, Any]:
         yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]  # or the classes no and on would be booleans
 
     try:
-        document = yaml.load(text, TextLoader) if "names" in text and len(text) < _LARGEST_DESCRIPTION else {}
+        document = (
+            yaml.load(text, TextLoader) if re.search("names|nc *:", text) and len(text) < _LARGEST_DESCRIPTION else {}
+        )
     except yaml.YAMLError as error:
         raise ValueError(f"it is not valid YAML ({' '.join(str(error).split())})") from None
     return document if isinstance(document, dict) else {}

@@ -5,6 +5,7 @@ import contextlib
 import lzma
 import tarfile
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, Self
 
 from isal import igzip, igzip_lib
@@ -31,6 +32,10 @@ def _is_header(block: bytes) -> bool:
     return False
 
 
+class _EndOfTar(Exception):
+    """Other bytes follow it."""
+
+
 class _Stream:
     """What `tarfile` reads from. It keeps the last block, which tells a broken header from the end of the archive."""
 
@@ -49,6 +54,14 @@ class _Stream:
         while self.position < position:
             if not self.read(min(position - self.position, _STEP)):
                 raise cut_short(self.path, "it ends inside a member")
+
+    def has_further_header(self) -> bool:
+        """Reads to the end. A signature may follow a tar's end, but a header there means that members were zeroed."""
+        last = self.last
+        for block in chain([last], iter(lambda: self.read(TAR_BLOCK), b"")):
+            if (last := block)[257:262] == b"ustar":
+                return True
+        return last == bytes(TAR_BLOCK)  # the real end, after the remains of a member
 
     def read(self, size: int) -> bytes:
         activity.working_on(self.path)
@@ -87,6 +100,8 @@ def _check_end(stream: _Stream, start: int) -> None:
             raise damaged(stream.path, "a long run of zeros stands where members should be")
         if len(stream.last) < TAR_BLOCK and stream.zeros < TAR_BLOCK:
             raise cut_short(stream.path, "the mark of its end is missing")
+    elif stream.zeros >= 2 * TAR_BLOCK and not stream.has_further_header():
+        raise _EndOfTar
     elif not start and is_first_block and stream.is_compressed:
         raise UsageError(f"{stream.path} is compressed, but holds no tar. Unpack it, and give that as INPUT.")
     elif len(stream.last) < TAR_BLOCK:
@@ -120,6 +135,8 @@ class TarReader:
                     raise cut_short(self._path, f"it ends inside {header.name}")
                 if not header.isdir() and header.type not in _VOLUME_LABELS and not header.name.endswith("/"):
                     yield self._member(header)
+        except _EndOfTar:
+            return
         except tarfile.TarError as error:
             raise damaged(self._path, f"a header before byte {self.position:,} is broken ({error})") from None
 

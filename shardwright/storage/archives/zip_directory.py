@@ -20,6 +20,8 @@ _OTHER_METHODS = {9: "Deflate64", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
 
 def zip_members(spans: Spans, archive: Span, path: str, encoding: str | None = None) -> Iterator[Member]:
     """`encoding` is that of the names that are not UTF-8."""
+    # Some names in a legacy encoding are valid UTF-8 by chance, so the others decide.
+    is_legacy = bool(encoding) and any(each.flaw is Flaw.LEGACY_NAME for each in zip_members(spans, archive, path))
     with spans.open(archive) as file:
         start, end, shift, stated = _find_directory(file, archive.size, path)
         position, found = file.seek(start), 0
@@ -31,7 +33,7 @@ def zip_members(spans: Spans, archive: Span, path: str, encoding: str | None = N
             rest = file.read(sum(lengths))
             position, found = position + _ENTRY.size + sum(lengths), found + 1
             written, fields = rest[: lengths[0]], _extra_fields(rest[lengths[0] : lengths[0] + lengths[1]])
-            name, flaw = _name(written, fields, bool(flags & _IS_UTF8) or system == _UNIX, encoding)
+            name, flaw = _name(written, fields, bool(flags & _IS_UTF8) or system == _UNIX, encoding, is_legacy)
             if name.endswith("/") and not size:
                 continue
             _check_readable(name, flags, method, path)
@@ -93,17 +95,20 @@ def _widened(numbers: tuple[int, ...], field: bytes, path: str) -> list[int]:
     return [next(wide) if number == _IN_EXTRA else number for number in numbers]
 
 
-def _name(written: bytes, fields: dict[int, bytes], keeps_bytes: bool, encoding: str | None) -> tuple[str, Flaw]:
+def _name(
+    written: bytes, fields: dict[int, bytes], keeps_bytes: bool, encoding: str | None, is_legacy: bool
+) -> tuple[str, Flaw]:
     field, flaw = fields.get(_UNICODE_FIELD, b""), Flaw.NONE
     if field and field[1:5] == zlib.crc32(written).to_bytes(4, "little"):
         written, keeps_bytes = field[5:], True
+    legacy = None if (encoding or "").startswith("utf") else encoding
     try:
-        # macOS writes UTF-8 without saying so.
-        name = written.decode(encoding if encoding and not keeps_bytes else "utf-8")
+        # macOS writes UTF-8 without saying so, and --label-encoding may be meant for the label file alone.
+        name = written.decode(legacy if legacy and is_legacy and not keeps_bytes else "utf-8")
     except UnicodeDecodeError:
-        flaw = Flaw.NONE if encoding or keeps_bytes else Flaw.LEGACY_NAME
+        flaw = Flaw.NONE if legacy or keeps_bytes else Flaw.LEGACY_NAME
         try:
-            name = written.decode(encoding or ("utf-8" if keeps_bytes else "cp437"), "surrogateescape")
+            name = written.decode(legacy or ("utf-8" if keeps_bytes else "cp437"), "surrogateescape")
         except UnicodeDecodeError:
             name, flaw = written.decode("cp437"), Flaw.LEGACY_NAME
     return name.replace("\\", "/"), flaw
