@@ -37,6 +37,7 @@ setup(
         "protobuf>=5.28.3",
         "pyarrow>=16",
         "pycocotools>=2.0.8",
+        "pydicom>=3.0.1",
         "python-calamine>=0.4",
         "rich>=13.7",
         "PyYAML>=6.0.1",

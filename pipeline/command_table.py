@@ -11,10 +11,11 @@ from shardwright.commands.reshard.options import ReshardOptions
 from shardwright.commands.reshard.text import reshard_lines
 from shardwright.commands.verify.options import VerifyOptions
 from shardwright.commands.verify.result import verdict_lines
+from shardwright.options.annotations import AnnotationOptions
 from shardwright.options.build import BuildOptions
 from shardwright.options.declare import Options
 from shardwright.options.images import ImageOptions
-from shardwright.options.labels import AnnotationOptions, LabelOptions, SourceOptions
+from shardwright.options.labels import LabelOptions, SourceOptions
 from shardwright.options.running import RunOptions, WriteOptions
 
 

@@ -49,8 +49,8 @@ from shardwright.features.placing import MovedShape, Placer
 from shardwright.features.shapes import BACKGROUND_REGION, IGNORE_REGION, OrientedBox, Shape
 from shardwright.images.image import Pixels
 from shardwright.images.masks import move_mask
+from shardwright.options.annotations import TARGET_NAMES
 from shardwright.options.build import BuildOptions
-from shardwright.options.labels import TARGET_NAMES
 
 ORIENTED, POLYGON, PARALLELOGRAM, UNPAIRED_POINTS = "oriented", "polygon", "parallelogram", "unpaired points"
 _REGION_IDS = {IGNORE_REGION: IGNORE, BACKGROUND_REGION: 0}

@@ -9,10 +9,11 @@ from shardwright.core.filenames import extension
 from shardwright.core.splits import is_fold
 from shardwright.core.text import flag
 from shardwright.options import parsers
+from shardwright.options.annotations import AnnotationOptions
 from shardwright.options.augmentations import AMOUNTS, Augmentation, parse_augmentations
 from shardwright.options.declare import choice, option, switch
 from shardwright.options.images import ImageOptions
-from shardwright.options.labels import LABEL_RULES, AnnotationOptions, LabelOptions, SourceOptions
+from shardwright.options.labels import LABEL_RULES, LabelOptions, SourceOptions
 from shardwright.options.running import WriteOptions
 
 

@@ -9,8 +9,9 @@ from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
 from shardwright.core.names import class_name, number
 from shardwright.core.splits import SPLITS
 from shardwright.core.text import some_of
+from shardwright.options.annotations import AnnotationOptions
 from shardwright.options.build import BuildOptions
-from shardwright.options.labels import AnnotationOptions, LabelOptions
+from shardwright.options.labels import LabelOptions
 from shardwright.tables.table import Cell, NestedCell, TableError, excerpt
 
 # Names without their case and punctuation. An earlier rank wins over a later one.

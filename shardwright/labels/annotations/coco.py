@@ -38,8 +38,8 @@ from shardwright.labels.annotations.shapes import (
 )
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.search_area import SearchArea, stem_of
+from shardwright.options.annotations import TARGET_NAMES
 from shardwright.options.build import BuildOptions
-from shardwright.options.labels import TARGET_NAMES
 from shardwright.tables.table import cell_text, to_cell
 
 _LISTS = ("images", "annotations", "categories")

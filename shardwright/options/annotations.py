@@ -1,0 +1,49 @@
+"""Where annotations are found, and what is written of them."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from shardwright.options import parsers
+from shardwright.options.declare import Options, choice, option
+
+TARGET_NAMES = ("boxes", "oriented-boxes", "instances", "keypoints", "segmentation", "captions")
+
+
+def target_names(value: Any) -> tuple[str, ...]:
+    names = set(map(parsers.one_of(*TARGET_NAMES), parsers.names(value)))
+    if names & {"oriented-boxes", "instances", "keypoints"}:
+        names.add("boxes")
+    return tuple(name for name in TARGET_NAMES if name in names)
+
+
+def share(value: Any) -> float:
+    if isinstance(value, bool) or not re.fullmatch(r"[0-9]*\.?[0-9]+", str(value).strip()) or float(value) > 1:
+        raise ValueError("expected a share from 0 to 1, such as 0.25")
+    return float(value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnnotationOptions(Options):
+    annotations: str | None = option(
+        parsers.text,
+        "PATH",
+        "A file, folder or glob of COCO, VOC, YOLO, CVAT, LabelMe, a table of boxes, or masks. "
+        "Default: those found in INPUT.",
+    )
+    targets: tuple[str, ...] = option(
+        target_names,
+        ",".join(TARGET_NAMES),
+        "What to write of them. oriented-boxes, instances and keypoints include boxes. "
+        "Default: boxes or oriented-boxes for objects, segmentation for masks, captions for captions.",
+        (),
+        "record",
+    )
+    unannotated: str | None = choice(
+        ("keep", "skip"),
+        "An image that no annotation mentions is a background, or is left out. Default: kept while they are at most a "
+        "quarter of a split, and else the build stops.",
+    )
+    min_visible: float = option(
+        share, "SHARE", "Drop an object with less of its box left in the picture, and count it.", 0.25, "record"
+    )
