@@ -101,7 +101,7 @@ def _paths_and_beam_args(command: str, usage: str, words: list[str]) -> tuple[li
     if len(words) < len(wanted) or (len(words) > len(wanted) and not wanted[0].endswith("...")):
         hint = " Put a glob in quotes, so that the shell leaves it alone." * (len(words) > len(wanted))
         raise UsageError(
-            f"{command} takes {' and '.join(wanted)}, but got {len(words)} paths.{hint} "
+            f"{command} takes {' and '.join(wanted).replace('...', '')}, but got {len(words)} paths.{hint} "
             f"See shardwright {command} --help."
         )
     return words, beam_args
@@ -114,7 +114,7 @@ def _show(result: Any, lines: Iterable[str], as_json: bool, **extra: object) -> 
 def _run_job(name: str, paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
     command, started = COMMANDS[name], time.monotonic()
     command.options.of({key: options[key] for key in options if key != "plan"})  # before Beam has loaded
-    given = (paths[:-1], paths[-1]) if "..." in command.usage else paths
+    given = (paths[:-1], paths[-1]) if len(paths) > 2 else paths
     result = getattr(pipeline, name)(*given, progress=True, beam_args=beam_args, **options)
     verdict = {"ok": result.ok} if isinstance(result, VerifyResult) else {}
     _show(result, command.lines(result, time.monotonic() - started), as_json, **verdict)

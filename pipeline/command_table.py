@@ -31,8 +31,8 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "build": Command(
-        "INPUT OUTPUT [options] [Beam options]",
-        "Turn a folder or a glob of images into verified TFRecord shards.",
+        "INPUT... OUTPUT [options] [Beam options]",
+        "Turn images and their labels, from one input or several, into verified TFRecord shards.",
         BuildOptions,
         summary_lines,
         resumes=True,

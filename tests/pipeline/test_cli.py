@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -59,7 +60,9 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left(pets, out):
     [
         ("", "COMMAND"),
         ("build {pets}", "INPUT and OUTPUT"),
-        ("build {pets}/cat/1.jpg {pets}/cat/2.jpg {out}", "glob in quotes"),
+        ("build {pets}/cat/1.jpg {pets}/cat/2.jpg {pets}/cat/3.jpg", "not a folder"),
+        ("build {pets}/bird {pets}/cat {pets}/dog", "not part of a Shardwright dataset"),
+        ("extract {pets}/a {pets}/b {out}", "glob in quotes"),
         ("build {pets}/nowhere {out}", "does not exist"),
         ("build {pets}/cat/1.jpg {out}", "is a file"),
         ("build {pets}/*/*.gif {out}", "No images"),
@@ -111,6 +114,13 @@ def test_json_and_options_in_any_place_or_spelling(pets, out, capsys):
     )
     assert json.loads(capsys.readouterr().out)["splits"]["train"]["shards"] == 2
     assert len(json.loads((out / "manifest.json").read_text())["options"]["augment"]) == 2
+
+
+def test_several_inputs_are_one_dataset(tmp_path, pets, out, capsys):
+    for name in ("first", "second"):
+        shutil.copytree(pets, tmp_path / name)
+    assert main(["build", str(tmp_path / "first"), str(tmp_path / "second"), str(out), "--json", *IN_PROCESS]) == 0
+    assert json.loads(capsys.readouterr().out)["splits"]["train"]["records"] == 120
 
 
 def test_a_plan_prints_what_to_expect(pets, out, capsys):
