@@ -89,7 +89,7 @@ def _ids(values: set[int], table: Mapping[int, str], rules: LabelRules, warnings
         as_colour = {value: value if value & COLOUR else colour_value(value, value, value) for value in values}
         order = {colour: id for id, colour in enumerate(sorted(set(as_colour.values())))}
         return {value: order[colour] for value, colour in as_colour.items()}
-    if values <= {0, IGNORE} and len(table) <= 2:
+    if values <= {0, IGNORE} and len(table) <= 2 and (IGNORE in named or IGNORE not in table):
         return {0: 0, **dict.fromkeys(table.keys() - {0}, 1), IGNORE: 1}
     levels = sorted(values | table.keys())
     are_greys = all(high - low >= _GREY_STEP for low, high in pairwise(levels))

@@ -1,7 +1,7 @@
 """Masks as files: the values in those that users give, and the 8-bit grey PNGs that go into records."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -23,8 +23,11 @@ def colour_value(red: int, green: int, blue: int) -> int:
     return COLOUR | red << 16 | green << 8 | blue
 
 
-def read_mask(data: bytes, colours: Sequence[int], max_pixels: int) -> MaskValues:
-    """Palette indices, grey levels or colours. `colours` are those of a colour table. Raises Reject."""
+def read_mask(data: bytes, colours: Sequence[int], max_pixels: int, keeps_depth: bool = False) -> MaskValues:
+    """Palette indices, grey levels or colours. `colours` are those of a colour table. Raises Reject.
+
+    With `keeps_depth`, as for the numbers of objects, levels may run beyond 255.
+    """
     if not (format := image_format(data)):
         raise Reject(Reason.NOT_AN_IMAGE)
     with pillow.opened(data, format, max_pixels) as image:
@@ -38,6 +41,8 @@ def read_mask(data: bytes, colours: Sequence[int], max_pixels: int) -> MaskValue
     if values.ndim == 3:
         return _nearest(values, colours) if format == "JPEG" else _packed(values)
     if values.dtype != np.uint8:
+        if keeps_depth:
+            return values.astype(np.int64)
         values = np.where(values == 65535, IGNORE, values)
         if values.min() < 0 or values.max() > IGNORE:
             raise Reject(Reason.UNSUPPORTED, f"its values run to {values.max()}, and a record's mask holds 0 to 255")
@@ -68,6 +73,17 @@ def _without_noise(levels: MaskValues, is_lossy: bool) -> MaskValues:
     if is_lossy or (is_two_valued and counts[-1] and np.count_nonzero(counts) > _MOST_CLEAN_VALUES):
         return np.where(levels >= 128, np.uint8(255), np.uint8(0))
     return levels
+
+
+def joined_masks(masks: Iterable[MaskValues]) -> MaskValues:
+    """Later ones lie on top, where they are not black. Raises Reject."""
+    whole = next(masks := iter(masks))
+    for mask in masks:
+        if mask.shape != whole.shape:
+            sizes = "{}x{} and {}x{}".format(*whole.shape[::-1], *mask.shape[::-1])
+            raise Reject(Reason.WRONG_SIZE, f"its masks are {sizes}")
+        whole = np.where((mask != 0) & (mask != COLOUR), mask, whole)
+    return whole
 
 
 def values_in(mask: MaskValues) -> tuple[int, ...]:

@@ -1,27 +1,31 @@
 """A class for each pixel: from a mask file, or painted from objects' outlines."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from google.protobuf.text_encoding import CEscape
 from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
 
 from shardwright.core.fields import BYTES, Fields, RoleValues
 from shardwright.core.geometry import Geometry, Size
+from shardwright.core.hashing import fingerprint
 from shardwright.core.listing import File
 from shardwright.core.outcome import AnnotationOutcome
+from shardwright.core.rejects import Reason, Reject
 from shardwright.core.text import name_bytes, some_of
 from shardwright.core.values import Annotation, Declarations, LabelRules, Value
 from shardwright.features.base import ExportedLabels, LoadSettings, Spatial, Target, TransformContext
 from shardwright.features.drawing import draw_annotations
 from shardwright.features.keys import CLASS_MASK, CLASS_MASK_FORMAT, IGNORE, LABEL_MAP
 from shardwright.features.mask_classes import WHITE_BESIDE_A_CLASS, with_mask_classes
-from shardwright.features.mask_files import decode_mask, encode_mask, read_mask, values_in
+from shardwright.features.mask_files import decode_mask, encode_mask, joined_masks, read_mask, values_in
 from shardwright.images.image import Pixels
 from shardwright.images.masks import move_mask
 from shardwright.options.build import BuildOptions
 from shardwright.storage.base import Folder
+from shardwright.storage.spans import Span, Spans
 
 
 class Paintable(Annotation, frozen=True):
@@ -35,15 +39,16 @@ class Paintable(Annotation, frozen=True):
 class Segmentation(Paintable, frozen=True, gc=False):
     kind: ClassVar[str] = "segmentation"
     offers: ClassVar[tuple[str, ...]] = (kind,)
-    folder: Folder
-    file: File
+    folder: Folder | Spans
+    file: File  # in spans, its place is its span
     found: tuple[int, ...]  # the values in it
     colours: tuple[int, ...] = ()  # of a colour table
     table: str = ""  # a fingerprint of the class list that names its values
     names: tuple[tuple[int, str, int], ...] = ()  # each value's class and id, once those are settled
+    more: tuple[File, ...] = ()  # painted over it in turn, where they are not 0
 
     def as_written(self) -> object:
-        return self.file
+        return (self.file, *self.more) if self.more else replace(self.file, place=())
 
     @classmethod
     def with_declarations(cls, rules: LabelRules, declared: Sequence[Declarations]) -> LabelRules:
@@ -72,14 +77,42 @@ class Segmentation(Paintable, frozen=True, gc=False):
         return f"a mask of {some_of(self.classes(), len(self.classes()))}"
 
     def painted(self, context: TransformContext, classes: Mapping[str, int]) -> tuple[Pixels, AnnotationOutcome]:
-        data = self.folder.read_unchanged(self.file.name, self.file.size, self.file.stamp)
-        values = read_mask(data, self.colours, context.options.max_pixels)
+        files = (self.file, *self.more)
+        values = joined_masks(read_mask(self._read(each), self.colours, context.options.max_pixels) for each in files)
         geometry = context.geometry_from(values.shape[::-1], f"the mask {self.file.name} is")
         # An update keeps a class's id, whatever the input would now give it.
         ids = {value: classes.get(name, id) for value, name, id in self.names}
         table = np.array([ids.get(value, IGNORE) for value in self.found], np.uint8)
         mask = move_mask(table[np.searchsorted(self.found, values)], geometry, IGNORE)
         return mask, AnnotationOutcome(list(self.classes()))
+
+    def _read(self, file: File) -> bytes:
+        if isinstance(self.folder, Spans):
+            return self.folder.read(Span._make(cast(Any, file.place)))
+        return self.folder.read_unchanged(file.name, file.size, file.stamp)
+
+
+class StoredMasks:
+    """The masks in the rows of one file, such as a shard. `names` are those of their values."""
+
+    def __init__(self, spans: Spans, names: Mapping[int, str], max_pixels: int) -> None:
+        self._spans, self._names, self._max_pixels = spans, tuple(names.items()), max_pixels
+        self._table, self._values = fingerprint(self._names)[:8] if names else "", set[int]()
+
+    def mask(self, name: str, data: bytes, span: Span) -> Segmentation:
+        """`span` is where `data` can be read again. Raises Reject."""
+        try:
+            found = values_in(read_mask(data, (), self._max_pixels))
+        except Reject as reject:
+            raise Reject(Reason.BAD_MASK, str(reject)) from None
+        self._values.update(found)
+        file = File(name, len(data), xxh3_64_intdigest(data) >> 1, tuple(span))
+        return Segmentation(self._spans, file, found, table=self._table)
+
+    def declared(self) -> Declarations:
+        """Once all rows have been read."""
+        values = tuple(sorted(self._values))
+        return Declarations(is_annotations=True, mask_table=self._table, mask_values=values, mask_names=self._names)
 
 
 class MaskFeature(Target, Spatial, frozen=True, kw_only=True):

@@ -1,0 +1,89 @@
+"""Pairs the files of two globs by what their wildcards match, as '*_sat.jpg' with '*_mask.png'."""
+
+import fnmatch
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from shardwright.core.filenames import comparable, extension
+
+Captures = tuple[str, ...]
+_WILDCARDS = re.compile(
+    r"((?<![^/])\*\*(?:/|$)|(?:\*|\?|\[[!^]?\]?[^]/]*\])+|\{[^{}]*,[^{}]*\}|\{[0-9]+\.\.[0-9]+\})",
+)
+_ONE_WILDCARD = re.compile(r"\*+|\?|\[[!^]?\]?[^]/]*\]")
+
+
+def _expression(pattern: str, takes_braces: bool, group: str = "(") -> str:
+    pieces = []
+    for at, piece in enumerate(_WILDCARDS.split(pattern)):
+        if not at % 2:
+            pieces.append(re.escape(piece))
+        elif piece.startswith("{"):
+            choices = (_expression(choice, False, "(?:") for choice in piece[1:-1].split(","))
+            pieces.append(f"{group if takes_braces else '(?:'}{'|'.join(choices) if ',' in piece else '[0-9]+'})")
+        elif piece == "**/":
+            pieces.append(f"{group}(?:[^/]+/)*)")
+        else:
+            pieces.append(f"{group}{_ONE_WILDCARD.sub(_within_a_name, piece)})")
+    return "".join(pieces)
+
+
+def _within_a_name(wildcard: re.Match[str]) -> str:
+    if wildcard[0].startswith("["):
+        return fnmatch.translate(wildcard[0].replace("[^", "[!")).removesuffix(r"\Z").removesuffix(r"\z")
+    return "[^/]" if wildcard[0] == "?" else "[^/]*"
+
+
+@functools.cache
+def _compiled(pattern: str, takes_braces: bool) -> re.Pattern[str]:
+    return re.compile(_expression(pattern, takes_braces) + "(?:/(.*))?", re.DOTALL)  # a folder brings all that it holds
+
+
+def captured(pattern: str, name: str, takes_braces: bool = True) -> Captures | None:
+    """What each wildcard matches, without the file's extension. None if the glob does not match.
+
+    Wildcards side by side count as one, and an earlier one takes as much as it can.
+    """
+    if not (match := _compiled(pattern, takes_braces).fullmatch(name)):
+        return None
+    dot = name.rfind(".") if extension(name) else len(name)
+    spans = (match.span(group) for group in range(1, match.re.groups + 1))
+    return tuple(comparable(name[start : min(end, dot)]) for start, end in spans if 0 <= start <= dot)
+
+
+def pair_by_wildcards(
+    images: Iterable[str], image_pattern: str, files: Iterable[str], file_pattern: str
+) -> dict[str, list[str]]:
+    """The files of each image that has any. The names of each side are relative to where its pattern starts.
+
+    The first wildcard of one glob goes with the first of the other, and so on. Later ones may differ as long as the
+    earlier ones tell all images apart, which is how an image gets several files.
+    """
+    images, files = list(images), sorted(files)
+    for takes_braces in (True, False)[: 1 + ("{" in image_pattern + file_pattern)]:
+        of_images, of_files = (
+            {name: found for name in names if (found := captured(pattern, name, takes_braces))}
+            for names, pattern in ((images, image_pattern), (files, file_pattern))
+        )
+        if paired := _by_leading_captures(of_images, of_files):
+            return paired
+    return {}
+
+
+def _by_leading_captures(images: Mapping[str, Captures], files: Mapping[str, Captures]) -> dict[str, list[str]]:
+    most = max(map(len, images.values()), default=0)
+    for length in range(min(most, max(map(len, files.values()), default=0)), 0, -1):
+        owners = defaultdict[Captures, list[str]](list)
+        for image, captures in images.items():
+            owners[captures[:length]].append(image)
+        if len(owners) < len(set(images.values())):
+            break
+        paired = defaultdict[str, list[str]](list)
+        for file, captures in files.items():
+            for image in owners.get(captures[:length], ()):
+                paired[image].append(file)
+        if paired:
+            return dict(paired)
+    return {}
