@@ -12,7 +12,9 @@ from shardwright.containers.example import parse_record
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.geometry import Geometry, Size
 from shardwright.core.hashing import content_digest
+from shardwright.core.listing import File
 from shardwright.core.outcome import Outcome
+from shardwright.core.rejects import Reject, Rejected
 from shardwright.core.sample import Sample
 from shardwright.features.base import TransformContext
 from shardwright.features.schema import IMAGE, RecordEncoder
@@ -21,6 +23,8 @@ from shardwright.images.image import Image
 from shardwright.images.load import ImageLoader
 from shardwright.images.resize import fit_geometry, resize_image
 from shardwright.options.build import BuildOptions
+from shardwright.sources.base import Source
+from shardwright.sources.fetching import fetch_all
 from shardwright.storage.base import Folder
 
 
@@ -33,8 +37,8 @@ class EncodedRecord(Struct, frozen=True, gc=False):
 class Conversion:
     """What all the samples of a build are converted with. Keep one for many samples."""
 
-    def __init__(self, plan: Plan, options: BuildOptions, input: Folder) -> None:
-        self.options, self.input = plan.profile.applied(options), input
+    def __init__(self, plan: Plan, options: BuildOptions, input: Folder, source: Source | None = None) -> None:
+        self.options, self.input, self.source = plan.profile.applied(options), input, source
         self.is_spatial = plan.features.is_spatial
         self.image_key = plan.features.key_of(IMAGE, "image")
         self.encoder = functools.cache(lambda split: RecordEncoder(plan.features_of(split)))
@@ -42,6 +46,14 @@ class Conversion:
         self.before = [each for each in expanders if each.is_before_resize]
         self.after = expanders[len(self.before) :]
         self.loader = ImageLoader(self.options, may_reduce=not self.before)
+
+    def read(self, folder: Folder | None, file: File) -> bytes:
+        """Without a folder, from INPUT. Raises Reject."""
+        assert self.source
+        data = next(fetch_all([file], folder, self.options) if folder else self.source.read([file], self.options))
+        if isinstance(data, Rejected):
+            raise Reject(data.reason, data.detail)
+        return data
 
 
 def convert_sample(sample: Sample, data: bytes | ReusedRecord, conversion: Conversion) -> EncodedRecord:
@@ -76,6 +88,7 @@ def convert_sample(sample: Sample, data: bytes | ReusedRecord, conversion: Conve
     if conversion.is_spatial:
         context.geometry = _geometry(sample, conversion, source_size, image)
         context.is_part = any(each.divides for each in conversion.before)
+        context.read = conversion.read
         context.transform = functools.partial(_converted, sample, conversion)
     record = conversion.encoder(sample.split)(context)
     if context.annotations:

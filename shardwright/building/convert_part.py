@@ -167,7 +167,7 @@ def _has_unreadable_files(done: PartOutcomes) -> bool:
 
 
 def _records(part: Part, job: BuildJob, plan: Plan, done: PartOutcomes) -> Iterator[tuple[Sample, EncodedRecord, bool]]:
-    conversion = Conversion(plan, job.options, job.source.root)
+    conversion = Conversion(plan, job.options, job.source.root, job.source)
     for sample, data in zip(part.samples, _fetch(part.samples, job, plan), strict=True):
         job.renew_lease()
         try:

@@ -71,7 +71,7 @@ class _Meter:
 
 def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> BuildResult:
     options, plain, packed, staged = job.options, _Meter(), _Meter(), _Meter()
-    sample, conversion = [each for _, each in planned.draw], Conversion(plan, options, job.source.root)
+    sample, conversion = [each for _, each in planned.draw], Conversion(plan, options, job.source.root, job.source)
     times, tried, problem = [], ConversionCounts(), ""
     with compressing(packed, options.compression) as stream:
         started = time.perf_counter()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shardwright.core.hashing import content_digest, fingerprint
+from shardwright.options.build import BuildOptions
 
 # Those that decide the bytes of a shard.
 _LIBRARIES = (
@@ -41,6 +42,11 @@ def package_files() -> dict[str, Path]:
 def code_fingerprint() -> str:
     sources = [(name, content_digest(path.read_bytes())) for name, path in package_files().items()]
     return fingerprint(sources, library_versions())
+
+
+def function_fingerprints(options: BuildOptions) -> tuple[str, ...]:
+    """Of the user's own functions among the options."""
+    return tuple(function_fingerprint(step.function) for step in options.augment if step.function)
 
 
 def function_fingerprint(function: object) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from shardwright.containers.tensor import parse_tensor
 from shardwright.core.fields import BYTES, INT, Field, RoleValues
@@ -135,6 +136,14 @@ class ImageFeature(Feature, frozen=True, kw_only=True):
                 format = image_format(data)
         return StoredImage(data, plain_text(format).lower(), (height, width, depth))
 
+    def with_size(self, height: int | None, width: int | None) -> Self:
+        """Once the size of the records' first images is known. None where it varies."""
+        return replace(self, shape=(height, width, self.shape[2]))
+
+    def build_flags(self) -> list[str]:
+        """With which `build` reads what `extract` wrote as it was meant."""
+        return ["--channels", "1"] if self.shape[-1] == 1 else []
+
     def check(self, values: RoleValues) -> None:
         """That TensorFlow decodes it is checked apart, since that is slow."""
         data, format, shape = self.stored(values)
@@ -177,7 +186,7 @@ class ImageFile(Value, frozen=True, gc=False):
     """A second image of a sample."""
 
     kind: ClassVar[str] = "image"
-    folder: Folder
+    folder: Folder | None  # None where the build's own source reads the file, as for a column of Parquet
     file: File
 
     def as_written(self) -> object:
@@ -193,10 +202,10 @@ class PairedImage(ImageFeature, Spatial, frozen=True, kw_only=True):
         return cls.of(keys, options.encoding, options.channels, source=name) if kind is ImageFile else None
 
     def encode(self, value: ImageFile, context: TransformContext) -> RoleValues:
-        assert context.transform
-        name, size, stamp = value.file.name, value.file.size, value.file.stamp
+        assert context.transform and context.read
+        name = value.file.name
         try:
-            source_size, image = context.transform(value.folder.read_unchanged(name, size, stamp), name)
+            source_size, image = context.transform(context.read(value.folder, value.file), name)
         except Reject as reject:
             raise Reject(reject.reason, f"in {name}: {reject.detail}".removesuffix(": ")) from None
         if source_size != context.source_size:
