@@ -13,7 +13,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from shardwright.building.fingerprints import function_fingerprint
+from shardwright.building.fingerprints import function_fingerprints
 from shardwright.building.inputs import opened_inputs, without_frame
 from shardwright.building.job import BuildJob
 from shardwright.commands.audit.result import AuditResult
@@ -77,7 +77,7 @@ def build(
         launcher.check_reach([destination, *inputs.files])
         if launcher.is_local or not any(folder.is_remote for folder in inputs.files):
             inputs.check()
-        functions = tuple(function_fingerprint(step.function) for step in parsed.augment if step.function)
+        functions = function_fingerprints(parsed)
         return _run_build(
             BuildJob(output=destination, options=parsed, inputs=inputs, functions=functions), launcher, plan
         )
@@ -110,7 +110,7 @@ def write_examples(
     """Writes dicts, as `to_example` takes them, to a verified dataset, in their order.
 
     `rows` is the training split, or a dict of splits, and may be a generator of any length. `options` are
-    `shard_size`, `num_shards`, `compression`, `overwrite` and `workers`.
+    `format`, `shard_size`, `num_shards`, `shard_records`, `compression`, `overwrite` and `workers`.
     """
     parsed, splits = WriteOptions.of(options), rows_by_split(rows)
     splits = {name: _dicts(each) for name, each in splits.items()}
@@ -164,8 +164,8 @@ def reshard(
 ) -> BuildResult:
     """Copies the records of datasets or of any TFRecord files, byte for byte, into even, verified shards.
 
-    `options` are `shard_size`, `num_shards`, `compression`, `shuffle`, `split`, `seed`, `skip_damaged`, `overwrite`
-    and `workers`.
+    `options` are `format`, `shard_size`, `num_shards`, `shard_records`, `compression`, `shuffle`, `split`, `seed`,
+    `skip_damaged`, `overwrite` and `workers`.
     """
     parsed = ReshardOptions.of(options)
     launcher = Launcher(beam_args, parsed, _parsed_switch("progress", progress))

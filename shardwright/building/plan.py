@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
+from operator import itemgetter
 
 from shardwright.building.class_ids import keeping_ids, number_classes
 from shardwright.building.profile import InputProfile
@@ -15,7 +16,7 @@ from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.core.hashing import hash64
 from shardwright.core.outcome import PreviousEntry
 from shardwright.core.rejects import Reason, Rejected
-from shardwright.core.sample import PlanItem
+from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.splits import fold_names, is_fold, is_training, split_kind
 from shardwright.core.tally import Tally, counter, listed
 from shardwright.core.text import count, some_of
@@ -45,6 +46,7 @@ class ClassCounts(Tally):
     fault_examples: list[tuple[Reason, str]] = listed(keep=1)
     excluded_classes: Counter[str] = counter()
     entries: int = 0  # for the history
+    draw: list[tuple[int, Sample]] = listed(keep=20, key=itemgetter(0))  # whose pixels are looked at beforehand
     examples: list[tuple[int, str, str]] = listed(keep=20)  # a random draw of names, with their labels
 
     @classmethod
@@ -74,6 +76,7 @@ class ClassCounts(Tally):
                 counts.entries += 2
             draw.append((hash64(0, "example", each.name), each))
         for place, sample in heapq.nsmallest(20, draw, key=lambda pair: pair[0]):
+            counts.draw.append((place, sample))
             counts.examples.append((place, sample.name, str(sample.target)))
         return counts.trimmed()
 
@@ -147,7 +150,7 @@ def make_plan(counts: ClassCounts, profile: InputProfile, options: BuildOptions)
             f"--augment acts on the split train, and there are only {', '.join(sorted(images))}. Leave it out."
         )
     cost = _bytes_per_record(counts.bytes.total() / counts.images.total(), options)
-    bits = {split: _part_bits(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
+    bits = {split: part_bits_for(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
     beyond = counts.images.total() if options.limit or options.max_per_class else 0
     bits[REJECTED] = _bits_for((counts.reject_reasons.total() + counts.entries + beyond) / _PART_RECORDS)
     classes, id_note = number_classes(counts.classes, profile.labels, profile.declared, options)
@@ -232,7 +235,7 @@ def _bytes_per_record(source_bytes: float, options: BuildOptions) -> float:
     return source_bytes * growth
 
 
-def _part_bits(records: float, record_bytes: float) -> int:
+def part_bits_for(records: float, record_bytes: float) -> int:
     enough_for_all_cores = min(32, records / 16)
     parts = max(records / _PART_RECORDS, records * record_bytes / _PART_BYTES, enough_for_all_cores)
     return _bits_for(min(parts, records))

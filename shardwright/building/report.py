@@ -1,28 +1,23 @@
 """report.html: one file whose size does not grow with the dataset. This picks what dataset.html shows."""
 
-import contextlib
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from shardwright.building.convert import Conversion, convert_sample
+from shardwright.building.augmented_previews import augmented_previews
 from shardwright.building.job import BuildJob
 from shardwright.building.plan import Plan
 from shardwright.containers.base import Position, RecordCursor
-from shardwright.containers.example import parse_record
 from shardwright.containers.tfrecord import offsets_in
 from shardwright.core.counts import ConversionCounts, Duplicates, FinishedPart, RecordPlace
 from shardwright.core.filenames import REJECTS
-from shardwright.core.outcome import CLIPPED, COPY, CUT_FROM_COPIES, FOUND, WRITTEN
-from shardwright.core.rejects import Reject, Rejected
+from shardwright.core.outcome import CLIPPED, CUT_FROM_COPIES, FOUND, WRITTEN
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.parsing_code import layout_of, parsing_code
 from shardwright.dataset.records import Record
-from shardwright.images.thumbnails import Thumbnail, thumbnail_of_file
+from shardwright.images.thumbnails import Thumbnail
 from shardwright.report.templates import render
 from shardwright.storage import Folder
 from shardwright.writing.shards import FinishedShards
@@ -157,7 +152,7 @@ def previews_of(
         splits={name: [shown[each] for each in row] for name, row in firsts.items()},
         classes={name: [shown[each] for each in classes[name]] for name in manifest.classes if name in classes},
         identical=[[(each[0], shown[each]) for each in pair] for pair in pairs],
-        augmented=_augmented_samples(converted, job, plan),
+        augmented=augmented_previews(converted, job, plan),
     )
 
 
@@ -191,22 +186,3 @@ class _StagedShards:
         with RecordCursor(self._folder, self._manifest.container) as cursor:
             for number in numbers:
                 yield cursor.read(name, Position(number, None if offsets is None else int(offsets[number])))
-
-
-def _augmented_samples(converted: ConversionCounts, job: BuildJob, plan: Plan) -> list[list[Thumbnail]]:
-    """Each row is a source file and its copies, made again exactly as they were written."""
-    rows, conversion = [], Conversion(plan, job.options, job.source.root)
-    samples = [sample for _, sample in converted.augmented_examples]
-    for sample, data in zip(samples, job.source.read([each.file for each in samples], job.options), strict=True):
-        if isinstance(data, Rejected):
-            continue
-        row = []
-        with contextlib.suppress(Reject):
-            row.append(Thumbnail(thumbnail_of_file(data), "original", sample.name))
-        for copy in range(1, min(job.options.copies, 5) + 1):
-            variant = tuple((name, copy if name == COPY else number) for name, number in sample.variant)
-            record = convert_sample(replace(sample, variant=variant), data, conversion).record
-            shown = Record(parse_record(record)[0], plan.features_of(sample.split)).thumbnail()
-            row.append(shown._replace(label=f"copy {copy}", note=""))
-        rows.append(row)
-    return rows

@@ -3,9 +3,11 @@
 from typing import TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from shardwright.core.rejects import Rejected
-from shardwright.core.values import Declarations, Value
+from shardwright.core.rejects import Reason, Rejected
+from shardwright.core.splits import split_kind
+from shardwright.core.values import Declarations, NamedTarget, Value
 
 
 class File(Struct, frozen=True, gc=False):
@@ -47,6 +49,24 @@ class LabelRow(Struct, frozen=True, gc=False):
     is_split_only: bool = False  # it comes from a list of a split's images, and says nothing of the label
     repeats: int = 0  # further rows that say just the same
     left_out: str = ""  # why the image is no part of the dataset, though it is sound
+    values: tuple[tuple[str, Value], ...] = ()  # further targets and images, by name
+    is_beside: bool = False  # it has only `values`, and annotations give the target
+    is_partner: bool = False  # the file is another row's further image, and is ignored unless it has a row too
+
+    def with_values_of(self, other: "LabelRow") -> "LabelRow":
+        """`other` is a row beside this one."""
+        values = dict(self.values)
+        agree = all(values.setdefault(name, value) == value for name, value in other.values)
+        agree &= not (self.split and other.split) or split_kind(self.split) == split_kind(other.split)
+        detail = f"{other.origin} says something else than this one"
+        return replace(
+            self,
+            values=tuple(values.items()),
+            split=self.split or other.split,
+            group=self.group or other.group,
+            columns=self.columns or other.columns,
+            fault=self.fault or other.fault or (None if agree else Rejected(self.name, Reason.ROWS_DISAGREE, detail)),
+        )
 
 
 class Labelled(Struct, frozen=True, gc=False):
@@ -68,6 +88,7 @@ class LabelNotes(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
     declared: Declarations = Declarations()
     classes: tuple[tuple[str, int], ...] = ()  # names with the ids that the file gives them
+    targets: tuple[NamedTarget, ...] = ()  # those of its rows, in their order
 
 
 ListingItem: TypeAlias = File | Ignored | LabelRow | Labelled | Paired | LabelNotes

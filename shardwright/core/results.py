@@ -72,8 +72,10 @@ class BuildResult(JobResult):
     reused: int = 0  # images that an earlier, stopped build had finished
     bytes_in: int = 0
     bytes_out: int = 0
+    format: str = ""  # of the shards, once they are written
     splits: dict[str, dict[str, int]] = field(default_factory=dict)  # records, shards and bytes of each
     classes: dict[str, int] = field(default_factory=dict)
+    targets: dict[str, dict[str, Any]] = field(default_factory=dict)  # where there are several: type and classes
     conversions: dict[str, int] = field(default_factory=dict)
     reject_reasons: dict[str, int] = field(default_factory=dict)
     ignored_types: dict[str, int] = field(default_factory=dict)

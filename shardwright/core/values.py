@@ -10,8 +10,23 @@ from shardwright.core.errors import UsageError
 from shardwright.core.rejects import Reason, Reject
 
 LABEL = "label"  # the name of the value that a sample is labelled with
+TARGET_PREFIX = "targets/"  # of the names of its further targets
 OTHERS, BY_CLASS_MAP = "*", "by --class-map"
 VALUE_KINDS: dict[str, "type[Value]"] = {}
+
+
+class NamedTarget(Struct, frozen=True):
+    """A label that is stored under its column's name, with classes of its own."""
+
+    name: str
+    type: str  # class, multi, float or vector; empty where its values are to show that
+    classes: tuple[tuple[str, int], ...] = ()  # names with their ids
+    length: int = 0  # of a vector
+
+
+def main_target(targets: Sequence[NamedTarget]) -> NamedTarget | None:
+    """Where there are no annotations, this one is the sample's label, which stratifies and takes --classes."""
+    return min(targets, key=lambda each: (each.type != "class", each.type != "multi"), default=None)
 
 
 class Declarations(Struct, frozen=True):
@@ -110,6 +125,8 @@ class LabelRules(Struct, frozen=True):
     separator: str | None = None  # between tags; None is white space
     declared: Mapping[str, int] = {}  # the ids that the label files give their classes
     keypoints: int = 0  # for each object
+    point_names: Mapping[str, tuple[str, ...]] = {}  # by class, as the input names it
+    length: int = 0  # of a vector
     mask_classes: Mapping[
         tuple[str, int], tuple[str, int]
     ] = {}  # a name and an id by table and value; others are ignored

@@ -48,7 +48,7 @@ class Decoder:
                 *(each for each in features.targets if each is self._target or isinstance(each, Spatial)),
             ]
             unused = {"label_text", "synset", *IMAGE_ROLES} - {"image"}
-            unused -= {"height", "width"} if self._image.encoding in ("raw", "base64") else set()
+            unused -= {"height", "width"} if self._image.encoding in ("raw", "base64", "zlib") else set()
             needed = [key for each in self._features for role, key in each.keys.items() if role not in unused]
             self._fields = {key: self._fields[key] for key in needed}
 

@@ -21,12 +21,12 @@ from shardwright.storage import Folder
 from shardwright.version import VERSION
 
 FORMAT_VERSION = 2
-_SHARD = r"[a-z0-9][a-z0-9_]*-[0-9]{5,}-of-[0-9]{5,}\.[a-z]+"
+_SHARD = r"[a-z0-9][a-z0-9_]*-[0-9]{5,}-of-[0-9]{5,}\.[a-z_]+"
 SHARD_NAME = re.compile(rf"{_SHARD}(\.gz|\.zlib)?")
 # A manifest can name nothing else, so it cannot lead a reader or a replacement to any other file.
 SIDE_FILE_NAME = re.compile(
-    rf"rejects\.jsonl|report\.html|label_map\.pbtxt|dataset_info\.json|features\.json|[^/\\\0]+\.labels\.txt|index/{_SHARD}\.idx"
-    rf"|index/{SHARD_NAME.pattern}\.sources|index/history\.jsonl"
+    rf"build\.yaml|rejects\.jsonl|report\.html|label_map\.pbtxt|dataset_info\.json|features\.json|[^/\\\0]+\.labels\.txt|index/{_SHARD}\.idx"
+    rf"|README\.md|_info\.json|index/\.?{SHARD_NAME.pattern}\.sources|index/history\.jsonl"
 )
 _LARGEST_MANIFEST = 1 << 30
 
@@ -63,7 +63,8 @@ def shard_name(split: str, number: int, total: int, container: Container) -> str
 
 
 def sources_name(shard: str) -> str:
-    return f"index/{shard}.sources"
+    """Hugging Face takes any file with a split's name for one of its shards, unless it is hidden."""
+    return f"index/{'.' if shard.endswith(('.parquet', '.tar')) else ''}{shard}.sources"
 
 
 def index_name(shard: str) -> str:
@@ -86,6 +87,7 @@ class SplitEntry:
     shards: list[ShardEntry]
     class_counts: dict[str, int]
     features: Features | None = None  # its own, where it has no labels and other splits do
+    target_counts: dict[str, dict[str, int]] = field(default_factory=dict)  # as `class_counts`, of further targets
 
     @property
     def is_unlabelled(self) -> bool:
@@ -132,6 +134,15 @@ class Manifest:
     def classes(self) -> dict[str, int]:
         return self.features.classes
 
+    def target_counts(self, split: str) -> dict[str, dict[str, int]]:
+        """For each target with classes, by its name."""
+        entry = self.split(split)
+        return {
+            name: entry.class_counts if each is self.features.target else entry.target_counts.get(name, {})
+            for name, each in self.features.named_targets.items()
+            if each.classes
+        }
+
     def to_bytes(self) -> bytes:
         """The entries that follow from the schema are there for other programs."""
         image, own = self.features.image, vars(self) | {"format_version": FORMAT_VERSION}
@@ -141,10 +152,12 @@ class Manifest:
             "image_shape": image and image.shape,
             "label_type": self.features.label_type,
             "classes": self.classes,
+            "targets": self.features.described_targets(),
         }
         splits = {
             name: vars(split)
             | {"shards": list(map(vars, split.shards))}
+            | {"target_counts": self.target_counts(name) if self.features.further_targets else {}}
             | (split.features.to_json() if split.features else {})
             for name, split in self.splits.items()
         }
@@ -222,6 +235,8 @@ def _typed(content: dict[str, Any]) -> Manifest:
     _expect(manifest.format in CONTAINERS, f"the unknown format {manifest.format!r}")
     _expect(manifest.compression in SUFFIXES, "an unknown compression")
     _expect(all(type(number) is int for number in manifest.classes.values()), "a class id that is no number")
+    counts = (each for split in splits.values() for each in split.target_counts.values())
+    _expect(all(type(number) is int for each in counts for number in each.values()), "a broken count")
     return manifest
 
 
@@ -255,4 +270,6 @@ def result_of(manifest: Manifest, output: str, status: str, reused: int = 0) -> 
         for name, split in manifest.splits.items()
     }
     summary = {key: value for key, value in manifest.summary.items() if key in BuildResult.__dataclass_fields__}
-    return BuildResult(output=output, status=status, reused=reused, splits=splits, classes=manifest.classes, **summary)
+    summary |= {"splits": splits, "classes": manifest.classes, "format": manifest.format}
+    summary["targets"] = manifest.features.described_targets()
+    return BuildResult(output=output, status=status, reused=reused, **summary)

@@ -31,7 +31,9 @@ class Column(Feature, frozen=True, kw_only=True):
     def key(self) -> str:
         return self.keys["value"]
 
-    def encode(self, value: Scalar, context: TransformContext) -> RoleValues:
+    def encode(self, value: Scalar | None, context: TransformContext) -> RoleValues:
+        if value is None:  # a list that only some of the inputs have
+            return {"value": []}
         items = value.value if isinstance(value.value, tuple) else (value.value,)
         return {"value": [name_bytes(item) if isinstance(item, str) else item for item in items]}
 

@@ -1,20 +1,20 @@
-"""A class, tags or a number for each image."""
+"""A class, tags, a number or a vector for each image."""
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from shardwright.core.fields import BYTES, FLOAT, INT, Field, RoleValues, list_of
 from shardwright.core.geometry import Size
-from shardwright.core.names import label_kind, number, split_tags
+from shardwright.core.names import SEPARATORS, label_kind, number, split_tags
 from shardwright.core.rejects import Reason, Reject
-from shardwright.core.text import as_text, name_bytes
-from shardwright.core.values import BY_CLASS_MAP, LabelRules, Value
+from shardwright.core.text import as_text, name_bytes, some_of
+from shardwright.core.values import BY_CLASS_MAP, TARGET_PREFIX, LabelRules, NamedTarget, Value
 from shardwright.features.base import ExportedLabels, Feature, LoadSettings, Target, TransformContext
 from shardwright.options.build import BuildOptions
 
-LIST = "list"
+LIST, NUMBERS, LENGTH = "list", "numbers", "length "
 _PRINTED_LIST = re.compile(r"""\[\s*['"].*['"]\s*\]""", re.DOTALL)  # as JSON or pandas puts one into a cell
 LABEL_KEYS = {
     "default": {"label": "label", "label_text": "label_text"},
@@ -39,6 +39,37 @@ class RawLabel(Value, frozen=True, gc=False):
 
     def resolved(self, rules: LabelRules) -> Value:
         return rules.kind.parse(self.label, rules)
+
+
+class RawNumbers(RawLabel, frozen=True, gc=False):
+    """A list of numbers, in the order in which it was written."""
+
+    def likely_kind(self) -> str:
+        return NUMBERS
+
+    def traits(self) -> Iterator[str]:
+        yield f"{LENGTH}{len(self.label)}"
+
+    def resolved(self, rules: LabelRules) -> Value:
+        if rules.kind is not Vector:
+            return rules.kind.parse(self.label, rules)
+        if len(self.label) != rules.length:
+            raise Reject(Reason.NO_NUMBER, f"it has {len(self.label):,}, and the others have {rules.length:,}")
+        return Vector(tuple(map(_number, self.label)))
+
+
+def facts_of(value: Value) -> Iterator[str]:
+    """What decides how all the values of a further target are read."""
+    if isinstance(value, RawLabel) and not value.is_blank():
+        yield value.likely_kind()
+        yield from value.traits()
+        yield from (each for each in SEPARATORS if isinstance(value.label, str) and each in value.label)
+
+
+def _number(text: str) -> float:
+    if (value := number(text)) is None:
+        raise Reject(Reason.NO_NUMBER, repr(text))
+    return value
 
 
 def _only_label(label: str | tuple[str, ...]) -> str:
@@ -102,9 +133,7 @@ class Number(Value, frozen=True, gc=False):
 
     @classmethod
     def parse(cls, label: str | tuple[str, ...], rules: LabelRules) -> Value:
-        if (value := number(text := _only_label(label))) is None:
-            raise Reject(Reason.NO_NUMBER, repr(text))
-        return cls(value)
+        return cls(_number(_only_label(label)))
 
     def as_written(self) -> object:
         return self.value
@@ -114,6 +143,29 @@ class Number(Value, frozen=True, gc=False):
 
     def __str__(self) -> str:
         return repr(self.value)
+
+
+class Vector(Value, frozen=True, gc=False):
+    kind: ClassVar[str] = "vector"
+    values: tuple[float, ...]
+
+    @classmethod
+    def parse(cls, label: str | tuple[str, ...], rules: LabelRules) -> Value:
+        """Only `RawNumbers` keep their order."""
+        raise Reject(Reason.NO_NUMBER, f"{label!r:.60} is no list of {rules.length:,}")
+
+    def as_written(self) -> object:
+        return self.values
+
+    def label_count(self) -> int:
+        return 1
+
+    def __str__(self) -> str:
+        return f"[{some_of(map(repr, self.values), len(self.values))}]"
+
+
+def numbers_in(value: Value) -> Sequence[float]:
+    return (value.value,) if isinstance(value, Number) else value.values if isinstance(value, Vector) else ()
 
 
 class LabelFeature(Target, frozen=True, kw_only=True):
@@ -130,6 +182,18 @@ class LabelFeature(Target, frozen=True, kw_only=True):
         fields = {role: cls.label_field if role == "label" else text for role in keys}
         return cls(fields=fields, keys=keys, source=name, classes=classes)
 
+    @classmethod
+    def of_target(cls, source: str, target: NamedTarget, options: BuildOptions) -> Self:
+        """A target without a name has the usual keys. A number needs no text beside it."""
+        name, has_text = target.name, cls.label_field.type == "int64"
+        keys = {"label": name, "label_text": f"{name}_text"} if name else LABEL_KEYS[options.schema]
+        label = Field("float", target.length, is_list=True) if target.length else cls.label_field
+        text = list_of("bytes") if label.is_list else BYTES
+        fields = {role: label if role == "label" else text for role in keys if role == "label" or has_text}
+        return cls(
+            fields=fields, keys={role: keys[role] for role in fields}, source=source, classes=dict(target.classes)
+        )
+
     def labels(self, value: Any) -> tuple[Sequence[int | float], Sequence[str]]:
         """The numbers to store, and their texts."""
         names = sorted(value.classes(), key=self.classes.__getitem__)
@@ -140,7 +204,7 @@ class LabelFeature(Target, frozen=True, kw_only=True):
 
     def describe(self, values: RoleValues) -> str:
         shown = values.get("label_text") or values["label"]
-        return ", ".join(as_text(each) if isinstance(each, bytes) else f"{each:.12g}" for each in shown)
+        return ", ".join(as_text(each) if isinstance(each, bytes) else _short(each) for each in shown)
 
     def stored_classes(self, values: RoleValues) -> tuple[Sequence[int], Sequence[bytes]]:
         return [id for id in values["label"] if isinstance(id, int)], values.get("label_text", ())
@@ -157,12 +221,22 @@ class LabelFeature(Target, frozen=True, kw_only=True):
         return tensors["label"]
 
     def export(self, values: RoleValues, size: Size, exported: ExportedLabels) -> None:
+        if not self.source.startswith(TARGET_PREFIX):
+            exported.label = self.written(values)
+
+    def written(self, values: RoleValues) -> list[str | float]:
+        """As a table gives it."""
         labels = values.get("label_text") or values["label"]
-        exported.label = [as_text(each) if isinstance(each, bytes) else each for each in labels]
+        return [as_text(each) if isinstance(each, bytes) else each for each in labels]
 
     def build_flags(self, targets: Sequence[Target]) -> list[str]:
         label = self.fields["label"]
         return ["--label-type", "multi" if label.is_list else "float" if label.type == "float" else "class"]
+
+
+def _short(number: float) -> str:
+    """A float32 has seven digits."""
+    return f"{number:.7g}" if isinstance(number, float) else str(number)
 
 
 def label_values(labels: Sequence[int | float], texts: Sequence[str]) -> RoleValues:
@@ -218,6 +292,21 @@ class NumberFeature(LabelFeature, frozen=True, kw_only=True):
     def check(self, values: RoleValues) -> None:
         if not math.isfinite(values["label"][0]):
             raise ValueError(f"the label is {values['label'][0]}")
+
+
+class VectorFeature(LabelFeature, frozen=True, kw_only=True):
+    kind: ClassVar[str] = Vector.kind
+    label_field: ClassVar[Field] = list_of("float")
+
+    def labels(self, value: Vector) -> tuple[Sequence[float], Sequence[str]]:
+        return value.values, ()
+
+    def check(self, values: RoleValues) -> None:
+        if odd := [each for each in values["label"] if not math.isfinite(each)]:
+            raise ValueError(f"the vector {self.keys['label']!r} holds {odd[0]}")
+
+    def build_flags(self, targets: Sequence[Target]) -> list[str]:
+        return ["--label-type", "float"]
 
 
 class Placeholder(Feature, frozen=True, kw_only=True):

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import shlex
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -12,11 +13,11 @@ from shardwright.containers.example import ExampleTemplate
 from shardwright.core.errors import UsageError
 from shardwright.core.fields import INT, Field, Fields, RoleValues, list_of
 from shardwright.core.names import LIST_OF
-from shardwright.core.values import LABEL, Annotation, Value
+from shardwright.core.values import LABEL, TARGET_PREFIX, Annotation, NamedTarget, Value
 from shardwright.features.base import FEATURE_KINDS, Feature, Spatial, Target, TransformContext
 from shardwright.features.columns import COLUMN_PREFIX, GROUP_KEYS, Column, GroupFeature
 from shardwright.features.image import IMAGE_KEYS, IMAGE_ROLES, ImageFeature
-from shardwright.features.labels import ClassFeature, ClassLabel, LabelFeature, Placeholder
+from shardwright.features.labels import LABEL_KEYS, ClassFeature, ClassLabel, LabelFeature, Placeholder
 from shardwright.options.build import BuildOptions
 
 IMAGE, GROUP = "image", "group"
@@ -34,7 +35,27 @@ class Features(dict[str, Feature]):
     def targets(self) -> list[Target]:
         """The main one first: objects, else a mask, else a label, else captions."""
         found = (each for each in self.values() if isinstance(each, Target))
-        return sorted(found, key=lambda each: (not isinstance(each, Spatial), each.order))
+        return sorted(found, key=lambda each: (_is_further(each), not isinstance(each, Spatial), each.order))
+
+    @functools.cached_property
+    def further_targets(self) -> dict[str, LabelFeature]:
+        """The labels beside the main target, by their keys."""
+        return {
+            each.keys["label"]: each for each in self.values() if isinstance(each, LabelFeature) and _is_further(each)
+        }
+
+    @functools.cached_property
+    def named_targets(self) -> dict[str, Target]:
+        """The main one and the further ones. A label goes by its key, and annotations by their kind."""
+        named = (
+            each for each in self.values() if isinstance(each, Target) and (each is self.target or _is_further(each))
+        )
+        return {each.keys.get("label", each.kind): each for each in named}
+
+    def described_targets(self) -> dict[str, dict[str, Any]]:
+        """Empty unless there are several."""
+        several = self.named_targets if self.further_targets else {}
+        return {name: {"type": each.kind, "classes": each.classes} for name, each in several.items()}
 
     @property
     def target(self) -> Target | None:
@@ -84,16 +105,16 @@ class Features(dict[str, Feature]):
         return Features({**self, **features})
 
     def with_image_size(self, height: int | None, width: int | None) -> "Features":
-        """Further images have the size of the first."""
+        """Further images follow the size of the first."""
         images = {name: each for name, each in self.items() if isinstance(each, ImageFeature)}
-        return self.changed(
-            **{name: replace(each, shape=(height, width, each.shape[2])) for name, each in images.items()}
-        )
+        return self.changed(**{name: each.with_size(height, width) for name, each in images.items()})
 
     def with_classes(self, classes: dict[str, int]) -> "Features":
-        """For each target that has classes."""
+        """For the main target, and the annotations that share its classes."""
         having = {name: each for name, each in self.items() if isinstance(each, Target) and each.classes}
-        return self.changed(**{name: replace(each, classes=classes) for name, each in having.items()})
+        return self.changed(
+            **{name: replace(each, classes=classes) for name, each in having.items() if not _is_further(each)}
+        )
 
     def unlabelled(self, has_columns: bool) -> "Features":
         """Those of a split without labels, in a dataset whose other splits have these."""
@@ -160,8 +181,12 @@ class Features(dict[str, Feature]):
         return cls(named | cls.of_columns({key: field for key, field in fields.items() if key not in taken}))
 
 
+def _is_further(feature: Feature) -> bool:
+    return feature.source.startswith(TARGET_PREFIX)
+
+
 def _name_of(feature: Feature) -> str:
-    if isinstance(feature, LabelFeature | Placeholder):
+    if isinstance(feature, LabelFeature | Placeholder) and not _is_further(feature):
         return LABEL
     return feature.kind if feature.source in ("", LABEL) else feature.source
 
@@ -173,14 +198,22 @@ def plan_features(
     options: BuildOptions,
     classes: dict[str, int],
     encoding: str = "",
+    named: Mapping[str, NamedTarget] = {},
 ) -> Features:
-    """`kinds` gives the kind of each of the samples' values by name, and `columns` each kept column's type."""
+    """`kinds` gives the kind of each of the samples' values by name, and `columns` each kept column's type.
+
+    `named` are those of the values that are vectors, or labels with keys of their own.
+    """
     keys = "detection" if issubclass(kinds[LABEL], Annotation) else options.schema
     planned: list[Feature] = [ImageFeature.of(IMAGE_KEYS[keys], encoding or options.encoding, options.channels)]
     planned += [GroupFeature.of(GROUP_KEYS[keys != "default"])] * has_groups
     for name, kind in kinds.items():
+        if name in named:
+            continue
         holders = sorted(FEATURE_KINDS.values(), key=lambda each: each.order)
         planned += filter(None, (each.planned(name, kind, options, classes) for each in holders))
+    for name, target in named.items():
+        planned.append(cast(type[LabelFeature], FEATURE_KINDS[target.type]).of_target(name, target, options))
     planned += [
         Column.of(column, list_of(type.removeprefix(LIST_OF)) if type.startswith(LIST_OF) else Field(type))
         for column, type in columns.items()
@@ -192,15 +225,23 @@ def _renamed(features: list[Feature], rename: Mapping[str, str]) -> list[Feature
     keys = [key for each in features for key in each.keys.values()]
     if unknown := [key for key in rename if key not in keys]:
         raise UsageError(f"--rename: the record has no {unknown[0]!r}. Its keys are {', '.join(keys)}.")
-    renamed = [rename.get(key, key) for key in keys]
-    if repeated := [key for key in renamed if renamed.count(key) > 1]:
-        raise UsageError(f"Two features would both be named {repeated[0]!r}. Change --rename or --keep-columns.")
-    return [replace(each, keys={role: rename.get(key, key) for role, key in each.keys.items()}) for each in features]
+    left = dict(rename)  # where a column is named as one of the image's keys, it is the image's that is renamed
+    renamed = [replace(each, keys={role: left.pop(key, key) for role, key in each.keys.items()}) for each in features]
+    new = [key for each in renamed for key in each.keys.values()]
+    if key := next((key for key in new if new.count(key) > 1), ""):
+        hint = f"Add --rename {shlex.quote(f'{key}=record_{key}')}, which renames the first, or change"
+        raise UsageError(
+            f"Two features would both be named {key!r}. {'Change --rename or' if key in rename.values() else hint} the "
+            "columns that you name."
+        )
+    return renamed
 
 
 def check_keys(options: BuildOptions) -> None:
     """Raises UsageError for the mistakes that show before the labels are known."""
-    if not any(key.startswith("image/") for key, _ in options.rename):  # those may be the keys of annotations
+    known = {*IMAGE_KEYS[options.schema].values(), *LABEL_KEYS[options.schema].values(), *options.keep_columns}
+    may_be_annotated = options.annotations or options.targets or options.named_targets
+    if not may_be_annotated and all(key in known for key, _ in options.rename):  # others depend on the input
         plan_features({LABEL: ClassLabel}, dict.fromkeys(options.keep_columns, ""), options.has_groups, options, {})
 
 

@@ -4,10 +4,12 @@ import contextlib
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple, Self
+
+import msgspec
 
 from shardwright.core import activity
 from shardwright.core.errors import MissingFileError, UsageError
@@ -17,10 +19,11 @@ from shardwright.core.names import number
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.splits import SPLITS, is_training, split_in
 from shardwright.core.text import some_of
+from shardwright.core.values import LABEL, NamedTarget
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.options.labels import LabelOptions
 from shardwright.storage import Folder
-from shardwright.tables.cells import CellReader, check_for_sentences
+from shardwright.tables.cells import CellReader, check_for_sentences, field_target
 from shardwright.tables.columns import CAPTION_NUMBER, UNASSIGNED, Columns, find_columns, names_image
 from shardwright.tables.formats import open_table
 from shardwright.tables.table import SAMPLE_ROWS, Cell, Table, TableError, cell_text, excerpt
@@ -50,8 +53,14 @@ def table_notes(
                 f"what follows the name, as in {excerpt(str(labels[0]))}, may be one class or several columns. For one "
                 "class, add --label-type class. For a column, add --label-column 2, or its number"
             )
-    inferred = ("Labels", f"{name} ({_format(table)})"), ("Columns", _roles(table, columns))
-    return LabelNotes((*inferred, *said))
+    inferred: tuple[tuple[str, str], ...] = (
+        ("Labels", f"{name} ({_format(table)})"),
+        ("Columns", _roles(table, columns)),
+    )
+    if columns.is_beside:
+        inferred = (("Further labels", ", ".join(text for _, text in inferred)),)
+    plain = (NamedTarget(LABEL, options.label_type or ""),) * (columns.is_beside and bool(columns.labels))
+    return LabelNotes((*inferred, *said), targets=columns.targets or plain)
 
 
 def _could_be_columns(labels: list[Cell]) -> bool:
@@ -78,6 +87,8 @@ def _roles(table: Table, columns: Columns) -> str:
         roles.append(f"the caption is {labels}")
     elif columns.reading == "unlabelled":
         roles.append("there is no label")
+    elif columns.reading in ("targets", "vector"):
+        roles.append(f"the {'targets are' if columns.reading == 'targets' else 'vector is'} {labels}")
     elif columns.reading != "cell":
         roles.append(f"the labels are {labels}{' and all further cells' if columns.is_open_ended else ''}")
     elif labels:
@@ -93,6 +104,7 @@ class TablePlace(NamedTuple):
     is_for_one_split: bool = False  # it lies in that split's folder
     folder: str = ""  # where bare names are looked for first
     training_labels: tuple[str, ...] = ()  # the training table's label columns, which a test set's may lack
+    is_beside: bool = False  # annotations give the main target
 
 
 _ALONE = TablePlace()
@@ -132,7 +144,7 @@ def label_columns(file: LabelFile, options: LabelOptions) -> tuple[str, ...]:
 
 @contextlib.contextmanager
 def _opened(file: LabelFile, options: LabelOptions) -> Iterator[Table]:
-    given = {options.path_column or "", *(options.label_column or ())} - {""}
+    given = {options.path_column or "", *options.label_names} - {""}
     with reading(file), file.folder.local_copy(file.name) as source:
         yield open_table(source, given, options.label_encoding, file.name)
 
@@ -159,9 +171,10 @@ def notes_and_rows(
         columns = find_columns(
             table.columns, [cells for _, cells in top], options, table.delimiter, place.training_labels
         )
+        columns = replace(columns, is_beside=place.is_beside)
         if table.columnar:
             used = (columns.path, columns.split, columns.group, *columns.labels, *columns.kept)
-            rows = table.columnar.rows([at for at in used if at is not None])
+            rows = table.columnar.rows([at for at in used if at is not None and at >= 0])
             top = list(islice(rows, SAMPLE_ROWS))
         sample = [cells for _, cells in top]
         reader = _RowReader(file, root, columns, CellReader(table, columns, sample, options), place)
@@ -189,7 +202,7 @@ class _RowReader:
         written = cell_text(self._cells.checked(number, cells[columns.path]))
         if columns.reading == "captions" and names_image(written):
             written = CAPTION_NUMBER.sub("", written)
-        target, split, group, kept, own_fault = self._cells.read(number, cells)
+        target, split, group, kept, own_fault, values = self._cells.read(number, cells)
         fault = fault or own_fault
         written, name = self._locate(written)
         return LabelRow(
@@ -200,6 +213,8 @@ class _RowReader:
             columns=kept,
             origin=RowOrigin(self._title, number, written),
             fault=fault.of(name) if fault else None,
+            values=values,
+            is_beside=columns.is_beside,
         )
 
     def _locate(self, written: str) -> tuple[str, str]:
@@ -227,6 +242,7 @@ class TableReader(LabelReader):
     file: LabelFile
     is_for_one_split: bool = False
     training_file: LabelFile | None = None  # where there are several: a table without its label column has no labels
+    is_beside: bool = False
 
     @classmethod
     def recognise(cls, search: LabelSearch) -> Sequence[Self]:
@@ -263,4 +279,56 @@ class TableReader(LabelReader):
         # In a competition's download, train.csv names the images of train/, and test/ may have the same names.
         named = [] if self.is_for_one_split else list(filter(None, [split_in(self.file.name)]))
         folders = root.folders_named(named) if named else []
-        return read_table(self.file, root, options, TablePlace(self.is_for_one_split, "".join(folders[:1]), labels))
+        place = TablePlace(self.is_for_one_split, "".join(folders[:1]), labels, self.is_beside)
+        return read_table(self.file, root, options, place)
+
+
+@dataclass(frozen=True)
+class WithOwnColumns(LabelReader):
+    """Annotations whose images have fields. Those are the further targets, or else a table beside them has all."""
+
+    reader: LabelReader
+    targets: tuple[NamedTarget, ...] = ()
+
+    @classmethod
+    def recognise(cls, search: LabelSearch) -> Sequence[Self]:
+        return ()
+
+    def read(self, search: LabelSearch) -> Iterator[ListingItem]:
+        options, kept = search.options, len(search.options.keep_columns)
+        own = options.changed(label_column=None, keep_columns=(*options.keep_columns, *options.label_names))
+        for item in self.reader.read(replace(search, options=own) if self.targets else _without_table(search)):
+            if isinstance(item, LabelNotes):
+                item = msgspec.structs.replace(item, targets=self.targets)
+            elif isinstance(item, LabelRow) and self.targets and item.columns:
+                values = tuple(map(field_target, self.targets, item.columns[kept:]))
+                item = msgspec.structs.replace(item, columns=item.columns[:kept], values=values)
+            yield item
+
+    def split_lists(self) -> Mapping[str, str] | None:
+        return self.reader.split_lists()
+
+
+def _without_table(search: LabelSearch) -> LabelSearch:
+    unset = dict.fromkeys(("labels_from", "label_column", "path_column", "split_group"))
+    return replace(search, options=search.options.changed(**unset, keep_columns=()), label_files=())
+
+
+def with_target_columns(
+    search: LabelSearch, choose: Callable[[LabelSearch], Sequence[LabelReader]]
+) -> Sequence[LabelReader]:
+    """`choose` finds the readers of the main target. Beside annotations, columns may give further ones."""
+    options = search.options
+
+    def wrapped(reader: LabelReader, targets: tuple[NamedTarget, ...] = ()) -> LabelReader:
+        return WithOwnColumns(reader, targets) if getattr(reader, "has_columns", False) else reader
+
+    is_beside = options.has_table_beside_annotations or (options.named_targets and options.asks_for_annotations)
+    if is_beside and (tables := TableReader.recognise(search)):
+        bare = _without_table(search)
+        annotations = choose(replace(bare, options=bare.options.changed(labels_from="none")))
+        return [*(replace(each, is_beside=True) for each in tables), *map(wrapped, annotations)]
+    if options.named_targets and not search.label_files:
+        found = choose(replace(search, options=options.changed(label_column=None)))
+        return [wrapped(reader, options.named_targets) for reader in found]
+    return choose(search)

@@ -6,11 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from shardwright.core.errors import UsageError
 from shardwright.core.names import class_name
+from shardwright.core.values import NamedTarget
 from shardwright.options import parsers
+from shardwright.options.annotations import AnnotationOptions
 from shardwright.options.declare import Options, choice, option, switch
 
 LABEL_RULES = ("folder", "filename", "none")
+TARGET_TYPES = ("class", "multi", "float", "vector")
 
 
 def folder_level(value: Any) -> int | str:
@@ -18,6 +22,28 @@ def folder_level(value: Any) -> int | str:
         if level := "path" if str(value).lower() == "path" else parsers.whole(-100, 100)(value):
             return level
     raise ValueError("expected 1 for the first folder, 2 for the second, -1 for the image's own, or path")
+
+
+def label_columns(value: Any) -> tuple[str, ...]:
+    if isinstance(value, Mapping):
+        value = [f"{name}:{parsers.one_of(*TARGET_TYPES)(type)}" for name, type in value.items()]
+    columns = parsers.names(value)
+    if not any(targets := list(map(_named_target, columns))):
+        return columns
+    if None in targets:
+        column = columns[targets.index(None)]
+        raise ValueError(f"give each target one of the types {', '.join(TARGET_TYPES)}, unlike {column!r}")
+    parsers.names([each.name for each in targets if each])
+    return tuple(f"{each.name}:{each.type}" for each in targets if each)
+
+
+def _named_target(column: str) -> NamedTarget | None:
+    name, colon, type = (piece.strip() for piece in column.rpartition(":"))
+    return NamedTarget(name, type.lower()) if colon and type.lower() in TARGET_TYPES else None
+
+
+def image_columns(value: Any) -> str:
+    return ",".join(parsers.names(value))
 
 
 def class_pairs(value: Any) -> tuple[tuple[str, str], ...] | str:
@@ -60,8 +86,8 @@ class LabelOptions(Options):
     )
     label_type: str | None = choice(
         ("class", "multi", "float"),
-        "Default: float if the labels are numbers and some have a fraction, multi if they are lists or one-hot "
-        "columns, else class.",
+        "float makes a vector of a list, or of several columns. Default: float if the labels are numbers and some have "
+        "a fraction, multi if they are other lists or one-hot columns, else class.",
     )
     classes: tuple[str, ...] | str | None = option(
         parsers.names_or_file,
@@ -82,7 +108,10 @@ class LabelOptions(Options):
     )
     path_column: str | None = option(parsers.text, "COLUMN", "The label file's column that names the image.")
     label_column: tuple[str, ...] | None = option(
-        parsers.names, "COLUMN[,COLUMN...]", "The label file's column with the label, or its one-hot columns."
+        label_columns,
+        "COLUMN[:TYPE],...",
+        "The label file's column with the label, or its one-hot columns. With types, as in "
+        "age:float,sex:class,tags:multi, each is a target under its own name.",
     )
     keep_columns: tuple[str, ...] = option(
         parsers.names, "a,b,c", "Other columns, or fields of COCO's images, to carry into each record.", ()
@@ -127,6 +156,36 @@ class LabelOptions(Options):
     drop_duplicates: bool = switch("Keep one of each set of identical files, and list the others as rejects.")
 
     @property
+    def named_targets(self) -> tuple[NamedTarget, ...]:
+        return tuple(filter(None, map(_named_target, self.label_column or ())))
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        """The columns of --label-column, without their types."""
+        return tuple(each.name for each in self.named_targets) or self.label_column or ()
+
+    @property
+    def asks_for_annotations(self) -> bool:
+        return isinstance(self, AnnotationOptions) and bool(self.annotations or set(self.targets) - {"captions"})
+
+    @property
+    def has_name_beside_annotations(self) -> bool:
+        """Whether each image's path gives a label as well."""
+        is_in_path = self.labels_from in ("folder", "filename") or self.label_pattern or self.label_level
+        return bool(is_in_path) and self.asks_for_annotations
+
+    @property
+    def has_table_beside_annotations(self) -> bool:
+        """Otherwise, with --targets, the file of --labels-from is the one that holds the annotations."""
+        is_apart = self.named_targets or (isinstance(self, AnnotationOptions) and self.annotations)
+        return bool(is_apart) and self.labels_from not in (None, *LABEL_RULES) and self.asks_for_annotations
+
+    def _check(self, given: set[str]) -> None:
+        super()._check(given)
+        if self.named_targets and self.label_type:
+            raise UsageError("--label-column gives each target its type. Leave out --label-type.")
+
+    @property
     def has_groups(self) -> bool:
         return bool(self.split_group or self.group_pattern)
 
@@ -138,5 +197,16 @@ class LabelOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class SourceOptions(Options):
     image_column: str | None = option(
-        parsers.text, "NAME", "The column, array or record key with the image. Default: found."
+        image_columns,
+        "NAME[,NAME...]",
+        "The column, array or record key with the image. Further columns are paired with it. Default: found.",
     )
+    box_format: str | None = choice(
+        ("xywh", "xyxy", "yxyx", "center_xywh", "rel_xywh", "rel_xyxy", "rel_yxyx", "rel_center_xywh"),
+        "What the four numbers of a box are, in a column of objects. rel_ counts from 0 to 1. "
+        "Default: as the numbers show, and else the build stops.",
+    )
+
+    @property
+    def image_columns(self) -> list[str]:
+        return self.image_column.split(",") if self.image_column else []

@@ -22,7 +22,7 @@ from shardwright.core.names import class_name
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.splits import is_split_name, split_in_path, split_kind
 from shardwright.core.text import some_of
-from shardwright.core.values import NO_VALUE, Value
+from shardwright.core.values import NO_VALUE, TARGET_PREFIX, NamedTarget, Value, main_target
 from shardwright.features.labels import Number, RawLabel
 from shardwright.images.sniff import image_format
 from shardwright.options.build import BuildOptions
@@ -32,7 +32,14 @@ from shardwright.storage.archives.member import Member
 from shardwright.storage.spans import Span
 from shardwright.storage.spool import SpoolWriter
 from shardwright.tables.cells import CellReader, check_for_sentences
-from shardwright.tables.columns import ColumnFinder, find_row_columns, is_label_name, may_be_label, plain_name
+from shardwright.tables.columns import (
+    ColumnFinder,
+    find_row_columns,
+    is_caption_name,
+    is_label_name,
+    may_be_label,
+    plain_name,
+)
 from shardwright.tables.table import SAMPLE_ROWS, Cell, Table, TableError, to_cell
 
 RowCells = Mapping[str, Any]
@@ -111,6 +118,8 @@ class ImageRow(NamedTuple):
     file: File
     values: RowCells
     group: str = ""  # unless a column gives it
+    annotation: Value = NO_VALUE
+    images: tuple[tuple[str, Value], ...] = ()  # further ones, by name
 
 
 @dataclass(frozen=True)
@@ -125,6 +134,8 @@ class RowFile:
     may_lack_labels: bool = False
     is_unlabelled: bool = False  # as its manifest says
     columns: Sequence[str] = ()  # all of them in their order, if the file has one
+    targets: tuple[NamedTarget, ...] = ()  # the columns that are targets, unless --label-column names others
+    is_annotated: bool = False  # each row has its `ImageRow.annotation`, and `targets` are further ones
 
 
 def takes_own_labels(options: BuildOptions) -> bool:
@@ -156,15 +167,13 @@ def _training_file(source: PackedSource) -> Member | None:
 def _with_distinct_names(rows: Iterable[ImageRow], where: RowFile, path: str) -> Iterator[ImageRow]:
     """Names decide the order and the splits, so few may be alike. For those that are, the place decides."""
     seen = set[str]()
-    for number, file, values, group in rows:
+    for row in rows:
         activity.working_on(path)
-        name = file.name
+        number, file, name = row.number, row.file, row.file.name
         if not where.keeps_names:
             name = f"{name} (row {number})" if name in seen else name
             seen.add(file.name)
-        yield ImageRow(
-            number, replace(file, name=name, place=(hash64(number, "row", where.file.name), *file.place)), values, group
-        )
+        yield row._replace(file=replace(file, name=name, place=(hash64(number, "row", where.file.name), *file.place)))
 
 
 def _in_split_folder(file: File, split: str) -> File:
@@ -199,11 +208,17 @@ class _Labeller:
         ]
         cells = [[_cell(row.values.get(name)) for name in names] for row in sample]
         self._finder = ColumnFinder(names, cells, where.columns)
-        columns = find_row_columns(self._finder, self._options, where.declared, not may_lack)
+        targets = self._options.named_targets if self._options.label_column else where.targets
+        options = self._options
+        if where.is_annotated or (sample[0].images and not self._has_label_column(names)):
+            options = options.changed(labels_from="none", label_column=None, targets=())
+        columns = find_row_columns(self._finder, options, where.declared, not may_lack, targets)
+        columns = dataclasses.replace(columns, is_beside=where.is_annotated)
         labels = [names[at] for at in columns.labels]
         is_named = (
             self._options.label_column
             or self._options.targets
+            or targets
             or any(is_label_name(n) or n in where.declared for n in labels)
         )
         # The label is likelier to be a column that only the training file has.
@@ -211,14 +226,31 @@ class _Labeller:
             labels and not is_named and training and not is_training and _has_more(training, where.file, source)
         )
         if where.is_unlabelled or is_elsewhere:
-            columns, labels = dataclasses.replace(columns, labels=(), reading="unlabelled"), []
+            columns, labels = dataclasses.replace(columns, labels=(), targets=(), reading="unlabelled"), []
         self._columns = dataclasses.replace(columns, split=None) if source.contents.split else columns
         self._used = {
             at: names[at] for at in (*columns.labels, columns.split, columns.group, *columns.kept) if at is not None
         }
-        self._label = labels[0] if len(labels) == 1 else ""
-        self._classes = {str(id): name for id, name in distinct_names(where.declared.get(self._label, {})).items()}
-        self._cells = CellReader(Table(names, iter(())), self._columns, cells, self._options)
+        main = None if where.is_annotated else main_target(columns.targets)
+        self._label = labels[columns.targets.index(main)] if main else labels[0] if len(labels) == 1 else ""
+        self._label = "" if where.is_annotated else self._label
+        # The names of the classes by id: those of the label, and those of each further target by its value's name.
+        self._classes = self._declared(self._label) if not main or main.type in ("class", "multi") else {}
+        self._further = {
+            TARGET_PREFIX + each.name: self._declared(column)
+            for column, each in zip(labels, columns.targets, strict=False)
+            if each is not main and each.type in ("class", "multi")
+        }
+        with_classes = [at for at in columns.labels if where.declared.get(names[at])]
+        self._cells = CellReader(Table(names, iter(())), self._columns, cells, self._options, with_classes)
+
+    def _declared(self, column: str) -> dict[str, str]:
+        return {str(id): name for id, name in distinct_names(self._where.declared.get(column, {})).items()}
+
+    def _has_label_column(self, names: Sequence[str]) -> bool:
+        """Beside a pair of images, a column is the label only if something says so."""
+        is_asked = self._options.label_column or self._options.targets or self._options.label_type
+        return bool(is_asked) or any(is_label_name(n) or is_caption_name(n) or n in self._where.declared for n in names)
 
     def notes(self) -> LabelNotes:
         columns, names, inferred = self._columns, self._finder.names, []
@@ -230,7 +262,7 @@ class _Labeller:
             inferred.append(("Labels", f"{noun} in {some_of(labels, len(labels))}"))
             if (
                 self._label
-                and noun == "labels"
+                and columns.reading == "cell"
                 and not (self._classes or self._options.label_type or self._options.classes)
             ):
                 check_for_sentences(self._label, self._finder.values[columns.labels[0]])
@@ -256,21 +288,26 @@ class _Labeller:
                 f"its {some_of(map(repr, unread), len(unread), 3)} may hold boxes, masks or further images, which this "
                 f"reading leaves out. To read them, give --targets. To go without them, add {flag}"
             )
-        classes = tuple((name, int(id)) for id, name in self._classes.items())
-        return LabelNotes(tuple(inferred), classes=classes)
+        targets = (
+            replace(each, classes=_ids(self._further.get(TARGET_PREFIX + each.name, {}))) for each in columns.targets
+        )
+        return LabelNotes(tuple(inferred), classes=_ids(self._classes), targets=tuple(targets))
 
     def labelled(self, row: ImageRow) -> Labelled:
         cells: list[Cell] = [""] * self._cells.width
         for at, column in self._used.items():
             cells[at] = _cell(row.values.get(column))
-        name, (target, split, group, kept, fault) = row.file.name, self._cells.read(row.number, cells)
-        if isinstance(ready := row.values.get(self._label), Value):
-            target = ready
-        elif self._classes and isinstance(target, RawLabel):
-            try:
-                target = RawLabel(self._named(target.label))
-            except Reject as reject:
-                fault = fault or reject
+        name, (target, split, group, kept, fault, values) = row.file.name, self._cells.read(row.number, cells)
+        try:
+            if self._where.is_annotated:
+                target = row.annotation
+            elif isinstance(ready := row.values.get(self._label), Value):
+                target = ready
+            else:
+                target = _with_names(target, self._classes)
+            values = tuple([(key, _with_names(each, self._further.get(key, {}))) for key, each in values])
+        except Reject as reject:
+            fault = fault or reject
         label = LabelRow(
             name=name,
             target=NO_VALUE if fault else target,
@@ -279,17 +316,29 @@ class _Labeller:
             columns=kept,
             origin=None if self._options.labels_from == "none" else RowOrigin(self._where.file.name, row.number, name),
             fault=fault.of(name) if fault else None,
+            values=(*values, *row.images),
         )
         return Labelled(row.file, label)
 
-    def _named(self, ids: Cell) -> Cell:
-        if not isinstance(ids, str):
-            return tuple(sorted(filter(None, (str(self._named(id)) for id in ids))))
-        if ids in ("", "-1"):  # as Hugging Face and TFDS mark a row without a label
+
+def _ids(classes: Mapping[str, str]) -> tuple[tuple[str, int], ...]:
+    return tuple((name, int(id)) for id, name in classes.items())
+
+
+def _with_names(label: Value, classes: Mapping[str, str]) -> Value:
+    """In place of its ids. Raises Reject."""
+
+    def named(id: str) -> str:
+        if id in ("", "-1"):  # as Hugging Face and TFDS mark a row without a label
             return ""
-        if ids not in self._classes:
-            raise Reject(Reason.UNREADABLE_ROW, f"its label {ids} is none of the {len(self._classes):,} classes")
-        return self._classes[ids]
+        if id not in classes:
+            raise Reject(Reason.UNREADABLE_ROW, f"its label {id} is none of the {len(classes):,} classes")
+        return classes[id]
+
+    if not classes or not isinstance(label, RawLabel):
+        return label
+    ids = label.label
+    return RawLabel(named(ids) if isinstance(ids, str) else tuple(sorted(filter(None, map(named, ids)))))
 
 
 def _cell(value: Any) -> Cell:

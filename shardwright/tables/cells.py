@@ -1,19 +1,21 @@
 """What the cells of a row say: a label, tags, a number or captions, a split and a group."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from shardwright.core.names import class_name, label_kind
+from shardwright.core.names import number as as_number
 from shardwright.core.rejects import Reason, Reject
-from shardwright.core.values import NO_VALUE, Value
+from shardwright.core.values import LABEL, NO_VALUE, TARGET_PREFIX, NamedTarget, Value, main_target
 from shardwright.features.captions import Captions
-from shardwright.features.labels import RawLabel, texts_in
+from shardwright.features.labels import RawLabel, RawNumbers, texts_in
 from shardwright.options.labels import LabelOptions
 from shardwright.options.parsers import SPLIT_NAME
 from shardwright.tables import limits
-from shardwright.tables.columns import BINARY, UNASSIGNED, Columns, sentences_in
+from shardwright.tables.columns import BINARY, IN_HEADER, UNASSIGNED, Columns, sentences_in
+from shardwright.tables.numbers import holds_vectors, is_list, items_of
 from shardwright.tables.table import Cell, NestedCell, StrayQuoted, Table, TableError, cell_text, excerpt
 
 
@@ -72,16 +74,27 @@ def is_run_lengths(text: str) -> bool:
     return len(runs) > 2 and len(values) % 2 == 0 and are_apart and values != sorted(values)
 
 
-def _not_a_label(cell: Cell) -> str:
-    """What the cell holds instead, if it cannot be a class or tags."""
+def _check_label(column: str, cell: Cell, is_names: bool) -> None:
+    """Raises TableError for what can be no label. `is_names` is for a column of classes or tags."""
     items = (cell,) if isinstance(cell, str) else cell
+    hint = "Name another column with --label-column"
     if any(isinstance(item, NestedCell) or _NESTED.match(item) for item in items):
-        return "nested objects"
-    if isinstance(cell, str) and is_run_lengths(cell):
-        return "the run lengths of a mask"
-    if isinstance(cell, str):
-        items = tuple(re.split(r"[\s,;]+", cell.strip("[]() "))) if cell[:1] in "[(" or " " in cell else ()
-    return "a list of numbers" if len(items) > 1 and {*map(label_kind, items)} - {"whole"} == {"fraction"} else ""
+        what = "nested objects"
+        hint += ". docs/annotations.md lists the formats that --annotations reads, and shows how to pass any other"
+    elif is_names and isinstance(cell, str) and is_run_lengths(cell):
+        what, hint = "the run lengths of a mask", "Give the table to --annotations instead"
+    elif is_names and _has_fractions(cell):
+        what, hint = "a list of numbers", f"For a vector, give it the type float. Or {hint.lower()}"
+    else:
+        return
+    raise TableError(
+        f"its column {excerpt(column)} holds {what}, such as {excerpt(cell_text(cell))}, which make no class. {hint}"
+    )
+
+
+def _has_fractions(cell: Cell) -> bool:
+    items = items_of(cell) if is_list(cell) or " " in cell else ()
+    return len(items) > 1 and {*map(label_kind, items)} - {"whole"} == {"fraction"}
 
 
 class RowValues(NamedTuple):
@@ -90,28 +103,38 @@ class RowValues(NamedTuple):
     group: str
     kept: tuple[str, ...]
     fault: Reject | None
+    values: tuple[tuple[str, Value], ...]  # the further targets
 
 
 class CellReader:
-    def __init__(self, table: Table, columns: Columns, sample: Sequence[list[Cell]], options: LabelOptions) -> None:
+    def __init__(
+        self,
+        table: Table,
+        columns: Columns,
+        sample: Sequence[list[Cell]],
+        options: LabelOptions,
+        with_classes: Collection[int] = (),
+    ) -> None:
+        """`with_classes` are the columns whose classes the file declares."""
         self.width = len(table.columns)
         self.table, self._columns = table, columns
         self._is_one_cell = columns.reading == "cell" and len(columns.labels) == 1
-        self._is_label_a_name = options.label_type in ("class", "multi")
         # Spreadsheets separate cells with semicolons where the comma is the decimal mark.
         self._usual_mark = "," * (table.delimiter == ";")
         self._marks = {
-            at: decimal_mark(cell_text(cells[at])[:100] for cells in sample if at < len(cells))
+            at: decimal_mark(cell_text(cells[at])[:100] for cells in sample if 0 <= at < len(cells))
             for at in (*columns.labels, *columns.kept)
         }
+        self._types = dict.fromkeys(columns.labels, options.label_type or "")
+        self._types |= {at: each.type for at, each in zip(columns.labels, columns.targets, strict=False)}
         for at in columns.labels if columns.reading != "captions" else ():
-            for cell in (cells[at] for cells in sample if at < len(cells) and cells[at]):
-                if what := _not_a_label(cell):
-                    raise TableError(
-                        f"its column {excerpt(table.columns[at])} holds {what}, such as {excerpt(cell_text(cell))}, "
-                        "which make no class. Name another column with --label-column. For boxes or masks, see "
-                        "docs/annotations.md"
-                    )
+            name, own = table.columns[at], [cells[at] for cells in sample if at < len(cells) and cells[at]]
+            own = [plain_number(each, self._marks[at]) or "" if type(each) is str else each for each in own]
+            if self._is_one_cell and not (self._types[at] or options.classes or at in with_classes):
+                self._types[at] = "vector" if holds_vectors(name, own) else ""
+            for cell in own:
+                _check_label(name, cell, self._types[at] not in ("float", "vector"))
+        self._main = None if columns.is_beside else main_target(columns.targets)
         self._first_no: dict[bool, tuple[int, str]] = {}  # of one-hot columns: by whether it is -1
 
     def checked(self, number: int, cell: Cell, is_prose: bool = False) -> Cell:
@@ -129,7 +152,12 @@ class CellReader:
 
     def read(self, number: int, cells: list[Cell]) -> RowValues:
         """Raises TableError for what would spoil more than this row."""
-        columns, target, fault = self._columns, self._target(number, cells), None
+        columns, fault = self._columns, None
+        values: tuple[tuple[str, Value], ...] = ()
+        if columns.reading == "targets":
+            target, values, fault = self._targets(number, cells)
+        elif (target := self._target(number, cells)) is not None and columns.is_beside:
+            target, values = RawLabel(""), ((TARGET_PREFIX + LABEL, target),) * bool(columns.labels)
         split = "" if columns.split is None else cell_text(self.checked(number, cells[columns.split]))
         split = "training" if split == UNASSIGNED else split.lower().replace(" ", "_").replace("-", "_")
         if target is None:
@@ -138,11 +166,40 @@ class CellReader:
             raise TableError(f"row {number} names the split all, which TensorFlow Datasets reserves. Rename it")
         elif columns.split is not None and not SPLIT_NAME.fullmatch(split):
             fault = Reject(Reason.BAD_SPLIT, f"{split!r} is no name for one" if split else "it is empty")
-        group = "" if columns.group is None else class_name(cell_text(cells[columns.group]))
-        kept = tuple([self.value(number, cells, at) for at in columns.kept])
+        group = (
+            "" if columns.group is None or columns.group == IN_HEADER else class_name(cell_text(cells[columns.group]))
+        )
+        kept = tuple(["" if at == IN_HEADER else self.value(number, cells, at) for at in columns.kept])
         if self.table.encoding.is_guess:
-            self.table.encoding.check([*texts_in(target), *kept])
-        return RowValues(NO_VALUE if target is None else target, split, group, kept, fault)
+            self.table.encoding.check([*texts_in(target), *kept, *(t for _, each in values for t in texts_in(each))])
+        return RowValues(NO_VALUE if target is None else target, split, group, kept, fault, values)
+
+    def _targets(
+        self, number: int, cells: list[Cell]
+    ) -> tuple[Value | None, tuple[tuple[str, Value], ...], Reject | None]:
+        """The main one and the further ones. A row without any has no label, as in a test set."""
+        columns = self._columns
+        found = {each: self._label(number, cells, at) for at, each in zip(columns.labels, columns.targets, strict=True)}
+        is_blank, fault = all(each.is_blank() for each in found.values()), None
+        target = found.pop(self._main) if self._main else RawLabel("")
+        if self._main and target.is_blank() and not is_blank:
+            target = RawLabel(())
+            fault = None if self._main.type == "multi" else Reject(Reason.EMPTY_LABEL, f"in {self._main.name!r}")
+        return target, tuple([(TARGET_PREFIX + each.name, value) for each, value in found.items()]), fault
+
+    def _label(self, number: int, cells: list[Cell], at: int) -> RawLabel:
+        type = self._types[at]
+        is_numeric = type in ("float", "vector")
+        cell = self.checked(number, cells[at], is_prose=is_numeric and is_list(cells[at]))  # NumPy wraps long lines
+        if isinstance(cell, str) and type not in ("class", "multi"):
+            cell = self.value(number, cells, at)
+        if is_numeric and cell and (type == "vector" or not isinstance(cell, str) or as_number(cell) is None):
+            items = items_of(cell)
+            if type == "vector" or (len(items) > 1 and (is_list(cell) or as_number(items[0]) is not None)):
+                return RawNumbers(items)
+        if isinstance(cell, str):
+            return RawLabel(class_name(cell))
+        return RawLabel(tuple(sorted(filter(None, map(class_name, cell)))))
 
     def _target(self, number: int, cells: list[Cell]) -> Value | None:
         """None if a one-hot column holds something else."""
@@ -150,12 +207,11 @@ class CellReader:
         if columns.reading == "unlabelled":
             return RawLabel("")
         goes_on = columns.is_open_ended and any(cells[self.width :])
-        if (
-            self._is_one_cell
-            and not goes_on
-            and isinstance(cell := self.checked(number, cells[columns.labels[0]]), str)
-        ):
-            return RawLabel(class_name(cell if self._is_label_a_name else self.value(number, cells, columns.labels[0])))
+        if self._is_one_cell and not goes_on:
+            return self._label(number, cells, columns.labels[0])
+        if columns.reading == "vector":
+            items = tuple([self.value(number, cells, at) for at in columns.labels])
+            return RawNumbers(items) if any(items) else RawLabel("")
         is_prose = columns.reading == "captions"
         said = [self.checked(number, cells[at], is_prose) for at in columns.labels]
         further = [self.checked(number, cell) for cell in cells[self.width :] if cell] if goes_on else []
@@ -196,3 +252,9 @@ class CellReader:
 
 def _texts(cells: Iterable[Cell]) -> list[str]:
     return [text for cell in cells for text in ((cell,) if isinstance(cell, str) else cell) if text]
+
+
+def field_target(target: NamedTarget, text: str) -> tuple[str, Value]:
+    """A further target, from the text of a field that annotations give an image."""
+    is_vector = text and (target.type == "vector" or (target.type == "float" and len(items_of(text)) > 1))
+    return TARGET_PREFIX + target.name, RawNumbers(items_of(text)) if is_vector else RawLabel(class_name(text))

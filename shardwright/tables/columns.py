@@ -1,17 +1,20 @@
 """Which column of a table names the image, and which hold the label, the split and the group."""
 
 import re
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
 from shardwright.core.names import class_name, number
 from shardwright.core.splits import SPLITS
 from shardwright.core.text import some_of
+from shardwright.core.values import NamedTarget
 from shardwright.options.annotations import AnnotationOptions
 from shardwright.options.build import BuildOptions
-from shardwright.options.labels import LabelOptions
+from shardwright.options.labels import TARGET_TYPES, LabelOptions
 from shardwright.tables.table import Cell, NestedCell, TableError, excerpt
 
 # Names without their case and punctuation. An earlier rank wins over a later one.
@@ -40,6 +43,7 @@ _ABOUT_THE_FILE = re.compile(
     r"|(image|original)?(height|width|depth|channels|rows|cols|format|colorspace|shape)|status|errormessage|exif"
 )
 CAPTION_NUMBER = re.compile(r"#[0-9]+$")  # Flickr8k's a.jpg#0
+IN_HEADER = -1  # in place of a position
 UNASSIGNED = "UNASSIGNED"  # Vertex AI's word for a row that names no split
 _SPLIT_CELL = re.compile("|".join([*SPLITS, UNASSIGNED, "(public|private)[ _]?test"]), re.IGNORECASE)
 BINARY = {"1": True, "true": True, "0": False, "false": False, "": False, "-1": False, "+1": True}
@@ -47,7 +51,8 @@ _SMALL_WORD = re.compile(r"(^(an?|the|this|two|ein|eine|une?|una)|\s(an?|the|is|
 _AS_TAGS = "; if they are tags, give --label-type multi"
 
 # cell: one label, or one-hot columns. tags: each cell is a tag. words: the cells are the words of one label.
-Reading = Literal["cell", "tags", "words", "captions", "unlabelled"]
+# vector: each cell is one of its numbers. targets: each cell is a target of its own.
+Reading = Literal["cell", "tags", "words", "vector", "targets", "captions", "unlabelled"]
 
 
 def plain_name(name: str) -> str:
@@ -114,6 +119,8 @@ class Columns:
     kept: tuple[int, ...]
     reading: Reading = "cell"
     is_open_ended: bool = False  # cells past the last column belong to the label too
+    targets: tuple[NamedTarget, ...] = ()  # one for each of `labels`, where each is a target of its own
+    is_beside: bool = False  # the labels are further targets, beside annotations
 
 
 @dataclass(frozen=True)
@@ -165,8 +172,13 @@ class ColumnFinder:
                 else [position]
             )
         if len(found) != 1:
-            raise self.unclear(f"it has {len(found) or 'no'} columns named {name!r}", f"Correct {option}")
+            types = f", whose types are {', '.join(TARGET_TYPES)}" if ":" in name and option == "--label-column" else ""
+            raise self.unclear(f"it has {len(found) or 'no'} columns named {name!r}", f"Correct {option}{types}")
         return found[0]
+
+    def field(self, name: str, option: str) -> int:
+        """For a group or a kept column, which the image's own header may give instead."""
+        return IN_HEADER if not self.has(name) and is_dicom_keyword(name) else self.named(name, option)
 
     def has(self, name: str) -> bool:
         return plain_name(name) in map(plain_name, self.names)
@@ -231,6 +243,8 @@ class ColumnFinder:
             raise self.unclear("it has no label column", "Add one, or use --labels-from folder, filename or none")
         if any(is_caption_name(self.names[at]) for at in others):
             other_way += "; for captions, give --targets captions"
+        if 1 < len(others) < 7 and not (usual or self.is_numbered or {*others} & {*self.nested}):
+            other_way += f"; for several targets, give {self.as_targets(others)}"
         likeliest = sorted(others, key=lambda at: (self.is_numeric(at), at not in usual))
         raise self.choose(
             "it is not clear which column holds the label",
@@ -238,6 +252,35 @@ class ColumnFinder:
             likeliest if is_weak or not usual else usual,
             other_way,
         )
+
+    def as_targets(self, among: Sequence[int]) -> str:
+        """The flag that makes each of these columns a target, with the likeliest types."""
+
+        def type_of(at: int) -> str:
+            cells = self.values[at]
+            if any(not isinstance(cell, str) or "|" in cell for cell in cells):
+                return "multi"
+            is_measured = self.is_numeric(at) and any(not 0 <= float(str(cell)) < 10 or "." in cell for cell in cells)
+            return "float" if is_measured else "class"
+
+        return "--label-column " + shlex.quote(",".join(f"{self.names[at]}:{type_of(at)}" for at in among))
+
+    def targets(self, among: Sequence[int], wanted: Sequence[NamedTarget]) -> tuple[NamedTarget, ...]:
+        """One that is given by its position still goes by its column's name."""
+        return tuple(
+            NamedTarget(self.names[at] if each.name.isdigit() else each.name, each.type)
+            for at, each in zip(among, wanted, strict=True)
+        )
+
+    def check_one_hot(self, among: Sequence[int]) -> None:
+        """A few other cells are slips, which reject their rows."""
+        cells = [[class_name(str(cell)[:100]).lower() in BINARY for cell in self.values[at]] for at in among]
+        if len(among) > 1 and any(2 * sum(own) < len(own) for own in cells):
+            vector = "; for one vector, add --label-type float" if all(map(self.is_numeric, among)) else ""
+            raise TableError(
+                f"the columns of --label-column are not one-hot. For several targets, give {self.as_targets(among)}"
+                f"{vector}{_AS_TAGS}"
+            )
 
     def captions(self, free: list[int]) -> list[int]:
         if numbered := self.ranked([_NUMBERED_CAPTION], free):
@@ -268,14 +311,19 @@ def find_columns(
         and not (finder.is_numbered or any(map(is_label_name, names)))
     ):
         return _without_labels(finder, options)
-    labels = [finder.named(name, "--label-column") for name in options.label_column or ()]
-    kept = tuple(finder.named(name, "--keep-columns") for name in options.keep_columns)
-    group = finder.named(options.split_group, "--split-group") if options.split_group else None
+    labels = [finder.named(name, "--label-column") for name in options.label_names]
+    kept = tuple(finder.field(name, "--keep-columns") for name in options.keep_columns)
+    group = finder.field(options.split_group, "--split-group") if options.split_group else None
     free = [at for at in range(len(names)) if at not in labels]
     path = finder.named(options.path_column, "--path-column") if options.path_column else finder.path(free)
     split = finder.split([at for at in free if at != path] + labels[:1])
     split = None if split in labels else split
     free = [at for at in free if at not in (path, split, group, *kept)]
+    if options.named_targets:
+        targets = finder.targets(labels, options.named_targets)
+        return Columns(path, tuple(labels), split, group, kept, "targets", targets=targets)
+    if len(labels) > 1 and options.label_type == "float":
+        return Columns(path, tuple(labels), split, group, kept, "vector")
     if wants_captions(options):
         return Columns(path, tuple(labels or finder.captions(free)), split, group, kept, "captions")
     extent = _Extent(sum(any(cells[len(names) :]) for cells in sample), len(sample))
@@ -285,6 +333,7 @@ def find_columns(
             return Columns(path, tuple(after), split, group, kept, reading, is_open_ended=True)
     numbered_tags = [] if finder.ranked(_LABEL_RANKS, free) else finder.ranked([_NUMBERED_TAG], free)
     if options.label_type != "multi":
+        finder.check_one_hot(labels)
         other_way = _AS_TAGS if finder.is_numbered or numbered_tags else ""
         return Columns(
             path, tuple(labels or finder.labels(free, kept, group is not None, other_way)), split, group, kept
@@ -299,22 +348,37 @@ def find_columns(
 
 
 def find_row_columns(
-    finder: ColumnFinder, options: BuildOptions, declared: Collection[str], needs_label: bool
+    finder: ColumnFinder,
+    options: BuildOptions,
+    declared: Collection[str],
+    needs_label: bool,
+    targets: Sequence[NamedTarget] = (),
 ) -> Columns:
-    """For rows that hold their images. `declared` are the columns that the file calls labels. A test set needs none."""
+    """For rows that hold their images. `declared` are the columns that the file calls labels. A test set needs none.
+
+    `targets` are those of --label-column, or of the file itself.
+    """
 
     def named(name: str, option: str) -> list[int]:
         is_there = finder.has(name) or name.isdigit()
         return [finder.named(name, option)] if is_there or needs_label else []
 
-    labels = [at for name in options.label_column or () for at in named(name, "--label-column")]
+    wanted = [each.name for each in targets] or options.label_names
+    labels = [at for name in wanted for at in named(name, "--label-column")]
+    labels = [finder.named(name, "--label-column") for name in wanted] if labels else []
     kept = tuple(finder.named(name, "--keep-columns") for name in options.keep_columns)
     group = next(iter(named(options.split_group, "--split-group")), None) if options.split_group else None
     free = [at for at in range(len(finder.names)) if at not in labels]
     split = finder.split(free + labels[:1])
     split = None if split in labels else split
+    if labels and targets:
+        return Columns(-1, tuple(labels), split, group, kept, "targets", targets=finder.targets(labels, targets))
+    if len(labels) > 1 and options.label_type == "float":
+        return Columns(-1, tuple(labels), split, group, kept, "vector")
     are_captions = "captions" in options.targets
-    if not options.label_column and options.labels_from != "none":
+    if options.label_type != "multi" and not are_captions:
+        finder.check_one_hot(labels)
+    if not wanted and options.labels_from != "none":
         free = [at for at in free if at not in (split, group, *finder.nested)]
         stated = [at for at in free if finder.names[at] in declared]
         others = [at for at in free if may_be_label(finder.names[at]) and at not in kept]
@@ -341,7 +405,7 @@ def find_row_columns(
 
 def _without_labels(finder: ColumnFinder, options: LabelOptions) -> Columns:
     free = list(range(len(finder.names)))
-    kept = tuple(finder.named(name, "--keep-columns") for name in options.keep_columns)
+    kept = tuple(finder.field(name, "--keep-columns") for name in options.keep_columns)
     has_group = options.split_group and finder.has(options.split_group)
     group = finder.named(options.split_group or "", "--split-group") if has_group else None
     path = finder.named(options.path_column, "--path-column") if options.path_column else finder.path(free)

@@ -93,7 +93,7 @@ def _records(
         others = record.example.keys() - {key for each in own for key in each.keys.values()}
         columns = {key: cell for key in sorted(others) if (cell := _cell(record.example[key])) is not None}
         done.images[listing.tasks[task].split] += 1
-        done.deep_images += image.is_array and image.file_format() == "tiff"
+        done.deep_images += image.format == "tensor" and image.file_format() == "tiff"
         done.masks, done.objects = done.masks + ("masks" in exported.files), done.objects + len(exported.objects)
         done.captions += len(exported.captions)
         done.classes.update(classes)

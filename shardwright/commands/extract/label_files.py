@@ -219,7 +219,7 @@ class _LabelFiles:
             flags += [f"--keep-columns={','.join(kept)}"]
         if self._group in columns:
             flags += [f"--split-group={columns[self._group]}"]
-        return flags + (["--channels", "1"] if self._features.image and self._features.image.shape[-1] == 1 else [])
+        return flags + (self._features.image.build_flags() if self._features.image else [])
 
     def warnings(self) -> list[str]:
         warnings, left_out = (
