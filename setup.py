@@ -35,7 +35,7 @@ setup(
         "opencv-python-headless>=4.12,<5.1; sys_platform == 'darwin'",  # later wheels need macOS 15
         "Pillow>=12.1.1",
         "protobuf>=5.28.3",
-        "pyarrow>=16",
+        "pyarrow>=17",
         "pycocotools>=2.0.8",
         "pydicom>=3.0.1",
         "python-calamine>=0.4",
@@ -48,6 +48,7 @@ setup(
         "xxhash>=3.4",
     ],
     extras_require={
+        "arrayrecord": ["array_record>=0.8"],
         "aws": ["boto3>=1.36"],
         "gcp": ["apache-beam[gcp]>=2.77", "google-cloud-storage>=3.1"],
         "heic": ["pillow-heif>=1.0"],

@@ -20,11 +20,14 @@ from shardwright.building.examples import (
     routed,
     stage_examples,
 )
+from shardwright.containers.tfrecord import TFRecord
 from shardwright.core.counts import FinishedPart
 from shardwright.core.errors import UsageError
 from shardwright.core.results import BuildResult
 from shardwright.core.splits import split_kind
 from shardwright.core.text import printable
+from shardwright.dataset.survey import Survey
+from shardwright.features.schema import Features
 from shardwright.options import parsers
 from shardwright.options.parsers import split_name
 from shardwright.options.running import WriteOptions
@@ -36,12 +39,14 @@ from shardwright.transforms.shuffles import Spread, sum_of
 from shardwright.transforms.tfrecord_sink import ShardSink
 from shardwright.writing.cutting import Shard
 from shardwright.writing.job import Job
+from shardwright.writing.layout import MeasuredParts, ShardSchema, expect_features, measure_part, plan_schema, survey_part
 from shardwright.writing.lease import Lease
 from shardwright.writing.publish import Description, cut_shards, publish
 from shardwright.writing.rows import PART_BYTES, PART_RECORDS
 from shardwright.writing.shards import FinishedShards, stage_shard
 
 RecordCollections: TypeAlias = PCollection[bytes] | Mapping[str, PCollection[bytes]]
+StatedFeatures: TypeAlias = tuple[Callable[[Any], Features], Any]  # a function, and its argument or a side input
 
 
 class WriteShards(Transform):
@@ -57,6 +62,7 @@ class WriteShards(Transform):
         *,
         shard_size: int | str | None = None,
         num_shards: int | None = None,
+        shard_records: int | None = None,
         compression: str = "none",
         format: str = "tfrecord",
         split: str | None = None,
@@ -66,18 +72,20 @@ class WriteShards(Transform):
         options = {
             "shard_size": shard_size,
             "num_shards": num_shards,
+            "shard_records": shard_records,
             "compression": compression,
             "format": format,
             "overwrite": overwrite,
         }
         self._output, self._options, self._split = folder_at(output).url, WriteOptions.of(options), split
         self._staged: tuple[Job, tuple[Any, ...]] | None = None
+        self._features: StatedFeatures = Features.of_columns, {}
 
     @classmethod
-    def of_staged_parts(cls, job: Job, describe: Callable[..., Description], *context: Any) -> Self:
+    def of_staged_parts(cls, job: Job, describe: Callable[..., Description], *context: Any, features: StatedFeatures | None = None) -> Self:
         """For our own jobs, which stage their records themselves so as to resume. It takes the one list of parts."""
         sink = cls(job.output.url)
-        sink._staged = job, (describe, *context)
+        sink._staged, sink._features = (job, (describe, *context)), features or sink._features
         return sink
 
     def default_label(self) -> str:
@@ -89,9 +97,15 @@ class WriteShards(Transform):
 
     def expand(self, records: Any) -> PCollection[BuildResult]:
         parts, (job, description) = (records, self._staged) if self._staged else self._stage(records)
-        shards = parts | "Cut" >> call_flat(cut_shards, job) | Spread()
-        written = shards | "Write and read back" >> call(_write_shard, job) | sum_of(FinishedShards)
-        return cast(PCollection[BuildResult], written | "Publish" >> call(publish, job, *description))
+        schema: Any = ShardSchema()
+        if not isinstance(job.container, TFRecord):
+            expected = one(parts | call(expect_features, job, *self._features))
+            each = parts | call_flat(_each_part) | "Spread the parts" >> Spread()
+            schema = one(each | call(survey_part, job, expected) | sum_of(Survey) | call(plan_schema, job, expected))
+            parts = each | call(measure_part, job, schema) | sum_of(MeasuredParts) | call(_list_the_measured_parts)
+        shards = parts | "Cut" >> call_flat(cut_shards, job, schema) | Spread()
+        written = shards | "Write and read back" >> call(_write_shard, job, schema) | sum_of(FinishedShards)
+        return cast(PCollection[BuildResult], written | call(_publish, job, schema, *description))
 
     def _stage(self, records: RecordCollections) -> tuple[PCollection[list[FinishedPart]], tuple[Job, tuple[Any, ...]]]:
         splits = _by_split(records if isinstance(records, Mapping) else {self._split or "train": records})
@@ -212,8 +226,20 @@ def _list_the_parts(counts: ExampleCounts) -> list[FinishedPart]:
     return counts.parts
 
 
-def _write_shard(shard: Shard, job: Job) -> FinishedShards:
-    finished = stage_shard(shard, job, ShardSink(job.staging.folder, job.options.compression).write_shard)
+def _each_part(parts: list[FinishedPart]) -> Iterator[FinishedPart]:
+    return iter(parts)
+
+
+def _list_the_measured_parts(measured: MeasuredParts) -> list[FinishedPart]:
+    return measured.parts
+
+
+def _publish(written: FinishedShards, job: Job, schema: ShardSchema, *description: Any) -> BuildResult:
+    return publish(written, job, *description, schema=schema)
+
+
+def _write_shard(shard: Shard, job: Job, schema: ShardSchema) -> FinishedShards:
+    finished = stage_shard(shard, job, ShardSink(job.staging.folder, job.options.compression).write_shard, schema)
     add_to("shards_written")
     add_to("records_written", finished.entry.records)
     add_to("bytes_written", finished.entry.bytes)

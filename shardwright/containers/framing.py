@@ -30,13 +30,13 @@ class BrokenStream(Exception):
 class BrokenRecord(Exception):
     """The first record that cannot be trusted. Offsets count uncompressed bytes."""
 
-    def __init__(self, cause: str, number: int, offset: int, taken: bytes = b"") -> None:
+    def __init__(self, cause: str, number: int, offset: int | None, taken: bytes = b"") -> None:
         super().__init__(cause, number, offset)
         self.cause, self.number, self.offset = cause, number, offset
         self.taken = taken  # what was read from `offset` on
 
     def __str__(self) -> str:
-        return f"record {self.number} at byte {self.offset}: {self.cause}"
+        return f"record {self.number}{'' if self.offset is None else f' at byte {self.offset}'}: {self.cause}"
 
 
 class BrokenCompression(BrokenRecord):

@@ -32,10 +32,11 @@ class LostRange(NamedTuple):
     end: int | None  # the first byte that is not lost; None where the rest cannot be inflated
     cause: str
     is_refused: bool = False  # no damage, but a record that inflates past the limit
+    unit: str = "bytes"  # or records, where a file does not tell where they lie
 
     @property
     def extent(self) -> str:
-        return f"bytes {self.start} to {'the end' if self.end is None else self.end}"
+        return f"{self.unit} {self.start} to {'the end' if self.end is None else self.end}"
 
 
 class _Rewindable:

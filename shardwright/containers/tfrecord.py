@@ -25,6 +25,10 @@ _STEP = 1 << 20
 
 class TFRecord(Container):
     name = "tfrecord"
+    file_kind = "a TFRecord file"
+
+    def check(self, cap: int | None) -> None:
+        """It takes any size and any compression."""
 
     @property
     def is_plain_tfrecord(self) -> bool:
@@ -65,7 +69,8 @@ class TFRecord(Container):
         except BrokenStream as broken:
             raise BrokenCompression(str(broken), start.number, start.offset) from None
         except BrokenRecord as broken:
-            raise type(broken)(broken.cause, start.number + broken.number, start.offset + broken.offset) from None
+            offset = start.offset + (broken.offset or 0)
+            raise type(broken)(broken.cause, start.number + broken.number, offset) from None
 
 
 def index_of(sizes: Sequence[int]) -> bytes:

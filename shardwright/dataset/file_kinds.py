@@ -1,8 +1,9 @@
-"""Says what a file is, where a TFRecord file was expected."""
+"""Says what a file is, where a shard was expected."""
 
 import contextlib
 import re
 
+from shardwright.containers.base import CONTAINERS
 from shardwright.containers.compression import decompressing, detect_compression
 from shardwright.containers.framing import BrokenStream, starts_with_frame
 from shardwright.images.sniff import image_format
@@ -41,8 +42,8 @@ _KINDS = (
 )
 
 
-def other_kind(folder: Folder, name: str, has_no_records: bool = False) -> str:
-    """A sentence without its full stop, or "" if the file may be a TFRecord file, even a damaged one.
+def other_kind(folder: Folder, name: str, has_no_records: bool = False, format: str = "tfrecord") -> str:
+    """A sentence without its full stop, or "" if the file may be of this format, even a damaged one.
 
     Damage can look like text or zeros, so those are named only once the file is known to hold no record.
     """
@@ -58,7 +59,8 @@ def other_kind(folder: Folder, name: str, has_no_records: bool = False) -> str:
             if not kind and inner.startswith(b"\x1f\x8b\x08"):
                 kind, hint = "a gzip file", "It was compressed twice: unpack it once"
         kind = kind and f"{kind} in {compression}"
-    return kind and f"it is {kind}, not a TFRecord file. {hint or 'Check the path'}"
+    wanted = CONTAINERS[format].file_kind
+    return f"it is {kind}, not {wanted}. {hint or 'Check the path'}" if kind and not kind.endswith(wanted[2:].strip()) else ""
 
 
 def placeholder_kind(head: bytes) -> str:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shardwright.containers.base import Container, container_named
+from shardwright.containers.base import CONTAINERS, Container, container_named
 from shardwright.containers.compression import decompressing, detect_compression
 from shardwright.containers.framing import (
     BrokenCompression,
@@ -16,10 +16,12 @@ from shardwright.containers.framing import (
     record_limit,
     starts_with_frame,
 )
+from shardwright.containers.tfrecord import TFRecord
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import MANIFEST, STAGING, is_hidden_or_system
+from shardwright.core.filenames import MANIFEST, REJECTS, STAGING, is_hidden_or_system
 from shardwright.core.splits import split_in_path, split_kind, split_order
 from shardwright.dataset.file_kinds import other_kind
+from shardwright.dataset.manifest import SHARD_NAME
 from shardwright.storage import Folder
 from shardwright.storage.selection import select_files
 
@@ -48,7 +50,7 @@ def find_record_files(path: Folder) -> tuple[Folder, list[RecordFile]]:
     """In a folder or a glob, a file counts if its name or its first bytes say so."""
     folder, name = path.parent()
     if (not path.is_remote or path.url.count("/") > 2) and folder.stat(name):
-        return folder, [RecordFile(name, _sniff(folder, name)[0])]
+        return folder, [_own_shard(folder, name) or RecordFile(name, _sniff(folder, name)[0])]
     source = select_files(path, None, "Check the path.")
     files = []
     for entry in sorted(source.root.walk()):
@@ -56,9 +58,20 @@ def find_record_files(path: Folder) -> tuple[Folder, list[RecordFile]]:
             compression, has_frames = _sniff(source.root, entry.name)
             if has_frames or _RECORD_NAME.search(entry.name):
                 files.append(RecordFile(entry.name, compression))
+            elif shard := _own_shard(source.root, entry.name):
+                files.append(shard)
     if not files and not path.sub(STAGING).is_folder():
         raise UsageError(f"No TFRecord files in {source}. Give a dataset's folder, a file or a glob.")
     return source.root, files
+
+
+def _own_shard(folder: Folder, name: str) -> RecordFile | None:
+    """Files of the other formats are read only in a dataset of ours, which may have lost its manifest."""
+    home, own = folder.sub(name).parent()
+    formats = (format for format, kind in CONTAINERS.items() if kind is not TFRecord and own.endswith(kind().suffix))
+    if SHARD_NAME.fullmatch(own) and (format := next(formats, "")) and (home.stat(MANIFEST) or home.stat(REJECTS)):
+        return RecordFile(name, "none", format)
+    return None
 
 
 def _sniff(folder: Folder, name: str) -> tuple[str, bool]:
@@ -81,8 +94,10 @@ def longest_record(folder: Folder, file: RecordFile) -> int:
 
 def complaint(folder: Folder, file: RecordFile, broken: BrokenRecord) -> str:
     """What is wrong with the file, in words that follow its name."""
-    if not broken.number and (kind := other_kind(folder, file.name)):
+    if not broken.number and (kind := other_kind(folder, file.name, format=file.format)):
         return kind
+    if file.format != TFRecord.name:
+        return str(broken)
     if isinstance(broken, LongRecord) and file.compression != "none":
         return f"{broken}. {UNPACK_TO_READ}"
     if not broken.number and not starts_with_frame(broken.taken) and not isinstance(broken, BrokenCompression):

@@ -173,7 +173,7 @@ def sampled_schema(folder: Folder, files: Sequence[RecordFile]) -> tuple[RecordS
     for file in files[:: max(1, len(files) // 4)][:5]:
         with contextlib.suppress(MissingFileError), folder.open(file.name) as stream:
             found = file.container.salvage(stream, longest_record(folder, file))
-            for record in () if other_kind(folder, file.name) else islice(found, 100):
+            for record in () if other_kind(folder, file.name, format=file.format) else islice(found, 100):
                 if not isinstance(record, LostRange):
                     values, _ = statistics.add(record)
                     seen += [values] if len(seen) < 20 else []

@@ -141,7 +141,7 @@ class SplitShards:
             if entry and file.name not in sizes:
                 raise self.damaged(at, "it is missing")
             if entry and sizes[file.name] != size:
-                raise self.damaged(at, other_kind(self.folder, file.name) or "its size has changed")
+                raise self.damaged(at, other_kind(self.folder, file.name, format=file.format) or "its size has changed")
         return self
 
     @functools.cached_property

@@ -1,32 +1,72 @@
-"""The files beside the shards that other programs read: TFDS's metadata, and the label map."""
+"""The files beside the shards that other programs read: TFDS's metadata, the label map and the dataset card."""
 
+import contextlib
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
-from shardwright.core.fields import INT, Field
+from shardwright.containers.arrayrecord import ArrayRecord
+from shardwright.containers.base import Container, RowContainer
+from shardwright.core.errors import UsageError
+from shardwright.core.fields import BYTES, INT, Field
 from shardwright.core.text import printable
 from shardwright.core.values import LABEL
+from shardwright.dataset.dataset_card import card_files
+from shardwright.dataset.layouts import MOST_NAMED_IDS, class_names
 from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.survey import MOST_KEYS, Expected, Survey
 from shardwright.features.image import ImageFeature
-from shardwright.features.schema import IMAGE
-
-_MOST_NAMED_IDS = 1_000_000
+from shardwright.features.labels import ClassFeature
+from shardwright.features.schema import IMAGE, Features
 
 
 def reader_files(manifest: Manifest) -> dict[str, bytes]:
-    """What other programs need beside the shards."""
+    """What other programs need beside shards of Examples."""
     features = manifest.features
-    return tfds_files(manifest) | (features.target.side_files() if features.target else {}) if features.image else {}
+    if not features.image or isinstance(manifest.container, RowContainer):
+        return {}
+    return tfds_files(manifest) | (features.target.side_files() if features.target else {})
+
+
+def format_files(manifest: Manifest, container: Container, surveyed: Features | None) -> dict[str, bytes]:
+    """Those without which the format's usual readers cannot open the dataset."""
+    if isinstance(container, RowContainer):
+        return card_files(manifest, container)
+    if surveyed is not None and not manifest.features.image:
+        splits = {name: replace(split, features=None) for name, split in manifest.splits.items()}
+        manifest = replace(manifest, features=surveyed, splits=splits)
+    return tfds_files(manifest) if isinstance(container, ArrayRecord) and manifest.features else {}
+
+
+def surveyed_features(survey: Survey, expected: Expected) -> Features:
+    """For TFDS: an image and a class, where every record has them. Empty if no parser could read all records."""
+    fields = {}
+    with contextlib.suppress(UsageError):
+        fields = {} if survey.others or len(survey.fields.kinds) > MOST_KEYS else survey.fields.schema()
+    fields |= {key: replace(fields[key], length=None, is_list=True) for key in fields.keys() & expected.lists}
+    image, label = expected.features.key_of(IMAGE, "image"), expected.features.key_of(LABEL, "label")
+    is_decoded = fields.get(image) == BYTES and {of for key, of in survey.contents if key == image} <= {"jpg", "png"}
+    classes = {name: id for id, name in class_names(label, survey, expected).items() if fields.get(label) == INT}
+    roles = ({image: "image"} if is_decoded else {}) | ({label: "label"} if classes else {})
+    shape = None, None, expected.features.image.shape[-1] if expected.features.image else 3
+    return Features.of_roles(fields, roles, ClassFeature.kind, classes, encoding="original", shape=shape)
+
+
+def _is_decoded_by_tfds(image: ImageFeature) -> bool:
+    return image.encoding != "tensor" and not (image.encoding == "raw" and None in image.shape)
 
 
 def tfds_files(manifest: Manifest) -> dict[str, bytes]:
-    """Nothing where TFDS cannot read the shards: compressed ones, tensors, and raw pixels of varying size."""
-    schema = manifest.features
+    """Nothing for TFRecord files that TFDS cannot read: compressed ones, tensors, and raw pixels of varying size.
+
+    ArrayRecord files have no other reader that parses them, so there such images are declared as bytes.
+    """
+    schema, container = manifest.features, manifest.container
     images = [each for each in schema.values() if isinstance(each, ImageFeature)]
-    if not manifest.container.is_plain_tfrecord or any(
-        each.encoding == "tensor" or (each.encoding == "raw" and None in each.shape) for each in images
-    ):
+    if isinstance(container, ArrayRecord):
+        images = list(filter(_is_decoded_by_tfds, images))
+    elif not container.is_plain_tfrecord or not all(map(_is_decoded_by_tfds, images)):
         return {}
     label, names = schema.key_of(LABEL, "label"), _class_names(manifest.classes)
     # TFDS has one schema for all splits. Any feature but a ClassLabel may be missing from a record.
@@ -41,8 +81,8 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
         for key, each in schema.fields.items()
     }
     features |= {each.keys["image"]: _image(each) for each in images}
-    info: dict[str, Any] = {"name": "shardwright", "version": "1.0.0", "fileFormat": "tfrecord"}
-    if label:
+    info: dict[str, Any] = {"name": "shardwright", "version": "1.0.0", "fileFormat": container.suffix[1:]}
+    if label and schema.image:
         info["supervisedKeys"] = {
             "tuple": {"items": [{"featureKey": key} for key in (schema.key_of(IMAGE, "image"), label)]}
         }
@@ -69,7 +109,7 @@ def _class_names(classes: dict[str, int]) -> list[str]:
     """TFDS wants a name for every id up to the highest."""
     names = {id: printable(name) for name, id in classes.items()}
     highest = max(names, default=-1)
-    return [names.get(id, str(id)) for id in range(highest + 1)] if highest < _MOST_NAMED_IDS else []
+    return [names.get(id, str(id)) for id in range(highest + 1)] if highest < MOST_NAMED_IDS else []
 
 
 def _connector(kind: str, **content: Any) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from shardwright.core.errors import UsageError
+from shardwright.core.text import flag
 from shardwright.options import parsers
 from shardwright.options.declare import Options, choice, option, switch
 
@@ -29,10 +30,23 @@ class WriteOptions(RunOptions):
         "200MB",
     )
     num_shards: int | None = option(parsers.whole(1, 99999), "N", "Shards per split, in place of a size.")
-    format: str = option(parsers.text, "NAME", "The container of the shards.", "tfrecord")
-    compression: str = choice(("none", "gzip", "zlib"), "Compress whole shards.", "none")
+    shard_records: int | None = option(
+        parsers.whole(1), "N", "Records per shard, in place of a size. The last shard of a split has the rest."
+    )
+    format: str = option(
+        lambda value: parsers.text(value).lower(),
+        "tfrecord|arrayrecord|webdataset|parquet",
+        "The container of the shards.",
+        "tfrecord",
+    )
+    compression: str = choice(("none", "gzip", "zlib"), "Compress whole TFRecord shards.", "none")
     overwrite: bool = switch("Replace the dataset in OUTPUT, once the new one is verified.", "run")
 
     def _check(self, given: set[str]) -> None:
-        if {"shard_size", "num_shards"} <= given:
-            raise UsageError("--shard-size and --num-shards contradict each other. Give one of them.")
+        if len(both := [flag(name) for name in ("shard_size", "num_shards", "shard_records") if name in given]) > 1:
+            raise UsageError(f"{both[0]} and {both[1]} contradict each other. Give one of them.")
+
+    @property
+    def cap(self) -> int | None:
+        """None where shards are not cut by size."""
+        return None if self.num_shards or self.shard_records else self.shard_size

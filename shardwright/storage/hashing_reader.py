@@ -10,7 +10,7 @@ from shardwright.core import activity
 class HashingReader(io.RawIOBase):
     def __init__(self, file: IO[bytes], path: str) -> None:
         self._file, self._path, self._hash = file, path, hashlib.sha256()
-        self.size = 0
+        self.size, self._has_ended = 0, False
 
     def readable(self) -> bool:
         return True
@@ -26,9 +26,11 @@ class HashingReader(io.RawIOBase):
         return io.BufferedReader(self, 1 << 16)
 
     def read_to_end(self) -> None:
+        """Once it has got there, others may seek in the file."""
         block = memoryview(bytearray(1 << 20))
-        while self.readinto(block):
+        while not self._has_ended and self.readinto(block):
             pass
+        self._has_ended = True
 
     def sha256(self) -> str:
         return self._hash.hexdigest()

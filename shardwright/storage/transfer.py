@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from shardwright.core import activity
 
-BLOCK = 16 << 20
+BLOCK, _FIRST_BLOCK = 16 << 20, 1 << 18
 _MOST_INFLATED = 1 << 31  # no record is larger
 
 
@@ -60,10 +60,24 @@ class RangeReader(io.RawIOBase):
     def __init__(self, fetch: Callable[[int, int], bytes], offset: int, size: int) -> None:
         self._fetch, self._offset, self._size = fetch, offset, size
         self._block = memoryview(b"")
-        self._next_length = 1 << 18  # grows, so that one record costs little and a whole shard few requests
+        self._next_length = _FIRST_BLOCK  # grows, so that one record costs little and a whole shard few requests
 
     def readable(self) -> bool:
         return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = self._offset - len(self._block)
+        target = offset + (0, position, self._size)[whence]
+        if not position <= target <= self._offset + _FIRST_BLOCK:
+            self._next_length = _FIRST_BLOCK
+        if position <= target <= self._offset:
+            self._block = self._block[target - position :]
+        else:
+            self._block, self._offset = memoryview(b""), target
+        return target
 
     def readinto(self, buffer: Any) -> int:
         if not self._block and self._offset < self._size:

@@ -1,6 +1,6 @@
 """Where a split's records are cut into shards.
 
-Positions are bytes into the split's framed records, and a record belongs to the shard that holds its middle.
+Positions are bytes into the split's records, or their numbers under --shard-records. A record belongs to the shard that holds its middle.
 Most cuts are plain arithmetic. Record sizes are looked up only where that could cost a shard or break the cap.
 """
 
@@ -12,9 +12,11 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from shardwright.core.counts import FinishedPart
+from shardwright.core.errors import UsageError
 
 # Past this, one shard saved is not worth one worker's reading sizes for each cut.
 _MOST_EXACT_SHARDS = 2000
+_MOST_SHARDS = 99_999  # as for --num-shards
 
 
 class Shard(NamedTuple):
@@ -63,7 +65,23 @@ def plan_shards(
         return []
     boundaries = _Boundaries(parts, sizes_of)
     cuts = _cuts(boundaries, sum(p.records for p in parts), max(p.longest for p in parts), cap, wanted)
-    starts, shards = boundaries.starts, []
+    return _shards(parts, boundaries.starts, cuts)
+
+
+def plan_by_count(parts: Sequence[FinishedPart], records: int) -> list[Shard]:
+    """Each shard but the last has so many `records`."""
+    parts = [part for part in parts if part.records]
+    starts = [0, *accumulate(part.records for part in parts)]
+    if math.ceil(starts[-1] / records) > _MOST_SHARDS:
+        raise UsageError(
+            f"--shard-records {records:,} would cut {parts[0].split} into over {_MOST_SHARDS:,} shards. Raise it, and "
+            "run the command again."
+        )
+    return _shards(parts, starts, [*range(0, starts[-1], records), starts[-1]])
+
+
+def _shards(parts: Sequence[FinishedPart], starts: list[int], cuts: list[int]) -> list[Shard]:
+    shards = []
     for number, (start, end) in enumerate(pairwise(cuts)):
         touched = range(bisect_right(starts, start) - 1, bisect_left(starts, end))
         sources = tuple((parts[at].id, starts[at]) for at in touched)

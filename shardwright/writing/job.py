@@ -23,7 +23,7 @@ class Job:
     result_file: ResultFile = ResultFile()
 
     def __post_init__(self) -> None:
-        _ = self.container  # an unknown --format is refused before any work
+        self.container.check(self.options.cap)
 
     @property
     def container(self) -> Container:

@@ -15,11 +15,13 @@ from shardwright.core.filenames import MANIFEST, STAGING
 from shardwright.core.results import BuildResult
 from shardwright.core.splits import split_order
 from shardwright.dataset.manifest import Manifest, SplitEntry, index_name, read_manifest, result_of, sources_name
+from shardwright.dataset.side_files import format_files
 from shardwright.features.schema import Features
 from shardwright.writing.claim import end_job
 from shardwright.writing.commit import commit, drop_empty_staging, finish_commit
-from shardwright.writing.cutting import Shard, plan_shards
+from shardwright.writing.cutting import Shard, plan_by_count, plan_shards
 from shardwright.writing.job import Job
+from shardwright.writing.layout import ShardSchema, record_sizes
 from shardwright.writing.shards import WRITING, FinishedShard, FinishedShards
 
 
@@ -31,14 +33,16 @@ class Description(NamedTuple):
     reused: int = 0
 
 
-def cut_shards(parts: list[FinishedPart], job: Job) -> Iterator[Shard]:
+def cut_shards(parts: list[FinishedPart], job: Job, schema: ShardSchema = ShardSchema()) -> Iterator[Shard]:
     job.staging.drop_parts_except({part.id for part in parts})
     activity.report(activity.Started(WRITING, sum(part.records for part in parts)))
+    options = job.options
+    capacity = schema.container(job).capacity(options.shard_size)
     for _, of_split in groupby(sorted(parts), lambda part: part.split):
-        options = job.options
-        yield from plan_shards(
-            list(of_split), options.shard_size, options.num_shards, lambda id: job.staging.notes(id).sizes
-        )
+        if options.shard_records:
+            yield from plan_by_count(list(of_split), options.shard_records)
+        else:
+            yield from plan_shards(list(of_split), capacity, options.num_shards, lambda id: record_sizes(id, job))
 
 
 def split_entries(shards: list[FinishedShard], class_records: Mapping[tuple[str, str], int]) -> dict[str, SplitEntry]:
@@ -97,7 +101,7 @@ def _drop_own_files(job: Job, own: str) -> None:
     drop_empty_staging(job.output)
 
 
-def publish(written: FinishedShards, job: Job, describe: Callable[..., Description], *context: Any) -> BuildResult:
+def publish(written: FinishedShards, job: Job, describe: Callable[..., Description], *context: Any, schema: ShardSchema = ShardSchema()) -> BuildResult:
     """`describe(written, job, *context)` is called unless another attempt has published already."""
     reused, own = 0, f"{STAGING}/final/{secrets.token_hex(8)}"
     with job.with_heartbeat():
@@ -105,7 +109,9 @@ def publish(written: FinishedShards, job: Job, describe: Callable[..., Descripti
             try:
                 description = describe(written, job, *context)
                 reused = description.reused
-                _move_into_place(job, written, description.manifest, description.side_files, own)
+                more = format_files(description.manifest, schema.container(job), schema.features)
+                side_files = {**description.side_files, **{name: [data] for name, data in more.items()}}
+                _move_into_place(job, written, description.manifest, side_files, own)
             except ShardwrightError:
                 if not _was_published(job, written):  # else a twin took the staged files from under us
                     raise

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
-from shardwright.containers.base import with_crcs
+from shardwright.containers.base import Container, RowContainer, with_crcs
 from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream
+from shardwright.containers.layout import rewritten
 from shardwright.containers.tfrecord import TFRecord, index_of
 from shardwright.core import activity
 from shardwright.core.errors import MissingFileError, StorageError
@@ -19,6 +20,7 @@ from shardwright.storage.base import ByteRange
 from shardwright.storage.hashing_reader import HashingReader
 from shardwright.writing.cutting import Shard, records_in
 from shardwright.writing.job import Job
+from shardwright.writing.layout import ShardSchema, record_sizes
 from shardwright.writing.staging import Staging
 
 WRITING = "Writing shards"
@@ -59,13 +61,15 @@ class _Share(NamedTuple):
     stored: ByteRange | None
 
 
-def stage_shard(shard: Shard, job: Job, write: WriteShard) -> FinishedShard:
+def stage_shard(shard: Shard, job: Job, write: WriteShard, schema: ShardSchema = ShardSchema()) -> FinishedShard:
     job.renew_lease()
-    key = f"shards/{fingerprint(shard.parts, shard.start, shard.end, job.container.suffix)}.json"
+    container = schema.container(job, shard.number)
     with job.with_heartbeat():
-        shares = [_share(shard, id, start, job.staging) for id, start in shard.parts]
+        shares = [_share(shard, id, start, job) for id, start in shard.parts]
+        wanted = [(share.id, share.wanted.start, share.wanted.stop) for share in shares]
+        key = f"shards/{fingerprint(wanted, repr(container))}.json"
         try:
-            staged = _staged_before(shard, shares, key, job) or _stage(shard, shares, key, job, write)
+            staged = _staged_before(shard, shares, key, job) or _stage(shard, shares, key, job, container, write)
         except StorageError:
             # Another attempt of this step may have finished, and freed the parts that we were reading.
             if not (twins := _staged_before(shard, shares, key, job)):
@@ -80,9 +84,9 @@ def stage_shard(shard: Shard, job: Job, write: WriteShard) -> FinishedShard:
     return staged
 
 
-def _share(shard: Shard, id: str, start: int, staging: Staging) -> _Share:
-    notes = staging.notes(id)
-    wanted = records_in(shard, start, notes.sizes)
+def _share(shard: Shard, id: str, start: int, job: Job) -> _Share:
+    staging, notes = job.staging, job.staging.notes(id)
+    wanted = records_in(shard, start, record_sizes(id, job, notes.sizes))
     sizes, crcs = notes.sizes[wanted.start : wanted.stop], notes.crcs[8 * wanted.start : 8 * wanted.stop]
     is_whole, stored = len(sizes) == len(notes.sizes), staging.byte_range(id, notes, wanted)
     return _Share(id, wanted, is_whole, sum(sizes), max(sizes, default=0), bytes.fromhex(crcs), stored)
@@ -107,13 +111,17 @@ def _staged_before(shard: Shard, shares: list[_Share], key: str, job: Job) -> Fi
     return _read_back(shard, notes["file"], _Content(*notes["content"]), job, is_new=False)
 
 
-def _stage(shard: Shard, shares: list[_Share], key: str, job: Job, write: WriteShard) -> FinishedShard:
+def _stage(shard: Shard, shares: list[_Share], key: str, job: Job, container: Container, write: WriteShard) -> FinishedShard:
     """Under a name of this attempt's own, so that no twin replaces a file that has been read back."""
     staging, name, noted = job.staging, f"shards/{secrets.token_hex(16)}", _noted_crcs(shares)
-    written = b"" if _join(name, shares, job) else _write(name, _records(shares, job), job, write)
+    records, lengths = _records(shares, job), list[int]()
+    if isinstance(container, RowContainer) and container.layout.is_rewritten:
+        records = _rewritten(records, lengths)
+    written = b"" if _join(name, shares, job) else _write(name, records, job, container, write)
     staging.folder.start_flush(name)
-    longest = max(share.longest for share in shares) - FRAME_OVERHEAD
-    content = _Content(sum(len(share.wanted) for share in shares), content_digest(noted or written), longest)
+    longest = max(lengths, default=max(share.longest for share in shares) - FRAME_OVERHEAD)
+    crcs = written if lengths else noted or written
+    content = _Content(sum(len(share.wanted) for share in shares), content_digest(crcs), longest)
     if (staged := _read_back(shard, name, content, job, is_new=True)) is None:
         staging.folder.delete(name)
         if noted:
@@ -131,12 +139,18 @@ def _stage(shard: Shard, shares: list[_Share], key: str, job: Job, write: WriteS
     return staged
 
 
-def _write(name: str, records: Iterable[bytes], job: Job, write_tfrecord: WriteShard) -> bytes:
-    if isinstance(job.container, TFRecord):
+def _rewritten(records: Iterable[bytes], lengths: list[int]) -> Iterator[bytes]:
+    for record in map(rewritten, records):
+        lengths.append(len(record))
+        yield record
+
+
+def _write(name: str, records: Iterable[bytes], job: Job, container: Container, write_tfrecord: WriteShard) -> bytes:
+    if isinstance(container, TFRecord):
         return write_tfrecord(name, records)
     crcs = bytearray()
     with job.staging.folder.create(name) as file:
-        job.container.write(file, with_crcs(records, crcs))
+        container.write(file, with_crcs(records, crcs))
     return bytes(crcs)
 
 
@@ -181,9 +195,10 @@ def _read_back(shard: Shard, name: str, expected: _Content, job: Job, is_new: bo
     try:
         with folder.open(name) as file:
             hashed = HashingReader(file, folder.path(name))
-            records = container.read_with_crcs(stream := hashed.buffered(), expected.longest, crcs)
+            stream = container.hashed_stream(file, hashed)  # kept by name, since it closes `hashed` when it goes
+            records = container.read_with_crcs(stream, expected.longest, crcs)
             sizes = [len(record) + FRAME_OVERHEAD for record in records]
-            stream.read()  # whatever follows the last record is hashed too
+            hashed.read_to_end()  # whatever follows the last record is hashed too
     except (BrokenRecord, MissingFileError):
         return None
     if _Content(len(sizes), content_digest(bytes(crcs)), max(sizes, default=0) - FRAME_OVERHEAD) != expected:

@@ -34,7 +34,7 @@ class Stub(NamedTuple):
     """Stands in a part for a larger record. The job's own kind of Staging makes that again from it."""
 
     data: bytes
-    recipe: Any  # JSON values
+    recipe: Any  # a list of JSON values, of which the second is the offset where bytes were left out
 
 
 @dataclass
@@ -150,6 +150,17 @@ class Staging:
         frames = self._frames(place := self._place(id), notes, wanted)
         return (
             self.restored(id, frames, notes.recipes[wanted.start : wanted.stop]) if _has_stubs(place, notes) else frames
+        )
+
+    def outlines(self, id: str) -> Iterator[bytes]:
+        """All its records, with zeros for what a stub leaves out, which spares reading that."""
+        notes, place = self.notes(id), self._place(id)
+        if not _has_stubs(place, notes):
+            return self.records(id, notes, range(len(notes.sizes)))
+        frames = self._frames(place, notes, range(len(notes.sizes)))
+        return (
+            b"".join((data[: recipe[1]], bytes(size - FRAME_OVERHEAD - len(data)), data[recipe[1] :])) if recipe else data
+            for data, recipe, size in zip(frames, notes.recipes, notes.sizes, strict=False)
         )
 
     def restored(self, id: str, staged: Iterator[bytes], recipes: Sequence[Any]) -> Iterator[bytes]:

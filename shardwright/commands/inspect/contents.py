@@ -15,6 +15,7 @@ from shardwright.containers.example import ValueList
 from shardwright.containers.framing import BrokenRecord
 from shardwright.containers.tfrecord import TFRecord
 from shardwright.core.fields import Field, ParseSpec
+from shardwright.core.reading_code import reading_code
 from shardwright.core.text import as_text, byte_size, count
 from shardwright.dataset.files import RecordFile, complaint, dataset_folder, find_record_files, records_of
 from shardwright.dataset.inference import sampled_schema
@@ -85,6 +86,7 @@ class InspectResult:
     path: str
     has_manifest: bool
     record_type: str
+    format: str = TFRecord.name
     compression: str
     files: int
     records: int
@@ -116,12 +118,15 @@ def _inspect_dataset(folder: Folder, manifest: Manifest) -> tuple[InspectResult,
     shards, warnings = splits[split], list(manifest.summary.get("warnings", ()))
     whole: dict[str, Any] = {
         "has_manifest": True,
+        "format": manifest.format,
         "files": len(manifest.shards),
         "records": sum(entry.records for entry in manifest.splits.values()),
         "splits": {name: entry.records for name, entry in manifest.splits.items()},
     }
+    code = reading_code(manifest.format, folder.url, {split: len(shards.shards)})
     if manifest.is_opaque:
         contents, pictures = _inspect_files(folder, folder, [shard.file for shard in shards.shards])
+        whole["code"] = code or contents.code
         if len(splits) > 1:
             warnings.append(f"The features, classes and code are those of the split {split}.")
         return replace(contents, **whole, warnings=warnings + contents.warnings), pictures
@@ -130,10 +135,11 @@ def _inspect_dataset(folder: Folder, manifest: Manifest) -> tuple[InspectResult,
     for entry in manifest.splits.values():
         counts.update(entry.class_counts)
     files = _paths(folder, [shard.file.name for shard in shards.shards], f"{split}-*")
-    code, failures = f"dataset = shardwright.load({folder.url!r}, {split!r})", list[str]()
+    failures = list[str]()
     if manifest.format == TFRecord.name:
         code, failures = tried_code(files, manifest.compression, layout, first, folder.is_remote)
-    warnings += [f"The split {name} has no labels: leave their keys out of the code to read it." for name in unlabelled]
+    hint = ": leave their keys out of the code to read it" if manifest.format == TFRecord.name else ""
+    warnings += [f"The split {name} has no labels{hint}." for name in unlabelled]
     contents = InspectResult(
         path=folder.url,
         record_type=EXAMPLE,
@@ -173,10 +179,13 @@ def _inspect_files(path: Folder, folder: Folder, files: list[RecordFile]) -> tup
         warnings.append(f"The records differ in type: {', '.join(f'{n:,} {t}' for t, n in statistics.types.items())}.")
     names = [file.name for file in files if file.compression == compression]
     paths = _paths(folder, names, _common_pattern(folder, names))
-    code, failures = tried_code(paths, compression, layout, first, folder.is_remote or bool(damage))
+    format, code, failures = files[0].format if files else TFRecord.name, "", list[str]()
+    if format == TFRecord.name:
+        code, failures = tried_code(paths, compression, layout, first, folder.is_remote or bool(damage))
     contents = InspectResult(
         path=path.url,
         has_manifest=False,
+        format=format,
         record_type=statistics.type,
         compression=" and ".join(compressions) or "none",
         files=len(files),

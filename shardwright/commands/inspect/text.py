@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import islice
 
 from shardwright.commands.inspect.contents import SIZED_RECORDS, InspectResult
+from shardwright.core.reading_code import LIBRARIES
 from shardwright.core.text import count, printable
 from shardwright.dataset.statistics import NESTED, RANKING
 
@@ -22,7 +23,7 @@ def content_lines(contents: InspectResult) -> list[str]:
     lines = [
         contents.path,
         f"  {count(contents.records, 'record')} {what} in {count(contents.files, 'file')}, "
-        f"compression {contents.compression}",
+        + (f"compression {contents.compression}" if contents.format == "tfrecord" else f"format {contents.format}"),
     ]
     lines += _aligned("Splits", {name: count(records, "record") for name, records in contents.splits.items()})
     is_ranking = contents.record_type in (RANKING, NESTED)
@@ -48,5 +49,5 @@ def content_lines(contents: InspectResult) -> list[str]:
         *(f"DAMAGED: {d}" for d in contents.damage),
     ]
     if contents.code:
-        lines += ["", "# TensorFlow code that reads these records", *contents.code.split("\n")]
+        lines += ["", f"# {LIBRARIES.get(contents.format, 'TensorFlow')} code that reads these records", *contents.code.split("\n")]
     return lines

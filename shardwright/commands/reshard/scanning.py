@@ -88,14 +88,13 @@ def scan(span: FileRange, inputs: ReshardInputs, job: ReshardJob) -> ScannedSpan
     source = inputs.files[span.file]
     if source.size < 0:
         scanned = ScannedSpan(span, 0, 0, [], [LostRange(0, _expected_end(source), "it is missing")])
-    elif (
-        not span.start and source.file.format == TFRecord.name and (kind := other_kind(source.folder, source.file.name))
-    ):
+    elif not span.start and (kind := other_kind(source.folder, source.file.name, format=source.file.format)):
         raise DamageError(f"Cannot read {source.path}: {kind}.")
     else:
         with source.folder.open(source.file.name, span.start) as file:
             hashed = HashingReader(file, source.path) if source.entry and not span.start else None
-            stream = hashed.buffered() if hashed else file  # kept by name, since it closes `hashed` when it goes
+            # Kept by name, since it closes `hashed` when it goes.
+            stream = source.file.container.hashed_stream(file, hashed) if hashed else file
             scanned = _Scanner(span, inputs, job).scan(stream)
             if hashed and not scanned.lost:
                 hashed.read_to_end()
@@ -140,7 +139,7 @@ class _Scanner:
                 self._first = self._offset = found.end or offset
             else:
                 self._lost.append(found)
-                self._offset = found.end or offset
+                self._offset = found.end or offset if source.file.format == TFRecord.name else offset
             if self._offset >= span.end or (self._lost and not skips):
                 return
 
@@ -208,7 +207,10 @@ def join_spans(scanned: ScannedSpans, inputs: ReshardInputs, job: ReshardJob) ->
         records = sum(part.records for each in spans for part in each.parts)
         if source.entry and records < source.entry.records and not losses:
             cause = f"it ends after {count(records, 'record')}, and the manifest lists {source.entry.records:,}"
-            losses.append(LostRange(spans[-1].stop, _expected_end(source), cause))
+            if source.file.format == TFRecord.name:
+                losses.append(LostRange(spans[-1].stop, _expected_end(source), cause))
+            else:
+                losses.append(LostRange(records, source.entry.records, cause, unit="records"))
         elif losses and losses[-1].end == source.size < (_expected_end(source) or 0):
             losses[-1] = losses[-1]._replace(end=_expected_end(source))
         _refuse_losses(source, losses, job)

@@ -1,5 +1,6 @@
 """What `reshard` prints."""
 
+from shardwright.core.reading_code import reading_lines
 from shardwright.core.results import BuildResult, result_lines, unrun_lines
 from shardwright.core.text import byte_size, count, duration, some_of
 
@@ -19,6 +20,6 @@ def reshard_lines(result: BuildResult, seconds: float) -> list[str]:
     rows.append(("Bytes", f"{byte_size(result.bytes_in)} in, {byte_size(result.bytes_out)} out"))
     for lost in result.lost[:_MOST_LOSSES]:
         end = "the end" if lost["end"] is None else lost["end"]
-        rows.append(("Lost", f"{lost['file']}: bytes {lost['start']} to {end} ({lost['cause']})"))
+        rows.append(("Lost", f"{lost['file']}: {lost.get('unit', 'bytes')} {lost['start']} to {end} ({lost['cause']})"))
     headline = f"Copied {count(result.written, 'record')} to {result.output} and verified them in {duration(seconds)}."
-    return result_lines(headline, rows, result.warnings)
+    return result_lines(headline, rows, result.warnings) + reading_lines(result)

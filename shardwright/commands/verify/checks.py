@@ -214,7 +214,7 @@ def check_file(task: VerifyTask, expected: VerifyPlan, quick: bool) -> CheckCoun
     try:
         if not folder.stat(name):
             raise MissingFileError
-        if task.file.format == TFRecord.name and (kind := other_kind(folder, name)):
+        if kind := other_kind(folder, name, format=task.file.format):
             checked.problems.append(Problem(name, kind))
         else:
             _check_shard(task, expected, quick, checked)
@@ -229,16 +229,18 @@ def _check_shard(task: VerifyTask, expected: VerifyPlan, quick: bool, checked: C
     longest = max(task.entry.longest_record, 1 << 26) if task.entry else longest_record(folder, task.file)
     with folder.open(name) as file:
         hashed = HashingReader(file, folder.path(name))
-        stream = hashed.buffered()
+        stream = task.file.container.hashed_stream(file, hashed)
         found = task.file.container.salvage(stream, longest)
         end = _check_records(found, name, expected, quick, checked)
         hashed.read_to_end()
-    if end is None and not checked.records and (kind := other_kind(folder, name, has_no_records=True)):
+    if end is None and not checked.records and (kind := other_kind(folder, name, True, task.file.format)):
         checked.problems[:] = [Problem(name, kind)]
     if task.entry:
         checked.problems += _compare(task.entry, hashed, checked.records, end, expected)
     elif not checked.records and not checked.problems:
         checked.warnings.append(f"{name} has no records.")
+    if task.file.format != TFRecord.name:  # offsets are counted as in a TFRecord file
+        checked.problems[:] = [replace(problem, offset=None) for problem in checked.problems]
 
 
 def _check_records(

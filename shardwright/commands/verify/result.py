@@ -13,11 +13,12 @@ class Problem:
     file: str
     message: str
     record: int | None = None  # counted from 0
-    offset: int | None = None  # in uncompressed bytes
+    offset: int | None = None  # in a TFRecord file, in uncompressed bytes
     filename: str = ""  # the record's own file name feature
 
     def __str__(self) -> str:
-        place = "" if self.record is None else f" record {self.record} at byte {self.offset}"
+        place = "" if self.record is None else f" record {self.record}"
+        place += f" at byte {self.offset}" if place and self.offset is not None else ""
         name = f" ({self.filename})" if self.filename else ""
         return f"{self.file}:{place}{name}{':' * bool(place)} {self.message}"
 

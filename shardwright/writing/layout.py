@@ -1,0 +1,106 @@
+"""The passes over the staged parts that come before cutting, for formats other than TFRecord.
+
+One finds what all records hold, which gives the layout. The next finds each record's size in that layout.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+from shardwright.containers.base import Container, RowContainer
+from shardwright.containers.example import parse_record
+from shardwright.containers.framing import BrokenRecord, BrokenStream
+from shardwright.containers.layout import Layout
+from shardwright.core import activity
+from shardwright.core.counts import FinishedPart
+from shardwright.core.errors import MissingFileError, UsageError
+from shardwright.core.tally import Tally, listed
+from shardwright.dataset.layouts import check_orientations, plan_layout
+from shardwright.dataset.manifest import seal, unseal_or_none
+from shardwright.dataset.side_files import surveyed_features
+from shardwright.dataset.survey import Expected, Survey
+from shardwright.features.schema import Features
+from shardwright.writing.job import Job
+
+_SAMPLED_PARTS, _SAMPLED_RECORDS, _SAMPLED_BYTES = 4, 100, 16 << 20
+
+
+class ShardSchema(NamedTuple):
+    layout: Layout | None = None  # for a container of rows
+    features: Features | None = None  # for any other, where the records came without any
+
+    def container(self, job: Job, number: int = 0) -> Container:
+        plain = job.container
+        return replace(plain, layout=self.layout, number=number) if isinstance(plain, RowContainer) and self.layout else plain
+
+
+@dataclass
+class MeasuredParts(Tally):
+    parts: list[FinishedPart] = listed()  # with their sizes in the container
+
+
+def _outlines(part: FinishedPart, job: Job) -> Iterator[bytes]:
+    job.renew_lease()
+    try:
+        for record in job.staging.outlines(part.id) if part.records else ():
+            activity.working_on(job.staging.folder.path(f"parts/{part.id}"))
+            yield record
+    except (BrokenRecord, BrokenStream, MissingFileError):
+        raise job.staging.lost(part.id) from None
+
+
+def _sample(parts: list[FinishedPart], job: Job) -> Iterator[bytes]:
+    parts = sorted(part for part in parts if part.records)
+    for part in parts[:: -(-len(parts) // _SAMPLED_PARTS) or 1]:
+        yield from islice(_outlines(part, job), min(_SAMPLED_RECORDS, 1 + _SAMPLED_BYTES // part.longest))
+
+
+def expect_features(parts: list[FinishedPart], job: Job, stated: Callable[[Any], Features], of: Any) -> Expected:
+    return Expected.of(stated(of), _sample(parts, job))
+
+
+def survey_part(part: FinishedPart, job: Job, expected: Expected) -> Survey:
+    is_needed = expected.is_inferred or isinstance(job.container, RowContainer)
+    return Survey.of(_outlines(part, job), expected) if is_needed else Survey()
+
+
+def plan_schema(survey: Survey, job: Job, expected: Expected) -> ShardSchema:
+    if not isinstance(container := job.container, RowContainer):
+        return ShardSchema(features=surveyed_features(survey, expected) if expected.is_inferred else None)
+    check_orientations(survey)
+    schema = ShardSchema(plan_layout(survey, expected, container.decodes_to_rgb))
+    if job.options.cap and schema.container(job).capacity(job.options.cap) < 1:
+        raise UsageError(
+            f"--shard-size {job.options.cap:,} leaves no room for records beside a shard's list of columns and classes. "
+            "Raise it, or use --shard-records."
+        )
+    return schema
+
+
+def measure_part(part: FinishedPart, job: Job, schema: ShardSchema) -> MeasuredParts:
+    if not part.records or not _measures_rows(job):
+        sizes = record_sizes(part.id, job) if part.records else []
+    else:
+        container = schema.container(job)
+        assert isinstance(container, RowContainer)
+        sizes = [container.size_of_row(parse_record(record)[0]) for record in _outlines(part, job)]
+        job.staging.folder.write(f"parts/{part.id}.sizes", seal({"sizes": sizes}))
+    return MeasuredParts([part._replace(bytes=sum(sizes), longest=max(sizes, default=0))])
+
+
+def _measures_rows(job: Job) -> bool:
+    """--num-shards needs no true sizes, and so cuts every format alike."""
+    return isinstance(job.container, RowContainer) and job.options.cap is not None
+
+
+def record_sizes(id: str, job: Job, framed: list[int] | None = None) -> list[int]:
+    """In the unit that shards are cut by. `framed` are those of the part's notes, if they are at hand."""
+    if _measures_rows(job):
+        if not (found := unseal_or_none(job.staging.folder.read_if_present(f"parts/{id}.sizes"))):
+            raise job.staging.lost(id)
+        return list(found["sizes"])
+    framed = job.staging.notes(id).sizes if framed is None else framed
+    if job.options.shard_records:
+        return [1] * len(framed)
+    return list(map(job.container.size_of, framed)) if job.options.cap else framed
