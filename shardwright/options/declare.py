@@ -71,6 +71,12 @@ class Options:
             raise UsageError(f"There is no option {name!r}. {hint}")
         return cls(**values)
 
+    @classmethod
+    def changed_among(cls, recorded: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of a manifest's options that are not at their defaults."""
+        usual = cls().recorded("record", "dataset")
+        return {name: value for name, value in recorded.items() if value != usual.get(name)}
+
     def __post_init__(self) -> None:
         given = {name for name in self.declared() if _is_given(getattr(self, name))}
         for name, declared in self.declared().items():
@@ -89,6 +95,14 @@ class Options:
     def recorded(self, *scopes: Scope) -> dict[str, Any]:
         """The options of these scopes as JSON values."""
         return {name: _plain(getattr(self, name)) for name, o in self.declared().items() if o.scope in scopes}
+
+
+def spelled(name: str, value: Any) -> str:
+    """A recorded value, as its flag takes it."""
+    if isinstance(value, list):
+        pieces = ["=".join(map(str, item)) if isinstance(item, list) else str(item) for item in value]
+        return {"resize": "x", "tile": "x", "value_range": ":"}.get(name, ",").join(pieces) or "none"
+    return {None: "none", True: "on", False: "off"}[value] if value is None or isinstance(value, bool) else str(value)
 
 
 def _is_given(value: object) -> bool:
