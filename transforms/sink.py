@@ -39,7 +39,14 @@ from shardwright.transforms.shuffles import Spread, sum_of
 from shardwright.transforms.tfrecord_sink import ShardSink
 from shardwright.writing.cutting import Shard
 from shardwright.writing.job import Job
-from shardwright.writing.layout import MeasuredParts, ShardSchema, expect_features, measure_part, plan_schema, survey_part
+from shardwright.writing.layout import (
+    MeasuredParts,
+    ShardSchema,
+    expect_features,
+    measure_part,
+    plan_schema,
+    survey_part,
+)
 from shardwright.writing.lease import Lease
 from shardwright.writing.publish import Description, cut_shards, publish
 from shardwright.writing.rows import PART_BYTES, PART_RECORDS
@@ -82,7 +89,9 @@ class WriteShards(Transform):
         self._features: StatedFeatures = Features.of_columns, {}
 
     @classmethod
-    def of_staged_parts(cls, job: Job, describe: Callable[..., Description], *context: Any, features: StatedFeatures | None = None) -> Self:
+    def of_staged_parts(
+        cls, job: Job, describe: Callable[..., Description], *context: Any, features: StatedFeatures | None = None
+    ) -> Self:
         """For our own jobs, which stage their records themselves so as to resume. It takes the one list of parts."""
         sink = cls(job.output.url)
         sink._staged, sink._features = (job, (describe, *context)), features or sink._features

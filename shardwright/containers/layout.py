@@ -33,7 +33,7 @@ def escaped(text: str) -> str:
     return _TO_ESCAPE.sub(lambda found: "".join(chr(0xEF00 + byte) for byte in name_bytes(found[0])), text)
 
 
-class Column(Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
+class Column(Struct, frozen=True, kw_only=True, tag_field="kind", omit_defaults=True):
     name: str
     keys: tuple[str, ...]  # of the Example
     type: str  # of a single value: one of the four above, or a NumPy dtype

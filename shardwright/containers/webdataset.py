@@ -202,7 +202,7 @@ def _read_samples(file: IO[bytes], samples: _Samples, offset: int) -> Iterator[b
             yield LostRange(sound, start, cause or "a sample is incomplete")
         yield record
         sound, cause = offset, ""
-    if cause or offset - sound != len(_END) or start >= sound and members:
+    if cause or offset - sound != len(_END) or (start >= sound and members):
         yield LostRange(sound, offset if cause else None, cause or "the file does not end as a tar file does")
 
 
@@ -249,8 +249,12 @@ class WebDataset(RowContainer):
     def hub_features(self) -> dict[str, Any]:
         samples, columns, features = self._samples, self.layout.columns, {}
         for at, suffixes in samples.suffixes.items():
-            features |= {each: value_type(BINARY) if each.endswith("bin") else hub_type(columns[at]) for each in suffixes}
-        features |= {each: hub_type(columns[at]) if each == "cls" else value_type(TEXT) for each, at in samples.copies.items()}
+            features |= {
+                each: value_type(BINARY) if each.endswith("bin") else hub_type(columns[at]) for each in suffixes
+            }
+        features |= {
+            each: hub_type(columns[at]) if each == "cls" else value_type(TEXT) for each, at in samples.copies.items()
+        }
         if fields := nested(
             (each, value_type(TEXT, each.depth) if each.type in (BINARY, PICTURE) else hub_type(each))
             for _, each in samples.in_json

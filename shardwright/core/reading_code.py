@@ -17,7 +17,10 @@ def reading_code(format: str, folder: str, shards: Mapping[str, int]) -> str:
             f"dataset = tfds.builder_from_directory({folder!r}).as_data_source(split={split!r})",
         ]
         if folder.startswith("s3://"):
-            lines[1:] = ["# ArrayRecord reads no S3: copy the folder here first.", lines[1].replace(repr(folder), "'.'")]
+            lines[1:] = [
+                "# ArrayRecord reads no S3: copy the folder here first.",
+                lines[1].replace(repr(folder), "'.'"),
+            ]
     elif format == "webdataset":
         lines = [
             "import webdataset",

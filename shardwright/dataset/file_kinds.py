@@ -60,7 +60,11 @@ def other_kind(folder: Folder, name: str, has_no_records: bool = False, format: 
                 kind, hint = "a gzip file", "It was compressed twice: unpack it once"
         kind = kind and f"{kind} in {compression}"
     wanted = CONTAINERS[format].file_kind
-    return f"it is {kind}, not {wanted}. {hint or 'Check the path'}" if kind and not kind.endswith(wanted[2:].strip()) else ""
+    return (
+        f"it is {kind}, not {wanted}. {hint or 'Check the path'}"
+        if kind and not kind.endswith(wanted[2:].strip())
+        else ""
+    )
 
 
 def placeholder_kind(head: bytes) -> str:

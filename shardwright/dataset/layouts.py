@@ -46,7 +46,9 @@ def plan_layout(survey: Survey, expected: Expected, decodes_to_rgb: bool) -> Lay
     if not 0 < len(fields) <= MOST_KEYS:
         raise UsageError(f"Records need 1 to {MOST_KEYS:,} different keys to be stored as columns. {_OTHER_FORMATS}")
     kinds = {key: fields[key].type for key in (*survey.key_orders[0], *fields)}
-    for key in kinds.keys() & expected.features.fields.keys() - {key for key, kind in survey.fields.kinds if kind != "empty"}:
+    for key in kinds.keys() & expected.features.fields.keys() - {
+        key for key, kind in survey.fields.kinds if kind != "empty"
+    }:
         kinds[key] = expected.features.fields[key].type.replace("empty", "int64")
     columns = _Planner(survey, expected, decodes_to_rgb, kinds).columns()
     return Layout(tuple(_with_unique_names(columns)), kinds, bool(survey.rewritten))

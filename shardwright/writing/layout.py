@@ -32,7 +32,11 @@ class ShardSchema(NamedTuple):
 
     def container(self, job: Job, number: int = 0) -> Container:
         plain = job.container
-        return replace(plain, layout=self.layout, number=number) if isinstance(plain, RowContainer) and self.layout else plain
+        return (
+            replace(plain, layout=self.layout, number=number)
+            if isinstance(plain, RowContainer) and self.layout
+            else plain
+        )
 
 
 @dataclass

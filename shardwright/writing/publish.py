@@ -101,7 +101,13 @@ def _drop_own_files(job: Job, own: str) -> None:
     drop_empty_staging(job.output)
 
 
-def publish(written: FinishedShards, job: Job, describe: Callable[..., Description], *context: Any, schema: ShardSchema = ShardSchema()) -> BuildResult:
+def publish(
+    written: FinishedShards,
+    job: Job,
+    describe: Callable[..., Description],
+    *context: Any,
+    schema: ShardSchema = ShardSchema(),
+) -> BuildResult:
     """`describe(written, job, *context)` is called unless another attempt has published already."""
     reused, own = 0, f"{STAGING}/final/{secrets.token_hex(8)}"
     with job.with_heartbeat():

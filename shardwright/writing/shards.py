@@ -111,7 +111,9 @@ def _staged_before(shard: Shard, shares: list[_Share], key: str, job: Job) -> Fi
     return _read_back(shard, notes["file"], _Content(*notes["content"]), job, is_new=False)
 
 
-def _stage(shard: Shard, shares: list[_Share], key: str, job: Job, container: Container, write: WriteShard) -> FinishedShard:
+def _stage(
+    shard: Shard, shares: list[_Share], key: str, job: Job, container: Container, write: WriteShard
+) -> FinishedShard:
     """Under a name of this attempt's own, so that no twin replaces a file that has been read back."""
     staging, name, noted = job.staging, f"shards/{secrets.token_hex(16)}", _noted_crcs(shares)
     records, lengths = _records(shares, job), list[int]()

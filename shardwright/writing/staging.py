@@ -159,7 +159,9 @@ class Staging:
             return self.records(id, notes, range(len(notes.sizes)))
         frames = self._frames(place, notes, range(len(notes.sizes)))
         return (
-            b"".join((data[: recipe[1]], bytes(size - FRAME_OVERHEAD - len(data)), data[recipe[1] :])) if recipe else data
+            b"".join((data[: recipe[1]], bytes(size - FRAME_OVERHEAD - len(data)), data[recipe[1] :]))
+            if recipe
+            else data
             for data, recipe, size in zip(frames, notes.recipes, notes.sizes, strict=False)
         )
 

@@ -49,5 +49,9 @@ def content_lines(contents: InspectResult) -> list[str]:
         *(f"DAMAGED: {d}" for d in contents.damage),
     ]
     if contents.code:
-        lines += ["", f"# {LIBRARIES.get(contents.format, 'TensorFlow')} code that reads these records", *contents.code.split("\n")]
+        lines += [
+            "",
+            f"# {LIBRARIES.get(contents.format, 'TensorFlow')} code that reads these records",
+            *contents.code.split("\n"),
+        ]
     return lines

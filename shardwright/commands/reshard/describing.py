@@ -51,7 +51,9 @@ def describe_resharded(
     files = reader_files(manifest)
     if lost:
         entries = (
-            {"path": each["file"], "reason": each["cause"]} | {key: each[key] for key in ("start", "end", "unit") if key in each} for each in lost
+            {"path": each["file"], "reason": each["cause"]}
+            | {key: each[key] for key in ("start", "end", "unit") if key in each}
+            for each in lost
         )
         files[REJECTS] = "".join(f"{json.dumps(entry)}\n" for entry in entries).encode()
     return Description(manifest, {name: [data] for name, data in files.items()})

@@ -61,8 +61,11 @@ class ManifestRules:
         for feature in record.features.values():
             feature.check(values := record.values(feature))
             if isinstance(feature, ImageFeature) and not quick:
-                data, format, shape = feature.stored(values)
-                if format != "raw" and (found := decoded_shape(data, format == "tensor", shape[2])) != shape:
+                data, format, shape = feature.stored(values)[:3]
+                if (
+                    format not in ("raw", "zlib")
+                    and (found := decoded_shape(data, format == "tensor", shape[2])) != shape
+                ):
                     raise ValueError(f"the image decodes to {found}, not to the stated {shape}")
 
 
