@@ -32,6 +32,7 @@ from shardwright.labels.base import LabelFile, LabelSearch
 from shardwright.labels.folders import parts_of
 from shardwright.labels.search_area import folder_of, is_format_folder, is_image, signature, stem_of
 from shardwright.labels.table import read_table
+from shardwright.labels.wildcards import globs_for
 from shardwright.options.build import BuildOptions
 from shardwright.storage.archives.unpacking import has_hidden_part
 from shardwright.storage.base import Folder
@@ -64,6 +65,7 @@ class SampledFile(NamedTuple):
     name: str
 
 
+_Pairs = Sequence[tuple[str, str]]
 UNCLAIMED, CLAIMED = "/unclaimed", "/claimed"
 
 
@@ -117,10 +119,11 @@ def check_evidence(sample: FileSample, images: Sequence[str], search: LabelSearc
         "none": "For the images alone, add --labels-from none.",
     }[reading]
     if found := _masks_or_twins(images, sample.named(CLAIMED), root):
-        one, other, what = found
+        pairs, what = found
+        one, other = pairs[0]
         said = f"{root.path(one)} looks like {what} of {other}, and so do other files. It would be taken for an image."
         if what == "a mask" and not options.unannotated:
-            raise UsageError(f"{said} {_pairing_hint(one, other, root)}" + f" {go_on}" * (not is_claimed))
+            raise UsageError(f"{said} {_pairing_hint(pairs, search)}" + f" {go_on}" * (not is_claimed))
         if not is_claimed:
             raise UsageError(f"{said} If they are pairs, build from one set of them. {go_on}")
     if options.annotations or options.unannotated:
@@ -280,8 +283,11 @@ def _keys(name: str) -> list[object]:
     return [stem, re.sub("[ ._-][^ ._-]+$", "", stem), *filter(None, [number]), *own_folder]
 
 
-def _masks_or_twins(images: Sequence[str], claimed: Sequence[str], root: Folder) -> tuple[str, str, str] | None:
-    """A file, the image that it belongs to, and what it is. Names alone cannot tell: classes often number alike."""
+def _masks_or_twins(images: Sequence[str], claimed: Sequence[str], root: Folder) -> tuple[_Pairs, str] | None:
+    """Files with the images that they belong to, and what they are.
+
+    Names alone cannot tell: classes often number alike.
+    """
     by_key = defaultdict[object, list[str]](list)
     for name in (*claimed, *images):
         for key in dict.fromkeys(_keys(name)):
@@ -300,12 +306,12 @@ def _masks_or_twins(images: Sequence[str], claimed: Sequence[str], root: Folder)
     for some in (pairs[:4] for pairs in lossless[:4]):
         masks += some if all(_is_mask_of(look(one), functools.partial(look, other)) for one, other in some) else []
         if len(masks) > 1 or (masks and _MASK_WORD.search(masks[0][0])):
-            return *masks[0], "a mask"
+            return groups[_sort(masks[0][0])], "a mask"
     pairs = [pair for each in groups.values() for pair in each if stem_of(pair[0]) == stem_of(pair[1])]
     if len(groups) <= 8 and len(pairs) > max(3, len(images) // 2):
         twins = list(takewhile(lambda pair: _is_twin(look(pair[0]), look(pair[1])), _spread_pairs(pairs)))
         if len(twins) == len(_spread_pairs(pairs)):
-            return *twins[0], "another version"
+            return groups[_sort(twins[0][0])], "another version"
     return None
 
 
@@ -368,5 +374,11 @@ def _is_twin(one: _Look | None, other: _Look | None) -> bool:
     )
 
 
-def _pairing_hint(mask: str, image: str, root: Folder) -> str:
-    return "For segmentation, pick the images and their masks with globs, as in docs/annotations.md."
+def _pairing_hint(pairs: _Pairs, search: LabelSearch) -> str:
+    (masks, images), root = globs_for(pairs), search.source.root
+    flags = f"--annotations {shlex.quote(root.path(masks))}"
+    if search.input.glob or not all(stem_of(image) in stem_of(mask) for mask, image in pairs):
+        flags = f"give {shlex.quote(root.path(images))} as INPUT, and add {flags}"
+    else:
+        flags = f"add {flags}"
+    return f"For masks of classes, {flags}. If each of their values is one object, also add --targets instances."

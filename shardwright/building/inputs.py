@@ -4,17 +4,21 @@ import contextlib
 import functools
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, cast
 
 from shardwright.building.class_ids import GivenClasses
+from shardwright.building.several_inputs import with_class_folders
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import MANIFEST
 from shardwright.core.names import class_name
 from shardwright.dataset.manifest import read_manifest
+from shardwright.features.schema import Features
 from shardwright.labels import find_readers
 from shardwright.labels.annotations.masks import MaskReader
+from shardwright.labels.annotations.python_rows import ROWS, save_rows
+from shardwright.labels.annotations.run_table import RunTableReader
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.classes import read_class_map, read_classes
 from shardwright.labels.split_lists import SplitList, find_split_lists
@@ -115,14 +119,17 @@ class Inputs:
         tables: Folder | None = None,
         label_frame: object = None,
     ) -> Self:
-        """DataFrames are saved in `tables`."""
+        """DataFrames and rows of annotations are saved in `tables`."""
         given = given_as(value, options, s3, tables)
         may_hold_labels = all(not path.is_remote or is_archive(path.url) for path in given.paths)
 
         def named(written: object) -> NamedPath | None:
             return NamedPath.of(written, may_hold_labels, s3) if isinstance(written, str) else None
 
-        if tables and label_frame is not None:
+        annotations = named(options.annotations)
+        if tables and isinstance(label_frame, _AnnotationRows):
+            annotations, labels = NamedPath(save_rows(label_frame.rows, tables, options)), []
+        elif tables and label_frame is not None:
             labels = [named(frames.save(frames.table_of(label_frame), tables))]
         elif options.label_files:
             labels = [named(name) for name in options.label_files if name not in options.label_arrays]
@@ -136,7 +143,7 @@ class Inputs:
             options,
             tuple(filter(None, labels)),
             named(options.classes),
-            named(options.annotations),
+            annotations,
             named(options.exclude),
             named(options.class_map),
             named(None if options.splits_from == "none" else options.splits_from),
@@ -176,21 +183,30 @@ class Inputs:
     @functools.cached_property
     def _readers(self) -> Sequence[LabelReader]:
         needs_none = self.source.has_own_labels and not (self.labels_at or self.annotations_at)
-        return () if needs_none else find_readers(self.search)
+        readers = () if needs_none else with_class_folders(find_readers(self.search), self.search)
+        if self.options.run_order and not any(isinstance(getattr(r, "reader", r), RunTableReader) for r in readers):
+            raise UsageError("--run-order is for a table of run lengths, and none is read. Leave it out.")
+        return readers
 
     @property
     def exclude_file(self) -> LabelFile | None:
         return self._file(self.exclude_at)
 
     def classes(self) -> GivenClasses:
+        if (features := self.classes_dataset()) is not None:
+            if not features.classes:
+                raise UsageError(f"--classes: the dataset in {self.options.classes} has no classes. Name another.")
+            return features.classes
         if file := self._file(self.classes_at):
-            dataset = file.folder if file.name == MANIFEST else file.folder.sub(file.name)
-            if dataset.is_folder():
-                if not (ids := read_manifest(dataset).classes):
-                    raise UsageError(f"--classes: the dataset in {dataset.url} has no classes. Name another.")
-                return ids
             return read_classes(file, self.options.label_encoding)
         return tuple(map(class_name, self.options.classes)) if self.options.classes else None
+
+    def classes_dataset(self) -> Features | None:
+        """The schema of the dataset that --classes names, if it names one."""
+        if not (file := self._file(self.classes_at)):
+            return None
+        dataset = file.folder if file.name == MANIFEST else file.folder.sub(file.name)
+        return read_manifest(dataset).features if dataset.is_folder() else None
 
     def class_map(self) -> dict[str, str]:
         if file := self._file(self.class_map_at):
@@ -243,8 +259,17 @@ class Inputs:
         return not self.source.has_own_labels and (self._uses_spool() or bool(self.readers()))
 
 
+class _AnnotationRows(NamedTuple):
+    rows: Iterable[object]
+
+
 def without_frame(options: dict[str, Any]) -> tuple[dict[str, Any], object]:
-    """The options with a file's name in place of a DataFrame of labels, and that DataFrame."""
+    """The options with a file's name in place of a DataFrame of labels or of rows of annotations, and those."""
+    if isinstance(rows := options.get("annotations"), Iterable) and not isinstance(rows, str | bytes):
+        if frames.is_frame(rows):
+            table = frames.table_of(rows)
+            rows = (dict(zip(table, cells, strict=True)) for cells in zip(*table.values(), strict=True))
+        return options | {"annotations": ROWS}, _AnnotationRows(rows)
     if not frames.is_frame(frame := options.get("labels_from")):
         return options, None
     return options | {"labels_from": frames.FRAME}, frame

@@ -64,7 +64,8 @@ def list_rest(task: ListingTask, inputs: Inputs) -> Iterator[Batch[ListingItem]]
 
 def _batches(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[Batch[ListingItem]]:
     """Labels in file names are read before the profile, which decides their type."""
-    if inputs.options.label_pattern or inputs.options.labels_from == "filename":
+    options = inputs.options
+    if (options.label_pattern or options.labels_from == "filename") and not options.has_name_beside_annotations:
         found = (with_name_label(item, inputs.options) for item in found)
     return batches(found)
 

@@ -14,6 +14,9 @@ from shardwright.core.names import SEPARATORS, cell_kind
 from shardwright.core.rejects import Rejected
 from shardwright.core.tally import Tally, counter, listed
 from shardwright.core.values import Value
+from shardwright.features.columns import COLUMN_PREFIX
+from shardwright.features.labels import facts_of
+from shardwright.sources.record_values import CarriedColumn
 from shardwright.storage.base import content_version
 
 _MOST_FOLDERS = 100_000  # of more, an even sample shows the layout
@@ -35,6 +38,8 @@ class ListingCounts(Tally):
     separators: Counter[str] = counter()
     column_kinds: Counter[tuple[int, str]] = counter()
     value_kinds: Counter[tuple[str, type[Value]]] = counter()  # of paired values, by name
+    carried: Counter[tuple[str, str, str]] = counter()  # the columns of our own records, by key, type and split
+    target_facts: Counter[tuple[str, str]] = counter()  # of further targets, by name
     traits: Counter[str] = counter()
     sample: FileSample = field(default_factory=FileSample)
     repeated_rows: int = 0
@@ -56,7 +61,7 @@ class ListingCounts(Tally):
         seen, names, places = cls(), defaultdict[tuple[str, str], list[str]](list), list[tuple[str, str, bool, bool]]()
         for item in found:
             if isinstance(item, Paired):
-                seen._add_values(item)
+                seen._add_values(item.image if isinstance(item.image, File) else item.image.file, item.values)
                 item = item.image
             if isinstance(item, File):
                 seen._add_file(item)
@@ -91,10 +96,13 @@ class ListingCounts(Tally):
         self.stamps_sum += hash64(file.size, str(content_version(file.stamp)), file.name)
         self.newest.append((-file.stamp, file.name))
 
-    def _add_values(self, item: Paired) -> None:
-        file = item.image if isinstance(item.image, File) else item.image.file
-        for name, value in item.values:
-            self.value_kinds[name, type(value)] += 1
+    def _add_values(self, file: File, values: Iterable[tuple[str, Value]], split: str = "") -> None:
+        for name, value in values:
+            if isinstance(value, CarriedColumn):
+                self.carried[name.removeprefix(COLUMN_PREFIX), value.type, split] += 1
+            else:
+                self.value_kinds[name, type(value)] += 1
+                self.target_facts.update((name, fact) for fact in facts_of(value))
             self.labels_sum += hash64(0, repr((name, value.identity())), file.name)
 
     def _add_row(self, name: str, row: LabelRow, fault: Rejected | None) -> None:
@@ -111,6 +119,7 @@ class ListingCounts(Tally):
             self.file_examples.append(file.name)
         if fault or row.left_out:
             return
+        self._add_values(file, row.values, row.split)
         for trait in set(row.target.traits()):
             self.traits[trait] += 1
         if not row.target.is_blank():
@@ -118,6 +127,10 @@ class ListingCounts(Tally):
         if isinstance(text := row.target.as_written(), str):
             self.separators.update(separator for separator in SEPARATORS if separator in text)
         self.column_kinds.update(enumerate(map(cell_kind, row.columns)))
+
+    @property
+    def has_every_place(self) -> bool:
+        return self.places.total() + self.left_out == self.images
 
     def trimmed(self) -> Self:
         return self._sampled(2 * _MOST_FOLDERS)

@@ -3,8 +3,8 @@
 import functools
 import struct
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import msgspec
@@ -14,15 +14,19 @@ from shardwright.building.evidence import UNCLAIMED, FileSample, check_evidence,
 from shardwright.building.folder_checks import check_class_level, check_split_words
 from shardwright.building.inputs import Inputs
 from shardwright.building.listing_counts import FolderKey, ListingCounts
+from shardwright.building.several_inputs import input_names, input_notes
+from shardwright.building.targets import NamedTargets, settle_targets
 from shardwright.containers.base import Container
+from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.errors import UsageError
-from shardwright.core.names import SEPARATORS, column_type, label_kind, number
+from shardwright.core.listing import LabelNotes
+from shardwright.core.names import LIST_OF, SEPARATORS, column_type, label_kind, number
 from shardwright.core.splits import SPLITS, is_training, split_kind, split_order
 from shardwright.core.text import count, flag, some_of
 from shardwright.core.values import LABEL, VALUE_KINDS, Declarations, LabelRules, Value
 from shardwright.features.captions import Captions
 from shardwright.features.labels import LIST, ClassLabel, Number, Tags
-from shardwright.features.objects import UNPAIRED_POINTS, Objects, has_oriented_boxes
+from shardwright.features.objects import UNPAIRED_POINTS, Objects, has_oriented_boxes, with_default_targets
 from shardwright.features.schema import Features, plan_features
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.folders import FolderLayout, find_layout, given_layout
@@ -56,6 +60,8 @@ class InputProfile:
     seen: ListingCounts  # without its places, which can be many
     split_names: dict[str, str]  # where exports spell one split differently
     old: PreviousDataset | None = None
+    targets: NamedTargets = field(default_factory=NamedTargets)
+    carried_columns: dict[str, str] = field(default_factory=dict)  # the types of those that our own records have
 
     @functools.cached_property
     def _unlisted(self) -> dict[str, Value]:
@@ -69,17 +75,26 @@ class InputProfile:
         split = self.layout.split_of(folder, stated)
         return self.split_names.get(split, split)
 
-    def features(self, options: BuildOptions, classes: dict[str, int]) -> Features:
+    def features(
+        self, options: BuildOptions, classes: dict[str, int], further: Mapping[str, dict[str, int]] = {}
+    ) -> Features:
+        """`further` has the classes of the further targets."""
+        named = self.targets.planned(self.labels, {LABEL: classes, **further})
         kinds = {LABEL: self.labels.kind} | dict(sorted(self.seen.value_kinds, key=lambda pair: pair[0]))
+        options = with_default_targets(options, self.labels.traits)
         if not options.targets and has_oriented_boxes(self.labels.traits):
             options = options.changed(targets=("boxes", "oriented-boxes"))
-        features = plan_features(kinds, self.column_types, self.has_groups, options, classes)
+        features = plan_features(kinds, self.column_types, self.has_groups, options, classes, named=named)
+        if carried := {key: type for key, type in self.carried_columns.items() if key not in features.fields}:
+            features = plan_features(kinds, self.column_types | carried, self.has_groups, options, classes, named=named)
         if "keypoints" in options.targets:
-            names = {self.labels.mapped(name): points for each in self.declared for name, points in each.point_names}
+            listed = dict(pair for each in self.declared for pair in each.point_names) | dict(self.labels.point_names)
+            names = {self.labels.mapped(name): points for name, points in listed.items()}
             features = features.changed(objects=msgspec.structs.replace(features[Objects.kind], point_names=names))
         return features
 
     def applied(self, options: BuildOptions) -> BuildOptions:
+        options = with_default_targets(options, self.labels.traits)
         return options.for_annotations() if self.labels.is_spatial else options
 
 
@@ -94,13 +109,22 @@ def make_profile(seen: ListingCounts, inputs: Inputs) -> InputProfile:
     rule = (
         "pattern" if options.label_pattern else "table" if options.label_files else str(options.labels_from or "folder")
     )
-    notes = sorted(set(seen.notes), key=lambda each: (split_order(each.declared.split), repr(each)))
+    order = {f"{name}/": at for at, name in enumerate(input_names(source))}  # the first input's ids win
+    notes = sorted(
+        set(seen.notes),
+        key=lambda each: (order.get(each.declared.scope, 0), split_order(each.declared.split), repr(each)),
+    )
     declared = [each.declared for each in notes if each.declared.is_annotations]
     if seen.matched or seen.unmatched_rows:
         rule = "table"
     for name in ("path_column", "label_column", "keep_columns", "split_group"):
-        if getattr(options, name) and rule != "table":
-            raise UsageError(f"{flag(name)} needs a label file. Give one with --labels-from FILE.")
+        if (given := getattr(options, name)) and rule != "table":
+            names = [given] if isinstance(given, str) else given
+            if name not in ("keep_columns", "split_group") or not all(map(is_dicom_keyword, names)):
+                raise UsageError(f"{flag(name)} needs a label file. Give one with --labels-from FILE.")
+    for position, name in enumerate(options.keep_columns):
+        if all(kind == "empty" for at, kind in seen.column_kinds if at == position) and is_dicom_keyword(name):
+            raise UsageError(f"--keep-columns {name}: it is empty for every image. Name another tag or column.")
     if not (folders := _by_folder(seen)):
         raise UsageError(
             f"All images in {source} are left out by its lists of splits. To take none, add --splits-from none."
@@ -131,8 +155,11 @@ def make_profile(seen: ListingCounts, inputs: Inputs) -> InputProfile:
         class_map=inputs.class_map(),
         traits=frozenset(seen.traits),
     )
-    _check_kinds(kinds, declared, labels, options)
+    facts = seen.target_facts + Counter({(LABEL, fact): n for fact, n in (seen.label_kinds + seen.traits).items()})
+    labels, targets = settle_targets(labels, notes, facts, options, inputs.classes_dataset())
+    _check_kinds(kinds, declared, labels)
     labels = kind.with_declarations(labels, declared)
+    _check_flips(labels, with_default_targets(options, labels.traits))
     warnings = list(dict.fromkeys([*(warning for each in notes for warning in each.warnings), *labels.warnings]))
     has_several = isinstance(source, CombinedSource) or layout.exports or any(each.declared.scope for each in notes)
     split_names = _one_spelling({_split_of(place, layout) for place in seen.places}) if has_several else {}
@@ -151,10 +178,33 @@ def make_profile(seen: ListingCounts, inputs: Inputs) -> InputProfile:
         declared,
         replace(seen, places=Counter(), notes=notes, sample=FileSample()),
         split_names,
+        targets=targets,
     )
     if bare := _check_mentions(profile, seen, options):
         warnings.append(f"{count(bare, 'image is', 'images are')} not annotated, and kept as having no objects.")
-    return profile
+    scopes = sorted({each.declared.scope.rstrip("/") for each in notes} - {""})
+    exports = ["/".join((*layout.wrapper, top)) for top in layout.exports]
+    if seen.has_every_place and (names := input_names(source) or scopes or exports):
+        notes[:0] = input_notes(names, seen.places, profile.split_of)
+    return _with_carried_columns(profile, seen) if seen.carried else profile
+
+
+def _with_carried_columns(profile: InputProfile, seen: ListingCounts) -> InputProfile:
+    """A column that only some images have becomes a list, which is empty for the others."""
+    types, images, splits = dict[str, str](), Counter[str](), set[str]()
+    for (key, type, split), found in sorted(seen.carried.items()):
+        if (first := types.setdefault(key, type)).removeprefix(LIST_OF) != type.removeprefix(LIST_OF):
+            raise UsageError(f"The inputs have {key!r} as {first} and as {type}. Pick others with --keep-columns.")
+        types[key] = max(first, type, key=len)
+        images[key] += found
+        splits.add(profile.split_of("", split))
+    bare = profile.unlabelled_splits - splits
+    wanted = sum(n for place, n in seen.places.items() if profile.split_of(place.folder, place.split) not in bare)
+    if partial := [key for key in types if images[key] < wanted]:
+        types |= {key: LIST_OF + types[key].removeprefix(LIST_OF) for key in partial}
+        said = f"{some_of(partial, len(partial))}: as lists, which are empty where an input has none"
+        profile.seen.notes.append(LabelNotes((("Columns", said),)))
+    return replace(profile, carried_columns=types, splits_with_rows=profile.splits_with_rows - bare)
 
 
 def _check_reading(
@@ -174,8 +224,8 @@ def _check_reading(
     for place, images in seen.places.items():
         folders[place.folder] += 0 if place.split and rule != "folder" else images
     if not (options.split_folders or options.splits_from):
-        if +folders:
-            check_split_words(layout, +folders, rule == "folder", str(source))
+        for own, inside in layout.by_export(+folders):
+            check_split_words(own, inside, rule == "folder", str(source))
         if all(is_training(_split_of(place, layout)) for place in seen.places):
             check_unread_lists(seen.sample, source.root, options)
     if rule == "folder" and not options.label_level:
@@ -189,7 +239,7 @@ def _by_folder(seen: ListingCounts) -> Counter[str]:
     return folders
 
 
-def _check_kinds(kinds: Counter[str], declared: list[Declarations], labels: LabelRules, options: BuildOptions) -> None:
+def _check_kinds(kinds: Counter[str], declared: list[Declarations], labels: LabelRules) -> None:
     found = sorted(kinds.keys() & VALUE_KINDS.keys() - {Value.kind, Captions.kind})
     if len({each.scope for each in declared}) > 1 and len(found) > 1:
         raise UsageError(
@@ -199,6 +249,9 @@ def _check_kinds(kinds: Counter[str], declared: list[Declarations], labels: Labe
         raise UsageError(
             "One input has annotations and another has labels, which make no one dataset. Build each by itself."
         )
+
+
+def _check_flips(labels: LabelRules, options: BuildOptions) -> None:
     flips = [step.name for step in options.augment if step.name in ("flip", "vflip") and step.span[1]]
     if flips and "keypoints" in options.targets and UNPAIRED_POINTS in labels.traits:
         raise UsageError(
@@ -247,12 +300,12 @@ def _check_targets(kind: type[Value], declared: list[Declarations], options: Bui
 def _layout(
     folders: Counter[str], seen: ListingCounts, rule: str, source: Source, options: BuildOptions
 ) -> FolderLayout:
-    is_several = isinstance(source, CombinedSource)
-    layout = find_layout(folders, options.label_level, options.splits_from != "none", is_several)
+    inputs = input_names(source)
+    layout = find_layout(folders, options.label_level, options.splits_from != "none", inputs)
     if rule == "folder" or _unlabelled_splits(seen, layout, rule):
         return layout
     # Where folders give no labels, it takes more to make them splits.
-    layout = find_layout(folders, None, False, is_several)
+    layout = find_layout(folders, None, False, inputs)
     return FolderLayout() if layout.wrapper and len(layout.splits) == 1 else layout
 
 

@@ -15,7 +15,7 @@ from shardwright.features.keys import IGNORE
 from shardwright.features.mask_files import COLOUR, colour_value
 
 WHITE_BESIDE_A_CLASS = "255 beside a class"  # a trait of a mask, in which 255 then marks what is to be ignored
-_IGNORED_NAMES = ("void", "ignore", "ignored")
+IGNORED_NAMES = ("void", "ignore", "ignored")
 _GREY_STEP = 32  # values so far apart were chosen for the eye, and are no ids
 
 MaskClasses = dict[tuple[str, int], tuple[str, int]]  # a name and an id, by table and value
@@ -24,7 +24,8 @@ MaskClasses = dict[tuple[str, int], tuple[str, int]]  # a name and an id, by tab
 def with_mask_classes(rules: LabelRules, declared: Sequence[Declarations]) -> LabelRules:
     """Each table names the masks below it, and the tables are joined by name. Raises UsageError."""
     values, tables = defaultdict[str, set[int]](set), dict[str, dict[int, str]]()
-    for each in sorted(declared, key=lambda each: (each.scope, not each.mask_table)):
+    scopes = list(dict.fromkeys(each.scope for each in declared))
+    for each in sorted(declared, key=lambda each: (scopes.index(each.scope), not each.mask_table)):
         if each.mask_values:
             values[each.mask_table].update(each.mask_values)
             tables[each.mask_table] = dict(each.mask_names)
@@ -46,7 +47,7 @@ def with_mask_classes(rules: LabelRules, declared: Sequence[Declarations]) -> La
     if left_out := [name for name in own if name not in named]:
         warnings.append(f"--classes leaves out {some_of(left_out, len(left_out))}, whose pixels are ignored.")
     classes = {key: (name, named[name]) for key, (name, _) in found.items() if named.get(name, IGNORE) < IGNORE}
-    ignored = sorted({_spelled(value) for name in values for value in values[name] if (name, value) not in classes})
+    ignored = sorted({spelled(value) for name in values for value in values[name] if (name, value) not in classes})
     inferred = (("Ignored pixels", some_of(ignored, len(ignored))),) if ignored else ()
     return replace(rules, classes=named, mask_classes=classes, warnings=tuple(warnings), inferred=inferred)
 
@@ -56,7 +57,7 @@ def _classes(
 ) -> dict[int, tuple[str, int]]:
     ids = _ids(values, table, rules, warnings)
     is_binary = values <= {0, IGNORE}
-    plain = {value: str(id) if is_binary else _spelled(value) for value, id in ids.items()}
+    plain = {value: str(id) if is_binary else spelled(value) for value, id in ids.items()}
     # Where nothing else names the values, --classes does.
     is_named = table or rules.class_map or set(rules.classes or ()) <= set(plain.values())
     by_id = {} if is_named else dict(enumerate(rules.classes or ()))
@@ -70,10 +71,10 @@ def _classes(
 def _ids(values: set[int], table: Mapping[int, str], rules: LabelRules, warnings: list[str]) -> dict[int, int]:
     """The id of each value that is not to be ignored."""
     colours = sorted(value for value in values if value & COLOUR)
-    named = [value for value in table if table[value].lower() not in _IGNORED_NAMES]
+    named = [value for value in table if table[value].lower() not in IGNORED_NAMES]
     if any(value & COLOUR for value in named):
         by_name = {table[value]: value for value in table if value < IGNORE}
-        unknown = [_spelled(value) for value in colours if value not in table]
+        unknown = [spelled(value) for value in colours if value not in table]
         if unknown and 2 * sum(value in table for value in colours) < min(len(colours), len(table)):
             raise UsageError(
                 f"The masks' colours are not those of their table, which lacks {some_of(unknown, len(unknown))}. "
@@ -113,8 +114,8 @@ def _mapped(found: MaskClasses, values: Mapping[str, Collection[int]], rules: La
     check_class_map([old for old in mapping if not re.fullmatch("[0-9]{1,3}|#[0-9a-f]{6}", old)], names)
     new = {}
     for key in dict.fromkeys(keys):
-        if _spelled(key[1]) in mapping:
-            new[key] = mapping[_spelled(key[1])]
+        if spelled(key[1]) in mapping:
+            new[key] = mapping[spelled(key[1])]
         elif key in found:
             new[key] = rules.mapped(found[key][0])
     pairs = {(found[key][1] if key in found else None, name) for key, name in new.items() if name or key in found}
@@ -133,5 +134,5 @@ def _mapped(found: MaskClasses, values: Mapping[str, Collection[int]], rules: La
     }
 
 
-def _spelled(value: int) -> str:
+def spelled(value: int) -> str:
     return f"#{value - COLOUR:06x}" if value & COLOUR else str(value)

@@ -1,7 +1,8 @@
 """Masks as files: the values in those that users give, and the 8-bit grey PNGs that go into records."""
 
+import contextlib
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -9,7 +10,7 @@ from isal import isal_zlib
 
 from shardwright.core.rejects import Reason, Reject
 from shardwright.features.keys import IGNORE
-from shardwright.features.shapes import box_of_mask
+from shardwright.features.shapes import Runs, box_of_mask
 from shardwright.images import pillow, png
 from shardwright.images.image import Pixels
 from shardwright.images.sniff import image_format
@@ -31,6 +32,8 @@ def read_mask(data: bytes, colours: Sequence[int], max_pixels: int, keeps_depth:
     if not (format := image_format(data)):
         raise Reject(Reason.NOT_AN_IMAGE)
     with pillow.opened(data, format, max_pixels) as image:
+        if format == "TIFF" and _has_more_pages(image):
+            raise Reject(Reason.UNSUPPORTED, "it has several pages; save a mask for each image")
         image.load()
         is_plain = image.mode in ("P", "L", "1") or image.mode.startswith("I")
         values: MaskValues = np.asarray(image if is_plain else image.convert("RGB"))
@@ -48,6 +51,26 @@ def read_mask(data: bytes, colours: Sequence[int], max_pixels: int, keeps_depth:
             raise Reject(Reason.UNSUPPORTED, f"its values run to {values.max()}, and a record's mask holds 0 to 255")
         values = values.astype(np.uint8)
     return _without_noise(values, format == "JPEG")
+
+
+@contextlib.contextmanager
+def as_bad_mask() -> Iterator[None]:
+    """Keeps a fault of the mask's file from reading as one of the image's."""
+    try:
+        yield
+    except Reject as reject:
+        raise Reject(Reason.BAD_MASK, str(reject)) from None
+
+
+def _has_more_pages(image: Any) -> bool:
+    """Smaller ones are previews."""
+    if not image.is_animated:
+        return False
+    size = image.size
+    image.seek(1)
+    is_whole = bool(image.size == size)
+    image.seek(0)
+    return is_whole
 
 
 def _packed(pixels: MaskValues) -> MaskValues:
@@ -92,6 +115,25 @@ def values_in(mask: MaskValues) -> tuple[int, ...]:
     if len(found) > _MOST_VALUES:
         raise Reject(Reason.UNSUPPORTED, f"it has {len(found):,} colours, as a photograph or a smoothed mask has")
     return tuple(found.tolist())
+
+
+def runs_by_value(mask: MaskValues) -> dict[int, Runs]:
+    """The pixels of each value, in one pass however many values there are."""
+    flat = mask.T.ravel()
+    starts = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1]
+    ends, order = np.r_[starts[1:], flat.size], np.argsort(flat[starts], kind="stable")
+    values, firsts = np.unique(flat[starts][order], return_index=True)
+    return {
+        value: Runs.between(starts[own], ends[own], (mask.shape[1], mask.shape[0]))
+        for value, own in zip(values.tolist(), np.split(order, firsts[1:]), strict=True)
+    }
+
+
+def runs_of(mask: np.ndarray) -> Runs:
+    """Of the pixels that are not black."""
+    flat = ((mask > 0) & (mask != COLOUR) if mask.itemsize > 2 else mask > 0).T.ravel()
+    edges = np.flatnonzero(np.diff(flat, prepend=False, append=False))
+    return Runs.between(edges[::2], edges[1::2], (mask.shape[1], mask.shape[0]))
 
 
 def encode_mask(mask: Pixels) -> bytes:

@@ -13,14 +13,13 @@ from shardwright.core.geometry import Geometry, Size
 from shardwright.core.hashing import fingerprint
 from shardwright.core.listing import File
 from shardwright.core.outcome import AnnotationOutcome
-from shardwright.core.rejects import Reason, Reject
 from shardwright.core.text import name_bytes, some_of
 from shardwright.core.values import Annotation, Declarations, LabelRules, Value
 from shardwright.features.base import ExportedLabels, LoadSettings, Spatial, Target, TransformContext
 from shardwright.features.drawing import draw_annotations
 from shardwright.features.keys import CLASS_MASK, CLASS_MASK_FORMAT, IGNORE, LABEL_MAP
 from shardwright.features.mask_classes import WHITE_BESIDE_A_CLASS, with_mask_classes
-from shardwright.features.mask_files import decode_mask, encode_mask, joined_masks, read_mask, values_in
+from shardwright.features.mask_files import as_bad_mask, decode_mask, encode_mask, joined_masks, read_mask, values_in
 from shardwright.images.image import Pixels
 from shardwright.images.masks import move_mask
 from shardwright.options.build import BuildOptions
@@ -77,14 +76,23 @@ class Segmentation(Paintable, frozen=True, gc=False):
         return f"a mask of {some_of(self.classes(), len(self.classes()))}"
 
     def painted(self, context: TransformContext, classes: Mapping[str, int]) -> tuple[Pixels, AnnotationOutcome]:
-        files = (self.file, *self.more)
-        values = joined_masks(read_mask(self._read(each), self.colours, context.options.max_pixels) for each in files)
-        geometry = context.geometry_from(values.shape[::-1], f"the mask {self.file.name} is")
+        if "mask" not in context.shared:
+            context.shared["mask"] = self._ids(context.options.max_pixels, classes)
+        ids = context.shared["mask"]
+        mask = move_mask(ids, context.geometry_from(ids.shape[::-1], f"the mask {self.file.name} is"), IGNORE)
+        if not context.is_part:
+            return mask, AnnotationOutcome(list(self.classes()))
+        present = values_in(mask)
+        names = (name for _, name, id in self.names if classes.get(name, id) in present)
+        return mask, AnnotationOutcome(list(dict.fromkeys(names)))
+
+    def _ids(self, max_pixels: int, classes: Mapping[str, int]) -> Pixels:
+        values = joined_masks(read_mask(self._read(each), self.colours, max_pixels) for each in (self.file, *self.more))
         # An update keeps a class's id, whatever the input would now give it.
         ids = {value: classes.get(name, id) for value, name, id in self.names}
-        table = np.array([ids.get(value, IGNORE) for value in self.found], np.uint8)
-        mask = move_mask(table[np.searchsorted(self.found, values)], geometry, IGNORE)
-        return mask, AnnotationOutcome(list(self.classes()))
+        is_narrow = values.dtype == np.uint8
+        table = np.array([ids.get(value, IGNORE) for value in (range(256) if is_narrow else self.found)], np.uint8)
+        return cast(Pixels, table[values if is_narrow else np.searchsorted(self.found, values)])
 
     def _read(self, file: File) -> bytes:
         if isinstance(self.folder, Spans):
@@ -101,10 +109,8 @@ class StoredMasks:
 
     def mask(self, name: str, data: bytes, span: Span) -> Segmentation:
         """`span` is where `data` can be read again. Raises Reject."""
-        try:
+        with as_bad_mask():
             found = values_in(read_mask(data, (), self._max_pixels))
-        except Reject as reject:
-            raise Reject(Reason.BAD_MASK, str(reject)) from None
         self._values.update(found)
         file = File(name, len(data), xxh3_64_intdigest(data) >> 1, tuple(span))
         return Segmentation(self._spans, file, found, table=self._table)

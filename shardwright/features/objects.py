@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -45,14 +45,24 @@ from shardwright.features.keys import (
 )
 from shardwright.features.mask_files import decode_mask, encode_mask
 from shardwright.features.masks import Paintable, Segmentation, label_map
+from shardwright.features.outlines import Outlines, PanopticFile
 from shardwright.features.placing import MovedShape, Placer
-from shardwright.features.shapes import BACKGROUND_REGION, IGNORE_REGION, OrientedBox, Shape
+from shardwright.features.shapes import (
+    BACKGROUND_REGION,
+    IGNORE_REGION,
+    OrientedBox,
+    Shape,
+    in_natural_order,
+    skeleton_of,
+)
 from shardwright.images.image import Pixels
 from shardwright.images.masks import move_mask
 from shardwright.options.annotations import TARGET_NAMES
 from shardwright.options.build import BuildOptions
 
 ORIENTED, POLYGON, PARALLELOGRAM, UNPAIRED_POINTS = "oriented", "polygon", "parallelogram", "unpaired points"
+PAIRED_BY_NAME = "points that are paired once all their names are known"
+_IMPLIES = "--targets "
 _REGION_IDS = {IGNORE_REGION: IGNORE, BACKGROUND_REGION: 0}
 
 
@@ -69,12 +79,15 @@ class Objects(Paintable, frozen=True, gc=False):
     is_upright: bool = False  # drawn on the upright picture, and scaled to `stated_size` even if that is turned
     captions: tuple[str, ...] = ()
     mask: Segmentation | None = None
+    outlines: Outlines | None = None  # of its shapes, where they are still to be drawn
+    implies: tuple[str, ...] = ()  # the default of --targets, where that is more than boxes
     # These two are settled by the whole dataset.
     keypoints: int = 0  # for each object
     has_mask_files: bool = False
 
     def as_written(self) -> object:
-        return self.shapes, self.stated_size, self.stated_id, self.captions, self.mask and self.mask.as_written()
+        written = self.shapes, self.stated_size, self.stated_id, self.captions, self.mask and self.mask.as_written()
+        return (*written, self.outlines.identity()) if self.outlines else written
 
     def identity(self) -> object:
         return bulk_fingerprint(self.as_written())
@@ -108,10 +121,20 @@ class Objects(Paintable, frozen=True, gc=False):
         if any(each.mask_values for each in declared):
             masks = Segmentation.with_declarations(LabelRules(Segmentation, traits=rules.traits), declared)
             rules = replace(rules, mask_classes=masks.mask_classes, warnings=masks.warnings)
-        return replace(rules, keypoints=max((each.keypoints for each in declared), default=0))
+            if lacking := {each.scope for each in declared} - {each.scope for each in declared if each.mask_values}:
+                raise UsageError(
+                    f"{min(lacking).rstrip('/')} has no masks of classes beside its objects, as other inputs have. "
+                    "Leave segmentation out of --targets."
+                )
+        names = _joined_point_names(declared)
+        keypoints = max([0, *(each.keypoints for each in declared), *map(len, names.values())])
+        unpaired = {UNPAIRED_POINTS for each in names.values() if PAIRED_BY_NAME in rules.traits and _is_unpaired(each)}
+        return replace(rules, keypoints=keypoints, point_names=names, traits=rules.traits | unpaired)
 
     def resolved(self, rules: LabelRules) -> Value:
         shapes, mask = self.shapes, self.mask
+        if rules.point_names:
+            shapes = tuple(_with_points_of(rules.point_names.get(shape.name, ()), shape) for shape in shapes)
         if rules.class_map:
             shapes = tuple(shape if shape.fault else _mapped(shape, rules) for shape in shapes)
         if rules.classes:
@@ -140,8 +163,10 @@ class Objects(Paintable, frozen=True, gc=False):
             elif self.is_relative and shape.polygons and len(shape.outlines(True)[0]) != 4:
                 yield POLYGON
             if shape.skeleton and not shape.skeleton.mirrored:
-                yield UNPAIRED_POINTS
+                yield PAIRED_BY_NAME if shape.skeleton.is_partial else UNPAIRED_POINTS
         yield from self.mask.traits() if self.mask else ()
+        if self.is_listed:
+            yield _IMPLIES + ",".join(self.implies)
 
     def image_id(self) -> int | None:
         return self.stated_id
@@ -151,6 +176,14 @@ class Objects(Paintable, frozen=True, gc=False):
 
     def __str__(self) -> str:
         return tally_of(self.classes())
+
+    def outlined(self, context: TransformContext) -> Self:
+        """Raises Reject."""
+        if not self.outlines:
+            return self
+        if "shapes" not in context.shared:
+            context.shared["shapes"] = self.outlines.drawn(self.shapes, context.source_size, context.options.max_pixels)
+        return replace(self, shapes=context.shared["shapes"], outlines=None)
 
     def placed(
         self, context: TransformContext, outcome: AnnotationOutcome, needs_masks: bool, min_visible: float
@@ -194,14 +227,16 @@ class Objects(Paintable, frozen=True, gc=False):
     def painted(self, context: TransformContext, classes: Mapping[str, int]) -> tuple[Pixels, AnnotationOutcome]:
         options, outcome = context.options, AnnotationOutcome()
         min_visible = options.min_visible if "boxes" in options.targets else 0
-        placer, kept = self.placed(context, outcome, not self.has_mask_files, min_visible)
-        if self.mask:
-            return self.mask.painted(context, {})[0], outcome
+        objects = self.outlined(context)
+        placer, kept = objects.placed(context, outcome, not self.has_mask_files, min_visible)
+        if self.mask:  # one from a record was numbered as its objects were
+            return self.mask.painted(context, classes if self.implies else {})[0], outcome
         if self.has_mask_files:
             return np.full(placer.geometry.size[::-1], IGNORE, np.uint8), outcome
-        canvas = move_mask(np.zeros(placer.geometry.source_size[::-1], np.uint8), placer.geometry, IGNORE)
+        background = IGNORE if isinstance(self.outlines, PanopticFile) else 0  # panoptic labels leave none
+        canvas = move_mask(np.full(placer.geometry.source_size[::-1], background, np.uint8), placer.geometry, IGNORE)
         drawn = {id(shape) for shape, _ in kept}
-        for shape in self.shapes:
+        for shape in objects.shapes:
             if id(shape) in drawn:
                 canvas[placer.mask(shape) > 0] = _pixel_id(classes[shape.name])
             elif shape.name in _REGION_IDS:
@@ -235,7 +270,7 @@ class ObjectFeature(Target, Spatial, frozen=True, kw_only=True):
     def encode(self, value: Objects, context: TransformContext) -> RoleValues:
         context.annotations = outcome = AnnotationOutcome()
         paints = "segmentation" in context.options.targets and not value.has_mask_files
-        placer, kept = value.placed(
+        placer, kept = value.outlined(context).placed(
             context, outcome, paints or INSTANCE_MASK in self.fields, context.options.min_visible
         )
         values: dict[str, list[Any]] = {role: [] for role in self.fields}
@@ -304,6 +339,44 @@ class ObjectFeature(Target, Spatial, frozen=True, kw_only=True):
 
 def has_oriented_boxes(traits: Collection[str]) -> bool:
     return ORIENTED in traits or (PARALLELOGRAM in traits and POLYGON not in traits)
+
+
+def with_default_targets(options: BuildOptions, traits: Collection[str]) -> BuildOptions:
+    """Without --targets, masks and points are written where they are the annotations' whole purpose."""
+    implied = {each.removeprefix(_IMPLIES) for each in traits if each.startswith(_IMPLIES)}
+    if options.targets or not any(implied):
+        return options
+    if len(implied := {each or "boxes" for each in implied}) > 1:
+        readings = " or ".join(f"--targets {each}" for each in sorted(implied))
+        raise UsageError(f"The inputs have different kinds of annotations. Say which to write: {readings}.")
+    return options.changed(targets=tuple(min(implied).split(",")))
+
+
+def _joined_point_names(declared: Sequence[Declarations]) -> dict[str, tuple[str, ...]]:
+    """Files are joined by the points' names. Points that one file numbers and another names are left as they are."""
+    lists = defaultdict[str, list[tuple[str, ...]]](list)
+    for name, points in (pair for each in declared for pair in each.point_names):
+        lists[name].append(points)
+    joined = {}
+    for name, own in lists.items():
+        points = tuple(dict.fromkeys(point for each in own for point in each))
+        if len({all(map(str.isdigit, each)) for each in own}) == 1:
+            joined[name] = in_natural_order(points) if all(each == in_natural_order(each) for each in own) else points
+    return joined
+
+
+def _is_unpaired(names: tuple[str, ...]) -> bool:
+    return not skeleton_of(names).mirrored
+
+
+def _with_points_of(names: tuple[str, ...], shape: Shape) -> Shape:
+    if not (names and shape.skeleton) or (shape.skeleton.names == names and not shape.skeleton.is_partial):
+        return shape
+    own = {name: shape.points[3 * at : 3 * at + 3] for at, name in enumerate(shape.skeleton.names)}
+    points = tuple(value for name in names for value in own.get(name) or (0, 0, 0))
+    twins = dict(zip(shape.skeleton.names, (shape.skeleton.names[at] for at in shape.skeleton.mirrored), strict=False))
+    mirrored = tuple(names.index(twins.get(name, name)) for name in names) if twins else ()
+    return replace(shape, points=points, skeleton=skeleton_of(names, skeleton_of(names).mirrored or mirrored))
 
 
 def _mapped(shape: Shape, rules: LabelRules) -> Shape:

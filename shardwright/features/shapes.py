@@ -1,6 +1,9 @@
 """One annotated object, as its file gives it, and the pixels that it covers."""
 
-from collections.abc import Sequence
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
@@ -15,6 +18,8 @@ from shardwright.images.masks import move_mask
 
 Box: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
 IGNORE_REGION, BACKGROUND_REGION = "__ignore__", "_background_"  # as LabelMe names them
+UNNAMED = "object"  # the class of objects that are given none
+_SIDES = ((r"left", "right"), (r"^l(?=[_ -])|(?<=[_ -])l$", "r"))
 _STEPS = {False: 1e4, True: 1e8}  # of a packed coordinate, in pixels or in shares. Decimals come back exactly.
 
 
@@ -22,12 +27,40 @@ class Skeleton(Struct, frozen=True, gc=False):
     names: tuple[str, ...]
     mirrored: tuple[int, ...]  # which point each becomes in a mirror; empty if that is not known
 
+    @property
+    def is_partial(self) -> bool:
+        return False
+
+
+class MarkedPoints(Skeleton, frozen=True, gc=False):
+    """Only those of one object, where no file lists the points of its class."""
+
+    @property
+    def is_partial(self) -> bool:
+        return True
+
 
 class Runs(Struct, frozen=True, gc=False):
     """A mask as COCO has it: the lengths of runs of 0 and 1, column by column."""
 
     size: Size
     lengths: bytes  # uint32
+
+    @classmethod
+    def between(cls, starts: ArrayLike, ends: ArrayLike, size: Size) -> "Runs":
+        """From where each run of 1 starts and ends, in order."""
+        edges = np.r_[0, np.c_[starts, ends].ravel(), size[0] * size[1]]
+        return cls(size, np.diff(edges).astype("<u4").tobytes())
+
+    def box(self) -> Box:
+        """Without drawing it."""
+        edges, height = np.cumsum(np.frombuffer(self.lengths, "<u4"), dtype=np.int64), self.size[1]
+        starts, ends = edges[: len(edges) // 2 * 2].reshape(-1, 2).T
+        if not (is_filled := ends > starts).any():
+            return 0, 0, 0, 0
+        (lefts, tops), (rights, bottoms) = divmod(starts[is_filled], height), divmod(ends[is_filled] - 1, height)
+        top, bottom = (0, height - 1) if (lefts != rights).any() else (tops.min(), bottoms.max())
+        return int(lefts[0]), int(top), int(rights[-1]) + 1, int(bottom) + 1
 
     def pixels(self) -> Pixels:
         lengths = np.frombuffer(self.lengths, "<u4")
@@ -53,6 +86,31 @@ class Shape(Struct, frozen=True, gc=False):
 
 class OrientedBox(Shape, frozen=True, gc=False):
     """Its one polygon has the four corners."""
+
+
+def from_runs(name: str, place: int, runs: Runs) -> Shape:
+    return Shape(name, place, runs.box(), runs=runs)
+
+
+def in_natural_order(names: Iterable[str]) -> tuple[str, ...]:
+    """With p2 before p10."""
+    return tuple(sorted(names, key=lambda name: (re.sub("[0-9]+", lambda digits: digits[0].zfill(9), name), name)))
+
+
+def skeleton_of(names: Sequence[str], mirrored: Sequence[int] = ()) -> Skeleton:
+    """Without `mirrored`, names such as left_eye and right_eye tell which points change places."""
+    return _skeleton(tuple(names), tuple(mirrored))
+
+
+@functools.lru_cache(1024)
+def _skeleton(names: tuple[str, ...], mirrored: tuple[int, ...]) -> Skeleton:
+    lowered = [name.lower() for name in names]
+    partners = list(range(len(names)))
+    for (pattern, other), (at, name) in product(_SIDES, enumerate(lowered)):
+        if (twin := re.sub(pattern, other, name)) != name and twin in lowered:
+            partners[at], partners[lowered.index(twin)] = lowered.index(twin), at
+    has_sides = partners != sorted(partners)
+    return Skeleton(names, tuple(mirrored or (partners if has_sides or len(names) == 1 else ())))
 
 
 def pack_polygon(coordinates: ArrayLike, is_relative: bool = False) -> bytes:

@@ -6,24 +6,38 @@ from shardwright.labels.annotations.base import AnnotationReader, choose_annotat
 from shardwright.labels.annotations.box_table import BoxTableReader
 from shardwright.labels.annotations.caption_files import CaptionFileReader
 from shardwright.labels.annotations.coco import CocoReader
+from shardwright.labels.annotations.createml import CreateMlReader
 from shardwright.labels.annotations.cvat import CvatReader
+from shardwright.labels.annotations.instance_masks import InstanceMaskReader
+from shardwright.labels.annotations.kitti import KittiReader
+from shardwright.labels.annotations.label_studio import LabelStudioReader
 from shardwright.labels.annotations.labelme import LabelMeReader
 from shardwright.labels.annotations.masks import MaskReader
+from shardwright.labels.annotations.python_rows import PythonRowReader
+from shardwright.labels.annotations.run_table import RunTableReader
+from shardwright.labels.annotations.via import ViaReader
 from shardwright.labels.annotations.voc import VocReader
 from shardwright.labels.annotations.yolo import YoloReader
 from shardwright.labels.base import LabelReader, LabelSearch
 from shardwright.labels.exports import InExport, find_exports
-from shardwright.labels.table import TableReader
+from shardwright.labels.table import TableReader, with_target_columns
 
 READERS: list[type[LabelReader]] = [
     TableReader,
+    PythonRowReader,
     CocoReader,
     CvatReader,
+    LabelStudioReader,
+    ViaReader,
+    CreateMlReader,
     VocReader,
+    KittiReader,
     YoloReader,
     LabelMeReader,
+    RunTableReader,
     BoxTableReader,
     MaskReader,
+    InstanceMaskReader,
     CaptionFileReader,
 ]
 
@@ -37,5 +51,8 @@ def find_readers(search: LabelSearch) -> Sequence[LabelReader]:
 
 
 def _readers_in(search: LabelSearch, formats: Sequence[type[AnnotationReader]]) -> Sequence[LabelReader]:
-    plain = (kind.recognise(search) for kind in READERS if kind not in formats and not search.annotations)
-    return choose_annotations(formats, search, next(filter(None, plain), ()))
+    def choose(search: LabelSearch) -> Sequence[LabelReader]:
+        plain = (kind.recognise(search) for kind in READERS if kind not in formats and not search.annotations)
+        return choose_annotations(formats, search, next(filter(None, plain), ()))
+
+    return with_target_columns(search, choose)

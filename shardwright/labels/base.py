@@ -40,7 +40,7 @@ class LabelSearch:
     def area(self) -> SearchArea:
         """Where annotations are looked for."""
         given = self.annotations
-        if len(self.label_files) == 1 and self.options.targets and not given:
+        if len(self.label_files) == 1 and self.options.targets and not (given or self.options.named_targets):
             given = self.label_files[0].folder.sub(self.label_files[0].name)
         return area_at(given, self.source.selection) if given else self.input
 

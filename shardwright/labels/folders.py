@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import takewhile
 
 from msgspec import Struct
@@ -49,8 +50,19 @@ class FolderLayout(Struct, frozen=True):
         return self.splits.get(top) or (top.lower() if is_split_name(top) else "")
 
     def _export_of(self, folder: str) -> "tuple[FolderLayout, str] | None":
-        top, _, rest = "/".join(parts_of(folder)[len(self.wrapper) :]).partition("/") if self.exports else ("", "", "")
-        return (self.exports[top], rest) if top in self.exports else None
+        parts = parts_of(folder)[len(self.wrapper) :]
+        for depth in range(len(parts), -1, -1) if self.exports else ():
+            if (top := "/".join(parts[:depth])) in self.exports:
+                return self.exports[top], "/".join(parts[depth:])
+        return None
+
+    def by_export(self, folders: Mapping[str, int]) -> "list[tuple[FolderLayout, dict[str, int]]]":
+        """The layout of each export, with its own folders."""
+        found = dict[int, tuple[FolderLayout, dict[str, int]]]()
+        for folder, images in folders.items():
+            layout, rest = self._export_of(folder) or (self, folder)
+            found.setdefault(id(layout), (layout, {}))[1][rest] = images
+        return list(found.values())
 
     def from_class(self, folder: str) -> Parts:
         """The class's folder and those below it. Empty where there is none."""
@@ -80,7 +92,8 @@ class FolderLayout(Struct, frozen=True):
     def __str__(self) -> str:
         below = "the split's folder" if self.splits else "INPUT"
         if self.exports:
-            return f"{self.level or 1}, in each of {some_of(self.exports, len(self.exports))}"
+            tops = [top or "the other inputs" for top in self.exports]
+            return f"{self.level or 1}, in each of {some_of(tops, len(tops))}"
         if self.level:
             return f"{self.level}" if str(self.level).startswith("-") else f"{self.level}, below {below}"
         inner = ("/".join((top, *parts)) for top, parts in self.inner_wrappers.items() if parts)
@@ -105,10 +118,26 @@ def given_layout(
     return replace(_layout_of(paths, wrapper, splits, level), is_given=True)
 
 
+def _layout_of_inputs(
+    folders: Collection[str], level: int | str | None, takes_longer_names: bool, inputs: Sequence[str]
+) -> FolderLayout:
+    """An input that is itself a split or a class goes with the others beside it."""
+    inside = defaultdict[str, list[str]](list)
+    for name in inputs:
+        own = [folder for folder in folders if f"{folder}/".startswith(f"{name}/")]
+        above, _, last = name.rpartition("/")
+        top = above if is_split_name(last) or own == [name] else name
+        inside[top] += [folder[len(top) :].lstrip("/") for folder in own]
+    exports = {top: find_layout(own, level, takes_longer_names) for top, own in inside.items() if own}
+    return exports[""] if list(exports) == [""] else FolderLayout(level=level, exports=exports)
+
+
 def find_layout(
-    folders: Collection[str], level: int | str | None, takes_longer_names: bool, is_several: bool = False
+    folders: Collection[str], level: int | str | None, takes_longer_names: bool, inputs: Sequence[str] = ()
 ) -> FolderLayout:
     """`folders` are those that hold images. Longer names of splits are such as seg_train."""
+    if inputs:
+        return _layout_of_inputs(folders, level, takes_longer_names, inputs)
     paths = list(map(parts_of, folders))
     wrapper = _wrapper(paths, is_split_name)
     below = [path[len(wrapper) :] for path in paths]
@@ -122,7 +151,7 @@ def find_layout(
         inside = {top: ["/".join(path[1:]) for path in below if path[0] == top] for top in sorted(tops)}
         exports = {top: find_layout(each, level, takes_longer_names) for top, each in inside.items()}
         have_classes = all(any(map(exports[top].from_class, inside[top])) for top in tops)
-        if have_classes and (is_several or all(each.splits for each in exports.values())):
+        if have_classes and all(each.splits for each in exports.values()):
             return FolderLayout(wrapper, level=level, exports=exports)
     return _layout_of(paths, wrapper, splits, level)
 

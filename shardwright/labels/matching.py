@@ -151,10 +151,10 @@ def _match(
             else:
                 yield replace(row, fault=Rejected(row.name, Reason.NO_IMAGE))
     for file in files:
-        yield Labelled(file, functools.reduce(_joined, claims[file.name])) if file.name in claims else file
+        yield Labelled(file, _all_joined(claims[file.name])) if file.name in claims else file
     for item in taken:
         if more := claims.get(item.file.name):
-            item = Labelled(item.file, functools.reduce(_joined, sorted([item.row, *more], key=_position)))
+            item = Labelled(item.file, _all_joined(sorted([item.row, *more], key=_position)))
         yield item
 
 
@@ -162,9 +162,20 @@ def _position(row: LabelRow) -> RowOrigin:
     return row.origin or RowOrigin("", 0, row.name)
 
 
+def _all_joined(rows: list[LabelRow]) -> LabelRow:
+    if len(rows) == 1:
+        return rows[0]
+    rows = [row for row in rows if not row.is_partner] or rows
+    return functools.reduce(_joined, sorted(rows, key=lambda row: row.is_beside))
+
+
 def _joined(first: LabelRow, other: LabelRow) -> LabelRow:
     if first.is_ignored or other.is_ignored:
         return first if first.is_ignored else other
+    if other.is_beside:
+        return first.with_values_of(other)
+    if other.values:
+        first = first.with_values_of(other)
     target = first.target.merged(other.target)
     if target is None and isinstance(first.target, Annotation) and isinstance(other.target, Annotation):
         _check_one_annotation(first, other)

@@ -101,6 +101,14 @@ class SearchArea:
     def root(self) -> Folder:
         return self.selection.root
 
+    @property
+    def glob(self) -> str:
+        """As the user gave it, from `below` on."""
+        return "/".join(parts_of(self.selection.pattern)[len(parts_of(self.below)) :])
+
+    def relative(self, name: str) -> str:
+        return name[len(self.below) :].lstrip("/")
+
     def file(self, name: str) -> tuple[Folder, str]:
         return self.root.sub(name).parent()
 
@@ -196,4 +204,4 @@ def has_class_folders(images: Iterable[str]) -> bool:
         parts = [part for part in parts_of(folder) if not re.fullmatch(_SPLIT, part.lower())]
         if parts and not any(map(is_format_folder, parts)):
             names[tuple(parts[:-1])].add(parts[-1])
-    return any(len(each) > 1 for each in names.values())
+    return any(len(each) > 1 and not all(map(split_in, each)) for each in names.values())

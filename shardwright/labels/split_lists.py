@@ -16,7 +16,6 @@ from shardwright.core.listing import File, Labelled, LabelRow, ListingItem
 from shardwright.core.splits import held_out_order, split_in, split_in_path, split_kind
 from shardwright.features.labels import RawLabel
 from shardwright.labels.annotations.base import AnnotationReader, parsing
-from shardwright.labels.annotations.masks import MaskReader
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.exports import InExport
 from shardwright.labels.folders import Parts, parts_of
@@ -62,10 +61,8 @@ def find_split_lists(
     scopes = {each.folder for each in readers if isinstance(each, InExport)} or {""}
     for scope in scopes - {scope for scope, _ in described}:
         own = (getattr(each, "reader", each) for each in readers if getattr(each, "folder", "") == scope)
-        kinds = {type(each) for each in own if isinstance(each, AnnotationReader)}
-        found.update(
-            _found_lists(dataclasses.replace(search, below=scope), "segmentation" if kinds == {MaskReader} else "main")
-        )
+        are_masks = {each.is_of_masks for each in own if isinstance(each, AnnotationReader)} == {True}
+        found.update(_found_lists(dataclasses.replace(search, below=scope), "segmentation" if are_masks else "main"))
     return tuple(sorted(found, key=lambda each: each.file.path))
 
 
@@ -156,10 +153,14 @@ class _Index:
         """Empty where the lists do not say, and None for an image that they leave out. Raises UsageError."""
         path, own = parts_of(without_extension(comparable(image))), split_kind(split_in_path(folder_of(image)))
 
-        def agreement(listed: _Listed) -> tuple[int, bool, bool]:
+        def agreement(listed: _Listed) -> tuple[int, bool, bool, bool]:
             shared = len(os.path.commonprefix([listed.path[::-1], path[::-1]]))  # noqa: RUF071  # part by part
             is_elsewhere = shared == 1 and len(listed.path) > 1 and bool(self._parents.intersection(path[-2:-1]))
-            return 0 if is_elsewhere else shared, listed.list.split != _BOTH, split_kind(listed.list.split) == own
+            # Where the folders of training and testing each number their images from 0, a bare name is in both.
+            kind = split_kind(listed.list.split)
+            is_across = shared == 1 and bool(own) and (own == "test") != (kind == "test")
+            is_elsewhere |= is_across and own == "test"
+            return 0 if is_elsewhere else shared, listed.list.split != _BOTH, kind == own, not is_across
 
         found = [each for each in self._by_stem.get(path[-1], ()) if image.startswith(each.list.scope)]
         if not (best := max(map(agreement, found), default=(0,)))[0]:

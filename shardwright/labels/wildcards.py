@@ -1,12 +1,14 @@
 """Pairs the files of two globs by what their wildcards match, as '*_sat.jpg' with '*_mask.png'."""
 
+import difflib
 import fnmatch
 import functools
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from shardwright.core.filenames import comparable, extension
+from shardwright.core.splits import split_in
 
 Captures = tuple[str, ...]
 _WILDCARDS = re.compile(
@@ -87,3 +89,44 @@ def _by_leading_captures(images: Mapping[str, Captures], files: Mapping[str, Cap
         if paired:
             return dict(paired)
     return {}
+
+
+def globs_for(pairs: Sequence[tuple[str, str]]) -> tuple[str, str]:
+    """Globs that pair files as these are paired. What the two names of a pair share becomes a wildcard."""
+    found = [_globs_for(*pair) for pair in pairs]
+    if len({_without_extensions(each) for each in found}) > 1:  # the rest of the names has a number of its own
+        found = [_globs_for(*pair, keeps_rest=False) for pair in pairs]
+    usual = Counter(map(_without_extensions, found)).most_common(1)[0][0]
+    one, other = (_with_extensions(usual[side], {each[side].rpartition(".")[2] for each in found}) for side in range(2))
+    return one, other
+
+
+def _without_extensions(globs: tuple[str, str]) -> tuple[str, ...]:
+    return tuple(glob.rpartition(".")[0] for glob in globs)
+
+
+def _with_extensions(glob: str, extensions: set[str]) -> str:
+    return f"{glob}.{{{','.join(sorted(extensions))}}}" if len(extensions) > 1 else f"{glob}.{min(extensions)}"
+
+
+def _globs_for(one: str, other: str, keeps_rest: bool = True) -> tuple[str, str]:
+    paths = [name.split("/") for name in (one, other)]
+    stems = [re.split("([ ._-])", path[-1].rpartition(".")[0]) for path in paths]
+    *starts, length = difflib.SequenceMatcher(None, stems[0], stems[1], autojunk=False).find_longest_match()
+    globs, shared = [], set(paths[0][:-1]) & set(paths[1][:-1])
+    for path, stem, start in zip(paths, stems, starts, strict=True):
+        before, after = "".join(stem[:start]), "".join(stem[start + length :])
+        if not "".join(stem[start : start + length]).strip(" ._-"):
+            before = after = ""
+        elif length and stem[start + length - 1] in " ._-":
+            after = stem[start + length - 1] + after
+        rest = _literal(after) if keeps_rest else re.sub("[0-9]+", "*", _literal(after))
+        name = f"{_literal(before)}*{rest}.{path[-1].rpartition('.')[2]}"
+        globs.append("/".join([*("*" if part in shared else _literal(part) for part in path[:-1]), name]))
+    return globs[0], globs[1]
+
+
+def _literal(text: str) -> str:
+    """But for the name of a split, so that the glob takes the other splits too."""
+    text, word = re.sub(r"([*?[{])", r"[\1]", text), split_in(text)
+    return re.sub(f"(?i)(?<![a-z]){word}(?![a-z])", "*", text) if word else text

@@ -28,8 +28,8 @@ class AnnotationOptions(Options):
     annotations: str | None = option(
         parsers.text,
         "PATH",
-        "A file, folder or glob of COCO, VOC, YOLO, CVAT, LabelMe, a table of boxes, or masks. "
-        "Default: those found in INPUT.",
+        "A file, folder or glob of annotations or masks. Where INPUT is a glob too, files pair by what their "
+        "wildcards match. Default: those found in INPUT.",
     )
     targets: tuple[str, ...] = option(
         target_names,
@@ -43,6 +43,10 @@ class AnnotationOptions(Options):
         ("keep", "skip"),
         "An image that no annotation mentions is a background, or is left out. Default: kept while they are at most a "
         "quarter of a split, and else the build stops.",
+    )
+    run_order: str | None = choice(
+        ("columns", "rows"),
+        "Along which the run lengths in a table go. Default: as the masks show, which they cannot in square images.",
     )
     min_visible: float = option(
         share, "SHARE", "Drop an object with less of its box left in the picture, and count it.", 0.25, "record"

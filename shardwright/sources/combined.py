@@ -7,8 +7,11 @@ from typing import Self, TypeVar
 from msgspec.structs import replace
 
 from shardwright.core.errors import UsageError
-from shardwright.core.listing import File, Ignored, Labelled, ListingItem
+from shardwright.core.listing import File, Ignored, Labelled, LabelNotes, ListingItem
 from shardwright.core.rejects import Rejected
+from shardwright.core.splits import is_split_name
+from shardwright.core.values import Value
+from shardwright.features.image import ImageFile
 from shardwright.options.build import BuildOptions
 from shardwright.options.images import ImageOptions
 from shardwright.sources.base import Branch, Source
@@ -17,6 +20,15 @@ from shardwright.storage.joined import TOP, JoinedFolder
 from shardwright.storage.selection import Selection
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _JoinedSelection(Selection):
+    parts: tuple[tuple[str, Selection], ...] = ()
+
+    def includes(self, name: str, is_folder: bool = False) -> bool:
+        inside = ((own, name[len(top) + 1 :]) for top, own in self.parts if name.startswith(f"{top}/"))
+        return all(own.includes(rest, is_folder) for own, rest in inside)
 
 
 @dataclass(frozen=True)
@@ -33,7 +45,14 @@ class CombinedSource(Source):
         for name, source in parts:
             if seen.setdefault(name, source) is not source:
                 raise UsageError(f"{seen[name]} and {source} would both be {name!r}. Give one glob for the two.")
-        return cls(Selection(JoinedFolder(TOP, tuple((name, each.root) for name, each in parts))), tuple(parts))
+        root = JoinedFolder(TOP, tuple((name, each.root) for name, each in parts))
+        return cls(_JoinedSelection(root, parts=tuple((name, each.selection) for name, each in parts)), tuple(parts))
+
+    @property
+    def names(self) -> Sequence[str]:
+        """Those of the inputs, or none where they are only the splits of one dataset."""
+        names = [name for name, _ in self.parts]
+        return () if all(map(is_split_name, names)) else names
 
     @property
     def is_packed(self) -> bool:
@@ -59,13 +78,12 @@ class CombinedSource(Source):
             for item in source.list(Branch(branch.name, branch.place[1:]), to_the_bottom=to_the_bottom):
                 if isinstance(item, Branch):
                     yield _outer(at, item)
-                elif isinstance(item, Labelled):
-                    file = _moved(item.file, at, folder)
-                    yield Labelled(file, replace(item.row, name=file.name))
                 elif isinstance(item, Ignored):
                     yield Ignored(f"{folder}/{item.name}")
+                elif isinstance(item, LabelNotes):
+                    yield notes_in(folder, item) if self.names else item
                 else:
-                    yield _moved(item, at, folder) if isinstance(item, File) else item
+                    yield _image_in(item, at, folder) if isinstance(item, File | Labelled) else item
 
     def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
         answers = self._ask(files, lambda source, own: source.read(own, options))
@@ -94,6 +112,29 @@ class CombinedSource(Source):
 
 def _outer(at: int, branch: Branch) -> Branch:
     return Branch(branch.name, (at, *branch.place))
+
+
+def notes_in(folder: str, notes: LabelNotes) -> LabelNotes:
+    """As those of one input among several."""
+    inferred = tuple(
+        (title, text)
+        if title == "Box format"
+        else (f"In {folder}", text if title == "Labels" else f"{title.lower()}: {text}")
+        for title, text in notes.inferred
+    )
+    return replace(notes, inferred=inferred, declared=replace(notes.declared, scope=f"{folder}/"))
+
+
+def _image_in(image: File | Labelled, at: int, folder: str) -> File | Labelled:
+    if isinstance(image, File):
+        return _moved(image, at, folder)
+    values = tuple((name, _moved_value(value, at, folder)) for name, value in image.row.values)
+    return Labelled(file := _moved(image.file, at, folder), replace(image.row, name=file.name, values=values))
+
+
+def _moved_value(value: Value, at: int, folder: str) -> Value:
+    is_own = isinstance(value, ImageFile) and value.folder is None
+    return ImageFile(None, _moved(value.file, at, folder)) if isinstance(value, ImageFile) and is_own else value
 
 
 def _moved(file: File, at: int, folder: str) -> File:

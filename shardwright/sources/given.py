@@ -16,7 +16,7 @@ from shardwright.options.build import BuildOptions
 from shardwright.sources import frames, source_of
 from shardwright.sources.base import Source
 from shardwright.sources.combined import CombinedSource
-from shardwright.sources.contents import InputContents, look_at, look_at_files
+from shardwright.sources.contents import InputContents, file_at, look_at, look_at_files
 from shardwright.sources.folder import FolderSource
 from shardwright.sources.frames import ListedSource
 from shardwright.storage import Folder, Settings, folder_at
@@ -64,13 +64,17 @@ class Paths(InputSpec):
             if isinstance(source := self._source(contents, options), FolderSource):
                 raise UsageError(f"{self.given[0].url} and the other files of INPUT hold no images. Check the paths.")
             return source
-        parts = []
+        trails, sources = [], []
         for path in self.given:
             contents = look_at(path, output, spool)
-            name = archive_stem(path.url) if contents.files else contents.selection.root.parent()[1]
+            is_file = bool(contents.inside or file_at(path))
+            name = archive_stem(path.url) if is_file else contents.selection.root.parent()[1]
             split = self.split or split_in(name) or split_in(path.url.rpartition("/")[2])
-            parts.append((name if self.split else split or name, source_of(replace(contents, split=split), options)))
-        return _combined(parts, spool)
+            above = (path if is_file else contents.selection.root).url.split("/")[:-1]
+            trails.append([*filter(None, above), name, *[split] * (not self.split and split not in ("", name.lower()))])
+            trails[-1][-1] = name if self.split else split or name
+            sources.append(source_of(replace(contents, split=split), options))
+        return _combined(list(zip(_distinct_endings(trails), sources, strict=True)), spool)
 
     def _source(self, contents: InputContents, options: BuildOptions) -> Source:
         return source_of(replace(contents, split=self.split), options)
@@ -114,6 +118,14 @@ class ListedPaths(InputSpec):
         if not self.root.is_folder():
             raise UsageError(f"The images' folder {self.root.url} does not exist. Check their paths.")
         return ListedSource(Selection(self.root), self.table, self.column)
+
+
+def _distinct_endings(paths: Sequence[Sequence[str]]) -> list[str]:
+    """As few of the last folders of each as tell them all apart."""
+    for depth in range(1, max(map(len, paths)) + 1):
+        if len(set(endings := ["/".join(path[-depth:]) for path in paths])) == len(paths):
+            break
+    return endings
 
 
 def _kind(path: str) -> str:

@@ -2,10 +2,9 @@
 
 import base64
 import contextlib
-import math
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from shardwright.containers.tensor import parse_tensor
 from shardwright.core.errors import UsageError
+from shardwright.core.fields import Fields
 from shardwright.core.listing import LabelNotes
 from shardwright.core.names import class_name
 from shardwright.core.rejects import Reason, Reject
@@ -26,51 +26,22 @@ from shardwright.dataset.statistics import (
     label_keys,
     stated_size,
 )
-from shardwright.features.keys import BOX, CLASS_ID, CLASS_TEXT, DIFFICULT, IS_CROWD
+from shardwright.features.base import Spatial, Target
+from shardwright.features.keys import BOX, CAPTION, CLASS_MASK, CLASS_MASK_FORMAT, IGNORE, LIST_TYPES
 from shardwright.features.labels import Number
-from shardwright.features.objects import Objects
+from shardwright.features.masks import StoredMasks
 from shardwright.features.schema import GROUP, IMAGE, Features
-from shardwright.features.shapes import Shape
 from shardwright.options.build import BuildOptions
 from shardwright.sources.contents import InputContents
 from shardwright.sources.pixels import PixelLayout, with_range
+from shardwright.sources.record_values import TARGET_KEYS, RecordAnnotations
 from shardwright.sources.rows import NO_LABEL, image_column, takes_own_labels
 from shardwright.storage.archives.zip_data import read_member
+from shardwright.storage.spans import Span
 
-BOXES = "image/object/bbox"  # stands for them all, as a column
-BOX_KEYS = (*BOX, CLASS_ID, CLASS_TEXT, IS_CROWD, DIFFICULT, "image/object/area")
-_FARTHEST = 2  # a box may stick out of its picture, but a coordinate beyond this counts pixels
+BOXES = "image/object/bbox"  # stands for all annotations, as a column
+_ANNOTATION_KEYS = frozenset((*(key for each in LIST_TYPES.values() for key in each), CLASS_MASK, CLASS_MASK_FORMAT))
 _PER_OBJECT = re.compile(r"objects?/|bbox|boxes|segmentation/", re.IGNORECASE)
-
-
-def objects_of(features: ExampleValues, ids: dict[str, int]) -> Objects:
-    """Adds the ids of their classes to `ids`. Raises Reject."""
-
-    def column(key: str, kind: str) -> Sequence[Any]:
-        return features[key].items if key in features and features[key].kind == kind else ()
-
-    sides = [column(key, "float") for key in BOX]
-    numbers, texts = column(CLASS_ID, "int64"), column(CLASS_TEXT, "bytes")
-    names = [class_name(as_text(text)) for text in texts] or list(map(str, numbers))
-    if any(len(each) != len(names) for each in (*sides, numbers or names)):
-        raise Reject(Reason.UNREADABLE_ROW, "its lists of boxes and classes differ in length")
-    if not all(math.isfinite(value) and abs(value) <= _FARTHEST for side in sides for value in side):
-        raise Reject(Reason.UNREADABLE_ROW, "its boxes do not run from 0 to 1")
-    for name, number in zip(names, numbers, strict=False):
-        ids.setdefault(name, number)
-    crowds, difficult = column(IS_CROWD, "int64"), column(DIFFICULT, "int64")
-    shapes = (
-        Shape(
-            name,
-            at + 1,
-            (sides[0][at], sides[1][at], sides[2][at], sides[3][at]),
-            is_crowd=any(crowds[at : at + 1]),
-            is_difficult=any(difficult[at : at + 1]),
-            fault=None if name else (Reason.BAD_ANNOTATION, "it has no class"),
-        )
-        for at, name in enumerate(names)
-    )
-    return Objects(tuple(shapes), origin="object {} of its record", is_relative=True)
 
 
 @dataclass
@@ -87,7 +58,8 @@ class RecordKeys:
     declared: dict[str, dict[int, str]] = field(default_factory=dict)
     is_number: bool = False
     is_unlabelled: bool = False
-    has_boxes: bool = False
+    annotations: RecordAnnotations | None = None
+    carried: Fields = field(default_factory=dict)  # the further columns of our own records
     groups: tuple[str, ...] = ()  # the first that has a value gives the record's group
     ids: dict[str, int] = field(default_factory=dict)  # as the records pair them with names
 
@@ -98,15 +70,15 @@ class RecordKeys:
     def group(self, features: ExampleValues) -> str:
         return group_of(features, self.groups)
 
-    def values(self, features: ExampleValues) -> dict[str, Any]:
+    def values(self, features: ExampleValues, span_of: Callable[[bytes], Span]) -> dict[str, Any]:
         """Raises Reject."""
         values: dict[str, Any] = {NO_LABEL: Value()} if self.is_unlabelled else {}
         for key, (kind, items) in features.items():
             if key != self.image and key not in self.passed_over and key not in self.implied:
                 cells = [np.float32(item) for item in items] if kind == "float" else list(items)
                 values[key] = cells if key in self.lists or len(cells) > 1 else cells[0] if cells else None
-        if self.has_boxes:
-            values[BOXES] = objects_of(features, self.ids)
+        if self.annotations:
+            values[BOXES] = self.annotations.of(features, span_of)
         if self.is_number and isinstance(number := values.get(self.label), np.floating):
             values[self.label] = Number(float(str(number)))
         if self.label_text and isinstance(text := values.get(self.label_text), bytes) and text.strip():
@@ -142,7 +114,8 @@ class RecordKeys:
 
     def notes(self) -> Iterator[LabelNotes]:
         """Once all records have been read."""
-        yield LabelNotes(declared=Declarations(is_annotations=self.has_boxes), classes=tuple(sorted(self.ids.items())))
+        declared, ids = (own.declared(), own.ids) if (own := self.annotations) else (Declarations(), self.ids)
+        yield LabelNotes(declared=declared, classes=tuple(sorted(ids.items())))
 
 
 def _two_ids(name: str, one: int, other: int, key: str) -> UsageError:
@@ -186,7 +159,7 @@ def find_keys(
         storages.setdefault(wanted, "file")
     candidates = [own["image"]] if "image" in own and not wanted else sorted(storages)
     image = image_column(candidates, sorted(kinds), path, "key", options)
-    named = {*(options.label_column or ()), *options.keep_columns, *filter(None, [options.split_group])}
+    named = {*options.label_names, *options.keep_columns, *filter(None, [options.split_group])}
     objects = {key for key in kinds if _PER_OBJECT.search(key)} - named
     lists = {key for features in sample for key, values in features.items() if len(values.items) != 1}
     keys = RecordKeys(
@@ -203,9 +176,16 @@ def find_keys(
     else:
         _find_label(keys, {key: kinds[key] for key in kinds if key not in keys.passed_over}, file, contents, options)
     is_annotated = bool(objects) or any(BOX[0] in features for features in sample)
-    is_unasked = not (options.labels_from or options.label_column or options.targets == ("captions",))
+    is_unasked = not (
+        options.labels_from
+        or (options.label_column and not options.asks_for_annotations)
+        or options.targets == ("captions",)
+    )
     if is_annotated and is_unasked and takes_own_labels(options) and (options.targets or not keys.label):
-        _take_boxes(keys, any(BOX[0] in features for features in sample), ours, path, options)
+        filled = {key for each in sample for key in each if len(each[key].items) or key == BOX[0] or key in ours.fields}
+        _take_annotations(keys, filled, ours, contents, path, options)
+    if ours.image and takes_own_labels(options):
+        _carry_the_rest(keys, ours, named, path, options)
     return keys
 
 
@@ -221,15 +201,49 @@ def _take_our_label(keys: RecordKeys, ours: Features, named: Collection[str]) ->
     keys.implied = frozenset(own).difference(named, [keys.label])
 
 
-def _take_boxes(keys: RecordKeys, has_boxes: bool, ours: Features, path: str, options: BuildOptions) -> None:
-    if not has_boxes or options.targets not in ((), ("boxes",)):
+def _take_annotations(
+    keys: RecordKeys,
+    present: Collection[str],
+    ours: Features,
+    contents: InputContents,
+    path: str,
+    options: BuildOptions,
+) -> None:
+    """Without --targets, all that the records have."""
+    held = tuple(name for name, key in TARGET_KEYS.items() if key in present)
+    wanted = options.targets or held
+    is_painted = "segmentation" in wanted and "segmentation" not in held and "instances" in held
+    read = [*(name for name in wanted if name != "segmentation"), "boxes", "instances"] if is_painted else wanted
+    if not {"boxes", "segmentation"} & {*held}:
         raise UsageError(
-            f"Of the annotations in {path}, a build takes only boxes under {BOXES}/xmin and so on. For others, write "
-            "them out with shardwright extract and build from there. For the images alone, give --labels-from none."
+            f"The annotations in {path} have neither boxes under {BOX[0]} nor a mask under {CLASS_MASK}. Pass them "
+            "from Python, as docs/annotations.md shows. For the images alone, give --labels-from none."
         )
-    keys.has_boxes, keys.label_text, keys.declared = True, "", {BOXES: _names(ours)}
-    keys.implied |= set(BOX_KEYS)
-    keys.passed_over = tuple(key for key in keys.passed_over if key not in BOX_KEYS)
+    if lacking := [name for name in read if name not in (*held, "oriented-boxes")]:
+        raise UsageError(f"--targets {lacking[0]}: the records in {path} have only {', '.join(held)}. Leave that out.")
+    names = {0: "background", IGNORE: "void"} | _names(ours) if ours.classes else {}
+    masks = StoredMasks(contents.spans, dict(sorted(names.items())), options.max_pixels)
+    keys.annotations = RecordAnnotations(read, held if held != ("boxes",) else (), masks, options.max_pixels)
+    keys.label_text, keys.declared = "", {BOXES: _names(ours) if "boxes" in read else {}}
+    keys.implied |= _ANNOTATION_KEYS | {CAPTION}
+    keys.passed_over = tuple(key for key in keys.passed_over if key not in _ANNOTATION_KEYS)
+
+
+def _carry_the_rest(keys: RecordKeys, ours: Features, named: Collection[str], path: str, options: BuildOptions) -> None:
+    """--keep-columns picks among the columns, and --label-column or --labels-from among the targets."""
+    is_picked = options.label_column or options.labels_from or options.targets or options.image_column
+    for name, feature in ours.items():
+        own = {feature.keys[role]: field for role, field in feature.fields.items()}
+        if name in (IMAGE, LABEL, GROUP) or feature is ours.target or own.keys() <= keys.implied:
+            continue
+        if not isinstance(feature, Target | Spatial):
+            keys.carried |= {key: field for key, field in own.items() if key not in named and not options.keep_columns}
+        elif not is_picked:
+            raise UsageError(
+                f"The records in {path} have {min(own)!r}, which a build from them would lose. Build from the original "
+                "files, or say what to keep with --label-column or --targets."
+            )
+    keys.implied |= keys.carried.keys()
 
 
 def _white(arrays: Sequence[Any], path: str, options: BuildOptions) -> int:
@@ -242,7 +256,7 @@ def _white(arrays: Sequence[Any], path: str, options: BuildOptions) -> int:
 def _find_label(
     keys: RecordKeys, kinds: Mapping[str, str], file: str, contents: InputContents, options: BuildOptions
 ) -> None:
-    chosen = [key for key in options.label_column or () if key in kinds]
+    chosen = [key for key in options.label_names if key in kinds]
     label, text = label_keys({key: kind for key, kind in kinds.items() if key != keys.image})
     keys.label = chosen[0] if chosen else label
     if not keys.label:

@@ -1,6 +1,7 @@
 """TFRecords with images as INPUT, whether third-party ones or ours."""
 
 import contextlib
+import functools
 import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -34,6 +35,7 @@ from shardwright.sources.base import Branch
 from shardwright.sources.contents import InputContents
 from shardwright.sources.packed import PackedSource, file_in
 from shardwright.sources.record_keys import RecordKeys, file_beside, find_keys
+from shardwright.sources.record_values import carried_columns
 from shardwright.sources.rows import (
     ImageRow,
     RowFile,
@@ -41,12 +43,11 @@ from shardwright.sources.rows import (
     labelled_rows,
     row_name,
     split_of,
-    spooled_file,
     takes_own_labels,
 )
 from shardwright.storage.archives.member import Member
 from shardwright.storage.archives.zip_data import open_member
-from shardwright.storage.spans import PLAIN
+from shardwright.storage.spans import PLAIN, Span
 from shardwright.storage.spool import SpoolWriter
 
 _RECORD_NAME = re.compile(r"\.(tfrecords?|tfrec|tfr|records?)(-\d+(-of-\d+)?)?(\.(gz|zlib))?$|-\d+-of-\d+$", re.I)
@@ -105,7 +106,7 @@ class RecordSource(PackedSource):
             where = RowFile(file, split, f"the key {keys.image!r}", keys.declared, keys.passed_over, bool(ours))
             if ours and ours.manifest.splits[ours.split].is_unlabelled and not self.options.label_column:
                 where = replace(where, is_unlabelled=True)
-            with self.unpacker.writer(file.span, keys.image) as spool:
+            with self.unpacker.writer(file.span, keys.image, keys.annotations and keys.annotations.targets) as spool:
                 yield from labelled_rows(self._rows(file, keys, ours, spool), where, self)
             yield from keys.notes()
         elif ours and ours.records:
@@ -146,11 +147,18 @@ class RecordSource(PackedSource):
                 break
         return sample
 
-    def _rows(self, file: Member, keys: RecordKeys, ours: OwnShard | None, spool: SpoolWriter) -> Iterator[ImageRow]:
+    def _rows(
+        self,
+        file: Member,
+        keys: RecordKeys,
+        ours: OwnShard | None,
+        spool: SpoolWriter,
+    ) -> Iterator[ImageRow]:
         own = ours.manifest.of_split(ours.split).features if ours else Features()
         number, placeholder = 0, own.key_of(LABEL, "label") if isinstance(own.get(LABEL), Placeholder) else ""
         for number, (offset, record) in enumerate(self._records(file), 1):
             name, values = row_name("", file.name, number), {}
+            span_of = functools.partial(_span_in, record, offset, file, spool)
             try:
                 try:
                     features = parse_record(record)[0]
@@ -158,19 +166,26 @@ class RecordSource(PackedSource):
                     raise Reject(Reason.UNREADABLE_ROW, f"it is {error}") from None
                 features.pop(placeholder, None)
                 name = row_name(keys.name(features), file.name, number)
-                values = keys.values(features)
+                values = keys.values(features, span_of)
                 data, pixels = keys.picture(features)
             except Reject as reject:
                 yield ImageRow(number, File(name, fault=reject.of(name)), values)
                 continue
             name = row_name(keys.name(features), file.name, number, data)
-            if offset is not None and (inside := record.find(data[:64])) >= 0 and record.startswith(data, inside):
-                image = file_in(name, file.span.part(offset + inside, len(data)), pixels, content_stamp(data))
-            else:
-                image = spooled_file(name, data, spool, pixels)
-            yield ImageRow(number, image, values, keys.group(features))
+            image = file_in(name, span_of(data), pixels, content_stamp(data))
+            yield ImageRow(number, image, values, keys.group(features), images=carried_columns(features, keys.carried))
         if ours and number != (stated := ours.records):
             raise _damaged(self.root.path(file.name), f"it has {number:,} records, not {stated:,}")
+
+
+def _span_in(record: bytes, offset: int | None, file: Member, spool: SpoolWriter, data: bytes) -> Span:
+    """Where these bytes of the record can be read again: in place, or else in the spool."""
+    inside = -1 if offset is None else record.find(data[:64])
+    if inside >= 0 and not record.startswith(data, inside):  # masks start alike
+        inside = record.find(data)
+    if offset is not None and inside >= 0:
+        return file.span.part(offset + inside, len(data))
+    return Span.spooled(spool.add([data]), len(data))
 
 
 def _group_keys(manifest: Manifest, path: str, options: BuildOptions) -> tuple[str, ...]:

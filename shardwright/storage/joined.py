@@ -21,8 +21,15 @@ class JoinedFolder(ReadOnlyFolder):
         return any(folder.is_remote for _, folder in self.folders)
 
     def _find(self, name: str) -> tuple[Folder | None, str]:
-        top, _, rest = self.path(name).removeprefix(f"{TOP}/").partition("/")
-        return dict(self.folders).get(top), rest
+        path = self.path(name).removeprefix(f"{TOP}/")
+        found = ((folder, path[len(top) + 1 :]) for top, folder in self.folders if f"{path}/".startswith(f"{top}/"))
+        return next(found, (None, ""))
+
+    def _tops_in(self, folder: str) -> list[str]:
+        """The names of the folders may have several parts."""
+        prefix = f"{self.path(folder)}/"
+        paths = (f"{TOP}/{top}" for top, _ in self.folders)
+        return list(dict.fromkeys(path[len(prefix) :].partition("/")[0] for path in paths if path.startswith(prefix)))
 
     def _holder(self, name: str) -> tuple[Folder, str]:
         folder, rest = self._find(name)
@@ -32,7 +39,7 @@ class JoinedFolder(ReadOnlyFolder):
 
     def is_folder(self) -> bool:
         folder, rest = self._find("")
-        return folder.sub(rest).is_folder() if folder else self.url == TOP
+        return folder.sub(rest).is_folder() if folder else bool(self._tops_in(""))
 
     def stat(self, name: str) -> Entry | None:
         folder, rest = self._find(name)
@@ -41,8 +48,8 @@ class JoinedFolder(ReadOnlyFolder):
 
     def children(self, folder: str = "") -> Iterator[Entry]:
         inner, rest = self._find(folder)
-        if self.path(folder) == TOP:
-            yield from (Entry(name, is_folder=True) for name, _ in self.folders)
+        if tops := self._tops_in(folder):
+            yield from (Entry(posixpath.join(folder, name), is_folder=True) for name in tops)
         elif inner:
             for entry in inner.sub(rest).children():
                 yield entry._replace(name=posixpath.join(folder, entry.name))

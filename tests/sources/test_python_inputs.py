@@ -84,7 +84,7 @@ def test_a_frame_holds_the_images():
         ([], "is not a path"),
         ({"a b": "x"}, "The keys of INPUT are its splits"),
         ({"holdout": "cat"}, "cannot be the split 'holdout'"),
-        (["cat", "x/cat"], "would both be 'cat'"),
+        (["cat/*.jpg", "cat/1*"], "Give one glob for the two"),
         (["a.txt", "b.txt"], "hold no images"),
         (["cat", "nope"], "nope does not exist"),
         (Frame(label=[]), "has no rows"),

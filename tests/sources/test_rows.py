@@ -219,7 +219,7 @@ def test_boxes_in_records(tmp_path):
     ((name, box, is_crowd),) = [(s.name, s.box, s.is_crowd) for s in taken.samples["a"].target.shapes]
     assert (name, box, is_crowd, taken.classes) == ("yak", (0.25, 0, 0.5, 1), True, {"yak": 7})
     assert taken.rejects == {"b": "unreadable row", "c": "unreadable row"} and not taken.samples["d"].target.shapes
-    with pytest.raises(UsageError, match="takes only boxes"):
+    with pytest.raises(UsageError, match="have only boxes"):
         take(tmp_path / "a.record", targets="instances")
 
 
@@ -251,7 +251,7 @@ def test_records_that_cannot_work(tmp_path):
         take(tmp_path / "cut.tfrecord")
     with pytest.raises(UsageError, match="holds no images: its keys are 'x'"):
         take(tmp_path / "rows.tfrecord")
-    with pytest.raises(UsageError, match="takes only boxes under"):
+    with pytest.raises(UsageError, match="neither boxes under"):
         take(tmp_path / "boxes.record")
     assert list(take(tmp_path / "boxes.record", labels_from="none").data.values()) == [A]
 

@@ -31,12 +31,18 @@ CLASS_LIST = re.compile(r"(?i)[^/]*\.(ya?ml|names|labels)|(classes|labels|labelm
 class AnnotationReader(LabelReader):
     annotation_format: ClassVar[str]  # its name, for messages
     offers: ClassVar[tuple[str, ...]]  # of --targets
+    is_of_masks: ClassVar[bool] = False
     has_columns: ClassVar[bool] = False  # for --split-group and --keep-columns
 
     @classmethod
     @abstractmethod
     def is_seen(cls, search: LabelSearch) -> bool:
         """Going by the first entries of some folders."""
+
+    @classmethod
+    def goes_first(cls, search: LabelSearch) -> bool:
+        """Whether it has more of what --targets asks for than the formats that are tried before it."""
+        return False
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ def choose_annotations(
     is_asked = bool(search.annotations or wanted - {Captions.kind} or (wanted and not others))
     able = [kind for kind in formats if wanted <= set(kind.offers)]
     if wanted:  # masks that are there beat masks that would have to be painted
-        able.sort(key=lambda kind: set(kind.offers) != wanted)
+        able.sort(key=lambda kind: (set(kind.offers) != wanted, not kind.goes_first(search)))
     for kind in (kind for kind in able if kind.is_seen(search)):
         images = (entry.name for entry in search.input.first_entries if is_image(entry.name))
         if not is_asked and options.has_label_rule:
@@ -79,10 +85,10 @@ def choose_annotations(
         if (options.split_group or options.keep_columns) and not kind.has_columns:
             raise UsageError(
                 f"The annotations ({kind.annotation_format}) have no columns for --split-group or --keep-columns; "
-                "COCO JSON and tables of boxes do. To take groups from the images' paths, give --group-pattern."
+                "COCO JSON and tables do. To take groups from the images' paths, give --group-pattern."
             )
         if readers := list[LabelReader](kind.recognise(search)):
-            if wanted > {"segmentation"}:  # beside boxes
+            if wanted > {"segmentation"} and not kind.is_of_masks:  # beside boxes
                 masks = [each for each in formats if each.offers == ("segmentation",) and each.is_seen(search)]
                 readers += [reader for each in masks for reader in each.recognise(search)]
             return readers

@@ -17,9 +17,9 @@ from shardwright.core.names import number as as_number
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.values import Declarations
 from shardwright.features.objects import Objects
-from shardwright.features.shapes import Box, Shape
+from shardwright.features.shapes import UNNAMED, Box, Shape
 from shardwright.labels.annotations.base import annotation_notes, parsing
-from shardwright.labels.annotations.multi_image import FileForManyImages, ImageFinder
+from shardwright.labels.annotations.multi_image import FileForManyImages, ImageFinder, split_named
 from shardwright.labels.annotations.shapes import (
     OBJECT_TARGETS,
     from_centre,
@@ -80,15 +80,7 @@ class BoxTableReader(FileForManyImages):
     def looks_right(cls, area: SearchArea, name: str, options: BuildOptions) -> bool:
         if stem_of(name) == "metadata" and not (options.annotations or options.targets):
             return False
-        is_text = extension(name) in ("csv", "tsv", "txt")
-        data = area.head(name, _HEAD if is_text else 1 << 25)
-        if is_text and len(data) == _HEAD and b"\0" not in data[:100]:  # its last line may end within a letter
-            data = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
-        try:
-            table = open_table(io.BytesIO(data), (), options.label_encoding, name=name)
-            return _find_columns(table.columns, [cells for _, cells in islice(table.rows, 20)], options) is not None
-        except (TableError, UnicodeError):
-            return False
+        return _find_columns(*first_rows(area, name, options, 20), options) is not None
 
     @classmethod
     def chosen(cls, names: list[str], options: BuildOptions) -> list[str]:
@@ -116,7 +108,7 @@ class BoxTableReader(FileForManyImages):
                 raise ValueError(
                     "x and y may be a corner or the centre: name them xmin and ymin, or x_center and y_center"
                 )
-            for _, rows in groupby(chain(sample, table.rows), lambda row: _cell(row[1], columns.roles["image"])):
+            for _, rows in groupby(chain(sample, table.rows), lambda row: cell_at(row[1], columns.roles["image"])):
                 activity.working_on(self.root.path(self.name))
                 of_image = list(rows)
                 row = _with_fields(self._row(of_image, columns, is_relative, finder), of_image, fields, table.columns)
@@ -129,7 +121,7 @@ class BoxTableReader(FileForManyImages):
 
     def _row(self, rows: list[Row], columns: _Columns, is_relative: bool, finder: ImageFinder) -> LabelRow:
         def cell(cells: list[Cell], role: str) -> str:
-            return _cell(cells, columns.roles[role]) if role in columns.roles else ""
+            return cell_at(cells, columns.roles[role]) if role in columns.roles else ""
 
         def shape(cells: list[Cell], name: str, place: int) -> Shape:
             if len(values := numbers(_coordinates(cells, columns))) != 4:
@@ -139,21 +131,34 @@ class BoxTableReader(FileForManyImages):
 
         number, first = rows[0]
         shapes = (
-            made(cell(cells, "class") if "class" in columns.roles else "object", place, functools.partial(shape, cells))
+            made(cell(cells, "class") if "class" in columns.roles else UNNAMED, place, functools.partial(shape, cells))
             for place, cells in rows
             if any(_coordinates(cells, columns))  # a row without a box is an image without objects
         )
         size = None if is_relative else size_from(cell(first, "width"), cell(first, "height"))
         target = Objects(tuple(shapes), f"row {{}} of {self.title}", size, is_relative)
-        split = re.sub(r"[^a-z0-9]+", "_", cell(first, "split").lower()).strip("_") or self.split
+        split = split_named(cell(first, "split")) or self.split
         return finder.row(cell(first, "image"), target, split, RowOrigin(self.title, number, ""))
+
+
+def first_rows(area: SearchArea, name: str, options: BuildOptions, rows: int) -> tuple[list[str], list[list[Cell]]]:
+    """The columns and some rows, or nothing for a file that is no table."""
+    is_text = extension(name) in ("csv", "tsv", "txt")
+    data = area.head(name, _HEAD if is_text else 1 << 25)
+    if is_text and len(data) == _HEAD and b"\0" not in data[:100]:  # its last line may end within a letter
+        data = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
+    try:
+        table = open_table(io.BytesIO(data), (), options.label_encoding, name=name)
+        return table.columns, [cells for _, cells in islice(table.rows, rows)]
+    except (TableError, UnicodeError):
+        return [], []
 
 
 def _with_fields(row: LabelRow, rows: list[Row], fields: list[int | None], names: list[str]) -> LabelRow:
     """`fields` are the positions of the group and of the kept columns, which describe the image and not one box."""
     values = []
     for at in fields:
-        found = sorted({class_name(_cell(cells, at)) for _, cells in rows} - {""}) if at is not None else []
+        found = sorted({class_name(cell_at(cells, at)) for _, cells in rows} - {""}) if at is not None else []
         if at is not None and len(found) > 1:
             detail = f"its rows have {found[0]!r} and {found[1]!r} in the column {names[at]!r}"
             return replace(row, fault=Rejected(row.name, Reason.ROWS_DISAGREE, detail))
@@ -165,14 +170,14 @@ def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def _cell(cells: list[Cell], at: int) -> str:
+def cell_at(cells: list[Cell], at: int) -> str:
     return cell_text(cells[at]) if at < len(cells) else ""
 
 
 def _coordinates(cells: list[Cell], columns: _Columns) -> list[str]:
     if len(columns.box) == 1:
-        return re.findall(r"[^\s,;()\[\]\"]+", _cell(cells, columns.box[0]))
-    return [_cell(cells, at) for at in columns.box]
+        return re.findall(r"[^\s,;()\[\]\"]+", cell_at(cells, columns.box[0]))
+    return [cell_at(cells, at) for at in columns.box]
 
 
 def _is_relative(rows: list[list[str]]) -> bool:
@@ -183,7 +188,7 @@ def _is_relative(rows: list[list[str]]) -> bool:
 def _find_columns(names: list[str], sample: list[list[Cell]], options: BuildOptions) -> _Columns | None:
     if names == list("123456") and all(names_image(cells[0]) for cells in sample):
         has_numbers = any(
-            all(as_number(_cell(cells, at).replace(",", ".")) is not None for at in range(1, 5)) for cells in sample
+            all(as_number(cell_at(cells, at).replace(",", ".")) is not None for at in range(1, 5)) for cells in sample
         )
         names = _HEADERLESS if has_numbers else names
     free = dict(enumerate(map(_plain, names)))
@@ -209,7 +214,7 @@ def _find_columns(names: list[str], sample: list[list[Cell]], options: BuildOpti
     files = [
         at
         for at in free
-        if any(names_image(_cell(cells, at)) for cells in sample[:5]) and "://" not in _cell(sample[0], at)
+        if any(names_image(cell_at(cells, at)) for cells in sample[:5]) and "://" not in cell_at(sample[0], at)
     ]
     roles = {}
     for role, pattern in _NAMED.items():

@@ -1,4 +1,4 @@
-"""COCO JSON: instances, keypoints and captions, read in one pass that never holds the document."""
+"""COCO JSON: instances, keypoints, panoptic segments and captions, read in one pass that never holds the document."""
 
 import codecs
 import functools
@@ -13,16 +13,20 @@ from msgspec.structs import replace
 
 from shardwright.core import activity
 from shardwright.core.errors import UsageError
+from shardwright.core.filenames import comparable
 from shardwright.core.geometry import Size
-from shardwright.core.listing import ListingItem, RowOrigin
+from shardwright.core.listing import File, ListingItem, RowOrigin
 from shardwright.core.names import class_name
 from shardwright.core.names import number as as_number
+from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.text import some_of
 from shardwright.core.values import Declarations
 from shardwright.features.captions import Captions
 from shardwright.features.objects import Objects
-from shardwright.features.shapes import Box, Runs, Shape, Skeleton, box_around, box_of_mask, pack_polygon
+from shardwright.features.outlines import PanopticFile
+from shardwright.features.shapes import Box, Runs, Shape, Skeleton, box_around, box_of_mask, pack_polygon, skeleton_of
 from shardwright.labels.annotations.base import annotation_notes, parsing
+from shardwright.labels.annotations.json_entries import json_fault
 from shardwright.labels.annotations.multi_image import FileForManyImages, ImageFinder
 from shardwright.labels.annotations.shapes import (
     MOST_MASK_PIXELS,
@@ -33,7 +37,6 @@ from shardwright.labels.annotations.shapes import (
     oriented,
     rectangle,
     size_from,
-    skeleton_of,
     unreadable,
 )
 from shardwright.labels.base import LabelSearch
@@ -143,6 +146,19 @@ class CocoReader(FileForManyImages):
             chosen.update(instances)
         return sorted(chosen) or names
 
+    @functools.cached_property
+    def _pngs(self) -> dict[str, File]:
+        """Those of panoptic annotations lie in a folder with the name of the JSON, or in one within that."""
+        folder = self.name.rpartition(".")[0]
+        entries = list(self.root.walk(folder)) if self.root.sub(folder).is_folder() else []
+        if not entries:
+            raise UsageError(
+                f"The masks of {self.root.path(self.name)} belong in {self.root.path(folder)}, which has none. Unpack "
+                "them there, or take only the boxes with --targets boxes."
+            )
+        inner = (each.name[len(folder) + 1 :].removeprefix(f"{stem_of(self.name)}/") for each in entries)
+        return {name: File(each.name, each.size, each.stamp) for name, each in zip(inner, entries, strict=True)}
+
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         document = _Document(search.options)
         with parsing(self.root, self.name), self.root.open(self.name) as file:
@@ -155,7 +171,11 @@ class CocoReader(FileForManyImages):
         origin, is_from_label_studio = RowOrigin(self.title, 0, ""), document.is_from_label_studio
         for id in dict.fromkeys([*document.images, *document.shapes, *document.captions]):
             name, size = document.images.get(id, (f"the image with the id {id}", None))
-            captions = tuple(document.captions.pop(id, ()))
+            captions, outlines, fault = tuple(document.captions.pop(id, ())), None, None
+            if png := document.panoptic_files.get(id):
+                outlines = PanopticFile(self.root, self._pngs[png]) if png in self._pngs else None
+                missing = f"{self.name.rpartition('.')[0]}/{png} is missing"
+                fault = None if outlines else Rejected(name, Reason.BAD_MASK, missing)
             target = (
                 Captions(captions)
                 if is_of_captions
@@ -167,10 +187,12 @@ class CocoReader(FileForManyImages):
                     is_listed=document.has_annotations,
                     captions=captions,
                     is_upright=is_from_label_studio,
+                    outlines=outlines,
                 )
             )
             group, *columns = document.fields.pop(id, ("",))
-            yield replace(finder.row(name, target, self.split, origin), group=class_name(group), columns=tuple(columns))
+            row = finder.row(name, target, self.split, origin)
+            yield replace(row, group=class_name(group), columns=tuple(columns), fault=fault)
         keypoints = max((len(skeleton.names) for skeleton in document.skeletons.values()), default=0)
         points = tuple(
             (document.categories[id], each.names)
@@ -190,6 +212,7 @@ class _Document:
         self.categories: dict[str, str] = {}
         self.skeletons: dict[str, Skeleton] = {}
         self.shapes, self.captions = defaultdict[str, list[Shape]](list), defaultdict[str, list[str]](list)
+        self.panoptic_files: dict[str, str] = {}
         self.has_annotations = self.is_from_label_studio = False
         self.fields: dict[str, tuple[str, ...]] = {}  # each image's group and kept columns
         self._wanted_fields, self._seen_fields = (options.split_group or "", *options.keep_columns), set[str]()
@@ -213,9 +236,7 @@ class _Document:
                     activity.working_on(path)
                 adders[section](entry, number)
         except ijson.JSONError as error:
-            cause = (
-                error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
-            ).partition("\n")[0]
+            cause = json_fault(error)
             place = f"after entry {number:,} of its {section}" if section else "at its start"
             raise ValueError(f"it is not valid JSON {place}, before byte {stream.position:,} ({cause})") from None
         except (KeyError, TypeError, AttributeError) as error:
@@ -257,7 +278,9 @@ class _Document:
 
     def _add_annotation(self, entry: dict[str, Any], number: int) -> None:
         self.has_annotations = True
-        if "segments_info" in entry:  # panoptic: the boxes are here, and the masks in files that are not read
+        if "segments_info" in entry:
+            if self._needs_masks:
+                self.panoptic_files[_id(entry["image_id"])] = comparable(entry["file_name"])
             for segment in entry["segments_info"]:
                 self._add_annotation(segment | {"image_id": entry["image_id"]}, number)
             return

@@ -14,9 +14,9 @@ from shardwright.core.listing import ListingItem, RowOrigin
 from shardwright.core.names import class_name
 from shardwright.core.values import Declarations
 from shardwright.features.objects import Objects
-from shardwright.features.shapes import Runs, Shape, box_around
+from shardwright.features.shapes import Runs, Shape, box_around, skeleton_of
 from shardwright.labels.annotations.base import annotation_notes, parsing
-from shardwright.labels.annotations.multi_image import FileForManyImages, ImageFinder
+from shardwright.labels.annotations.multi_image import FileForManyImages, ImageFinder, split_named
 from shardwright.labels.annotations.safe_xml import elements
 from shardwright.labels.annotations.shapes import (
     MOST_MASK_PIXELS,
@@ -32,7 +32,6 @@ from shardwright.labels.annotations.shapes import (
     oval,
     rectangle,
     size_from,
-    skeleton_of,
 )
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.search_area import SearchArea
@@ -94,7 +93,7 @@ class CvatReader(FileForManyImages):
         yield annotation_notes(type(self), self.title, declared)
 
     def _split(self, image: Element | Mapping[str, str]) -> str:
-        subset = re.sub(r"[^a-z0-9]+", "_", image.get("subset", "").lower()).strip("_")
+        subset = split_named(image.get("subset", ""))
         return self.split if subset in ("", "default") else subset
 
 

@@ -1,30 +1,33 @@
 """A mask for each image, named as the image or with an ending such as _mask."""
 
 import csv
+import functools
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
+from shardwright.core.errors import UsageError
 from shardwright.core.filenames import IMAGE_EXTENSIONS, without_extension
 from shardwright.core.hashing import fingerprint
 from shardwright.core.listing import File, LabelNotes
 from shardwright.core.names import class_name
-from shardwright.core.rejects import Reason, Reject
 from shardwright.core.values import Declarations, Value
-from shardwright.features.mask_files import COLOUR, colour_value, read_mask, values_in
+from shardwright.features.mask_files import COLOUR, as_bad_mask, colour_value, joined_masks, read_mask, values_in
 from shardwright.features.masks import Segmentation
 from shardwright.images.sniff import image_format
 from shardwright.labels.annotations.base import annotation_notes, parsing, read_text
-from shardwright.labels.annotations.sidecar import FileForEachImage, one_class_list
-from shardwright.labels.base import LabelFile, LabelSearch
+from shardwright.labels.annotations.sidecar import FileForEachImage, Pair, one_class_list
+from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, signature, stem_of
+from shardwright.labels.wildcards import captured
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Entry
 
 _ENDING = re.compile(r"[ ._-](masks?|seg|segmentation|gt|labels?|labelids|L)$", re.IGNORECASE)
 _NOT_OF_CLASSES = re.compile("object|instance|visuali[sz]ation|panoptic", re.IGNORECASE)
+_MASK_FOLDER = re.compile("(masks?|ground[ _-]?truth)$", re.IGNORECASE)
 _TABLES = (
     r"_classes\.csv|class_dict.*\.csv|label_?colou?rs\.txt|labelmap\.txt|(class_names|classes|labels|codes)\.(txt|csv)"
 )
@@ -37,9 +40,10 @@ _VOC_CLASSES = (
 @dataclass(frozen=True)
 class MaskReader(FileForEachImage):
     annotation_format = "masks"
-    offers = ("segmentation",)
+    offers: ClassVar[tuple[str, ...]] = ("segmentation",)
     extensions = tuple(sorted(IMAGE_EXTENSIONS))
     class_lists = _TABLES
+    takes_several = is_of_masks = True
 
     @classmethod
     def looks_right(cls, head: bytes) -> bool:
@@ -62,10 +66,30 @@ class MaskReader(FileForEachImage):
             e for e in images if (bare := _ENDING.sub("", own := e.name.rpartition(".")[0])) != own and bare in stems
         ]
         is_apart = search.annotations and not search.input.root.url.startswith(search.area.root.path(search.area.below))
+        if search.annotations and search.area.glob and _leaves_images(search):
+            in_folders = images
         found = in_folders or (beside if len(beside) * 50 > len(images) else []) or (images if is_apart else [])
+        if not found and _are_asked_for(search):
+            found = [entry for entry in images if _MASK_FOLDER.search(folder_of(entry.name).rpartition("/")[2])]
         if labels := [entry for entry in found if stem_of(entry.name).endswith("_labelIds")]:
             return labels  # Cityscapes has colours and instances beside them
-        return [entry for entry in found if not _NOT_OF_CLASSES.search(folder_of(entry.name)[len(search.area.below) :])]
+        if _NOT_OF_CLASSES.search(search.area.glob):
+            return found
+        return [entry for entry in found if not _NOT_OF_CLASSES.search(search.area.relative(folder_of(entry.name)))]
+
+    @classmethod
+    def recognise(cls, search: LabelSearch) -> Sequence[LabelReader]:
+        readers = super().recognise(search)
+        pairs = pairs_of(readers)
+        if cls is not MaskReader or not any(pair.more for pair in pairs):
+            return readers
+        if not search.options.targets:
+            image, file, more = next(pair for pair in pairs if pair.more)
+            raise UsageError(
+                f"{search.input.root.path(image)} has several masks, such as {file.name} and {more[0].name}. For an "
+                "object from each, add --targets instances. To join them in one, add --targets segmentation."
+            )
+        return () if have_class_names(pairs) else readers  # those are painted as objects
 
     @classmethod
     def is_seen(cls, search: LabelSearch) -> bool:
@@ -76,7 +100,8 @@ class MaskReader(FileForEachImage):
             if is_image(entry.name) and entry.name not in masks
         }
         # Beside no_mask/, a folder named mask/ is a class.
-        return bool(masks and search.annotations) or any(signature(folder_of(name)) in others for name in masks)
+        is_asked = search.annotations or (others and _are_asked_for(search))
+        return bool(masks and is_asked) or any(signature(folder_of(name)) in others for name in masks)
 
     @classmethod
     def better(cls, first: Entry | None, second: Entry, area: SearchArea) -> Entry:
@@ -113,13 +138,21 @@ class MaskReader(FileForEachImage):
             )
         return self
 
+    @property
+    def colours(self) -> tuple[int, ...]:
+        return tuple(value for value, _ in self.class_names if value & COLOUR)
+
     def target(self, data: bytes, file: Entry, options: BuildOptions) -> Value:
-        colours = tuple(value for value, _ in self.class_names if value & COLOUR)
-        try:
-            found = values_in(read_mask(data, colours, options.max_pixels))
-        except Reject as reject:
-            raise Reject(Reason.BAD_MASK, str(reject)) from None
-        return Segmentation(self.root, File(file.name, file.size, file.stamp), found, colours, self._table)
+        return self._joined([(file, data)], options)
+
+    def target_of(self, pair: Pair, options: BuildOptions) -> Callable[[], Value]:
+        return functools.partial(self._joined, [(each, self.fetch(each)) for each in (pair.file, *pair.more)], options)
+
+    def _joined(self, masks: Sequence[tuple[Entry, bytes]], options: BuildOptions) -> Value:
+        with as_bad_mask():
+            found = values_in(joined_masks(read_mask(data, self.colours, options.max_pixels) for _, data in masks))
+        file, *more = (File(each.name, each.size, each.stamp) for each, _ in masks)
+        return Segmentation(self.root, file, found, self.colours, self._table, more=tuple(more))
 
     def notes(self, targets: list[Value]) -> LabelNotes:
         values = {value for target in targets if isinstance(target, Segmentation) for value in target.found}
@@ -130,6 +163,35 @@ class MaskReader(FileForEachImage):
             Declarations(mask_table=self._table, mask_values=tuple(sorted(values)), mask_names=self.class_names),
         )
         return LabelNotes((("Labels", f"masks, {where}" if where else "masks"),), declared=notes.declared)
+
+
+def _are_asked_for(search: LabelSearch) -> bool:
+    return bool({"segmentation", "instances"} & {*search.options.targets})
+
+
+def _leaves_images(search: LabelSearch) -> bool:
+    """Whether INPUT has images that the glob of --annotations does not match, so that the glob picks the masks."""
+    top, area = search.area.root.path(search.area.below) + "/", search.area
+    paths = (search.input.root.path(entry.name) for entry in search.input.first_entries if is_image(entry.name))
+    return any(not path.startswith(top) or captured(area.glob, path[len(top) :]) is None for path in paths)
+
+
+def pairs_of(readers: Iterable[LabelReader]) -> list[Pair]:
+    return [pair for reader in readers if isinstance(reader, MaskReader) for pair in reader.pairs]
+
+
+def word_in(file: str, image: str) -> str:
+    """What a mask's name has beside its image's name and its numbers, as cat in 0001_cat_2.png."""
+    stem, own = stem_of(file), stem_of(image)
+    rest = _ENDING.sub("", re.sub("[0-9]+", " ", stem.replace(own, " ", 1)).rstrip(" ._-")).strip(" ._-")
+    is_random = re.fullmatch("[0-9a-f-]{12,}", stem)
+    return class_name(rest) if not is_random and not _ENDING.fullmatch(f"_{rest}") else ""
+
+
+def have_class_names(pairs: Sequence[Pair]) -> bool:
+    """Whether an image's masks are told apart by a few words, as liver.png and tumour.png are."""
+    words = [word_in(file.name, pair.image) for pair in pairs for file in (pair.file, *pair.more)]
+    return any(pair.more for pair in pairs) and all(words) and 1 < len(set(words)) <= max(8, len(words) // 2)
 
 
 def _read_names(text: str) -> tuple[tuple[int, str], ...]:

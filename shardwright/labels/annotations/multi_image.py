@@ -29,6 +29,7 @@ _MOST_SNIFFED, _MOST_PROBES = 40, 5
 @dataclass(frozen=True)
 class FileForManyImages(AnnotationReader):
     extensions: ClassVar[tuple[str, ...]]
+    may_be_named_as_image: ClassVar[bool] = False
     root: Folder
     name: str
     split: str = ""
@@ -55,6 +56,12 @@ class FileForManyImages(AnnotationReader):
         area = search.area
         stems = {stem_of(entry.name) for entry in search.input.first_entries if is_image(entry.name)}
         entries = area.everything if search.annotations else area.first_entries
+        if cls.may_be_named_as_image:
+            first = next(
+                (e.name for e in entries if extension(e.name) in cls.extensions and stem_of(e.name) in stems), ""
+            )
+            if first and cls.looks_right(area, first, search.options):
+                entries, stems = area.everything, set()
         names = [
             e.name
             for e in entries
@@ -111,6 +118,10 @@ class FileForManyImages(AnnotationReader):
             yield cls(search.area.root, name, "", tuple(inside) or _likeliest(folders, name, "", search))
 
 
+def split_named(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
+
+
 def _ignoring_masks(images: list[str], search: LabelSearch) -> Sequence[LabelReader]:
     if not any(map(is_among_annotations, images)):
         return ()
@@ -158,6 +169,10 @@ class ImageFinder:
         # A name that is not settled here is matched by its end, as a label file's is.
         path = posixpath.join(self._found[key], name) if key in self._found else written
         return LabelRow(path, target, split, origin=replace(origin, written=written))
+
+    def has(self, written: str, split: str) -> bool:
+        folder, _, name = posixpath.normpath(comparable(written)).rpartition("/")
+        return self._probe(parts_of(folder), name, split) is not None
 
     def _probe(self, parts: Parts, name: str, split: str) -> str | None:
         folders = sorted(self._folders, key=lambda folder: split_kind(split_in_path(folder)) != split_kind(split))

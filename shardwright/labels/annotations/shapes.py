@@ -1,9 +1,7 @@
 """Shapes from the numbers in a file. A fault spoils one shape, and never its image."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Sequence
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,21 +13,19 @@ from shardwright.core.errors import ShardwrightError
 from shardwright.core.geometry import Points, Size
 from shardwright.core.names import class_name
 from shardwright.core.rejects import Reason
+from shardwright.features.mask_files import runs_of
 from shardwright.features.shapes import (
     Box,
     OrientedBox,
-    Runs,
     Shape,
-    Skeleton,
     box_around,
-    box_of_mask,
     corners_of,
+    from_runs,
     pack_polygon,
 )
 from shardwright.images.image import Pixels
 
 OBJECT_TARGETS = ("boxes", "oriented-boxes", "instances", "segmentation")
-_SIDES = ((r"left", "right"), (r"^l(?=[_ -])|(?<=[_ -])l$", "r"))
 _OVAL_CORNERS = 72
 MOST_MASK_PIXELS = 2**29
 
@@ -115,10 +111,7 @@ def from_pixels(name: str, place: int, patch: Pixels, corner: tuple[int, int], s
         raise ValueError("it is a mask, and the image's size is not stated or too large")
     whole = Image.new("L", size)
     whole.paste(Image.fromarray((patch > 0).astype(np.uint8)), corner)
-    mask = np.asarray(whole)
-    flat = mask.T.ravel()
-    lengths = np.diff(np.flatnonzero(np.diff(flat, prepend=0, append=1 - flat[-1])), prepend=0)
-    return Shape(name, place, box_of_mask(mask) or (0, 0, 0, 0), runs=Runs(size, lengths.astype("<u4").tobytes()))
+    return from_runs(name, place, runs_of(np.asarray(whole)))
 
 
 def size_from(width: object, height: object) -> Size | None:
@@ -128,17 +121,6 @@ def size_from(width: object, height: object) -> Size | None:
     except ValueError:
         return None
     return (across, down) if min(across, down) > 0 else None
-
-
-def skeleton_of(names: Sequence[str], mirrored: Sequence[int] = ()) -> Skeleton:
-    """Without `mirrored`, names such as left_eye and right_eye tell which points change places."""
-    lowered = [name.lower() for name in names]
-    partners = list(range(len(names)))
-    for (pattern, other), (at, name) in product(_SIDES, enumerate(lowered)):
-        if (twin := re.sub(pattern, other, name)) != name and twin in lowered:
-            partners[at], partners[lowered.index(twin)] = lowered.index(twin), at
-    has_sides = partners != sorted(partners)
-    return Skeleton(tuple(names), tuple(mirrored or (partners if has_sides or len(names) == 1 else ())))
 
 
 def box_of_points(points: Sequence[float]) -> Box:

@@ -5,7 +5,7 @@ import os
 import re
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
 from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
@@ -17,7 +17,7 @@ from shardwright.core.errors import UsageError
 from shardwright.core.filenames import comparable, extension, without_extension
 from shardwright.core.listing import LabelNotes, LabelRow, ListingItem, RowOrigin
 from shardwright.core.rejects import Reject
-from shardwright.core.splits import SPLITS, split_in_path, split_kind
+from shardwright.core.splits import SPLITS, is_split_name, split_in_path, split_kind
 from shardwright.core.text import byte_size
 from shardwright.core.values import Declarations, Value
 from shardwright.features.labels import RawLabel, texts_in
@@ -26,9 +26,11 @@ from shardwright.labels.annotations.base import AnnotationReader, SearchNotes, a
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.folders import parts_of
 from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, signature, stem_of
+from shardwright.labels.wildcards import captured, pair_by_wildcards
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Entry, Folder
 from shardwright.storage.remote import concurrently
+from shardwright.storage.selection import Selection
 from shardwright.tables.table import decode
 
 _PAIRS_FOR_A_WORKER, _MOST_SNIFFED, _LARGEST_FILE = 500, 12, 200_000_000
@@ -44,12 +46,14 @@ _Reader = TypeVar("_Reader", bound="FileForEachImage")
 class Pair(NamedTuple):
     image: str  # where there is no such image, the name that it would have
     file: Entry
+    more: tuple[Entry, ...] = ()  # as where each object has a mask of its own
 
 
 @dataclass(frozen=True)
 class FileForEachImage(AnnotationReader):
     extensions: ClassVar[tuple[str, ...]]
     class_lists: ClassVar[str] = ""  # the pattern of the names of the files that name its classes
+    takes_several: ClassVar[bool] = False  # files for one image
     root: Folder
     pairs: tuple[Pair, ...] = ()
     class_names: tuple[tuple[int, str], ...] = ()  # by id, or by a mask's value
@@ -62,6 +66,15 @@ class FileForEachImage(AnnotationReader):
     @abstractmethod
     def target(self, data: bytes, file: Entry, options: BuildOptions) -> Value:
         """Raises ValueError for a malformed file, and Reject to lose just the image."""
+
+    def target_of(self, pair: Pair, options: BuildOptions) -> Callable[[], Value]:
+        """Fetches the files. The result parses them."""
+        return functools.partial(self.target, self.fetch(pair.file), pair.file, options)
+
+    def fetch(self, file: Entry) -> bytes:
+        if file.size > _LARGEST_FILE:
+            raise UsageError(f"{self.root.path(file.name)} is over {byte_size(_LARGEST_FILE)}. Move it away.")
+        return self.root.read_unchanged(file.name, file.size, file.stamp)
 
     def notes(self, targets: list[Value]) -> LabelNotes:
         return annotation_notes(type(self), "", Declarations(unlisted=Objects()))
@@ -77,6 +90,16 @@ class FileForEachImage(AnnotationReader):
     @classmethod
     def files_among(cls, entries: Iterable[Entry], search: LabelSearch) -> list[Entry]:
         return [entry for entry in entries if extension(entry.name) in cls.extensions]
+
+    @classmethod
+    def chosen(cls, files: list[Entry], area: SearchArea) -> list[Entry]:
+        """Of all the files that `files_among` gives."""
+        return files
+
+    @classmethod
+    def image_folder(cls, folder: str) -> str:
+        """Where the images of the files in this folder are likeliest to be."""
+        return folder
 
     @classmethod
     def image_stems(cls, file: str) -> list[str]:
@@ -97,23 +120,28 @@ class FileForEachImage(AnnotationReader):
 
     @classmethod
     def recognise(cls, search: LabelSearch) -> Sequence[LabelReader]:
-        files = cls.files_among(search.area.everything, search)
-        own = {file.name for file in files} if search.area.root == search.input.root else set()
+        area = search.area
+        files = cls.chosen(cls.files_among(area.everything, search), area)
         images = [entry.name for entry in search.input.everything if is_image(entry.name)]
-        ignored = {name for name in images if name in own or is_among_annotations(name)}
-        paired, left = cls._pair([name for name in images if name not in ignored], files, search.area)
-        if not any(paired.values()):
+        paths = {area.root.path(file.name) for file in files if is_image(file.name)}
+        ignored = {name for name in images if search.input.root.path(name) in paths} if paths else set()
+        paired = cls._by_wildcards([name for name in images if name not in ignored], files, search)
+        ignored.update(name for name in images if name not in paired and is_among_annotations(name))
+        images = [name for name in images if name not in ignored]
+        paired, left = (paired, _unpaired(files, paired)) if paired else cls._by_name(images, files, area)
+        if not paired:
             return cls._refuse(files, images, search)
+        left = [file for file in left if not file.size or cls.looks_right(area.head(file.name))]
         reader_of, pairs, outside = (
-            _Described(cls(search.area.root), search),
+            _Described(cls(area.root), search),
             defaultdict[FileForEachImage, list[Pair]](list),
             [],
         )
-        for image, file in [*paired.items(), *((file.name, file) for file in left)]:
-            reader = reader_of(folder_of(file.name if file else image))
-            if file and (image in paired or reader.split_of(image) is not None):
-                pairs[reader].append(Pair(image, file))
-            elif not file and (split := reader.split_of(image)) != "":
+        for image, own in [*((image, paired.get(image)) for image in images), *((f.name, [f]) for f in left)]:
+            reader = reader_of(folder_of(own[0].name if own else image))
+            if own and (image in paired or reader.split_of(image) is not None):
+                pairs[reader].append(Pair(image, own[0], tuple(own[1:])))
+            elif not own and (split := reader.split_of(image)) != "":
                 left_out = _UNNAMED * (split is None)
                 outside.append(LabelRow(image, RawLabel(""), split or "", is_split_only=True, left_out=left_out))
         return [
@@ -131,25 +159,41 @@ class FileForEachImage(AnnotationReader):
         if files and images and (search.annotations or search.options.targets):
             raise UsageError(
                 f"No annotation file is named after an image: one is {search.area.root.path(files[0].name)}, and an "
-                f"image is {search.input.root.path(images[0])}. Give each its image's name."
+                f"image is {search.input.root.path(images[0])}. Give each its image's name, or give INPUT and "
+                "--annotations as globs whose wildcards match the same text, as '*_sat.jpg' and '*_mask.png' do."
             )
         return ()
 
     @classmethod
-    def _pair(
+    def _by_wildcards(cls, images: list[str], files: list[Entry], search: LabelSearch) -> dict[str, list[Entry]]:
+        """Nothing, unless INPUT and --annotations are globs whose wildcards pair most of the images or files."""
+        area, glob = search.area, search.input.glob
+        if not (glob and area.glob and search.annotations):
+            return {}
+        entries = {area.relative(file.name): file for file in files}
+        found = pair_by_wildcards(images, glob, entries, area.glob)
+        if 2 * len(found) < min(len(images), len(files)):
+            return {}
+        paired = {image: [entries[name] for name in names] for image, names in found.items()}
+        if cls.takes_several:
+            return paired
+        return {image: [functools.reduce(lambda a, b: cls.better(a, b, area), own)] for image, own in paired.items()}
+
+    @classmethod
+    def _by_name(
         cls, images: list[str], files: list[Entry], area: SearchArea
-    ) -> tuple[dict[str, Entry | None], list[Entry]]:
-        """Each image's file, and the files that should have had an image."""
-        by_stem, sign = defaultdict(list), functools.cache(signature)
+    ) -> tuple[dict[str, list[Entry]], list[Entry]]:
+        """The files of each image that has any, and the files that should have had an image."""
+        by_stem, sign, paired = defaultdict(list), functools.cache(signature), dict[str, list[Entry]]()
         for image in images:
             by_stem[comparable(stem_of(image)).casefold()].append(image)
-        paired, left = dict[str, Entry | None]((image, None) for image in images), []
+        left = []
         for file in files:
-            folder = folder_of(file.name)
-            namesakes = next(
-                filter(None, (by_stem.get(comparable(stem).casefold()) for stem in cls.image_stems(file.name))), []
-            )
-            signs = sign(folder), sign(folder[len(area.below) :].strip("/"))
+            folder, stems = cls.image_folder(folder_of(file.name)), cls.image_stems(file.name)
+            if area.glob:  # as in labels/*_P.png, where the wildcard is the image's name
+                stems += map(stem_of, (captured(area.glob, area.relative(file.name)) or ())[-1:])
+            namesakes = next(filter(None, (by_stem.get(comparable(stem).casefold()) for stem in stems)), [])
+            signs = sign(folder), sign(area.relative(folder))
             found = (
                 [image for image in namesakes if folder_of(image) == folder]
                 or [
@@ -160,20 +204,21 @@ class FileForEachImage(AnnotationReader):
                     and sign(folder_of(image)) in signs
                 ]
                 or [image for image in namesakes if sign(folder_of(image)) in signs]
-                or [image for image in namesakes if len(namesakes) == 1 and _may_share_a_split(image, file.name)]
+                or _if_one([image for image in namesakes if _may_share_a_split(image, file.name)])
             )
             # Letter case and the extension matter only where they tell images apart.
             found = [
                 image for image in found if stem_of(file.name) in (stem_of(image), image.rpartition("/")[2])
             ] or found
             for image in found:
-                paired[image] = cls.better(paired[image], file, area)
+                paired[image] = [cls.better(paired[image][0] if image in paired else None, file, area)]
             if not found and not _NO_ANNOTATION.fullmatch(stem_of(file.name)):
                 left.append(file)
-        folders = {folder_of(file.name) for file in paired.values() if file}
-        return paired, [
-            f for f in left if folder_of(f.name) in folders and (not f.size or cls.looks_right(area.head(f.name)))
-        ]
+        if cls.takes_several:
+            paired |= (in_folders := _by_own_folder([image for image in images if image not in paired], images, left))
+            left = _unpaired(left, in_folders)
+        folders = {folder_of(own[0].name) for own in paired.values()}
+        return paired, [file for file in left if folder_of(file.name) in folders]
 
     @classmethod
     def better(cls, first: Entry | None, second: Entry, area: SearchArea) -> Entry:
@@ -186,14 +231,9 @@ class FileForEachImage(AnnotationReader):
         return first or second
 
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
-        def fetch(pair: Pair) -> bytes:
-            if pair.file.size > _LARGEST_FILE:
-                raise UsageError(f"{self.root.path(pair.file.name)} is over {byte_size(_LARGEST_FILE)}. Move it away.")
-            return self.root.read_unchanged(pair.file.name, pair.file.size, pair.file.stamp)
-
-        targets = []
+        targets, fetch = [], functools.partial(self.target_of, options=search.options)
         fetched = concurrently(fetch, self.pairs) if self.root.is_remote else map(fetch, self.pairs)
-        for (image, file), data in zip(self.pairs, fetched, strict=True):
+        for (image, file, _), parse in zip(self.pairs, fetched, strict=True):
             split = self.split_of(image)
             row = LabelRow(
                 image,
@@ -204,7 +244,7 @@ class FileForEachImage(AnnotationReader):
             )
             try:
                 with parsing(self.root, file.name):
-                    targets.append(self.target(data, file, search.options))
+                    targets.append(parse())
             except Reject as reject:
                 yield msgspec.structs.replace(row, fault=reject.of(image))
             else:
@@ -236,6 +276,31 @@ def one_class_list(found: Sequence[tuple[LabelFile, _Reader]]) -> _Reader | None
     return found[0][1] if found else None
 
 
+def _unpaired(files: list[Entry], paired: Mapping[str, list[Entry]]) -> list[Entry]:
+    taken = {file.name for own in paired.values() for file in own}
+    return [file for file in files if file.name not in taken and not _NO_ANNOTATION.fullmatch(stem_of(file.name))]
+
+
+def _if_one(images: list[str]) -> list[str]:
+    return images if len(images) == 1 else []
+
+
+def _by_own_folder(bare: list[str], images: list[str], files: list[Entry]) -> dict[str, list[Entry]]:
+    """For masks/NAME/1.png, and for NAME/masks/1.png beside the only image of NAME. `bare` images have no file yet."""
+    by_folder, by_stem, paired = defaultdict(list), defaultdict(list), defaultdict[str, list[Entry]](list)
+    sign, wanting = functools.cache(signature), set(bare)
+    for image in images if bare and files else ():
+        by_folder[sign(folder_of(image))].append(image)
+        by_stem[stem_of(image)].append(image)
+    for file in files if by_stem else ():
+        folder = folder_of(file.name)
+        named = [image for image in by_stem[folder.rpartition("/")[2]] if _may_share_a_split(image, file.name)]
+        beside = [] if all(map(is_split_name, sign(folder))) else by_folder[sign(folder)]
+        for image in wanting.intersection(_if_one(named) or _if_one(beside)):
+            paired[image].append(file)
+    return paired
+
+
 def _may_share_a_split(one: str, other: str) -> bool:
     return len({split_kind(split_in_path(folder_of(name))) for name in (one, other)} - {""}) < 2
 
@@ -247,6 +312,7 @@ class _Described(Generic[_Reader]):
         area, self._plain, self._search = search.area, plain, search
         self._lists, self._readers = defaultdict[str, list[LabelFile]](list), dict[str, _Reader]()
         above = list(islice(area.root.children(folder_of(area.below)), 2000)) if area.below and not search.below else []
+        above += SearchArea(Selection(area.root), area.below).first_entries if area.glob else []
         for root, entries in ((area.root, [*area.everything, *above]), (search.input.root, search.input.first_entries)):
             for name in sorted({entry.name for entry in entries if not entry.is_folder}):
                 file = LabelFile(*root.sub(name).parent())

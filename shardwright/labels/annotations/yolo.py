@@ -17,7 +17,7 @@ from shardwright.core.names import class_name, number
 from shardwright.core.splits import split_in_path, split_kind
 from shardwright.core.values import Declarations, Value
 from shardwright.features.objects import Objects
-from shardwright.features.shapes import Shape, Skeleton
+from shardwright.features.shapes import Shape, Skeleton, skeleton_of
 from shardwright.labels.annotations.base import annotation_notes, parsing, read_text
 from shardwright.labels.annotations.shapes import (
     OBJECT_TARGETS,
@@ -26,7 +26,6 @@ from shardwright.labels.annotations.shapes import (
     numbers,
     oriented,
     outlined,
-    skeleton_of,
 )
 from shardwright.labels.annotations.sidecar import TextForEachImage, one_class_list
 from shardwright.labels.base import LabelFile, LabelSearch
