@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from shardwright.core.filenames import REJECTS, REPORT
 from shardwright.core.outcome import CLIPPED, FOUND, WRITTEN
+from shardwright.core.reading_code import reading_lines
 from shardwright.core.rejects import rejected_rows
 from shardwright.core.results import BuildResult, result_lines, unrun_lines
 from shardwright.core.text import byte_size, count, duration, some_of
@@ -72,4 +73,4 @@ def summary_lines(result: BuildResult, seconds: float) -> list[str]:
         )
     else:
         rows.append(("Report", f"{result.output}/{REPORT}"))
-    return result_lines(headline, rows, result.warnings)
+    return result_lines(headline, rows, result.warnings) + reading_lines(result)
