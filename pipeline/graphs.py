@@ -1,15 +1,17 @@
 """The Beam graphs, each in the order that its data flows."""
 
 import functools
+from operator import attrgetter
 from typing import Any
 
 import apache_beam as beam
 
-from shardwright.building.convert_part import CONVERTING
+from shardwright.building.dividing import CONVERTING
 from shardwright.building.estimate import PlanCounts, estimate
 from shardwright.building.finish import describe_images
 from shardwright.building.job import BuildJob
 from shardwright.building.losses import check_losses, check_own_features, check_own_records, count_losses
+from shardwright.building.pixel_types import with_pixel_types
 from shardwright.building.plan import Plan
 from shardwright.building.rejects import check_rejects
 from shardwright.building.rerun import for_update, with_work
@@ -26,6 +28,7 @@ from shardwright.core.errors import DamageError
 from shardwright.core.fields import Fields
 from shardwright.core.rejects import rejected_rows
 from shardwright.core.results import BuildResult
+from shardwright.features.schema import Features
 from shardwright.storage import Folder
 from shardwright.storage.result_file import ResultFile
 from shardwright.transforms.base import call, one
@@ -52,7 +55,8 @@ def build_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int) -> N
     may_have_objects = find.has_rows or job.inputs.source.has_own_labels
     converted, duplicates = images | ConvertImages(job, plan, may_have_objects)
     parts = converted | call(_check_the_records, job, one(plan))
-    parts | WriteShards.of_staged_parts(job, describe_images, one(plan), one(converted), one(duplicates))
+    context, features = (one(plan), one(converted), one(duplicates)), (attrgetter("features"), one(plan))
+    parts | WriteShards.of_staged_parts(job, describe_images, *context, features=features)
 
 
 def plan_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int, workers: int) -> None:
@@ -68,7 +72,8 @@ def plan_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int, worke
 
 
 def rows_graph(pipeline: beam.Pipeline, job: Job, schema: Fields) -> None:
-    pipeline | beam.Impulse() | call(_list_the_parts, job) | WriteShards.of_staged_parts(job, describe_rows, schema)
+    sink = WriteShards.of_staged_parts(job, describe_rows, schema, features=(Features.of_columns, schema))
+    pipeline | beam.Impulse() | call(_list_the_parts, job) | sink
 
 
 def verify_graph(pipeline: beam.Pipeline, path: Folder, quick: bool, result_file: ResultFile | None) -> None:
@@ -95,7 +100,7 @@ def _check_the_plan(plan: Plan, losses: Losses | None, job: BuildJob) -> Plan:
     check_own_features(plan, job)
     if plan.profile.old and losses:
         check_losses(losses, plan.profile.old, job)
-    return plan
+    return with_pixel_types(plan, job)
 
 
 def _check_the_records(converted: ConversionCounts, job: BuildJob, plan: Plan) -> list[FinishedPart]:
@@ -130,7 +135,8 @@ def reshard_graph(pipeline: beam.Pipeline, job: ReshardJob) -> None:
     inputs = pipeline | beam.Impulse() | call(_find_the_inputs, job)
     scanned = inputs | ScanRecords(job)
     ordered = scanned | OrderRecords(job, inputs)
-    sink = WriteShards.of_staged_parts(job, describe_resharded, one(inputs), one(scanned), one(ordered))
+    context, features = (one(inputs), one(scanned), one(ordered)), (attrgetter("manifest.features"), one(inputs))
+    sink = WriteShards.of_staged_parts(job, describe_resharded, *context, features=features)
     ordered | call(_list_the_references) | sink
 
 

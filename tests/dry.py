@@ -36,7 +36,7 @@ class Dry:
 
         sample = replace(self.samples[name], variant=((COPY, copy),) if copy else ())
         (data,) = self.job.source.read([sample.file], self.options)
-        made = convert_sample(sample, data, Conversion(self.plan, self.options, self.job.source.root))
+        made = convert_sample(sample, data, Conversion(self.plan, self.options, self.job.source))
         features = tf.train.Example.FromString(made.record).features.feature
         values = {
             key.removeprefix("image/object/"): list(getattr(f, f.WhichOneof("kind")).value)

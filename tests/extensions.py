@@ -85,7 +85,7 @@ def halves(folder):
         def is_wanted(cls, options):
             return True
 
-        def numbers(self, sample):
+        def numbers(self, sample, sizes):
             return range(2)
 
         def apply(self, image, sample):

@@ -102,7 +102,7 @@ def test_a_record_is_drawn_alike_with_and_without_its_manifest(tmp_path, out):
     boxes = "filename,xmin,ymin,xmax,ymax,class\n1.jpg,5,5,30,20,ant\n"
     eager.build(make_files(tmp_path / "in", {"1.jpg": photo_bytes(1), "_annotations.csv": boxes}), out)
     (ours,), (theirs,) = (chosen_samples(folder_at(path), None, None, 1) for path in (out, out / "train-*"))
-    assert np.array_equal(ours.pixels, theirs.pixels) and ours[1:] == theirs[1:] == ("1 ant", "1.jpg")
+    assert np.array_equal(ours.pixels, theirs.pixels) and ours[1:3] == theirs[1:3] == ("1 ant", "1.jpg")
 
 
 def test_an_edited_manifest_is_refused_by_build_as_by_read(pets, out):

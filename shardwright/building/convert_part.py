@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shardwright.building.convert import Conversion, EncodedRecord, convert_sample
+from shardwright.building.convert import Conversion, EncodedRecord, convert_alone, convert_sample, with_record_id
+from shardwright.building.dividing import CONVERTING, staged_records
 from shardwright.building.duplicate_counts import WrittenImage
 from shardwright.building.findings import growth_warning
 from shardwright.building.job import BuildJob
@@ -28,8 +29,6 @@ from shardwright.core.sample import Sample
 from shardwright.core.tally import by_count
 from shardwright.writing.staging import PartNotes, WriteFrame
 
-CONVERTING = "Converting"
-
 
 class PartOutcomes(Struct):
     outcomes: list[Outcome | None]  # None for a reject
@@ -37,6 +36,7 @@ class PartOutcomes(Struct):
     dropped: list[tuple[str, Rejected]] = []  # an image's name, and one of its annotations
     changes: list[tuple[str, str]] = []  # of an update: what happened, and to which image
     history: list[PreviousEntry] = []
+    left_out: list[Rejected] = []
 
     @classmethod
     def of(cls, notes: PartNotes) -> "PartOutcomes":
@@ -61,13 +61,16 @@ def account_for(part: Part, done: PartOutcomes, plan: Plan) -> tuple[ConversionC
             counts.annotations[CUT_FROM_COPIES] += sum(
                 each.reason is Reason.CUT_AWAY for each in outcome.annotations.dropped
             )
-        if sample.copy == 1:
+        if sample.copy == 1 and sample.values:
             counts.augmented_examples.append((hash64(0, "shown", sample.name), sample))
         if sample.is_first:
             count_image(counts, sample, outcome)
             written.append(
                 WrittenImage(sample.name, part.split, str(sample.target) if has_labels else "", outcome.digest, place)
             )
+    for each in done.left_out:
+        counts.left_out[each.detail] += 1
+        counts.annotations.update({FOUND: each.annotations, Reason.LEFT_OUT: each.annotations})
     counts.reject_reasons.update(rejected.reason for rejected in done.rejects)
     counts.reject_examples += [(rejected.name, rejected.message) for rejected in done.rejects]
     counts.reject_examples += [(name, f"{each.message} ({each.name})") for name, each in done.dropped]
@@ -122,6 +125,7 @@ def convert_part(
         with job.staging.new_part(id, write_frame) as staged:
             notes = staged.notes
             done, lines = PartOutcomes([], [each for each in part.rejects if not each.reason.is_wanted]), []
+            done.left_out += [each for each in part.rejects if each.reason is Reason.LEFT_OUT]
             done.history += [entry.for_history() for entry in part.entries]
             for sample, made, was_read in _records(part, job, plan, done):
                 stub = job.staging.stub(made.record, made.stored, made.outcome, sample.file if was_read else None)
@@ -133,33 +137,33 @@ def convert_part(
         done = PartOutcomes.of(notes)
     counts, written = account_for(part, done, plan)
     counts.excluded = sum(each.reason is Reason.EXCLUDED for each in part.rejects)
-    for each in part.rejects:
-        if each.reason is Reason.LEFT_OUT:
-            counts.left_out[each.detail] += 1
-            counts.annotations.update({FOUND: each.annotations, Reason.LEFT_OUT: each.annotations})
     counts.parts.append(notes.size(part.split, part.place, id))
     if done.rejects or done.dropped or done.history:
         counts.parts_with_rejects.append((part.split, part.place, id))
     if is_reused:
         counts.reused = counts.images
     handled = counts.images + counts.excluded + counts.left_out.total() + rejected_images(counts.reject_reasons)
-    activity.report(activity.Advanced(CONVERTING, handled, is_reused))
+    if not (job.options.divides_files and part.samples):  # those were counted as they were divided
+        activity.report(activity.Advanced(CONVERTING, handled, is_reused))
     if warning := growth_warning(counts.bytes_in, counts.image_bytes, plan.counts.bytes.total(), job.options):
         activity.report(activity.Warned("growth", warning))
     return counts, written
 
 
-def _fetch(samples: list[Sample], job: BuildJob, plan: Plan) -> Iterator[bytes | ReusedRecord | Rejected]:
-    if not plan.profile.old:
+def _fetch(samples: list[Sample], job: BuildJob, plan: Plan) -> Iterator[bytes | ReusedRecord | Rejected | None]:
+    """Each sample's file, its old record or its staged one. None where an old record is lost."""
+    if not plan.profile.old and not job.options.divides_files:
         yield from job.source.read([sample.file for sample in samples], job.options)
         return
-    olds = [old_record(sample, job.options, plan.features.is_spatial) for sample in samples]
-    fresh = job.source.read([sample.file for sample, old in zip(samples, olds, strict=True) if not old], job.options)
-    with RecordCursor(job.output, plan.profile.old.container) as cursor:
+    olds = [None if each.staged else old_record(each, job.options, plan.features.is_spatial) for each in samples]
+    fresh: Iterator[bytes | Rejected]
+    if job.options.divides_files:
+        fresh = staged_records([sample.staged for sample in samples if sample.staged], job)
+    else:
+        fresh = job.source.read([each.file for each, old in zip(samples, olds, strict=True) if not old], job.options)
+    with RecordCursor(job.output, plan.profile.old.container if plan.profile.old else job.container) as cursor:
         for sample, old in zip(samples, olds, strict=True):
-            yield (
-                reused_record(old, cursor) or next(job.source.read([sample.file], job.options)) if old else next(fresh)
-            )
+            yield sample.file.fault or (reused_record(old, cursor) if old else next(fresh))
 
 
 def _has_unreadable_files(done: PartOutcomes) -> bool:
@@ -167,17 +171,21 @@ def _has_unreadable_files(done: PartOutcomes) -> bool:
 
 
 def _records(part: Part, job: BuildJob, plan: Plan, done: PartOutcomes) -> Iterator[tuple[Sample, EncodedRecord, bool]]:
-    conversion = Conversion(plan, job.options, job.source.root, job.source)
+    conversion = Conversion(plan, job.options, job.source)
     for sample, data in zip(part.samples, _fetch(part.samples, job, plan), strict=True):
         job.renew_lease()
         try:
             if isinstance(data, Rejected):
                 raise Reject(data.reason, data.detail)
-            made = convert_sample(sample, data, conversion)
+            if sample.staged and isinstance(data, bytes):
+                made = EncodedRecord(with_record_id(data, sample, conversion), sample.staged.outcome, b"")
+            else:
+                made = convert_alone(sample, conversion) if data is None else convert_sample(sample, data, conversion)
         except Reject as reject:
             done.outcomes.append(None)
             if sample.is_first:
-                done.rejects.append(replace(reject.of(sample.name), annotations=sample.target.annotations()))
+                rejected = replace(reject.of(sample.name), annotations=sample.target.annotations())
+                (done.left_out if reject.reason.is_wanted else done.rejects).append(rejected)
                 if sample.previous and sample.previous.digest == sample.digest:
                     done.history.append(sample.previous.for_history())
             continue

@@ -3,14 +3,16 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from operator import itemgetter
 
-from shardwright.building.convert import Conversion, convert_sample
+from shardwright.building.convert import Conversion, EncodedRecord, convert_sample
 from shardwright.building.convert_part import count_image
+from shardwright.building.dividing import records_of
 from shardwright.building.excluding import exclusion_warnings
-from shardwright.building.expand import expanders_of, variants_of
+from shardwright.building.expand import expanders_of, variants_of, with_variants
 from shardwright.building.findings import findings, inferred
 from shardwright.building.job import BuildJob
 from shardwright.building.plan import Plan
@@ -29,6 +31,7 @@ from shardwright.options.build import BuildOptions
 
 # Staging, sharding and reading back, per worker, roughly as an SSD and a server core do it.
 _BYTES_PER_SECOND, _SECONDS_PER_RECORD, _START_SECONDS = 350e6, 60e-6, 1.5
+_MOST_DIVIDED_BYTES = 50e6
 
 
 @dataclass
@@ -43,12 +46,12 @@ class PlanCounts(Tally):
 
     @classmethod
     def of(cls, planned: Iterable[PlanItem], options: BuildOptions) -> "PlanCounts":
-        counts, expanders = cls(), expanders_of(options)
+        counts, expanders = cls(), [] if options.divides_files else expanders_of(options)
         for each in planned:
             if isinstance(each, Sample):
                 counts.images[each.split] += 1
                 counts.class_images.update((each.split, name) for name in each.target.classes())
-                variants = list(variants_of(each, expanders)) if expanders else [each]
+                variants = list(with_variants(each, variants_of(each, expanders))) if expanders else [each]
                 counts.records[each.split] += len(variants)
                 counts.draw.append((hash64(0, "sample", each.name), variants[-1]))
             elif isinstance(each, PreviousEntry):
@@ -69,36 +72,64 @@ class _Meter:
         self.size += len(data)
 
 
+def _tried(sample: list[Sample], job: BuildJob, conversion: Conversion) -> Iterator[Iterator[EncodedRecord]]:
+    """The records of each, which raise Reject. Files that are divided take long, so fewer of them are tried."""
+
+    def whole(each: Sample, data: bytes | Rejected) -> Iterator[EncodedRecord]:
+        if isinstance(data, Rejected):
+            raise Reject(data.reason, data.detail)
+        yield convert_sample(each, data, conversion)
+
+    def divided(each: Sample) -> Iterator[EncodedRecord]:
+        with conversion.opened(each) as opened:
+            yield from (made for _, made in records_of(each, opened, conversion))
+            conversion.finish(each, opened)
+
+    if not job.options.divides_files:
+        return map(whole, sample, job.source.read([each.file for each in sample], job.options))
+    before = accumulate((each.file.size for each in sample), initial=0)
+    return (divided(each) for each, read in zip(sample, before, strict=False) if read < _MOST_DIVIDED_BYTES)
+
+
+def _shard_count(records: int, record_bytes: float, options: BuildOptions) -> int:
+    return options.num_shards or math.ceil(records / (options.shard_records or options.shard_size / record_bytes))
+
+
 def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> BuildResult:
     options, plain, packed, staged = job.options, _Meter(), _Meter(), _Meter()
-    sample, conversion = [each for _, each in planned.draw], Conversion(plan, options, job.source.root, job.source)
-    times, tried, problem = [], ConversionCounts(), ""
+    drawn, conversion = [each for _, each in planned.draw], Conversion(plan, options, job.source)
+    times, tried, problems = list[float](), ConversionCounts(), list[str]()
+    sample, made_in = list[Sample](), Counter[str]()
     with compressing(packed, options.compression) as stream:
         started = time.perf_counter()
-        for each, data in zip(sample, job.source.read([each.file for each in sample], options), strict=True):
+        for each, made_of in zip(drawn, _tried(drawn, job, conversion), strict=False):
+            sample.append(each)
             try:
-                if isinstance(data, Rejected):
-                    raise Reject(data.reason, data.detail)
-                made = convert_sample(each, data, conversion)
-                write_frame(plain, made.record)
-                write_frame(stream, made.record)
-                stub = job.staging.stub(made.record, made.stored, made.outcome, each.file)
-                write_frame(staged, stub.data if stub else made.record)
-                count_image(tried, each, made.outcome)
-                times.append(time.perf_counter() - started)
+                for number, made in enumerate(made_of):
+                    write_frame(plain, made.record)
+                    write_frame(stream, made.record)
+                    stub = job.staging.stub(made.record, made.stored, made.outcome, each.file)
+                    write_frame(staged, stub.data if stub else made.record)
+                    if not number:
+                        count_image(tried, each, made.outcome)
+                    made_in[each.split] += 1
+                    times.append(time.perf_counter() - started)
+                    started = time.perf_counter()
             except Reject as reject:
-                problem = f"{each.name}: {reject}"
+                problems += [] if reject.reason.is_wanted else [f"{each.name}: {reject}"]
             started = time.perf_counter()
     if not times:
-        raise ShardwrightError(f"None of {len(sample)} sampled images can be used. For example, {problem}.")
+        example = f"For example, {problems[-1]}." if problems else "All of them are left out."
+        raise ShardwrightError(f"None of {len(sample)} sampled images can be used. {example}")
     records = {name: planned.records[name] for name in sorted(planned.images, key=split_order)}
+    for name in records if options.divides_files else ():
+        files = sum(each.split == name for each in sample)
+        records[name] = max(1, round(records[name] * (made_in[name] / files if files else len(times) / len(sample))))
     plain_bytes, staged_bytes = (sum(records.values()) * meter.size / len(times) for meter in (plain, staged))
     splits = {
         name: {
             "records": number,
-            "shards": min(
-                number, options.num_shards or math.ceil(number * plain.size / len(times) / options.shard_size)
-            ),
+            "shards": min(number, _shard_count(number, plain.size / len(times), options)),
             "bytes": round(number * packed.size / len(times)),
         }
         for name, number in records.items()
@@ -114,10 +145,8 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> Bu
         for split, number in records.items()
     }
     warnings = findings(plan, job, counts, tried.trimmed(), Duplicates())
-    if problem:
-        warnings.append(
-            f"{len(sample) - len(times)} of {len(sample)} sampled images would be rejected, such as {problem}."
-        )
+    if problems:
+        warnings.append(f"{len(problems)} of {len(sample)} sampled images would be rejected, such as {problems[-1]}.")
     warnings += exclusion_warnings(planned.excluded, job.inputs)
     ignored = plan.profile.seen.ignored
     return BuildResult(
@@ -139,7 +168,7 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> Bu
         inferred=inferred(plan),
         estimate={
             "seconds": round(_START_SECONDS + work / workers, 1),
-            "peak_disk_bytes": round(max(staged_bytes, bytes_out) + twice),
+            "peak_disk_bytes": round(max(staged_bytes, bytes_out) + twice + plain_bytes * options.divides_files),
             "sample": len(sample),
         },
     )

@@ -17,7 +17,10 @@ from shardwright.core.text import byte_size, count, some_of
 from shardwright.core.values import Value
 from shardwright.dataset.manifest import find_manifest
 from shardwright.features.base import Target
+from shardwright.features.image import ImageFeature
 from shardwright.features.labels import ClassLabel
+from shardwright.features.paired_image import PairedImage
+from shardwright.images.thumbnails import STRETCHED
 from shardwright.options.build import BuildOptions
 
 _GAPS = 1000  # fewer unused ids cost nothing
@@ -92,7 +95,7 @@ def _single_labels(plan: Plan) -> Iterator[str]:
 
 def growth_warning(read: int, stored: int, whole_input: int, options: BuildOptions) -> str:
     """Extrapolates from some images to the whole input."""
-    if stored < _MANY_TIMES * read or not read:
+    if stored < _MANY_TIMES * read or not read or options.is_deep:
         return ""
     if options.encoding != "original":
         cause = f"--encoding {options.encoding}"
@@ -210,6 +213,13 @@ def inferred(plan: Plan) -> dict[str, str]:
     found |= dict(profile.labels.inferred)
     if profile.seen.repeated_rows:
         found[REPEATED_ROWS] = repeats_in_words(profile.seen.repeated_rows)
+    images = [each for each in plan.features.values() if isinstance(each, ImageFeature)]
+    for each in images:
+        if each.is_deep or isinstance(each, PairedImage):
+            scale = f", at {each.scale} times the size" if isinstance(each, PairedImage) and each.scale != 1 else ""
+            found[f"Pair {each.source}" if each.source else "Pixels"] = each.in_words + scale
+    if any(each.is_deep for each in images):
+        found["Pictures"] = STRETCHED
     if plan.id_note:
         found["Class ids"] = plan.id_note
     if profile.labels.kind is not Value:

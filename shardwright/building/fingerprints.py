@@ -16,7 +16,7 @@ from shardwright.options.build import BuildOptions
 # Those that decide the bytes of a shard.
 _LIBRARIES = (
     "cykooz.resizer", "isal", "numpy", "opencv-python-headless", "pillow", "pillow-heif", "protobuf", "simplejpeg",
-    "opencv-python", "imagecodecs", "pycocotools", "tifffile",
+    "opencv-python", "imagecodecs", "pycocotools", "pydicom", "tifffile",
 )  # fmt: skip
 _INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")})
 
@@ -46,7 +46,8 @@ def code_fingerprint() -> str:
 
 def function_fingerprints(options: BuildOptions) -> tuple[str, ...]:
     """Of the user's own functions among the options."""
-    return tuple(function_fingerprint(step.function) for step in options.augment if step.function)
+    functions = [step.function for step in (*options.augment, options.preprocess) if step and step.function]
+    return tuple(map(function_fingerprint, functions))
 
 
 def function_fingerprint(function: object) -> str:

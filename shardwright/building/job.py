@@ -42,7 +42,8 @@ class ImageStaging(Staging):
         if file and is_kept:
             recipe = [_FILE, start, outcome.digest, msgspec.to_builtins(file)]
             return Stub(record[:start] + record[end:], recipe)
-        count = outcome.width * outcome.height * self.options.channels
+        area = outcome.width * outcome.height
+        count = area * (len(image) // (4 * area))
         start = end - 4 * count
         pixels = np.frombuffer(record, "<f4", count, start).astype(np.uint8)
         return Stub(b"".join((record[:start], pixels.data, record[end:])), [_FLOATS, start, count])
@@ -74,6 +75,7 @@ class BuildJob(Job):
     lists_sources = True
     options: BuildOptions
     inputs: Inputs
+    config: bytes = b""  # for build.yaml
     functions: tuple[str, ...] = ()  # fingerprints of the user's own augmentations
 
     @property

@@ -19,7 +19,8 @@ from shardwright.dataset.inference import schema_of
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.shards import open_splits
 from shardwright.features.columns import Column
-from shardwright.features.image import IMAGE_ROLES, PairedImage
+from shardwright.features.image import IMAGE_ROLES
+from shardwright.features.paired_image import PairedImage
 from shardwright.writing.claim import replaces_own_input
 from shardwright.writing.commit import existing_dataset
 

@@ -11,6 +11,7 @@ from shardwright.core.filenames import HISTORY
 from shardwright.core.hashing import fingerprint
 from shardwright.core.text import count, flag
 from shardwright.dataset.manifest import FORMAT_VERSION, Manifest, ShardEntry, result_of
+from shardwright.options.declare import spelled
 from shardwright.storage.hashing_reader import HashingReader
 from shardwright.storage.remote import concurrently
 from shardwright.writing.claim import end_job
@@ -19,9 +20,9 @@ from shardwright.writing.commit import existing_dataset
 _PATH_OPTIONS = ("labels_from", "classes", "annotations", "exclude", "class_map", "splits_from")
 # These change which images there are, their labels, or how the shards are cut, and so are what an update is for.
 _FREE_IN_AN_UPDATE = frozenset(
-    (*_PATH_OPTIONS, "shard_size", "num_shards", "compression", "format", "max_pixels", "max_file_size",
-     "label_pattern", "label_level", "label_encoding", "path_column", "label_column", "split_method", "split_group",
-     "group_pattern", "split_folders", "drop_duplicates", "unannotated", "limit", "max_per_class")
+    (*_PATH_OPTIONS, "shard_size", "num_shards", "shard_records", "compression", "format", "max_pixels",
+     "max_file_size", "label_pattern", "label_level", "label_encoding", "path_column", "label_column", "split_method",
+     "split_group", "group_pattern", "split_folders", "drop_duplicates", "unannotated", "limit", "max_per_class")
 )  # fmt: skip
 
 
@@ -33,7 +34,7 @@ def recorded_options(job: BuildJob, profile: InputProfile) -> dict[str, Any]:
             options[name] = options[name].rpartition("/")[2]
     if isinstance(options["labels_from"], list):
         options["labels_from"] = [path.rpartition("/")[2] for path in options["labels_from"]]
-    return options
+    return options | {"pair": [name for name, _ in job.options.pair]}
 
 
 def input_state(profile: InputProfile, job: BuildJob) -> dict[str, Any]:
@@ -116,8 +117,14 @@ def _obstacles(old: Manifest, profile: InputProfile, job: BuildJob) -> list[str]
     if not found and (kind := profile.features(job.options, {}).label_type) != old.features.label_type:
         found.append(f"the label type changed from {old.features.label_type} to {kind}")
     if not found and list(job.functions) != old.inputs.get("functions"):
-        found.append("an augmentation function has changed")
+        found.append(_function_change(job))
     return found
+
+
+def _function_change(job: BuildJob) -> str:
+    kinds = ["the --preprocess function"] * bool(job.options.preprocess)
+    kinds += ["an augmentation function"] * (not kinds or any(step.function for step in job.options.augment))
+    return f"{' or '.join(kinds)} has changed"
 
 
 def _is_whole(shard: ShardEntry, job: BuildJob) -> bool:
@@ -135,17 +142,10 @@ def _option_changes(old: Manifest, profile: InputProfile, job: BuildJob) -> dict
     # An option that the dataset's release did not have yet counts as having been at its default.
     before = type(job.options)().recorded("record", "dataset") | old.options
     return {
-        name: f"{flag(name)} changed from {_spelled(name, before[name])} to {_spelled(name, value)}"
+        name: f"{flag(name)} changed from {spelled(name, before[name])[:80]} to {spelled(name, value)[:80]}"
         for name, value in recorded_options(job, profile).items()
         if value != before[name]
     }
-
-
-def _spelled(name: str, value: Any) -> str:
-    if isinstance(value, list):
-        pieces = ["=".join(map(str, item)) if isinstance(item, list) else str(item) for item in value]
-        return ("x" if name == "resize" else ",").join(pieces)[:80] or "none"
-    return {None: "none", True: "on", False: "off"}[value] if value is None or isinstance(value, bool) else str(value)
 
 
 def _input_changes(before: dict[str, Any], profile: InputProfile, job: BuildJob) -> list[str]:
@@ -156,6 +156,6 @@ def _input_changes(before: dict[str, Any], profile: InputProfile, job: BuildJob)
         "names": "images were renamed or replaced by others",
         "contents": f"images were modified or copied anew, such as {profile.seen.newest[0][1]}",
         "labels": "the labels or the classes have changed",
-        "functions": "an augmentation function has changed",
+        "functions": _function_change(job),
     }
     return [description for key, description in descriptions.items() if now[key] != before.get(key)][:1]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from shardwright.building.inputs import Inputs
 from shardwright.building.profile import InputProfile
-from shardwright.building.update_index import label_print, text_print, version_of
+from shardwright.building.update_index import label_print, partner_versions, text_print, version_of
 from shardwright.containers.base import Position, RecordCursor
 from shardwright.containers.framing import BrokenRecord
 from shardwright.core.errors import MissingFileError
@@ -135,8 +135,11 @@ def old_record(sample: Sample, options: ImageOptions, is_spatial: bool) -> Previ
     if sample.copy and is_spatial and previous.name != sample.name:
         return None  # its name seeded its moves, which the annotations could not follow under the new one
     record = next((record for record in previous.records if record.variant == sample.variant), None)
-    pixels = record.outcome.source_width * record.outcome.source_height if record else 0
-    return record if pixels <= options.max_pixels and sample.file.size <= options.max_file_size else None
+    if not record or record.outcome.partner_versions != partner_versions(sample):
+        return None
+    pixels = record.outcome.source_width * record.outcome.source_height
+    is_allowed = options.divides_files or (pixels <= options.max_pixels and sample.file.size <= options.max_file_size)
+    return record if is_allowed else None
 
 
 def reused_record(old: PreviousRecord, cursor: RecordCursor) -> ReusedRecord | None:
@@ -152,6 +155,8 @@ def change_of(sample: Sample, outcome: Outcome, stored_digest: str) -> str:
     if not (previous := sample.previous) or previous.status is not Status.WRITTEN:
         return ADDED
     if previous.digest not in (outcome.digest, None if previous.version else stored_digest):
+        return CHANGED
+    if previous.records and previous.records[0].outcome.partner_digests != outcome.partner_digests:
         return CHANGED
     texts = () if previous.version else map(name_bytes, label_texts(sample.target))
     if previous.label != (label_print(sample) if previous.version else text_print(texts)):

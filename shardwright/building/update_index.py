@@ -26,6 +26,7 @@ from shardwright.core.values import LABEL
 from shardwright.dataset.groups import group_of
 from shardwright.dataset.manifest import ShardEntry, find_manifest, read_manifest, sources_name
 from shardwright.dataset.records import Record
+from shardwright.features.image import ImageFile
 from shardwright.storage import Folder
 from shardwright.storage.base import content_version
 
@@ -35,8 +36,17 @@ def version_of(file: File) -> str:
 
 
 def label_print(sample: Sample) -> str:
-    others = tuple([value.identity() for name, value in sample.values.items() if name != LABEL])
+    if sample.staged:
+        return sample.staged.label
+    others = tuple(
+        [v.identity() for name, v in sample.values.items() if name != LABEL and not isinstance(v, ImageFile)]
+    )
     return f"{hash64(0, 'label', repr((sample.target.identity(), others))):x}"
+
+
+def partner_versions(sample: Sample) -> str:
+    found = [value.identity() for value in sample.values.values() if isinstance(value, ImageFile)]
+    return fingerprint(found) if found else ""
 
 
 def text_print(texts: Iterable[bytes]) -> str:
@@ -47,7 +57,10 @@ def text_print(texts: Iterable[bytes]) -> str:
 def index_line(sample: Sample, outcome: Outcome, record: bytes) -> bytes:
     kept = replace(outcome, annotations=None) if outcome.annotations else outcome
     line = [sample.name, sample.variant, len(record), version_of(sample.file), label_print(sample), kept]
-    return to_json([*line, sample.group, sample.target.label_count()]) + b"\n"
+    return (
+        to_json([*line, sample.group, sample.staged.label_count if sample.staged else sample.target.label_count()])
+        + b"\n"
+    )
 
 
 def history_line(entry: PreviousEntry) -> bytes:

@@ -58,6 +58,7 @@ class ConversionCounts(Tally):
     reject_reasons: Counter[Reason] = counter()
     reject_examples: list[tuple[str, str]] = listed(keep=50)
     class_records: Counter[tuple[str, str]] = counter()  # by split and class
+    target_records: Counter[tuple[str, str, str | int]] = counter()  # by split, value, and class or bin of a histogram
     class_examples: list[tuple[str, RecordPlace]] = listed()  # the first few of each class that the report shows
     widths: Counter[int] = counter()
     heights: Counter[int] = counter()

@@ -31,3 +31,4 @@ class ParseSpec:
     images: dict[str, tuple[str, int]] = field(default_factory=dict)  # key -> how it is stored, and its depth
     shape_keys: tuple[str, ...] = ()  # height, width and perhaps depth, for raw pixels
     type: str = "Example"
+    image_types: dict[str, tuple[str, tuple[str, ...]]] = field(default_factory=dict)  # its dtype and own `shape_keys`

@@ -11,8 +11,9 @@ from shardwright.core.errors import UsageError
 
 IMAGE_EXTENSIONS = frozenset(
     ("jpg", "jpeg", "jpe", "jfif", "mpo", "png", "apng", "bmp", "dib", "gif", "webp", "tif", "tiff", "avif",
-     "heic", "heif", "hif", "ppm", "pgm", "pbm", "pnm", "jp2", "j2k", "jxl")
+     "heic", "heif", "hif", "ppm", "pgm", "pbm", "pnm", "jp2", "j2k", "jxl", "dcm", "dicom")
 )  # fmt: skip
+DICOM_EXTENSIONS = frozenset(("dcm", "dicom"))  # among those, though some such files hold no pixels
 # Camera raw files are TIFF inside, and would pass for their tiny preview.
 CAMERA_EXTENSIONS = frozenset(
     ("3fr", "arw", "cr2", "cr3", "dng", "erf", "nef", "nrw", "orf", "pef", "raf", "rw2", "sr2", "srw", "thm")

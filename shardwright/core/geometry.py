@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 Size: TypeAlias = tuple[int, int]  # width, height
 Rectangle: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
+Window: TypeAlias = tuple[int, int, int, int]  # the same, in whole pixels
 Matrix: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]  # 3 by 3, for columns of (x, y, 1)
 Points: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]  # n rows of (x, y)
 

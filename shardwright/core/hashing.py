@@ -1,9 +1,10 @@
 """Seeded hashes and fingerprints. They decide order, splits and randomness, so any change alters users' datasets."""
 
 import json
+from typing import IO
 
 import msgspec
-from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
+from xxhash import xxh3_64_intdigest, xxh3_128, xxh3_128_hexdigest
 
 
 def hash64(seed: int, purpose: str, name: str) -> int:
@@ -17,6 +18,14 @@ def fingerprint(*values: object) -> str:
 
 def content_digest(data: bytes) -> str:
     return xxh3_128_hexdigest(data)
+
+
+def file_digest(file: IO[bytes]) -> str:
+    """As `content_digest`, of a file that need not fit into memory."""
+    digest = xxh3_128()
+    while block := file.read(1 << 20):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def to_json(value: object) -> bytes:

@@ -9,7 +9,7 @@ from shardwright.core.rejects import ImageWarning, Reason, Rejected
 
 # Which copy, page or tile of an image a record is: each expander's name and number, unless that is 0.
 Variant: TypeAlias = tuple[tuple[str, int], ...]
-COPY = "copy"
+COPY, PAGE, TILE = "copy", "page", "tile"
 FOUND, WRITTEN, CLIPPED, CUT_FROM_COPIES = "found", "written", "clipped", "cut away from further copies"
 FAULTS = (Reason.NO_AREA, Reason.OFF_THE_PICTURE, Reason.BAD_ANNOTATION, Reason.NO_OUTLINE, Reason.LOST_IMAGE)
 
@@ -38,6 +38,19 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     conversion: str
     warnings: tuple[ImageWarning, ...] = ()
     annotations: AnnotationOutcome | None = None
+    partner_versions: str = ""  # a fingerprint of the names, sizes and stamps of its paired images
+    partner_digests: str = ""
+
+
+class StagedRecord(Struct, frozen=True, gc=False):
+    """A tile or a page that was made before the shuffle, while its file was decoded."""
+
+    part: str
+    offset: int
+    length: int  # of its frame
+    outcome: Outcome
+    label: str  # a fingerprint, for the update index
+    label_count: int
 
 
 class PreviousRecord(Struct, frozen=True, gc=False):

@@ -15,6 +15,11 @@ class Reason(StrEnum):
     TRUNCATED = "truncated image"
     DAMAGED = "damaged image"
     UNSUPPORTED = "unsupported image"
+    TOO_DEEP = "too deep for 8 bits"
+    NO_FIT = "values do not fit"
+    HAS_NAN = "NaN values"
+    PAGES = "several pages"
+    BANDS = "other bands"
     NEEDS_HEIC = "HEIC needs an extra"
     TOO_MANY_PIXELS = "too many pixels"
     TOO_LARGE_FOR_A_RECORD = "too large for a record"
@@ -97,8 +102,8 @@ class Reject(Exception):
 
 
 class ImageWarning(Struct, frozen=True, order=True):
-    """An image is written, but may not be what its owner expects. The build warns once for each `finding`."""
+    """An image is written, and has a property that its owner should know. The build warns once for each `finding`."""
 
-    finding: str  # completes "12 images ..." and "1 image ...", as "lost nearly all contrast" does
+    finding: str  # completes "12 images ..." and "1 image ...", as "had NaN values" does
     hint: str
     detail: str = ""  # of this one image

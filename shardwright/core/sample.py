@@ -6,7 +6,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from shardwright.core.listing import File
-from shardwright.core.outcome import COPY, PreviousEntry, Variant
+from shardwright.core.outcome import COPY, PreviousEntry, StagedRecord, Variant
 from shardwright.core.rejects import Rejected
 from shardwright.core.values import LABEL, NO_VALUE, Value
 
@@ -24,6 +24,7 @@ class Sample(Struct, frozen=True, gc=False):
     previous: PreviousEntry | None = None  # under --update
     digest: str = ""  # of its file, where planning had to know it
     original: str = ""  # names the set of identical files that it is in, unless those all share a group
+    staged: StagedRecord | None = None
     is_excluded: bool = False  # it still takes part in the split, so that no other image moves
 
     @property

@@ -9,12 +9,13 @@ from shardwright.core.text import as_text
 from shardwright.dataset.manifest import Manifest
 from shardwright.features.schema import IMAGE
 
-COPIES = ("augment", "copies", "keep_original")  # the options that tell whether one image has several records
+# The options that tell whether one image has several records.
+COPIES = ("augment", "copies", "keep_original", "tile", "pages")
 
 
 def has_copies(options: Mapping[str, Any]) -> bool:
-    augment, copies, keeps_original = map(options.get, COPIES)
-    return bool(augment and (copies != 1 or keeps_original))
+    augment, copies, keeps_original, tile, pages = map(options.get, COPIES)
+    return bool((augment and (copies != 1 or keeps_original)) or tile or pages == "each")
 
 
 def group_keys(manifest: Manifest, path: str) -> tuple[str, ...]:

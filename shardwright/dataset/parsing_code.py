@@ -24,14 +24,17 @@ _DTYPES = {"bytes": "tf.string", "float": "tf.float32", "int64": "tf.int64", "em
 
 def layout_of(manifest: Manifest) -> ParseSpec:
     features = manifest.features
-    if not (main := features.image) or main.encoding == "tensor":
+    if not (main := features.image):
         return ParseSpec(features.fields)
-    images = {
-        each.keys["image"]: ("raw" if each.encoding == "raw" else "file", each.shape[2] or 3)
-        for each in features.values()
-        if isinstance(each, ImageFeature)
-    }
-    return ParseSpec(features.fields, None, images, tuple(main.keys[side] for side in ("height", "width")))
+    images = {each.keys["image"]: each for each in features.values() if isinstance(each, ImageFeature)}
+    sides = {key: tuple(each.keys[side] for side in ("height", "width")) for key, each in images.items()}
+    return ParseSpec(
+        features.fields,
+        None,
+        {key: (e.encoding if e.encoding in ("raw", "zlib") else "file", e.shape[2] or 3) for key, e in images.items()},
+        sides[main.keys["image"]],
+        image_types={key: (each.dtype, sides[key]) for key, each in images.items()},
+    )
 
 
 def _spec(feature: Field, fixed: str) -> str:
@@ -54,14 +57,19 @@ def _decoding(layout: ParseSpec) -> list[str]:
     for key, feature in layout.schema.items():
         value = f"example[{key!r}]"
         stored, depth = layout.images.get(key, ("", 0))
+        dtype, sides = layout.image_types.get(key, ("uint8", layout.shape_keys))
         if feature.tensor:
             lines.append(f"{value} = tf.io.parse_tensor({value}, tf.{feature.tensor})")
+        elif stored == "file" and dtype != "uint8":
+            lines.append(f"{value} = tf.io.decode_png({value}, channels={depth}, dtype=tf.{dtype})")
         elif stored == "file":
             lines.append(f"{value} = tf.io.decode_image({value}, channels={depth}, expand_animations=False)")
         elif stored:
-            pixels = f"tf.io.decode_base64({value})" if stored == "base64" else value
-            shape = ", ".join([*(f"example[{side!r}]" for side in layout.shape_keys), str(depth)])
-            lines.append(f"{value} = tf.reshape(tf.io.decode_raw({pixels}, tf.uint8), [{shape}])")
+            unpacked = {"base64": f"tf.io.decode_base64({value})", "zlib": f"tf.io.decode_compressed({value}, 'ZLIB')"}
+            shape = ", ".join([*(f"example[{side!r}]" for side in sides), str(depth)])
+            lines.append(
+                f"{value} = tf.reshape(tf.io.decode_raw({unpacked.get(stored, value)}, tf.{dtype}), [{shape}])"
+            )
     return lines
 
 

@@ -13,6 +13,7 @@ from shardwright.features.base import ExportedLabels, Feature, Spatial
 from shardwright.features.image import ImageFeature, StoredImage
 from shardwright.features.keys import CLASS_TEXT
 from shardwright.features.schema import Features
+from shardwright.features.variant import VariantFeature
 from shardwright.images.thumbnails import Thumbnail
 
 _SIZE_ROLES = ("height", "width")
@@ -56,7 +57,16 @@ class Record:
 
     @property
     def caption(self) -> str:
-        return target.describe(self.values(target)) if (target := self.features.target) else ""
+        said = {name: each.describe(self.values(each)) for name, each in self.features.named_targets.items()}
+        further = self.features.further_targets
+        return "; ".join(f"{name} {text}" if name in further else text for name, text in said.items() if text)
+
+    def further_classes(self) -> list[str]:
+        """Each with its target's name, as in sex:male."""
+        targets = self.features.further_targets.items()
+        return [
+            f"{name}:{plain_text(text)}" for name, each in targets for text in each.stored_classes(self.values(each))[1]
+        ]
 
     def class_ids(self) -> Sequence[int]:
         return target.stored_classes(self.values(target))[0] if (target := self.features.target) else ()
@@ -87,7 +97,11 @@ class Record:
                     pixels = feature.draw(self.values(feature), pixels)
         except Reject as reject:
             raise ValueError(str(reject)) from None
-        return Thumbnail(pixels, self.caption, self.text("filename"))
+        is_stretched = any(isinstance(each, ImageFeature) and each.is_deep for each in self.features.values())
+        place = [
+            each.describe(self.values(each)) for each in self.features.values() if isinstance(each, VariantFeature)
+        ]
+        return Thumbnail(pixels, self.caption, " ".join([self.text("filename"), *place]), is_stretched)
 
     def export(self) -> ExportedLabels:
         """Raises ValueError."""

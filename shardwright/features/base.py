@@ -1,6 +1,6 @@
 """A feature: one part of a dataset's schema, which encodes, decodes, checks and describes its own keys."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from shardwright.core.fields import Field, Fields, RoleValues
 from shardwright.core.geometry import Geometry, Size
-from shardwright.core.listing import File
 from shardwright.core.outcome import AnnotationOutcome
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.sample import Sample
@@ -16,7 +15,6 @@ from shardwright.core.values import Value
 from shardwright.images.image import Image, Pixels
 from shardwright.images.orientation import orientation_geometry
 from shardwright.options.build import BuildOptions
-from shardwright.storage.base import Folder
 
 FEATURE_KINDS: dict[str, "type[Feature]"] = {}
 _BOX_FORMS = ("xyxy", "yxyx", "xywh", "center_xywh", "center_yxhw")
@@ -34,8 +32,7 @@ class TransformContext:
     source_size: Size  # upright
     geometry: Geometry | None = None  # from the upright source to the stored image, if a feature is spatial
     is_part: bool = False  # the record is one of several that each hold a part of the image
-    transform: Callable[[bytes, str], tuple[Size, Image]] | None = None  # does the same to another file
-    read: Callable[[Folder | None, File], bytes] | None = None
+    partners: Mapping[str, Image] = field(default_factory=dict)  # paired images as they are stored, by name
     shared: dict[str, Any] = field(default_factory=dict)  # among the tiles of one image, for what is decoded once
     annotations: AnnotationOutcome | None = None  # set by the feature that accounts for them
 

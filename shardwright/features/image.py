@@ -1,7 +1,6 @@
-"""A record's image, and further images that share its geometry."""
+"""A record's image."""
 
 import base64
-import io
 import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, Self
@@ -11,20 +10,19 @@ from msgspec.structs import replace
 
 from shardwright.containers.tensor import parse_tensor
 from shardwright.core.fields import BYTES, INT, Field, RoleValues
-from shardwright.core.geometry import Geometry, Size
+from shardwright.core.geometry import Size
 from shardwright.core.listing import File
-from shardwright.core.rejects import Reason, Reject
-from shardwright.core.text import name_bytes, plain_text
+from shardwright.core.rejects import Reject
+from shardwright.core.text import count, name_bytes, plain_text
 from shardwright.core.values import Value
-from shardwright.features.base import ExportedLabels, Feature, LoadSettings, Spatial, TransformContext
-from shardwright.images import pillow, png
-from shardwright.images.encode import decode_stored
+from shardwright.features.base import Feature, LoadSettings, TransformContext
+from shardwright.images import pillow, png, tiff
+from shardwright.images.encode import decode_stored, is_picture, stored_encoding
 from shardwright.images.image import Image, Pixels
 from shardwright.images.resize import fit_array
 from shardwright.images.sniff import image_format
-from shardwright.images.thumbnails import thumbnail_of_file, thumbnail_of_pixels
-from shardwright.options.build import BuildOptions
-from shardwright.storage.base import Folder
+from shardwright.images.thumbnails import stretched, thumbnail_of_file, thumbnail_of_pixels
+from shardwright.storage.base import Folder, content_version
 
 IMAGE_KEYS = {
     "default": {role: role for role in ("image", "height", "width", "depth", "format", "filename")},
@@ -48,22 +46,22 @@ IMAGE_KEYS = {
     },
 }
 IMAGE_ROLES = frozenset(role for keys in IMAGE_KEYS.values() for role in keys)
-_SIDES = ("height", "width", "depth")
-_EXTENSIONS = {"jpeg": "jpg", "tiff": "tif"}
+SIDES = ("height", "width", "depth")
 
 
 class StoredImage(NamedTuple):
     data: bytes
     format: str
     shape: tuple[int, int, int]  # in third-party records, a side that is not stated is 0
+    dtype: str = "uint8"
 
     @property
     def is_array(self) -> bool:
-        return self.format in ("raw", "tensor")
+        return self.format in ("raw", "zlib", "tensor")
 
     def pixels(self) -> np.ndarray:
         """Raises ValueError."""
-        return np.atleast_3d(decode_stored(self.data, self.format, self.shape))
+        return np.atleast_3d(decode_stored(*self))
 
     def size(self) -> Size:
         """Of the picture itself, since a third-party record may state another. Raises ValueError."""
@@ -76,9 +74,11 @@ class StoredImage(NamedTuple):
             raise ValueError(str(reject)) from None
 
     def file_format(self) -> str:
-        """Pixels become a PNG, and a tensor that a PNG cannot hold a TIFF. Raises ValueError."""
+        """Pixels become a PNG, and those that a PNG cannot hold a TIFF. Raises ValueError."""
+        if not self.is_array:
+            return self.format
         if self.format != "tensor":
-            return "png" if self.format == "raw" else self.format
+            return "png" if stored_encoding("png", self.dtype, self.shape[2]) else "tiff"
         pixels = parse_tensor(self.data)
         return "png" if ((pixels >= 0) & (pixels <= 255) & (pixels % 1 == 0)).all() else "tiff"
 
@@ -86,25 +86,30 @@ class StoredImage(NamedTuple):
         """A stored file keeps its bytes."""
         if not self.is_array:
             return self.data
-        pixels, file = self.pixels(), io.BytesIO()
         if self.file_format() == "png":
-            return png.encode(pixels.astype(np.uint8, copy=False))
-        import tifffile
-
-        is_grey = pixels.shape[2] == 1
-        tifffile.imwrite(file, pixels[..., 0] if is_grey else pixels, photometric="minisblack" if is_grey else "rgb")
-        return file.getvalue()
+            return png.encode(self.pixels().astype(self.dtype, copy=False))
+        return tiff.encode(self.pixels()[None])
 
 
 class ImageFeature(Feature, frozen=True, kw_only=True):
     kind: ClassVar[str] = "image"
-    encoding: str  # as --encoding, or base64
+    encoding: str  # as --encoding, zlib or base64
     shape: tuple[int | None, ...]  # height, width and depth, with None where they vary
     is_third_party: bool = False  # so its keys for the format and the size cannot be relied on
+    dtype: str = "uint8"  # of its values. A tensor holds such values as float32.
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether it is something else than an 8-bit grey or RGB picture."""
+        return not self.is_third_party and not is_picture(self.dtype, self.shape[2])
+
+    @property
+    def in_words(self) -> str:
+        return f"{self.dtype} in {count(self.shape[2] or 0, 'band')}"
 
     @classmethod
     def of(cls, keys: Mapping[str, str], encoding: str, depth: int, **settings: Any) -> Self:
-        fields = {role: INT if role in _SIDES else BYTES for role in keys}
+        fields = {role: INT if role in SIDES else BYTES for role in keys}
         fields["image"] = Field("bytes", tensor="float32" if encoding == "tensor" else "")
         return cls(fields=fields, keys=dict(keys), encoding=encoding, shape=(None, None, depth), **settings)
 
@@ -127,14 +132,14 @@ class ImageFeature(Feature, frozen=True, kw_only=True):
         """Raises ValueError."""
         if len(values["image"]) != 1 or not isinstance(data := values["image"][0], bytes):
             raise ValueError(f"it does not have one image under {self.keys['image']!r}")
-        format, height, width, depth = ((values.get(role) or [0])[0] for role in ("format", *_SIDES))
+        format, height, width, depth = ((values.get(role) or [0])[0] for role in ("format", *SIDES))
         if self.is_third_party:
             format, depth = self.encoding, self.shape[-1] or 3
             if format == "base64":
                 data, format = base64.urlsafe_b64decode(data + b"=="), "raw"
             elif format == "original":
                 format = image_format(data)
-        return StoredImage(data, plain_text(format).lower(), (height, width, depth))
+        return StoredImage(data, plain_text(format).lower(), (height, width, depth), self.dtype)
 
     def with_size(self, height: int | None, width: int | None) -> Self:
         """Once the size of the records' first images is known. None where it varies."""
@@ -142,15 +147,19 @@ class ImageFeature(Feature, frozen=True, kw_only=True):
 
     def build_flags(self) -> list[str]:
         """With which `build` reads what `extract` wrote as it was meant."""
+        if self.is_deep:
+            return ["--dtype", self.dtype, "--bands", "all"]
         return ["--channels", "1"] if self.shape[-1] == 1 else []
 
     def check(self, values: RoleValues) -> None:
         """That TensorFlow decodes it is checked apart, since that is slow."""
-        data, format, shape = self.stored(values)
+        data, format, shape, dtype = stored = self.stored(values)
         if min(shape) < 1 or any(side not in (None, found) for side, found in zip(self.shape, shape, strict=True)):
             raise ValueError(f"its stated shape {shape} is not the manifest's")
-        if format == "raw" and len(data) != math.prod(shape):
+        if format == "raw" and len(data) != math.prod(shape) * np.dtype(dtype).itemsize:
             raise ValueError(f"{len(data):,} bytes of pixels do not fill the stated shape {shape}")
+        if format == "zlib":
+            stored.pixels()
 
     def decode(self, values: RoleValues) -> dict[str, Any]:
         return {"image": self.stored(values).pixels()}
@@ -168,6 +177,8 @@ class ImageFeature(Feature, frozen=True, kw_only=True):
     def levels(self, values: RoleValues) -> Pixels:
         """Stored pixels as 8-bit grey or RGB. Raises ValueError."""
         pixels = self.stored(values).pixels()
+        if self.is_deep:
+            return stretched(pixels)
         if pixels.ndim != 3 or not pixels.size or pixels.shape[2] not in (1, 3, 4):
             raise ValueError(f"an array of shape {pixels.shape} is no picture")
         if pixels.dtype != np.uint8:
@@ -179,11 +190,15 @@ class ImageFeature(Feature, frozen=True, kw_only=True):
     def thumbnail(self, values: RoleValues) -> Pixels:
         """Raises ValueError or Reject."""
         image = self.stored(values)
-        return thumbnail_of_pixels(self.levels(values)) if image.is_array else thumbnail_of_file(image.data)
+        return (
+            thumbnail_of_pixels(self.levels(values))
+            if image.is_array or self.is_deep
+            else thumbnail_of_file(image.data)
+        )
 
 
 class ImageFile(Value, frozen=True, gc=False):
-    """A second image of a sample."""
+    """A further image of a sample."""
 
     kind: ClassVar[str] = "image"
     folder: Folder | None  # None where the build's own source reads the file, as for a column of Parquet
@@ -192,40 +207,5 @@ class ImageFile(Value, frozen=True, gc=False):
     def as_written(self) -> object:
         return self.file
 
-
-class PairedImage(ImageFeature, Spatial, frozen=True, kw_only=True):
-    kind: ClassVar[str] = "paired image"
-
-    @classmethod
-    def planned(cls, name: str, kind: type[Value], options: BuildOptions, classes: dict[str, int]) -> Self | None:
-        keys = {"image": name} | {role: f"{name}/{role}" for role in (*_SIDES, "format")}
-        return cls.of(keys, options.encoding, options.channels, source=name) if kind is ImageFile else None
-
-    def encode(self, value: ImageFile, context: TransformContext) -> RoleValues:
-        assert context.transform and context.read
-        name = value.file.name
-        try:
-            source_size, image = context.transform(context.read(value.folder, value.file), name)
-        except Reject as reject:
-            raise Reject(reject.reason, f"in {name}: {reject.detail}".removesuffix(": ")) from None
-        if source_size != context.source_size:
-            sizes = "{}x{}, and the image is {}x{}".format(*source_size, *context.source_size)
-            raise Reject(Reason.WRONG_SIZE, f"{name} is {sizes}")
-        return self._values(image, context)
-
-    def decode_tensors(self, parsed: Mapping[str, Any], settings: LoadSettings) -> dict[str, Any]:
-        from shardwright.features.image_ops import load_image
-
-        return {"image": load_image(self, parsed, settings)[0]}
-
-    def moved(self, arrays: Mapping[str, Any], geometry: Geometry, fit: str) -> dict[str, Any]:
-        return self.resized(arrays["image"], geometry.size, "stretch" if fit == "inside" else fit)
-
-    def draw(self, values: RoleValues, thumbnail: Pixels) -> Pixels:
-        """Beside the first image."""
-        own = fit_array(self.thumbnail(values), thumbnail.shape[1::-1], "stretch")
-        return np.hstack([np.broadcast_to(each, (*each.shape[:2], 3)) for each in (thumbnail, own)])
-
-    def export(self, values: RoleValues, size: Size, exported: ExportedLabels) -> None:
-        format = (image := self.stored(values)).file_format()
-        exported.files[self.keys["image"]] = _EXTENSIONS.get(format, format), image.as_file()
+    def identity(self) -> object:
+        return self.file.name, self.file.size, content_version(self.file.stamp)

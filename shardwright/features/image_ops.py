@@ -4,11 +4,13 @@ import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from shardwright.core.geometry import Size
 from shardwright.features.base import Fitting, LoadSettings
 from shardwright.features.image import ImageFeature
+from shardwright.features.paired_image import PairedImage
 from shardwright.images.resize import SMALLEST_REDUCED_SIDE
 
 
@@ -31,9 +33,45 @@ def load_image(feature: ImageFeature, parsed: Mapping[str, Any], settings: LoadS
     return tf.cast(image, settings.dtype) if settings.dtype else image, fitting, bool(resize)
 
 
+def load_partner(feature: PairedImage, parsed: Mapping[str, Any], settings: LoadSettings) -> Any:
+    """It goes where the first image went, at its own scale."""
+    pixels = _pixels(feature, parsed)
+    if settings.is_resized and settings.resize:
+        fitting, ratio = settings.fitting, float(feature.scale)
+        size = tf.maximum(1.0, tf.round(fitting.size * ratio))
+        scale, shift = fitting.scale * size / fitting.size / ratio, fitting.shift * size / fitting.size
+        pixels = (_scaled if feature.blends else _nearest)(pixels, size, scale, shift)
+        pixels.set_shape(
+            feature.with_size(*((None, None) if settings.fit == "inside" else settings.resize[::-1])).shape
+        )
+    is_safe = settings.dtype and (not feature.is_deep or np.can_cast(feature.dtype, settings.dtype.as_numpy_dtype))
+    return tf.cast(pixels, settings.dtype) if is_safe else pixels
+
+
+def _scaled(pixels: Any, size: Any, scale: Any, shift: Any) -> Any:
+    scaled = tf.raw_ops.ScaleAndTranslate(
+        images=pixels[None],
+        size=tf.cast(size, tf.int32),
+        scale=scale,
+        translation=shift,
+        kernel_type="triangle",
+        antialias=True,
+    )[0]
+    return tf.cast(scaled if pixels.dtype.is_floating else tf.floor(scaled + 0.5), pixels.dtype)
+
+
+def _nearest(pixels: Any, size: Any, scale: Any, shift: Any) -> Any:
+    for axis in (0, 1):
+        at = tf.cast(tf.floor((tf.range(size[axis]) + 0.5 - shift[axis]) / scale[axis]), tf.int32)
+        inside = tf.clip_by_value(at, 0, tf.shape(pixels)[axis] - 1)
+        is_inside = tf.reshape(at == inside, [-1, 1, 1] if axis == 0 else [1, -1, 1])
+        pixels = tf.where(is_inside, tf.gather(pixels, inside, axis=axis), tf.zeros([], pixels.dtype))
+    return pixels
+
+
 def _decoded(feature: ImageFeature, parsed: Mapping[str, Any], resize: Size | None, fit: str) -> Decoded:
     """A JPEG that is to shrink is decoded at a reduced scale, as in a build."""
-    if not resize or fit == "crop-or-pad" or feature.encoding in ("tensor", "raw", "base64"):
+    if not resize or fit == "crop-or-pad" or feature.is_deep or feature.encoding in ("tensor", "raw", "base64"):
         return Decoded.whole(_pixels(feature, parsed))
     data, depth = parsed["image"], feature.shape[2]
 
@@ -53,9 +91,12 @@ def _pixels(feature: ImageFeature, parsed: Mapping[str, Any]) -> Any:
     if feature.encoding == "tensor":
         pixels = tf.io.parse_tensor(data, tf.as_dtype(feature.fields["image"].tensor or "float32"))
         pixels = tf.reshape(pixels, [tf.shape(pixels)[0], tf.shape(pixels)[1], depth])
-    elif feature.encoding in ("raw", "base64"):
-        data = data if feature.encoding == "raw" else tf.io.decode_base64(data)
-        pixels = tf.reshape(tf.io.decode_raw(data, tf.uint8), [parsed["height"], parsed["width"], depth])
+    elif feature.encoding in ("raw", "zlib", "base64"):
+        data = tf.io.decode_base64(data) if feature.encoding == "base64" else data
+        data = tf.io.decode_compressed(data, "ZLIB") if feature.encoding == "zlib" else data
+        pixels = tf.reshape(tf.io.decode_raw(data, feature.dtype), [parsed["height"], parsed["width"], depth])
+    elif feature.is_deep:
+        pixels = tf.io.decode_png(data, depth, tf.as_dtype(feature.dtype))
     elif feature.is_third_party:
         pixels = tf.cond(
             tf.io.is_jpeg(data),
@@ -107,15 +148,7 @@ def fitted(decoded: Decoded, resize: tuple[int, int], fit: str) -> Any:
     pixels, depth = decoded.pixels, decoded.pixels.shape[2]
     if fit != "crop-or-pad":
         scaling = _scaling(decoded.size, resize, fit)
-        scaled = tf.raw_ops.ScaleAndTranslate(
-            images=pixels[None],
-            size=tf.cast(scaling.size, tf.int32),
-            scale=scaling.scale * tf.cast(decoded.reduction, tf.float32),
-            translation=scaling.shift,
-            kernel_type="triangle",
-            antialias=True,
-        )[0]
-        pixels = tf.cast(scaled if pixels.dtype.is_floating else tf.floor(scaled + 0.5), pixels.dtype)
+        pixels = _scaled(pixels, scaling.size, scaling.scale * tf.cast(decoded.reduction, tf.float32), scaling.shift)
     if "pad" in fit:
         pixels = tf.image.resize_with_crop_or_pad(pixels, *resize[::-1])
     pixels.set_shape([None, None, depth] if fit == "inside" else [*resize[::-1], depth])

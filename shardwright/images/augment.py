@@ -1,5 +1,6 @@
 """Applies augmentations with each record's own randomness."""
 
+import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from shardwright.images.image import Image, Pixels
 from shardwright.images.library_settings import one_opencv_thread
 from shardwright.images.limits import out_of_memory
 from shardwright.options.augmentations import Augmentation
+from shardwright.options.functions import UserFunction
 
 _IDENTITY = np.eye(3)
 
@@ -53,7 +55,7 @@ def augment_geometry(size: Size, draw: Draw) -> Geometry:
     return Geometry.of(matrix, size, size)
 
 
-def augment_image(image: Image, draw: Draw, *, fills: bool = False) -> Image:
+def augment_image(image: Image, draw: Draw, *, fills: bool = False, blends: bool = True) -> Image:
     """All geometry comes first, in one resampling; the rest follows in the order given.
 
     With `fills`, uncovered corners are black. Repeating the edge there would smear objects outside their boxes.
@@ -65,10 +67,10 @@ def augment_image(image: Image, draw: Draw, *, fills: bool = False) -> Image:
     try:
         with one_opencv_thread():
             if not np.array_equal(matrix, _IDENTITY):
-                pixels = warp(pixels, matrix, fills)
+                pixels = warp(pixels, matrix, fills, blends)
             for step, rng in later:
                 if step.function:
-                    pixels = _call(step.function, step.name, pixels, rng, image.path)
+                    pixels = _augmented(step.function, step.name, pixels, rng, image.path)
                 else:
                     pixels = COLOUR_EFFECTS[step.name](step.span, pixels, rng)
     except MemoryError:
@@ -76,15 +78,35 @@ def augment_image(image: Image, draw: Draw, *, fills: bool = False) -> Image:
     return image if pixels is image.pixels else image.with_pixels(pixels, "augmented")
 
 
-def _call(function: Callable[..., Any], name: str, pixels: Pixels, rng: np.random.Generator, path: str) -> Pixels:
+def _augmented(function: Callable[..., Any], name: str, pixels: Pixels, rng: np.random.Generator, path: str) -> Pixels:
+    what = f"The augmentation {name}"
+    return _checked(_call(function, what, path, pixels.copy(), rng), what, pixels, path)
+
+
+def preprocess_image(image: Image, step: UserFunction) -> Image | None:
+    """None if the function leaves the image out."""
+    what, pixels = f"The function {step}", image.decoded()
+    if (result := _call(step.function, what, image.path, pixels.copy())) is None:
+        return None
+    return image.with_pixels(_checked(result, what, pixels, image.path), "--preprocess")
+
+
+def _call(function: Callable[..., Any], what: str, path: str, *arguments: Any) -> Any:
     try:
-        result = np.asarray(function(pixels.copy(), rng))
+        return function(*arguments)
     except Exception as error:
-        raise ShardwrightError(f"The augmentation {name} failed on {path}: {error!r}. Fix that function.") from error
+        own = error.__traceback__.tb_next if error.__traceback__ else None
+        frames = "".join(traceback.format_tb(own)).rstrip()
+        where = f"\nIts traceback:\n{frames}" if frames else ""
+        raise ShardwrightError(f"{what} failed on {path}: {error!r}. Fix that function.{where}") from error
+
+
+def _checked(returned: Any, what: str, pixels: Pixels, path: str) -> Pixels:
+    result = np.asarray(returned)
     result = result[..., None] if result.ndim == 2 else result
-    if result.dtype != np.uint8 or result.shape[2:] != pixels.shape[2:] or not result.size:
+    if result.dtype != pixels.dtype or result.shape[2:] != pixels.shape[2:] or not result.size:
         raise ShardwrightError(
-            f"The augmentation {name} returned {result.dtype} of shape {result.shape} for {path}. "
-            f"Return a uint8 array of shape (height, width, {pixels.shape[2]})."
+            f"{what} returned {result.dtype} of shape {result.shape} for {path}. "
+            f"Return a {pixels.dtype} array of shape (height, width, {pixels.shape[2]})."
         )
     return result

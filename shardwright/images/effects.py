@@ -22,15 +22,23 @@ def _opencv() -> ModuleType:
     return cv2
 
 
-def warp(pixels: Pixels, matrix: Matrix, fills: bool) -> Pixels:
+def warp(pixels: Pixels, matrix: Matrix, fills: bool, blends: bool = True) -> Pixels:
     """What lies outside the source is black if `fills`, and else repeats its edge."""
     cv2, (height, width, _) = _opencv(), pixels.shape
     centre = np.array([width - 1, height - 1]) / 2
     mapping = np.column_stack([matrix[:2, :2], matrix[:2, 2] + centre - matrix[:2, :2] @ centre])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    # A flip moves whole pixels, and blending would spread each NaN to its neighbours.
+    is_whole = pixels.dtype != np.uint8 and not (mapping % 1).any()
+    flags = (cv2.INTER_LINEAR if blends and not is_whole else cv2.INTER_NEAREST) | cv2.WARP_INVERSE_MAP
     border = cv2.BORDER_CONSTANT if fills else cv2.BORDER_REPLICATE
-    warped: Pixels = cv2.warpAffine(pixels, mapping, (width, height), flags=flags, borderMode=border)
-    return warped.reshape(pixels.shape)
+    return _by_bands(lambda some: cv2.warpAffine(some, mapping, (width, height), None, flags, border), pixels)
+
+
+def _by_bands(effect: Callable[[Pixels], Any], pixels: Pixels) -> Pixels:
+    """OpenCV takes few bands at once."""
+    if pixels.shape[2] in (1, 3):
+        return np.atleast_3d(effect(pixels))
+    return np.dstack([effect(np.ascontiguousarray(plane)) for plane in np.moveaxis(pixels, 2, 0)])
 
 
 def _affine(xx: float = 1, xy: float = 0, x: float = 0, yx: float = 0, yy: float = 1, y: float = 0) -> Matrix:
@@ -110,7 +118,7 @@ def _hue(span: Range, pixels: Pixels, rng: Generator) -> Pixels:
 
 def _blur(span: Range, pixels: Pixels, rng: Generator) -> Pixels:
     sigma = rng.uniform(*span)
-    return _opencv().GaussianBlur(pixels, (0, 0), sigma).reshape(pixels.shape) if sigma > 0.1 else pixels
+    return _by_bands(lambda some: _opencv().GaussianBlur(some, (0, 0), sigma), pixels) if sigma > 0.1 else pixels
 
 
 def _noise(span: Range, pixels: Pixels, rng: Generator) -> Pixels:

@@ -1,14 +1,16 @@
-"""The five encodings, and the way back."""
+"""The encodings, and the way back."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 import simplejpeg
+from isal import isal_zlib
 from msgspec.structs import replace
 
 from shardwright.containers.tensor import parse_tensor, serialize_tensor
 from shardwright.core.rejects import Reject
-from shardwright.images import jpeg, pillow, png
+from shardwright.images import jpeg, pillow, png, png_pixels
 from shardwright.images.image import Image, Pixels
 from shardwright.images.limits import out_of_memory, raise_if_out_of_memory
 
@@ -30,8 +32,22 @@ ENCODERS: dict[str, Callable[[Image, int], bytes]] = {
     "jpeg": _jpeg,
     "png": lambda image, _: png.encode(image.decoded()),
     "raw": lambda image, _: image.decoded().tobytes(),
+    "zlib": lambda image, _: isal_zlib.compress(np.ascontiguousarray(image.decoded()).data, 1),
     "tensor": lambda image, _: serialize_tensor(image.decoded().astype(np.float32)),
 }
+
+
+def is_picture(dtype: str, depth: int | None) -> bool:
+    return dtype == "uint8" and depth in (None, 1, 3)
+
+
+def stored_encoding(asked: str, dtype: str, depth: int) -> str:
+    """What --encoding comes to for these pixels. Empty if it cannot hold them."""
+    if is_picture(dtype, depth) or asked == "raw":
+        return asked
+    if dtype in ("uint8", "uint16") and depth in (1, 3, 4):
+        return "png" if asked in ("original", "png") else ""
+    return "zlib" if asked == "original" else ""
 
 
 def encode_image(image: Image, encoding: str, quality: int) -> Image:
@@ -47,11 +63,11 @@ def encode_image(image: Image, encoding: str, quality: int) -> Image:
     return replace(image, encoded=data, format=encoding, pixels=None, conversion=conversion)
 
 
-def decode_stored(data: bytes, format: str, shape: tuple[int, int, int]) -> np.ndarray:
+def decode_stored(data: bytes, format: str, shape: tuple[int, int, int], dtype: str = "uint8") -> np.ndarray:
     """The pixels of a record that we wrote. Raises ValueError if they are not what it states."""
-    if format == "raw":
-        pixels = np.frombuffer(bytearray(data), np.uint8)
-        return pixels.reshape(shape)
+    if format in ("raw", "zlib"):
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        return np.frombuffer(bytearray(data if format == "raw" else _inflated(data, size)), dtype).reshape(shape)
     if format == "tensor":
         return parse_tensor(data)
     if format == "jpeg":
@@ -61,7 +77,21 @@ def decode_stored(data: bytes, format: str, shape: tuple[int, int, int]) -> np.n
         except ValueError:
             pass  # one of the harmless oddities that Pillow reads
     try:
+        if not is_picture(dtype, shape[2]):
+            values = png_pixels.values_of(png.read_header(data))
+            return values[..., : shape[2]] if values.shape[2] > 2 else np.repeat(values[..., :1], shape[2], axis=2)
         with pillow.opened(data, format.upper()) as image:
             return pillow.flatten(image, shape[2], (0, 0, 0))[0].copy()
     except Reject as reject:
         raise ValueError(str(reject)) from None
+
+
+def _inflated(data: bytes, size: int) -> bytes:
+    stream = isal_zlib.decompressobj()
+    try:
+        values = stream.decompress(data, size + 1)
+    except isal_zlib.error:  # type: ignore[misc]
+        raise ValueError("its pixels do not decompress") from None
+    if len(values) != size or not stream.eof:
+        raise ValueError("its pixels are not of the stated shape")
+    return values

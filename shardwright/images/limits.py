@@ -8,6 +8,7 @@ from shardwright.core.errors import ShardwrightError
 from shardwright.core.rejects import Reason, Reject
 
 LARGE = 1 << 24  # pixels; a smaller picture can afford to be copied whole
+MOST_PAGES = 65_536
 STRIP = 1 << 21  # pixels
 _OUT_OF_MEMORY = re.compile(r"(out of|insufficient|not enough) memory|memory allocation|decoder error -9", re.I)
 
@@ -41,3 +42,8 @@ def out_of_memory(path: str, doing: str) -> ShardwrightError:
 def check_pixel_count(width: int, height: int, max_pixels: int) -> None:
     if width * height > max_pixels:
         raise Reject(Reason.TOO_MANY_PIXELS, f"{width}x{height} is over --max-pixels {max_pixels}")
+
+
+def check_page_count(count: int) -> None:
+    if count > MOST_PAGES:
+        raise Reject(Reason.UNSUPPORTED, f"it has over {MOST_PAGES:,} pages; divide it")

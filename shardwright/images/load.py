@@ -1,22 +1,32 @@
-"""From a file's bytes to a checked picture. This is the only step that rejects an image."""
+"""From a file's bytes to checked pixels. This is the only step that rejects an image."""
+
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import IO
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from shardwright.core.rejects import ImageWarning
-from shardwright.images import jpeg, other_formats, png, png_pixels, tiff
+from shardwright.core.geometry import Size, Window
+from shardwright.core.rejects import ImageWarning, Reason, Reject
+from shardwright.images import dicom, jpeg, other_formats, png, png_pixels, tiff
 from shardwright.images.image import Image, Pixels
 from shardwright.images.limits import out_of_memory
 from shardwright.images.orientation import upright
+from shardwright.images.raster import Converted, PixelConverter, Raster, convert_raster, stacked
 from shardwright.images.resize import largest_reduction, plan_size
 from shardwright.images.sniff import image_format, reject_unknown
-from shardwright.options.images import ImageOptions
+from shardwright.options.images import ALL, OWN, ImageOptions
 
-_ORIENTED, _GREYED, _RESCALED = "EXIF orientation", "made grey", "--value-range"
+_ORIENTED, _GREYED, _RESCALED, _COMPOSITED = "EXIF orientation", "made grey", "--value-range", "transparency"
+_ANIMATED = ("PNG", "GIF", "WEBP", "AVIF", "HEIF")
 
 
 class _Decoded(Struct, frozen=True, gc=False):
     width: int
     height: int
+    depth: int
     pixels: Pixels | None = None
     conversion: str = ""
     orientation: int = 1
@@ -24,42 +34,98 @@ class _Decoded(Struct, frozen=True, gc=False):
     reduction: int = 1
 
 
+@dataclass
+class OpenImage:
+    """A file whose pages and windows are decoded as they are asked for, each page once."""
+
+    sizes: Sequence[Size]  # of each page, upright
+    decode: Callable[[int, Window | None], Image]  # it may give the whole page for a window
+    finish: Callable[[], tuple[ImageWarning, ...]]  # raises Reject for what only the whole file shows
+    orientation: int = 1
+    _held: tuple[int, Image] | None = None
+
+    @property
+    def is_decoded(self) -> bool:
+        """Whether a whole page has been decoded, and not only windows."""
+        return self._held is not None
+
+    def image(self, page: int = 0, window: Window | None = None) -> Image:
+        """Raises Reject."""
+        window = None if window == (0, 0, *self.sizes[page]) else window
+        if not self._held or self._held[0] != page:
+            self._held = None
+            if (image := self.decode(page, window)).size != self.sizes[page]:
+                return image
+            self._held = page, image
+        if not window:
+            return self._held[1]
+        left, top, right, bottom = window
+        return self._held[1].with_pixels(self._held[1].decoded()[top:bottom, left:right], "tiled")
+
+
 class ImageLoader:
     """Keep one for many images: it remembers the last JPEG header. Threads may share it."""
 
     def __init__(self, options: ImageOptions, may_reduce: bool = True) -> None:
-        self._options, self._may_reduce = options, may_reduce
+        self._options, self._may_reduce = options, may_reduce and not options.tile
         self._last_jpeg: tuple[bytes, jpeg.JpegHeader] | None = None
 
     def load(self, data: bytes, needs_pixels: bool, path: str = "") -> Image:
         """The upright image, decoded only as far as the options call for unless `needs_pixels`. Raises Reject."""
+        if isinstance(found := self._load(data, needs_pixels, path), Image):
+            return found
+        return replace(found.image(), warnings=found.finish())
+
+    def open(self, file: bytes | IO[bytes], path: str = "") -> OpenImage:
+        """For --tile and --pages each. Only a TIFF may come as an open file. Raises Reject."""
+        if not isinstance(file, bytes):
+            return _of_rasters(tiff.rasters(file, self._options), "TIFF", self._options, path)
+        if isinstance(found := self._load(file, True, path), OpenImage):
+            return found
+        return OpenImage([found.size], lambda *_: found, lambda: found.warnings, found.orientation)
+
+    def _load(self, data: bytes, needs_pixels: bool, path: str) -> Image | OpenImage:
         options, format = self._options, image_format(data)
-        needs_pixels = needs_pixels or options.encoding != "original"
         try:
-            if format == "JPEG":
-                found = _load_jpeg(data, self._jpeg_header(data), options, needs_pixels, self._may_reduce)
-            elif format == "PNG":
-                found = _load_png(data, options, needs_pixels)
-            elif format:
-                found = _load_other(data, format, options)
-            else:
-                raise reject_unknown(data)
+            found = self._decode(data, format, needs_pixels or options.encoding != "original")
+            if isinstance(found, list):
+                return _of_rasters(found, format, options, path)
+            pixels = found.pixels if options.dtype is None or found.pixels is None else _widened(found.pixels, options)
         except MemoryError:
             raise out_of_memory(path, "loading") from None
-        kept = None if found.conversion else data
         return Image(
             path,
             found.width,
             found.height,
-            options.channels,
+            found.depth,
             format.lower(),
-            kept,
-            found.pixels,
+            None if found.conversion else data,
+            pixels,
             found.reduction,
             found.conversion,
             found.orientation,
             found.warnings,
         )
+
+    def _decode(self, data: bytes, format: str, needs_pixels: bool) -> _Decoded | list[Raster]:
+        options = self._options
+        if format == "JPEG":
+            return _load_jpeg(data, self._jpeg_header(data), options, needs_pixels, self._may_reduce)
+        if format == "DICOM":
+            return dicom.rasters(data)
+        if format == "TIFF":
+            everyday = None if options.takes_bands else tiff.decode_everyday(data, options)
+            return _of_converted(*everyday, False, format) if everyday else tiff.rasters(io.BytesIO(data), options)
+        if not format:
+            raise reject_unknown(data)
+        header = png.read_header(data) if format == "PNG" else None
+        may_have_frames = header.oddity == png.ANIMATION if header else format in _ANIMATED
+        wants_frames = may_have_frames and options.pages in ("each", "bands")
+        if wants_frames and (frames := other_formats.frames(data, format, options)):
+            return frames
+        if header:
+            return _load_png(header, options, needs_pixels)
+        return _of_converted(*other_formats.decode(data, format, options), format)
 
     def _jpeg_header(self, data: bytes) -> jpeg.JpegHeader:
         """Small images from one program have the same header, and walking it would cost as much as checking them."""
@@ -73,38 +139,84 @@ def _load_jpeg(
     data: bytes, header: jpeg.JpegHeader, options: ImageOptions, needs_pixels: bool, may_reduce: bool
 ) -> _Decoded:
     width, height, is_resized = plan_size(header.width, header.height, header.orientation, options)
-    conversion = header.oddity or _conversion(header.orientation, header.components == 1, options)
+    conversion = header.oddity or _conversion(header.orientation, header.components == 1, 8, options)
+    depth = min(header.components, 3) if options.takes_bands else options.channels
     if max(width, height) > jpeg.LONGEST_SIDE:
         raise jpeg.too_long()
     if not (conversion or needs_pixels or is_resized):
         jpeg.check(data, header)
-        return _Decoded(width, height)
+        return _Decoded(width, height, depth)
     reduction = largest_reduction((width, height), options.resize, options.fit) if options.resize and may_reduce else 1
     while header.orientation != 1 and (width % reduction or height % reduction):
         reduction //= 2  # turning would move the last, partial pixel to the front
-    pixels, reduction = jpeg.decode(data, header, options.channels, reduction)
-    return _Decoded(width, height, upright(pixels, header.orientation), conversion, header.orientation, (), reduction)
+    pixels, reduction = jpeg.decode(data, header, depth, reduction)
+    if options.takes_bands:
+        pixels = convert_raster(Raster.of(pixels), options).pixels
+    pixels = upright(pixels, header.orientation)
+    return _Decoded(width, height, pixels.shape[2], pixels, conversion, header.orientation, (), reduction)
 
 
-def _load_png(data: bytes, options: ImageOptions, needs_pixels: bool) -> _Decoded:
-    header = png.read_header(data)
+def _load_png(header: png.PngHeader, options: ImageOptions, needs_pixels: bool) -> _Decoded:
     width, height, is_resized = plan_size(header.width, header.height, header.orientation, options)
-    conversion = header.oddity or _conversion(header.orientation, header.is_grey, options)
-    if header.bits == 16 and options.value_range:
-        conversion = conversion or _RESCALED
-    if not (conversion or needs_pixels or is_resized or header.has_alpha or header.bits == 16):
+    conversion = header.oddity or _conversion(header.orientation, header.is_grey, header.bits, options)
+    if options.takes_bands and header.has_alpha and header.colour_type != png.RGBA:
+        conversion = conversion or "--bands"
+    if not (conversion or needs_pixels or is_resized or header.has_alpha or header.bits == 16 or options.takes_bands):
         png.check(header)
-        return _Decoded(width, height)
+        return _Decoded(width, height, options.channels)
     pixels, is_transparent, warnings = png_pixels.decode(header, options)
-    conversion = conversion or ("transparency" if is_transparent else "")
-    return _Decoded(width, height, upright(pixels, header.orientation), conversion, header.orientation, warnings)
+    conversion = _named_first(header.oddity == png.ANIMATION, is_transparent) or conversion
+    pixels = upright(pixels, header.orientation)
+    return _Decoded(width, height, pixels.shape[2], pixels, conversion, header.orientation, warnings)
 
 
-def _load_other(data: bytes, format: str, options: ImageOptions) -> _Decoded:
-    found, orientation = tiff.decode(data, options) if format == "TIFF" else other_formats.decode(data, format, options)
-    height, width, _ = found.pixels.shape
-    return _Decoded(width, height, found.pixels, f"{format} file", orientation, found.warnings)
+def _of_converted(found: Converted, orientation: int, is_animated: bool, format: str) -> _Decoded:
+    height, width, depth = found.pixels.shape
+    conversion = _named_first(is_animated, found.is_transparent) or f"{format} file"
+    return _Decoded(width, height, depth, found.pixels, conversion, orientation, found.warnings)
 
 
-def _conversion(orientation: int, is_grey: bool, options: ImageOptions) -> str:
-    return _ORIENTED if orientation != 1 else _GREYED if options.channels == 1 and not is_grey else ""
+def _named_first(is_animated: bool, is_transparent: bool) -> str:
+    """These conversions leave something out, so the summary counts them whatever else was done."""
+    return " with ".join([png.ANIMATION] * is_animated + [_COMPOSITED] * is_transparent)
+
+
+def _conversion(orientation: int, is_grey: bool, bits: int, options: ImageOptions) -> str:
+    """Why TensorFlow would not get from a JPEG or a PNG what the options ask for."""
+    if orientation != 1:
+        return _ORIENTED
+    if options.dtype not in (None, OWN, "uint16" if bits == 16 else "uint8"):
+        return "--dtype"
+    if options.bands not in (None, ALL):
+        return "--bands"
+    if bits == 16 and options.value_range:
+        return _RESCALED
+    return _GREYED if options.channels == 1 and not is_grey and not options.takes_bands else ""
+
+
+def _widened(pixels: Pixels, options: ImageOptions) -> Pixels:
+    return pixels.astype(options.dtype, copy=False) if options.dtype not in (None, OWN) else pixels
+
+
+def _of_rasters(pages: list[Raster], format: str, options: ImageOptions, path: str) -> OpenImage:
+    if len(pages) > 1 and not options.pages:
+        hint = "give --pages each for a record of each, --pages bands to stack them, or --pages first"
+        raise Reject(Reason.PAGES, f"it has {len(pages):,}; {hint}")
+    pages = [stacked(pages)] if options.pages == "bands" else pages if options.pages == "each" else pages[:1]
+    for page in pages:
+        across, down = options.tile if options.tile and page.read_window else (page.width, page.height)
+        plan_size(min(across, page.width), min(down, page.height), page.orientation, options, page.bands)
+    converter = PixelConverter(options, sum(page.width * page.height for page in pages))
+
+    def decode(number: int, window: Window | None) -> Image:
+        page = pages[number]
+        try:
+            values = page.read_window(window) if window and page.read_window else page.read()
+            pixels = _widened(upright(converter(page, values), page.orientation), options)
+        except MemoryError:
+            raise out_of_memory(path, "loading") from None
+        conversion = _named_first(False, converter.is_transparent) or f"{format} file"
+        return Image(path, format=format.lower(), orientation=page.orientation).with_pixels(pixels, conversion)
+
+    sizes = [(page.height, page.width) if page.orientation > 4 else (page.width, page.height) for page in pages]
+    return OpenImage(sizes, decode, converter.finish, pages[0].orientation)

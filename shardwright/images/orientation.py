@@ -70,7 +70,8 @@ def orientation_geometry(stored_size: Size, orientation: int) -> Geometry:
 def upright(pixels: Pixels, orientation: int) -> Pixels:
     if orientation == 1:
         return pixels
-    if pixels.shape[0] * pixels.shape[1] > LARGE:  # Pillow would make four copies
+    is_picture = pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3)
+    if not is_picture or pixels.shape[0] * pixels.shape[1] > LARGE:  # Pillow would make four copies
         is_swapped, reverses_x, reverses_y = _TURNS[orientation]
         pixels = pixels.swapaxes(0, 1) if is_swapped else pixels
         return np.ascontiguousarray(pixels[:: -1 if reverses_y else 1, :: -1 if reverses_x else 1])

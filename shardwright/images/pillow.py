@@ -27,6 +27,12 @@ _UNSUPPORTED = re.compile(r"unsupported|not supported|not implemented|no codec|u
 
 @contextlib.contextmanager
 def opened(data: bytes, format: str, max_pixels: int | None = None) -> Iterator[ImageFile.ImageFile]:
+    with decoding(format, max_pixels) as reader, reader(io.BytesIO(data)) as image:
+        yield image
+
+
+@contextlib.contextmanager
+def decoding(format: str, max_pixels: int | None = None) -> Iterator[_Reader]:
     """The file is in memory, so whatever Pillow raises in the block is the image's fault."""
     with contextlib.ExitStack() as stack:
         reader = _reader(format, stack)
@@ -38,8 +44,7 @@ def opened(data: bytes, format: str, max_pixels: int | None = None) -> Iterator[
             stack.enter_context(library_settings.no_standard_error())
             stack.enter_context(library_settings.no_log(reader.__module__))
         try:
-            with reader(io.BytesIO(data)) as image:
-                yield image
+            yield reader
         except (Reject, MemoryError):
             raise
         except Image.DecompressionBombError:

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from isal import isal_zlib
 
 from shardwright.core.rejects import Reason, Reject
@@ -14,6 +15,7 @@ from shardwright.images.image import Pixels
 from shardwright.images.orientation import exif_orientation
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
+ANIMATION = "animation"
 LARGEST_WINDOW = b"\x78\x01"  # as a zlib header
 _CHUNK = struct.Struct(">I4s")
 GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
@@ -99,7 +101,7 @@ def read_header(data: bytes) -> PngHeader:
     is_regular = not critical or (critical == [b"PLTE"] and len(palettes) == 1 and colour_type & RGB)
     is_regular = is_regular and is_whole and all(size in range(3, 769, 3) for size in palettes)
     is_regular = is_regular and _has_enough_window(chunks[first:])
-    oddity = "animation" if b"acTL" in kinds else "" if is_regular else "irregular PNG"
+    oddity = ANIMATION if b"acTL" in kinds else "" if is_regular else "irregular PNG"
     orientation = exif_orientation(bytes(chunks[kinds.index(b"eXIf")][1][8:-4])) if b"eXIf" in kinds else 1
     return PngHeader(width, height, bits, colour_type, bool(interlace), orientation, chunks, oddity)
 
@@ -176,6 +178,10 @@ def _wrong_size() -> Reject:
 
 
 def encode(pixels: Pixels) -> bytes:
+    if pixels.itemsize > 1 or pixels.shape[2] == 4:
+        from imagecodecs import png_encode
+
+        return bytes(png_encode(np.ascontiguousarray(pixels), level=1, strategy=zlib.Z_RLE))
     file = io.BytesIO()
     # On photographs, run-length deflate is four times as fast as the default and about as small.
     pillow.to_image(pixels).save(file, "PNG", compress_type=zlib.Z_RLE)

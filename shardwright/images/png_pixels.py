@@ -3,27 +3,31 @@
 import numpy as np
 
 from shardwright.core.rejects import Reason, Reject
-from shardwright.images import library_settings, pillow, png, uint8
+from shardwright.images import library_settings, pillow, png
 from shardwright.images.png import PngHeader
-from shardwright.images.uint8 import Uint8Image, whole_scale
+from shardwright.images.raster import Converted, Raster, convert_raster
+from shardwright.images.uint8 import Array
 from shardwright.options.images import ImageOptions
 
-_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # by the samples in a pixel
 
-
-def decode(header: PngHeader, options: ImageOptions) -> Uint8Image:
+def decode(header: PngHeader, options: ImageOptions) -> Converted:
     """The pixels as stored."""
+    values = values_of(header)
+    if header.bits < 16 and values.shape[2] == options.channels and not options.takes_bands:
+        return Converted(values)
+    return convert_raster(Raster.of(values), options)
+
+
+def values_of(header: PngHeader) -> Array:
+    """Raises Reject."""
     import imagecodecs
 
     png.check(header)
     with library_settings.no_log("imagecodecs"):
         try:
-            values = np.atleast_3d(imagecodecs.png_decode(_essential_chunks(header)))
+            return np.atleast_3d(imagecodecs.png_decode(_essential_chunks(header)))
         except imagecodecs.PngError as error:
             raise pillow.reject_for(error, "PNG") from None
-    if header.bits < 16 and values.shape[2] == options.channels:
-        return Uint8Image(values)
-    return uint8.of_values(values, _MODES[values.shape[2]], whole_scale(8 * values.itemsize), options)
 
 
 def _essential_chunks(header: PngHeader) -> bytes:

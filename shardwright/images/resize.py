@@ -1,5 +1,6 @@
 """The five ways to fit a picture to a size."""
 
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from shardwright.core.rejects import Reason, Reject
 from shardwright.images.image import TENSORFLOW_LIMIT, Image, Pixels
 from shardwright.images.limits import LARGE, out_of_memory, require, strips
 from shardwright.images.pillow import to_array, to_image
-from shardwright.options.images import ImageOptions
+from shardwright.options.images import MOST_BANDS, ImageOptions
 
 try:
     import cykooz_resizer as fast
@@ -106,6 +107,30 @@ def fit_array(pixels: np.ndarray, target: Size, fit: str) -> np.ndarray:
     )
 
 
+def follow_fit(pixels: Pixels, geometry: Geometry, blends: bool) -> Pixels:
+    """Does to a picture of any size what `fit_geometry` says of another, so that the two stay aligned."""
+    if geometry.is_identity:
+        return pixels
+    ratio = Fraction(pixels.shape[1], geometry.source_size[0])
+    canvas = np.array([max(1, round(side * ratio)) for side in geometry.size])
+    corners = geometry.move(np.reshape(geometry.window, (2, 2))) * canvas / geometry.size
+    start = np.minimum(np.ceil(corners[0].round(6)).astype(int), canvas - 1)
+    end = np.maximum(np.floor(corners[1].round(6)).astype(int), start + 1)
+    xx, _, x, _, yy, y = geometry.coefficients
+    back = (np.array([start, end]) * geometry.size / canvas - (x, y)) / (xx, yy) * float(ratio)
+    (left, top), (right, bottom) = np.clip(back.round(6), 0, pixels.shape[1::-1]).tolist()
+    width, height = (end - start).tolist()
+    if blends:
+        shown = resample(pixels, (width, height), Crop(left, top, right - left, bottom - top))
+    else:
+        rows = (top + (np.arange(height) + 0.5) * (bottom - top) / height).astype(int)
+        columns = (left + (np.arange(width) + 0.5) * (right - left) / width).astype(int)
+        shown = pixels[rows[:, None], columns]
+    result = np.zeros((canvas[1], canvas[0], pixels.shape[2]), pixels.dtype)
+    result[start[1] : end[1], start[0] : end[0]] = shown
+    return result
+
+
 def _fitted(pixels: Pixels, placement: _Placement, fit: str, reduction: int = 1) -> Pixels:
     corner, part, (width, height), (left, top), canvas = placement
     if fit == "crop-or-pad":
@@ -164,15 +189,25 @@ def _resample_whole(pixels: Pixels, size: Size, box: Crop) -> Pixels:
     return np.frombuffer(result.get_buffer(), np.uint8).reshape(size[1], size[0], depth)
 
 
-def plan_size(width: int, height: int, orientation: int, options: ImageOptions) -> tuple[int, int, bool]:
-    """The upright size, and whether resizing will change it."""
-    size = (height, width) if orientation > 4 else (width, height)
-    final = fitted_size(size, options.resize, options.fit) if options.resize else size
-    is_too_large = final[0] * final[1] * options.channels > TENSORFLOW_LIMIT or max(final) > _LONGEST_SIDE
+def plan_size(
+    width: int, height: int, orientation: int, options: ImageOptions, bands: int = 0
+) -> tuple[int, int, bool]:
+    """The upright size, and whether resizing will change it. `bands` are the file's, if it may have many."""
+    size = part = (height, width) if orientation > 4 else (width, height)
+    if options.tile:
+        part = min(size[0], options.tile[0]), min(size[1], options.tile[1])
+    final = fitted_size(part, options.resize, options.fit) if options.resize else part
+    depth = len(options.bands) if isinstance(options.bands, tuple) else options.takes_bands and bands
+    is_too_large = final[0] * final[1] * (depth or options.channels) > TENSORFLOW_LIMIT or max(final) > _LONGEST_SIDE
     if width * height > options.max_pixels:
         hint = "raise that, and shrink it with --resize" if is_too_large else "raise that to take it"
         raise Reject(Reason.TOO_MANY_PIXELS, f"{width}x{height} is over --max-pixels {options.max_pixels}; {hint}")
+    if bands > MOST_BANDS:
+        raise Reject(Reason.UNSUPPORTED, f"it has {bands:,} bands, and the limit is {MOST_BANDS:,}")
+    if width * height * bands > 4 * options.max_pixels:
+        over = f"over four times --max-pixels {options.max_pixels}"
+        raise Reject(Reason.TOO_MANY_PIXELS, f"{width}x{height} in {bands} bands is {over}; raise that to take it")
     if is_too_large:
-        hint = "give a smaller --resize" if options.resize else "shrink it with --resize"
+        hint = "give a smaller --resize" if options.resize else "shrink it with --resize, or cut it with --tile"
         raise Reject(Reason.TOO_LARGE_FOR_A_RECORD, f"{final[0]}x{final[1]}; {hint}")
-    return *size, final != size
+    return *size, final != part

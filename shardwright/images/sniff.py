@@ -4,11 +4,12 @@ import re
 
 from shardwright.core.rejects import Reason, Reject
 
-HEAD_SIZE = 64
+HEAD_SIZE = 132
 
 # Each group is named as Pillow names the format.
 _SIGNATURES = re.compile(
-    rb"(?P<JPEG>\xff\xd8\xff)"
+    rb"(?P<DICOM>.{128}DICM|\x08\0[\0\5\x08\x16]\0(?:.\0\0\0|UL|CS|UI))"  # its preamble may be a TIFF's header
+    rb"|(?P<JPEG>\xff\xd8\xff)"
     rb"|(?P<PNG>\x89PNG\r\n\x1a\n)"
     rb"|(?P<GIF>GIF8[79]a)"
     rb"|(?P<BMP>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
@@ -32,7 +33,6 @@ _UNSUPPORTED = {
     "Radiance HDR": rb"#\?(?:RADIANCE|RGBE)",
     "PAM": rb"P7\s",
     "PFM": rb"P[fF]\s+\d+\s+\d+\s",
-    "DICOM": rb".{128}DICM",
     "FITS": rb"SIMPLE  =",
     "ICO": rb"\0\0[\1\2]\0[^\0]\0...\0",
     "ICNS": rb"icns\0",

@@ -1,20 +1,38 @@
 """The options of `build`, and how they may be combined."""
 
-import copy
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import extension
 from shardwright.core.splits import is_fold
 from shardwright.core.text import flag
 from shardwright.options import parsers
-from shardwright.options.annotations import AnnotationOptions
+from shardwright.options.annotations import AnnotationOptions, share
 from shardwright.options.augmentations import AMOUNTS, Augmentation, parse_augmentations
 from shardwright.options.declare import choice, option, switch
+from shardwright.options.functions import UserFunction, user_function
 from shardwright.options.images import ImageOptions
 from shardwright.options.labels import LABEL_RULES, LabelOptions, SourceOptions
 from shardwright.options.running import WriteOptions
+
+_FOR_8_BITS = ("brightness", "contrast", "saturation", "hue", "noise")
+
+
+def _named_paths(value: Any) -> tuple[tuple[str, str], ...]:
+    """A path may hold commas and equals signs."""
+    items = [value] if isinstance(value, str) else value
+    is_list = isinstance(items, list | tuple)
+    given: Any = [item.split("=", 1) if isinstance(item, str) else item for item in items] if is_list else items
+    if is_list and any(not isinstance(item, list | tuple) or len(item) != 2 for item in given):
+        raise ValueError("expected NAME=PATH, as in depth=data/depth")
+    paths = [(name, parsers.text(path)) for name, path in (given.items() if isinstance(given, Mapping) else given)]
+    if not all(re.fullmatch(r"[A-Za-z]\w*", name) for name in parsers.names([name for name, _ in paths])):
+        raise ValueError("a NAME is a letter and then letters, digits or underscores")
+    return tuple(paths)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +47,21 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
     )
     copies: int = option(parsers.whole(1, 10000), "N", "Augmented records per training image.", 1)
     keep_original: bool = switch("Write each training image without augmentation as well.")
+    preprocess: UserFunction | None = option(
+        user_function,
+        "MODULE:FUNCTION",
+        "Your own function of the pixels, for every split, before --resize. It gives pixels, or None to leave the "
+        "image out.",
+        scope="record",
+    )
+    empty_tiles: float = option(share, "SHARE", "The share to keep of the training tiles that have no object.", 1)
+    pair: tuple[tuple[str, str], ...] = option(
+        _named_paths,
+        "NAME=PATH",
+        "A further image in each record, under the key NAME. PATH is a folder or a glob of the partners.",
+        (),
+        repeatable=True,
+    )
     schema: str = choice(
         ("default", "imagenet"),
         "imagenet has the keys image/encoded, image/class/label and so on. The usual ImageNet readers also need "
@@ -43,6 +76,13 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
         parsers.text,
         "FILE",
         "Names, one a line, to leave out. They are counted, and are no rejects. Updates remember them.",
+    )
+    config: str | None = option(
+        parsers.text,
+        "FILE|DATASET|none",
+        "A YAML file of options, such as a dataset's build.yaml. Flags win over it. "
+        "Default: with --update, the build.yaml in OUTPUT.",
+        scope="run",
     )
     update: bool = switch(
         "Bring OUTPUT up to date, keeping its class ids and splits, and convert only what has changed.", "run"
@@ -86,11 +126,9 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
         """Whether the user said where the labels are."""
         return bool(self.labels_from or self.label_pattern or self.label_level)
 
-    def changed(self, **values: Any) -> Self:
-        """Unchecked, for what a build has worked out."""
-        other = copy.copy(self)
-        vars(other).update(values)
-        return other
+    def _names_tags(self, name: str) -> bool:
+        names = {"keep_columns": self.keep_columns, "split_group": (self.split_group or "",)}.get(name, ("",))
+        return all(map(is_dicom_keyword, names))
 
     def for_annotations(self) -> Self:
         """With pad as the default fit, which cuts no object off."""
@@ -98,12 +136,23 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
 
     def _check(self, given: set[str]) -> None:
         super()._check(given)
+        self._check_pixels(given)
         object.__setattr__(self, "_has_fit", "fit" in given)
+        if self.is_deep and (effects := [s.name for s in self.augment if s.name in _FOR_8_BITS and not s.function]):
+            raise UsageError(
+                f"--augment {effects[0]} is for 8-bit grey or colour, and has no meaning for the values that --dtype "
+                "or --bands keep. Leave it out."
+            )
+        if self.empty_tiles < 1 and not self.tile:
+            raise UsageError("--empty-tiles does nothing without --tile. Add that, or leave it out.")
         if self.update and self.overwrite:
             raise UsageError("--update keeps what --overwrite would throw away. Give one of them.")
-        if self.annotations and given & {"labels_from", "label_pattern", "label_level", "label_type"}:
-            raise UsageError("--annotations gives the labels. Leave out --labels-from and the other --label options.")
-        if self.targets and (self.labels_from == "none" or self.label_type):
+        is_beside = self.has_name_beside_annotations or self.has_table_beside_annotations
+        if self.annotations and given & {"labels_from", "label_type"} and not is_beside:
+            raise UsageError("--annotations gives the labels. Leave out --labels-from none and --label-type.")
+        if self.named_targets and self.targets == ("captions",) and not self.annotations:
+            raise UsageError("--targets captions takes one column without a type. Name it alone in --label-column.")
+        if self.targets and (self.labels_from == "none" or (self.label_type and not is_beside)):
             raise UsageError("--targets says what the labels are. Leave out --labels-from none and --label-type.")
         if isinstance(self.labels_from, tuple) and set(self.labels_from) & set(LABEL_RULES):
             raise UsageError("--labels-from takes one of folder, filename and none, or any number of files.")
@@ -127,7 +176,7 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
             if name in given and needed not in given:
                 raise UsageError(f"{flag(name)} does nothing without {flag(needed)}. Add that, or leave it out.")
         for name in given & {"path_column", "label_column", "keep_columns", "split_group"}:
-            if not self.may_have_table:
+            if not self.may_have_table and not self._names_tags(name):
                 raise UsageError(f"{flag(name)} needs a label file. Give one with --labels-from FILE.")
         if self.label_pattern and self.labels_from not in (None, "folder", "filename"):
             raise UsageError("--label-pattern reads labels from paths. Leave out --labels-from.")

@@ -1,13 +1,21 @@
 """What becomes of an image's pixels."""
 
+import contextlib
+import copy
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+from shardwright.core.errors import UsageError
+from shardwright.core.text import flag
 from shardwright.options import parsers
 from shardwright.options.declare import Options, choice, option
 
 FITS = ("crop", "pad", "stretch", "inside", "crop-or-pad")
+DTYPES = ("uint8", "uint16", "int16", "float32")
+OWN = "own"  # in place of a dtype, for the second image of a pair: the one that holds the file's values
+ALL, MOST_BANDS = "all", 4096
+_WHOLE_RANGES = {"uint8": (0, 255), "uint16": (0, 65535), "int16": (-32768, 32767)}
 
 
 def _value_range(value: Any) -> tuple[float, float]:
@@ -18,6 +26,23 @@ def _value_range(value: Any) -> tuple[float, float]:
     if not 0 < high - low < math.inf:
         raise ValueError("LOW must be below HIGH, and both must be finite")
     return low, high
+
+
+def _bands(value: Any) -> tuple[int, ...] | str:
+    if isinstance(value, str) and value.strip().lower() == ALL:
+        return ALL
+    with contextlib.suppress(ValueError, TypeError):
+        items = value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
+        if 0 < len(bands := tuple(map(parsers.whole(1, MOST_BANDS), items))) <= MOST_BANDS:
+            return bands
+    raise ValueError("expected all, or the numbers of bands, counted from 1, such as 4,3,2")
+
+
+def _finite(value: Any) -> float:
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
+        if not isinstance(value, bool) and math.isfinite(number := float(value)):
+            return number
+    raise ValueError("expected a number, such as 0 or -9999")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +59,7 @@ class ImageOptions(Options):
     )
     encoding: str = choice(
         ("original", "jpeg", "png", "raw", "tensor"),
-        "original keeps the bytes of a clean, unchanged JPEG or PNG; raw is uint8 pixels; tensor is float32 "
+        "original keeps the bytes of a clean, unchanged JPEG or PNG; raw is bare pixels; tensor is float32 "
         "from 0 to 255, as tf.io.serialize_tensor writes it.",
         "original",
         "record",
@@ -51,5 +76,71 @@ class ImageOptions(Options):
         "type, and 0:1 for floats.",
         scope="record",
     )
+    dtype: str | None = choice(
+        DTYPES,
+        "Store the values themselves, unscaled, in this type. One that does not fit is a reject. "
+        "Default: 8 bits, to which deeper values are scaled.",
+        scope="record",
+    )
+    bands: tuple[int, ...] | str | None = option(
+        _bands,
+        "all|4,3,2",
+        "Which bands to store, counted from 1. Alpha is then a band like any other. "
+        "Default: colour, as --channels says.",
+        scope="record",
+    )
+    pages: str | None = choice(
+        ("first", "each", "bands"),
+        "Of a file with several pages or frames: the first, a record for each, or all as bands. "
+        "Default: the first of an animation, and any other such file is a reject.",
+        scope="record",
+    )
+    nodata: float | None = option(
+        _finite,
+        "VALUE",
+        "What NaN, and a GeoTIFF's own value for no data, become. Default: float32 keeps NaN, and else it is a reject.",
+        scope="record",
+    )
+    tile: tuple[int, int] | None = option(
+        parsers.dimensions, "WIDTHxHEIGHT|N", "Cut each image into tiles, before --resize.", scope="record"
+    )
+    tile_overlap: int = option(parsers.whole(0), "N", "The pixels that neighbouring tiles share.", 0, "record")
     max_pixels: int = option(parsers.amount, "N", "Reject images with more pixels.", "250M", "record")
     max_file_size: int = option(parsers.amount, "SIZE", "Reject larger files.", "1GB", "record")
+
+    @property
+    def takes_bands(self) -> bool:
+        """Whether bands are stored as they are, and not as a picture's colours."""
+        return bool(self.bands) or self.pages == "bands"
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether the records may hold something else than an 8-bit grey or RGB picture."""
+        is_picture = isinstance(self.bands, tuple) and len(self.bands) in (1, 3)
+        return self.dtype not in (None, "uint8") or (self.takes_bands and not is_picture)
+
+    @property
+    def divides_files(self) -> bool:
+        return bool(self.tile) or self.pages == "each"
+
+    def changed(self, **values: Any) -> Self:
+        """Unchecked, for what a build has worked out."""
+        other = copy.copy(self)
+        vars(other).update(values)
+        return other
+
+    def _check_pixels(self, given: set[str]) -> None:
+        if self.dtype and self.value_range:
+            raise UsageError("--dtype stores the values unscaled, and --value-range scales them. Give one of them.")
+        if self.takes_bands and "channels" in given and self.channels != 3:
+            raise UsageError(f"{flag('bands' if self.bands else 'pages')} decides the bands. Leave out --channels.")
+        if self.dtype not in (None, "uint8") and self.encoding in ("jpeg", "tensor"):
+            raise UsageError(f"--encoding {self.encoding} cannot hold {self.dtype}. Leave it out, or give raw.")
+        low, high = _WHOLE_RANGES.get(dtype := self.dtype or "uint8", (0, 0))
+        if high and self.nodata is not None and (not low <= self.nodata <= high or self.nodata % 1):
+            hint = f"Give a whole number from {low} to {high}, or another --dtype."
+            raise UsageError(f"--nodata {self.nodata:g} is no value of {dtype}. {hint}")
+        if self.tile_overlap and not self.tile:
+            raise UsageError("--tile-overlap does nothing without --tile. Add that, or leave it out.")
+        if self.tile and self.tile_overlap >= min(self.tile):
+            raise UsageError(f"--tile-overlap must be less than the tile's side of {min(self.tile)}.")

@@ -6,10 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from shardwright.core import activity
 from shardwright.core.errors import ForbiddenFileError, MissingFileError
-from shardwright.core.filenames import CAMERA_EXTENSIONS, IMAGE_EXTENSIONS, extension, is_hidden_or_system
+from shardwright.core.filenames import (
+    CAMERA_EXTENSIONS,
+    DICOM_EXTENSIONS,
+    IMAGE_EXTENSIONS,
+    extension,
+    is_hidden_or_system,
+)
 from shardwright.core.listing import File, Ignored
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.text import byte_size
+from shardwright.images.dicom import lacks_pixels
 from shardwright.images.sniff import HEAD_SIZE, image_format
 from shardwright.options.images import ImageOptions
 from shardwright.storage import Entry, Folder
@@ -17,6 +24,7 @@ from shardwright.storage.remote import concurrently
 from shardwright.storage.store import ArchivedError
 
 _READ_AHEAD = 8
+_DICOM_HEAD = 4096
 _CACHED_SECONDS, _CACHED_BYTES_PER_SECOND = 100e-6, 2e9  # a read that takes longer came from the disk
 
 
@@ -34,9 +42,9 @@ def sort_out_images(entries: Iterable[Entry], root: Folder) -> Iterator[File | I
             may_be_image = ending in IMAGE_EXTENSIONS or (entry.fault.reason is Reason.BROKEN_LINK and not ending)
             is_loop = entry.fault.reason is Reason.LINK_LOOP
             yield File(entry.name, fault=entry.fault) if may_be_image and not is_loop else Ignored(entry.name)
-        elif ending in IMAGE_EXTENSIONS:
+        elif ending in IMAGE_EXTENSIONS and ending not in DICOM_EXTENSIONS:
             yield _file(entry)
-        elif not entry.size or ending in CAMERA_EXTENSIONS:
+        elif ending not in DICOM_EXTENSIONS and (not entry.size or ending in CAMERA_EXTENSIONS):
             yield Ignored(entry.name)
         else:
             unknown.append(entry)
@@ -44,9 +52,12 @@ def sort_out_images(entries: Iterable[Entry], root: Folder) -> Iterator[File | I
     def sniffed(entry: Entry) -> File | Ignored:
         activity.working_on(root.path(entry.name))
         with contextlib.suppress(ForbiddenFileError, MissingFileError), root.open(entry.name) as file:
-            if image_format(file.read(HEAD_SIZE)):
+            format = image_format(head := file.read(HEAD_SIZE))
+            if format == "DICOM" and lacks_pixels(head := head + file.read(_DICOM_HEAD), lambda: head + file.read()):
+                return Ignored(entry.name)
+            if format:
                 return _file(entry)
-        return Ignored(entry.name)
+        return _file(entry) if extension(entry.name) in DICOM_EXTENSIONS else Ignored(entry.name)
 
     yield from concurrently(sniffed, unknown) if root.is_remote else map(sniffed, unknown)
 

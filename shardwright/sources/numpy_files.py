@@ -22,7 +22,7 @@ from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
 from shardwright.sources.contents import InputContents
 from shardwright.sources.packed import PackedSource, file_in
-from shardwright.sources.pixels import PixelLayout, square_layout, with_channel_order, with_range
+from shardwright.sources.pixels import PixelLayout, has_bands_first, square_layout, with_channel_order, with_range
 from shardwright.sources.rows import ImageRow, RowFile, labelled_rows, takes_own_labels
 from shardwright.storage.archives.member import Member, cut_short, damaged
 from shardwright.storage.archives.unpacking import Unpacker, what_it_is
@@ -147,10 +147,18 @@ def _is_named(array: StoredArray, wanted: str) -> bool:
     return wanted == array.name or (bool(split_in(array.name)) and own == words_of(wanted))
 
 
-def _stack(array: StoredArray) -> Stack | None:
+def _stack(array: StoredArray, options: BuildOptions) -> Stack | None:
     shape, dtype = array.shape, array.dtype.str
     if array.dtype.kind not in "buif" or 0 in shape[1:]:
         return None
+    is_one_image = len(shape) == 3 or bool(options.pages and not array.key and len(shape) == 4 and shape[3] <= 4)
+    own, rows = (shape, 1) if is_one_image else (shape[1:], shape[0] if shape else 0)
+    if options.pages and len(own) in (3, 4) and own[0]:
+        return Stack(array, PixelLayout(dtype, own[1], own[2], (*own, 1)[3], pages=own[0]), rows, is_one_image)
+    if options.bands and len(own) == 3 and own[0]:
+        is_planar = has_bands_first(own)
+        height, width, depth = (*own[1:], own[0]) if is_planar else own
+        return Stack(array, PixelLayout(dtype, height, width, depth, is_planar), rows, is_one_image)
     match shape:
         case (rows, height, width, 1 | 3 | 4 as depth):
             return Stack(array, PixelLayout(dtype, height, width, depth), rows)
@@ -160,7 +168,7 @@ def _stack(array: StoredArray) -> Stack | None:
             return Stack(array, PixelLayout(dtype, height, width, depth), 1, is_one_image=True)
         case (rows, height, width) if width > 1:
             return Stack(array, PixelLayout(dtype, height, width, 1), rows)
-        case (height, width) if height == width > 4 and not array.key:
+        case (height, width) if not array.key and (height == width > 4 or (options.dtype and min(shape) > 4)):
             return Stack(array, PixelLayout(dtype, height, width, 1), 1, is_one_image=True)
         case (rows, values) if layout := square_layout(values, dtype):
             return Stack(array, layout, rows)
@@ -181,13 +189,14 @@ def find_stacks(arrays: Sequence[StoredArray], where: str, options: BuildOptions
             if array in usual:
                 array.check()
         chosen = [array for array in chosen if array in usual or len(array.shape) > 2 or not array.key or not usual]
-    stacks = list(filter(None, map(_stack, chosen)))
-    if odd := [array for array in chosen if len(array.shape) > 2 and not _stack(array)] if stacks else arrays:
+    stacks = list(filter(None, (_stack(array, options) for array in chosen)))
+    if odd := [array for array in chosen if len(array.shape) > 2 and not _stack(array, options)] if stacks else arrays:
         for array in chosen:
             array.check()
         raise UsageError(
             f"Cannot take images from {where}: its arrays are {_listed(odd)}. Images have the shape (N, H, W), "
-            "(N, H, W, C) or (N, C, H, W) with 1, 3 or 4 channels, or are squares in rows. "
+            "(N, H, W, C) or (N, C, H, W) with 1, 3 or 4 channels, or are squares in rows. For other numbers of bands, "
+            "give --bands all. "
             + ("Correct --image-column." if wanted else "Reshape them, or name their array with --image-column.")
         )
     if not stacks:
@@ -208,6 +217,22 @@ def _one_of_each(stacks: list[Stack], where: str) -> list[Stack]:
             raise UsageError(f"{where} has several arrays of images: {listed}. Choose one with --image-column.")
         chosen += found
     return chosen
+
+
+def _check_stacks(stacks: Sequence[Stack], has_labels: bool) -> None:
+    """Raises UsageError for arrays of three axes that may each be one image, of many bands or pages."""
+    doubtful = (
+        [] if has_labels else [each.images for each in stacks if len(each.images.shape) == 3 and not each.is_one_image]
+    )
+    folders = Counter(array.file.rpartition("/")[0] for array in doubtful if not array.key)
+    for array in doubtful:
+        rows, height, width = array.shape
+        folder = array.file.rpartition("/")[0]
+        if rows == height != width or (folder and folders[folder] > 1 and not split_in(folder.rpartition("/")[2])):
+            raise UsageError(
+                f"{array.path} has the shape {array.shape}, and may be one image. If it has bands, give --bands all. "
+                "If it is a volume of slices, give --pages each. If it is many images, save it as (N, H, W, 1)."
+            )
 
 
 def find_labels(stack: Stack, others: Sequence[StoredArray], options: BuildOptions) -> StoredArray | None:
@@ -264,6 +289,7 @@ class NumpySource(PackedSource):
             raise UsageError(f"{shared[0].path} fits several arrays of images. Choose one with --image-column.")
         used = {array.file for array in (*taken, *labels) if array}
         yield from (Ignored(file.name) for file in self.contents.files if file.name not in used)
+        _check_stacks(stacks, any(labels))
         has_labels, values = any(labels), [stack.images.values(self.unpacker) for stack in stacks]
         for stack, own, span, layout in zip(stacks, labels, values, self._layouts(stacks, values), strict=True):
             files = self._files(stack, span, str(layout), len(stacks) > 1)
@@ -297,7 +323,7 @@ class NumpySource(PackedSource):
         """All arrays of a type share one range, so that a dark one stays dark."""
         ranges: dict[str, tuple[float, float]] = {}
         for stack, span in zip(stacks, values, strict=True):
-            if (dtype := stack.images.dtype) != np.uint8 and not self.options.value_range:
+            if (dtype := stack.images.dtype) != np.uint8 and not (self.options.value_range or self.options.dtype):
                 low, high = value_range(span, dtype, self.unpacker)
                 before = ranges.get(dtype.name, (low, high))
                 ranges[dtype.name] = min(low, before[0]), max(high, before[1])

@@ -1,6 +1,8 @@
 """Bare pixels become a lossless image file, and go the same way as any other from there."""
 
+import io
 import math
+import tokenize
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +10,8 @@ from numpy.typing import NDArray
 
 from shardwright.core.errors import UsageError
 from shardwright.core.rejects import Reason, Reject
-from shardwright.images import png
+from shardwright.images import png, tiff
+from shardwright.images.uint8 import holding_dtype
 from shardwright.options.images import ImageOptions
 
 
@@ -19,13 +22,14 @@ class PixelLayout(NamedTuple):
     depth: int
     is_planar: bool = False
     white: int = 0  # the value that becomes 255; with 0, the rules for image files of this type decide
+    pages: int = 1
 
     def __str__(self) -> str:
-        return " ".join(map(str, (*self[:4], int(self.is_planar), self.white)))
+        return " ".join(map(str, (*self[:4], int(self.is_planar), self.white, *[self.pages] * (self.pages > 1))))
 
     @property
     def in_words(self) -> str:
-        colours = {1: "grey", 3: "RGB", 4: "RGBA"}[self.depth]
+        colours = {1: "grey", 3: "RGB"}.get(self.depth, f"in {self.depth} bands")
         return f"{self.width}x{self.height} {colours}" + (f", from 0 to {self.white}" if self.white else "")
 
 
@@ -53,7 +57,7 @@ def with_channel_order(layout: PixelLayout, rows: NDArray[Any]) -> PixelLayout:
 def with_range(layout: PixelLayout, low: float, high: float, path: str, options: ImageOptions) -> PixelLayout:
     """Arrays hold 8-bit values in any type, so the values must tell what is white."""
     dtype = np.dtype(layout.dtype)
-    if options.value_range or dtype == np.uint8:
+    if options.value_range or options.dtype or dtype == np.uint8:
         return layout
     if low >= 0 and high <= 255:
         return layout._replace(white=1 if high <= 1 else 255)
@@ -61,32 +65,60 @@ def with_range(layout: PixelLayout, low: float, high: float, path: str, options:
         return layout
     raise UsageError(
         f"The pixels in {path} run from {low:g} to {high:g}, so it is not clear what is black and what is white. "
-        f"Say it, as in --value-range={low:g}:{high:g}."
+        f"Say it, as in --value-range={low:g}:{high:g}, or keep the values with "
+        f"--dtype {holding_dtype(dtype, low, high)}."
     )
 
 
 def image_file(data: bytes, described: str, options: ImageOptions) -> bytes:
     """`described` is a PixelLayout as text. Raises Reject."""
     dtype, *numbers = described.split()
-    height, width, depth, is_planar, white = map(int, numbers)
+    height, width, depth, is_planar, white = map(int, numbers[:5])
     values = np.frombuffer(data, dtype)
-    pixels = (
-        values.reshape(depth, height, width).transpose(1, 2, 0) if is_planar else values.reshape(height, width, depth)
+    pages = (
+        values.reshape(-1, depth, height, width).transpose(0, 2, 3, 1)
+        if is_planar
+        else values.reshape(-1, height, width, depth)
     )
-    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-        raise Reject(Reason.DAMAGED, "a pixel is no number")
+    if not options.dtype:
+        pages = _levels(pages, white, options)
+    if options.dtype or options.takes_bands or len(pages) > 1:
+        return tiff.encode(pages)
+    return png.encode(pages[0].astype(pages.dtype.newbyteorder("="), order="C"))
+
+
+def _levels(pixels: NDArray[Any], white: int, options: ImageOptions) -> NDArray[Any]:
+    """In 8 bits, unless they are 16-bit values that no range is given for. Raises Reject."""
+    gaps = ~np.isfinite(pixels) if pixels.dtype.kind == "f" else np.zeros((), bool)
+    if gaps.any() and options.nodata is None:
+        raise Reject(Reason.HAS_NAN, "give --nodata VALUE to say what they become, or --dtype float32 to keep them")
     low, high = options.value_range or (0, white)
-    if white and (pixels.min() < 0 or pixels.max() > white):
+    if white and ((pixels < 0) | (pixels > white)).any(where=~gaps):
         raise Reject(Reason.DAMAGED, f"it has values outside 0 to {white}, unlike the first rows; give --value-range")
-    if high != low and not (pixels.dtype == np.uint8 and (low, high) == (0, 255)):
-        pixels = np.clip(np.rint((pixels.astype(np.float64) - low) * (255 / (high - low))), 0, 255).astype(np.uint8)
-    if pixels.dtype == np.uint8 and depth != 4:
-        return png.encode(np.ascontiguousarray(pixels))
-    return _other_file(pixels.astype(pixels.dtype.newbyteorder("="), order="C"))
+    if high == low or (pixels.dtype == np.uint8 and (low, high) == (0, 255)):
+        return pixels
+    levels = np.clip(np.rint((pixels.astype(np.float64) - low) * (255 / (high - low))), 0, 255)
+    return np.where(gaps, options.nodata or 0, levels).astype(np.uint8)
 
 
-def _other_file(pixels: NDArray[Any]) -> bytes:
-    """With alpha, or with 16 bits."""
-    from imagecodecs import png_encode
+def array_file(data: bytes) -> bytes:
+    """A .npy file that holds one image, as a TIFF. Raises Reject."""
+    try:
+        values = np.load(io.BytesIO(data), allow_pickle=False)
+    except (ValueError, EOFError, SyntaxError, tokenize.TokenError, MemoryError):
+        raise Reject(Reason.DAMAGED, "it is no whole NumPy array of numbers") from None
+    if (
+        not isinstance(values, np.ndarray)
+        or values.ndim not in (2, 3)
+        or values.dtype.kind not in "buif"
+        or not values.size
+    ):
+        raise Reject(Reason.UNSUPPORTED, "its array is no image; save one of the shape (H, W) or (H, W, C)")
+    values = np.atleast_3d(values)
+    return tiff.encode((np.moveaxis(values, 0, 2) if has_bands_first(values.shape) else values)[None])
 
-    return bytes(png_encode(pixels, level=1))
+
+def has_bands_first(shape: tuple[int, ...]) -> bool:
+    """Of three axes, the bands are the one beside a square, and else the shorter end."""
+    first, middle, last = shape
+    return first != middle and (middle == last or first < last)

@@ -120,7 +120,7 @@ BROKEN = {
     "cut PNG": (PNG[:3000], "truncated"),
     "PNG without IEND": (PNG[:-12], "truncated"),
     "zeroed PNG": (zeroed(PNG, 2000, 100), "damaged image: the PNG's IDAT chunk fails its checksum"),
-    "TIFF of measurements": (saved(Image.fromarray(np.asarray(GREY, np.float32) * 9), "TIFF"), "unsupported"),
+    "TIFF of measurements": (saved(Image.fromarray(np.asarray(GREY, np.float32) * 9), "TIFF"), "too deep"),
     **{f"cut {name}": (data[: len(data) // 3], "truncated|damaged") for name, (data, _) in CONVERTED.items()},
 }
 

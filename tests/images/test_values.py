@@ -1,5 +1,6 @@
 """Deep, signed and float values, unusual files, and what is said about them."""
 
+import contextlib
 import io
 import struct
 import zlib
@@ -61,12 +62,13 @@ SIXTEEN_BITS = {
 
 @pytest.mark.parametrize("format", SIXTEEN_BITS)
 @pytest.mark.parametrize("picture", [GREY, COLOUR], ids=["grey", "colour"])
-def test_dark_values_are_warned_of_until_their_range_is_given(format, picture):
+def test_dark_values_are_rejected_until_their_range_is_given(format, picture):
     encode, channels = SIXTEEN_BITS[format], 1 if picture.ndim == 2 else 3
     dark = encode(np.minimum(picture, 200).astype(np.uint16))
     for needs_pixels in (False, True):
-        (warning,) = loaded(dark, needs_pixels).warnings
-        assert "end at 200 of 65,535" in warning.detail and "--value-range" in warning.hint
+        with pytest.raises(Reject, match=r"^too deep.*end at 200 of 65,535.*--dtype uint16.*--value-range"):
+            loaded(dark, needs_pixels)
+    assert np.array_equal(pixels(dark, dtype="uint16", channels=channels).squeeze(), np.minimum(picture, 200))
     mended = loaded(dark, False, value_range="0:255", channels=channels)
     assert (mended.warnings, mended.encoded) == ((), None)
     assert difference(mended.pixels.squeeze(), np.minimum(picture, 200)) == 0
@@ -76,9 +78,11 @@ def test_dark_values_are_warned_of_until_their_range_is_given(format, picture):
     assert np.abs(pixels(encode(bright), channels=channels).squeeze() - bright / 257).max() <= 1
 
 
-def test_a_dark_png_keeps_its_bytes():
-    data = SIXTEEN_BITS["PNG"](GREY.astype(np.uint16))
-    assert loaded(data, False).encoded == data
+def test_a_deep_png_keeps_its_bytes_where_tensorflow_gets_what_was_asked():
+    dark, bright = (SIXTEEN_BITS["PNG"](GREY * np.uint16(gain)) for gain in (1, 257))
+    assert loaded(dark, False, dtype="uint16").encoded == dark and loaded(bright, False).encoded == bright
+    assert loaded(dark, False, dtype="uint8").encoded is None
+    assert loaded(saved(photo(0), "PNG"), False, dtype="uint16").encoded is None
 
 
 def with_hot_pixel(values):
@@ -96,16 +100,23 @@ def with_hot_pixel(values):
         (RAMP.astype(np.int16) * 8 - 1000, {}, "from -1,000 to 1,040, on a scale from -32,768"),
         (RAMP.astype(np.uint32) * 257, {}, "end at 65,535 of 4,294,967,295"),
         (RAMP / 25500, {}, "end at 0.01 of 1"),
-        (RAMP.astype(np.uint16) + 500, {"value_range": "0:100"}, "from 500 to 755, on a scale from 0 to 100"),
+        (np.arange(2**14, dtype=np.uint16).reshape(128, -1), {}, "end at 16,383 of"),
+        (with_hot_pixel(np.arange(2**12, dtype=np.uint16).reshape(64, -1)), {}, "nearly all"),
+        (np.arange(2**15, dtype=np.uint16).reshape(128, -1), {}, None),
         (np.full((4, 4), 0, np.uint16), {}, None),
         (RAMP.astype(np.uint8) // 64, {}, None),
         ((RAMP // 16 + 100).astype(np.uint16) * 257, {}, None),
         (np.eye(200, dtype=np.uint16) * 65535, {}, None),
     ],
 )
-def test_only_contrast_that_the_conversion_loses_is_a_concern(values, options, detail):
-    details = [warning.detail for warning in loaded(tiff(values), **options).warnings]
-    assert [detail in found for found in details] == ([True] if detail else [])
+def test_only_contrast_that_the_conversion_loses_is_a_reject(values, options, detail):
+    with pytest.raises(Reject, match=f"^too deep.*{detail}") if detail else contextlib.nullcontext():
+        assert loaded(tiff(values), **options).warnings == ()
+
+
+def test_a_range_is_obeyed_even_where_an_image_lies_outside_it():
+    found = loaded(tiff(RAMP.astype(np.uint16) + 500), value_range="0:100")
+    assert found.pixels.min() == 255 and "from 500 to 755, on a scale from 0 to 100" in found.warnings[0].detail
 
 
 @pytest.mark.parametrize("kind", ["i1", "i2", "i4", "i8", "u2", "u4", "u8", "f2", "f4", "f8"])
@@ -121,12 +132,12 @@ def test_each_type_runs_from_black_to_white(kind, order, channels):
 
 def test_a_range_may_be_negative_or_fractional_and_clips():
     values = np.float32([[-9, -1.5, -0.5, 3.5, 9, np.inf, -np.inf, np.nan]])
-    found = loaded(tiff(values), value_range="-1.5:3.5", channels=1)
-    assert found.pixels.ravel().tolist() == [0, 0, 51, 255, 255, 255, 0, 0]
-    assert ["NaN" in warning.finding for warning in found.warnings] == [True]
-    with pytest.raises(Reject, match=r"unsupported image: its values \(-9 to 9\).*--value-range"):
-        loaded(tiff(values))
-    assert not pixels(tiff(np.full((3, 3), np.nan))).any()
+    found = loaded(tiff(values), value_range="-1.5:3.5", channels=1, nodata=7)
+    assert found.pixels.ravel().tolist() == [0, 0, 51, 255, 255, 255, 0, 7]
+    with pytest.raises(Reject, match=r"^too deep.*from -9 to 9.*--dtype float32.*--value-range"):
+        loaded(tiff(values), nodata=0)
+    with pytest.raises(Reject, match=r"^NaN values.*--nodata"):
+        loaded(tiff(values), value_range="-1.5:3.5")
 
 
 @pytest.mark.parametrize("data", [tiff(COLOUR), tiff(COLOUR, compression="png"), saved(photo(0), "PNG")], ids=range(3))
@@ -163,10 +174,23 @@ def test_unusual_tiffs_are_converted(data, expected):
 
 
 @pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257)])
-def test_bands_that_are_left_out_are_a_concern(scale):
-    found = loaded(tiff(np.dstack([COLOUR, GREY]) * scale, extrasamples=[0]))
-    assert difference(found.pixels, COLOUR) == 0
-    assert ["bands" in warning.finding for warning in found.warnings] == [True]
+@pytest.mark.parametrize("called", ["unspecified", "unassalpha"])
+@pytest.mark.parametrize("brightest", [200, 255])
+def test_near_infrared_is_neither_dropped_nor_blended(scale, called, brightest):
+    infrared = np.minimum(GREY, 200)
+    infrared[0, :9] = brightest
+    data = tiff((values := np.dstack([COLOUR, infrared])) * scale, extrasamples=[called])
+    with pytest.raises(Reject, match=r"^other bands.*--bands all"):
+        loaded(data)
+    assert np.array_equal(pixels(data, bands="all"), values)
+    assert np.array_equal(pixels(data, bands="4,1,2", dtype="uint16"), values[..., [3, 0, 1]] * scale)
+
+
+def test_real_alpha_in_a_tiff_is_composited_and_counted():
+    alpha = np.where(GREY > 100, 255, 0).astype(np.uint8)
+    found = loaded(tiff(np.dstack([COLOUR, alpha]), extrasamples=["unassalpha"]))
+    assert found.conversion == "transparency"
+    assert np.array_equal(found.pixels, np.where(alpha[..., None], COLOUR, 255))
 
 
 def apple_png():
@@ -176,14 +200,10 @@ def apple_png():
 
 BMP = saved(photo(0), "BMP")
 UNSUPPORTED = {
-    "five bands": tiff(np.zeros((8, 8, 5), np.uint8), photometric="minisblack", planarconfig="contig"),
-    "thirteen bands": tiff(np.zeros((13, 8, 8), np.uint16), photometric="minisblack", planarconfig="separate"),
-    "three planes": tiff(np.zeros((3, 8, 8), np.uint8), photometric="minisblack", planarconfig="separate"),
     "complex": tiff(np.zeros((8, 8), np.complex64)),
     "JBIG": retagged(tiff(GREY), 259, 34661),
     "unknown compression": retagged(tiff(GREY), 259, 60123),
     "sensor data": retagged(tiff(GREY.astype(np.uint16)), 262, 32803),
-    "five-band JPEG 2000": bytes(imagecodecs.jpeg2k_encode(np.zeros((32, 32, 5), np.uint8), planar=False)),
     "JPEG XL": bytes(imagecodecs.jpegxl_encode(COLOUR, effort=1)),
     "JPEG XR": bytes(imagecodecs.jpegxr_encode(COLOUR)),
     "JPEG in a BMP": BMP[:30] + b"\4" + BMP[31:],

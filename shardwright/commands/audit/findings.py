@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Self
 
 from shardwright.commands.audit.observations import AuditedImage, ImageFlaw, Observations
@@ -76,18 +77,25 @@ class Findings:
 
 
 def audit_result(findings: Findings, observed: Observations, plan: AuditPlan, path: str, output: str) -> AuditResult:
-    groups, pixels = findings.groups, observed.pixels
-    channels = range(max(observed.depths, default=0))
+    groups, dtype = findings.groups, plan.files[0][0].dtype
+    pixels = [observed.pixels[band] or 1 for band in range(max(observed.depths, default=0))]
+    means = [Fraction(observed.sums[band], count) for band, count in enumerate(pixels)]
+    squares = [Fraction(observed.squares[band], count) for band, count in enumerate(pixels)]
+
+    def rounded(value: float) -> float:
+        return float(f"{value:.7g}") if dtype else round(value, 3)
+
     blank, dark, tiny = (_listed(flaw.image for flaw in findings.flaws[kind]) for kind in (BLANK, DARK, TINY))
     return AuditResult(
         path=path,
         output=output,
         status="audited",
         records={name: observed.records[name] for name in sorted(observed.records, key=split_order)},
-        mean=[round(observed.sums[c] / pixels, 3) for c in channels],
+        mean=[rounded(float(mean)) for mean in means],
         std=[
-            round(math.sqrt(max(0, observed.squares[c] * pixels - observed.sums[c] ** 2)) / pixels, 3) for c in channels
+            rounded(math.sqrt(max(0.0, float(square - mean**2)))) for square, mean in zip(squares, means, strict=True)
         ],
+        dtype=dtype,
         measured_on=plan.measured_splits,
         groups_across_splits=sum(map(spans_splits, groups)),
         near_duplicates=list(map(_listed, groups)),

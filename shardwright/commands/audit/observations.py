@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -43,9 +44,9 @@ class ImageFlaw(Struct, frozen=True, gc=False):
 class Observations(Tally):
     records: Counter[str] = counter()  # by split
     depths: Counter[int] = counter()
-    # Whole numbers add up the same in any order.
-    pixels: int = 0
-    sums: Counter[int] = counter()  # by channel
-    squares: Counter[int] = counter()
+    # By band. Whole numbers and fractions add up the same in any order.
+    pixels: Counter[int] = counter()
+    sums: Any = counter()
+    squares: Any = counter()
     flaws: list[ImageFlaw] = listed()
     matches: list[tuple[AuditedImage, AuditedImage]] = listed()

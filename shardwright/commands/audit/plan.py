@@ -21,6 +21,7 @@ from shardwright.dataset.records import Record
 from shardwright.dataset.shards import SplitShards, open_splits
 from shardwright.images.image import Pixels
 from shardwright.images.load import ImageLoader
+from shardwright.images.thumbnails import stretched
 from shardwright.options.images import ImageOptions
 from shardwright.storage import Folder
 
@@ -36,6 +37,7 @@ class DecodedRecord(NamedTuple):
     pixels: Pixels | None = None  # of one channel or three
     size: tuple[int, int] = (0, 0)  # before any reduction
     fault: str = ""  # why there are no pixels
+    values: Pixels | None = None  # of a deep image, whose `pixels` are stretched
 
 
 class SplitPictures:
@@ -47,7 +49,7 @@ class SplitPictures:
                 "shardwright inspect shows what they hold."
             )
         self.name, self.shards, self._manifest, self._image = name, shards, manifest, image
-        self.is_ours = not manifest.is_opaque
+        self.is_ours, self.dtype = not manifest.is_opaque, image.dtype if image.is_deep else ""
         limit = {"max_pixels": 2**40} if self.is_ours else {}  # ours have passed the limit that their builder chose
         options = {"channels": 1 if image.shape[2] == 1 else 3} | limit
         self._full, self._reduced = ImageOptions.of(options), ImageOptions.of(options | {"resize": _ENOUGH})
@@ -69,6 +71,9 @@ class SplitPictures:
         try:
             parsed = Record.parse(record, self._manifest)
             name, stored = parsed.text("filename") or name, parsed.image
+            if self._image.is_deep:
+                values = stored.pixels()
+                return DecodedRecord(name, parsed.caption, stretched(values), values.shape[1::-1], values=values)
             if stored.is_array:
                 pixels = self._image.levels(parsed.values(self._image))
                 return DecodedRecord(name, parsed.caption, pixels, (pixels.shape[1], pixels.shape[0]))

@@ -15,8 +15,9 @@ class AuditResult(JobResult):
     output: str
     status: str  # audited, or submitted: then nothing has run yet
     records: dict[str, int] = field(default_factory=dict)  # by split
-    mean: list[float] = field(default_factory=list)  # of each channel, from 0 to 255
+    mean: list[float] = field(default_factory=list)  # of each band, in the stored values
     std: list[float] = field(default_factory=list)
+    dtype: str = ""  # empty for 8-bit grey or RGB
     measured_on: list[str] = field(default_factory=list)  # the splits that those two are of
     groups_across_splits: int = 0
     near_duplicates: list[list[ListedImage]] = field(default_factory=list)  # the worst group first
@@ -34,7 +35,7 @@ def audit_lines(result: AuditResult, seconds: float) -> list[str]:
     hint = f"The audit is complete once {result.output}/{PAGE} exists."
     if unrun := unrun_lines(result.status, result.job_id, "audited", hint):
         return unrun
-    groups = result.near_duplicates
+    groups, digits = result.near_duplicates, ".5g" if result.dtype else ".2f"
     duplicates = (
         f"{count(len(groups), 'group')} of {sum(map(len, groups)):,} images in all: "
         f"{result.groups_across_splits:,} across splits, {len(result.label_conflicts):,} with labels that disagree"
@@ -44,8 +45,8 @@ def audit_lines(result: AuditResult, seconds: float) -> list[str]:
         "Duplicates": duplicates if groups else "none",
         "Pictures": f"{len(result.blank):,} blank, {len(result.dark):,} very dark, {len(result.tiny):,} tiny",
         "Unreadable": count(len(result.unreadable), "record") if result.unreadable else "",
-        "Mean": ", ".join(f"{level:.2f}" for level in result.mean),
-        "Deviation": ", ".join(f"{level:.2f}" for level in result.std),
+        "Mean": ", ".join(f"{level:{digits}}" for level in result.mean),
+        "Deviation": ", ".join(f"{level:{digits}}" for level in result.std),
         "To exclude": f"{count(len(result.exclude), 'image')}: {result.output}/{EXCLUDE}" if result.exclude else "",
         "Page": f"{result.output}/{PAGE}",
     }

@@ -1,6 +1,7 @@
 """Decodes each record once, for its signature, its flaws and its share of the statistics."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 from itertools import islice
 
 import cv2
@@ -41,7 +42,9 @@ def scan_images(task: AuditTask, plan: AuditPlan) -> Iterator[Signed | BandEntri
 def _signed(task: AuditTask, plan: AuditPlan, observed: Observations) -> Iterator[Signed]:
     split, at = plan.files[task.file]
     is_measured = split.name in plan.measured_splits
-    for number, (filename, label, pixels, size, fault) in split.every(at, task.first, task.step, in_full=is_measured):
+    for number, (filename, label, pixels, size, fault, values) in split.every(
+        at, task.first, task.step, in_full=is_measured
+    ):
         id = task.file << NUMBER_BITS | number
         # In third-party records a name need not be unique, so it cannot tell which are copies of one image.
         origin = hash64(0, split.name, filename) if split.is_ours else id
@@ -53,7 +56,7 @@ def _signed(task: AuditTask, plan: AuditPlan, observed: Observations) -> Iterato
             observed.flaws.append(ImageFlaw(UNREADABLE, 0, image, fault))
             continue
         if is_measured:
-            _measure(pixels, observed)
+            _measure(pixels, observed) if values is None else _measure_bands(values, observed)
         if signatures := _look_at(image, pixels, plan, observed.flaws):
             yield Signed(image, signatures)
     activity.report(activity.Advanced(AUDITING, observed.records[split.name] % _REPORTED_EVERY))
@@ -63,10 +66,22 @@ def _measure(pixels: Pixels, observed: Observations) -> None:
     area = pixels.shape[0] * pixels.shape[1]
     means, deviations = (each.ravel().tolist() * (3 // pixels.shape[2]) for each in cv2.meanStdDev(pixels))
     observed.depths[pixels.shape[2]] += 1
-    observed.pixels += area
     for channel, (mean, deviation) in enumerate(zip(means, deviations, strict=True)):
+        observed.pixels[channel] += area
         observed.sums[channel] += round(mean * area)
         observed.squares[channel] += round((deviation**2 + mean**2) * area)
+
+
+def _measure_bands(values: Pixels, observed: Observations) -> None:
+    """NaN and infinity are left out."""
+    observed.depths[values.shape[2]] += 1
+    for band, plane in enumerate(np.moveaxis(values, 2, 0)):
+        numbers = (plane[np.isfinite(plane)] if plane.dtype.kind == "f" else plane).astype(np.float64).ravel()
+        if numbers.size:
+            mean = Fraction(float(numbers.mean()))
+            observed.pixels[band] += numbers.size
+            observed.sums[band] += mean * numbers.size
+            observed.squares[band] += (Fraction(float(numbers.var())) + mean**2) * numbers.size
 
 
 def _look_at(image: AuditedImage, pixels: Pixels, plan: AuditPlan, flaws: list[ImageFlaw]) -> tuple[bytes, ...]:

@@ -16,7 +16,7 @@ from shardwright.dataset.records import Record
 from shardwright.dataset.shards import SplitShards, open_split
 from shardwright.dataset.statistics import identify
 from shardwright.images.pillow import to_image
-from shardwright.images.thumbnails import THUMBNAIL, Thumbnail
+from shardwright.images.thumbnails import STRETCHED, THUMBNAIL, Thumbnail
 from shardwright.storage import Folder
 
 _GAP, _CAPTION = 12, 40
@@ -31,7 +31,7 @@ def chosen_samples(path: Folder, split: str | None, name: str | None, count: int
     def matches(data: bytes) -> bool:
         record = Record(identify(data)[1], manifest.features)
         ids = record.class_ids()
-        return wanted in (*ids, *map(str, ids), *record.label_texts())
+        return wanted in (*ids, *map(str, ids), *record.label_texts(), *record.further_classes())
 
     samples = list(thumbnails(islice(shards if name is None else filter(matches, shards), count), manifest))
     if name is not None and not samples:
@@ -44,7 +44,15 @@ def _known_class(name: str, manifest: Manifest, shards: SplitShards) -> int | st
         return name
     if name in manifest.classes or name in map(str, manifest.classes.values()):
         return manifest.classes[name] if name in manifest.classes else int(name)
-    known = some_of(manifest.classes, len(manifest.classes)) or "none"
+    targets = manifest.features.named_targets
+    names = {f"{target}:{own}": (each, own) for target, each in targets.items() for own in each.classes}
+    if len(found := [full for full, (_, own) in names.items() if name in (full, own)]) == 1:
+        target, own = names[found[0]]
+        return target.classes[own] if target is manifest.features.target else found[0]
+    if found:
+        raise UsageError(f"--class {name}: several targets have it. Give {' or '.join(found)}.")
+    listed = names if len(targets) > 1 else manifest.classes
+    known = some_of(listed, len(listed)) or "none"
     raise UsageError(f"--class {name}: {shards.folder.url} has no such class. It has {known}.")
 
 
@@ -59,10 +67,12 @@ def draw_grid(samples: list[Thumbnail]) -> bytes:
     """A PNG, about as wide as high."""
     columns = max(3, math.ceil(math.sqrt(len(samples))))
     across, down = THUMBNAIL + _GAP, THUMBNAIL + _CAPTION + _GAP
-    sheet = Image.new(
-        "RGB", (_GAP + across * min(columns, len(samples)), _GAP + down * -(-len(samples) // columns)), "white"
-    )
+    bottom, has_footer = _GAP + down * -(-len(samples) // columns), any(each.is_stretched for each in samples)
+    width = _GAP + across * (columns if has_footer else min(columns, len(samples)))
+    sheet = Image.new("RGB", (width, bottom + 2 * _GAP * has_footer), "white")
     pen = ImageDraw.Draw(sheet)
+    if has_footer:
+        pen.text((_GAP, bottom), f"{STRETCHED.capitalize()}.", "#5b6675", ImageFont.load_default(13))
     for position, sample in enumerate(samples):
         left, top = _GAP + across * (position % columns), _GAP + down * (position // columns)
         image = to_image(sample.pixels).convert("RGB")
