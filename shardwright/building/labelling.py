@@ -13,11 +13,15 @@ from shardwright.core.listing import File, Ignored, Labelled, LabelRow, ListingI
 from shardwright.core.names import cell_value
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.sample import PlanItem, Sample
-from shardwright.core.values import LABEL, Value, check_class_map
+from shardwright.core.splits import is_split_name
+from shardwright.core.values import LABEL, TARGET_PREFIX, Value
 from shardwright.features.columns import COLUMN_PREFIX, Scalar
-from shardwright.features.labels import RawLabel
-from shardwright.features.masks import Segmentation
+from shardwright.features.image import ImageFile
+from shardwright.features.labels import RawLabel, Tags
 from shardwright.features.objects import Objects
+from shardwright.labels.file_names import label_from_filename, label_from_pattern
+from shardwright.labels.folders import FolderLayout
+from shardwright.labels.search_area import is_format_folder
 from shardwright.options.build import BuildOptions
 
 _NO_LABEL = {
@@ -60,6 +64,7 @@ class _Labeller:
     def __init__(self, profile: InputProfile, options: BuildOptions) -> None:
         self._profile, self._types = profile, profile.column_types
         self._options, self._split_of = options, functools.cache(profile.split_of)
+        self._images = sorted(name for name, kind in profile.seen.value_kinds if kind is ImageFile)
         self._folder_target = functools.cache(self._from_folder)
 
     def planned(self, file: File, row: LabelRow | None, paired: Iterable[tuple[str, Value]]) -> PlanItem:
@@ -76,6 +81,7 @@ class _Labeller:
         profile, folder = self._profile, file.name.rpartition("/")[0]
         split = self._split_of(folder, row.split if row else "")
         is_unlabelled = split in profile.unlabelled_splits
+        fields = row if row and (not row.is_split_only or row.group or row.columns) else None
         row, unlisted = None if row and row.is_split_only else row, None
         if profile.rule == "table" and not is_unlabelled and (not row or (profile.declared and row.target.is_blank())):
             if self._options.unannotated == "skip":
@@ -85,12 +91,16 @@ class _Labeller:
             raise Reject(Reason.NO_ROW, "the label file does not list it")
         if not split:
             raise Reject(Reason.OUTSIDE_SPLITS, f"move it into one of {', '.join(sorted(profile.layout.splits))}")
-        group = self._group(file.name, row, is_needed=not is_unlabelled)
+        group = self._group(file.name, fields, is_needed=not is_unlabelled)
         has_columns = self._types and (not is_unlabelled or split in profile.splits_with_rows)
-        if has_columns and not (row and row.columns):
+        if has_columns and not (fields and fields.columns):
             raise Reject(Reason.NO_ROW, "no row gives its --keep-columns")
-        for (name, type), cell in zip(self._types.items(), row.columns, strict=False) if row and has_columns else ():
+        cells = fields.columns if fields and has_columns else ()
+        for (name, type), cell in zip(self._types.items(), cells, strict=False):
             values[COLUMN_PREFIX + name] = Scalar(cell_value(cell, type))
+        values |= self._further_values(file.name, row, is_unlabelled)
+        if lacking := [name for name in self._images if name not in values]:
+            raise Reject(Reason.NO_ROW, f"no row gives its {lacking[0]!r}")
         if is_unlabelled:
             target = Value()
         elif unlisted is not None:
@@ -99,6 +109,29 @@ class _Labeller:
             target = self._resolved(row.target) if row else self._folder_target(folder)
         values[LABEL] = target
         return Sample(file, split, values, group)
+
+    def _further_values(self, name: str, row: LabelRow | None, is_unlabelled: bool) -> dict[str, Value]:
+        further, given = self._profile.targets.further, dict(row.values if row else ())
+        values = {key: value for key, value in given.items() if not key.startswith(TARGET_PREFIX)}
+        if is_unlabelled:
+            if any(key in further and not value.is_blank() for key, value in given.items()) and row and row.is_beside:
+                raise Reject(Reason.NO_ROW, "it has a label, but its split has no annotations")
+            return values
+        if self._options.has_name_beside_annotations:
+            given[TARGET_PREFIX + LABEL] = RawLabel(_label_in_path(name, self._options))
+        for key, rules in further.items():
+            column = key.removeprefix(TARGET_PREFIX)
+            if key not in given:
+                raise Reject(Reason.NO_ROW, f"no row gives its {column!r}")
+            try:
+                if given[key].is_blank() and rules.kind is not Tags:
+                    raise Reject(Reason.EMPTY_LABEL)
+                values[key] = given[key].resolved(rules)
+            except Reject as reject:
+                if reject.reason is Reason.LEFT_OUT:
+                    raise
+                raise Reject(reject.reason, f"in {column!r}: {reject.detail}".removesuffix(": ")) from None
+        return values
 
     def _group(self, name: str, row: LabelRow | None, is_needed: bool) -> str:
         if pattern := self._options.group_pattern:
@@ -128,16 +161,30 @@ class _Labeller:
         return target.resolved(labels)
 
 
+def _label_in_path(name: str, options: BuildOptions) -> str:
+    """Beside annotations, where the folders of their format and of the splits are no classes."""
+    if options.label_pattern:
+        return label_from_pattern(name, options.label_pattern)
+    if options.labels_from == "filename":
+        return label_from_filename(name)
+    folders = [part for part in name.split("/")[:-1] if not (is_format_folder(part) or is_split_name(part))]
+    return FolderLayout(level=options.label_level or -1).class_of("/".join(folders))
+
+
 def unmapped_classes(found: Iterable[ListingItem], profile: InputProfile | None, options: BuildOptions) -> ClassCounts:
     """Those that --class-map may name."""
     if not profile:
         return ClassCounts()
     plain = dataclasses.replace(profile, labels=replace(profile.labels, class_map={}, classes=None))
+    plain = dataclasses.replace(plain, targets=profile.targets.unmapped())
     return ClassCounts.of(assign_labels(found, plain, options))
 
 
 def with_checked_class_map(plan: Plan, unmapped: ClassCounts) -> Plan:
-    rules = plan.profile.labels
-    if rules.kind is not Segmentation:  # its classes were checked with its values
-        check_class_map(rules.class_map, {*unmapped.classes, *rules.declared})
+    rules, targets = plan.profile.labels, plan.profile.targets
+    classes = {name: set(each.declared) for name, each in {LABEL: rules, **targets.further}.items()}
+    classes[LABEL].update(unmapped.classes)
+    for name, each in unmapped.further_classes:
+        classes[name].add(each)
+    targets.check_class_map(classes, rules)
     return plan

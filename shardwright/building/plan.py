@@ -4,7 +4,7 @@ import functools
 import heapq
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from operator import itemgetter
@@ -12,15 +12,17 @@ from operator import itemgetter
 from shardwright.building.class_ids import keeping_ids, number_classes
 from shardwright.building.profile import InputProfile
 from shardwright.building.split_round import SplitRound, bucket_count
+from shardwright.building.targets import Bins, in_words
 from shardwright.core.errors import ShardwrightError, UsageError
-from shardwright.core.hashing import hash64
+from shardwright.core.hashing import fingerprint, hash64
 from shardwright.core.outcome import PreviousEntry
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.splits import fold_names, is_fold, is_training, split_kind
 from shardwright.core.tally import Tally, counter, listed
 from shardwright.core.text import count, some_of
-from shardwright.features.labels import ClassLabel
+from shardwright.core.values import LABEL, NO_VALUE, TARGET_PREFIX, Value
+from shardwright.features.labels import ClassLabel, numbers_in
 from shardwright.features.objects import Objects
 from shardwright.features.schema import Features
 from shardwright.options.build import BuildOptions
@@ -46,6 +48,8 @@ class ClassCounts(Tally):
     fault_examples: list[tuple[Reason, str]] = listed(keep=1)
     excluded_classes: Counter[str] = counter()
     entries: int = 0  # for the history
+    further_classes: Counter[tuple[str, str]] = counter()  # by the name of the value
+    ranges: list[tuple[str, float, float]] = listed()  # of each value that has numbers
     draw: list[tuple[int, Sample]] = listed(keep=20, key=itemgetter(0))  # whose pixels are looked at beforehand
     examples: list[tuple[int, str, str]] = listed(keep=20)  # a random draw of names, with their labels
 
@@ -74,19 +78,41 @@ class ClassCounts(Tally):
             if each.is_excluded:
                 counts.excluded_classes.update(each.target.classes())
                 counts.entries += 2
+            for name, value in each.values.items():
+                if name == LABEL or name.startswith(TARGET_PREFIX):
+                    counts._add_target(name, value)
             draw.append((hash64(0, "example", each.name), each))
         for place, sample in heapq.nsmallest(20, draw, key=lambda pair: pair[0]):
             counts.draw.append((place, sample))
-            counts.examples.append((place, sample.name, str(sample.target)))
+            counts.examples.append((place, sample.name, _targets_in_words(sample)))
         return counts.trimmed()
 
+    def _add_target(self, name: str, value: Value) -> None:
+        if numbers := numbers_in(value):
+            self.ranges.append((name, min(numbers), max(numbers)))
+        elif name != LABEL:
+            self.further_classes.update((name, each) for each in value.classes())
+
     def trimmed(self) -> "ClassCounts":
+        ranges: dict[str, tuple[float, float]] = {}
+        for name, least, greatest in self.ranges:
+            low, high = ranges.get(name, (least, greatest))
+            ranges[name] = min(low, least), max(high, greatest)
+        self.ranges = [(name, *ranges[name]) for name in sorted(ranges)]
+        if len(self.further_classes) > _MAX_CLASSES:
+            value = Counter(name for name, _ in self.further_classes).most_common(1)[0][0].removeprefix(TARGET_PREFIX)
+            raise UsageError(f"The target {value!r} has too many classes. If it holds numbers, give it the type float.")
         if len(self.classes) > _MAX_CLASSES:
             raise UsageError(
                 f"The labels make over {_MAX_CLASSES:,} classes, such as {min(self.classes)!r}. They look like ids: "
                 "check --labels-from and --label-column, or use --label-type float."
             )
         return super().trimmed()
+
+
+def _targets_in_words(sample: Sample) -> str:
+    further = [(name, value) for name, value in sample.values.items() if name.startswith(TARGET_PREFIX)]
+    return ", ".join([str(sample.target), *(f"{name.removeprefix(TARGET_PREFIX)} {value}" for name, value in further)])
 
 
 @dataclass(frozen=True)
@@ -108,6 +134,34 @@ class Plan:
     @property
     def candidates(self) -> int:
         return self.counts.images.total() + self.counts.reject_reasons.total()
+
+    @functools.cached_property
+    def bins(self) -> dict[str, Bins]:
+        """For the histogram of each target with numbers, by the name of its value."""
+        return {name: Bins.between(least, greatest) for name, least, greatest in self.counts.ranges}
+
+    @functools.cached_property
+    def further_ids(self) -> str:
+        """A fingerprint of the further targets' classes."""
+        return fingerprint([each.classes for each in self.features.further_targets.values()])
+
+    def counted(self, sample: Sample) -> Iterator[tuple[str, str, str | int]]:
+        """A split and the name of a value, with each further class and with the bin of each number."""
+        for name, bins in self.bins.items():
+            for number in numbers_in(sample.values.get(name, NO_VALUE)):
+                yield sample.split, name, bins.place(number)
+        for name in self.profile.targets.further:
+            yield from ((sample.split, name, each) for each in sample.values.get(name, NO_VALUE).classes())
+
+    def targets_in_words(self) -> dict[str, str]:
+        """For the summary, by title. The main target's classes have a line of their own there."""
+        return {
+            f"Target {name}": each.kind
+            if each is self.features.target and each.classes
+            else in_words(each.kind, each.classes, self.bins.get(each.source), each.fields["label"].length)
+            for name, each in self.features.named_targets.items()
+            if each.source in self.profile.targets.names
+        }
 
     def features_of(self, split: str) -> Features:
         if split not in self.profile.unlabelled_splits:
@@ -142,7 +196,8 @@ def make_plan(counts: ClassCounts, profile: InputProfile, options: BuildOptions)
         raise UsageError(
             f"None of the {count(counts.annotations, 'object')} would be written: {reason}, as with {detail}. {hint}"
         )
-    if profile.labels.kind is ClassLabel and not (options.label_type or options.classes or options.label_level):
+    is_typed = options.label_type or options.classes or options.label_level or profile.targets.names
+    if profile.labels.kind is ClassLabel and not is_typed:
         _check_single_classes(counts, profile)
     deals, images = _plan_deals(counts, profile, options)
     if options.augment and not any(split in ("train", "training") for split in images):
@@ -160,7 +215,8 @@ def make_plan(counts: ClassCounts, profile: InputProfile, options: BuildOptions)
         if options.drop_unused_classes and (unused := [name for name in classes if name not in listed]):
             classes = {name: id for name, id in classes.items() if name in listed}
             id_note = f"{id_note or 'as they were'}; dropped: {some_of(unused, len(unused))}"
-    return Plan(profile, counts, classes, profile.features(options, classes), deals, bits, id_note)
+    further = profile.targets.class_ids(counts.further_classes, options)
+    return Plan(profile, counts, classes, profile.features(options, classes, further), deals, bits, id_note)
 
 
 def _check_single_classes(counts: ClassCounts, profile: InputProfile) -> None:

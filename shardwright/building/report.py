@@ -14,9 +14,11 @@ from shardwright.containers.tfrecord import offsets_in
 from shardwright.core.counts import ConversionCounts, Duplicates, FinishedPart, RecordPlace
 from shardwright.core.filenames import REJECTS
 from shardwright.core.outcome import CLIPPED, CUT_FROM_COPIES, FOUND, WRITTEN
+from shardwright.core.reading_code import LIBRARIES, reading_code
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.parsing_code import layout_of, parsing_code
 from shardwright.dataset.records import Record
+from shardwright.features.base import Target
 from shardwright.images.thumbnails import Thumbnail
 from shardwright.report.templates import render
 from shardwright.storage import Folder
@@ -56,7 +58,6 @@ def render_report(
         name=name,
         previews=previews,
         redundant=duplicates.redundant,
-        classes=_class_totals(manifest),
         source_sizes=_by_power_of_two(counts.source_sides),
         box_sizes=_by_bit_length(counts.box_sides),
         annotations=_fates(manifest.summary.get("annotations", {})),
@@ -72,18 +73,31 @@ def render_report(
         cut_from_copies=manifest.summary.get("annotations", {}).get(CUT_FROM_COPIES),
         rejects_file=REJECTS,
         our_code=_loading_code(manifest, first_split),
-        plain_code=parsing_code(f"{first_split}-*", manifest.compression, layout_of(manifest)),
+        library=LIBRARIES.get(manifest.format, "TensorFlow"),
+        plain_code=reading_code(manifest.format, ".", {first_split: len(splits[first_split].shards)})
+        or parsing_code(f"{first_split}-*", manifest.compression, layout_of(manifest)),
+        class_charts=_class_charts(manifest),
     )
 
 
-def _class_totals(manifest: Manifest) -> dict[str, int]:
-    """Of many classes, only the largest and the smallest."""
-    splits = manifest.splits.values()
-    totals = [(name, sum(split.class_counts.get(name, 0) for split in splits)) for name in manifest.classes]
-    if len(totals) > _MOST_CLASSES:
-        totals.sort(key=lambda pair: -pair[1])
-        del totals[_MOST_CLASSES // 2 : -_MOST_CLASSES // 2]
-    return dict(totals)
+class ClassChart(NamedTuple):
+    target: Target
+    totals: dict[str, int]  # of many classes, only the largest and the smallest
+    by_split: dict[str, dict[str, int]]
+
+
+def _class_charts(manifest: Manifest) -> dict[str, ClassChart]:
+    """By the target's name."""
+    charts, counts = {}, {split: manifest.target_counts(split) for split in manifest.splits}
+    for name, target in manifest.features.named_targets.items():
+        by_split = {split: each.get(name, {}) for split, each in counts.items()}
+        totals = [(own, sum(each.get(own, 0) for each in by_split.values())) for own in target.classes]
+        if len(totals) > _MOST_CLASSES:
+            totals.sort(key=lambda pair: -pair[1])
+            del totals[_MOST_CLASSES // 2 : -_MOST_CLASSES // 2]
+        if totals:
+            charts[name] = ClassChart(target, dict(totals), by_split)
+    return charts
 
 
 def _by_power_of_two(sides: Counter[int]) -> dict[str, int]:

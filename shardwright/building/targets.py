@@ -29,9 +29,9 @@ from shardwright.features.labels import LENGTH, LIST, NUMBERS, ClassLabel, Numbe
 from shardwright.features.masks import Segmentation
 from shardwright.features.schema import Features
 from shardwright.options.build import BuildOptions
+from shardwright.tables.objects import BOX_FORMAT
 
 ClassIds = dict[str, int]
-BOX_FORMAT = "Box format"  # the title under which a reader says how it took the numbers of boxes
 _MOST_BINS = 12
 
 
@@ -108,6 +108,8 @@ def settle_targets(
     """`facts` are counted by the name of the value. `given` is the schema of the dataset that --classes names."""
     targets = _joined_targets(notes, options)
     _check_options(labels, notes, targets, options)
+    if options.image_columns[1:] and not any(fact == "image" for _, fact in facts):
+        raise UsageError(f"--image-column {options.image_column}: the input has no such columns of images. Use --pair.")
     main = None if labels.kind.offers else main_target(targets)
     names = {LABEL if each is main else TARGET_PREFIX + each.name: each.name for each in targets}
 

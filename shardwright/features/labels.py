@@ -60,7 +60,9 @@ class RawNumbers(RawLabel, frozen=True, gc=False):
 
 def facts_of(value: Value) -> Iterator[str]:
     """What decides how all the values of a further target are read."""
-    if isinstance(value, RawLabel) and not value.is_blank():
+    if not isinstance(value, RawLabel):
+        yield value.kind
+    elif not value.is_blank():
         yield value.likely_kind()
         yield from value.traits()
         yield from (each for each in SEPARATORS if isinstance(value.label, str) and each in value.label)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
@@ -205,7 +204,10 @@ def plan_features(
     `named` are those of the values that are vectors, or labels with keys of their own.
     """
     keys = "detection" if issubclass(kinds[LABEL], Annotation) else options.schema
-    planned: list[Feature] = [ImageFeature.of(IMAGE_KEYS[keys], encoding or options.encoding, options.channels)]
+    # A depth map or a person's height gets that key, and the image's own moves aside.
+    taken = {*kinds, *(each.name for each in named.values())} - {IMAGE}
+    image_keys = {role: f"image/{key}" if key in taken else key for role, key in IMAGE_KEYS[keys].items()}
+    planned: list[Feature] = [ImageFeature.of(image_keys, encoding or options.encoding, options.channels)]
     planned += [GroupFeature.of(GROUP_KEYS[keys != "default"])] * has_groups
     for name, kind in kinds.items():
         if name in named:
@@ -225,16 +227,10 @@ def _renamed(features: list[Feature], rename: Mapping[str, str]) -> list[Feature
     keys = [key for each in features for key in each.keys.values()]
     if unknown := [key for key in rename if key not in keys]:
         raise UsageError(f"--rename: the record has no {unknown[0]!r}. Its keys are {', '.join(keys)}.")
-    left = dict(rename)  # where a column is named as one of the image's keys, it is the image's that is renamed
-    renamed = [replace(each, keys={role: left.pop(key, key) for role, key in each.keys.items()}) for each in features]
-    new = [key for each in renamed for key in each.keys.values()]
-    if key := next((key for key in new if new.count(key) > 1), ""):
-        hint = f"Add --rename {shlex.quote(f'{key}=record_{key}')}, which renames the first, or change"
-        raise UsageError(
-            f"Two features would both be named {key!r}. {'Change --rename or' if key in rename.values() else hint} the "
-            "columns that you name."
-        )
-    return renamed
+    renamed = [rename.get(key, key) for key in keys]
+    if repeated := [key for key in renamed if renamed.count(key) > 1]:
+        raise UsageError(f"Two features would both be named {repeated[0]!r}. Change --rename or --keep-columns.")
+    return [replace(each, keys={role: rename.get(key, key) for role, key in each.keys.items()}) for each in features]
 
 
 def check_keys(options: BuildOptions) -> None:

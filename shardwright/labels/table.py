@@ -1,31 +1,36 @@
 """A table of labels: the one that --labels-from names, or Hugging Face's metadata files."""
 
 import contextlib
+import functools
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, Self
 
 import msgspec
 
 from shardwright.core import activity
 from shardwright.core.errors import MissingFileError, UsageError
-from shardwright.core.filenames import comparable, is_absolute
+from shardwright.core.filenames import comparable, extension, is_absolute
 from shardwright.core.listing import LabelNotes, LabelRow, ListingItem, RowOrigin
 from shardwright.core.names import number
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.splits import SPLITS, is_training, split_in
 from shardwright.core.text import some_of
-from shardwright.core.values import LABEL, NamedTarget
+from shardwright.core.values import NamedTarget
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
+from shardwright.options.build import BuildOptions
 from shardwright.options.labels import LabelOptions
 from shardwright.storage import Folder
 from shardwright.tables.cells import CellReader, check_for_sentences, field_target
 from shardwright.tables.columns import CAPTION_NUMBER, UNASSIGNED, Columns, find_columns, names_image
 from shardwright.tables.formats import open_table
+from shardwright.tables.layout import RowLayout
+from shardwright.tables.linked import LinkedColumns, costly_columns
+from shardwright.tables.objects import SampledRow
 from shardwright.tables.table import SAMPLE_ROWS, Cell, Table, TableError, cell_text, excerpt
 
 _NO_LABEL = re.compile(r"notes?|remarks?|comments?|url|link|date|time|timestamp|license|md5|sha[0-9]*", re.IGNORECASE)
@@ -57,10 +62,9 @@ def table_notes(
         ("Labels", f"{name} ({_format(table)})"),
         ("Columns", _roles(table, columns)),
     )
-    if columns.is_beside:
+    if columns.is_beside and columns.labels:
         inferred = (("Further labels", ", ".join(text for _, text in inferred)),)
-    plain = (NamedTarget(LABEL, options.label_type or ""),) * (columns.is_beside and bool(columns.labels))
-    return LabelNotes((*inferred, *said), targets=columns.targets or plain)
+    return LabelNotes((*inferred, *said), targets=columns.named(options.label_type))
 
 
 def _could_be_columns(labels: list[Cell]) -> bool:
@@ -105,6 +109,7 @@ class TablePlace(NamedTuple):
     folder: str = ""  # where bare names are looked for first
     training_labels: tuple[str, ...] = ()  # the training table's label columns, which a test set's may lack
     is_beside: bool = False  # annotations give the main target
+    training_rows: Callable[[], Iterable[SampledRow]] = tuple  # for what the table's own rows leave open
 
 
 _ALONE = TablePlace()
@@ -134,12 +139,45 @@ def read_table(
         yield from notes_and_rows(table, file, root, options, place)
 
 
-def label_columns(file: LabelFile, options: LabelOptions) -> tuple[str, ...]:
-    """Their names, if the table has a header."""
+def first_rows(file: LabelFile, root: Folder, options: LabelOptions, is_beside: bool = False) -> "FirstRows":
     with _opened(file, options) as table:
-        top = table.columnar.sample() if table.columnar else list(islice(table.rows, SAMPLE_ROWS))
-        columns = find_columns(table.columns, [cells for _, cells in top], options, table.delimiter)
-        return tuple(table.columns[at] for at in columns.labels if table.has_header)
+        return FirstRows(table, file, root, options, TablePlace(is_beside=is_beside))
+
+
+class FirstRows:
+    """What they show of a table. Raises TableError as it is made."""
+
+    def __init__(self, table: Table, file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace) -> None:
+        self.rows = table.columnar.sample() if table.columnar else list(islice(table.rows, SAMPLE_ROWS))
+        if not self.rows:
+            raise TableError("it has no rows. It needs one per image, with the image's name and its label")
+        self._table, self._place, self.options = table, place, options
+        sample = [cells for _, cells in self.rows]
+        if table.columnar and (costly := costly_columns(table.columns)):
+            for cells, (_, read) in zip(sample, table.columnar.rows(costly), strict=False):
+                cells[:] = [read[at] if at in costly else cell for at, cell in enumerate(cells)]
+        self.linked = None
+        if isinstance(options, BuildOptions) and table.has_header:
+            self.linked = LinkedColumns(table, sample, file.folder, root, options, place.is_beside)
+            self.options = self.linked.options
+
+    @functools.cached_property
+    def columns(self) -> Columns:
+        table, linked, sample = self._table, self.linked, [cells for _, cells in self.rows]
+        taken, needs_label = (linked.taken, linked.needs_label) if linked else ((), True)
+        found = find_columns(
+            table.columns, sample, self.options, table.delimiter, self._place.training_labels, taken, needs_label
+        )
+        return replace(found, is_beside=self._place.is_beside or bool(linked and linked.layout.is_annotated))
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The names of those that give a target, if the table has a header."""
+        labels = [self._table.columns[at] for at in self.columns.labels if self._table.has_header]
+        return (*labels, *(self.linked.annotation_columns if self.linked else ()))
+
+    def sampled(self) -> list[SampledRow]:
+        return self.linked.sampled(self.columns.path) if self.linked else []
 
 
 @contextlib.contextmanager
@@ -164,22 +202,24 @@ def notes_and_rows(
 ) -> Iterator[LabelNotes | LabelRow]:
     """`file` is where the table came from: errors name it, and names may be relative to it."""
     with reading(file):
-        rows = table.rows
-        top = table.columnar.sample() if table.columnar else list(islice(rows, SAMPLE_ROWS))
-        if not top:
-            raise TableError("it has no rows. It needs one per image, with the image's name and its label")
-        columns = find_columns(
-            table.columns, [cells for _, cells in top], options, table.delimiter, place.training_labels
-        )
-        columns = replace(columns, is_beside=place.is_beside)
+        start = FirstRows(table, file, root, options, place)
+        rows, top, columns, options = table.rows, start.rows, start.columns, start.options
+        if linked := start.linked if start.linked and start.linked.layout.columns else None:
+            linked.prepare(columns.path, place.training_rows)
         if table.columnar:
             used = (columns.path, columns.split, columns.group, *columns.labels, *columns.kept)
-            rows = table.columnar.rows([at for at in used if at is not None and at >= 0])
+            rows = table.columnar.rows(
+                [at for at in (*used, *(linked.used if linked else ())) if at is not None and at >= 0]
+            )
             top = list(islice(rows, SAMPLE_ROWS))
         sample = [cells for _, cells in top]
         reader = _RowReader(file, root, columns, CellReader(table, columns, sample, options), place)
         first = [reader.row(*row) for row in top]
         yield table_notes(file.name, table, columns, sample, options)
+        if linked:
+            pairs = chain(zip(first, sample, strict=True), ((reader.row(*row), row[1]) for row in rows))
+            yield from linked.with_files(pairs, file.path)
+            return
         yield from first
         for row in rows:
             if row[0] % 4096 == 0:
@@ -275,11 +315,18 @@ class TableReader(LabelReader):
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         root, options = search.source.root, search.options
         is_held_out = self.training_file and self._split and not is_training(self._split)
-        labels = label_columns(self.training_file, options) if self.training_file and is_held_out else ()
+        labels: tuple[str, ...] = ()
+        if self.training_file and is_held_out:
+            with reading(self.training_file):
+                labels = first_rows(self.training_file, root, options, self.is_beside).label_columns
+
+        def training_rows() -> Iterable[SampledRow]:
+            return first_rows(self.training_file, root, options).sampled() if self.training_file else ()
+
         # In a competition's download, train.csv names the images of train/, and test/ may have the same names.
         named = [] if self.is_for_one_split else list(filter(None, [split_in(self.file.name)]))
         folders = root.folders_named(named) if named else []
-        place = TablePlace(self.is_for_one_split, "".join(folders[:1]), labels, self.is_beside)
+        place = TablePlace(self.is_for_one_split, "".join(folders[:1]), labels, self.is_beside, training_rows)
         return read_table(self.file, root, options, place)
 
 
@@ -314,6 +361,23 @@ def _without_table(search: LabelSearch) -> LabelSearch:
     return replace(search, options=search.options.changed(**unset, keep_columns=()), label_files=())
 
 
+def _tables_with_linked_columns(search: LabelSearch) -> Sequence[TableReader]:
+    """Nothing, unless the tables themselves give what is asked for: objects, masks or further images."""
+    options, tables = search.options, list(TableReader.recognise(search))
+    if search.annotations:
+        file = LabelFile(*search.annotations.parent())
+        is_table = extension(file.name) in ("jsonl", "parquet") or file.name in _METADATA
+        tables = [TableReader(file)] if is_table and not search.label_files and file.folder.stat(file.name) else []
+    if not tables:
+        return ()
+    file = tables[0].training_file or tables[0].file
+    if extension(file.name) not in ("jsonl", "parquet", "csv", "tsv"):
+        return ()
+    linked = first_rows(file, search.source.root, options).linked
+    layout = linked.layout if linked else RowLayout()
+    return tables if layout.is_annotated or (layout.pairs and not options.asks_for_annotations) else ()
+
+
 def with_target_columns(
     search: LabelSearch, choose: Callable[[LabelSearch], Sequence[LabelReader]]
 ) -> Sequence[LabelReader]:
@@ -323,6 +387,8 @@ def with_target_columns(
     def wrapped(reader: LabelReader, targets: tuple[NamedTarget, ...] = ()) -> LabelReader:
         return WithOwnColumns(reader, targets) if getattr(reader, "has_columns", False) else reader
 
+    if tables := _tables_with_linked_columns(search):
+        return tables
     is_beside = options.has_table_beside_annotations or (options.named_targets and options.asks_for_annotations)
     if is_beside and (tables := TableReader.recognise(search)):
         bare = _without_table(search)

@@ -17,6 +17,7 @@ from shardwright.core.hashing import content_digest
 from shardwright.core.listing import REPEATED_ROWS, File, LabelNotes, ListingItem, repeats_in_words
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.text import as_text, name_bytes, some_of
+from shardwright.images import png
 from shardwright.images.sniff import image_format
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
@@ -26,6 +27,7 @@ from shardwright.sources.pixels import PixelLayout, image_file, with_range
 from shardwright.sources.rows import image_column
 from shardwright.storage import Folder
 from shardwright.storage.remote import concurrently
+from shardwright.tables.layout import may_be_read
 
 FRAME = "DataFrame.parquet"
 FrameColumns = dict[str, list[Any]]
@@ -118,15 +120,19 @@ def as_input(table: FrameColumns, folder: Folder, options: BuildOptions) -> str 
     """Its images are bytes, arrays, Pillow images, columns of pixels or paths."""
     firsts = {name: next((cell for cell in cells if cell is not None), None) for name, cells in table.items()}
     held = [name for name, cell in firsts.items() if _is_image(cell)]
-    wanted = options.image_column or options.path_column
+    wanted = next(iter(options.image_columns), options.path_column)
     if held and wanted in (None, *held):
         column = image_column(held, list(table), "The DataFrame", "column", options)
-        others = {name: cells for name, cells in table.items() if name not in held}
-        return save(others | {column: _image_files(table[column], options)}, folder)
+        images = {
+            name: _image_files(table[name], options, name == column) for name in held if may_be_read(name, options)
+        }
+        return save({name: cells for name, cells in table.items() if name not in held} | images, folder)
     if holds_pixels([list(table), [str(cell) for cell in firsts.values()]], options.image_column):
         return _save_as_text(table, folder)
     paths = [name for name, cell in firsts.items() if isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS]
     rivals = paths = [name for name in paths if "mask" not in name.lower() and not str(firsts[name]).startswith("http")]
+    linked = [name for name in table if name.endswith("_file_name") or name in options.image_columns[1:]]
+    paths = [name for name in paths if name not in linked] or paths
     if wanted and isinstance(firsts.get(wanted), str):
         paths = [wanted]
     if len(paths) != 1 or wanted not in (None, paths[0]):
@@ -137,7 +143,11 @@ def as_input(table: FrameColumns, folder: Folder, options: BuildOptions) -> str 
         )
     root, names = _below_one_folder(table[paths[0]])
     table = {
-        name: cells for name, cells in table.items() if name not in rivals or name in (*paths, *options.keep_columns)
+        name: [_whole_path(cell) if cell else None for cell in cells]
+        if name in linked and isinstance(firsts[name], str) and name not in options.keep_columns
+        else cells
+        for name, cells in table.items()
+        if name not in rivals or name in (*paths, *linked, *options.keep_columns)
     }
     return ListedFiles(root, save(table | {paths[0]: names}, folder), paths[0])
 
@@ -147,7 +157,8 @@ def _is_image(cell: Any) -> bool:
     return bool(image_format(data)) if isinstance(data, bytes) else hasattr(cell, "__array_interface__")
 
 
-def _image_files(cells: Sequence[Any], options: BuildOptions) -> list[Any]:
+def _image_files(cells: Sequence[Any], options: BuildOptions, is_main: bool) -> list[Any]:
+    """The arrays of a further column, such as masks, keep their values."""
     arrays = [cell for cell in cells if isinstance(cell, np.ndarray) and cell.size and cell.dtype.kind in "buif"]
     low = min((float(np.nanmin(array)) for array in arrays), default=0)
     high = max((float(np.nanmax(array)) for array in arrays), default=0)
@@ -164,6 +175,8 @@ def _image_files(cells: Sequence[Any], options: BuildOptions) -> list[Any]:
             height, width, depth = cell.shape if cell.ndim == 3 else (*cell.shape, 1)
             if depth not in (1, 3, 4):
                 raise ValueError(f"its shape {cell.shape} is not (H, W) or (H, W, C)")
+            if not is_main:
+                return _exact_file(cell)
             layout = with_range(PixelLayout(cell.dtype.str, height, width, depth), low, high, "the DataFrame", options)
             return image_file(cell.tobytes(), str(layout), options)
         except (Reject, ValueError, TypeError, AttributeError, OSError) as error:
@@ -175,12 +188,24 @@ def _image_files(cells: Sequence[Any], options: BuildOptions) -> list[Any]:
     return [each if isinstance(each, dict) else {"bytes": each, "path": None} for each in files]
 
 
-def _below_one_folder(cells: Sequence[Any]) -> tuple[str, list[str | None]]:
-    def whole(path: str) -> list[str]:
-        path = path.removeprefix("file://")
-        return (path if "://" in path else os.path.abspath(os.path.expanduser(path))).split("/")
+def _exact_file(pixels: Any) -> bytes:
+    import tifffile
 
-    paths = [whole(cell) if isinstance(cell, str) and cell else None for cell in cells]
+    plain = pixels.squeeze(2) if pixels.ndim == 3 and pixels.shape[2] == 1 else pixels
+    if plain.dtype.kind in "biu" and plain.size and plain.min() >= 0 and plain.max() <= 255 and plain.itemsize != 2:
+        return png.encode(np.atleast_3d(plain).astype(np.uint8))
+    plain = plain.astype(np.float32) if plain.dtype == np.float64 else plain
+    tifffile.imwrite(file := io.BytesIO(), plain, photometric="minisblack" if plain.ndim == 2 else "rgb")
+    return file.getvalue()
+
+
+def _whole_path(path: str) -> str:
+    path = str(path).removeprefix("file://")
+    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
+
+
+def _below_one_folder(cells: Sequence[Any]) -> tuple[str, list[str | None]]:
+    paths = [_whole_path(cell).split("/") if isinstance(cell, str) and cell else None for cell in cells]
     shared = list(posixpath.commonprefix([path[:-1] for path in paths if path]))
     if len(shared) < (1 if shared[:1] == [""] else 3):
         raise UsageError("The DataFrame's images lie on different stores. Copy them to one disk or one bucket.")

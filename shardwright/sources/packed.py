@@ -28,7 +28,7 @@ def file_in(name: str, span: Span, pixels: str = "", stamp: int | None = None) -
     return File(name, span.size, span.version if stamp is None else stamp, (pixels, *span))
 
 
-def _span_of(file: File) -> Span:
+def span_of(file: File) -> Span:
     return Span._make(cast(Any, file.place[-len(Span._fields) :]))
 
 
@@ -84,7 +84,7 @@ class PackedSource(Source):
         spans, has_crcs = self.unpacker.spans, self.checksum_kind == "crc32"
 
         def checksum(file: File) -> object:
-            span, path = _span_of(file), self.root.path(file.name)
+            span, path = span_of(file), self.root.path(file.name)
             if span.method != PLAIN:
                 return span.crc
             activity.working_on(path)
@@ -98,9 +98,9 @@ class PackedSource(Source):
         spans, root = self.unpacker.spans, self.root
 
         def read(file: File) -> bytes:
-            data = read_member(spans, _span_of(file), root.path(file.name))
+            data = read_member(spans, span_of(file), root.path(file.name))
             pixels = str(file.place[-len(Span._fields) - 1])
             return image_file(data, pixels, options) if pixels else data
 
-        expect = None if spans.is_remote else lambda file: spans.expect(_span_of(file))
+        expect = None if spans.is_remote else lambda file: spans.expect(span_of(file))
         return fetch_with(read, expect, files, root, options)

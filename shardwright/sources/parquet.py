@@ -1,9 +1,11 @@
 """Parquet files with a column of images, as Hugging Face stores them."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -14,13 +16,29 @@ from shardwright.images.sniff import image_format
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
 from shardwright.sources.contents import InputContents
-from shardwright.sources.packed import PackedSource
-from shardwright.sources.rows import ImageRow, RowFile, image_column, labelled_rows, row_name, split_of, spooled_file
+from shardwright.sources.packed import PackedSource, file_in
+from shardwright.sources.row_annotations import FurtherImage, WideRow, annotated_rows
+from shardwright.sources.rows import (
+    ImageRow,
+    RowFile,
+    content_stamp,
+    image_column,
+    row_name,
+    split_of,
+    spooled_file,
+    takes_own_labels,
+    training_file,
+)
 from shardwright.storage.archives.member import Member, damaged
 from shardwright.storage.archives.unpacking import what_it_is
+from shardwright.storage.spans import Span
 from shardwright.tables.columns import plain_name
+from shardwright.tables.layout import may_be_mask, may_be_read
+from shardwright.tables.objects import SampledRow, upright_size
+from shardwright.tables.table import SAMPLE_ROWS
 
 _TASK_BYTES, _BATCH_BYTES = 128 << 20, 8 << 20
+_HEAD = 1 << 18  # of an image, which holds its size
 _NAME_COLUMNS = ("filename", "imagefilename", "filepath", "imagepath", "path")
 
 
@@ -63,33 +81,58 @@ class ParquetSource(PackedSource):
             except (pyarrow.ArrowException, OSError, UnicodeError) as error:
                 raise damaged(path, f"it is cut short or broken ({' '.join(str(error).split())[:200]})") from None
 
-    def _found(self, file: Member, parquet: Any, groups: range) -> Iterator[ListingItem]:
+    def _image_columns(self, file: Member, parquet: Any) -> tuple[str, Sequence[str]]:
+        """That of the image, and the further ones."""
         schema = parquet.schema_arrow
-        binary = [each.name for each in schema if _holds_bytes(each.type)]
-        candidates = [name for name in binary if _is_struct(schema.field(name).type) or _has_image(parquet, name)]
-        named = [name for name in binary if name == self.options.image_column]
-        image = image_column(named or candidates, schema.names, self.root.path(file.name), "column", self.options)
-        passed_over = tuple(name for name in candidates if name != image)
-        where = RowFile(
-            file, split_of(file, self), f"the column {image!r}", _class_names(schema), passed_over, columns=schema.names
-        )
-        names = [name for name in schema.names if name not in passed_over]
+        candidates = [
+            each.name
+            for each in schema
+            if _holds_bytes(each.type)
+            and (_is_struct(each.type) or each.name in self.options.image_columns or _has_image(parquet, each.name))
+        ]
+        image = image_column(candidates, schema.names, self.root.path(file.name), "column", self.options)
+        return image, [name for name in candidates if name != image]
+
+    def _found(self, file: Member, parquet: Any, groups: range) -> Iterator[ListingItem]:
+        schema, (image, further) = parquet.schema_arrow, self._image_columns(file, parquet)
+        where = RowFile(file, split_of(file, self), f"the column {image!r}", _class_names(schema), columns=schema.names)
+        wanted = [name for name in further if takes_own_labels(self.options) and may_be_read(name, self.options)]
+        names = [name for name in schema.names if name not in further or name in wanted]
         name_column = next((name for name in names if plain_name(name) in _NAME_COLUMNS), "")
         first = sum(parquet.metadata.row_group(group).num_rows for group in range(groups.start))
-        with self.unpacker.writer(file.span, image, groups) as spool:
+        with self.unpacker.writer(file.span, image, groups, *wanted) as spool:
 
-            def rows() -> Iterator[ImageRow]:
+            def further_image(name: str, column: str, data: bytes) -> FurtherImage:
+                span = Span.spooled(spool.add([data]), len(data))
+                own = file_in(f"{name} ({column})", span, stamp=content_stamp(data))
+                return FurtherImage(own, span, lambda: data) if may_be_mask(column, self.options) else FurtherImage(own)
+
+            def rows() -> Iterator[WideRow]:
                 for number, values in enumerate(_values(parquet, groups, names), first + 1):
-                    cell = values.pop(image)
-                    data, written = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
+                    data, written = _bytes_and_path(values.pop(image))
                     name = row_name(str(written or values.get(name_column) or ""), file.name, number, data or b"")
                     if data is None:
-                        fault = Rejected(name, Reason.MISSING_FILE, "its row holds no bytes")
-                        yield ImageRow(number, File(name, fault=fault), values)
+                        own = File(name, fault=Rejected(name, Reason.MISSING_FILE, "its row holds no bytes"))
                     else:
-                        yield ImageRow(number, spooled_file(name, data, spool), values)
+                        own = spooled_file(name, data, spool)
+                    others = ((column, _bytes_and_path(values.pop(column))[0]) for column in wanted)
+                    held = {column: further_image(name, column, each) for column, each in others if each is not None}
+                    head = data[:_HEAD] if data and number - first <= SAMPLE_ROWS else b""
+                    yield WideRow(ImageRow(number, own, values), held, functools.partial(upright_size, head))
 
-            yield from labelled_rows(rows(), where, self)
+            yield from annotated_rows(rows(), image, further, where, self, self._first_rows)
+
+    def _first_rows(self) -> Iterator[SampledRow]:
+        file = training_file(self) or self.files[0]
+        with self._opened(file) as parquet:
+            image, further = self._image_columns(file, parquet)
+            names = [name for name in parquet.schema_arrow.names if name not in further]
+            for values in islice(_values(parquet, range(parquet.num_row_groups), names), SAMPLE_ROWS):
+                yield values, functools.partial(upright_size, _bytes_and_path(values.pop(image))[0] or b"")
+
+
+def _bytes_and_path(cell: Any) -> tuple[bytes | None, str | None]:
+    return (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
 
 
 def _runs(metadata: Any) -> Iterator[range]:
@@ -129,14 +172,21 @@ def _has_image(parquet: Any, name: str) -> bool:
 
 
 def _class_names(schema: Any) -> dict[str, dict[int, str]]:
-    """Those of each ClassLabel, or list of them, among Hugging Face's features."""
-    declared = {}
-    with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        for column, feature in json.loads(schema.metadata[b"huggingface"])["info"]["features"].items():
+    """Those of each ClassLabel, or list of them, among Hugging Face's features. One within objects is objects.KEY."""
+
+    def found_in(features: Any, prefix: str) -> Iterator[tuple[str, dict[int, str]]]:
+        for column, feature in features.items():
             feature = feature[0] if isinstance(feature, list) and feature else feature
-            feature = feature.get("feature", feature)
-            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
+            if not isinstance(feature := feature.get("feature", feature), dict):
+                continue
+            if feature.get("_type") == "ClassLabel":
                 names = feature.get("names") or ()
                 pairs = names.items() if isinstance(names, dict) else enumerate(names)
-                declared[column] = {int(id): str(name) for id, name in pairs}
+                yield prefix + column, {int(id): str(name) for id, name in pairs}
+            elif "_type" not in feature and not prefix:
+                yield from found_in(feature, f"{column}.")
+
+    declared: dict[str, dict[int, str]] = {}
+    with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        declared.update(found_in(json.loads(schema.metadata[b"huggingface"])["info"]["features"], ""))
     return declared

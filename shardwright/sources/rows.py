@@ -35,17 +35,17 @@ from shardwright.tables.cells import CellReader, check_for_sentences
 from shardwright.tables.columns import (
     ColumnFinder,
     find_row_columns,
-    is_caption_name,
     is_label_name,
     may_be_label,
     plain_name,
 )
+from shardwright.tables.layout import RowLayout, is_mask_name
 from shardwright.tables.table import SAMPLE_ROWS, Cell, Table, TableError, to_cell
 
 RowCells = Mapping[str, Any]
 NO_LABEL = "no label"  # the column of a file which states that it has none
 
-# Names without their case and punctuation. An earlier rank wins over a later one.
+_IMAGE_NAMES = ("image", "img", "imageencoded", "imageraw", "imagebytes")
 _EXTENSIONS = {"JPEG": "jpg", "JPEG2000": "jp2", "": "png"}
 # As in unsupervised-00000-of-00001.parquet, and in TFDS's stl10-unlabelled.tfrecord-00000-of-00004.
 _NUMBERED = re.compile(r"(?:\w+-(?=\w+\.tfrecord-))?(\w+)(?:\.tfrecord)?-\d+-of-\d+\b.*")
@@ -55,21 +55,23 @@ _OBJECTS = re.compile(r"objects?\b|bbox|boxes|masks?\b|segmentation|annotation",
 def image_column(candidates: Sequence[str], names: Sequence[str], path: str, noun: str, options: BuildOptions) -> str:
     """`candidates` are those of the names that hold images."""
     listed = some_of(map(repr, names), len(names), 20) or "none"
-    if wanted := options.image_column:
+    for wanted in [options.image_column] if options.image_column in names else options.image_columns:
         if wanted not in candidates:
             problem = f"its {noun} {wanted!r} holds no images" if wanted in names else f"it has no {noun} {wanted!r}"
             raise UsageError(f"Cannot use {path}: {problem}. Its {noun}s are {listed}. Correct --image-column.")
-        return wanted
+    if options.image_column:
+        return options.image_column if options.image_column in names else options.image_columns[0]
     if not candidates:
         raise UsageError(
             f"{path} holds no images: its {noun}s are {listed}. INPUT must hold the images themselves; a table of "
             "their names goes to --labels-from."
         )
-    usual = [
-        name for name in candidates if plain_name(name) in ("image", "img", "imageencoded", "imageraw", "imagebytes")
-    ]
-    if len(found := usual or candidates) > 1:
-        raise UsageError(f"{path} has images in {' and '.join(map(repr, found))}. Choose one with --image-column.")
+    usual = [name for name in candidates if plain_name(name) in _IMAGE_NAMES]
+    if len(found := usual or [name for name in candidates if not is_mask_name(name)] or candidates) > 1:
+        pair = f", or pair them with --image-column {shlex.quote(','.join(found))}" if noun == "column" else ""
+        raise UsageError(
+            f"{path} has images in {' and '.join(map(repr, found))}. Choose one with --image-column{pair}."
+        )
     return found[0]
 
 
@@ -136,6 +138,8 @@ class RowFile:
     columns: Sequence[str] = ()  # all of them in their order, if the file has one
     targets: tuple[NamedTarget, ...] = ()  # the columns that are targets, unless --label-column names others
     is_annotated: bool = False  # each row has its `ImageRow.annotation`, and `targets` are further ones
+    layout: RowLayout = field(default_factory=RowLayout)  # the columns that gave its annotations and further images
+    unread_hint: str = "To read them, give --targets"
 
 
 def takes_own_labels(options: BuildOptions) -> bool:
@@ -160,7 +164,7 @@ def labelled_rows(rows: Iterable[ImageRow], where: RowFile, source: PackedSource
         raise UsageError(f"Cannot use {source.root.path(where.file.name)}: {error}.") from None
 
 
-def _training_file(source: PackedSource) -> Member | None:
+def training_file(source: PackedSource) -> Member | None:
     return next((file for file in source.files if split_kind(split_in_path(file.name)) == "train"), None)
 
 
@@ -193,7 +197,7 @@ class _Labeller:
 
     def __init__(self, sample: Sequence[ImageRow], where: RowFile, source: PackedSource) -> None:
         self._where, self._options = where, source.options
-        training = _training_file(source)
+        training = training_file(source)
         is_training = split_kind(where.split or "train") == "train"
         # A test set may go without labels, if a training set is there to have some.
         may_lack = (
@@ -208,12 +212,19 @@ class _Labeller:
         ]
         cells = [[_cell(row.values.get(name)) for name in names] for row in sample]
         self._finder = ColumnFinder(names, cells, where.columns)
-        targets = self._options.named_targets if self._options.label_column else where.targets
-        options = self._options
-        if where.is_annotated or (sample[0].images and not self._has_label_column(names)):
-            options = options.changed(labels_from="none", label_column=None, targets=())
+        options = where.layout.remaining(self._options)
+        targets = options.named_targets if options.label_column else where.targets
+        offered = [*names, *(source.column_names(training) if training and where.layout.pairs else ())]
+        offered = [
+            name for name in offered if name not in (*options.keep_columns, *where.layout.columns, *where.passed_over)
+        ]
+        has_none = where.layout.needs_no_label(offered, where.declared, options) and not targets
+        if where.is_annotated or has_none:
+            options = options.changed(labels_from="none", targets=())
         columns = find_row_columns(self._finder, options, where.declared, not may_lack, targets)
-        columns = dataclasses.replace(columns, is_beside=where.is_annotated)
+        columns = dataclasses.replace(
+            columns, is_beside=where.is_annotated, reading="cell" if has_none else columns.reading
+        )
         labels = [names[at] for at in columns.labels]
         is_named = (
             self._options.label_column
@@ -236,21 +247,17 @@ class _Labeller:
         self._label = "" if where.is_annotated else self._label
         # The names of the classes by id: those of the label, and those of each further target by its value's name.
         self._classes = self._declared(self._label) if not main or main.type in ("class", "multi") else {}
+        self._targets = columns.named(options.label_type)
         self._further = {
             TARGET_PREFIX + each.name: self._declared(column)
-            for column, each in zip(labels, columns.targets, strict=False)
-            if each is not main and each.type in ("class", "multi")
+            for column, each in zip(labels, self._targets, strict=False)
+            if each is not main and each.type not in ("float", "vector")
         }
         with_classes = [at for at in columns.labels if where.declared.get(names[at])]
         self._cells = CellReader(Table(names, iter(())), self._columns, cells, self._options, with_classes)
 
     def _declared(self, column: str) -> dict[str, str]:
         return {str(id): name for id, name in distinct_names(self._where.declared.get(column, {})).items()}
-
-    def _has_label_column(self, names: Sequence[str]) -> bool:
-        """Beside a pair of images, a column is the label only if something says so."""
-        is_asked = self._options.label_column or self._options.targets or self._options.label_type
-        return bool(is_asked) or any(is_label_name(n) or is_caption_name(n) or n in self._where.declared for n in names)
 
     def notes(self) -> LabelNotes:
         columns, names, inferred = self._columns, self._finder.names, []
@@ -259,7 +266,9 @@ class _Labeller:
                 [repr(names[at]) for at in columns.labels],
                 "captions" if columns.reading == "captions" else "labels",
             )
-            inferred.append(("Labels", f"{noun} in {some_of(labels, len(labels))}"))
+            inferred.append(
+                ("Further labels" if columns.is_beside else "Labels", f"{noun} in {some_of(labels, len(labels))}")
+            )
             if (
                 self._label
                 and columns.reading == "cell"
@@ -278,6 +287,7 @@ class _Labeller:
             or self._options.image_column
             or self._options.labels_from
             or self._options.targets
+            or self._where.is_annotated
         )
         unread = [name for name in unused if name in self._where.passed_over or _OBJECTS.search(name)]
         if not any("object/class/" in name for name in names):  # as ImageNet's, which only say where the class is
@@ -286,10 +296,10 @@ class _Labeller:
             flag = f"--label-column {shlex.quote(self._label)}" if self._label else "--labels-from none"
             raise TableError(
                 f"its {some_of(map(repr, unread), len(unread), 3)} may hold boxes, masks or further images, which this "
-                f"reading leaves out. To read them, give --targets. To go without them, add {flag}"
+                f"reading leaves out. {self._where.unread_hint}. To go without them, add {flag}"
             )
         targets = (
-            replace(each, classes=_ids(self._further.get(TARGET_PREFIX + each.name, {}))) for each in columns.targets
+            replace(each, classes=_ids(self._further.get(TARGET_PREFIX + each.name, {}))) for each in self._targets
         )
         return LabelNotes(tuple(inferred), classes=_ids(self._classes), targets=tuple(targets))
 

@@ -1,28 +1,33 @@
 """WebDataset shards: tars in which key.jpg has key.cls, key.txt or key.json beside it."""
 
 import contextlib
+import functools
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
 
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
+from shardwright.core.geometry import Size
 from shardwright.core.listing import File, Ignored, ListingItem
 from shardwright.core.text import as_text
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
 from shardwright.sources.contents import InputContents
-from shardwright.sources.packed import PackedSource, file_in
-from shardwright.sources.rows import ImageRow, RowFile, labelled_rows, split_of
+from shardwright.sources.packed import PackedSource, file_in, span_of
+from shardwright.sources.row_annotations import FurtherImage, WideRow, annotated_rows
+from shardwright.sources.rows import ImageRow, RowFile, split_of
 from shardwright.storage.archives.folder import fault_of
 from shardwright.storage.archives.member import Flaw, Member, archive_stem, is_archive
 from shardwright.storage.archives.tar import TAR_BLOCK, TarReader, is_tar
 from shardwright.storage.archives.unpacking import has_hidden_part
 from shardwright.storage.spool import SpoolWriter
+from shardwright.tables.layout import is_mask_name
+from shardwright.tables.objects import upright_size
 
 _SIDECARS = ("cls", "txt", "json")
 _LARGEST_SIDECAR = 1 << 20
@@ -61,11 +66,13 @@ class WebDatasetSource(PackedSource):
         spans, fields = self.unpacker.spans, defaultdict[str, set[str]](set)
         if not is_tar(spans.read(shard.span.part(0, min(TAR_BLOCK, shard.span.size)))):
             return False
-        tar = TarReader(spans, shard.span, self.root.path(shard.name))
+        tar, parts = TarReader(spans, shard.span, self.root.path(shard.name)), defaultdict[str, set[str]](set)
         for member in islice(tar, _PEEKED_MEMBERS):
             if tar.position + member.span.size > _PEEKED_BYTES:
                 break
             key, field = _key_and_field(member.name)
+            if _is_image(field) and not has_hidden_part(member.name):
+                parts[key].add(field.rpartition(".")[0] or ("" if not self.options.image_column else field))
             field = field.rpartition(".")[2]
             if field in _SIDECARS and _ANNOTATION.match(tar.read(member)):
                 return False
@@ -77,7 +84,10 @@ class WebDatasetSource(PackedSource):
         paired = [key for key in images if fields[key].intersection(_SIDECARS)]
         # Class folders with a text beside each image are as likely, unless the tar is numbered as shards are.
         is_shard = archive_stem(shard.name)[-1].isdigit() or not any("/" in key for key in images)
-        return is_shard and 2 * len(paired) > len(images)
+        # Samples of input.jpg and target.png have no text beside them, but the same fields each.
+        usual, samples = next(iter(Counter(map(frozenset, parts.values())).most_common(1)), (frozenset[str](), 0))
+        has_pairs = len(usual) > 1 and 2 * samples > len(images) and not any(each[:1].isdigit() for each in usual)
+        return is_shard and (2 * len(paired) > len(images) or has_pairs)
 
     def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[ListingItem | Branch]:
         if not branch.place:
@@ -98,20 +108,37 @@ class WebDatasetSource(PackedSource):
                     runs[key][-1][field] = self._image(tar, member, spool) if is_image else tar.read(member)
                 if not is_image:
                     yield Ignored(member.name)
-        rows, passed_over = list[ImageRow](), set[str]()
+        rows, columns, image = list[WideRow](), Counter[str](), ""
         for sample in (sample for own in runs.values() for sample in _samples(own)):
-            if images := {field: each for field, each in sample.items() if isinstance(each, File)}:
-                chosen = self._choose(images, shard)
-                rows.append(ImageRow(len(rows) + 1, images.pop(chosen), self._values(sample)))
-                passed_over.update(images)
+            if images := _by_column(sample, self.options.image_columns):
+                main = images.pop(image := self._choose(images, shard))
+                further = {name: self._further_image(file) for name, file in images.items()}
+                size = functools.partial(self._size, main)
+                rows.append(WideRow(ImageRow(len(rows) + 1, main, self._values(sample)), further, size))
+                columns.update(images.keys())
                 yield from (Ignored(file.name) for file in images.values())
-        where = RowFile(shard, split_of(shard, self), "WebDataset samples", passed_over=tuple(sorted(passed_over)))
-        yield from labelled_rows(rows, where, self)
+        if rows and (lacking := [name for name in self.options.image_columns[1:] if name not in columns]):
+            raise UsageError(
+                f"No sample in {self.root.path(shard.name)} has the image {lacking[0]!r}. Correct --image-column."
+            )
+        # An image that only a few samples have is a stray.
+        usual = [
+            name for name in sorted(columns) if 2 * columns[name] > len(rows) or name in self.options.image_columns
+        ]
+        yield from annotated_rows(rows, image, usual, RowFile(shard, split_of(shard, self), "WebDataset samples"), self)
+
+    def _further_image(self, file: File) -> FurtherImage:
+        if file.fault:
+            return FurtherImage(file)
+        return FurtherImage(file, span_of(file), functools.partial(self.unpacker.spans.read, span_of(file)))
+
+    def _size(self, file: File) -> Size | None:
+        return None if file.fault else upright_size(self.unpacker.spans.read(span_of(file)))
 
     def _values(self, sample: Mapping[str, File | bytes]) -> dict[str, Any]:
         """A field such as output.cls goes by its last part, unless that is ambiguous or the user names it in full."""
         values, sidecars = dict[str, Any](), {field: each for field, each in sample.items() if isinstance(each, bytes)}
-        endings, named = Counter(field.rpartition(".")[2] for field in sidecars), self.options.label_column or ()
+        endings, named = Counter(field.rpartition(".")[2] for field in sidecars), self.options.label_names
         for field, data in sidecars.items():
             ending = field.rpartition(".")[2]
             is_short = ending == "json" or (endings[ending] == 1 and field not in (*named, *self.options.keep_columns))
@@ -131,17 +158,31 @@ class WebDatasetSource(PackedSource):
         return file_in(member.name, tar.kept(member, spool).span)
 
     def _choose(self, images: Mapping[str, File], shard: Member) -> str:
-        wanted = (self.options.image_column or "").lower().lstrip(".")
-        fields = [field for field in images if wanted in ("", field)]
-        if len(fields) > 1:
-            fields = [field for field in fields if "." not in field] or fields
-        if len(fields) != 1:
+        found = [name for name in images if name in self.options.image_columns[:1] or not self.options.image_column]
+        if len(found) > 1:
+            found = [name for name in found if name in IMAGE_EXTENSIONS or name in ("image", "img")] or found
+            found = [name for name in found if not is_mask_name(name)] or found
+        if len(found) != 1:
+            pair = f", or pair them with --image-column {','.join(sorted(images))}" if found else ""
             raise UsageError(
                 f"A sample in {self.root.path(shard.name)} has the images "
                 f"{', '.join(file.name for file in images.values())}. Say which to take, as in --image-column "
-                f"{min(images)}."
+                f"{min(images)}{pair}."
             )
-        return fields[0]
+        return found[0]
+
+
+def _by_column(sample: Mapping[str, File | bytes], given: Sequence[str]) -> dict[str, File]:
+    """depth.png goes by depth, unless that is ambiguous or the user names it in full."""
+    images = {field: each for field, each in sample.items() if isinstance(each, File)}
+    stems, spelled = Counter(field.rpartition(".")[0] for field in images), {n.lower().lstrip("."): n for n in given}
+
+    def column(field: str) -> str:
+        stem = field.rpartition(".")[0]
+        name = stem if stem and stems[stem] == 1 and field not in spelled else field
+        return spelled.get(name, name)
+
+    return {column(field): each for field, each in images.items()}
 
 
 def _samples(runs: list[dict[str, File | bytes]]) -> Iterator[dict[str, File | bytes]]:

@@ -11,7 +11,7 @@ from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
 from shardwright.core.names import class_name, number
 from shardwright.core.splits import SPLITS
 from shardwright.core.text import some_of
-from shardwright.core.values import NamedTarget
+from shardwright.core.values import LABEL, NamedTarget
 from shardwright.options.annotations import AnnotationOptions
 from shardwright.options.build import BuildOptions
 from shardwright.options.labels import TARGET_TYPES, LabelOptions
@@ -121,6 +121,10 @@ class Columns:
     is_open_ended: bool = False  # cells past the last column belong to the label too
     targets: tuple[NamedTarget, ...] = ()  # one for each of `labels`, where each is a target of its own
     is_beside: bool = False  # the labels are further targets, beside annotations
+
+    def named(self, label_type: str | None) -> tuple[NamedTarget, ...]:
+        """Beside annotations, a plain label is a target with a name too."""
+        return self.targets or (NamedTarget(LABEL, label_type or ""),) * bool(self.is_beside and self.labels)
 
 
 @dataclass(frozen=True)
@@ -302,23 +306,30 @@ def find_columns(
     options: LabelOptions,
     delimiter: str = "",
     training_labels: Sequence[str] = (),
+    taken: Collection[str] = (),
+    needs_label: bool = True,
 ) -> Columns:
-    """`training_labels` are the label columns of the training split's table, where this is another split's."""
+    """`training_labels` are the label columns of the training split's table, where this is another split's.
+
+    `taken` are the columns of further images and of annotations.
+    """
     finder = ColumnFinder(names, sample)
     if (
         training_labels
         and not any(map(finder.has, training_labels))
         and not (finder.is_numbered or any(map(is_label_name, names)))
     ):
-        return _without_labels(finder, options)
+        return _without_labels(finder, options, taken)
     labels = [finder.named(name, "--label-column") for name in options.label_names]
     kept = tuple(finder.field(name, "--keep-columns") for name in options.keep_columns)
     group = finder.field(options.split_group, "--split-group") if options.split_group else None
-    free = [at for at in range(len(names)) if at not in labels]
+    free = [at for at in range(len(names)) if at not in labels and names[at] not in taken]
     path = finder.named(options.path_column, "--path-column") if options.path_column else finder.path(free)
     split = finder.split([at for at in free if at != path] + labels[:1])
     split = None if split in labels else split
     free = [at for at in free if at not in (path, split, group, *kept)]
+    if not needs_label:
+        return Columns(path, (), split, group, kept)
     if options.named_targets:
         targets = finder.targets(labels, options.named_targets)
         return Columns(path, tuple(labels), split, group, kept, "targets", targets=targets)
@@ -403,8 +414,8 @@ def find_row_columns(
     return Columns(-1, tuple(labels), split, group, kept, reading)
 
 
-def _without_labels(finder: ColumnFinder, options: LabelOptions) -> Columns:
-    free = list(range(len(finder.names)))
+def _without_labels(finder: ColumnFinder, options: LabelOptions, taken: Collection[str]) -> Columns:
+    free = [at for at, name in enumerate(finder.names) if name not in taken]
     kept = tuple(finder.field(name, "--keep-columns") for name in options.keep_columns)
     has_group = options.split_group and finder.has(options.split_group)
     group = finder.named(options.split_group or "", "--split-group") if has_group else None

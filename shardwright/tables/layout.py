@@ -1,0 +1,132 @@
+"""Which columns of a row hold further images, a mask or objects, in a label file and beside images alike."""
+
+import re
+import shlex
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+from shardwright.core.rejects import Reason, Reject
+from shardwright.features.mask_files import read_mask, values_in
+from shardwright.options.build import BuildOptions
+from shardwright.tables.columns import is_caption_name, is_label_name, plain_name
+from shardwright.tables.objects import ObjectColumns
+from shardwright.tables.table import TableError, excerpt
+
+_MASK_NAME = re.compile(r"(gt|semantic|class)?(annotation|label|mask|seg|segmentation)s?(mask|map|image)?|gt|semantic")
+_MOST_CLASSES_IN_A_MASK = 64
+_TAKEN_NAMES = ("image", "label", "group", "objects", "segmentation", "captions")
+
+
+class RowLayout(NamedTuple):
+    pairs: tuple[str, ...] = ()
+    mask: str = ""
+    objects: ObjectColumns | None = None
+
+    @property
+    def is_annotated(self) -> bool:
+        return bool(self.mask or self.objects)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.pairs, *filter(None, [self.mask]), *(self.objects.columns if self.objects else ()))
+
+    def remaining(self, options: BuildOptions) -> BuildOptions:
+        """For the other columns. Where --label-column has named the annotations, it has done its work."""
+        is_used = self.is_annotated and not options.named_targets and {*options.label_names} <= {*self.columns}
+        return options.changed(label_column=None) if is_used else options
+
+    def needs_no_label(self, names: Collection[str], declared: Collection[str], options: BuildOptions) -> bool:
+        """Beside annotations or a second image, another column is a label only if something says so."""
+        if self.remaining(options).label_column:
+            return False
+        is_offered = any(is_label_name(name) or is_caption_name(name) or name in declared for name in names)
+        return self.is_annotated or (bool(self.pairs) and not (is_offered or options.targets or options.label_type))
+
+
+def pair_name(column: str) -> str:
+    """Its key in the records. A few names belong to other features."""
+    return f"{column}_image" if column in _TAKEN_NAMES else column
+
+
+def is_mask_name(name: str) -> bool:
+    return bool(_MASK_NAME.fullmatch(plain_name(name)))
+
+
+def may_be_mask(name: str, options: BuildOptions) -> bool:
+    return is_mask_name(name) or "segmentation" in options.targets or name in options.label_names
+
+
+def may_be_read(name: str, options: BuildOptions) -> bool:
+    """Whether a further column of images can have a part in the dataset."""
+    return not options.image_column or name in options.image_columns or may_be_mask(name, options)
+
+
+def find_layout(
+    image: str,
+    further: Sequence[str],
+    objects: Sequence[ObjectColumns],
+    labels: Sequence[str],
+    options: BuildOptions,
+    first_of: Callable[[str], bytes | None],
+) -> RowLayout:
+    """`further` are the other columns of images, and `labels` the columns that may be the label. Raises TableError.
+
+    `first_of` gives the first file in a column.
+    """
+    given = options.image_columns[1:]
+    spare = [name for name in further if name not in given]
+    masks = [name for name in spare if is_mask_name(name)]
+    named = () if options.named_targets else options.label_names
+    if chosen := [name for name in spare if name in named]:
+        masks = chosen
+    objects = (
+        [each for each in objects if each.name in named]
+        or [each for each in objects if each.name == "objects"]
+        or objects
+    )
+    is_named = bool(chosen) or any(each.name in named for each in objects)
+    wants_masks = options.asks_for_annotations and "segmentation" in options.targets
+    if wants_masks and not (masks or objects):
+        masks = spare
+    pairs = tuple(given if options.image_columns else [name for name in spare if name not in masks])
+    labels = [name for name in labels if not any(name in each.columns for each in objects)]
+    if options.asks_for_annotations and options.targets:
+        masks, objects = masks * wants_masks, () if masks and options.targets == ("segmentation",) else objects
+    elif is_named:
+        masks, objects = chosen, () if chosen else objects
+    elif options.label_column or options.targets or options.labels_from == "none" or (options.image_column and labels):
+        return RowLayout(pairs)
+    else:
+        _check_one_reading(masks, objects, labels)
+        if len(masks) == 1 and not _looks_like_a_mask(first_of(masks[0]), options):
+            both = shlex.quote(",".join([image, *pairs, masks[0]]))
+            raise TableError(
+                f"its column {excerpt(masks[0])} is named as masks are, but its first image has the many values of a "
+                f"picture. For a pair of images, add --image-column {both}. For masks, add --targets segmentation"
+            )
+    for what, names in (("masks", masks), ("objects", [each.name for each in objects])):
+        if len(names) > 1:
+            flags = " or ".join(f"--label-column {shlex.quote(name)}" for name in names[:4])
+            raise TableError(f"it has {len(names)} columns that may be the {what}. Choose one with {flags}")
+    return RowLayout(pairs, "".join(masks), next(iter(objects), None))
+
+
+def _check_one_reading(masks: Sequence[str], objects: Sequence[ObjectColumns], labels: Sequence[str]) -> None:
+    readings = [(f"the masks in {excerpt(name)}", "segmentation") for name in masks[:1]]
+    readings += [(f"the objects in {excerpt(each.name)}", "boxes") for each in objects[:1]]
+    if not readings or len(readings) + len(labels) < 2:
+        return
+    ways = [f"For {what}, add --targets {target}" for what, target in readings]
+    together = "--targets " + ",".join(sorted(target for _, target in readings))
+    for name in labels[:1]:
+        ways.append(f"For the labels in {excerpt(name)}, add --label-column {shlex.quote(name)}")
+        together += f" --label-column {shlex.quote(f'{name}:class')}"
+    raise TableError(f"it has more than one target. {'. '.join(ways)}. For all of them, add {together}")
+
+
+def _looks_like_a_mask(data: bytes | None, options: BuildOptions) -> bool:
+    """A file that is missing or damaged says nothing against it, and rejects its row."""
+    try:
+        return not data or len(values_in(read_mask(data, (), options.max_pixels))) <= _MOST_CLASSES_IN_A_MASK
+    except Reject as reject:
+        return reject.reason is not Reason.UNSUPPORTED
