@@ -52,6 +52,8 @@ def account_for(part: Part, done: PartOutcomes, plan: Plan) -> tuple[ConversionC
             continue
         place = RecordPlace(part.split, part.place, next(numbers))
         counts.widths[outcome.width] += 1
+        if plan.bins or plan.profile.targets.further:
+            counts.target_records.update(plan.counted(sample))
         counts.heights[outcome.height] += 1
         for name in outcome.annotations.classes if outcome.annotations else sample.target.classes():
             counts.class_records[part.split, name] += 1

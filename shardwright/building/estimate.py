@@ -162,6 +162,7 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> Bu
         bytes_out=bytes_out,
         splits=splits,
         classes=plan.classes,
+        targets=plan.features.described_targets(),
         reject_reasons=by_count(planned.reject_reasons),
         ignored_types=dict(ignored.most_common(20)),
         warnings=warnings,

@@ -34,6 +34,8 @@ _RULES = {"folder": "folders", "filename": "file names", "pattern": "--label-pat
 
 def class_findings(plan: Plan, job: BuildJob) -> Iterator[str]:
     yield from _look_alikes(plan.classes)
+    for target in plan.features.further_targets.values():
+        yield from _look_alikes(target.classes)
     yield from _ids(plan, job)
     if left_out := [f"{name!r} ({count(n, 'image')})" for name, n in by_count(plan.counts.left_out).items()]:
         yield f"--classes leaves out {some_of(left_out, len(left_out))}. Add any that you want to it."
@@ -223,7 +225,7 @@ def inferred(plan: Plan) -> dict[str, str]:
     if plan.id_note:
         found["Class ids"] = plan.id_note
     if profile.labels.kind is not Value:
-        found["Label type"] = plan.features.label_type
+        found |= plan.targets_in_words() if plan.features.further_targets else {"Label type": plan.features.label_type}
         found["Examples"] = "; ".join(f"{name} → {label}" for name, label in _two_examples(plan))
     return found
 

@@ -55,7 +55,10 @@ def part_id(part: Part, plan: Plan, recipe: str) -> str:
     """Covers everything that the part's records depend on."""
     ids = [plan.classes[name] for sample in part.samples for name in sample.target.classes()]
     return fingerprint(
-        recipe, plan.features_of(part.split).fields, plan.features.label_type, bulk_fingerprint(*part[2:], ids)
+        recipe,
+        plan.features_of(part.split).fields,
+        plan.features.label_type,
+        bulk_fingerprint(*part[2:], ids, plan.further_ids),
     )
 
 

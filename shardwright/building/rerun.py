@@ -11,6 +11,7 @@ from shardwright.core.filenames import HISTORY
 from shardwright.core.hashing import fingerprint
 from shardwright.core.text import count, flag
 from shardwright.dataset.manifest import FORMAT_VERSION, Manifest, ShardEntry, result_of
+from shardwright.features.schema import Features
 from shardwright.options.declare import spelled
 from shardwright.storage.hashing_reader import HashingReader
 from shardwright.storage.remote import concurrently
@@ -48,6 +49,7 @@ def input_state(profile: InputProfile, job: BuildJob) -> dict[str, Any]:
             profile.labels.classes,
             *sorted(Exclusions(job.inputs).names),
             *profile.labels.class_map.items(),
+            *profile.targets.identity(),
         ),
         "functions": list(job.functions),
     }
@@ -101,6 +103,7 @@ def for_update(profile: InputProfile, job: BuildJob) -> InputProfile:
     unlabelled = frozenset(name for name in old.splits if not old.of_split(name).features.target)
     return replace(
         profile,
+        targets=profile.targets.continuing(old.features),
         old=PreviousDataset(
             old.summary["written"], old.classes, old.container, unlabelled, keeps_bytes or has_same_names
         ),
@@ -116,6 +119,9 @@ def _obstacles(old: Manifest, profile: InputProfile, job: BuildJob) -> list[str]
         found.append("it was built with --split-group or --group-pattern, and new images would not join their groups")
     if not found and (kind := profile.features(job.options, {}).label_type) != old.features.label_type:
         found.append(f"the label type changed from {old.features.label_type} to {kind}")
+    before, now = (_targets_of(each) for each in (old.features, profile.features(job.options, {})))
+    if not found and before != now:
+        found.append(f"the targets changed from {before} to {now}")
     if not found and list(job.functions) != old.inputs.get("functions"):
         found.append(_function_change(job))
     return found
@@ -125,6 +131,10 @@ def _function_change(job: BuildJob) -> str:
     kinds = ["the --preprocess function"] * bool(job.options.preprocess)
     kinds += ["an augmentation function"] * (not kinds or any(step.function for step in job.options.augment))
     return f"{' or '.join(kinds)} has changed"
+
+
+def _targets_of(features: Features) -> str:
+    return ",".join(sorted(f"{name}:{each.kind}" for name, each in features.named_targets.items()))
 
 
 def _is_whole(shard: ShardEntry, job: BuildJob) -> bool:

@@ -19,6 +19,7 @@ from shardwright.options.images import ImageOptions
 from shardwright.options.labels import LABEL_RULES, LabelOptions, SourceOptions
 from shardwright.options.running import WriteOptions
 
+_OWN_NAMES = ("image", "label", "group", "objects", "segmentation", "captions", "variant")
 _FOR_8_BITS = ("brightness", "contrast", "saturation", "hue", "noise")
 
 
@@ -32,6 +33,8 @@ def _named_paths(value: Any) -> tuple[tuple[str, str], ...]:
     paths = [(name, parsers.text(path)) for name, path in (given.items() if isinstance(given, Mapping) else given)]
     if not all(re.fullmatch(r"[A-Za-z]\w*", name) for name in parsers.names([name for name, _ in paths])):
         raise ValueError("a NAME is a letter and then letters, digits or underscores")
+    if taken := [name for name, _ in paths if name in _OWN_NAMES]:
+        raise ValueError(f"records have a use for the name {taken[0]}; choose another")
     return tuple(paths)
 
 
