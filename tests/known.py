@@ -43,6 +43,11 @@ def sized(name):
     return [left, top, right - left, bottom - top]
 
 
+def corners(name):
+    left, top, right, bottom = BOXES[name]
+    return [[left, top], [right, top], [right, bottom], [left, bottom]]
+
+
 def by_split(data):
     return {split: {stem: each for stem, each in data.items() if each[0] == split} for split, *_ in data.values()}
 
@@ -62,6 +67,7 @@ def coco(data):
             ],
             "annotations": [
                 {"id": at, "image_id": number, "category_id": ids[name], "bbox": sized(name)}
+                | {"segmentation": [np.ravel(corners(name)).tolist()]}
                 for at, (number, name) in enumerate(objects)
             ],
             "categories": [{"id": id, "name": name} for name, id in ids.items()],
@@ -122,7 +128,105 @@ def table(data):
     return files
 
 
-OBJECT_LAYOUTS = [coco, voc, yolo, cvat, labelme, table]
+def kitti(data):
+    files = images(data, "{split}/image_2/{stem}.jpg")
+    for stem, (split, _, names) in data.items():
+        lines = (
+            f"{n} 0.00 0 -1.58 {' '.join(map(str, BOXES[n]))} 1.65 1.67 3.64 -0.65 1.71 46.70 -1.59" for n in names
+        )
+        files[f"{split}/label_2/{stem}.txt"] = "\n".join(lines)
+        files[f"{split}/calib/{stem}.txt"] = "P0: " + " ".join(["7.2e+02"] * 12)
+    return files
+
+
+def json_for_each_split(data, name, document):
+    texts = {f"{split}/{name}": json.dumps(document(own)) for split, own in by_split(data).items()}
+    return images(data) | texts
+
+
+def label_studio(data):
+    def result(name):
+        value = {"points": (np.array(corners(name)) * 100 / (WIDTH, HEIGHT)).tolist(), "polygonlabels": [name]}
+        return {"id": name, "original_width": WIDTH, "original_height": HEIGHT, "type": "polygonlabels", "value": value}
+
+    def task(stem, names):
+        return {"data": {"image": f"/data/upload/1/0a1b2c3d-{stem}.jpg"}, "annotations": [{"result": names}]}
+
+    return json_for_each_split(
+        data, "project-1.json", lambda own: [task(stem, list(map(result, names))) for stem, (*_, names) in own.items()]
+    )
+
+
+def via(data):
+    def region(name):
+        across, down = np.transpose(corners(name)).tolist()
+        outline = {"name": "polygon", "all_points_x": across, "all_points_y": down}
+        return {"shape_attributes": outline, "region_attributes": {"animal": name}}
+
+    def entry(stem, names):
+        return {"filename": f"{stem}.jpg", "size": 9, "regions": list(map(region, names)), "file_attributes": {}}
+
+    return json_for_each_split(
+        data, "via.json", lambda own: {f"{stem}.jpg9": entry(stem, names) for stem, (*_, names) in own.items()}
+    )
+
+
+def createml(data):
+    def box(name):
+        left, top, width, height = sized(name)
+        place = {"x": left + width / 2, "y": top + height / 2, "width": width, "height": height}
+        return {"label": name, "coordinates": place}
+
+    def entries(own):
+        return [{"image": f"{stem}.jpg", "annotations": list(map(box, names))} for stem, (*_, names) in own.items()]
+
+    return json_for_each_split(data, "_annotations.createml.json", entries)
+
+
+def runs_of(name, by_rows=False):
+    left, top, width, height = sized(name)
+    if by_rows:
+        return " ".join(f"{y * WIDTH + left + 1} {width}" for y in range(top, top + height))
+    return " ".join(f"{x * HEIGHT + top + 1} {height}" for x in range(left, left + width))
+
+
+def run_lengths(data, by_rows=False):
+    files = images(data)
+    for split, own in by_split(data).items():
+        rows = (f"{stem}.jpg,{n},{runs_of(n, by_rows)}\n" for stem, (*_, names) in own.items() for n in names)
+        files[f"{split}.csv"] = "ImageId,ClassId,EncodedPixels\n" + "".join(rows)
+    return files
+
+
+def panoptic(data):
+    files, ids = images(data, "{split}2017/{stem}.jpg"), {"cat": 70_000, "dog": 258, "owl": 3}
+    for split, own in by_split(data).items():
+        document = json.loads(coco(data)[f"annotations/instances_{split}2017.json"])
+        category = {each["name"]: each["id"] for each in document["categories"]}
+        document["annotations"] = []
+        for stem, (_, number, names) in own.items():
+            pixels = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
+            for name in names:
+                left, top, right, bottom = BOXES[name]
+                pixels[top:bottom, left:right] = list(ids[name].to_bytes(3, "little"))
+            files[f"annotations/panoptic_{split}2017/{stem}.png"] = saved(Image.fromarray(pixels), "PNG")
+            segments = [{"id": ids[name], "category_id": category[name], "bbox": sized(name)} for name in names]
+            document["annotations"].append({"image_id": number, "file_name": f"{stem}.png", "segments_info": segments})
+        files[f"annotations/panoptic_{split}2017.json"] = json.dumps(document)
+    return files
+
+
+def instance_masks(data):
+    classes = ["background", *classes_in(data)]
+    files = images(data, "{split}/images/{stem}.jpg") | {"classes.txt": "\n".join(classes)}
+    for stem, (split, _, names) in data.items():
+        files[f"{split}/SegmentationObject/{stem}.png"] = mask_of(names, {n: 9 - at for at, n in enumerate(names)})
+        files[f"{split}/SegmentationClass/{stem}.png"] = mask_of(names, {n: classes.index(n) for n in names})
+    return files
+
+
+OBJECT_LAYOUTS = [coco, voc, yolo, cvat, labelme, table, kitti, label_studio, via, createml]
+MASK_LAYOUTS = [run_lengths, panoptic, instance_masks]  # these give objects with --targets
 
 
 def class_folders(data):

@@ -7,6 +7,7 @@ import apache_beam as beam
 from apache_beam.pvalue import PBegin, PCollection
 
 from shardwright.building import listing
+from shardwright.building.dicom_tags import may_name_tags, tag_images
 from shardwright.building.excluding import Exclusions, mark_excluded
 from shardwright.building.inputs import Inputs
 from shardwright.building.labelling import assign_labels, mark_ignored, unmapped_classes, with_checked_class_map
@@ -19,7 +20,6 @@ from shardwright.core.errors import UsageError
 from shardwright.core.listing import ListingItem
 from shardwright.core.sample import PlanItem
 from shardwright.labels import matching
-from shardwright.labels.pairing import pairings_of
 from shardwright.options.build import BuildOptions
 from shardwright.options.labels import LabelOptions
 from shardwright.storage import PathLike
@@ -67,7 +67,9 @@ class FindFiles(Transform):
         if self._inputs.may_have_surroundings():
             around = one(start | call(listing.find_surroundings, self._inputs))
             found = found | on_values(listing.apply_surroundings, around, self._inputs)
-        if pairings_of(self._inputs.options):
+        if may_name_tags(self._inputs.options):
+            found = found | on_values(tag_images, self._inputs)
+        if self._inputs.options.pair:
             found = found | on_values(listing.pair_images, self._inputs)
         return found
 

@@ -125,7 +125,10 @@ def check_evidence(sample: FileSample, images: Sequence[str], search: LabelSearc
         if what == "a mask" and not options.unannotated:
             raise UsageError(f"{said} {_pairing_hint(pairs, search)}" + f" {go_on}" * (not is_claimed))
         if not is_claimed:
-            raise UsageError(f"{said} If they are pairs, build from one set of them. {go_on}")
+            partners, firsts = (shlex.quote(root.path(glob)) for glob in globs_for(pairs))
+            raise UsageError(
+                f"{said} If they are pairs, give {firsts} as INPUT, and add --pair target={partners}. {go_on}"
+            )
     if options.annotations or options.unannotated:
         return
     if found_file := _file_for_each(images, sample):
@@ -188,7 +191,8 @@ def _file_for_each(images: Sequence[str], sample: FileSample) -> str:
                 stem
             ):
                 others[each.kind][own] = each.name
-    for files in others.values():
+    tops = {name.partition("/")[0] for name in images}  # another export may have files of the same names
+    for files in sorted(others.values(), key=lambda own: min(own.values()).partition("/")[0] not in tops):
         if sum(stems[stem] for stem in files) > max(1, _MANY * len(images)):
             return min(files.values())
     return ""
@@ -294,7 +298,8 @@ def _masks_or_twins(images: Sequence[str], claimed: Sequence[str], root: Folder)
             by_key[key].append(name)
     groups = defaultdict[object, list[tuple[str, str]]](list)
     for name in images:
-        others = (other for key in _keys(name) for other in by_key[key][:50] if _sort(other) != _sort(name))
+        sharing = sorted((by_key[key] for key in _keys(name)), key=len)  # the rarer a key, the more it says
+        others = (other for names in sharing for other in names[:50] if _sort(other) != _sort(name))
         if partner := max(others, key=lambda other: _order(folder_of(other)) == _order(folder_of(name)), default=None):
             groups[_sort(name)].append((name, partner))
     look = functools.cache(functools.partial(_look_at, root))

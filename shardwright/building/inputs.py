@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, cast
 
 from shardwright.building.class_ids import GivenClasses
-from shardwright.building.several_inputs import with_class_folders
+from shardwright.building.several_inputs import input_names, with_class_folders
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import MANIFEST
 from shardwright.core.names import class_name
@@ -21,6 +21,7 @@ from shardwright.labels.annotations.python_rows import ROWS, save_rows
 from shardwright.labels.annotations.run_table import RunTableReader
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.classes import read_class_map, read_classes
+from shardwright.labels.partner_files import PartnerFiles
 from shardwright.labels.split_lists import SplitList, find_split_lists
 from shardwright.options.build import BuildOptions
 from shardwright.sources import frames
@@ -32,7 +33,7 @@ from shardwright.storage import Folder, Settings, folder_at
 from shardwright.storage.archives.folder import ArchiveFolder, Archives
 from shardwright.storage.archives.member import is_archive
 from shardwright.storage.local import storage_error
-from shardwright.storage.selection import split_glob
+from shardwright.storage.selection import select_files, split_glob
 from shardwright.storage.spool import Spool
 
 
@@ -107,6 +108,7 @@ class Inputs:
     exclude_at: NamedPath | None = None
     class_map_at: NamedPath | None = None
     lists_at: NamedPath | None = None
+    pairs_at: tuple[NamedPath, ...] = ()
 
     @classmethod
     def at(
@@ -147,16 +149,17 @@ class Inputs:
             named(options.exclude),
             named(options.class_map),
             named(None if options.splits_from == "none" else options.splits_from),
+            tuple(filter(None, (named(path) for _, path in options.pair))),
         )
 
     def __getstate__(self) -> dict[str, Any]:
         """What a search has listed stays behind, or the job would grow with its input."""
-        return {name: value for name, value in vars(self).items() if name not in ("search", "_readers")}
+        return {name: value for name, value in vars(self).items() if name not in ("search", "_readers", "pairings")}
 
     @property
     def _named(self) -> list[NamedPath]:
         others = self.classes_at, self.annotations_at, self.exclude_at, self.class_map_at, self.lists_at
-        return [each for each in (*self.labels_at, *others) if each]
+        return [each for each in (*self.labels_at, *self.pairs_at, *others) if each]
 
     @property
     def files(self) -> list[Folder]:
@@ -176,6 +179,16 @@ class Inputs:
     def search(self) -> LabelSearch:
         files = tuple(filter(None, map(self._file, self.labels_at)))
         return LabelSearch(self.source, self.options, files, self._find(self.annotations_at))
+
+    @functools.cached_property
+    def pairings(self) -> list[PartnerFiles]:
+        if self.pairs_at and input_names(self.source):
+            raise UsageError("--pair takes one INPUT. Build each with its own --pair, and then join the datasets.")
+        found = (
+            select_files(at.find(self.source, self.spool, self.options), None, "Check --pair.") for at in self.pairs_at
+        )
+        names = (name for name, _ in self.options.pair)
+        return [PartnerFiles(name, own, self.source.selection) for name, own in zip(names, found, strict=True)]
 
     def readers(self) -> Sequence[LabelReader]:
         return self._readers
@@ -218,7 +231,9 @@ class Inputs:
             return Surroundings()
         options, search = self.options, self.search
         has_masks = (
-            options.has_label_rule and not (options.targets or options.label_files) and MaskReader.is_seen(search)
+            options.has_label_rule
+            and not (options.targets or options.label_files or options.pair)
+            and MaskReader.is_seen(search)
         )
         return Surroundings(find_split_lists(search, self.readers(), self._find(self.lists_at)), has_masks)
 
@@ -236,6 +251,7 @@ class Inputs:
     def check_labels(self) -> None:
         self.classes()
         self.class_map()
+        _ = self.pairings
         if (file := self.exclude_file) and not file.folder.stat(file.name):
             raise UsageError(f"The file {file.path} does not exist. Check --exclude.")
         for reader in self.readers() if self.labels_at else ():

@@ -10,7 +10,7 @@ from shardwright.labels.annotations.masks import is_named_as_mask
 from shardwright.labels.base import LabelReader
 from shardwright.labels.file_names import with_name_label
 from shardwright.labels.matching import match_names
-from shardwright.labels.pairing import pairings_of, with_partners
+from shardwright.labels.partner_files import with_partners, without_partners
 from shardwright.labels.split_lists import with_listed_splits
 from shardwright.sources.base import Branch
 
@@ -65,6 +65,8 @@ def list_rest(task: ListingTask, inputs: Inputs) -> Iterator[Batch[ListingItem]]
 def _batches(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[Batch[ListingItem]]:
     """Labels in file names are read before the profile, which decides their type."""
     options = inputs.options
+    if options.pair:
+        found = without_partners(found, inputs.pairings)
     if (options.label_pattern or options.labels_from == "filename") and not options.has_name_beside_annotations:
         found = (with_name_label(item, inputs.options) for item in found)
     return batches(found)
@@ -75,7 +77,7 @@ def match_rest(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[Listing
 
 
 def pair_images(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[ListingItem]:
-    return with_partners(found, pairings_of(inputs.options), inputs.source.root)
+    return with_partners(found, inputs.pairings)
 
 
 def find_surroundings(_: bytes, inputs: Inputs) -> Surroundings:

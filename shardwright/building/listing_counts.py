@@ -16,6 +16,7 @@ from shardwright.core.tally import Tally, counter, listed
 from shardwright.core.values import Value
 from shardwright.features.columns import COLUMN_PREFIX
 from shardwright.features.labels import facts_of
+from shardwright.labels.annotations.sidecar import OUTSIDE_THE_EXPORT
 from shardwright.sources.record_values import CarriedColumn
 from shardwright.storage.base import content_version
 
@@ -76,6 +77,8 @@ class ListingCounts(Tally):
                 if not row.left_out:
                     places.append((folder, row.split, has_label, bool(row.origin)))
                     names[folder, CLAIMED if has_label or row.origin else UNCLAIMED].append(item.file.name)
+                elif row.left_out == OUTSIDE_THE_EXPORT and not row.origin:  # it may be in an export of another format
+                    names[folder, UNCLAIMED].append(item.file.name)
             elif isinstance(item, LabelRow):
                 seen._add_row(item.name, item, item.fault)
                 seen.unmatched_rows += 1

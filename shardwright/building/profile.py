@@ -135,8 +135,11 @@ def make_profile(seen: ListingCounts, inputs: Inputs) -> InputProfile:
         layout = given_layout(folders, dict(options.split_folders), options.label_level, bool(declared))
     else:
         layout = FolderLayout(has_splits_anywhere=True) if declared else _layout(folders, seen, rule, source, options)
+    if options.pair and rule == "folder" and not options.has_label_rule and len(set(map(layout.class_of, folders))) < 2:
+        rule = "none"  # the partner is the target
     unlabelled = _unlabelled_splits(seen, layout, rule)
     if not source.has_own_labels:
+        seen.sample.files = [e for e in seen.sample.files if not any(p.is_partner(e.name) for p in inputs.pairings)]
         _check_reading(seen, search, layout, unlabelled, rule)
     if rule == "table":
         _check_matches(seen, _images_in(unlabelled, seen, layout), options, bool(declared))
@@ -213,10 +216,11 @@ def _check_reading(
     """Raises UsageError where the files have another reading, or much of them would go unread."""
     source, options = search.source, search.options
     stated = {place.folder for place in seen.places if place.split and place.split not in unlabelled}
+    held_out = {place.folder for place in seen.places if place.split in unlabelled} - stated
     bare = [
         name
         for name in seen.sample.named(UNCLAIMED)
-        if folder_of(name) in stated or layout.split_of(folder_of(name)) not in unlabelled
+        if (folder := folder_of(name)) in stated or not (folder in held_out or layout.split_of(folder) in unlabelled)
     ]
     has_classes = any(layout.from_class(place.folder) for place in seen.places)
     check_evidence(seen.sample, bare, search, "table" if rule == "table" else "folder" if has_classes else "none")

@@ -52,10 +52,11 @@ class ClassFolders(LabelReader):
             if not (search.options.split_folders or search.options.splits_from):
                 check_split_words(own, inside, True, top)
             check_class_level(own, inside, top)
+        has_splits = any(own.splits for own, _ in layout.by_export(folders))  # otherwise its lists may give them
         for folder in folders:
             label, split = RawLabel(layout.class_of(folder)), layout.split_of(folder)
             for name in names[folder, UNCLAIMED] if split else ():
-                yield LabelRow(name, label, split, origin=RowOrigin(top, 0, name))
+                yield LabelRow(name, label, split * has_splits, origin=RowOrigin(top, 0, name))
         yield LabelNotes((("Labels", "class folders"),))
 
 

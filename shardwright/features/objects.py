@@ -43,6 +43,7 @@ from shardwright.features.keys import (
     POINT_X,
     POINT_Y,
 )
+from shardwright.features.mask_classes import MaskClasses
 from shardwright.features.mask_files import decode_mask, encode_mask
 from shardwright.features.masks import Paintable, Segmentation, label_map
 from shardwright.features.outlines import Outlines, PanopticFile
@@ -120,7 +121,7 @@ class Objects(Paintable, frozen=True, gc=False):
     def with_declarations(cls, rules: LabelRules, declared: Sequence[Declarations]) -> LabelRules:
         if any(each.mask_values for each in declared):
             masks = Segmentation.with_declarations(LabelRules(Segmentation, traits=rules.traits), declared)
-            rules = replace(rules, mask_classes=masks.mask_classes, warnings=masks.warnings)
+            rules = replace(rules, mask_classes=_beside_objects(masks.mask_classes, rules), warnings=masks.warnings)
             if lacking := {each.scope for each in declared} - {each.scope for each in declared if each.mask_values}:
                 raise UsageError(
                     f"{min(lacking).rstrip('/')} has no masks of classes beside its objects, as other inputs have. "
@@ -229,8 +230,9 @@ class Objects(Paintable, frozen=True, gc=False):
         min_visible = options.min_visible if "boxes" in options.targets else 0
         objects = self.outlined(context)
         placer, kept = objects.placed(context, outcome, not self.has_mask_files, min_visible)
-        if self.mask:  # one from a record was numbered as its objects were
-            return self.mask.painted(context, classes if self.implies else {})[0], outcome
+        if self.mask:
+            is_renumbered = self.mask.table and (self.implies or options.class_map)
+            return self.mask.painted(context, _checked_ids(self.mask, classes) if is_renumbered else {})[0], outcome
         if self.has_mask_files:
             return np.full(placer.geometry.size[::-1], IGNORE, np.uint8), outcome
         background = IGNORE if isinstance(self.outlines, PanopticFile) else 0  # panoptic labels leave none
@@ -350,6 +352,24 @@ def with_default_targets(options: BuildOptions, traits: Collection[str]) -> Buil
         readings = " or ".join(f"--targets {each}" for each in sorted(implied))
         raise UsageError(f"The inputs have different kinds of annotations. Say which to write: {readings}.")
     return options.changed(targets=tuple(min(implied).split(",")))
+
+
+def _beside_objects(found: Mapping[tuple[str, int], tuple[str, int]], rules: LabelRules) -> MaskClasses:
+    """--class-map edits the classes of masks too, where a table names them. The background stays."""
+    named = {key: (rules.mapped(name) if key[0] and id else name, id) for key, (name, id) in found.items()}
+    left_out = rules.declared.keys() - rules.classes.keys() if rules.classes else ()
+    return {key: (name, id) for key, (name, id) in named.items() if name and name not in left_out}
+
+
+def _checked_ids(mask: Segmentation, classes: Mapping[str, int]) -> Mapping[str, int]:
+    """The mask takes the ids of the objects' classes, which its other classes must not have."""
+    for _, name, id in mask.names:
+        if name not in classes and id in classes.values():
+            raise UsageError(
+                f"Only masks have the class {name!r}, and its id {id} would go to a class of objects. List all classes "
+                "with --classes."
+            )
+    return classes
 
 
 def _joined_point_names(declared: Sequence[Declarations]) -> dict[str, tuple[str, ...]]:

@@ -45,6 +45,8 @@ READERS: list[type[LabelReader]] = [
 def find_readers(search: LabelSearch) -> Sequence[LabelReader]:
     """Those of the first format that is found, in INPUT or in each export that it holds."""
     formats = [kind for kind in READERS if issubclass(kind, AnnotationReader)]
+    if search.options.pair and not (search.annotations or search.options.targets):  # a partner may look like a mask
+        formats = [kind for kind in formats if not kind.is_of_masks]
     if exports := find_exports(search, formats):
         return [InExport(each.below, reader) for each in exports for reader in _readers_in(each, formats)]
     return _readers_in(search, formats)
@@ -52,7 +54,9 @@ def find_readers(search: LabelSearch) -> Sequence[LabelReader]:
 
 def _readers_in(search: LabelSearch, formats: Sequence[type[AnnotationReader]]) -> Sequence[LabelReader]:
     def choose(search: LabelSearch) -> Sequence[LabelReader]:
-        plain = (kind.recognise(search) for kind in READERS if kind not in formats and not search.annotations)
+        plain = (
+            kind.recognise(search) for kind in READERS if not (issubclass(kind, AnnotationReader) or search.annotations)
+        )
         return choose_annotations(formats, search, next(filter(None, plain), ()))
 
     return with_target_columns(search, choose)

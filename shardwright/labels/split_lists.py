@@ -21,6 +21,7 @@ from shardwright.labels.exports import InExport
 from shardwright.labels.folders import Parts, parts_of
 from shardwright.labels.search_area import SearchArea, folder_of, is_image, stem_of
 from shardwright.options.build import BuildOptions
+from shardwright.sources.combined import CombinedSource
 from shardwright.storage.base import Folder
 from shardwright.storage.selection import Selection, select_files
 from shardwright.tables.table import decode
@@ -58,8 +59,10 @@ def find_split_lists(
         return ()
     described = [(getattr(each, "folder", ""), lists) for each in readers if (lists := each.split_lists()) is not None]
     found = {_list_at(root, path, split, scope) for scope, lists in described for path, split in lists.items()}
-    scopes = {each.folder for each in readers if isinstance(each, InExport)} or {""}
-    for scope in scopes - {scope for scope, _ in described}:
+    scopes = {each.folder for each in readers if isinstance(each, InExport)}
+    if isinstance(search.source, CombinedSource) and not readers:
+        scopes = set(search.source.names)
+    for scope in (scopes or {""}) - {scope for scope, _ in described}:
         own = (getattr(each, "reader", each) for each in readers if getattr(each, "folder", "") == scope)
         are_masks = {each.is_of_masks for each in own if isinstance(each, AnnotationReader)} == {True}
         found.update(_found_lists(dataclasses.replace(search, below=scope), "segmentation" if are_masks else "main"))

@@ -4,7 +4,7 @@ import base64
 import contextlib
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ from shardwright.core.listing import LabelNotes
 from shardwright.core.names import class_name
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.text import as_text
-from shardwright.core.values import LABEL, Declarations, Value
+from shardwright.core.values import LABEL, Declarations, NamedTarget, Value
 from shardwright.dataset.groups import group_of
 from shardwright.dataset.statistics import (
     ExampleValues,
@@ -27,8 +27,9 @@ from shardwright.dataset.statistics import (
     stated_size,
 )
 from shardwright.features.base import Spatial, Target
+from shardwright.features.image import ImageFeature
 from shardwright.features.keys import BOX, CAPTION, CLASS_MASK, CLASS_MASK_FORMAT, IGNORE, LIST_TYPES
-from shardwright.features.labels import Number
+from shardwright.features.labels import LABEL_KEYS, LabelFeature, Number
 from shardwright.features.masks import StoredMasks
 from shardwright.features.schema import GROUP, IMAGE, Features
 from shardwright.options.build import BuildOptions
@@ -37,9 +38,7 @@ from shardwright.sources.pixels import PixelLayout, with_range
 from shardwright.sources.record_values import TARGET_KEYS, RecordAnnotations
 from shardwright.sources.rows import NO_LABEL, image_column, takes_own_labels
 from shardwright.storage.archives.zip_data import read_member
-from shardwright.storage.spans import Span
 
-BOXES = "image/object/bbox"  # stands for all annotations, as a column
 _ANNOTATION_KEYS = frozenset((*(key for each in LIST_TYPES.values() for key in each), CLASS_MASK, CLASS_MASK_FORMAT))
 _PER_OBJECT = re.compile(r"objects?/|bbox|boxes|segmentation/", re.IGNORECASE)
 
@@ -60,6 +59,8 @@ class RecordKeys:
     is_unlabelled: bool = False
     annotations: RecordAnnotations | None = None
     carried: Fields = field(default_factory=dict)  # the further columns of our own records
+    targets: tuple[NamedTarget, ...] = ()  # of our own records, where they have names
+    images: dict[str, ImageFeature] = field(default_factory=dict)  # the paired ones, and a deep first one, by key
     groups: tuple[str, ...] = ()  # the first that has a value gives the record's group
     ids: dict[str, int] = field(default_factory=dict)  # as the records pair them with names
 
@@ -70,15 +71,13 @@ class RecordKeys:
     def group(self, features: ExampleValues) -> str:
         return group_of(features, self.groups)
 
-    def values(self, features: ExampleValues, span_of: Callable[[bytes], Span]) -> dict[str, Any]:
+    def values(self, features: ExampleValues) -> dict[str, Any]:
         """Raises Reject."""
         values: dict[str, Any] = {NO_LABEL: Value()} if self.is_unlabelled else {}
         for key, (kind, items) in features.items():
             if key != self.image and key not in self.passed_over and key not in self.implied:
                 cells = [np.float32(item) for item in items] if kind == "float" else list(items)
                 values[key] = cells if key in self.lists or len(cells) > 1 else cells[0] if cells else None
-        if self.annotations:
-            values[BOXES] = self.annotations.of(features, span_of)
         if self.is_number and isinstance(number := values.get(self.label), np.floating):
             values[self.label] = Number(float(str(number)))
         if self.label_text and isinstance(text := values.get(self.label_text), bytes) and text.strip():
@@ -91,11 +90,22 @@ class RecordKeys:
             values[self.label] = None
         return values
 
+    def file_of(self, key: str, features: ExampleValues) -> bytes:
+        """One of `images`, as an image file that holds its values exactly. Raises Reject."""
+        feature = self.images[key]
+        try:
+            values = {role: features[own].items for role, own in feature.keys.items()}
+            return feature.stored(values).as_file()
+        except (KeyError, ValueError) as error:
+            raise Reject(Reason.DAMAGED, f"its {key!r} cannot be read ({error})") from None
+
     def picture(self, features: ExampleValues) -> tuple[bytes, str]:
         """The bytes, and their layout if they are bare pixels. Raises Reject."""
         found = features.get(self.image)
         if not found or found.kind != "bytes" or len(found.items) != 1:
             raise Reject(Reason.UNREADABLE_ROW, f"it does not have one image under {self.image!r}")
+        if self.image in self.images:
+            return self.file_of(self.image, features), ""
         data = found.items[0]
         try:
             if self.storage == "file":
@@ -115,7 +125,8 @@ class RecordKeys:
     def notes(self) -> Iterator[LabelNotes]:
         """Once all records have been read."""
         declared, ids = (own.declared(), own.ids) if (own := self.annotations) else (Declarations(), self.ids)
-        yield LabelNotes(declared=declared, classes=tuple(sorted(ids.items())))
+        inferred = (("Labels", f"{', '.join(own.targets)} in the records"),) if own else ()
+        yield LabelNotes(inferred, declared=declared, classes=tuple(sorted(ids.items())))
 
 
 def _two_ids(name: str, one: int, other: int, key: str) -> UsageError:
@@ -141,9 +152,14 @@ def _tensor_images(key: str, sample: Sequence[ExampleValues]) -> list[Any]:
 
 
 def find_keys(
-    records: Sequence[bytes], file: str, ours: Features, contents: InputContents, options: BuildOptions
+    records: Sequence[bytes],
+    file: str,
+    ours: Features,
+    contents: InputContents,
+    options: BuildOptions,
+    renamed: Collection[str] = (),
 ) -> RecordKeys:
-    """`ours` is empty for third-party records."""
+    """`ours` is empty for third-party records. `renamed` are the keys that --rename gave them."""
     path, statistics = contents.path(file), RecordStatistics()
     sample = [statistics.add(record)[0] for record in records]
     kinds = {key: values.kind for features in sample for key, values in features.items() if values.kind != "empty"}
@@ -184,8 +200,13 @@ def find_keys(
     if is_annotated and is_unasked and takes_own_labels(options) and (options.targets or not keys.label):
         filled = {key for each in sample for key in each if len(each[key].items) or key == BOX[0] or key in ours.fields}
         _take_annotations(keys, filled, ours, contents, path, options)
+    if ours.image and ours.image.is_deep and image == own["image"]:
+        keys.images[image] = ours.image
+        if not (options.dtype or options.value_range or options.bands):
+            flags = " ".join(ours.image.build_flags())
+            raise UsageError(f"The images in {path} are {ours.image.in_words}. To keep them so, add {flags}.")
     if ours.image and takes_own_labels(options):
-        _carry_the_rest(keys, ours, named, path, options)
+        _carry_the_rest(keys, ours, renamed, named, path, options)
     return keys
 
 
@@ -224,19 +245,31 @@ def _take_annotations(
     names = {0: "background", IGNORE: "void"} | _names(ours) if ours.classes else {}
     masks = StoredMasks(contents.spans, dict(sorted(names.items())), options.max_pixels)
     keys.annotations = RecordAnnotations(read, held if held != ("boxes",) else (), masks, options.max_pixels)
-    keys.label_text, keys.declared = "", {BOXES: _names(ours) if "boxes" in read else {}}
+    keys.annotations.ids.update(ours.classes if "boxes" in read else {})
+    keys.label_text, keys.declared = "", {} if ours.image else keys.declared
     keys.implied |= _ANNOTATION_KEYS | {CAPTION}
     keys.passed_over = tuple(key for key in keys.passed_over if key not in _ANNOTATION_KEYS)
 
 
-def _carry_the_rest(keys: RecordKeys, ours: Features, named: Collection[str], path: str, options: BuildOptions) -> None:
-    """--keep-columns picks among the columns, and --label-column or --labels-from among the targets."""
-    is_picked = options.label_column or options.labels_from or options.targets or options.image_column
+def _carry_the_rest(
+    keys: RecordKeys, ours: Features, renamed: Collection[str], named: Collection[str], path: str, options: BuildOptions
+) -> None:
+    """--keep-columns picks among the columns, --label-column among the labels, and --image-column among the images."""
+    labels = {key: each for key, each in ours.named_targets.items() if isinstance(each, LabelFeature)}
+    has_usual_key = keys.label in (*(each["label"] for each in LABEL_KEYS.values()), *renamed)
+    if ours.further_targets or (labels and not has_usual_key):
+        keys.declared |= {key: {id: name for name, id in each.classes.items()} for key, each in labels.items()}
+        keys.targets = tuple(NamedTarget(key, each.kind) for key, each in labels.items() if not options.labels_from)
+        keys.implied |= {key for each in labels.values() for key in each.keys.values()} - {*labels, *named}
+    is_picked = options.label_column or options.labels_from or options.targets
     for name, feature in ours.items():
         own = {feature.keys[role]: field for role, field in feature.fields.items()}
-        if name in (IMAGE, LABEL, GROUP) or feature is ours.target or own.keys() <= keys.implied:
+        if name in (IMAGE, GROUP) or feature is ours.target or feature in labels.values() or own.keys() <= keys.implied:
             continue
-        if not isinstance(feature, Target | Spatial):
+        if isinstance(feature, ImageFeature):
+            keys.images |= {} if options.image_column else {feature.keys["image"]: feature}
+            keys.implied |= own.keys() - named
+        elif not isinstance(feature, Target | Spatial):
             keys.carried |= {key: field for key, field in own.items() if key not in named and not options.keep_columns}
         elif not is_picked:
             raise UsageError(
@@ -244,6 +277,7 @@ def _carry_the_rest(keys: RecordKeys, ours: Features, named: Collection[str], pa
                 "files, or say what to keep with --label-column or --targets."
             )
     keys.implied |= keys.carried.keys()
+    keys.passed_over = tuple(key for key in keys.passed_over if key not in keys.images)
 
 
 def _white(arrays: Sequence[Any], path: str, options: BuildOptions) -> int:

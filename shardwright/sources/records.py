@@ -24,12 +24,14 @@ from shardwright.core.errors import DamageError, UsageError
 from shardwright.core.filenames import MANIFEST, extension
 from shardwright.core.listing import File, ListingItem
 from shardwright.core.rejects import Reason, Reject
-from shardwright.core.values import LABEL
+from shardwright.core.values import LABEL, NO_VALUE
 from shardwright.dataset.groups import group_keys
 from shardwright.dataset.manifest import Manifest, checksum_complaint, parse_manifest
 from shardwright.dataset.statistics import identify
+from shardwright.features.image import ImageFile
 from shardwright.features.labels import Placeholder
 from shardwright.features.schema import Features
+from shardwright.features.variant import VariantFeature
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
 from shardwright.sources.contents import InputContents
@@ -97,16 +99,19 @@ class RecordSource(PackedSource):
         file = self.file_of(branch)
         ours, path = own_shard(self.contents, file.name), self.root.path(file.name)
         if sample := self._sample(file):
-            keys = find_keys(
-                sample, file.name, ours.manifest.features if ours else Features(), self.contents, self.options
-            )
+            features = ours.manifest.features if ours else Features()
+            renamed = [new for _, new in (ours and ours.manifest.options.get("rename")) or ()]
+            keys = find_keys(sample, file.name, features, self.contents, self.options, renamed)
             if ours and not self.options.has_groups:
                 keys.groups = _group_keys(ours.manifest, path, self.options)
             split = self.contents.split or (ours.split if ours else split_of(file, self))
             where = RowFile(file, split, f"the key {keys.image!r}", keys.declared, keys.passed_over, bool(ours))
+            where = replace(where, targets=keys.targets, is_annotated=bool(keys.annotations))
             if ours and ours.manifest.splits[ours.split].is_unlabelled and not self.options.label_column:
                 where = replace(where, is_unlabelled=True)
-            with self.unpacker.writer(file.span, keys.image, keys.annotations and keys.annotations.targets) as spool:
+            with self.unpacker.writer(
+                file.span, keys.image, list(keys.images), keys.annotations and keys.annotations.targets
+            ) as spool:
                 yield from labelled_rows(self._rows(file, keys, ours, spool), where, self)
             yield from keys.notes()
         elif ours and ours.records:
@@ -166,14 +171,21 @@ class RecordSource(PackedSource):
                     raise Reject(Reason.UNREADABLE_ROW, f"it is {error}") from None
                 features.pop(placeholder, None)
                 name = row_name(keys.name(features), file.name, number)
-                values = keys.values(features, span_of)
+                values = keys.values(features)
+                annotation = keys.annotations.of(features, span_of) if keys.annotations else NO_VALUE
+                pairs = {key: keys.file_of(key, features) for key in keys.images if key != keys.image}
                 data, pixels = keys.picture(features)
             except Reject as reject:
                 yield ImageRow(number, File(name, fault=reject.of(name)), values)
                 continue
             name = row_name(keys.name(features), file.name, number, data)
             image = file_in(name, span_of(data), pixels, content_stamp(data))
-            yield ImageRow(number, image, values, keys.group(features), images=carried_columns(features, keys.carried))
+            partners = (
+                (key, ImageFile(None, file_in(name, span_of(each), "", content_stamp(each))))
+                for key, each in pairs.items()
+            )
+            further = (*partners, *carried_columns(features, keys.carried))
+            yield ImageRow(number, image, values, keys.group(features), annotation, further)
         if ours and number != (stated := ours.records):
             raise _damaged(self.root.path(file.name), f"it has {number:,} records, not {stated:,}")
 
@@ -189,11 +201,11 @@ def _span_in(record: bytes, offset: int | None, file: Member, spool: SpoolWriter
 
 
 def _group_keys(manifest: Manifest, path: str, options: BuildOptions) -> tuple[str, ...]:
-    """Our own records stay in their groups, and augmented copies with their image."""
-    if not options.deals_splits:
+    """Our own records stay in their groups, and augmented copies, tiles and pages with their image."""
+    if not options.deals_splits and VariantFeature.kind not in manifest.features:
         return tuple(filter(None, [manifest.features.group_key]))
     keys = group_keys(manifest, path)
-    if keys and not takes_own_labels(options):
+    if keys and options.deals_splits and not takes_own_labels(options):
         raise UsageError(
             f"The records in {path} come in groups, which are lost when the labels come from elsewhere. "
             "Give the groups too, with --split-group or --group-pattern."

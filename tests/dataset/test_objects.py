@@ -180,6 +180,12 @@ def test_a_build_of_the_extract_gives_the_same_annotations(tmp_path, out, keys):
 
 
 @pytest.mark.slow
-def test_objects_built_from_records_get_the_numeric_ids_that_coco_evaluation_needs(three, out):
-    build(three, out, targets="boxes")
-    assert sorted(row["image/source_id"] for row in shardwright.read(out)) == [b"1", b"2", b"3"]
+def test_a_build_from_records_keeps_masks_and_points_and_gives_numeric_ids(three, out):
+    build(three, out)
+    before, after = (
+        sorted(shardwright.read(each), key=lambda row: row["image/encoded"].sum()) for each in (three, out)
+    )
+    assert sorted(row["image/source_id"] for row in after) == [b"1", b"2", b"3"]
+    for one, other in zip(before, after, strict=True):
+        for key in (*BOX, CLASS_ID, INSTANCE_MASK, POINT_X, POINT_Y, POINT_VISIBILITY, CLASS_MASK):
+            np.testing.assert_allclose(other[key], one[key], atol=1e-6, err_msg=key)

@@ -1,13 +1,7 @@
 """Whole builds of annotations, judged by Model Garden's own decoder and by pycocotools."""
 
-import importlib.util
 import json
-import os
 import runpy
-import subprocess
-import sys
-import types
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +9,7 @@ from pycocotools.coco import COCO
 
 from shardwright.core.errors import ShardwrightError
 from tests.dry import Dry
+from tests.garden import model_garden_decoder
 from tests.helpers import ROOT, build, make_files, photo_bytes, raw_records, records, verify
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
@@ -64,28 +59,16 @@ def test_split_stratifies_by_the_objects_classes(tmp_path, out):
     assert sorted(record["image/object/class/label"] for record in records(out, "test")) == [1, 1, 1, 2, 2, 2]
 
 
-@pytest.fixture(scope="module")
-def decoder():
-    """Model Garden's, without the rest of its package and all that that imports."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "shardwright/model-garden"
-    if not (folder / "official").is_dir():
-        command = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--target", folder]
-        subprocess.run([*command, "tf-models-official"], check=True)
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ("tf_keras", "official", "official.vision", "official.vision.dataloaders"):
-            package = types.ModuleType(name)
-            package.__path__ = [str(folder / name.replace(".", "/"))]
-            patch.setitem(sys.modules, name, package)
-        yield importlib.import_module("official.vision.dataloaders.tf_example_decoder").TfExampleDecoder
-
-
 @pytest.mark.services
-def test_model_garden_reads_coco_as_pycocotools_does(corpus, decoder, out):
+def test_model_garden_reads_coco_as_pycocotools_does(corpus, out):
     source = corpus / "annotations/coco2017"
     build(source, out, targets="instances")
     for split, objects in (("train", 50), ("val", 41)):
         truth = COCO(source / f"annotations/instances_{split}2017.json")
-        decoded = [decoder(include_mask=True).decode(record) for record in raw_records(next(out.glob(f"{split}-*")))]
+        decoded = [
+            model_garden_decoder(include_mask=True).decode(record)
+            for record in raw_records(next(out.glob(f"{split}-*")))
+        ]
         assert sum(len(each["groundtruth_classes"]) for each in decoded) == objects
         for each in decoded:
             expected = truth.imgToAnns[int(each["source_id"].numpy())]

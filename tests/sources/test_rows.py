@@ -29,7 +29,7 @@ def test_webdataset_classes_and_splits(tmp_path, compression):
     train = {"n1/a": {"cls": "3\n", "jpg": A, "txt": SENTENCE}, "b": {"jpg": B, "cls": "0"}, "c": {"jpg": C}}
     files = {"x-train-0000.tar": train, "x-validation-0000.tar": {"d": {"jpg": C, "seg.png": A, "cls": "3"}}}
     make_files(tmp_path, {name: shard(samples, compression) for name, samples in files.items()})
-    with pytest.raises(UsageError, match=r"'seg.png' may hold .* add --label-column cls"):
+    with pytest.raises(UsageError, match=r"masks in 'seg', add --targets segmentation.* add --label-column cls"):
         take(tmp_path)
     taken = take(tmp_path, label_column="cls")
     assert taken.labels == {"n1/a.jpg": ("train", "3"), "b.jpg": ("train", "0"), "d.jpg": ("validation", "3")}
@@ -119,8 +119,8 @@ def test_parquet_with_odd_rows_and_columns(tmp_path):
     columns = {"image": cells, "mask": images(C, C, C, C), "label": [SENTENCE] * 4, "split": ["Val", "train"] * 2}
     source = make_files(tmp_path, {"a.zip": zipped({"a.parquet": parquet(columns)})}) / "a.zip"
     with pytest.raises(UsageError, match="holds sentences"):
-        take(source)
-    with pytest.raises(UsageError, match="'mask' may hold boxes, masks"):
+        take(source, label_column="label")
+    with pytest.raises(UsageError, match="masks in 'mask', add --targets segmentation"):
         take(source, label_type="class")
     taken = take(source, label_type="class", label_column="label")
     assert taken.data == {"x.jpg": A, "x.jpg (row 2)": B} and taken.labels["x.jpg"] == ("val", SENTENCE)

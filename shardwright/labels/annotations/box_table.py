@@ -141,11 +141,13 @@ class BoxTableReader(FileForManyImages):
         return finder.row(cell(first, "image"), target, split, RowOrigin(self.title, number, ""))
 
 
-def first_rows(area: SearchArea, name: str, options: BuildOptions, rows: int) -> tuple[list[str], list[list[Cell]]]:
+def first_rows(
+    area: SearchArea, name: str, options: BuildOptions, rows: int, head: int = _HEAD
+) -> tuple[list[str], list[list[Cell]]]:
     """The columns and some rows, or nothing for a file that is no table."""
     is_text = extension(name) in ("csv", "tsv", "txt")
-    data = area.head(name, _HEAD if is_text else 1 << 25)
-    if is_text and len(data) == _HEAD and b"\0" not in data[:100]:  # its last line may end within a letter
+    data = area.head(name, head if is_text else 1 << 25)
+    if is_text and len(data) == head and b"\0" not in data[:100]:  # its last line may end within a letter
         data = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
     try:
         table = open_table(io.BytesIO(data), (), options.label_encoding, name=name)

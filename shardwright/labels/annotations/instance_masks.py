@@ -10,8 +10,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from shardwright.core.errors import UsageError
+from shardwright.core.filenames import extension
 from shardwright.core.listing import LabelNotes
 from shardwright.core.rejects import Reason, Reject
+from shardwright.core.splits import is_split_name
 from shardwright.core.values import Declarations, Value
 from shardwright.features.keys import IGNORE
 from shardwright.features.mask_classes import IGNORED_NAMES, spelled
@@ -22,11 +24,13 @@ from shardwright.labels.annotations.base import annotation_notes
 from shardwright.labels.annotations.masks import MaskReader, have_class_names, pairs_of, word_in
 from shardwright.labels.annotations.sidecar import Pair
 from shardwright.labels.base import LabelReader, LabelSearch
-from shardwright.labels.search_area import is_among_annotations, is_image
+from shardwright.labels.folders import parts_of
+from shardwright.labels.search_area import folder_of, is_image
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Entry
 
-_OF_INSTANCES = re.compile(r"(?i)(instances?|_?instance_?masks?|segmentationobject(png)?)/|_instances?(ids)?\.\w+$")
+_FOLDER = re.compile(r"(?i)(annotations_)?instances?(_?masks?)?|segmentationobject(png)?")
+_ENDING = re.compile(r"(?i)_instances?(ids)?(?=\.\w+$)")
 _VOC_BORDER = colour_value(224, 224, 192)
 _MOST_OBJECTS = 10_000
 _ClassMask = tuple[MaskReader, Entry]
@@ -46,13 +50,15 @@ class InstanceMaskReader(MaskReader):
 
     @classmethod
     def image_stems(cls, file: str) -> list[str]:
-        return super().image_stems(re.sub(r"(?i)_instances?(ids)?(?=\.\w+$)", "", file))
+        return super().image_stems(_ENDING.sub("", file))
 
     @classmethod
     def is_seen(cls, search: LabelSearch) -> bool:
         """Only the user can say that a mask's values are objects."""
         if "instances" in search.options.targets:
             return cls.goes_first(search) or super().is_seen(search)
+        if "boxes" in search.options.targets:
+            return bool(_named_so(search.area.first_entries))
         return search.options.targets == ("segmentation",) and MaskReader.is_seen(search)
 
     @classmethod
@@ -64,7 +70,7 @@ class InstanceMaskReader(MaskReader):
     def recognise(cls, search: LabelSearch) -> Sequence[LabelReader]:
         readers = super().recognise(search)
         has_names = have_class_names(pairs := pairs_of(readers))
-        if not has_names and "instances" not in search.options.targets:
+        if not has_names and "boxes" not in search.options.targets:
             return ()
         of_classes = [] if has_names or not pairs else _class_mask_readers(search, pairs)
         masks = {
@@ -127,14 +133,11 @@ class InstanceMaskReader(MaskReader):
 
 
 def _named_so(entries: Iterable[Entry]) -> list[Entry]:
-    """Not every image below a folder that is named for the task is a mask."""
-    found = ((entry, _OF_INSTANCES.search(entry.name)) for entry in entries if is_image(entry.name))
-    return [
-        entry
-        for entry, match in found
-        if match and (is_among_annotations(entry.name) or "/" not in entry.name[match.end() :])
-        if not entry.name.lower().endswith((".jpg", ".jpeg"))
-    ]
+    def is_named(name: str) -> bool:
+        folders = (part for part in reversed(parts_of(folder_of(name))) if not is_split_name(part))
+        return bool(_FOLDER.fullmatch(next(folders, "")) or _ENDING.search(name))
+
+    return [each for each in entries if extension(each.name) in ("png", "tif", "tiff", "bmp") and is_named(each.name)]
 
 
 def _class_mask_readers(search: LabelSearch, pairs: Sequence[Pair]) -> list[MaskReader]:

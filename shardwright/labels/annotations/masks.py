@@ -101,7 +101,15 @@ class MaskReader(FileForEachImage):
         }
         # Beside no_mask/, a folder named mask/ is a class.
         is_asked = search.annotations or (others and _are_asked_for(search))
-        return bool(masks and is_asked) or any(signature(folder_of(name)) in others for name in masks)
+        stems = {
+            stem_of(entry.name)
+            for entry in search.input.first_entries
+            if is_image(entry.name) and entry.name not in masks
+        }
+        have_own_folders = any(folder_of(name).rpartition("/")[2] in stems for name in masks)
+        return (
+            bool(masks and is_asked) or have_own_folders or any(signature(folder_of(name)) in others for name in masks)
+        )
 
     @classmethod
     def better(cls, first: Entry | None, second: Entry, area: SearchArea) -> Entry:

@@ -58,7 +58,10 @@ class RunTableReader(FileForManyImages):
     def looks_right(cls, area: SearchArea, name: str, options: BuildOptions) -> bool:
         if "submission" in stem_of(name).lower() and name != area.below:
             return False
-        return _find_columns(*first_rows(area, name, options, 200), options) is not None
+        names, rows = first_rows(area, name, options, 200)
+        if len(rows) < 2 and any(_MAY_BE_RUNS.fullmatch(plain_name(each)) for each in names):  # a row can be long
+            names, rows = first_rows(area, name, options, 2, 1 << 25)
+        return _find_columns(names, rows, options) is not None
 
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         finder, options = ImageFinder(search, self.image_folders), search.options

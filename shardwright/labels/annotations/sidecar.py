@@ -39,7 +39,7 @@ _NO_ANNOTATION = re.compile(
 )
 
 
-_UNNAMED = "in a folder that data.yaml does not name"
+OUTSIDE_THE_EXPORT = "in a folder that data.yaml does not name"
 _Reader = TypeVar("_Reader", bound="FileForEachImage")
 
 
@@ -142,7 +142,7 @@ class FileForEachImage(AnnotationReader):
             if own and (image in paired or reader.split_of(image) is not None):
                 pairs[reader].append(Pair(image, own[0], tuple(own[1:])))
             elif not own and (split := reader.split_of(image)) != "":
-                left_out = _UNNAMED * (split is None)
+                left_out = OUTSIDE_THE_EXPORT * (split is None)
                 outside.append(LabelRow(image, RawLabel(""), split or "", is_split_only=True, left_out=left_out))
         return [
             *(
@@ -240,7 +240,7 @@ class FileForEachImage(AnnotationReader):
                 RawLabel(()),
                 split or "",
                 origin=RowOrigin(file.name, 0, image),
-                left_out=_UNNAMED * (split is None),
+                left_out=OUTSIDE_THE_EXPORT * (split is None),
             )
             try:
                 with parsing(self.root, file.name):
