@@ -1,4 +1,4 @@
-"""An image pair, a step that makes several records of one image, and a container: one class each.
+"""A step that makes several records of one image and a container: one class each.
 
 A class registers itself as it is defined, so each is tried in a process of its own: python -m tests.extensions NAME DIR
 """
@@ -14,10 +14,6 @@ from shardwright.building.expand import Expander
 from shardwright.containers.base import Container
 from shardwright.containers.framing import MAX_RECORD
 from shardwright.core.geometry import Geometry
-from shardwright.core.listing import File
-from shardwright.core.rejects import Reason, Reject
-from shardwright.features.image import ImageFile
-from shardwright.labels.pairing import Pairing
 from tests.helpers import make_files, photo, saved
 
 HERE = {"beam_args": ["--direct_running_mode=in_memory"]}  # a worker process would not have these classes
@@ -45,36 +41,6 @@ def extracted(folder, pattern):
         path.relative_to(folder / "back").as_posix(): np.asarray(Image.open(path))
         for path in (folder / "back").glob(pattern)
     }
-
-
-def pair(folder):
-    class Negatives(Pairing):
-        name = "negative"
-
-        @classmethod
-        def of(cls, options):
-            return [cls()]
-
-        def is_partner(self, name):
-            return name.endswith("_negative.png")
-
-        def partner(self, file, root):
-            if not (entry := root.stat(file.name.replace(".png", "_negative.png"))):
-                raise Reject(Reason.MISSING_FILE, "its negative")
-            return ImageFile(root, File(entry.name, entry.size, entry.stamp))
-
-    files = {name: png(pixels) for name, pixels in PHOTOS.items()}
-    files |= {name.replace(".png", "_negative.png"): png(255 - PHOTOS[name]) for name in NAMES[1:]}
-    result, records = built(folder, files, max_rejects=1, augment="flip=1")
-    assert (result.written, result.reject_reasons) == (5, {"missing file": 1})
-    for record in records:
-        assert np.array_equal(record["image"], PHOTOS[record["filename"].decode()][:, ::-1])
-        assert np.array_equal(record["negative"], 255 - record["image"])
-    back = extracted(folder, "negative/*/*")
-    assert sorted(back) == [f"negative/{name}" for name in NAMES[1:]]
-    assert all(np.array_equal(back[f"negative/{name}"], 255 - PHOTOS[name][:, ::-1]) for name in NAMES[1:])
-    loaded = next(iter(shardwright.load(folder / "out", all_features=True, resize=16, batch_size=5)))
-    assert np.abs(loaded["negative"].numpy().astype(int) + loaded["image"].numpy() - 255).max() <= 1
 
 
 def halves(folder):

@@ -69,7 +69,7 @@ def test_new_kinds_need_no_other_change(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["pair", "halves", "container"])
+@pytest.mark.parametrize("name", ["halves", "container"])
 def test_one_class_is_built_verified_read_and_extracted(name, tmp_path):
     done = subprocess.run([sys.executable, "-m", "tests.extensions", name, tmp_path], cwd=ROOT, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()

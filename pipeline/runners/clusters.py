@@ -8,13 +8,14 @@ import os
 import re
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 from typing import Any
 
+from apache_beam.internal.cloudpickle import cloudpickle
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions, WorkerOptions
 
-from shardwright.building.fingerprints import library_versions, package_files
+from shardwright.building.fingerprints import library_versions, own_modules, package_files
 from shardwright.version import VERSION
 
 
@@ -52,6 +53,18 @@ def make_wheel(folder: str, needs_tensorflow: bool) -> str:
         for name, data in files.items():
             wheel.writestr(name, data)
     return path
+
+
+@contextlib.contextmanager
+def shipping_modules(functions: Sequence[object]) -> Iterator[None]:
+    """The modules of the user's own functions go into the job itself, and not only their names."""
+    modules = {module for function in functions for module in own_modules(function)}
+    with contextlib.ExitStack() as stack:
+        for module in modules:
+            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 def job_id(job: Any) -> str:

@@ -116,7 +116,8 @@ class Launcher:
         if self._is_ours:
             self._run_on_ours(graph)
         else:
-            self._run_on_beams(graph)
+            with clusters.shipping_modules(getattr(self._run, "functions", ())):
+                self._run_on_beams(graph)
         if not result_file.folder:
             return None
         if (result := result_file.collect()) is None:

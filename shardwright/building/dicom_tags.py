@@ -11,10 +11,10 @@ from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.errors import ForbiddenFileError
 from shardwright.core.filenames import DICOM_EXTENSIONS, IMAGE_EXTENSIONS, extension
 from shardwright.core.listing import File, Labelled, LabelRow, ListingItem, Paired
-from shardwright.core.rejects import Reject
+from shardwright.core.rejects import Reject, Rejected
 from shardwright.core.values import NO_VALUE
 from shardwright.images.dicom import tags_of
-from shardwright.images.sniff import image_format
+from shardwright.images.sniff import image_format, reject_unknown
 from shardwright.options.build import BuildOptions
 from shardwright.storage.remote import concurrently
 
@@ -36,8 +36,11 @@ def tag_images(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[Listing
         row = LabelRow(file.name, NO_VALUE, is_split_only=True) if isinstance(image, File) else image.row
         cells = (row.group, *(row.columns or [""] * (len(names) - 1)))
         is_wanted = any(not cell and name in keywords for name, cell in zip(names, cells, strict=True))
-        if not is_wanted or not (tags := _tags(file, keywords, inputs)):
-            return image
+        try:
+            if not is_wanted or not (tags := _tags(file, keywords, inputs)):
+                return image
+        except Reject as reject:
+            return Labelled(replace(file, fault=reject.of(file.name)), row)
         group, *columns = (cell or tags.get(name, "") for name, cell in zip(names, cells, strict=True))
         return Labelled(file, replace(row, group=group, columns=tuple(columns)))
 
@@ -50,14 +53,17 @@ def tag_images(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[Listing
 
 
 def _tags(file: File, keywords: list[str], inputs: Inputs) -> dict[str, str]:
-    """Empty for another kind of image, and for a file that will be a reject."""
+    """Empty for another kind of image. Raises Reject, which says more than that the image has no group."""
     source = inputs.source
     if file.fault or extension(file.name) in IMAGE_EXTENSIONS - DICOM_EXTENSIONS:
         return {}
     activity.working_on(source.root.path(file.name))
-    with contextlib.suppress(Reject, ForbiddenFileError):
-        head = b"" if source.is_packed else source.root.read_range(file.name, 0, min(file.size, _HEAD))[0]
-        data = head if _PIXEL_DATA in head else next(source.read([file], inputs.options))
-        if isinstance(data, bytes) and image_format(data) == "DICOM":
-            return dict(zip(keywords, tags_of(data, keywords), strict=True))
-    return {}
+    head = b""
+    with contextlib.suppress(ForbiddenFileError):  # the source has the words for that
+        head = b"" if source.is_packed or not file.size else source.root.read_range(file.name, 0, _HEAD)[0]
+    data = head if _PIXEL_DATA in head else next(source.read([file], inputs.options))
+    if isinstance(data, Rejected):
+        raise Reject(data.reason, data.detail)
+    if not (format := image_format(data)):
+        raise reject_unknown(data)
+    return dict(zip(keywords, tags_of(data, keywords), strict=True)) if format == "DICOM" else {}

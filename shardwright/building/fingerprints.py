@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import pickle
+import sys
 import sysconfig
 import types
 from importlib import metadata
@@ -46,8 +47,24 @@ def code_fingerprint() -> str:
 
 def function_fingerprints(options: BuildOptions) -> tuple[str, ...]:
     """Of the user's own functions among the options."""
-    functions = [step.function for step in (*options.augment, options.preprocess) if step and step.function]
-    return tuple(map(function_fingerprint, functions))
+    return tuple(map(function_fingerprint, options.functions))
+
+
+def own_modules(function: object) -> list[types.ModuleType]:
+    """The user's module that has this function, and those that lie with it. No worker has them installed."""
+    function = function.func if isinstance(function, functools.partial) else function
+    package = sys.modules.get(getattr(function, "__module__", "").partition(".")[0])
+    places = [*getattr(package, "__path__", ()), getattr(package, "__file__", None)]
+    if not places[0] or places[0].startswith(_INSTALLED):
+        return []
+    folder, modules = os.path.dirname(places[0]), list(sys.modules.items())
+    return [
+        module
+        for name, module in modules
+        if (top := name.partition(".")[0]) not in ("shardwright", "__main__")
+        and str(getattr(module, "__file__", "")).startswith(tuple(os.path.join(folder, top + end) for end in "./"))
+        and name == module.__name__
+    ]
 
 
 def function_fingerprint(function: object) -> str:

@@ -37,7 +37,7 @@ def warp(pixels: Pixels, matrix: Matrix, fills: bool, blends: bool = True) -> Pi
 def _by_bands(effect: Callable[[Pixels], Any], pixels: Pixels) -> Pixels:
     """OpenCV takes few bands at once."""
     if pixels.shape[2] in (1, 3):
-        return np.atleast_3d(effect(pixels))
+        return np.reshape(effect(pixels), pixels.shape)
     return np.dstack([effect(np.ascontiguousarray(plane)) for plane in np.moveaxis(pixels, 2, 0)])
 
 

@@ -181,7 +181,11 @@ def encode(pixels: Pixels) -> bytes:
     if pixels.itemsize > 1 or pixels.shape[2] == 4:
         from imagecodecs import png_encode
 
-        return bytes(png_encode(np.ascontiguousarray(pixels), level=1, strategy=zlib.Z_RLE))
+        return bytes(
+            png_encode(
+                np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), level=1, strategy=zlib.Z_RLE
+            )
+        )
     file = io.BytesIO()
     # On photographs, run-length deflate is four times as fast as the default and about as small.
     pillow.to_image(pixels).save(file, "PNG", compress_type=zlib.Z_RLE)

@@ -1,7 +1,7 @@
 """The options of `build`, and how they may be combined."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -116,7 +116,8 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
 
     @property
     def may_have_table(self) -> bool:
-        return self.labels_from not in LABEL_RULES and not (self.label_pattern or self.label_level)
+        is_in_path = self.labels_from in LABEL_RULES or self.label_pattern or self.label_level
+        return not is_in_path or self.has_name_beside_annotations
 
     def copy_numbers(self, split: str) -> range:
         """Copy 0 is the plain image; the others are augmented."""
@@ -128,6 +129,11 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
     def has_label_rule(self) -> bool:
         """Whether the user said where the labels are."""
         return bool(self.labels_from or self.label_pattern or self.label_level)
+
+    @property
+    def functions(self) -> list[Callable[..., Any]]:
+        """The user's own."""
+        return [step.function for step in (*self.augment, self.preprocess) if step and step.function]
 
     def _names_tags(self, name: str) -> bool:
         names = {"keep_columns": self.keep_columns, "split_group": (self.split_group or "",)}.get(name, ("",))

@@ -35,7 +35,7 @@ class FolderSource(Source):
                 f"{selection} is a file. INPUT is the folder of images, or an archive, Parquet, NumPy or TFRecord "
                 "file that holds them; a label file goes to --labels-from."
             )
-        if options.image_column and not contents.split:
+        if options.image_column and not (contents.split or options.may_have_table):
             raise UsageError(f"{selection} has no columns to take images from. Leave out --image-column.")
         return cls(selection)
 
