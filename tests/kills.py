@@ -1,6 +1,6 @@
 """Kills real builds at seeded random moments, resumes them, and compares every byte with an unbroken build.
 
-python -m tests.kills [KILLS] [SEED]
+python -m tests.kills [KILLS] [SEED] [FLAG...]
 """
 
 import functools
@@ -119,5 +119,5 @@ if __name__ == "__main__":
     total, seed = int(sys.argv[1]) if sys.argv[1:] else 100, int(sys.argv[2]) if sys.argv[2:] else 0
     for job, options, kills in (("augmented", OPTIONS, total // 2), ("bytes kept", KEPT, total - total // 2)):
         with tempfile.TemporaryDirectory() as work:
-            hits, reused = run_kills(kills, seed, Path(work), options)
+            hits, reused = run_kills(kills, seed, Path(work), [*options, *sys.argv[3:]])
         print(f"{job}: {hits.total()} kills, {dict(hits)}; {reused:,} images reused; every dataset was identical.")

@@ -40,6 +40,7 @@ from shardwright.transforms.tfrecord_sink import ShardSink
 from shardwright.writing.cutting import Shard
 from shardwright.writing.job import Job
 from shardwright.writing.layout import (
+    NO_SCHEMA,
     MeasuredParts,
     ShardSchema,
     expect_features,
@@ -106,7 +107,7 @@ class WriteShards(Transform):
 
     def expand(self, records: Any) -> PCollection[BuildResult]:
         parts, (job, description) = (records, self._staged) if self._staged else self._stage(records)
-        schema: Any = ShardSchema()
+        schema: Any = NO_SCHEMA
         if not isinstance(job.container, TFRecord):
             expected = one(parts | call(expect_features, job, *self._features))
             each = parts | call_flat(_each_part) | "Spread the parts" >> Spread()

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from shardwright.containers.base import Container, Position, on_disk, sound_records
+from shardwright.containers.base import COLOUR16, GREY16, OTHER_PNG, Container, Position, on_disk, sound_records
 from shardwright.containers.framing import MAX_RECORD
 from shardwright.containers.salvage import LostRange
 from shardwright.core.errors import UsageError
@@ -38,6 +38,7 @@ class ArrayRecord(Container):
     extension = "array_record"
     file_kind = "an ArrayRecord file"
     seeks = ends_with_index = True
+    misread_pngs = frozenset([GREY16, COLOUR16, OTHER_PNG])  # TFDS takes low bytes, and a palette's indices
 
     def check(self, cap: int | None) -> None:
         super().check(cap)

@@ -21,6 +21,14 @@ from shardwright.storage.local import storage_error
 
 CONTAINERS: dict[str, "type[Container]"] = {}
 _MOST_SKIPPED = 32  # records; reading past so many costs about as much as opening a file again
+GREY16, COLOUR16, OTHER_PNG = "16-bit grey", "16-bit colour", "palette, alpha or under 8 bits"
+
+
+def png_kind(bits: int, colour_type: int) -> str:
+    """Empty for plain 8-bit grey or RGB, which every library decodes alike."""
+    if bits == 16:
+        return COLOUR16 if colour_type else GREY16
+    return "" if bits == 8 and colour_type in (0, 2) else OTHER_PNG
 
 
 class Position(NamedTuple):
@@ -37,6 +45,8 @@ class Container(ABC):
     file_kind: ClassVar[str] = "a shard"  # as a message names one of its files
     seeks: ClassVar[bool] = False  # `records` starts anywhere without reading what lies before
     ends_with_index: ClassVar[bool] = False  # so a stream has to be copied to a file first
+    # The kinds of PNG of which its usual readers make other 8-bit pixels than TensorFlow does, and say nothing.
+    misread_pngs: ClassVar[frozenset[str]] = frozenset()
     compression: str = "none"
 
     def __init_subclass__(cls) -> None:
@@ -106,6 +116,7 @@ class RowContainer(Container):
     """It stores a record's values as the columns of a layout, which only writing has to be given."""
 
     seeks = True
+    misread_pngs = frozenset([GREY16])  # Pillow clips it to white
     decodes_to_rgb: ClassVar[bool] = False  # its usual reader turns any image file into 8-bit colour
     layout: Layout = Layout((), {})
     number: int = 0  # of the shard in its split

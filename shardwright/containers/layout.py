@@ -62,7 +62,7 @@ class Plain(Column, frozen=True, kw_only=True):
     first_id: int = 0  # the class that the column numbers 0
     formats: tuple[str, ...] = ()  # the extensions of its image files
     mode: str = ""  # Pillow's, to decode them to
-    is_decoded: bool = True  # unless Pillow would cut 16 bits to 8
+    is_decoded: bool = True  # unless Pillow would lose some of 16 bits
 
     def cell(self, example: Example) -> Any:
         items = list(example[self.keys[0]].items)
@@ -109,7 +109,7 @@ class Coordinates(Column, frozen=True, kw_only=True):
 
     def _shares(self, pixels: np.ndarray, scale: np.ndarray) -> np.ndarray:
         corners = np.hstack([pixels[:, :2], pixels[:, :2] + pixels[:, 2:]]) if len(self.keys) == 4 else pixels
-        return (corners / scale).astype(np.float32)
+        return np.asarray(corners / scale, np.float32)
 
 
 class Array(Column, frozen=True, kw_only=True):

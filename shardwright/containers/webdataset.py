@@ -247,7 +247,7 @@ class WebDataset(RowContainer):
         return arrays + sum(_member_size(len(data)) for _, data in members)
 
     def hub_features(self) -> dict[str, Any]:
-        samples, columns, features = self._samples, self.layout.columns, {}
+        samples, columns, features = self._samples, self.layout.columns, dict[str, Any]()
         for at, suffixes in samples.suffixes.items():
             features |= {
                 each: value_type(BINARY) if each.endswith("bin") else hub_type(columns[at]) for each in suffixes

@@ -65,13 +65,18 @@ def find_record_files(path: Folder) -> tuple[Folder, list[RecordFile]]:
     return source.root, files
 
 
+def format_by_name(path: str) -> str:
+    """Empty unless the file is named as our plain shards are."""
+    name = path.rpartition("/")[2]
+    formats = (format for format, kind in CONTAINERS.items() if name.endswith(kind().suffix))
+    return next(formats, "") if SHARD_NAME.fullmatch(name) else ""
+
+
 def _own_shard(folder: Folder, name: str) -> RecordFile | None:
     """Files of the other formats are read only in a dataset of ours, which may have lost its manifest."""
-    home, own = folder.sub(name).parent()
-    formats = (format for format, kind in CONTAINERS.items() if kind is not TFRecord and own.endswith(kind().suffix))
-    if SHARD_NAME.fullmatch(own) and (format := next(formats, "")) and (home.stat(MANIFEST) or home.stat(REJECTS)):
-        return RecordFile(name, "none", format)
-    return None
+    format, home = format_by_name(name), folder.sub(name).parent()[0]
+    is_ours = format not in ("", TFRecord.name) and (home.stat(MANIFEST) or home.stat(REJECTS))
+    return RecordFile(name, "none", format) if is_ours else None
 
 
 def _sniff(folder: Folder, name: str) -> tuple[str, bool]:

@@ -6,10 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from shardwright.containers.base import COLOUR16, GREY16, OTHER_PNG, RowContainer
 from shardwright.containers.layout import BINARY, CLASS, PICTURE, TEXT, Array, Coordinates, Layout, Plain, escaped
 from shardwright.core.errors import UsageError
 from shardwright.core.text import as_text, count
-from shardwright.dataset.survey import COLOUR16, EXTENSIONS, GREY16, MOST_KEYS, OBJECTS, Expected, Survey
+from shardwright.dataset.survey import EXTENSIONS, MOST_KEYS, OBJECTS, Expected, Survey
 from shardwright.features import keys
 from shardwright.features.columns import GROUP_KEYS, Column
 from shardwright.features.image import IMAGE_KEYS, ImageFeature
@@ -31,11 +32,11 @@ _OBJECT_NAMES = {
     keys.POINT_TEXT: "keypoint_names",
     keys.POINT_COUNT: "num_keypoints",
 }
-_PICTURES = {*EXTENSIONS.values(), GREY16, COLOUR16}
+_PICTURES = {*EXTENSIONS.values(), GREY16, COLOUR16, OTHER_PNG}
 _OTHER_FORMATS = "Use --format tfrecord or arrayrecord."
 
 
-def plan_layout(survey: Survey, expected: Expected, decodes_to_rgb: bool) -> Layout:
+def plan_layout(survey: Survey, expected: Expected, container: RowContainer) -> Layout:
     """Raises UsageError for records that no columns can hold."""
     if survey.others:
         raise UsageError(
@@ -50,7 +51,7 @@ def plan_layout(survey: Survey, expected: Expected, decodes_to_rgb: bool) -> Lay
         key for key, kind in survey.fields.kinds if kind != "empty"
     }:
         kinds[key] = expected.features.fields[key].type.replace("empty", "int64")
-    columns = _Planner(survey, expected, decodes_to_rgb, kinds).columns()
+    columns = _Planner(survey, expected, container, kinds).columns()
     return Layout(tuple(_with_unique_names(columns)), kinds, bool(survey.rewritten))
 
 
@@ -64,8 +65,10 @@ def check_orientations(survey: Survey) -> None:
 
 
 class _Planner:
-    def __init__(self, survey: Survey, expected: Expected, decodes_to_rgb: bool, kinds: dict[str, str]) -> None:
-        self._survey, self._expected, self._decodes_to_rgb, self._kinds = survey, expected, decodes_to_rgb, kinds
+    def __init__(self, survey: Survey, expected: Expected, container: RowContainer, kinds: dict[str, str]) -> None:
+        self._survey, self._expected, self._kinds = survey, expected, kinds
+        self._decodes_to_rgb = container.decodes_to_rgb
+        self._misread = survey.misread_images(expected, container.misread_pngs)
         self._contents, self._lengths = defaultdict[str, set[str]](set), defaultdict[str, set[int]](set)
         for key, content in survey.contents:
             self._contents[key].add(content)
@@ -97,11 +100,12 @@ class _Planner:
         kind, found = self._kinds[key], self._contents[key]
         settings: dict[str, Any] = {"type": "float32" if kind == "float" else kind}
         if found and found <= _PICTURES:
-            formats = sorted({"png" if each in (GREY16, COLOUR16) else each for each in found})
-            is_cut = COLOUR16 in found or (GREY16 in found and self._decodes_to_rgb)
-            settings = {"type": PICTURE, "formats": tuple(formats), "is_decoded": not is_cut}
-            if (image := self._images.get(key)) and not getattr(image, "is_deep", False):  # a kept JPEG may be grey
-                settings["mode"] = "L" if image.shape[-1] == 1 else "RGB"
+            formats = sorted({each if each in EXTENSIONS.values() else "png" for each in found})
+            settings = {"type": PICTURE, "formats": tuple(formats)}
+            if (image := self._images.get(key)) and not image.is_deep:  # a kept file may be grey, or have a palette
+                settings |= {"mode": "L" if image.shape[-1] == 1 else "RGB", "is_decoded": key not in self._misread}
+            else:
+                settings["is_decoded"] = not (COLOUR16 in found or (GREY16 in found and self._decodes_to_rgb))
         elif kind == "bytes":
             is_text = found <= {TEXT} or (key in self._own_keys and key not in self._images)
             settings = {"type": TEXT, "is_escaped": bool(found - {TEXT})} if is_text else {"type": BINARY}

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,8 @@ from shardwright.features.image import ImageFeature
 from shardwright.features.labels import ClassFeature
 from shardwright.features.schema import IMAGE, Features
 
+_DTYPES = {"bytes": "string", "float": "float32", "int64": "int64", "empty": "int64"}
+
 
 def reader_files(manifest: Manifest) -> dict[str, bytes]:
     """What other programs need beside shards of Examples."""
@@ -33,14 +36,19 @@ def format_files(manifest: Manifest, container: Container, surveyed: Features | 
     """Those without which the format's usual readers cannot open the dataset."""
     if isinstance(container, RowContainer):
         return card_files(manifest, container)
-    if surveyed is not None and not manifest.features.image:
+    if surveyed is not None:
         splits = {name: replace(split, features=None) for name, split in manifest.splits.items()}
         manifest = replace(manifest, features=surveyed, splits=splits)
     return tfds_files(manifest) if isinstance(container, ArrayRecord) and manifest.features else {}
 
 
-def surveyed_features(survey: Survey, expected: Expected) -> Features:
-    """For TFDS: an image and a class, where every record has them. Empty if no parser could read all records."""
+def features_for_tfds(survey: Survey, expected: Expected, misread: Collection[str]) -> Features | None:
+    """None if the manifest has them. Else an image and a class where every record has one, and plain keys.
+
+    They are empty if no parser could read all records.
+    """
+    if not expected.is_inferred and not misread:
+        return None
     fields = {}
     with contextlib.suppress(UsageError):
         fields = {} if survey.others or len(survey.fields.kinds) > MOST_KEYS else survey.fields.schema()
@@ -54,7 +62,7 @@ def surveyed_features(survey: Survey, expected: Expected) -> Features:
 
 
 def _is_decoded_by_tfds(image: ImageFeature) -> bool:
-    return image.encoding != "tensor" and not (image.encoding == "raw" and None in image.shape)
+    return image.encoding != "tensor" and not (image.encoding == "raw" and None in image.shape and not image.is_deep)
 
 
 def tfds_files(manifest: Manifest) -> dict[str, bytes]:
@@ -68,24 +76,29 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
         images = list(filter(_is_decoded_by_tfds, images))
     elif not container.is_plain_tfrecord or not all(map(_is_decoded_by_tfds, images)):
         return {}
-    label, names = schema.key_of(LABEL, "label"), _class_names(manifest.classes)
-    # TFDS has one schema for all splits. Any feature but a ClassLabel may be missing from a record.
+    label = schema.key_of(LABEL, "label")
+    labels = {each.keys["label"]: _class_names(each.classes) for each in schema.targets if "label" in each.keys}
+    # TFDS has one schema for all splits. In a TFRecord file, any feature but a ClassLabel may be missing from a record.
+    is_source = isinstance(container, ArrayRecord)
     splits = {
         name: split
         for name, split in manifest.splits.items()
-        if schema.fields.get(label) != INT or label in manifest.of_split(name).features.fields
+        if is_source
+        or all(schema.fields[key] != INT or key in manifest.of_split(name).features.fields for key in labels)
     }
     everywhere = set(schema.fields).intersection(*(manifest.of_split(name).features.fields for name in splits))
     features = {
-        key: _feature(each, len(names) if key == label else 0, key not in everywhere)
+        key: _optional(each)
+        if is_source and (each.is_optional or key not in everywhere)
+        else _feature(each, len(labels.get(key, ())), key not in everywhere)
         for key, each in schema.fields.items()
     }
     features |= {each.keys["image"]: _image(each) for each in images}
     info: dict[str, Any] = {"name": "shardwright", "version": "1.0.0", "fileFormat": container.suffix[1:]}
     if label and schema.image:
-        info["supervisedKeys"] = {
-            "tuple": {"items": [{"featureKey": key} for key in (schema.key_of(IMAGE, "image"), label)]}
-        }
+        keys = {key: {"featureKey": key} for key in labels}
+        target = {"dict": {"dict": keys}} if len(keys) > 1 else keys[label]
+        info["supervisedKeys"] = {"tuple": {"items": [{"featureKey": schema.key_of(IMAGE, "image")}, target]}}
     info["splits"] = [
         {
             "name": name,
@@ -100,8 +113,9 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
         "dataset_info.json": json.dumps(info, indent=1),
         "features.json": json.dumps(description, indent=1),
     }
-    if names and label and not re.search(r"[\\\0]", label):
-        files[f"{label.replace('/', '.')}.labels.txt"] = "\n".join(names)
+    for key, names in labels.items():
+        if names and not re.search(r"[\\\0]", key):
+            files[f"{key.replace('/', '.')}.labels.txt"] = "\n".join(names)
     return {name: text.encode() + b"\n" for name, text in files.items()}
 
 
@@ -117,23 +131,38 @@ def _connector(kind: str, **content: Any) -> dict[str, Any]:
 
 
 def _image(image: ImageFeature) -> dict[str, Any]:
-    pixels = {"shape": {"dimensions": [str(side or -1) for side in image.shape]}, "dtype": "uint8"}
-    if image.encoding == "raw":
-        return _connector("tensor_feature.Tensor", tensor={**pixels, "encoding": "bytes"})
-    return _connector("image_feature.Image", image=pixels)
+    """TFDS infers only one side of a tensor, so one of varying size comes as a row for each pixel."""
+    is_tensor = image.encoding in ("raw", "zlib")
+    shape = image.shape[1:] if is_tensor and image.shape[:2] == (None, None) else image.shape
+    pixels = {"shape": {"dimensions": [str(side or -1) for side in shape]}, "dtype": image.dtype}
+    if is_tensor:
+        encoding = "bytes" if image.encoding == "raw" else "zlib"
+        return _connector("tensor_feature.Tensor", tensor={**pixels, "encoding": encoding})
+    return _connector("image_feature.Image", image=pixels | ({"encodingFormat": "png"} if image.is_deep else {}))
+
+
+def _optional(feature: Field) -> dict[str, Any]:
+    """A data source gives None for a missing Tensor, and fails on a missing Sequence."""
+    shape = {"dimensions": ["-1"]} if feature.is_list else {}
+    return _connector(
+        "tensor_feature.Tensor", tensor={"shape": shape, "dtype": _DTYPES[feature.type], "encoding": "none"}
+    )
 
 
 def _feature(feature: Field, class_count: int, is_optional: bool) -> dict[str, Any]:
     if class_count:
         single = _connector("class_label_feature.ClassLabel", classLabel={"numClasses": str(class_count)})
     else:
-        dtype = {"bytes": "string", "float": "float32"}.get(feature.type, feature.type)
+        dtype = _DTYPES[feature.type]
         optional = {"optional": True} if is_optional and not feature.is_list else {}
         single = _connector(
             "tensor_feature.Tensor", tensor={"shape": {}, "dtype": dtype, "encoding": "none", **optional}
         )
     return (
-        _connector("sequence_feature.Sequence", sequence={"feature": single, "length": "-1"})
+        _connector(
+            "sequence_feature.Sequence",
+            sequence={"feature": single, "length": str(-1 if is_optional else feature.length or -1)},
+        )
         if feature.is_list
         else single
     )

@@ -2,12 +2,13 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from shardwright.containers.base import png_kind
 from shardwright.containers.example import parse_record
 from shardwright.containers.field_types import FieldCounts
 from shardwright.containers.layout import BINARY, TEXT, UNFIT, Array, Coordinates, Example, serialized
@@ -26,7 +27,6 @@ from shardwright.images import pillow
 from shardwright.images.orientation import stated_orientation
 from shardwright.images.sniff import image_format
 
-GREY16, COLOUR16 = "16-bit grey", "16-bit colour"  # PNG files
 EXTENSIONS = {"JPEG": "jpg", "TIFF": "tif", "JPEG2000": "jp2"} | {
     name: name.lower() for name in ("PNG", "GIF", "BMP", "WEBP", "AVIF", "PPM")
 }
@@ -88,12 +88,18 @@ class Expected(NamedTuple):
         ]
         for each in self.features.values():
             if isinstance(each, ImageFeature) and (
-                each.encoding in ("raw", "zlib") or (each.encoding == "png" and getattr(each, "is_deep", False))
+                each.encoding in ("raw", "zlib") or (each.encoding == "png" and each.is_deep)
             ):
                 key, sides = each.keys["image"], (each.keys["height"], each.keys["width"])
-                dtype = getattr(each, "dtype", "uint8")
                 found.append(
-                    Array(name=key, keys=(key,), type=dtype, encoding=each.encoding, size_keys=sides, shape=each.shape)
+                    Array(
+                        name=key,
+                        keys=(key,),
+                        type=each.dtype,
+                        encoding=each.encoding,
+                        size_keys=sides,
+                        shape=each.shape,
+                    )
                 )
         return found
 
@@ -106,7 +112,7 @@ def _longest_first(keys: tuple[str, ...]) -> tuple[int, tuple[str, ...]]:
 class Survey(Tally):
     fields: FieldCounts = field(default_factory=FieldCounts)
     key_orders: list[tuple[str, ...]] = listed(keep=1, key=_longest_first)
-    contents: Counter[tuple[str, str]] = counter()  # by key, and TEXT, BINARY, an image's extension or its depth
+    contents: Counter[tuple[str, str]] = counter()  # by key, and TEXT, BINARY, an extension or a kind of PNG
     sides: Counter[tuple[str, int, int, int]] = counter()  # of arrays: by key, rank, axis and length
     misfits: Counter[str] = counter()  # by the first key of an array or of coordinates that would lose something
     names: Counter[tuple[str, int, bytes]] = counter()  # in third-party records: by key, class id and text
@@ -140,9 +146,15 @@ class Survey(Tally):
         survey.key_orders = list(orders)
         return survey.trimmed()
 
+    def misread_images(self, expected: Expected, misread_pngs: Collection[str]) -> Counter[str]:
+        """By key, the 8-bit pictures of our own that were kept for TensorFlow, and other readers would get wrong."""
+        own = (each for each in expected.features.values() if isinstance(each, ImageFeature) and not each.is_deep)
+        keys = () if expected.is_inferred else [each.keys["image"] for each in own if each.encoding == "original"]
+        return +Counter({key: sum(self.contents[key, kind] for kind in misread_pngs) for key in keys})
+
     def _add_contents(self, example: Example, format_keys: dict[str, str]) -> None:
         for key, (kind, items) in example.items():
-            if key in format_keys:
+            if key in format_keys and not image_format(items[0]):
                 self.contents[key, EXTENSIONS.get(plain_text(example[format_keys[key]].items[0]).upper(), BINARY)] += 1
             elif kind == "bytes":
                 for data in items:
@@ -185,6 +197,6 @@ def _content(data: bytes) -> str:
         with contextlib.suppress(UnicodeError):
             data.decode()
             return TEXT
-    if (format := image_format(data)) == "PNG" and data[24:25] == b"\x10":
-        return GREY16 if data[25:26] == b"\0" else COLOUR16
+    if (format := image_format(data)) == "PNG" and len(data) > 25:
+        return png_kind(data[24], data[25]) or "png"
     return EXTENSIONS.get(format, BINARY)

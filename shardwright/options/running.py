@@ -38,6 +38,7 @@ class WriteOptions(RunOptions):
         "tfrecord|arrayrecord|webdataset|parquet",
         "The container of the shards.",
         "tfrecord",
+        "record",  # a few kinds of PNG are converted for some
     )
     compression: str = choice(("none", "gzip", "zlib"), "Compress whole TFRecord shards.", "none")
     overwrite: bool = switch("Replace the dataset in OUTPUT, once the new one is verified.", "run")

@@ -5,12 +5,14 @@ from shardwright.sources.archive import ArchiveSource
 from shardwright.sources.base import Source
 from shardwright.sources.contents import InputContents, look_at
 from shardwright.sources.folder import FolderSource
+from shardwright.sources.own_shards import OwnShardSource
 from shardwright.sources.row_sources import ROW_SOURCES
 from shardwright.sources.webdataset import WebDatasetSource
 from shardwright.storage import Folder
 from shardwright.storage.spool import Spool
 
 SOURCES: list[type[Source]] = [
+    OwnShardSource,  # first: its tars and Parquet files hold more than other programs' do
     WebDatasetSource,
     ArchiveSource,
     *ROW_SOURCES,  # an archive may hold these too

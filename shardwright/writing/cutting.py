@@ -1,6 +1,7 @@
 """Where a split's records are cut into shards.
 
-Positions are bytes into the split's records, or their numbers under --shard-records. A record belongs to the shard that holds its middle.
+Positions are bytes into the split's records, or their numbers under --shard-records. A record
+belongs to the shard that holds its middle.
 Most cuts are plain arithmetic. Record sizes are looked up only where that could cost a shard or break the cap.
 """
 

@@ -16,9 +16,10 @@ from shardwright.core import activity
 from shardwright.core.counts import FinishedPart
 from shardwright.core.errors import MissingFileError, UsageError
 from shardwright.core.tally import Tally, listed
+from shardwright.core.text import count
 from shardwright.dataset.layouts import check_orientations, plan_layout
 from shardwright.dataset.manifest import seal, unseal_or_none
-from shardwright.dataset.side_files import surveyed_features
+from shardwright.dataset.side_files import features_for_tfds
 from shardwright.dataset.survey import Expected, Survey
 from shardwright.features.schema import Features
 from shardwright.writing.job import Job
@@ -28,7 +29,8 @@ _SAMPLED_PARTS, _SAMPLED_RECORDS, _SAMPLED_BYTES = 4, 100, 16 << 20
 
 class ShardSchema(NamedTuple):
     layout: Layout | None = None  # for a container of rows
-    features: Features | None = None  # for any other, where the records came without any
+    features: Features | None = None  # for TFDS, where they are not the manifest's
+    warnings: tuple[str, ...] = ()
 
     def container(self, job: Job, number: int = 0) -> Container:
         plain = job.container
@@ -37,6 +39,9 @@ class ShardSchema(NamedTuple):
             if isinstance(plain, RowContainer) and self.layout
             else plain
         )
+
+
+NO_SCHEMA = ShardSchema()
 
 
 @dataclass
@@ -65,18 +70,24 @@ def expect_features(parts: list[FinishedPart], job: Job, stated: Callable[[Any],
 
 
 def survey_part(part: FinishedPart, job: Job, expected: Expected) -> Survey:
-    is_needed = expected.is_inferred or isinstance(job.container, RowContainer)
-    return Survey.of(_outlines(part, job), expected) if is_needed else Survey()
+    return Survey.of(_outlines(part, job), expected)
 
 
 def plan_schema(survey: Survey, job: Job, expected: Expected) -> ShardSchema:
-    if not isinstance(container := job.container, RowContainer):
-        return ShardSchema(features=surveyed_features(survey, expected) if expected.is_inferred else None)
+    container = job.container
+    misread = survey.misread_images(expected, container.misread_pngs)
+    warnings = tuple(
+        f"{key!r} has {count(images, 'PNG file')} that the readers of {container.name} would decode wrongly, so they "
+        "get all its images as bytes. To convert those files, give this dataset to shardwright build as INPUT."
+        for key, images in misread.items()
+    )
+    if not isinstance(container, RowContainer):
+        return ShardSchema(None, features_for_tfds(survey, expected, misread), warnings)
     check_orientations(survey)
-    schema = ShardSchema(plan_layout(survey, expected, container.decodes_to_rgb))
+    schema = ShardSchema(plan_layout(survey, expected, container), None, warnings)
     if job.options.cap and schema.container(job).capacity(job.options.cap) < 1:
         raise UsageError(
-            f"--shard-size {job.options.cap:,} leaves no room for records beside a shard's list of columns and classes. "
+            f"--shard-size {job.options.cap:,} leaves no room for records beside a shard's list of columns. "
             "Raise it, or use --shard-records."
         )
     return schema

@@ -21,7 +21,7 @@ from shardwright.writing.claim import end_job
 from shardwright.writing.commit import commit, drop_empty_staging, finish_commit
 from shardwright.writing.cutting import Shard, plan_by_count, plan_shards
 from shardwright.writing.job import Job
-from shardwright.writing.layout import ShardSchema, record_sizes
+from shardwright.writing.layout import NO_SCHEMA, ShardSchema, record_sizes
 from shardwright.writing.shards import WRITING, FinishedShard, FinishedShards
 
 
@@ -33,7 +33,7 @@ class Description(NamedTuple):
     reused: int = 0
 
 
-def cut_shards(parts: list[FinishedPart], job: Job, schema: ShardSchema = ShardSchema()) -> Iterator[Shard]:
+def cut_shards(parts: list[FinishedPart], job: Job, schema: ShardSchema = NO_SCHEMA) -> Iterator[Shard]:
     job.staging.drop_parts_except({part.id for part in parts})
     activity.report(activity.Started(WRITING, sum(part.records for part in parts)))
     options = job.options
@@ -93,6 +93,11 @@ def _move_into_place(
     commit(job.output, moves, replace(manifest, files=sums), f"{own}-{MANIFEST}")
 
 
+def _with_warnings(manifest: Manifest, warnings: tuple[str, ...]) -> Manifest:
+    summary = manifest.summary | {"warnings": [*manifest.summary.get("warnings", ()), *warnings]}
+    return replace(manifest, summary=summary) if warnings else manifest
+
+
 def _drop_own_files(job: Job, own: str) -> None:
     """What this attempt staged after its twin had cleared the folder."""
     for entry in list(job.output.children(f"{STAGING}/final")):
@@ -106,7 +111,7 @@ def publish(
     job: Job,
     describe: Callable[..., Description],
     *context: Any,
-    schema: ShardSchema = ShardSchema(),
+    schema: ShardSchema = NO_SCHEMA,
 ) -> BuildResult:
     """`describe(written, job, *context)` is called unless another attempt has published already."""
     reused, own = 0, f"{STAGING}/final/{secrets.token_hex(8)}"
@@ -115,9 +120,10 @@ def publish(
             try:
                 description = describe(written, job, *context)
                 reused = description.reused
-                more = format_files(description.manifest, schema.container(job), schema.features)
+                manifest = _with_warnings(description.manifest, schema.warnings)
+                more = format_files(manifest, schema.container(job), schema.features)
                 side_files = {**description.side_files, **{name: [data] for name, data in more.items()}}
-                _move_into_place(job, written, description.manifest, side_files, own)
+                _move_into_place(job, written, manifest, side_files, own)
             except ShardwrightError:
                 if not _was_published(job, written):  # else a twin took the staged files from under us
                     raise
@@ -137,6 +143,6 @@ def describe_rows(written: FinishedShards, job: Job, schema: Fields) -> Descript
         features=Features.of_columns(schema),
         splits=splits,
         summary={"found": rows, "written": rows, "bytes_out": sum(split.bytes for split in splits.values())},
-        options=job.options.recorded("dataset"),
+        options=job.options.recorded("record", "dataset"),
     )
     return Description(manifest, {})

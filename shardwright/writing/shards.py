@@ -20,7 +20,7 @@ from shardwright.storage.base import ByteRange
 from shardwright.storage.hashing_reader import HashingReader
 from shardwright.writing.cutting import Shard, records_in
 from shardwright.writing.job import Job
-from shardwright.writing.layout import ShardSchema, record_sizes
+from shardwright.writing.layout import NO_SCHEMA, ShardSchema, record_sizes
 from shardwright.writing.staging import Staging
 
 WRITING = "Writing shards"
@@ -61,7 +61,7 @@ class _Share(NamedTuple):
     stored: ByteRange | None
 
 
-def stage_shard(shard: Shard, job: Job, write: WriteShard, schema: ShardSchema = ShardSchema()) -> FinishedShard:
+def stage_shard(shard: Shard, job: Job, write: WriteShard, schema: ShardSchema = NO_SCHEMA) -> FinishedShard:
     job.renew_lease()
     container = schema.container(job, shard.number)
     with job.with_heartbeat():

@@ -20,11 +20,11 @@ from shardwright.storage import folder_at
 from shardwright.transforms.reshard import OrderRecords, ScanRecords
 from shardwright.transforms.tfrecord_sink import ShardSink
 from shardwright.writing import publish
-from tests import job_server, servers
+from tests import eager, job_server, servers
 from tests.commands.test_bad_files import LFS, verified
 from tests.containers.test_records import framed
 from tests.eager import Collection
-from tests.helpers import IN_PROCESS, digests, make_files, manifest, raw_records, records, run
+from tests.helpers import IN_PROCESS, digests, make_files, manifest, photo_bytes, raw_records, records, run
 
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
 NUMBERS = [b"%d" % number for number in range(1000)]
@@ -184,17 +184,46 @@ def with_changes(manifest, classes, **image):
     return replace(manifest, features=features.with_classes(classes))
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "complaint"),
+    [
+        ({"resize": 16}, {"resize": 24}, "the size of 'image' is 16x16 in .*a, and 24x24 in .*b"),
+        ({"resize": 16}, {}, "is 16x16 in .*, and not fixed"),
+        ({}, {"channels": 1}, "channels of 'image' is 3 in .*, and 1"),
+        ({}, {"encoding": "raw"}, "is image files of uint8 in .*, and raw pixels"),
+        ({}, {"labels_from": "none"}, "the key 'label' is int64 in .*, and absent"),
+    ],
+)
+def test_datasets_whose_records_differ_are_not_joined(one, other, complaint, tmp_path, out):
+    images = make_files(tmp_path / "in", {f"{n % 2}/{n}.jpg": photo_bytes(n, 20 + n) for n in range(4)})
+    eager.build(images, tmp_path / "a", **one)
+    eager.build(images, tmp_path / "b", **other)
+    with pytest.raises(UsageError, match=f"{complaint}.*shardwright build"):
+        eager.reshard([tmp_path / "a", tmp_path / "b"], out)
+    assert not out.exists() or not list(out.iterdir())
+
+
+def test_third_party_files_whose_records_differ_are_not_joined(tmp_path):
+    def joined(other, name="b.tfrecord"):
+        files = {"a.tfrecord": {"x": 1, "y": b"?", "object/x": [0.5]}, name: other}
+        make_files(tmp_path, {name: framed([to_example(row)] * 3) for name, row in files.items()})
+        return eager.reshard([tmp_path / name for name in files], tmp_path / "out", overwrite=True).written
+
+    assert joined({"x": 2, "y": b"!"}) == joined({"x": 2}, "test.tfrecord") == 6
+    for other, complaint in (({"x": 2}, "'y' is bytes in .*, and absent"), ({"x": 0.5, "y": b""}, "int64 in .*float")):
+        with pytest.raises(UsageError, match=complaint):
+            joined(other)
+
+
 def test_merging_needs_class_ids_that_agree(dataset, tmp_path, out):
     one, splits = read_manifest(folder_at(dataset)), [("train", "a"), ("train", "b")]
-    other = with_changes(one, {"cat": 1, "fish": 3}, shape=(50, 7, 3), encoding="png")
+    other = with_changes(one, {"cat": 1, "fish": 3}, shape=(36, 7, 3), encoding="png")
     merged, warnings = merged_manifest({"a": one, "b": other}, splits, False)
     assert (merged.classes, merged.features.image.shape) == (
         {"dog": 0, "cat": 1, "bird": 2, "fish": 3},
-        (None, None, 3),
+        (36, None, 3),
     )
     assert merged.splits["train"].class_counts["cat"] == 32 and not warnings
-    merged, warnings = merged_manifest({"a": one, "b": with_changes(one, one.classes, encoding="raw")}, splits, False)
-    assert merged.is_opaque and "differ" in warnings[0]
     for classes in ({"cat": 5}, {"fish": 1}):
         (shutil.copytree(dataset, tmp_path / "b", dirs_exist_ok=True) / "manifest.json").write_bytes(
             with_changes(one, classes).to_bytes()

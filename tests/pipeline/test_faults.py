@@ -43,6 +43,11 @@ def test_kills_at_random_moments(tmp_path):
     assert hits.total() == 5 and reused
 
 
+@pytest.mark.parametrize("format", ["arrayrecord", "webdataset", "parquet"])
+def test_kills_while_the_other_formats_are_written(format, tmp_path):
+    assert kills.run_kills(2, 2, tmp_path, [*kills.KEPT, "--format", format])[0].total() == 2
+
+
 def test_ctrl_c_stops_quietly_and_the_next_run_says_what_it_reused(source, out):
     process = kills.start(source, out, "--copies=8")
     while len(list(out.glob(".shardwright/parts/*.json"))) < 3:

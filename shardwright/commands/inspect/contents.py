@@ -1,6 +1,7 @@
 """What is in a dataset of ours, or in third-party TFRecord files."""
 
 import contextlib
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from shardwright.containers.framing import BrokenRecord
 from shardwright.containers.tfrecord import TFRecord
 from shardwright.core.fields import Field, ParseSpec
 from shardwright.core.reading_code import reading_code
+from shardwright.core.tally import by_count
 from shardwright.core.text import as_text, byte_size, count
 from shardwright.dataset.files import RecordFile, complaint, dataset_folder, find_record_files, records_of
 from shardwright.dataset.inference import sampled_schema
@@ -24,12 +26,14 @@ from shardwright.dataset.parsing_code import layout_of
 from shardwright.dataset.records import Record
 from shardwright.dataset.shards import SplitShards
 from shardwright.dataset.statistics import EXAMPLE, SEQUENCE, RecordStatistics, identify
+from shardwright.dataset.target_counts import added
 from shardwright.features.base import Target
 from shardwright.features.masks import MaskFeature
 from shardwright.features.objects import ObjectFeature
 from shardwright.features.stored_objects import box_sizes
 from shardwright.images.sniff import image_format
 from shardwright.images.thumbnails import Thumbnail
+from shardwright.options.build import BuildOptions
 from shardwright.storage import Folder
 
 _SHOWN_VALUES = 6
@@ -95,6 +99,8 @@ class InspectResult:
     feature_lists: dict[str, str] = field(default_factory=dict)
     class_counts: dict[str, int] = field(default_factory=dict)
     class_unit: str = "record"  # what `class_counts` counts
+    target_counts: dict[str, dict[str, int]] = field(default_factory=dict)  # of further targets, in records
+    options: dict[str, Any] = field(default_factory=dict)  # those of its build that are not at their defaults
     box_sizes: dict[str, int] = field(default_factory=dict)  # in the first records
     first_records: list[dict[str, str]] = field(default_factory=list)
     code: str = ""
@@ -134,6 +140,7 @@ def _inspect_dataset(folder: Folder, manifest: Manifest) -> tuple[InspectResult,
     layout, counts = layout_of(manifest.of_split(split)), Counter[str]()
     for entry in manifest.splits.values():
         counts.update(entry.class_counts)
+    further = functools.reduce(added, (entry.target_counts for entry in manifest.splits.values()))
     files = _paths(folder, [shard.file.name for shard in shards.shards], f"{split}-*")
     failures = list[str]()
     if manifest.format == TFRecord.name:
@@ -147,6 +154,10 @@ def _inspect_dataset(folder: Folder, manifest: Manifest) -> tuple[InspectResult,
         **whole,
         features=described(layout.schema, layout),
         class_counts=dict(counts.most_common()),
+        target_counts={
+            name: by_count(further[name]) for name in manifest.features.further_targets if further.get(name)
+        },
+        options=BuildOptions.changed_among(manifest.options),
         first_records=list(map(shown_record, first[:_SHOWN_RECORDS])),
         **_of_the_target(manifest.of_split(split), folder, [shard.file for shard in shards.shards]),
         code=code,

@@ -15,6 +15,7 @@ from shardwright.core.text import count
 from shardwright.dataset.groups import has_copies
 from shardwright.dataset.manifest import SplitEntry
 from shardwright.dataset.side_files import reader_files
+from shardwright.dataset.target_counts import ClassCodes
 from shardwright.writing.publish import Description, split_entries
 from shardwright.writing.shards import FinishedShards
 
@@ -39,7 +40,7 @@ def describe_resharded(
         "lost": lost[:_MOST_LOSSES],
         "warnings": [*inputs.warnings, *scanned.warnings, *_warnings(job, inputs, splits, len(lost))],
     }
-    options = inputs.manifest.options | job.options.recorded("dataset")
+    options = inputs.manifest.options | job.options.recorded("record", "dataset")
     manifest = replace(
         inputs.manifest,
         format=job.options.format,
@@ -68,9 +69,15 @@ def _splits(
     else:
         counts = {(split, name): number for split in old for name, number in old[split].class_counts.items()}
     first = min(old, default="")  # under --split, all have the same features
+    codes = ClassCodes(inputs.manifest.features)
+
+    def described(name: str, split: SplitEntry) -> SplitEntry:
+        was = old[first if job.options.split else name]
+        further = codes.counts(ordered.class_records, name) if counts_classes(inputs, job) else was.target_counts
+        return replace(split, features=was.features, target_counts=further)
+
     return {
-        name: replace(split, features=old[first if job.options.split else name].features) if old else split
-        for name, split in split_entries(written.shards, counts).items()
+        name: described(name, split) if old else split for name, split in split_entries(written.shards, counts).items()
     }
 
 

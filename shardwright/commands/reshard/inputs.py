@@ -3,13 +3,15 @@
 import contextlib
 import functools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
 
+from shardwright.commands.reshard.agreement import Form, check_agreement, own_form, sampled_form
 from shardwright.commands.reshard.references import ReshardJob
 from shardwright.core.errors import DamageError, UsageError
 from shardwright.core.fields import Field
@@ -19,6 +21,7 @@ from shardwright.dataset.files import RecordFile, by_split, dataset_folder, find
 from shardwright.dataset.groups import COPIES, group_keys, has_copies
 from shardwright.dataset.manifest import Manifest, ShardEntry, SplitEntry
 from shardwright.dataset.shards import manifest_if_ours
+from shardwright.dataset.target_counts import added
 from shardwright.features.base import Feature
 from shardwright.features.image import ImageFeature
 from shardwright.features.schema import IMAGE, Features
@@ -28,20 +31,24 @@ from shardwright.storage.selection import Selection
 from shardwright.writing.claim import claim_output, real_path, replaces_own_input, start_staging
 from shardwright.writing.commit import JOURNAL
 
-_FILES = {"original", "jpeg", "png"}
+_MOST_SAMPLED = 32  # INPUTs, of which a shell's glob can make thousands
 
 
 def merged_manifest(
     ours: Mapping[str, Manifest], splits: Sequence[tuple[str, str]], is_dealt_anew: bool
 ) -> tuple[Manifest, list[str]]:
     """`ours` is by folder. `splits` has each split's name with its dataset's folder, or "" if it has none."""
-    classes, known = _merged_classes(ours), [manifest for manifest in ours.values() if not manifest.is_opaque]
-    is_all_known = len(known) == len(ours) and all(url for _, url in splits)
-    if not is_all_known or len(set(map(_form, known))) > 1:
+    known = [manifest for manifest in ours.values() if not manifest.is_opaque]
+    check_agreement([own_form(url, each, known) for url, each in ours.items() if not each.is_opaque], is_exact=True)
+    classes = _merged_classes({url: each.classes for url, each in ours.items()})
+    if len(known) < len(ours) or not all(url for _, url in splits):
         opaque = Manifest(features=Features(), is_opaque=True, splits={}, summary={}, options={})
-        warning = "The inputs differ in what their records hold, so the manifest lists no features and no classes."
+        warning = "Some inputs are third-party records, so the manifest lists no features and no classes."
         return opaque, [warning] if known else []
     features = Features({name: _merged_feature([each.features[name] for each in known]) for name in known[0].features})
+    for key, target in features.further_targets.items():
+        own = _merged_classes({url: each.features.further_targets[key].classes for url, each in ours.items()})
+        features = features.changed(**{target.source: msgspec.structs.replace(target, classes=own)})
     merged = Manifest(
         features=features.with_classes(classes),
         splits=_merged_splits(ours, splits, is_dealt_anew),
@@ -54,15 +61,15 @@ def merged_manifest(
 
 def _grouping_options(manifests: Sequence[Manifest]) -> dict[str, Any]:
     """Those that a later --split needs, to keep records together."""
-    options = {name: each.options[name] for each in manifests if has_copies(each.options) for name in COPIES}
+    options = {name: each.options.get(name) for each in manifests if has_copies(each.options) for name in COPIES}
     column = next(filter(None, (each.options.get("split_group") for each in manifests)), None)
     return options | ({"split_group": column} if column else {})
 
 
-def _merged_classes(ours: Mapping[str, Manifest]) -> dict[str, int]:
+def _merged_classes(ours: Mapping[str, Mapping[str, int]]) -> dict[str, int]:
     by_name, by_id = dict[str, tuple[str, int, str]](), dict[int, tuple[str, int, str]]()
-    for url, manifest in ours.items():
-        for name, id in manifest.classes.items():
+    for url, classes in ours.items():
+        for name, id in classes.items():
             for other in by_name.setdefault(name, (name, id, url)), by_id.setdefault(id, (name, id, url)):
                 if other[:2] != (name, id):
                     raise UsageError(
@@ -70,21 +77,6 @@ def _merged_classes(ours: Mapping[str, Manifest]) -> dict[str, int]:
                         f"{url}. reshard changes no record, so build both with one list of --classes."
                     )
     return {by_id[id][0]: id for id in sorted(by_id)}
-
-
-def _form(manifest: Manifest) -> frozenset[object]:
-    """Datasets that agree in this are read by one parser."""
-
-    def storage(feature: Feature) -> object:
-        if not isinstance(feature, ImageFeature):
-            return None
-        return "file" if feature.encoding in _FILES else feature.encoding, feature.shape[-1]
-
-    return frozenset(
-        (name, each.kind, storage(each), role, each.keys[role], field.type, field.tensor)
-        for name, each in manifest.features.items()
-        for role, field in each.fields.items()
-    )
 
 
 def _common(values: Sequence[int | None]) -> int | None:
@@ -123,6 +115,7 @@ def _merged_splits(
     for name, url in splits:
         split = ours[url].splits[name]
         so_far = merged.setdefault(name, SplitEntry(0, 0, [], {}, split.features))
+        so_far = merged[name] = replace(so_far, target_counts=added(so_far.target_counts, split.target_counts))
         for other in merged.values() if is_dealt_anew else [so_far]:
             if other.is_unlabelled != split.is_unlabelled:
                 raise UsageError(
@@ -169,8 +162,8 @@ class ReshardInputs:
 def find_inputs(job: ReshardJob) -> ReshardInputs:
     was_switching = bool(job.output.stat(JOURNAL))
     existing, finder = claim_output(job), _Finder(job.output, job.options.skip_damaged)
-    found = [file for path in job.inputs for file in finder.files(path)]
-    files = list(concurrently(_measured, found))
+    by_input = {at: list(finder.files(path)) for at, path in enumerate(job.inputs)}
+    files = list(concurrently(_measured, chain.from_iterable(by_input.values())))
     if existing and not job.options.overwrite:
         raise UsageError(f"{job.output.url} holds a dataset already. Pass --overwrite to replace it.")
     if existing:
@@ -187,10 +180,28 @@ def find_inputs(job: ReshardJob) -> ReshardInputs:
     ours = {url: manifest for url, manifest in datasets.items() if manifest}
     splits = [(file.split, file.folder.url if file.entry else "") for file in files]
     manifest, warnings = merged_manifest(ours, list(dict.fromkeys(splits)), bool(job.options.split))
+    if manifest.is_opaque:
+        _check_samples(by_input, job)
     is_whole = not repeats and len(files) == sum(len(each.shards) for each in ours.values())
     groups = {url: group_keys(each, url) for url, each in ours.items() if job.options.split and not each.is_opaque}
     start_staging(job)
     return ReshardInputs(files, manifest, is_whole, finder.warnings + warnings, groups)
+
+
+def _check_samples(by_input: Mapping[int, list[InputFile]], job: ReshardJob) -> None:
+    """Compares what different INPUTs would put into one split. A folder or a glob is taken for one dataset."""
+    meeting = defaultdict[str, dict[tuple[int, str], list[InputFile]]](dict)
+    for at, files in by_input.items():
+        for file in files:
+            meeting["" if job.options.split else file.split].setdefault((at, file.split), []).append(file)
+
+    def form(files: list[InputFile]) -> Form | None:
+        return sampled_form(files[0].path, files[0].folder, [e.file for e in files if e.folder == files[0].folder])
+
+    for groups in meeting.values():
+        if len({at for at, _ in groups}) > 1:
+            chosen = list(groups.values())[:: -(-len(groups) // _MOST_SAMPLED)]
+            check_agreement(list(map(form, chosen)), is_exact=False)
 
 
 class _Finder:

@@ -25,6 +25,7 @@ from shardwright.dataset.groups import group_of
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.records import Record
 from shardwright.dataset.statistics import identify
+from shardwright.dataset.target_counts import ClassCodes
 from shardwright.features.columns import GROUP_KEYS
 from shardwright.features.schema import IMAGE
 from shardwright.images.sniff import image_format
@@ -81,7 +82,8 @@ def spans_of(inputs: ReshardInputs) -> Iterator[FileRange]:
 
 def counts_classes(inputs: ReshardInputs, job: ReshardJob) -> bool:
     """Otherwise the manifests' counts hold, and no record has to be parsed."""
-    return bool(inputs.manifest.classes and (job.options.split or job.options.skip_damaged or not inputs.is_whole))
+    has_classes = any(each.classes for each in inputs.manifest.features.targets)
+    return bool(has_classes and (job.options.split or job.options.skip_damaged or not inputs.is_whole))
 
 
 def scan(span: FileRange, inputs: ReshardInputs, job: ReshardJob) -> ScannedSpans:
@@ -112,6 +114,7 @@ class _Scanner:
         self._lost: list[LostRange] = []
         self._counts_classes = counts_classes(inputs, job)
         self._manifest = inputs.manifest.of_split(self._source.split) if self._counts_classes else None
+        self._codes = ClassCodes(inputs.manifest.features)
         self._image_key = inputs.manifest.features.key_of(IMAGE, "image")
         self._group_keys = inputs.group_keys.get(self._source.folder.url, GROUP_KEYS)
 
@@ -180,7 +183,7 @@ class _Scanner:
 
     def _classes(self, record: bytes, manifest: Manifest, offset: int) -> list[int]:
         try:
-            return list(Record.parse(record, manifest).class_ids())
+            return self._codes.of(Record.parse(record, manifest))
         except ValueError as error:
             raise DamageError(
                 f"{self._source.path} is not as its manifest says: at byte {offset}, {error}. Restore it."

@@ -10,7 +10,7 @@ from shardwright.storage.spans import Span
 _ARCHIVE = re.compile(r"(?<=[^/])\.(zip|tar|tar\.(gz|bz2|xz)|tgz|tbz2?|txz)$", re.IGNORECASE)
 # These hold many images, so --max-file-size is not meant for them.
 _COLLECTION = re.compile(
-    r"(\.(parquet|np[yz]|csv|tfrec\w*|tfr|records?|bin)|-\d+-of-\d+|idx\d-ubyte|data_batch_\d)(\.gz|\.zlib)?$",
+    r"(\.(parquet|array_record|np[yz]|csv|tfrec\w*|tfr|records?|bin)|-\d+-of-\d+|idx\d-ubyte|data_batch_\d)(\.gz|\.zlib)?$",
     re.IGNORECASE,
 )
 
