@@ -80,7 +80,7 @@ def rasters(data: bytes) -> list[Raster]:
     with _guarded("header"):
         dataset = pydicom.dcmread(io.BytesIO(data), force=True)
         if not any(keyword in dataset for keyword in _PIXEL_KEYWORDS):
-            raise Reject(Reason.TRUNCATED, "the DICOM file stops before its pixels end")
+            raise Reject(Reason.TRUNCATED, "the DICOM image has no pixels or stops before they end")
         if "TransferSyntaxUID" not in dataset.file_meta:
             is_implicit = dataset.original_encoding[0]
             syntax = pydicom.uid.ImplicitVRLittleEndian if is_implicit else pydicom.uid.ExplicitVRLittleEndian

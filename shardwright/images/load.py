@@ -8,6 +8,7 @@ from typing import IO
 from msgspec import Struct
 from msgspec.structs import replace
 
+from shardwright.containers.base import CONTAINERS, png_kind
 from shardwright.core.geometry import Size, Window
 from shardwright.core.rejects import ImageWarning, Reason, Reject
 from shardwright.images import dicom, jpeg, other_formats, png, png_pixels, tiff
@@ -18,6 +19,7 @@ from shardwright.images.raster import Converted, PixelConverter, Raster, convert
 from shardwright.images.resize import largest_reduction, plan_size
 from shardwright.images.sniff import image_format, reject_unknown
 from shardwright.options.images import ALL, OWN, ImageOptions
+from shardwright.options.running import WriteOptions
 
 _ORIENTED, _GREYED, _RESCALED, _COMPOSITED = "EXIF orientation", "made grey", "--value-range", "transparency"
 _ANIMATED = ("PNG", "GIF", "WEBP", "AVIF", "HEIF")
@@ -159,6 +161,9 @@ def _load_jpeg(
 def _load_png(header: png.PngHeader, options: ImageOptions, needs_pixels: bool) -> _Decoded:
     width, height, is_resized = plan_size(header.width, header.height, header.orientation, options)
     conversion = header.oddity or _conversion(header.orientation, header.is_grey, header.bits, options)
+    if isinstance(options, WriteOptions) and not options.is_deep and options.dtype != OWN:
+        is_misread = png_kind(header.bits, header.colour_type) in CONTAINERS[options.format].misread_pngs
+        conversion = conversion or f"--format {options.format}" * is_misread
     if options.takes_bands and header.has_alpha and header.colour_type != png.RGBA:
         conversion = conversion or "--bands"
     if not (conversion or needs_pixels or is_resized or header.has_alpha or header.bits == 16 or options.takes_bands):
