@@ -113,7 +113,8 @@ def _show(result: Any, lines: Iterable[str], as_json: bool, **extra: object) -> 
 
 def _run_job(name: str, paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
     command, started = COMMANDS[name], time.monotonic()
-    command.options.of({key: options[key] for key in options if key != "plan"})  # before Beam has loaded
+    if not options.keys() & {"config", "update"}:  # which may bring further options
+        command.options.of({key: options[key] for key in options if key != "plan"})  # before Beam has loaded
     given = (paths[:-1], paths[-1]) if len(paths) > 2 else paths
     result = getattr(pipeline, name)(*given, progress=True, beam_args=beam_args, **options)
     verdict = {"ok": result.ok} if isinstance(result, VerifyResult) else {}

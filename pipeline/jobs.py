@@ -13,6 +13,9 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from apache_beam.options.pipeline_options import S3Options
+
+from shardwright.building.config import configured
 from shardwright.building.fingerprints import function_fingerprints
 from shardwright.building.inputs import opened_inputs, without_frame
 from shardwright.building.job import BuildJob
@@ -30,12 +33,13 @@ from shardwright.core.results import BuildResult
 from shardwright.dataset.files import dataset_folder
 from shardwright.features.schema import check_keys
 from shardwright.options import parsers
-from shardwright.options.build import BuildOptions
 from shardwright.options.running import RunOptions, WriteOptions
 from shardwright.pipeline import graphs
+from shardwright.pipeline.runners.beam_options import pipeline_options
 from shardwright.sources.frames import Frame
 from shardwright.storage import Folder, PathLike, folder_at
 from shardwright.storage.result_file import ResultFile
+from shardwright.storage.s3 import s3_settings
 from shardwright.transforms.tfrecord_sink import ShardSink
 from shardwright.writing.claim import claim_output, nothing_left_after_a_refusal
 from shardwright.writing.commit import JOURNAL
@@ -61,25 +65,25 @@ def build(
 
     `input` is a path, a list of paths, a DataFrame, or a dict that gives one of these for each split.
     `options` are those of the command line, as in `resize=256` or `split={"train": 0.9, "test": 0.1}`; `augment`
-    also takes functions of `(pixels, rng)`. With `plan`, nothing is written and the result is an estimate.
+    also takes functions of `(pixels, rng)`. `config` is a YAML file of further options.
+    With `plan`, nothing is written and the result is an estimate.
     `progress` is shown in a notebook unless it is False, and elsewhere if it is True.
     """
     options, label_frame = without_frame(options)
-    parsed, plan, progress = (
-        BuildOptions.of(options),
-        bool(_parsed_switch("plan", plan)),
-        _parsed_switch("progress", progress),
-    )
+    plan, progress = bool(_parsed_switch("plan", plan)), _parsed_switch("progress", progress)
+    s3 = s3_settings(pipeline_options(beam_args).view_as(S3Options))
+    parsed, config = configured(options, input, destination := folder_at(output, s3), s3)
     check_keys(parsed)
     launcher = Launcher(beam_args, parsed, progress, stay_local=plan)
-    destination = folder_at(output, launcher.s3)
     with opened_inputs(input, label_frame, destination, parsed, launcher.s3, launcher.is_local, plan) as inputs:
         launcher.check_reach([destination, *inputs.files])
         if launcher.is_local or not any(folder.is_remote for folder in inputs.files):
             inputs.check()
         functions = function_fingerprints(parsed)
         return _run_build(
-            BuildJob(output=destination, options=parsed, inputs=inputs, functions=functions), launcher, plan
+            BuildJob(output=destination, options=parsed, inputs=inputs, config=config, functions=functions),
+            launcher,
+            plan,
         )
 
 

@@ -1,8 +1,11 @@
 """What an image dataset says of itself: its manifest, its report and its list of rejects."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
+from shardwright.building.config import BUILD_CONFIG
 from shardwright.building.convert_part import annotation_counts
 from shardwright.building.excluding import Exclusions, exclusion_warnings, with_unmatched_exclusions
 from shardwright.building.findings import findings, inferred
@@ -36,10 +39,36 @@ def describe_images(
     report = render_report(input_name(job), manifest, converted, duplicates, previews)
     files = reader_files(manifest)
     side_files: dict[str, Iterable[bytes]] = {REJECTS: reject_lines(converted, job), REPORT: [report.encode()]}
+    side_files[BUILD_CONFIG] = [job.config]
     if converted.history or Exclusions(job.inputs).names:
         history = (entry for part in parts_with_rejects(converted, job) for entry in part.history)
         side_files[HISTORY] = map(history_line, with_unmatched_exclusions(history, job.inputs))
     return Description(manifest, side_files | {name: [data] for name, data in files.items()}, converted.reused)
+
+
+def _target_counts(split: str, plan: Plan, converted: ConversionCounts) -> dict[str, dict[str, int]]:
+    records = converted.target_records
+    return {
+        key: {name: number for name in each.classes if (number := records[split, each.source, name])}
+        for key, each in plan.features.further_targets.items()
+        if each.classes
+    }
+
+
+def _histograms(plan: Plan, converted: ConversionCounts) -> dict[str, Any]:
+    """Of each target with numbers, over all splits."""
+    counts = Counter[tuple[str, str | int]]()
+    for (_, value, place), number in converted.target_records.items():
+        counts[value, place] += number
+    return {
+        name: {
+            "least": bins.least,
+            "greatest": bins.greatest,
+            "counts": {title: counts[each.source, place] for place, title in enumerate(bins.titles)},
+        }
+        for name, each in plan.features.named_targets.items()
+        if (bins := plan.bins.get(each.source))
+    }
 
 
 def _image_manifest(
@@ -56,6 +85,9 @@ def _image_manifest(
             f"Of {found:,} files and rows found, {accounted:,} are accounted for. "
             "The runner lost or repeated work, so nothing was published. Run the command again."
         )
+    splits = {
+        name: replace(split, target_counts=_target_counts(name, plan, converted)) for name, split in splits.items()
+    }
     bytes_out = sum(split.bytes for split in splits.values())
     counts = {name: (split.records, split.class_counts) for name, split in splits.items()}
     summary = {
@@ -75,6 +107,8 @@ def _image_manifest(
         + exclusion_warnings(converted.excluded, job.inputs),
         "inferred": inferred(plan) | dict(converted.notes),
     }
+    if histograms := _histograms(plan, converted):
+        summary["histograms"] = histograms
     if old := plan.profile.old:
         examples = [*converted.change_examples, *((REMOVED, name) for name in converted.losses.removed_examples)]
         summary |= {"changes": change_counts(converted.changes, old.images), "change_examples": examples}

@@ -211,7 +211,7 @@ def make_plan(counts: ClassCounts, profile: InputProfile, options: BuildOptions)
     classes, id_note = number_classes(counts.classes, profile.labels, profile.declared, options)
     if profile.old:
         listed = set(classes) - set(counts.classes) | set(counts.classes - counts.excluded_classes)
-        classes, id_note = keeping_ids(profile.old.classes, classes, is_given=bool(profile.labels.classes))
+        classes, id_note = keeping_ids(profile.old.classes, classes, is_given=bool(options.classes))
         if options.drop_unused_classes and (unused := [name for name in classes if name not in listed]):
             classes = {name: id for name, id in classes.items() if name in listed}
             id_note = f"{id_note or 'as they were'}; dropped: {some_of(unused, len(unused))}"

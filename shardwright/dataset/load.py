@@ -1,15 +1,16 @@
 """`shardwright.load`: a dataset as a `tf.data.Dataset`."""
 
 import contextlib
-import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from shardwright.core.errors import UsageError
 from shardwright.core.fields import ParseSpec
 from shardwright.dataset.arguments import optional, parsed, resizing
+from shardwright.dataset.decoder import Arrangement, Decoder, Wanted
 from shardwright.dataset.inference import InferredSchema, schema_of
 from shardwright.dataset.info import info
 from shardwright.dataset.manifest import Manifest
@@ -18,85 +19,11 @@ from shardwright.dataset.read import list_key
 from shardwright.dataset.record_stream import RecordStream
 from shardwright.dataset.shards import open_split
 from shardwright.dataset.statistics import EXAMPLE
-from shardwright.features.base import BOX_FORMATS, LoadSettings, Spatial
-from shardwright.features.image import IMAGE_ROLES
-from shardwright.features.labels import Placeholder
-from shardwright.features.schema import Features
+from shardwright.features.base import BOX_FORMATS, LoadSettings
 from shardwright.options import parsers
 from shardwright.storage import PathLike, folder_at
 
-_DTYPES = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64, "empty": tf.int64}
 _WIDEST = 1_000_000  # of a one-hot vector
-
-
-class Decoder:
-    def __init__(self, features: Features, settings: LoadSettings, all_features: bool) -> None:
-        self._image, self._target, self._settings, self._is_all = (
-            features.image,
-            features.target,
-            settings,
-            all_features,
-        )
-        # The image comes first: the other features follow what was done to it.
-        wanted = [each for each in features.values() if not isinstance(each, Placeholder)]
-        self._features = sorted(wanted, key=lambda each: each is not self._image)
-        self._fields = {each.keys[role]: field for each in self._features for role, field in each.fields.items()}
-        if self._image and not all_features:
-            # A key that is not parsed may be missing from third-party records.
-            self._features = [
-                self._image,
-                *(each for each in features.targets if each is self._target or isinstance(each, Spatial)),
-            ]
-            unused = {"label_text", "synset", *IMAGE_ROLES} - {"image"}
-            unused -= {"height", "width"} if self._image.encoding in ("raw", "base64", "zlib") else set()
-            needed = [key for each in self._features for role, key in each.keys.items() if role not in unused]
-            self._fields = {key: self._fields[key] for key in needed}
-
-    def decode(self, record: Any) -> Any:
-        specs = {
-            key: tf.io.FixedLenSequenceFeature([], _DTYPES[feature.type], allow_missing=True)
-            if feature.length is None
-            else tf.io.FixedLenFeature([feature.length] if feature.is_list else [], _DTYPES[feature.type])
-            for key, feature in self._fields.items()
-        }
-        example = tf.io.parse_single_example(record, specs) if specs else {}
-        settings, tensors = copy.copy(self._settings), dict[str, Any]()
-        for feature in self._features:
-            own = {role: example[key] for role, key in feature.keys.items() if key in example}
-            own |= feature.decode_tensors(own, settings)
-            example |= {feature.keys[role]: tensor for role, tensor in own.items() if role in feature.keys}
-            tensors |= own
-        if self._is_all or not self._image:
-            return example
-        return (settings.image, self._target.training_target(tensors, settings)) if self._target else settings.image
-
-    def batched(self, dataset: Any, size: int, drop_remainder: bool) -> Any:
-        spec = dataset.element_spec
-        if isinstance(spec, tuple) and isinstance(spec[1], dict):
-            return _padded(dataset, size, drop_remainder)
-        if self._is_all or not self._image:
-            has_lists = any(feature.length is None for feature in self._fields.values())
-        else:
-            has_lists = isinstance(spec, tuple) and spec[1].shape.as_list() == [None]
-        return (dataset.ragged_batch if has_lists else dataset.batch)(size, drop_remainder)
-
-
-def _padded(dataset: Any, size: int, drop_remainder: bool) -> Any:
-    """Lists are padded with -1, and masks with 0. Images are not, since that would move their boxes."""
-
-    def with_shape(image: Any, label: Any) -> Any:
-        return image, label, tf.shape(image)
-
-    def checked(images: Any, labels: Any, shapes: Any) -> Any:
-        complaint = "The images have different sizes, so they cannot be batched. Pass resize=."
-        with tf.control_dependencies([tf.debugging.assert_equal(shapes, shapes[:1], complaint)]):
-            return tf.identity(images), labels
-
-    dataset = dataset.map(with_shape)
-    fills = tf.nest.map_structure(
-        lambda spec: tf.constant(0 if spec.dtype.is_unsigned else -1, spec.dtype), dataset.element_spec
-    )
-    return dataset.padded_batch(size, padding_values=fills, drop_remainder=drop_remainder).map(checked)
 
 
 def other_decoder(layout: ParseSpec | None) -> Any:
@@ -129,12 +56,18 @@ def load(
     drop_remainder: bool = False,
     one_hot: bool = False,
     dtype: Any = None,
+    inputs: str | Sequence[str] | Mapping[str, str] | None = None,
+    targets: str | Sequence[str] | Mapping[str, str] | None = None,
 ) -> Any:
     """A `tf.data.Dataset` of `(image, label)`, or of dicts with `all_features` and for rows that are no images.
 
+    Several targets come as `(image, {name: target})`, and a second image without a label as `(image, pair)`.
+    `inputs` and `targets` name the keys for any other arrangement: one key gives a tensor, and a list a dict. A dict
+    gives each key the name that the model has for it.
+
     `path` is a dataset, or any TFRecord file, folder or glob. Without `split` it is train, or the only one.
     A list joins several splits. With `fold=2`, "validation" is that fold and "train" all the others.
-    Images are uint8, or float32 for the tensor encoding, from 0 to 255. Several labels come as a multi-hot vector.
+    Images have the dataset's dtype, and a tensor is float32 from 0 to 255. Tags come as a multi-hot vector.
     Objects come as `{"boxes", "labels"}`, padded with -1 in a batch, in Keras's `box_format`, by default rel_yxyx.
     `resize` is `(width, height)` or one number. `epochs=None` repeats for ever. `shard=(2, 8)` is the share of
     host 2 of 8, and with `drop_remainder` every host has the same number of whole batches. Without `shuffle`, records
@@ -153,16 +86,23 @@ def load(
         raise UsageError("With all_features, boxes come as the record's four lists. Leave out box_format.")
     if (dtype := optional("dtype", dtype, _pixel_type)) and not manifest.features.image:
         raise UsageError(f"dtype is that of the images, and {folder.url} is not known to hold any. Leave it out.")
+    named = optional("inputs", inputs, _wanted), optional("targets", targets, _wanted)
+    if (is_arranged := named != (None, None)) and (all_features or inferred.type != EXAMPLE):
+        raise UsageError("inputs and targets pick from Examples. Leave them out, or leave out all_features.")
+    is_arranged |= bool(manifest.features.image) and not all_features
+    arrangement = Arrangement.of(manifest.features, *named) if is_arranged else None
+    if dtype and (image := manifest.features.image) and not _holds(dtype, image.dtype):
+        raise UsageError(f"dtype={dtype.name!r} cannot hold the images' {image.dtype}. Give float32, or leave it out.")
     if (batch_size or 1) > 1:
         _check_batches(inferred, size, fit)
     stream = RecordStream(shards, share)
     dataset = stream.dataset(shuffle, seed)
     if drop_remainder:
         dataset = stream.in_whole_steps(dataset, batch_size or 1)
-    classes = _one_hot_width(manifest, path) if optional("one_hot", one_hot, parsers.switch) else 0
+    widths = _one_hot_widths(manifest, path) if optional("one_hot", one_hot, parsers.switch) else {}
     if inferred.type == EXAMPLE:
-        settings = LoadSettings(size, fit, box_format or "rel_yxyx", classes, dtype)
-        decoder = Decoder(manifest.features, settings, all_features)
+        settings = LoadSettings(size, fit, box_format or "rel_yxyx", dtype=dtype)
+        decoder = Decoder(manifest.features, settings, widths, arrangement)
         dataset = dataset.map(tf.autograph.experimental.do_not_convert(decoder.decode), tf.data.AUTOTUNE)
         dataset = decoder.batched(dataset, batch_size, drop_remainder) if batch_size else dataset
     else:
@@ -178,21 +118,33 @@ def _pixel_type(value: Any) -> Any:
     raise ValueError('expected a type that holds 0 to 255, such as "float32"')
 
 
-def _one_hot_width(manifest: Manifest, path: PathLike) -> int:
-    """The same for every split. One without labels has nothing to encode."""
-    target = manifest.features.target
-    if not target and manifest.features.image:
-        return 0
-    if not (target and target.has_one_hot()):
+def _holds(dtype: Any, stored: str) -> bool:
+    return stored == "uint8" or bool(np.can_cast(stored, dtype.as_numpy_dtype))
+
+
+def _one_hot_widths(manifest: Manifest, path: PathLike) -> dict[str, int]:
+    """By the source of each target that has class ids, the same for every split. One without labels has none."""
+    features = manifest.features
+    targets = [each for each in features.named_targets.values() if each.has_one_hot()]
+    if not targets and (features.target or not features.image):
         raise UsageError(
             "one_hot is for class ids and for masks, which these records are not labelled with. Leave it out."
         )
-    width = max(info(path).classes.values(), default=0) + 1
-    if width > _WIDEST:
+    classes = {each.source: info(path).classes if each is features.target else each.classes for each in targets}
+    widths = {source: max(own.values(), default=0) + 1 for source, own in classes.items()}
+    if (width := max(widths.values(), default=0)) > _WIDEST:
         raise UsageError(
             f"one_hot: the class ids run up to {width - 1:,}, so they are no row of classes. Leave it out."
         )
-    return width
+    return widths
+
+
+def _wanted(value: Any) -> Wanted:
+    if isinstance(value, str):
+        return parsers.text(value)
+    if isinstance(value, Mapping):
+        return {parsers.text(name): parsers.text(key) for name, key in value.items()}
+    return {key: key for key in parsers.names(value)}
 
 
 def _share(value: Any) -> tuple[int, int]:

@@ -12,7 +12,8 @@ from shardwright.containers.example import ValueList
 from shardwright.containers.tensor import parse_tensor
 from shardwright.core.errors import UsageError
 from shardwright.core.fields import Field
-from shardwright.dataset.arguments import parsed, resizing
+from shardwright.core.text import some_of
+from shardwright.dataset.arguments import optional, parsed, resizing
 from shardwright.dataset.inference import InferredSchema, schema_of
 from shardwright.dataset.info import count_classes
 from shardwright.dataset.records import Record
@@ -40,10 +41,19 @@ class _Pixels(NamedTuple):
 class Records:
     """A sequence of dicts. It holds no open file, so it can be pickled and sent to worker processes."""
 
-    def __init__(self, shards: SplitShards, inferred: InferredSchema, call: str, pixels: _Pixels | None) -> None:
+    def __init__(
+        self, shards: SplitShards, inferred: InferredSchema, call: str, pixels: _Pixels | None, keys: Sequence[str] = ()
+    ) -> None:
         self._shards, self._inferred, self._call = shards, inferred, call
         self._pixels, self._decode = pixels, pixels is not None
-        self._features = inferred.manifest.features
+        self._features, self._keys = inferred.manifest.features, keys
+        # What is not asked for is not decoded, but for the image that the others are resized with.
+        is_resized = pixels and pixels.resize
+        self._wanted = [
+            each
+            for each in self._features.values()
+            if not keys or {*keys} & {*each.keys.values()} or (is_resized and each is self._features.image)
+        ]
 
     @property
     def classes(self) -> dict[str, int]:
@@ -79,7 +89,7 @@ class Records:
         if self._pixels and self._pixels.transform is not None:  # its errors are the caller's, and no damage
             key = self._features.key_of(IMAGE, "image")
             row[key] = self._pixels.transform(row[key])
-        return row
+        return {key: row[key] for key in self._keys} if self._keys else row
 
     def _parsed(self, record: bytes, at: int, number: int) -> dict[str, Any]:
         try:
@@ -96,7 +106,7 @@ class Records:
         row = {
             key: _array(record.example.get(key, _NO_VALUES), fields.get(key)) for key in {**fields, **record.example}
         }
-        for feature in self._features.values():
+        for feature in self._wanted:
             if isinstance(feature, Placeholder):
                 del row[feature.keys["label"]]
             elif self._decode:
@@ -104,7 +114,7 @@ class Records:
         if self._pixels and self._pixels.resize and (image := self._features.image):
             pixels, size, fit = row[image.keys["image"]], self._pixels.resize, self._pixels.fit
             geometry = fit_geometry(pixels.shape[1::-1], size, fit)
-            for feature in self._features.values():
+            for feature in self._wanted:
                 if isinstance(feature, Spatial):
                     arrays = {role: row[key] for role, key in feature.keys.items()}
                     row |= _by_key(feature, feature.moved(arrays, geometry, fit))
@@ -142,6 +152,17 @@ def _array(values: ValueList, feature: Field | None) -> Any:
     return array[0] if feature and not feature.is_list and len(array) == 1 else array
 
 
+def _check_keys(keys: Sequence[str], inferred: InferredSchema, needs_image: bool) -> None:
+    features = inferred.manifest.features
+    known = [key for each in features.values() if not isinstance(each, Placeholder) for key in each.keys.values()]
+    known += [list_key(key, dict(features.fields)) for key in (inferred.layout and inferred.layout.lists) or ()]
+    if (unknown := [key for key in keys if key not in known]) or not keys:
+        problem = f"the records of this split have no {unknown[0]!r}" if unknown else "it is empty"
+        raise UsageError(f"keys: {problem}. Choose from {some_of(known, len(known), 30)}.")
+    if needs_image and (image := features.key_of(IMAGE, "image")) not in keys:
+        raise UsageError(f"transform is for the image, so add {image!r} to keys.")
+
+
 def read(
     path: PathLike,
     split: str | Sequence[str] | None = None,
@@ -151,12 +172,13 @@ def read(
     resize: int | str | tuple[int, int] | None = None,
     fit: str | None = None,
     transform: Callable[[np.ndarray], Any] | None = None,
+    keys: str | Sequence[str] | None = None,
 ) -> Records:
     """One split of a dataset, or third-party TFRecord files, in the stored order, with every record's CRC checked.
 
     `split` and `fold` are as for `load`. Images, masks and tensors come as arrays, or as their stored bytes
     with `decode=False`; text comes as bytes. `resize` and `fit` are as for `load`, and move boxes and masks too.
-    `transform` then takes the image alone, as torchvision's does.
+    `transform` then takes the image alone, as torchvision's does. With `keys`, each dict has only those.
     """
     decode, folder = parsed("decode", decode, parsers.switch), folder_at(path)
     inferred = schema_of(shards := open_split(folder, split, fold))
@@ -165,9 +187,12 @@ def read(
         raise UsageError(f"transform={transform!r:.60}: it is a function of an image, for records that hold one.")
     if (size or transform is not None) and not decode:
         raise UsageError("resize and transform need pixels. Leave out decode=False.")
+    if (picked := optional("keys", keys, parsers.names)) is not None:
+        _check_keys(picked, inferred, transform is not None)
     given: dict[str, Any] = (
         {"split": split} | ({} if fold is None else {"fold": fold}) | ({"resize": size, "fit": fit} if size else {})
     )
     given |= {} if transform is None else {"transform": getattr(transform, "__name__", type(transform).__name__)}
+    given |= {"keys": list(picked)} if picked else {}
     call = f"shardwright.read({folder.url!r}, {', '.join(f'{name}={value!r}' for name, value in given.items())})"
-    return Records(shards, inferred, call, _Pixels(size, fit, transform) if decode else None)
+    return Records(shards, inferred, call, _Pixels(size, fit, transform) if decode else None, picked or ())

@@ -29,6 +29,18 @@ class Option:
     def is_switch(self) -> bool:
         return self.parse is parsers.switch
 
+    def with_paths(self, parsed: Any, change: Callable[[str], str]) -> Any:
+        """A parsed value, with `change` applied to each path in it. The metavar says where those are."""
+        forms = self.metavar.split("|")
+        if self.metavar.endswith("=PATH"):
+            return tuple((name, change(path)) for name, path in parsed)
+        if not {"FILE", "PATH", "GLOB"} & set(forms):
+            return parsed
+        if isinstance(parsed, str):
+            return parsed if parsed in forms and parsed.islower() else change(parsed)
+        is_paths = self.repeatable and all(isinstance(each, str) for each in parsed)
+        return tuple(map(change, parsed)) if is_paths else parsed
+
     @property
     def description(self) -> str:
         unstated = self.default in (None, ()) or self.is_switch
@@ -94,7 +106,7 @@ class Options:
 
     def recorded(self, *scopes: Scope) -> dict[str, Any]:
         """The options of these scopes as JSON values."""
-        return {name: _plain(getattr(self, name)) for name, o in self.declared().items() if o.scope in scopes}
+        return {name: as_plain(getattr(self, name)) for name, o in self.declared().items() if o.scope in scopes}
 
 
 def spelled(name: str, value: Any) -> str:
@@ -110,7 +122,7 @@ def _is_given(value: object) -> bool:
     return bool(value) if isinstance(value, int | float | tuple | list | dict | None) else True
 
 
-def _plain(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
+        return [as_plain(item) for item in value]
     return value if isinstance(value, str | int | float | None) else str(value)

@@ -15,6 +15,8 @@ from shardwright.core.filenames import STAGING
 from shardwright.core.tally import Tally, counter
 from shardwright.dataset.manifest import Manifest
 from shardwright.features.columns import Column, GroupFeature
+from shardwright.features.labels import LabelFeature
+from shardwright.features.schema import Features
 from shardwright.storage.remote import concurrently
 
 _LONGEST_CELL, _MOST_VALUES = 10_000, 100
@@ -45,6 +47,12 @@ def is_tabled(manifest: Manifest) -> bool:
     return not features.has_spatial_target and bool(
         features.target or features.group_key or (features.columns and not manifest.is_opaque)
     )
+
+
+def named_labels(features: Features) -> dict[str, LabelFeature]:
+    """By key. Where there are several targets, each label has a column of its own."""
+    several = features.named_targets if features.further_targets else {}
+    return {key: each for key, each in several.items() if isinstance(each, LabelFeature)}
 
 
 def proposed_names(task: int, listing: ExtractPlan) -> Iterator[ProposedName]:
@@ -108,6 +116,9 @@ def _records(
             "columns": columns,
         }
         line |= {"label": exported.label, "captions": exported.captions, "objects": exported.objects}
+        line["targets"] = {
+            key: each.written(record.values(each)) for key, each in named_labels(record.features).items()
+        }
         stem = name.removeprefix("images/").rpartition(".")[0]
         further = [(f"{folder}/{stem}.{ending}", content) for folder, (ending, content) in exported.files.items()]
         yield line, [(name, data), *further]

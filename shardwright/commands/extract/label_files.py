@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from shardwright.commands.extract.images import ExtractCounts, is_tabled, staged_lines
+from shardwright.commands.extract.images import ExtractCounts, is_tabled, named_labels, staged_lines
 from shardwright.commands.extract.naming import split_folder
 from shardwright.commands.extract.plan import ExtractJob, ExtractPlan
 from shardwright.commands.extract.result import ExtractResult
@@ -20,11 +20,15 @@ from shardwright.core.filenames import STAGING
 from shardwright.core.names import class_ids, number
 from shardwright.core.text import count, name_bytes, some_of
 from shardwright.core.values import LABEL
+from shardwright.dataset.files import dataset_folder
+from shardwright.features.base import Target
 from shardwright.features.image import IMAGE_KEYS
-from shardwright.features.labels import LABEL_KEYS
+from shardwright.features.labels import LABEL_KEYS, LabelFeature
 from shardwright.features.objects import Objects
+from shardwright.features.paired_image import PairedImage
 
 _METADATA, _CLASSES, _MASK_CLASSES = "metadata.csv", "classes.json", "_classes.csv"
+_TARGETS = "targets.csv"  # beside annotations
 _OUR_COLUMNS = {
     "file_name",
     "caption",
@@ -87,7 +91,9 @@ class _LabelFiles:
         self._done, self._listing, self._job, self._manifest = done, listing, job, listing.manifest
         self._features = self._manifest.features
         self._is_tabled, self._has_table = is_tabled(self._manifest), not self._features.has_spatial_target
-        taken = _OUR_COLUMNS if self._has_table else _COCO_FIELDS
+        self._labels = named_labels(self._features)
+        self._label_columns = {key: f"record_{key}" if key in ("file_name", "split") else key for key in self._labels}
+        taken = _OUR_COLUMNS if self._has_table or self._labels else _COCO_FIELDS
         self._columns = {key: f"record_{key}" if key.lower() in taken else key for key in sorted(done.columns)}
         self._group = self._features.group_key
         # The commonest text names an id.
@@ -96,8 +102,8 @@ class _LabelFiles:
         self._has_objects = any(Objects.kind in each.features for _, each in listing.splits.values())
 
     def write(self) -> None:
-        if self._has_table:
-            self._write_table(_METADATA, self._rows())
+        if self._has_table or self._labels:
+            self._write_table(_METADATA if self._has_table else _TARGETS, self._rows())
         for split, (_, manifest) in self._listing.splits.items():
             if Objects.kind in manifest.features:
                 self._write_coco(f"annotations/instances_{split_folder(split)}.json", split, "objects")
@@ -119,16 +125,26 @@ class _LabelFiles:
 
     def _rows(self) -> Iterator[list[str]]:
         """An image has a row for each of its captions."""
-        label = self._features.fields.get(self._features.key_of(LABEL, "label"))
-        own = ["label"] if label else ["caption"] if self._done.captions else []
+        label = None if self._labels else self._features.fields.get(self._features.key_of(LABEL, "label"))
+        own = ["label"] if label else ["caption"] if self._done.captions and self._has_table else []
         labelled = {name for name, (_, each) in self._listing.splits.items() if each.features.target}
-        yield ["file_name", *own, "split", *(as_cell([column]) for column in self._columns.values())]
+        yield [
+            "file_name",
+            *own,
+            *(as_cell([key]) for key in self._label_columns.values()),
+            "split",
+            *(as_cell([column]) for column in self._columns.values()),
+        ]
         for split, line in self._lines():
             name = f"./{line['name']}" if line["name"].startswith(_FORMULA_STARTS) else line["name"]
             is_list = bool(label and label.is_list and split in labelled)
             others = [as_cell(line["columns"].get(key, ())) for key in self._columns]
-            for said in [[caption] for caption in line["captions"]] or [line["label"]]:
-                yield [name, *(as_cell(said, is_list) for _ in own), split, *others]
+            targets = [
+                as_cell(line["targets"][key], each.fields["label"].is_list) if key in line["targets"] else ""
+                for key, each in self._labels.items()
+            ]
+            for said in [[caption] for caption in line["captions"] if own] or [line["label"]]:
+                yield [name, *(as_cell(said, is_list) for _ in own), *targets, split, *others]
 
     def _write_table(self, name: str, rows: Iterable[list[str]]) -> None:
         rows = iter(rows)
@@ -182,7 +198,7 @@ class _LabelFiles:
     def _class_list(self) -> list[str]:
         """For --classes, where a build would number the classes otherwise. An id that no class has gets a name too."""
         ids, used = {name: id for id, name in self._names.items()}, {name for _, name in self._done.classes}
-        if not self._is_tabled or not self._can_keep_ids() or class_ids(used, 0) == ids:
+        if self._labels or not self._is_tabled or not self._can_keep_ids() or class_ids(used, 0) == ids:
             return []
         return [self._names.get(id, f"unused id {id}") for id in range(self._first_id(), max(self._names) + 1)]
 
@@ -204,6 +220,11 @@ class _LabelFiles:
             if self._is_tabled
             else ["--labels-from", "none"]
         )
+        if target and self._labels:
+            flags = self._target_flags(target, flags)
+        for each in self._features.values():
+            if isinstance(each, PairedImage):
+                flags += ["--pair", f"{each.keys['image']}={self._job.output.path(each.keys['image'])}"]
         if self._listing.needs_split_folders and not self._is_tabled:
             folders = {name: name if self._has_table else split_folder(name) for name in self._listing.splits}
             flags += [
@@ -214,17 +235,38 @@ class _LabelFiles:
             flags += ["--classes", self._job.output.path(_CLASSES), *(("--first-id", "1") if self._first_id() else ())]
         elif self._has_objects and 0 in self._names:
             flags += ["--first-id", "0"]
-        columns = self._columns if self._is_tabled or self._has_objects else {}
+        columns = self._columns if self._is_tabled or self._has_objects or self._labels else {}
         if kept := [column for key, column in columns.items() if "," not in column and key != self._group]:
             flags += [f"--keep-columns={','.join(kept)}"]
         if self._group in columns:
             flags += [f"--split-group={columns[self._group]}"]
         return flags + (self._features.image.build_flags() if self._features.image else [])
 
+    def _target_flags(self, main: Target, own: list[str]) -> list[str]:
+        """`own` are the flags of the main target alone."""
+        flags = [
+            "--label-column",
+            ",".join(f"{self._label_columns[key]}:{each.kind}" for key, each in self._labels.items()),
+        ]
+        if not self._has_table:
+            asked = own or ["--targets", "boxes" if self._has_objects else "segmentation"]
+            flags += ["--labels-from", self._job.output.path(_TARGETS), *asked]
+        elif not isinstance(main, LabelFeature):  # captions
+            table = self._job.output.path(_METADATA)
+            flags += ["--labels-from", table, "--annotations", table, *own]
+        counted = [self._manifest.target_counts(split) for split in self._listing.splits]
+        are_usual = all(
+            each.classes == class_ids({name for counts in counted for name in counts.get(key, ())}, 0)
+            for key, each in self._labels.items()
+        )
+        return flags if are_usual else [*flags, "--classes", dataset_folder(self._job.path).url]
+
     def warnings(self) -> list[str]:
         warnings, left_out = (
             [],
-            sorted({*self._done.left_out, *(() if self._has_table or self._has_objects else self._columns)}),
+            sorted(
+                {*self._done.left_out, *(() if self._has_table or self._has_objects or self._labels else self._columns)}
+            ),
         )
         if left_out:
             warnings.append(
