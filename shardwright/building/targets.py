@@ -171,7 +171,10 @@ def _check_options(
         raise UsageError(f"--label-column {options.label_names[0]}: the input has no such column. Give --labels-from.")
     if targets and not labels.kind.offers and any(each.classes and not each.targets for each in notes):
         raise UsageError("One input has several targets and another has one label. Build each by itself.")
-    if options.box_format and not any(title == BOX_FORMAT for each in notes for title, _ in each.inferred):
+    obeyed = {name for each in notes for name in each.obeyed}
+    if options.image_column and "image_column" not in obeyed:
+        raise UsageError("The input has no columns to take images from. Leave out --image-column.")
+    if options.box_format and "box_format" not in obeyed:
         raise UsageError("--box-format is for a column of objects, and the input has none. Leave it out.")
 
 

@@ -89,6 +89,7 @@ class LabelNotes(Struct, frozen=True):
     declared: Declarations = Declarations()
     classes: tuple[tuple[str, int], ...] = ()  # names with the ids that the file gives them
     targets: tuple[NamedTarget, ...] = ()  # those of its rows, in their order
+    obeyed: tuple[str, ...] = ()  # options that only some readers take. One that none takes is refused.
 
 
 ListingItem: TypeAlias = File | Ignored | LabelRow | Labelled | Paired | LabelNotes

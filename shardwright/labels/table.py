@@ -215,7 +215,8 @@ def notes_and_rows(
         sample = [cells for _, cells in top]
         reader = _RowReader(file, root, columns, CellReader(table, columns, sample, options), place)
         first = [reader.row(*row) for row in top]
-        yield table_notes(file.name, table, columns, sample, options)
+        notes = table_notes(file.name, table, columns, sample, options)
+        yield msgspec.structs.replace(notes, obeyed=start.linked.obeyed) if start.linked else notes
         if linked:
             pairs = chain(zip(first, sample, strict=True), ((reader.row(*row), row[1]) for row in rows))
             yield from linked.with_files(pairs, file.path)

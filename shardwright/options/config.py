@@ -16,6 +16,7 @@ LARGEST_CONFIG = 32_000_000
 _FROM_PYTHON = re.compile(r"<.* from Python>")
 _DEEPEST, _MOST_VALUES = 4, 3_000_000
 _NULLS = ("", "~", "null", "Null", "NULL")
+_SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 # A flag replaces those of its group in the file, which would contradict it.
 _RIVALS = (
     {"shard_size", "num_shards", "shard_records"},
@@ -63,7 +64,9 @@ def parse_config(data: bytes, path: str, declared: Mapping[str, Option]) -> dict
             if not depth and (name not in declared or name == "config"):
                 raise refused(key, f"there is no option {key.value!r}. {_hint(name, declared)}")
             seen.add(name)
-            yield name, value_of(value, depth)
+            found = value_of(value, depth)
+            is_switch = not depth and declared[name].is_switch
+            yield name, _SWITCHES.get(str(found).lower(), found) if is_switch else found
 
     try:
         top = yaml.compose(data, yaml.BaseLoader)

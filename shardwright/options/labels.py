@@ -180,8 +180,8 @@ class LabelOptions(Options):
         is_apart = self.named_targets or (isinstance(self, AnnotationOptions) and self.annotations)
         return bool(is_apart) and self.labels_from not in (None, *LABEL_RULES) and self.asks_for_annotations
 
-    def _check(self, given: set[str]) -> None:
-        super()._check(given)
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.named_targets and self.label_type:
             raise UsageError("--label-column gives each target its type. Leave out --label-type.")
 

@@ -63,7 +63,7 @@ class ArchiveSource(PackedSource):
             return
         if self.contents.inside and not self.folder.is_folder():
             raise UsageError(f"The archive has no folder {self.root.url}. Check the path of INPUT.")
-        if self.options.image_column:
+        if self.options.image_column and not self.options.may_have_table:
             raise UsageError(f"{self} has no columns to take images from. Leave out --image-column.")
         members, guessed = self._members(), ""
         while some := {member.name: member for member in islice(members, _AT_ONCE)}:

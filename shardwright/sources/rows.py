@@ -150,7 +150,7 @@ def takes_own_labels(options: BuildOptions) -> bool:
 
 def labelled_rows(rows: Iterable[ImageRow], where: RowFile, source: PackedSource) -> Iterator[ListingItem]:
     rows = _with_distinct_names(rows, where, source.root.path(where.file.name))
-    yield LabelNotes((("Images", where.images),))
+    yield LabelNotes((("Images", where.images),), obeyed=("image_column",))
     if not takes_own_labels(source.options):
         yield from (_in_split_folder(row.file, "" if source.contents.split else where.split) for row in rows)
         return

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from shardwright.core.names import class_name, label_kind
+from shardwright.core.names import class_name
 from shardwright.core.names import number as as_number
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.values import LABEL, NO_VALUE, TARGET_PREFIX, NamedTarget, Value, main_target
@@ -15,7 +15,7 @@ from shardwright.options.labels import LabelOptions
 from shardwright.options.parsers import SPLIT_NAME
 from shardwright.tables import limits
 from shardwright.tables.columns import BINARY, IN_HEADER, UNASSIGNED, Columns, sentences_in
-from shardwright.tables.numbers import holds_vectors, is_list, items_of
+from shardwright.tables.numbers import has_fractions, holds_vectors, is_list, items_of
 from shardwright.tables.table import Cell, NestedCell, StrayQuoted, Table, TableError, cell_text, excerpt
 
 
@@ -83,18 +83,13 @@ def _check_label(column: str, cell: Cell, is_names: bool) -> None:
         hint += ". docs/annotations.md lists the formats that --annotations reads, and shows how to pass any other"
     elif is_names and isinstance(cell, str) and is_run_lengths(cell):
         what, hint = "the run lengths of a mask", "Give the table to --annotations instead"
-    elif is_names and _has_fractions(cell):
+    elif is_names and has_fractions(cell):
         what, hint = "a list of numbers", f"For a vector, give it the type float. Or {hint.lower()}"
     else:
         return
     raise TableError(
         f"its column {excerpt(column)} holds {what}, such as {excerpt(cell_text(cell))}, which make no class. {hint}"
     )
-
-
-def _has_fractions(cell: Cell) -> bool:
-    items = items_of(cell) if is_list(cell) or " " in cell else ()
-    return len(items) > 1 and {*map(label_kind, items)} - {"whole"} == {"fraction"}
 
 
 class RowValues(NamedTuple):

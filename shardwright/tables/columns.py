@@ -15,6 +15,7 @@ from shardwright.core.values import LABEL, NamedTarget
 from shardwright.options.annotations import AnnotationOptions
 from shardwright.options.build import BuildOptions
 from shardwright.options.labels import TARGET_TYPES, LabelOptions
+from shardwright.tables.numbers import has_fractions
 from shardwright.tables.table import Cell, NestedCell, TableError, excerpt
 
 # Names without their case and punctuation. An earlier rank wins over a later one.
@@ -262,6 +263,8 @@ class ColumnFinder:
 
         def type_of(at: int) -> str:
             cells = self.values[at]
+            if any(has_fractions(cell) for cell in cells):
+                return "vector"
             if any(not isinstance(cell, str) or "|" in cell for cell in cells):
                 return "multi"
             is_measured = self.is_numeric(at) and any(not 0 <= float(str(cell)) < 10 or "." in cell for cell in cells)
@@ -317,7 +320,7 @@ def find_columns(
     if (
         training_labels
         and not any(map(finder.has, training_labels))
-        and not (finder.is_numbered or any(map(is_label_name, names)))
+        and not ((finder.is_numbered and len(names) > 1) or any(map(is_label_name, names)))
     ):
         return _without_labels(finder, options, taken)
     labels = [finder.named(name, "--label-column") for name in options.label_names]

@@ -77,6 +77,8 @@ def _entries(document: Any) -> list[Any]:
         return document
     if {"images", "annotations"} <= document.keys():
         raise TableError("it holds COCO annotations. Give it with --annotations")
+    if any(is_path_name(key) and key.endswith("file_name") and names_image(value) for key, value in document.items()):
+        return [document]  # JSON Lines of one row
     values = list(document.values())
     tables = [value for value in values if value and isinstance(value, list) and isinstance(value[0], dict | list)]
     if len(tables) == 1 and not any(map(names_image, document)):

@@ -100,7 +100,7 @@ class LinkedColumns:
             objects, own = [], own.changed(annotations=None, targets=(), labels_from="none", label_column=None)
         image = self.path_column or "file_name"
         self.layout: RowLayout = find_layout(image, list(further), objects, labels, own, self._first_of)
-        is_used = named and not self.layout.remaining(own).label_column
+        is_used = self.layout.is_annotated and not self.layout.remaining(own).label_column
         self.options = options.changed(
             path_column=self.path_column, label_column=None if is_used else options.label_column
         )
@@ -114,6 +114,10 @@ class LinkedColumns:
     def taken(self) -> list[str]:
         """The columns that can be no label."""
         return [*self._hidden, *(self.layout.objects.columns if self.layout.objects else ())]
+
+    @property
+    def obeyed(self) -> tuple[str, ...]:
+        return ("image_column",) * self._has_image_columns
 
     @property
     def annotation_columns(self) -> list[str]:
@@ -247,9 +251,8 @@ class LinkedColumns:
             if self.layout.is_annotated:
                 row = replace(row, target=self._annotation(own, files.get(self.layout.mask)), is_beside=False)
         except Reject as reject:
-            row = replace(
-                row, fault=row.fault or reject.of(row.name), is_beside=row.is_beside and not self.layout.is_annotated
-            )
+            row = replace(row, fault=row.fault or reject.of(row.name))
+            row = replace(row, target=NO_VALUE, is_beside=False) if self.layout.is_annotated else row
         partners = (each.file.name for each in found.values() if each and each.is_in_input)
         return [row, *(LabelRow(comparable(name), NO_VALUE, is_ignored=True, is_partner=True) for name in partners)]
 

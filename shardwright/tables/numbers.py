@@ -24,6 +24,12 @@ def is_list(cell: Cell) -> bool:
     return not isinstance(cell, str) or bool(_PRINTED.fullmatch(cell))
 
 
+def has_fractions(cell: Cell) -> bool:
+    """Whether it is a list of numbers that cannot be the ids of tags."""
+    items = items_of(cell) if is_list(cell) or " " in cell else ()
+    return len(items) > 1 and {*map(label_kind, items)} - {"whole"} == {"fraction"}
+
+
 def holds_vectors(column: str, cells: Sequence[Cell]) -> bool:
     """For a column of no stated type. Raises TableError for lists that may as well be the ids of tags."""
     filled = [cell for cell in cells if cell and (is_list(cell) or number(str(cell)) is None)]

@@ -255,4 +255,5 @@ class ObjectReader:
             (("Labels", f"objects in {self._columns.name!r}, with {classes}"), (BOX_FORMAT, form)),
             declared=Declarations(is_annotations=True, unlisted=Objects()),
             classes=tuple((name, int(id)) for id, name in self._classes.items()),
+            obeyed=("box_format",),
         )
