@@ -29,7 +29,6 @@ from shardwright.features.labels import LENGTH, LIST, NUMBERS, ClassLabel, Numbe
 from shardwright.features.masks import Segmentation
 from shardwright.features.schema import Features
 from shardwright.options.build import BuildOptions
-from shardwright.tables.objects import BOX_FORMAT
 
 ClassIds = dict[str, int]
 _MOST_BINS = 12

@@ -19,7 +19,6 @@ from shardwright.images.sniff import image_format
 from shardwright.tables.columns import plain_name
 from shardwright.tables.table import Cell, TableError, cell_text, excerpt, to_cell
 
-BOX_FORMAT = "Box format"  # the title under which a reader says how it took the numbers of boxes
 OBJECTS_NAME = re.compile(r"objects?|annotations?|instances|detections|faces")
 # The keys of an object, without their case and punctuation. An earlier pattern wins over a later one.
 _KEYS = {
@@ -252,7 +251,7 @@ class ObjectReader:
         classes = f"their classes in {key!r}" if key else "no classes"
         form = f"{self._format}, {_FORMS[self._format.removeprefix('rel_')][0]}"
         return LabelNotes(
-            (("Labels", f"objects in {self._columns.name!r}, with {classes}"), (BOX_FORMAT, form)),
+            (("Labels", f"objects in {self._columns.name!r}, with {classes}"), ("Box format", form)),
             declared=Declarations(is_annotations=True, unlisted=Objects()),
             classes=tuple((name, int(id)) for id, name in self._classes.items()),
             obeyed=("box_format",),

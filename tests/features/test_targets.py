@@ -17,7 +17,7 @@ from shardwright.commands.inspect.grid import chosen_samples
 from shardwright.core.errors import UsageError
 from shardwright.storage import folder_at
 from tests import eager
-from tests.helpers import digests, make_files, manifest, photo_bytes, records, rejects, saved
+from tests.helpers import IN_PROCESS, digests, make_files, manifest, photo_bytes, records, rejects, saved
 
 TARGETS = "age:float,sex:class,tags:multi,pose:float"
 TAGS = ["hat|glasses", "", "beard", "hat"]
@@ -182,7 +182,7 @@ def test_verify_inspect_and_the_grid(built):
 
 @pytest.mark.slow
 def test_audit(built, out):
-    assert shardwright.audit(built, out, beam_args=["--direct_running_mode=in_memory"]).records == {"train": 16, "test": 4}
+    assert shardwright.audit(built, out, beam_args=IN_PROCESS).records == {"train": 16, "test": 4}
 
 
 def test_an_update_keeps_the_ids_of_every_target(tmp_path, out):
