@@ -72,7 +72,7 @@ def build(
     options, label_frame = without_frame(options)
     plan, progress = bool(_parsed_switch("plan", plan)), _parsed_switch("progress", progress)
     s3 = s3_settings(pipeline_options(beam_args).view_as(S3Options))
-    parsed, config = configured(options, input, destination := folder_at(output, s3), s3)
+    parsed, config, note = configured(options, input, destination := folder_at(output, s3), s3)
     check_keys(parsed)
     launcher = Launcher(beam_args, parsed, progress, stay_local=plan)
     with opened_inputs(input, label_frame, destination, parsed, launcher.s3, launcher.is_local, plan) as inputs:
@@ -80,11 +80,12 @@ def build(
         if launcher.is_local or not any(folder.is_remote for folder in inputs.files):
             inputs.check()
         functions = function_fingerprints(parsed)
-        return _run_build(
+        result = _run_build(
             BuildJob(output=destination, options=parsed, inputs=inputs, config=config, functions=functions),
             launcher,
             plan,
         )
+    return replace(result, inferred={"Options": note} | result.inferred) if note else result
 
 
 def _run_build(job: BuildJob, launcher: Launcher, plan: bool) -> BuildResult:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from shardwright.building.inputs import NamedPath
 from shardwright.core.errors import UsageError
+from shardwright.core.text import flag, some_of
 from shardwright.labels.annotations.python_rows import ROWS
 from shardwright.options.build import BuildOptions
 from shardwright.options.config import LARGEST_CONFIG, from_python, parse_config, stated, to_yaml, under_flags, written
@@ -25,6 +26,7 @@ To bring it up to date: shardwright build INPUT OUTPUT --update"""
 class Configured(NamedTuple):
     options: BuildOptions
     yaml: bytes
+    note: str = ""  # for the summary: which options a file gave
 
 
 def configured(flags: Mapping[str, Any], input: Any, output: Folder, s3: Settings) -> Configured:
@@ -48,7 +50,8 @@ def configured(flags: Mapping[str, Any], input: Any, output: Folder, s3: Setting
         options = BuildOptions.of(typed := {**flags, **config})
     except UsageError as error:
         raise UsageError(f"With the options in {file.url}: {error}") from None
-    return Configured(options, _yaml(options, typed, anchor, kept))
+    note = f"{some_of(map(flag, config), len(config), 12)} from {file.url}" if config else ""
+    return Configured(options, _yaml(options, typed, anchor, kept), note)
 
 
 def _parsed(name: str, value: Any) -> Any:

@@ -49,6 +49,11 @@ class Found(NamedTuple):
         return self.folder.read_unchanged(self.file.name, self.file.size, self.file.stamp)
 
 
+def _spellings(name: str) -> list[str]:
+    """Hugging Face makes the column image of file_name, and depth of depth_file_name."""
+    return [name, f"{name}_file_name", *["file_name"] * (name == "image")]
+
+
 def costly_columns(names: Sequence[str]) -> list[int]:
     """Those that a format which can leave columns unread has to read, for its layout to show."""
     roles = roles_of(names)
@@ -134,11 +139,10 @@ class LinkedColumns:
     def _has_image_columns(self) -> bool:
         """A single --image-column may be meant for INPUT itself, and not for its label file."""
         given = self._options.image_columns
-        return len(given) > 1 or bool(given and {given[0], f"{given[0]}_file_name"} & {*self._names})
+        return len(given) > 1 or any(each in self._positions for name in given for each in _spellings(name))
 
     def _column(self, name: str) -> str:
-        spellings = [name, f"{name}_file_name", *["file_name"] * (name == "image")]
-        if not (found := [each for each in spellings if each in self._names]):
+        if not (found := [each for each in _spellings(name) if each in self._names]):
             raise TableError(f"it has no column {name!r}. Correct --image-column")
         return found[0]
 

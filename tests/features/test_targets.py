@@ -175,7 +175,7 @@ def test_verify_inspect_and_the_grid(built):
     contents, pictures = inspect(folder_at(built))
     assert contents.target_counts == {"tags": {"hat": 10, "beard": 5, "glasses": 5}}
     assert contents.options["label_column"] == TARGETS.split(",")
-    assert re.fullmatch(r"[fm]; age [\d.]+; .*pose .*", next(pictures).label)
+    assert re.fullmatch(r"age [\d.]+; [fm]; .*pose .*", next(pictures).label)
     shown = chosen_samples(folder_at(built), "train", "beard", 20)
     assert len(shown) == counts(built, "train")["tags"]["beard"] and all("beard" in each.label for each in shown)
 

@@ -115,7 +115,7 @@ def test_an_update_needs_no_other_flag(project, out):
     (project / "skip.txt").unlink()
     result = eager.command("build", project / "images", out, "--update")
     assert (result["changes"]["added"], result["written"], result["excluded"]) == (1, 12, 1)
-    assert (out / "build.yaml").read_text() == before
+    assert (out / "build.yaml").read_text() == before and "--resize" in result["inferred"]["Options"]
     with pytest.raises(UsageError, match="--resize changed from 8x8 to none"):
         eager.build(project / "images", out, update=True, config="none", labels_from=project / "labels.csv")
 
