@@ -1,10 +1,12 @@
 """Plans references without pixels, through the real graph: python -m benchmarks.planning COUNT [--table]
 
-The listing is made up, as a store would give it: 1,000 class folders. Everything after it is the build's own.
+The listing is made up, as a store would give it: 1,000 class folders. No two files have one size, so none is read to
+find duplicates. Everything after the listing is the build's own.
 """
 
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,7 +33,7 @@ class MadeUpFolder(LocalFolder):
         if not folder:
             return (Entry(f"n{number:08d}", is_folder=True) for number in range(FOLDERS))
         numbers = range(int(folder[1:]), self.count, FOLDERS)
-        return (Entry(f"{folder}/{folder}_{number}.JPEG", 110_000, 3 * 10**18 + number) for number in numbers)
+        return (Entry(f"{folder}/{folder}_{number}.JPEG", 110_000 + number, 3 * 10**18 + number) for number in numbers)
 
 
 @dataclass
@@ -46,6 +48,33 @@ def count_part(group, plan) -> Parts:
     return Parts(1, len(part.samples), [-len(part.samples)])
 
 
+def time_the_evidence_check(log: Path) -> None:
+    """Each worker, which is a fork of this process, notes the seconds of each outermost call."""
+    from shardwright.building import profile
+    from shardwright.building.evidence import FileSample
+
+    depth = 0
+
+    def timed(function):
+        def call(*arguments):
+            nonlocal depth
+            depth, started = depth + 1, time.perf_counter()
+            try:
+                return function(*arguments)
+            finally:
+                if not (depth := depth - 1):
+                    with open(log, "a") as file:
+                        print(function.__name__, time.perf_counter() - started, file=file)
+
+        return call
+
+    FileSample.of = staticmethod(timed(FileSample.of))
+    FileSample.absorb = timed(FileSample.absorb)
+    profile.check_evidence, profile.check_unread_lists = map(
+        timed, (profile.check_evidence, profile.check_unread_lists)
+    )
+
+
 def plan(count: int, folder: str, has_table: bool) -> None:
     import apache_beam as beam
 
@@ -58,14 +87,15 @@ def plan(count: int, folder: str, has_table: bool) -> None:
 
     options = BuildOptions(
         split="train=0.8,validation=0.1,test=0.1",
-        labels_from=f"{folder}/labels.csv" if has_table else "folder",
+        labels_from=f"{folder}/labels.csv" if has_table else None,
     )
     inputs = replace(Inputs.at(folder, None, options, ()), given=Paths((MadeUpFolder(folder, count),)))
     largest = {"element": 0, "group": 0}
 
     def graph(pipeline: beam.Pipeline) -> None:
         images, plan = pipeline | beam.Impulse() | FindFiles(inputs) | AssignLabels(inputs)
-        parts = images | AssignSplits(options, plan) | Regroup(part_key, one(plan), 0)
+        images, plan = images | AssignSplits(inputs, plan)
+        parts = images | Regroup(part_key, one(plan), 0)
         parts | beam.Map(count_part, one(plan)) | sum_of(Parts) | beam.Map(result_file.deliver)
 
     def watch_shuffle(stage, buffers, *rest, **named):
@@ -76,6 +106,7 @@ def plan(count: int, folder: str, has_table: bool) -> None:
                 largest.update(element=max([largest["element"], *sizes]), group=max(largest["group"], sum(sizes)))
         return run_stage(stage, buffers, *rest, **named)
 
+    time_the_evidence_check(Path(folder, "evidence"))
     run_stage, _PooledStage.process_bundle = _PooledStage.process_bundle, watch_shuffle
     with Launcher([], options, progress=False) as launcher:
         result = launcher.run(graph, result_file := launcher.result_file())
@@ -102,6 +133,11 @@ def main(count: int, has_table: bool) -> None:
             f"| {count:,} | {labels} | {seconds:.0f} | {cpu_seconds:.0f} | {megabytes:,.0f} "
             f"| {Path(folder, 'result').read_text()} |"
         )
+        calls = [line.split() for line in Path(folder, "evidence").read_text().splitlines()]
+        if "check_evidence" not in (name for name, _ in calls):
+            raise SystemExit("The evidence check was not timed.")
+        spent = sum(float(each) for _, each in calls)
+        print(f"The evidence check took {spent:.2f} s in all workers: {spent / cpu_seconds:.1%} of the CPU seconds.")
 
 
 if __name__ == "__main__":

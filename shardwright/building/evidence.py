@@ -12,8 +12,8 @@ import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import groupby, islice, takewhile
+from dataclasses import dataclass, field
+from itertools import islice, takewhile
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -59,7 +59,6 @@ _MASK_WORD = re.compile("(?i)mask|seg|annot|label|gt|truth")
 
 
 class SampledFile(NamedTuple):
-    order: tuple[str, ...]  # of its folder; the same for the folders of images and of their annotations
     folder: str
     kind: str  # UNCLAIMED, CLAIMED, or the extension of a file that is no image
     name: str
@@ -76,7 +75,8 @@ def _order(folder: str) -> tuple[str, ...]:
 
 @dataclass
 class FileSample(Tally):
-    files: list[SampledFile] = listed()
+    # By folder and kind, under an order that is the same for the folders of images and of their annotations.
+    names: dict[tuple[str, ...], dict[tuple[str, str], list[str]]] = field(default_factory=dict)
     documents: list[tuple[int, str]] = listed(keep=_DOCUMENTS)  # the nearest to the top
 
     @classmethod
@@ -84,22 +84,32 @@ class FileSample(Tally):
         """`names` are by folder and kind."""
         sample, orders = cls(), set(heapq.nsmallest(_FOLDERS, {_order(folder) for folder, _ in names}))
         for (folder, kind), own in names.items():
-            first = heapq.nsmallest(_NAMES, own) if kind in _DOCUMENT or _order(folder) in orders else []
+            first = sorted(own)[:_NAMES] if kind in _DOCUMENT or _order(folder) in orders else []
             if _order(folder) in orders:
-                sample.files += [SampledFile(_order(folder), folder, kind, name) for name in first]
+                sample.names.setdefault(_order(folder), {})[folder, kind] = first
             if kind in _DOCUMENT:
                 sample.documents += [(name.count("/") + len(own) // _NAMES, name) for name in first]
         return sample.trimmed()
 
-    def trimmed(self) -> Self:
-        by_order = islice(groupby(sorted(self.files), lambda each: each.order), _FOLDERS)
-        self.files = [
-            each
-            for _, same in by_order
-            for _, own in groupby(same, lambda each: each[1:3])
-            for each in islice(own, _NAMES)
-        ]
-        return super().trimmed()
+    def absorb(self, other: Self) -> Self:
+        """Costs by what is added, since it is called for each batch of the listing."""
+        for order, theirs in other.names.items():
+            mine = self.names.setdefault(order, {})
+            for key, names in theirs.items():
+                mine[key] = sorted(mine[key] + names)[:_NAMES] if key in mine else names
+        if len(self.names) > 2 * _FOLDERS:
+            self.names = {order: self.names[order] for order in sorted(self.names)[:_FOLDERS]}
+        self.documents += other.documents
+        return self.trimmed()
+
+    @property
+    def files(self) -> Iterator[SampledFile]:
+        for order in sorted(self.names)[:_FOLDERS]:
+            yield from (SampledFile(*key, name) for key, own in sorted(self.names[order].items()) for name in own)
+
+    def leave_out(self, is_unwanted: Callable[[str], bool]) -> None:
+        for own in self.names.values():
+            own.update({key: [name for name in names if not is_unwanted(name)] for key, names in own.items()})
 
     def named(self, kind: str) -> list[str]:
         return [each.name for each in self.files if each.kind == kind]

@@ -270,6 +270,8 @@ class Inputs:
 
     def may_have_rows(self) -> bool:
         """False only where that is certain without the network and the spool."""
+        if self.options.has_name_beside_annotations:
+            return True
         if self.labels_at or self.annotations_at or not self.options.may_have_table or self._is_remote:
             return self.options.may_have_table
         return not self.source.has_own_labels and (self._uses_spool() or bool(self.readers()))

@@ -139,7 +139,8 @@ def make_profile(seen: ListingCounts, inputs: Inputs) -> InputProfile:
         rule = "none"  # the partner is the target
     unlabelled = _unlabelled_splits(seen, layout, rule)
     if not source.has_own_labels:
-        seen.sample.files = [e for e in seen.sample.files if not any(p.is_partner(e.name) for p in inputs.pairings)]
+        for pairing in inputs.pairings:
+            seen.sample.leave_out(pairing.is_partner)
         _check_reading(seen, search, layout, unlabelled, rule)
     if rule == "table":
         _check_matches(seen, _images_in(unlabelled, seen, layout), options, bool(declared))

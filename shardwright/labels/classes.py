@@ -17,7 +17,8 @@ from shardwright.tables.quoting import parse
 from shardwright.tables.table import TableError, decode, excerpt
 
 _HINT = "Write one name per line"
-_MAP_HEADER = re.compile(r"(?i)(old|from|source|original|id|value)\S*( \S+)? (new|to|target|name|class)\S*( \S+)?")
+_OLD = re.compile(r"(?i)(old|from|source|original|id|value)([ _-]?(name|class|label|id|value))?")
+_NEW = re.compile(r"(?i)(new|to|target|name|class)([ _-]?(name|class|label))?")
 _COMMENT = re.compile(r"#+ +\S|```")  # a lone # is a class, in a set of characters
 
 
@@ -86,12 +87,28 @@ def read_class_map(file: LabelFile, encoding: str | None = None) -> dict[str, st
             if (start := json_start(text)) is not None:
                 pairs = list(json.loads(text[start:].strip().rstrip("`")).items())
             else:
-                lines = [line for line in text.splitlines() if line.strip(" ,;\t") and not _COMMENT.match(line)]
-                mark = next((mark for mark in "=\t;,:" if all(mark in line for line in lines[-2:])), "=")
-                pairs = [parse(line, mark)[0][:2] for line in dropwhile(lambda line: mark not in line, lines)]
-                pairs = pairs[1:] if pairs and _MAP_HEADER.fullmatch(" ".join(pairs[0])) else pairs
-            mapping = dict(cast(Any, class_pairs(pairs or [""] * 2)))
+                pairs = _pairs_in(text)
+            if not pairs:
+                raise ValueError("it has no pair")
+            mapping = dict(cast(Any, class_pairs(pairs)))
         except (ValueError, AttributeError, RecursionError) as error:
             raise TableError(f"it is no map of classes ({error}). Write OLD=NEW on each line") from None
         found.check([*mapping, *mapping.values()])
         return mapping
+
+
+def _pairs_in(text: str) -> list[tuple[str, str]]:
+    """A header says which columns are meant, and what stands above it is a title. Raises ValueError."""
+    numbered = enumerate(text.splitlines(), 1)
+    lines = [(at, line) for at, line in numbered if line.strip(" ,;\t") and not _COMMENT.match(line)]
+    mark = next((mark for mark in "=\t;,:" if all(mark in line for _, line in lines[-2:])), "=")
+    rows = [(at, parse(line, mark)[0]) for at, line in dropwhile(lambda each: mark not in each[1], lines)]
+    old, new = 0, 1
+    for position, (_, cells) in enumerate(rows[:5]):
+        olds, news = ([at for at, cell in enumerate(cells) if word.fullmatch(cell.strip())] for word in (_OLD, _NEW))
+        if olds and news:
+            old, new, rows = olds[0], news[0], rows[position + 1 :]
+            break
+    if short := [at for at, cells in rows if len(cells) <= max(old, new) or not cells[old].strip()]:
+        raise ValueError(f"line {short[0]} is no pair of an old name and a new one")
+    return [(cells[old], cells[new]) for _, cells in rows]

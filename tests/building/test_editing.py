@@ -9,6 +9,9 @@ from PIL import Image
 
 import shardwright
 from shardwright.core.errors import UsageError
+from shardwright.labels.base import LabelFile
+from shardwright.labels.classes import read_class_map
+from shardwright.storage import folder_at
 from tests import eager, known
 from tests.dry import Dry
 from tests.helpers import build, make_files, manifest, rejects, saved
@@ -145,3 +148,23 @@ def test_max_per_class_needs_classes(tmp_path, out, labels):
     files = {"a.jpg": picture(0), "metadata.csv": f"file_name,label\na.jpg,{labels}"}
     with pytest.raises(UsageError, match="--max-per-class"):
         eager.build(make_files(tmp_path / "in", files), out, max_per_class=1, labels_from=None if labels else "none")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# pets\ncat = pet\r\n\r\nowl=\n",
+        "\ufeffsep=;\nOur classes;\nOld name;New name\ncat;pet\nowl;\n",
+        ',new,old,notes\n,pet,cat,"big, small"\n,,owl,\n',
+        "cat\tpet\nowl\t\n",
+        '{"cat": "pet", "owl": null}',
+    ],
+)
+def test_a_class_map_as_people_save_it(tmp_path, text):
+    assert read_class_map(LabelFile(folder_at(make_files(tmp_path, {"m": text})), "m")) == {"cat": "pet", "owl": ""}
+
+
+@pytest.mark.parametrize(("text", "said"), [("a=b\nc\nd=e\nf=g", "line 2 is no pair"), ("old,new\n", "it has no pair")])
+def test_a_class_map_that_is_none(tmp_path, text, said):
+    with pytest.raises(UsageError, match=said):
+        read_class_map(LabelFile(folder_at(make_files(tmp_path, {"m": text})), "m"))
