@@ -11,6 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow.parquet
+
 from benchmarks.images import link_images, list_images, make_images
 from benchmarks.measure import Measurement, measure
 from shardwright.dataset.files import find_record_files, records_of
@@ -77,12 +79,19 @@ def make_jobs(work: Path, scale: float, own_images: Path | None) -> dict[str, Jo
     resize = {"Shardwright": ours("--resize 256"), "floor": script("floor", "", 256)}
     resize |= {"Shardwright, 1 worker": ours("--resize 256 --workers 1")}
     zoom = {"Shardwright": ours("--augment zoom=0.5:0.5 --encoding tensor")}
+    loop = script("webdataset_loop", "formats")
+    formats = {name: ours(f"--format {name}") for name in ("tfrecord", "arrayrecord", "webdataset", "parquet")} | {
+        "ShardWriter loop": loop,
+        "ShardWriter loop that decodes": lambda *paths: ["env", "CHECK=1", *loop(*paths)],
+        "imagefolder to Parquet": lambda *paths: ["env", "HF_HUB_OFFLINE=1", *script("imagefolder", "formats")(*paths)],
+    }
     return {
         "keep": Job(
             "bytes kept",
             photographs(20_000),
             keep | tfds | tensorflow_loops() | {"stock WriteToTFRecord": script("stock_beam")},
         ),
+        "formats": Job("bytes kept, in each format", photographs(20_000), formats),
         "resize": Job(
             "to 256×256 JPEG",
             photographs(20_000),
@@ -113,7 +122,9 @@ def make_jobs(work: Path, scale: float, own_images: Path | None) -> dict[str, Jo
 
 
 def count_written(output: Path) -> int:
-    if archives := list(output.glob("shards/*.tar")):
+    if tables := list(output.glob("*.parquet")):
+        return sum(pyarrow.parquet.read_metadata(table).num_rows for table in tables)
+    if archives := [*output.glob("shards/*.tar"), *output.glob("*.tar")]:
         return sum(name.endswith(".jpg") for archive in archives for name in _members(archive))
     folder, files = find_record_files(folder_at(output))
     return sum(1 for file in files if not file.name.endswith(".idx") for _ in records_of(folder, file))

@@ -65,7 +65,7 @@ def test_an_install_needs_no_compiler(system, python, file, tmp_path):
 def test_the_main_job_on_the_lowest_versions(s3, gcs, tmp_path):
     venv = tmp_path / "venv"
     uv("venv", "--python", sys.executable, venv)
-    uv("pip", "install", "--python", venv, "--resolution", "lowest-direct", "--editable", ".[aws,gcp,heic]")
+    uv("pip", "install", "--python", venv, "--resolution", "lowest-direct", "--editable", ".[arrayrecord,aws,gcp,heic]")
 
     def lowest(*arguments):
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -84,6 +84,8 @@ def test_the_main_job_on_the_lowest_versions(s3, gcs, tmp_path):
     objects = coco_export(tmp_path / "coco", 4)
     assert json.loads(lowest("build", objects, s3.path("out"), "--targets=instances", *flags))["written"] == 4
     assert "is intact" in lowest("verify", gcs.url)
+    for source, format in ((s3.path("out"), "parquet"), (tmp_path / "parquet", "arrayrecord")):
+        assert "Copied 8 records" in lowest("reshard", source, tmp_path / format, "--format", format)
 
 
 @pytest.mark.parametrize("value", ["-100:100", "-.5:-.1", "-1e3:1e3"])
