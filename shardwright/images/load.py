@@ -1,6 +1,5 @@
 """From a file's bytes to checked pixels. This is the only step that rejects an image."""
 
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import IO
@@ -117,7 +116,7 @@ class ImageLoader:
             return dicom.rasters(data)
         if format == "TIFF":
             everyday = None if options.takes_bands else tiff.decode_everyday(data, options)
-            return _of_converted(*everyday, False, format) if everyday else tiff.rasters(io.BytesIO(data), options)
+            return _of_converted(*everyday, False, format) if everyday else tiff.rasters_in(data, options)
         if not format:
             raise reject_unknown(data)
         header = png.read_header(data) if format == "PNG" else None

@@ -140,9 +140,8 @@ class PixelConverter:
         scale, gaps = raster.scale, self._gaps(raster, values)
         if not scale.is_plain:
             scale = linear_scale(*asked) if (asked := self._options.value_range) else scale
-            if not scale.is_stated:
-                self._contrast = self._contrast or ContrastCheck(scale, self._pixel_count * values.shape[2])
-                self._contrast.watch(values if gaps is None else values[~gaps])
+            self._contrast = self._contrast or ContrastCheck(scale, self._pixel_count * values.shape[2])
+            self._contrast.watch(values if gaps is None else values[~gaps])
         with np.errstate(all="ignore"):
             levels = scale.to_levels(values)
         levels = 255 - levels if raster.is_negative else levels

@@ -5,6 +5,7 @@ import errno
 import functools
 import io
 import math
+import weakref
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -69,7 +70,7 @@ def _is_everyday(tags: Any, bands: int, options: ImageOptions) -> bool:
 def _is_one_page(data: bytes, options: ImageOptions) -> bool:
     import tifffile
 
-    with _guarded(), tifffile.TiffFile(io.BytesIO(data), _multifile=False) as file:
+    with _guarded(), io.BytesIO(data) as stream, tifffile.TiffFile(stream, _multifile=False) as file:
         return [len(bands) for bands in _pages(file, options)] == [1]
 
 
@@ -84,6 +85,14 @@ def _guarded() -> Iterator[None]:
             if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 raise  # of the disk, where the file is read in windows
             raise pillow.reject_for(error, "TIFF") from None
+
+
+def rasters_in(data: bytes, options: ImageOptions) -> list[Raster]:
+    """tifffile's objects refer to each other, and would hold `data` until the next garbage collection."""
+    with contextlib.ExitStack() as stack:
+        found = rasters(stack.enter_context(io.BytesIO(data)), options)
+        weakref.finalize(found[0], stack.pop_all().close)
+    return found
 
 
 def rasters(file: IO[bytes], options: ImageOptions) -> list[Raster]:

@@ -93,6 +93,8 @@ class ContrastCheck:
         with np.errstate(all="ignore"):
             darkest, brightest = self._scale.to_levels(np.array([self._low, self._high], sample.dtype)).tolist()
             levels, of_most = self._scale.to_levels(sample), self._scale.to_levels(most)
+        if self._scale.is_stated:  # its author chose the contrast, unless nothing at all is left
+            return f"its values {self._placed(self._low, self._high)}" if darkest == brightest else ""
         is_merged = len(np.unique(sample)) > len(np.unique(levels))
         is_flattened = is_merged or darkest == brightest or brightest < _FEW_LEVELS or self._scale.black < 0
         if (brightest - darkest < _FEW_LEVELS and is_flattened) or (is_merged and self._has_spare_bits(sample)):

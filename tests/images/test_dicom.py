@@ -88,9 +88,11 @@ def test_a_range_wins_over_the_window_and_monochrome1_is_still_inverted():
     assert np.abs(pixels(X_RAY, value_range=(low, high), channels=1) - expected).max() <= 0.51
 
 
-def test_a_scan_without_a_window_needs_a_flag():
+def test_a_scan_without_a_window_that_shows_it_needs_a_flag():
     with pytest.raises(Reject, match=r"^too deep.*-896 to 1,167.*--dtype int16"):
         pixels("CT_small.dcm")
+    with pytest.raises(Reject, match=r"^too deep.*on a scale from 8,950 to 9,049"):
+        pixels(edited("MR_small.dcm", WindowCenter=9000, WindowWidth=100))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -1,6 +1,9 @@
 """Pages, bands, windows and exact values, file by file."""
 
+import contextlib
+import gc
 import io
+import sys
 
 import imagecodecs
 import numpy as np
@@ -181,3 +184,19 @@ def test_tiles_are_whole_distinct_and_cover_the_image(width, height, side, share
 def test_options_that_make_no_sense_are_refused(options, message):
     with pytest.raises(UsageError, match=message):
         BuildOptions(**options)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: tiff(np.zeros((600, 600), np.uint16)), lambda: tiff(*np.zeros((2, 600, 600), np.uint8))]
+)
+def test_a_file_is_let_go_without_a_garbage_collection(make):
+    """A build seldom collects, and these files can be large."""
+    data = make()
+    gc.disable()
+    try:
+        before = sys.getrefcount(data)
+        with contextlib.suppress(Reject):
+            loaded(data)
+        assert sys.getrefcount(data) == before
+    finally:
+        gc.enable()

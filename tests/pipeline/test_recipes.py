@@ -2,14 +2,19 @@
 
 import re
 import runpy
+import shlex
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
+import shardwright
+from shardwright.images import tiff
 from shardwright.pipeline.cli import main
 from tests.dataset.test_folds import competition
-from tests.helpers import IN_PROCESS, ROOT, build, difference, make_files, photo, photo_bytes, records
+from tests.helpers import IN_PROCESS, ROOT, build, difference, make_files, photo, photo_bytes, records, saved
+from tests.images.test_dicom import X_RAY, edited
 
 
 def follow(heading, folder, monkeypatch):
@@ -18,7 +23,7 @@ def follow(heading, folder, monkeypatch):
     section, names = (ROOT / "docs/recipes.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0], {}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL):
         if language == "sh":
-            assert main([*code.replace("\\\n", "").split()[1:], *IN_PROCESS]) == 0
+            assert main([*shlex.split(code.replace("\\\n", ""))[1:], *IN_PROCESS]) == 0
         elif language == "python":
             exec(code, names)
     return names
@@ -83,6 +88,61 @@ def test_a_table(tmp_path, monkeypatch):
             row["name"],
         )
         assert parsed["matrix"].dtype == np.float64 and np.array_equal(parsed["matrix"], row["matrix"])
+
+
+@pytest.mark.slow
+def test_chest_x_rays(tmp_path, monkeypatch):
+    files = {f"{n // 2 % 2}/{n}": edited(X_RAY, PatientID=f"p{n // 2}", InstanceNumber=n) for n in range(20)}
+    make_files(tmp_path / "x-rays", files)
+    assert np.isfinite(follow("Chest X-rays by patient", tmp_path, monkeypatch)["history"].history["val_loss"]).all()
+    train, test = ({row["split_group"] for row in shardwright.read("x-ray-records", s)} for s in ("train", "test"))
+    assert (len(train), len(test), train & test) == (8, 2, set())
+
+
+@pytest.mark.slow
+def test_thirteen_bands(tmp_path, monkeypatch):
+    values = np.random.default_rng(0).integers(1000, 1200, (40, 1, 16, 16, 13), np.uint16)
+    values[::2, ..., 11] += 100  # under one level of 8 bits, and in a band that RGB lacks
+    make_files(tmp_path / "scenes", {f"{'ab'[n % 2]}/{n}.tif": tiff.encode(each) for n, each in enumerate(values)})
+    tf.keras.utils.set_random_seed(0)
+    assert follow("A classifier of 13 bands", tmp_path, monkeypatch)["scores"]["accuracy"] == 1
+
+
+@pytest.mark.slow
+def test_aerial_detection(tmp_path, monkeypatch):
+    rows = "".join(f"{n}.jpg,{x},{y},{x + 30},{y + 20},car\n" for n in range(5) for x, y in ((20, 30), (1200, 900)))
+    files = {f"{n}.jpg": photo_bytes(n, 1500, 1000) for n in range(5)}
+    make_files(tmp_path / "aerial", files | {"_annotations.csv": f"filename,xmin,ymin,xmax,ymax,class\n{rows}"})
+    names = follow("Aerial detection", tmp_path, monkeypatch)
+    images, objects = next(iter(names["train"]))
+    assert images.shape == (8, 640, 640, 3) and objects["boxes"].numpy().max() > 30
+    assert {corner[1:] for corner in names["corners"]} == {(20, 30), (1200, 900)}
+
+
+@pytest.mark.slow
+def test_super_resolution(tmp_path, monkeypatch):
+    highs = [photo(n, 200, 120) for n in range(4)]
+    files = {f"high/{n:04d}.png": saved(each, "PNG") for n, each in enumerate(highs)}
+    make_files(tmp_path, files | {f"low/{n:04d}x2.png": saved(each.reduce(2), "PNG") for n, each in enumerate(highs)})
+    assert follow("Super-resolution", tmp_path, monkeypatch)["history"].history["loss"][-1] < 3  # the noise alone
+
+
+@pytest.mark.slow
+def test_age_and_sex(tmp_path, monkeypatch):
+    rows = {f"{n}.png": (18 + n, "fm"[n % 2]) for n in range(60)}
+    colours = {name: (3 * age, 128, 255 * (sex == "m")) for name, (age, sex) in rows.items()}
+    make_files(
+        tmp_path / "faces", {name: saved(Image.new("RGB", (20, 20), each), "PNG") for name, each in colours.items()}
+    )
+    make_files(
+        tmp_path, {"faces.csv": "file,age,sex\n" + "".join(f"{name},{a},{s}\n" for name, (a, s) in rows.items())}
+    )
+    tf.keras.utils.set_random_seed(0)
+    names = follow("Age and sex", tmp_path, monkeypatch)
+    ((images, targets),) = names["validation"].as_numpy_iterator()
+    predicted = names["model"].predict(images)
+    assert predicted["sex"].argmax(axis=1).tolist() == targets["sex"].tolist()
+    assert np.abs(predicted["age"][:, 0] - targets["age"]).mean() < 6  # the mean age alone is off by 15
 
 
 @pytest.mark.services
