@@ -67,11 +67,10 @@ def jobs(work: Path, output: Path) -> dict[str, Callable[[], tuple[Path, int, di
     def tiles() -> tuple[Path, int, dict[str, list[object]]]:
         source = made(work / "aerial", make_aerial)
         sahi = [environment(work, "sahi"), HERE / "programs/run_sahi.py", source, output, TILE]
-        return (
-            source,
-            PHOTOGRAPHS * 64,
-            {"Shardwright": ours(source, f"--tile {TILE} --tile-overlap 128"), "SAHI": sahi},
-        )
+        flags = f"--tile {TILE} --tile-overlap 128"
+        # SAHI saves at Pillow's default quality of 75.
+        own = {"Shardwright": ours(source, f"{flags} --quality 75"), "at quality 95": ours(source, flags)}
+        return source, PHOTOGRAPHS * 64, own | {"SAHI": sahi}
 
     def bands(flags: str, encoding: str) -> tuple[Path, int, dict[str, list[object]]]:
         source = made(work / "scenes", make_scenes)
