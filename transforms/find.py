@@ -122,6 +122,11 @@ def _to_pictures(group: Group, inputs: Inputs, plan: Plan) -> Iterator[Any]:
             f"{inputs.source} has {plan.profile.labels.kind.kind}, which a Picture cannot carry. Use build, "
             "or give FindImages labels_from."
         )
+    if plan.features.further_targets or plan.features.is_spatial or plan.profile.labels.length:
+        raise UsageError(
+            f"{inputs.source} has several targets, a vector or paired images, which a Picture cannot carry. Use build, "
+            "or give FindImages one label_column."
+        )
     part = make_part(group[0], values_of(group), inputs.options.seed)
     yield from (as_reject(each) for each in part.rejects if not each.reason.is_wanted)
     yield from (picture_of(sample, inputs.source.root, plan.features) for sample in part.samples)

@@ -34,6 +34,7 @@ from shardwright.labels.search_area import folder_of, is_format_folder, is_image
 from shardwright.labels.table import read_table
 from shardwright.labels.wildcards import globs_for
 from shardwright.options.build import BuildOptions
+from shardwright.sources.combined import CombinedSource
 from shardwright.storage.archives.unpacking import has_hidden_part
 from shardwright.storage.base import Folder
 from shardwright.tables.formats import open_table
@@ -390,10 +391,15 @@ def _is_twin(one: _Look | None, other: _Look | None) -> bool:
 
 
 def _pairing_hint(pairs: _Pairs, search: LabelSearch) -> str:
+    if isinstance(search.source, CombinedSource):
+        return "Build that input by itself, which gives the globs for its masks, and then join the datasets."
     (masks, images), root = globs_for(pairs), search.source.root
     flags = f"--annotations {shlex.quote(root.path(masks))}"
     if search.input.glob or not all(stem_of(image) in stem_of(mask) for mask, image in pairs):
         flags = f"give {shlex.quote(root.path(images))} as INPUT, and add {flags}"
     else:
         flags = f"add {flags}"
-    return f"For masks of classes, {flags}. If each of their values is one object, also add --targets instances."
+    return (
+        f"For masks of classes, {flags}. If each of their values is one object, also add --targets instances. If they "
+        "mean something else, pass them from Python, as docs/annotations.md shows."
+    )

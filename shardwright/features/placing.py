@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -123,6 +123,12 @@ class Placer:
             width, height = self.geometry.size
             left, top, right, bottom = max(box[0], 0), max(box[1], 0), min(box[2], width), min(box[3], height)
             return (left, top, right, bottom), (right - left) * (bottom - top)
+        xx, xy, x, yx, yy, y = self.geometry.coefficients
+        if xy == yx == 0:  # as for a resize, a flip or a tile
+            window, (width, height) = self.geometry.window, self.geometry.size
+            left, right = _moved_span(box[0::2], window[0::2], xx, x, width)
+            top, bottom = _moved_span(box[1::2], window[1::2], yy, y, height)
+            return (left, top, right, bottom), (right - left) * (bottom - top)
         polygon = moved_polygon(np.array(corners_of(box), np.float64), self.geometry)
         return (box_around(polygon), area_of(polygon)) if len(polygon) else (box, 0)
 
@@ -165,6 +171,11 @@ class Placer:
         if geometry.is_mirrored and shape.skeleton and len(shape.skeleton.mirrored) == len(found):
             found = [found[other] for other in shape.skeleton.mirrored]
         return found + [(0, 0, 0)] * (count - len(found))
+
+
+def _moved_span(span: Sequence[float], window: Sequence[float], scale: float, shift: float, side: int) -> list[float]:
+    inside = (min(max(end, window[0]), window[1]) for end in span)
+    return sorted(min(max(end * scale + shift, 0), side) for end in inside)
 
 
 def _said(box: Box) -> str:

@@ -116,12 +116,8 @@ def _outer(at: int, branch: Branch) -> Branch:
 
 def notes_in(folder: str, notes: LabelNotes) -> LabelNotes:
     """As those of one input among several."""
-    inferred = tuple(
-        (title, text)
-        if title == "Box format"
-        else (f"In {folder}", text if title == "Labels" else f"{title.lower()}: {text}")
-        for title, text in notes.inferred
-    )
+    texts = (text if title == "Labels" else f"{title.lower()}: {text}" for title, text in notes.inferred)
+    inferred = tuple((f"In {folder}", text) for text in texts)
     return replace(notes, inferred=inferred, declared=replace(notes.declared, scope=f"{folder}/"))
 
 

@@ -2,14 +2,16 @@
 
 import json
 import re
+import shlex
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import shardwright
 from shardwright.core.errors import ShardwrightError, UsageError
 from tests import eager, known
-from tests.helpers import make_files, manifest
+from tests.helpers import make_files, manifest, photo, saved
 from tests.known import BOXES, expected, images, inside, mask_of, picture, scenes, written
 
 DATA = scenes()
@@ -191,3 +193,23 @@ def test_a_disturbed_dataset_is_the_known_one_or_a_stop(tmp_path_factory, draw):
         assert not (folder / "out/manifest.json").exists()
         return
     assert written(folder / "out") == expected(data, has_objects)
+
+
+def test_the_advice_for_twins_builds_pairs(tmp_path, out):
+    files = {}
+    for number in range(6):
+        sharp = photo(number, 64, 48)
+        files |= {
+            f"sharp/{number}.png": saved(sharp, "PNG"),
+            f"dim/{number}.png": saved(sharp.point(lambda v: v // 2), "PNG"),
+        }
+    glob, flags = re.search(
+        r"pairs, give (.*) as INPUT, and add (\S+ \S+)\. ", stop(make_files(tmp_path / "in", files), out)
+    ).groups()
+    eager.command("build", *shlex.split(glob), out, flags=flags)
+    assert [row["target"].shape for row in shardwright.read(out)] == [(48, 64, 3)] * 6
+
+
+def test_an_export_of_another_format_in_a_folder_that_data_yaml_does_not_name(tmp_path, out):
+    files = known.yolo(DATA) | inside("second", known.labelme(scenes(8, 20)))
+    assert "second/train/scene020.json" in stop(make_files(tmp_path / "in", files), out)

@@ -289,3 +289,9 @@ def test_the_wider_face_example_of_the_docs(tmp_path, monkeypatch, run):
     for split in ("train", "val"):
         found = sorted(label for own, _, label in written(tmp_path / "records").elements() if own == split)
         assert found == [(), (("face", (4, 4, 13, 13)),), (("face", (8, 6, 28, 22)),)]
+
+
+@pytest.mark.parametrize(("form", "box"), [(None, [8, 6, 20, 16]), ("xywh", [8, 6, 28, 22]), ("yxyx", [6, 8, 16, 20])])
+def test_a_column_of_boxes_obeys_box_format(dry, form, box):
+    found = dry({"boxes.csv": 'image,label,bbox\na.jpg,cat,"[8, 6, 20, 16]"\n'}, box_format=form)
+    assert found.record("a.jpg").boxes == [box]

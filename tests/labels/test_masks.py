@@ -210,3 +210,11 @@ def test_a_first_row_of_runs_may_be_longer_than_what_is_sniffed(tmp_path):
     runs = " ".join(f"{start} 1" for start in range(1, 60_000, 2))
     files = {"a.jpg": photo_bytes(0, 300, 200), "train.csv": f"id,encoding\na,{runs}\n"}
     assert Dry(make_files(tmp_path, files), run_order="rows").record("a.jpg").masks[0].sum() == 30_000
+
+
+@pytest.mark.parametrize("layout", known.MASK_LAYOUTS)
+def test_tiles_cut_the_masks(tmp_path, out, layout):
+    source = make_files(tmp_path / "in", layout(scenes(1)))
+    eager.build(source, out, targets="instances", tile="32x24", empty_tiles=0)
+    found = {(row["tile/x"], row["tile/y"]): row["image/object/mask"].sum() for row in shardwright.read(out)}
+    assert found == {(0, 0): 320, (32, 24): 432}

@@ -55,6 +55,12 @@ _LAYOUTS: tuple[tuple[str, Callable[..., Box], tuple[str, ...]], ...] = (
     ("centre and size", from_centre, (*(f"{a}cent(?:er|re)|cent(?:er|re){a}|c{a}|{a}c" for a in "xy"), *_SIDES)),
     ("top left corner and size", from_corner, (_BOX + "(?:x|xmin|x1|left)", _BOX + "(?:y|ymin|y1|top)", *_SIDES)),
 )  # fmt: skip
+_LISTED_FORMS: dict[str, tuple[str, Callable[..., Box]]] = {
+    "xyxy": _LAYOUTS[0][:2],
+    "center_xywh": _LAYOUTS[2][:2],
+    "xywh": _LAYOUTS[3][:2],
+    "yxyx": ("corners with y first", lambda top, left, bottom, right: (left, top, right, bottom)),
+}
 _LISTED_BOX = "b?box(?:es)?|boundingbox"
 _HEAD = 1 << 16
 _HEADERLESS = ["path", "x1", "y1", "x2", "y2", "class"]
@@ -104,6 +110,8 @@ class BoxTableReader(FileForManyImages):
                 )
             ]
             is_relative = _is_relative([_coordinates(cells, columns) for _, cells in sample])
+            if has_format := bool(options.box_format) and len(columns.box) == 1:
+                is_relative = str(options.box_format).startswith("rel_")
             if is_relative and columns.to_box is from_corner and _plain(columns.names[columns.box[0]]) == "x":
                 raise ValueError(
                     "x and y may be a corner or the centre: name them xmin and ymin, or x_center and y_center"
@@ -117,7 +125,7 @@ class BoxTableReader(FileForManyImages):
         notes = annotation_notes(type(self), self.title, Declarations(unlisted=Objects()))
         unit = "from 0 to 1" if is_relative else "in pixels"
         said = f"{', '.join(columns.names[at] for at in columns.box)} as {columns.inferred}, {unit}"
-        yield replace(notes, inferred=(*notes.inferred, ("Columns", said)))
+        yield replace(notes, inferred=(*notes.inferred, ("Columns", said)), obeyed=("box_format",) * has_format)
 
     def _row(self, rows: list[Row], columns: _Columns, is_relative: bool, finder: ImageFinder) -> LabelRow:
         def cell(cells: list[Cell], role: str) -> str:
@@ -210,6 +218,8 @@ def _find_columns(names: list[str], sample: list[list[Cell]], options: BuildOpti
         boxes = [[as_number(text) or 0 for text in texts] for texts in lists if len(texts) == 4]
         are_corners = all(left < right and top < bottom for left, top, right, bottom in boxes)
         (inferred, to_box, _), box = _LAYOUTS[0 if are_corners else -1], [listed] if boxes else []
+        if form := (options.box_format or "").removeprefix("rel_"):
+            inferred, to_box = _LISTED_FORMS[form]
     for at in box:
         del free[at]
     given = {"image": options.path_column, "class": (options.label_column or [None])[0]}
