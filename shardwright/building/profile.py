@@ -14,7 +14,7 @@ from shardwright.building.evidence import UNCLAIMED, FileSample, check_evidence,
 from shardwright.building.folder_checks import check_class_level, check_split_words
 from shardwright.building.inputs import Inputs
 from shardwright.building.listing_counts import FolderKey, ListingCounts
-from shardwright.building.several_inputs import input_names, input_notes
+from shardwright.building.several_inputs import input_names, input_notes, with_ids_from_one
 from shardwright.building.targets import NamedTargets, settle_targets
 from shardwright.containers.base import Container
 from shardwright.core.dicom_tags import is_dicom_keyword
@@ -155,7 +155,7 @@ def make_profile(seen: ListingCounts, inputs: Inputs) -> InputProfile:
         kind,
         given_ids(classes, first_id(kind, options)),
         next((separator for separator in SEPARATORS if seen.separators[separator]), None),
-        joined_classes(notes),
+        joined_classes(with_ids_from_one(notes) if kind is Objects else notes),
         class_map=inputs.class_map(),
         traits=frozenset(seen.traits),
     )

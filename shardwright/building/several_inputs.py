@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from msgspec.structs import replace
+
 from shardwright.building.evidence import UNCLAIMED, FileSample, check_evidence
 from shardwright.building.folder_checks import check_class_level, check_split_words
 from shardwright.building.listing_counts import FolderKey
@@ -83,3 +85,17 @@ def input_notes(
                 splits[split_of(place.folder, place.split) or "no split"] += images
         each = ", ".join(f"{split} {splits[split]:,}" for split in sorted(splits, key=split_order))
         yield LabelNotes(((f"In {name}", count(splits.total(), "image") + f" ({each})" * bool(each)),))
+
+
+def with_ids_from_one(notes: Sequence[LabelNotes]) -> list[LabelNotes]:
+    """For objects. A later input's class 0 must not move all the first one's ids up, nor its parent class join them."""
+    first = next((each.declared.scope for each in notes if each.classes), "")
+    has_zero = any(not id for each in notes if each.declared.scope == first for _, id in each.classes)
+
+    def moved(own: LabelNotes) -> LabelNotes:
+        if own.declared.has_parent_class:
+            return replace(own, classes=tuple((name, id) for name, id in own.classes if id))
+        is_in_the_way = not has_zero and any(not id for _, id in own.classes)
+        return replace(own, classes=tuple((name, id + is_in_the_way) for name, id in own.classes))
+
+    return [each if each.declared.scope == first else moved(each) for each in notes]

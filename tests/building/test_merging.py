@@ -226,3 +226,8 @@ def test_a_column_that_one_input_lacks_is_an_empty_list_there(tmp_path, out):
     eager.build(make_files(tmp_path / "in", TABLED), tmp_path / "first", label_column="label", keep_columns="site")
     result = eager.build([tmp_path / "first", make_files(tmp_path / "more", ["cat/1.jpg", "owl/1.jpg"])], out)
     assert Counter(len(row["site"]) for row in rows(out)) == {1: 8, 0: 2} and "site" in result.inferred["Columns"]
+
+
+def test_the_first_inputs_ids_stay_beside_one_that_counts_from_zero(tmp_path, out):
+    paths, _ = exports(tmp_path / "in", [known.coco, known.yolo])
+    assert eager.build(paths, out).classes == {"cat": 1, "dog": 2, "owl": 3}

@@ -158,10 +158,12 @@ def test_via_asks_which_attribute_is_the_class(dry):
 
 
 def test_create_ml_with_a_file_for_each_image(dry):
+    stems = "a", "test_tube"
     box = {"label": "cat", "coordinates": {"x": 18, "y": 14, "width": 20, "height": 16}}
-    files = {f"{name}.json": [{"image": f"{name}.jpg", "verified": False, "annotations": [box]}] for name in "ab"}
-    found = dry(files | {"b.jpg": picture(1)})
-    assert [found.record(name).boxes for name in ("a.jpg", "b.jpg")] == [[[8, 6, 28, 22]]] * 2
+    files = {f"{name}.json": [{"image": f"{name}.jpg", "verified": False, "annotations": [box]}] for name in stems}
+    found = dry(files | {"test_tube.jpg": picture(1)})
+    assert [found.record(f"{name}.jpg").boxes for name in stems] == [[[8, 6, 28, 22]]] * 2
+    assert set(found.labels.values()) == {("train", "1 cat")}
 
 
 @pytest.mark.parametrize("layout", [known.label_studio, known.via, known.createml])

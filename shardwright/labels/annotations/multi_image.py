@@ -85,8 +85,11 @@ class FileForManyImages(AnnotationReader):
         folders = sorted({folder_of(name) for name in images if not is_among_annotations(name)})
         if search.options.split_folders:
             return [*cls._for_given_splits(folders, search), *_ignoring_masks(images, search)]
+        stems = (
+            {stem_of(e.name) for e in search.input.everything if is_image(e.name)} if cls.may_be_named_as_image else ()
+        )
         splits = {
-            name: split_in(stem_of(name)) or split_in_path(folder_of(name))
+            name: split_in(stem_of(name)) * (stem_of(name) not in stems) or split_in_path(folder_of(name))
             for name in cls.chosen(sorted(cls._candidates(search)), search.options)
         }
         present = {split_kind(split_in_path(folder)) for folder in folders}
