@@ -1,7 +1,7 @@
 """Finds the one set of field types that fits many rows or Examples."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -77,10 +77,14 @@ class FieldCounts(Tally):
     lengths: Counter[tuple[str, int]] = counter()
 
     def add(self, features: Mapping[str, ValueList]) -> None:
-        self.records += 1
-        for key, (kind, items) in features.items():
-            self.kinds[key, kind] += 1
-            self.lengths[key, len(items)] += 1
+        self.add_alike(((key, kind, len(items)) for key, (kind, items) in features.items()), 1)
+
+    def add_alike(self, keys: Iterable[tuple[str, str, int]], records: int) -> None:
+        """`keys` come with their kinds and lengths."""
+        self.records += records
+        for key, kind, length in keys:
+            self.kinds[key, kind] += records
+            self.lengths[key, length] += records
 
     def schema(self) -> Fields:
         """Raises UsageError where no parser could read them all."""

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import threading
 import zlib
 from collections.abc import Mapping, Sequence
 from itertools import chain, pairwise
@@ -14,7 +15,7 @@ from google_crc32c import value as crc32c
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shardwright.containers.example import ValueList, parse_record, serialize
+from shardwright.containers.example import ExampleTemplate, ValueList, parse_record, serialize
 from shardwright.containers.tensor import parse_tensor, serialize_tensor
 from shardwright.core.text import as_text, name_bytes
 
@@ -65,7 +66,8 @@ class Plain(Column, frozen=True, kw_only=True):
     is_decoded: bool = True  # unless Pillow would lose some of 16 bits
 
     def cell(self, example: Example) -> Any:
-        items = list(example[self.keys[0]].items)
+        stored = example[self.keys[0]].items
+        items = list(stored[:]) if self.depth else [stored[0]]  # protobuf's lists are slow to iterate over
         if self.type == TEXT:
             items = [escaped(as_text(item)) if self.is_escaped else item.decode() for item in items]
         elif self.first_id:
@@ -170,6 +172,10 @@ class Layout(Struct, frozen=True, dict=True):
     def _plain_first(self) -> list[tuple[int, Column]]:
         return sorted(enumerate(self.columns), key=lambda pair: not isinstance(pair[1], Plain))
 
+    @property
+    def _template(self) -> ExampleTemplate:
+        return _template_of(tuple(self.kinds.items()), threading.get_ident())
+
     def key_order(self, example: Example) -> KeyOrder:
         """Empty if the layout tells it."""
         positions = self._positions
@@ -186,10 +192,18 @@ class Layout(Struct, frozen=True, dict=True):
         for at, column in self._plain_first:
             if cells[at] is not None:
                 values |= column.values(cells[at], values)
+        if not order and len(values) == len(self.kinds):
+            return self._template.serialize([values[key] for key in self.kinds])
         kinds = list(self.kinds.items())
         if order:
             kinds = [kinds[at] if at >= 0 else (kinds[~at][0], "empty") for at in order]
         return serialize((key, kind, values[key]) for key, kind in kinds if key in values)
+
+
+@functools.lru_cache(32)
+def _template_of(kinds: tuple[tuple[str, str], ...], thread: int) -> ExampleTemplate:
+    """A template is filled in place, so each thread has its own."""
+    return ExampleTemplate(kinds)
 
 
 @functools.lru_cache(16)

@@ -122,7 +122,8 @@ def _read(file: IO[bytes], first: int = 0) -> Iterator[bytes | LostRange]:
 
     errors = (pa.ArrowException, OSError, *UNFIT)
     try:
-        parquet = pyarrow.parquet.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+        # The pages' checksums are for other readers. Our own CRC covers more, and takes a fraction of the time.
+        parquet = pyarrow.parquet.ParquetFile(file, pre_buffer=False)
         footer = parquet.metadata
         layout, notes = parse_layout(footer.metadata[_LAYOUT]), json.loads(footer.metadata[_GROUPS])
         sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
@@ -203,13 +204,15 @@ class Parquet(RowContainer):
             else:
                 width = 4 if kind == "float" and not isinstance(column, Coordinates) else 8
                 size += (width + _PER_VALUE) * len(items) * len(column.keys)
-        size += len(json.dumps(self.layout.key_order(example))) + 2
-        return math.ceil(size * 1.001 + self._group_overhead * (1 / _GROUP_ROWS + min(1, size / _GROUP_BYTES)))
+        size += 7 * len(self.layout.key_order(example)) + 4
+        in_memory = 2 * size + sum(map(len, example)) * 4 + 32 * len(example)  # at most, as `write` counts it
+        return math.ceil(size * 1.001 + self._group_overhead * (1 / _GROUP_ROWS + min(1, in_memory / _GROUP_BYTES)))
 
     def write(self, file: IO[bytes], records: Iterable[bytes]) -> None:
         import pyarrow.parquet
 
         columns, notes = self.layout.columns, list[Any]()
+        arrays = [at for at, each in enumerate(columns) if isinstance(each, Array)]
         packed = [each for each in columns if each.type not in (PICTURE, BINARY)]  # those are compressed already
         with pyarrow.parquet.ParquetWriter(
             file,
@@ -228,7 +231,8 @@ class Parquet(RowContainer):
                 example = parse_record(record)[0]
                 rows.append(self.layout.cells(example))
                 orders.append(self.layout.key_order(example))
-                size, crc = size + self.size_of_row(example), crc32c(crc, record)
+                size += len(record) + sum(rows[-1][at].nbytes for at in arrays if rows[-1][at] is not None)
+                crc = crc32c(crc, record)
             if rows:
                 writer.write_batch(self._batch(rows))
                 notes.append([crc, orders if any(orders) else []])

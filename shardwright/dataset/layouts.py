@@ -44,7 +44,7 @@ def plan_layout(survey: Survey, expected: Expected, container: RowContainer) -> 
             f"columns. {_OTHER_FORMATS}"
         )
     fields = survey.fields.schema()
-    if not 0 < len(fields) <= MOST_KEYS:
+    if survey.has_too_many_keys or not 0 < len(fields) <= MOST_KEYS:
         raise UsageError(f"Records need 1 to {MOST_KEYS:,} different keys to be stored as columns. {_OTHER_FORMATS}")
     kinds = {key: fields[key].type for key in (*survey.key_orders[0], *fields)}
     for key in kinds.keys() & expected.features.fields.keys() - {

@@ -51,7 +51,11 @@ def features_for_tfds(survey: Survey, expected: Expected, misread: Collection[st
         return None
     fields = {}
     with contextlib.suppress(UsageError):
-        fields = {} if survey.others or len(survey.fields.kinds) > MOST_KEYS else survey.fields.schema()
+        fields = (
+            {}
+            if survey.others or survey.has_too_many_keys or len(survey.fields.kinds) > MOST_KEYS
+            else survey.fields.schema()
+        )
     fields |= {key: replace(fields[key], length=None, is_list=True) for key in fields.keys() & expected.lists}
     image, label = expected.features.key_of(IMAGE, "image"), expected.features.key_of(LABEL, "label")
     is_decoded = fields.get(image) == BYTES and {of for key, of in survey.contents if key == image} <= {"jpg", "png"}

@@ -117,15 +117,16 @@ class Survey(Tally):
     misfits: Counter[str] = counter()  # by the first key of an array or of coordinates that would lose something
     names: Counter[tuple[str, int, bytes]] = counter()  # in third-party records: by key, class id and text
     others: int = 0  # records that are no Examples
+    has_too_many_keys: int = 0
     rewritten: int = 0
     turned: int = 0  # annotated images with an EXIF orientation
 
     @classmethod
-    def of(cls, records: Iterable[bytes], expected: Expected) -> "Survey":
-        """Where we wrote the records, an image's bytes may be zeros."""
-        survey, orders = cls(), set[tuple[str, ...]]()
+    def of(cls, records: Iterable[bytes], expected: Expected, is_built: bool) -> "Survey":
+        """A build serializes records as protobuf does, and may give zeros for an image that it has just checked."""
+        survey, alike = cls(), Counter[tuple[tuple[str, str, int], ...]]()
         columns: list[Array | Coordinates] = [*expected.coordinates(), *expected.arrays()]
-        images = () if expected.is_inferred else (e for e in expected.features.values() if isinstance(e, ImageFeature))
+        images = (each for each in expected.features.values() if isinstance(each, ImageFeature) and is_built)
         format_keys = {each.keys["image"]: each.keys["format"] for each in images}
         for record in records:
             try:
@@ -134,16 +135,19 @@ class Survey(Tally):
                 example, lists = {}, {}
             if lists is not None:
                 survey.others += 1
-            elif len(survey.fields.kinds) <= 2 * MOST_KEYS:
-                survey.fields.add(example)
-                survey.rewritten += serialized(example) != record
-                orders.add(tuple(example))
-                survey._add_contents(example, format_keys)
-                for column in columns:
-                    survey._try(column, example)
-                if expected.is_inferred:
-                    survey._add_third_party(Record(example, expected.features), expected)
-        survey.key_orders = list(orders)
+                continue
+            alike[tuple([(key, kind, len(items)) for key, (kind, items) in example.items()])] += 1
+            survey.rewritten += not is_built and serialized(example) != record
+            survey._add_contents(example, format_keys)
+            for column in columns:
+                survey._try(column, example)
+            if expected.is_inferred:
+                survey._add_third_party(Record(example, expected.features), expected)
+        for keys, number in alike.items():
+            survey.fields.add_alike(keys, number)
+        survey.key_orders = [tuple(key for key, *_ in keys) for keys in alike]
+        if len(survey.fields.kinds) > 2 * MOST_KEYS:  # they will be refused, and must not fill the memory first
+            return cls(others=survey.others, has_too_many_keys=1)
         return survey.trimmed()
 
     def misread_images(self, expected: Expected, misread_pngs: Collection[str]) -> Counter[str]:
@@ -154,11 +158,12 @@ class Survey(Tally):
 
     def _add_contents(self, example: Example, format_keys: dict[str, str]) -> None:
         for key, (kind, items) in example.items():
-            if key in format_keys and not image_format(items[0]):
-                self.contents[key, EXTENSIONS.get(plain_text(example[format_keys[key]].items[0]).upper(), BINARY)] += 1
-            elif kind == "bytes":
-                for data in items:
-                    self.contents[key, _content(data)] += 1
+            for data in items[:] if kind == "bytes" else ():
+                if key in format_keys and data[:1] == b"\0":
+                    content = EXTENSIONS.get(plain_text(example[format_keys[key]].items[0]).upper(), BINARY)
+                else:
+                    content = _content(data)
+                self.contents[key, content] += 1
 
     def _try(self, column: Array | Coordinates, example: Example) -> None:
         if not (stored := {key: list(example[key].items) for key in column.keys if key in example}):

@@ -70,7 +70,7 @@ def expect_features(parts: list[FinishedPart], job: Job, stated: Callable[[Any],
 
 
 def survey_part(part: FinishedPart, job: Job, expected: Expected) -> Survey:
-    return Survey.of(_outlines(part, job), expected)
+    return Survey.of(_outlines(part, job), expected, is_built=job.lists_sources)
 
 
 def plan_schema(survey: Survey, job: Job, expected: Expected) -> ShardSchema:
