@@ -160,7 +160,7 @@ def test_an_update_reuses_its_records_and_can_change_the_format(format, pets, tm
     with mock.patch.object(image_steps, "resize_image", wraps=image_steps.resize_image) as loads:
         assert eager.build(source, out, format=format, resize=16, update=True).changes["added"] == 1
     assert loads.call_count == 1
-    eager.build(source, out, resize=16, update=True, shard_records=40)
+    eager.build(source, out, resize=16, update=True, shard_records=40, format="tfrecord")
     eager.build(source, tmp_path / "fresh", resize=16, shard_records=40)
     assert digests(out, "train-*") == digests(tmp_path / "fresh", "train-*")
     assert digests(out).keys() == digests(tmp_path / "fresh").keys()
