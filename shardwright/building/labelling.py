@@ -114,8 +114,8 @@ class _Labeller:
         further, given = self._profile.targets.further, dict(row.values if row else ())
         values = {key: value for key, value in given.items() if not key.startswith(TARGET_PREFIX)}
         if is_unlabelled:
-            if any(key in further and not value.is_blank() for key, value in given.items()) and row and row.is_beside:
-                raise Reject(Reason.NO_ROW, "it has a label, but its split has no annotations")
+            if any(key in further and not value.is_blank() for key, value in given.items()):
+                raise Reject(Reason.EMPTY_LABEL, "it has further targets, and no image of its split has the main one")
             return values
         if self._options.has_name_beside_annotations:
             given[TARGET_PREFIX + LABEL] = RawLabel(_label_in_path(name, self._options))

@@ -156,7 +156,7 @@ class Plan:
     def targets_in_words(self) -> dict[str, str]:
         """For the summary, by title. The main target's classes have a line of their own there."""
         return {
-            f"Target {name}": each.kind
+            f"Target {name}": f"{each.kind}, and the main target"
             if each is self.features.target and each.classes
             else in_words(each.kind, each.classes, self.bins.get(each.source), each.fields["label"].length)
             for name, each in self.features.named_targets.items()

@@ -28,7 +28,6 @@ from shardwright.storage import Folder
 from shardwright.tables.cells import CellReader, check_for_sentences, field_target
 from shardwright.tables.columns import CAPTION_NUMBER, UNASSIGNED, Columns, find_columns, names_image
 from shardwright.tables.formats import open_table
-from shardwright.tables.layout import RowLayout
 from shardwright.tables.linked import LinkedColumns, costly_columns
 from shardwright.tables.objects import SampledRow
 from shardwright.tables.table import SAMPLE_ROWS, Cell, Table, TableError, cell_text, excerpt
@@ -204,7 +203,7 @@ def notes_and_rows(
     with reading(file):
         start = FirstRows(table, file, root, options, place)
         rows, top, columns, options = table.rows, start.rows, start.columns, start.options
-        if linked := start.linked if start.linked and start.linked.layout.columns else None:
+        if linked := start.linked if start.linked and start.linked.are_there else None:
             linked.prepare(columns.path, place.training_rows)
         if table.columnar:
             used = (columns.path, columns.split, columns.group, *columns.labels, *columns.kept)
@@ -375,8 +374,8 @@ def _tables_with_linked_columns(search: LabelSearch) -> Sequence[TableReader]:
     if extension(file.name) not in ("jsonl", "parquet", "csv", "tsv"):
         return ()
     linked = first_rows(file, search.source.root, options).linked
-    layout = linked.layout if linked else RowLayout()
-    return tables if layout.is_annotated or (layout.pairs and not options.asks_for_annotations) else ()
+    is_enough = linked and (linked.layout.is_annotated or (linked.are_there and not options.asks_for_annotations))
+    return tables if is_enough else ()
 
 
 def with_target_columns(

@@ -14,7 +14,7 @@ from shardwright.options.declare import Option, Options, as_plain, spelled
 
 LARGEST_CONFIG = 32_000_000
 _FROM_PYTHON = re.compile(r"<.* from Python>")
-_DEEPEST, _MOST_VALUES = 4, 3_000_000
+_DEEPEST = 4
 _NULLS = ("", "~", "null", "Null", "NULL")
 _SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 # A flag replaces those of its group in the file, which would contradict it.
@@ -41,7 +41,7 @@ def parse_config(data: bytes, path: str, declared: Mapping[str, Option]) -> dict
         mark = node.start_mark if isinstance(node, yaml.Node) else node and node.problem_mark
         return UsageError(f"Cannot use {path}: {f'line {mark.line + 1}: ' if mark else ''}{problem}.")
 
-    left = [_MOST_VALUES]  # an alias can repeat a list any number of times
+    left = [10 * len(data)]  # an alias can repeat a list any number of times
 
     def value_of(node: yaml.Node, depth: int) -> Any:
         left[0] -= 1
@@ -75,9 +75,11 @@ def parse_config(data: bytes, path: str, declared: Mapping[str, Option]) -> dict
         raise refused(error, f"it is not valid YAML ({error.problem}). {hint}") from None
     except (yaml.YAMLError, RecursionError):
         raise refused(None, "it is not YAML text. Save it as UTF-8, with one option on each line") from None
-    if top is not None and not isinstance(top, yaml.MappingNode):
+    if top is None:
+        raise refused(None, "it is empty. Write one option on each line, or leave out --config")
+    if not isinstance(top, yaml.MappingNode):
         raise refused(top, "expected a name, a colon, a space and a value on each line, as in resize: 256")
-    return {name: value for name, value in (entries(top, 0) if top else ()) if value is not None}
+    return {name: value for name, value in entries(top, 0) if value is not None}
 
 
 def _hint(name: str, declared: Mapping[str, Option]) -> str:

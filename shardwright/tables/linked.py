@@ -36,7 +36,7 @@ from shardwright.tables.objects import (
 )
 from shardwright.tables.table import Cell, Table, TableError, cell_text, excerpt
 
-_FILE_NAME = re.compile(r"(.+)_file_name")
+_FILE_NAME = re.compile(r"(.+)[ _-]file[ _-]name", re.IGNORECASE)
 _LOOKED_FOR = 20  # files of a column, before it is taken to name none
 
 
@@ -47,6 +47,11 @@ class Found(NamedTuple):
 
     def read(self) -> bytes:
         return self.folder.read_unchanged(self.file.name, self.file.size, self.file.stamp)
+
+
+def _key_of(column: re.Match[str]) -> str:
+    """A header that was retyped, as in Depth Map File Name, gives depth_map."""
+    return column[1] if column[0].endswith("_file_name") else re.sub("[ -]", "_", column[1].lower())
 
 
 def _spellings(name: str) -> list[str]:
@@ -86,7 +91,7 @@ class LinkedColumns:
         self._positions = {name: at for at, name in reversed(list(enumerate(table.columns)))}
         self._roles = {*roles_of(table.columns).values(), "objects"}
         names = [name for name in table.columns if name not in (*options.keep_columns, options.split_group)]
-        self._images = {found[1]: name for name in names if (found := _FILE_NAME.fullmatch(name))}
+        self._images = {_key_of(found): name for name in names if (found := _FILE_NAME.fullmatch(name))}
         self.path_column = self._path_column()
         if wanted := options.image_columns[1:]:
             self._images |= {name: self._column(name) for name in wanted}
@@ -94,6 +99,8 @@ class LinkedColumns:
             short: name for short, name in self._images.items() if name != self.path_column and self._files(name)
         }
         aliases = {name: short for short, name in further.items()}
+        if wanted and (twice := [name for name in wanted if name not in further]):
+            raise TableError(f"--image-column names its column {self._images[twice[0]]!r} twice. Name each once")
         named = tuple(aliases.get(name, name) for name in options.label_column or ()) or None
         nested = [name for name in names if self._may_hold_objects(name)] if table.has_header else []
         objects = find_object_columns([self._decoded(cells, nested) for cells in sample], not table.delimiter)
@@ -109,6 +116,7 @@ class LinkedColumns:
         self.options = options.changed(
             path_column=self.path_column, label_column=None if is_used else options.label_column
         )
+        self._further = further
         self._hidden = [*further.values(), *(name for each in objects if each.column for name in each.columns)]
         offered = [name for name in names if name not in self.taken]
         self.needs_label = not self.layout.needs_no_label(offered, (), self.options)
@@ -121,6 +129,11 @@ class LinkedColumns:
         return [*self._hidden, *(self.layout.objects.columns if self.layout.objects else ())]
 
     @property
+    def are_there(self) -> bool:
+        """Files that a column names are no images of their own, even where the column is left out."""
+        return bool(self._further or self.layout.columns)
+
+    @property
     def obeyed(self) -> tuple[str, ...]:
         return ("image_column",) * self._has_image_columns
 
@@ -130,7 +143,7 @@ class LinkedColumns:
 
     @property
     def used(self) -> list[int]:
-        wanted = {self._images.get(name, name) for name in self.layout.columns}
+        wanted = {*self._further.values(), *(self.layout.objects.columns if self.layout.objects else ())}
         if self.layout.objects:
             wanted |= {"image_id", "width", "height", "image_width", "image_height"}
         return [at for at, name in enumerate(self._names) if name in wanted]
@@ -151,7 +164,9 @@ class LinkedColumns:
             return self._column(self._options.image_columns[0])
         if self._options.path_column or not self._images:
             return self._options.path_column
-        if usual := [name for name in ("file_name", "image_file_name") if name in self._names]:
+        if usual := [
+            name for usual in ("filename", "imagefilename") for name in self._names if plain_name(name) == usual
+        ]:
             return usual[0]
         if any(is_path_name(name) for name in self._names):
             return None
@@ -243,10 +258,10 @@ class LinkedColumns:
     def _rows(self, row: LabelRow, cells: list[Cell]) -> list[LabelRow]:
         """The row with its annotations and further images, and one for each of those files that lies in INPUT."""
         own = {name: cells[at] if at < len(cells) else "" for name, at in self._used.items()}
-        written = {name: cell_text(own[self._images[name]]) for name in (*self.layout.pairs, self.layout.mask) if name}
+        written = {name: cell_text(own[column]) for name, column in self._further.items()}
         found = {name: self._find(each) for name, each in written.items()}
         try:
-            for name in found:
+            for name in filter(None, (*self.layout.pairs, self.layout.mask)):
                 if not found[name] and (written[name] or name != self.layout.mask):
                     raise Reject(Reason.MISSING_FILE, written[name] or f"it names no image in {self._images[name]!r}")
             files = {name: each for name, each in found.items() if each}

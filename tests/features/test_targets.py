@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 import numpy as np
+import pandas
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -14,10 +15,12 @@ import shardwright
 from shardwright.building.targets import Bins
 from shardwright.commands.inspect.contents import inspect
 from shardwright.commands.inspect.grid import chosen_samples
+from shardwright.containers.framing import write_frame
 from shardwright.core.errors import UsageError
 from shardwright.storage import folder_at
 from tests import eager
 from tests.helpers import IN_PROCESS, digests, make_files, manifest, photo_bytes, records, rejects, saved
+from tests.sources.made import tarred
 
 TARGETS = "age:float,sex:class,tags:multi,pose:float"
 TAGS = ["hat|glasses", "", "beard", "hat"]
@@ -265,6 +268,29 @@ def test_parquet_gives_each_target_its_declared_classes(tmp_path, out):
     assert found == [[0, b"m", 2, b"x", [0, 3]], [1, b"f", 1, b"y", [1, 2]]]
 
 
+@pytest.mark.parametrize("kind", ["webdataset", "records", "pixels", "frame"])
+def test_the_columns_of_any_rows_can_be_targets(tmp_path, out, kind):
+    rows = [{"age": 30.5 + n, "sex": "fm"[n]} for n in range(2)]
+    pictures, source = [{"image": photo_bytes(n), **row} for n, row in enumerate(rows)], tmp_path / "in"
+    if kind == "webdataset":
+        files = [
+            (f"{n}.{field}", data)
+            for n, row in enumerate(rows)
+            for field, data in (("jpg", photo_bytes(n)), ("json", json.dumps(row)))
+        ]
+        make_files(source, {"0.tar": tarred(files)})
+    elif kind == "records":
+        source.mkdir()
+        with open(source / "a.tfrecord", "wb") as file:
+            for row in pictures:
+                write_frame(file, shardwright.to_example(row))
+    elif kind == "pixels":
+        lines = (f"{row['age']},{row['sex']},{' '.join(map(str, range(n, n + 64)))}\n" for n, row in enumerate(rows))
+        make_files(source, {"faces.csv": "age,sex,pixels\n" + "".join(lines)})
+    eager.build(pandas.DataFrame(pictures) if kind == "frame" else source, out, label_column="age:float,sex:class")
+    assert sorted((each["age"], each["sex_text"]) for each in records(out)) == [(30.5, b"f"), (31.5, b"m")]
+
+
 @pytest.mark.parametrize(
     ("content", "options"),
     [
@@ -340,6 +366,7 @@ def annotated(folder, kind):
     return make_files(folder, files)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "flags", "key"),
     [

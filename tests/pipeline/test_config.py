@@ -187,13 +187,14 @@ BOMB = (
         ("input: photos", "Give that on the command line"),
         ("resize: big", "c.yaml: --resize big: expected WIDTHxHEIGHT"),
         ("copies: 2", "c.yaml: --copies does nothing without --augment"),
+        ("# nothing", "it is empty"),
         ("resize=64", "expected a name, a colon"),
         ("annotations: *.json", "line 1: it is not valid YAML"),
         (b"\x89PNG\xff\0", "not YAML text"),
         ("resize: " + "[" * 5000, "YAML"),
         (BOMB, "nests more than any option does"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_faulty_config_is_refused_with_its_line(tmp_path, text, said):
     with pytest.raises(UsageError, match=said):

@@ -181,6 +181,16 @@ def test_a_faulty_object_is_dropped_and_a_faulty_row_rejected(tmp_path, out, lay
     assert (result.annotations["found"], result.annotations["written"]) == (3, 2)
 
 
+def test_objects_merge_with_those_of_another_layout_and_update(tmp_path, out):
+    rows = [{"objects": {"bbox": [[30, 12, 20, 18]], "category": ["mask"]}}]
+    sources = [MADE / "lists", write(tmp_path / "more", "metadata.jsonl", rows)]
+    assert eager.build(sources, out, class_map="coverall=").annotations["written"] == 3
+    rows[0]["objects"] = {"bbox": [[30, 12, 20, 18], [30, 2, 5, 5]], "category": ["mask", "hat"]}
+    make_files(tmp_path / "more/train", {"metadata.jsonl": json.dumps({"file_name": "0.jpg", **rows[0]})})
+    assert eager.build(sources, out, update=True).classes == {"gloves": 1, "mask": 2, "hat": 3}
+    assert sorted(text for record in in_order(out) for text in texts_of(record)) == ["hat", "mask", "mask", "mask"]
+
+
 def test_polygons_give_instances(tmp_path, out):
     objects = {"bbox": [[30, 12, 20, 18]], "category": ["cat"], "segmentation": [[[30, 12, 50, 12, 50, 30, 30, 30]]]}
     eager.build(write(tmp_path / "in", "parquet", [{"objects": objects}]), out, targets="instances")

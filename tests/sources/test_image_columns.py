@@ -65,9 +65,10 @@ def test_a_missing_partner_rejects_its_row_and_a_changed_one_is_a_change(tmp_pat
     assert stored(out) == [SKETCHES[0]] * 2
 
 
-def test_a_partner_that_has_a_row_of_its_own_is_a_record_too(tmp_path, out):
+@pytest.mark.parametrize("header", ["file_name,next_file_name", "File Name,Next File Name"])
+def test_a_partner_that_has_a_row_of_its_own_is_a_record_too(tmp_path, out, header):
     files = {f"{number}.png": data for number, data in enumerate(SKETCHES)}
-    table = "file_name,next_file_name\n0.png,1.png\n1.png,2.png\n"
+    table = f"{header}\n0.png,1.png\n1.png,2.png\n"
     source = make_files(tmp_path, {"in.zip": zipped(files | {"metadata.csv": table})}) / "in.zip"
     assert eager.build(source, out).written == 2
     assert (stored(out, "image"), stored(out, "next")) == (SKETCHES[:2], SKETCHES[1:])
