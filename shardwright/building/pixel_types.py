@@ -35,6 +35,7 @@ class _Seen(NamedTuple):
     dtype: str
     depth: int
     size: Size
+    is_opaque: bool  # its last band may be an alpha that hides nothing
 
 
 def with_pixel_types(plan: Plan, job: BuildJob) -> Plan:
@@ -103,7 +104,9 @@ def _seen(steps: ImageSteps, file: File, folder: Folder | None = None) -> _Seen:
                 opened.finish()
     else:
         size = (image := steps.loader.load(steps.read(file, folder), False, file.name)).size
-    return _Seen("uint8" if image.pixels is None else image.pixels.dtype.name, image.depth, size)
+    pixels = image.pixels
+    is_opaque = pixels is not None and image.depth in (2, 4) and bool((pixels[..., -1] == 255).all())
+    return _Seen("uint8" if pixels is None else pixels.dtype.name, image.depth, size, is_opaque)
 
 
 def _look_at(samples: list[Sample], steps: ImageSteps, plan: Plan, looks_at_all: bool) -> list[tuple[Sample, _Seen]]:
@@ -130,18 +133,18 @@ def _look_at(samples: list[Sample], steps: ImageSteps, plan: Plan, looks_at_all:
 
 
 def _typed(feature: PairedImage, seen: list[tuple[Sample, _Seen]], job: BuildJob, options: BuildOptions) -> PairedImage:
-    """As most of its files are. Grey among colour, and alpha, make no type of their own."""
+    """As most of its files are. Grey among colour, and an opaque alpha, make no type of their own."""
     steps = ImageSteps(feature, partner_options(options, is_rgb=False), job.source, True)
     types, ratios = Counter[tuple[str, int]](), Counter[Fraction]()
     for sample, first in seen:
         if isinstance(value := sample.values.get(feature.source), ImageFile):
             with contextlib.suppress(Reject):
-                dtype, depth, (width, height) = _seen(steps, value.file, value.folder)
-                types[dtype, depth] += 1
+                dtype, depth, (width, height), is_opaque = _seen(steps, value.file, value.folder)
+                types[dtype, 3 if is_opaque and dtype == "uint8" else depth] += 1
                 if (ratio := Fraction(width, first.size[0])) == Fraction(height, first.size[1]):
                     ratios[ratio] += 1
     dtype, depth = max(types, key=types.__getitem__, default=("uint8", 3))
-    if dtype == "uint8" and depth <= 4 and any(each[0] == dtype and each[1] > 1 for each in types):
+    if (dtype, depth) == ("uint8", 1) and types["uint8", 3]:
         depth = 3
     ratio = max(ratios, key=ratios.__getitem__, default=Fraction(1))
     encoding = stored_encoding(options.encoding, dtype, depth) or stored_encoding("original", dtype, depth)

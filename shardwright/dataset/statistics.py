@@ -95,7 +95,7 @@ def stated_size(features: ExampleValues) -> tuple[int, ...]:
 
 
 def _content(data: bytes, size: tuple[int, ...]) -> tuple[str, int]:
-    if image_format(data):
+    if image_format(data) not in ("", "DICOM"):  # its readers decode those bytes themselves
         return "file", 3
     if dtype := _tensor_type(data):
         return f"tensor {dtype}", 0

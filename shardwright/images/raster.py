@@ -141,7 +141,7 @@ class PixelConverter:
         if not scale.is_plain:
             scale = linear_scale(*asked) if (asked := self._options.value_range) else scale
             self._contrast = self._contrast or ContrastCheck(scale, self._pixel_count * values.shape[2])
-            self._contrast.watch(values if gaps is None else values[~gaps])
+            self._contrast.watch(values if raster.nodata is None else values[values != raster.nodata])
         with np.errstate(all="ignore"):
             levels = scale.to_levels(values)
         levels = 255 - levels if raster.is_negative else levels

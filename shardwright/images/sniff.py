@@ -8,7 +8,8 @@ HEAD_SIZE = 132
 
 # Each group is named as Pillow names the format.
 _SIGNATURES = re.compile(
-    rb"(?P<DICOM>.{128}DICM|\x08\0[\0\5\x08\x16]\0(?:.\0\0\0|UL|CS|UI))"  # its preamble may be a TIFF's header
+    # A DICOM file's preamble may be a TIFF's header. An old one has none, and starts with one of these elements.
+    rb"(?P<DICOM>.{128}DICM|\x08\0(?:\0\0.{8}\x08\0)?[\5\x08\x16]\0.{4}(?:ISO_IR|ORIGINAL|DERIVED|1\.2\.840))"
     rb"|(?P<JPEG>\xff\xd8\xff)"
     rb"|(?P<PNG>\x89PNG\r\n\x1a\n)"
     rb"|(?P<GIF>GIF8[79]a)"

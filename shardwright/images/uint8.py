@@ -89,7 +89,9 @@ class ContrastCheck:
         if not self._low < self._high:
             return ""
         sample = np.sort(np.concatenate(self._samples))
-        most = sample[(outliers := int(len(sample) * _OUTLIERS)) : len(sample) - outliers]
+        inner = sample[(sample != self._scale.black) & (sample != self._scale.white)]  # those often fill a border
+        inner = inner if len(inner) else sample
+        most = inner[(outliers := int(len(inner) * _OUTLIERS)) : len(inner) - outliers]
         with np.errstate(all="ignore"):
             darkest, brightest = self._scale.to_levels(np.array([self._low, self._high], sample.dtype)).tolist()
             levels, of_most = self._scale.to_levels(sample), self._scale.to_levels(most)

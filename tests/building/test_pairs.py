@@ -178,3 +178,12 @@ def test_a_namesake_is_never_taken_for_the_partner(tmp_path, out):
     names = [f"first/{kind}/{n}.jpg" for kind in "ab" for n in range(3)]
     source = make_files(tmp_path, [*names, "second/a/0.jpg", "second/1.jpg", "second/a/2.jpg", "second/b/2.jpg"])
     assert [row["filename"] for row in built(source, out, max_rejects=3)] == [b"a/0.jpg", b"a/2.jpg", b"b/2.jpg"]
+
+
+@pytest.mark.parametrize("bands", [3, 4])
+def test_a_partner_keeps_an_alpha_that_hides_something(tmp_path, out, bands):
+    def cut_out(number):
+        return np.dstack([small(number), small(number)[..., 0] if bands == 4 else np.full((20, 31), 255, np.uint8)])
+
+    rows = built(pairs(tmp_path, small, cut_out), out)
+    assert all(np.array_equal(row["other"], cut_out(number)[..., :bands]) for number, row in enumerate(rows))

@@ -102,6 +102,8 @@ def with_hot_pixel(values):
         (RAMP / 25500, {}, "end at 0.01 of 1"),
         (np.arange(2**14, dtype=np.uint16).reshape(128, -1), {}, "end at 16,383 of"),
         (with_hot_pixel(np.arange(2**12, dtype=np.uint16).reshape(64, -1)), {}, "nearly all"),
+        (np.pad(RAMP.astype(np.uint16) * 16, 9, constant_values=65535), {}, "nearly all"),
+        (np.pad(RAMP.astype(np.int16) * 8, 9, constant_values=-32768), {}, "nearly all"),
         (np.arange(2**15, dtype=np.uint16).reshape(128, -1), {}, None),
         (np.full((4, 4), 0, np.uint16), {}, None),
         (RAMP.astype(np.uint8) // 64, {}, None),
