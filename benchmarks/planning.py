@@ -49,7 +49,7 @@ def count_part(group, plan) -> Parts:
 
 
 def time_the_evidence_check(log: Path) -> None:
-    """Each worker, which is a fork of this process, notes the seconds of each outermost call."""
+    """Each worker, which is a fork of this process, notes the CPU seconds of each outermost call."""
     from shardwright.building import profile
     from shardwright.building.evidence import FileSample
 
@@ -58,13 +58,13 @@ def time_the_evidence_check(log: Path) -> None:
     def timed(function):
         def call(*arguments):
             nonlocal depth
-            depth, started = depth + 1, time.perf_counter()
+            depth, started = depth + 1, time.process_time()
             try:
                 return function(*arguments)
             finally:
                 if not (depth := depth - 1):
                     with open(log, "a") as file:
-                        print(function.__name__, time.perf_counter() - started, file=file)
+                        print(function.__name__, time.process_time() - started, file=file)
 
         return call
 

@@ -335,6 +335,7 @@ def _spread_pairs(pairs: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]
     return pairs[:: -(-len(pairs) // 4)]
 
 
+@functools.lru_cache(1 << 15)
 def _sort(name: str) -> tuple[str, ...]:
     """What tells masks from images: a word in a folder's name, the end of the stem, or the extension."""
     folders = (part for part in parts_of(folder_of(name)) if _MASK_WORD.search(part))
