@@ -140,7 +140,7 @@ def run_job(job: Job, rounds: int, output: Path, only: list[str]) -> None:
     images = list_images(source)
     files = {image.resolve() for image in images}
     programs = {name: command for name, command in job.programs.items() if not only or name in only}
-    few, sizes = link_images(source, output.with_name(f"few-of-{source.name}"), 64), {}
+    few, sizes = link_images(source, output.with_name(f"few-of-{source.name}"), 200), {}
     results: dict[str, list[Measurement]] = {name: [] for name in programs}
     shutil.rmtree(output, ignore_errors=True)
     for _ in range(rounds):
