@@ -106,7 +106,7 @@ def test_an_image_that_was_rejected_for_a_while_returns_to_its_split(pets, tmp_p
     make_files(source, {f"cat/{n}.jpg": (pets / f"cat/{n}.jpg").read_bytes()[:700] for n in range(10)})
     assert build(source, out, max_pixels=55 * 36, max_removed=30, **options).written == 38
     shutil.copytree(pets, source, dirs_exist_ok=True)
-    build(source, out, seed=0, **options | {"split": "train=0.9,test=0.1"})
+    build(source, out, seed=0, config="none", **options | {"split": "train=0.9,test=0.1"})
     assert splits_by(out) == before
 
 
