@@ -8,6 +8,7 @@ from typing import Any
 from shardwright.containers.base import RowContainer
 from shardwright.containers.hub_features import card_fields
 from shardwright.containers.layout import Coordinates, Plain
+from shardwright.core.hashing import fingerprint
 from shardwright.core.reading_code import reading_code
 from shardwright.core.text import byte_size, count, printable
 from shardwright.dataset.manifest import Manifest
@@ -43,8 +44,10 @@ def _front_matter(manifest: Manifest, container: RowContainer) -> str:
     splits = manifest.splits.items()
     files = [{"split": name, "path": f"{name}-*{container.suffix}"} for name, _ in splits]
     sizes = [{"name": name, "num_bytes": split.bytes, "num_examples": split.records} for name, split in splits]
+    # `datasets` caches a folder by this text alone, and would go on serving the records from before an update.
+    version = f"Shards {fingerprint([shard.sha256 for shard in manifest.shards])}"
     content = {
-        "configs": [{"config_name": "default", "data_files": files}],
+        "configs": [{"config_name": "default", "description": version, "data_files": files}],
         "dataset_info": {"features": card_fields(container.hub_features()), "splits": sizes},
     }
     unshared = json.loads(json.dumps(content))  # or a list that is there twice would become an alias

@@ -60,6 +60,7 @@ def table_of(output):
 
 
 @pytest.mark.parametrize("format", ROWS)
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(records=examples())
 def test_any_examples_come_back_byte_for_byte(format, records):

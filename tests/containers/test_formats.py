@@ -9,6 +9,7 @@ import sys
 import tarfile
 from unittest import mock
 
+import apache_beam as beam
 import numpy as np
 import pytest
 
@@ -21,11 +22,12 @@ from shardwright.containers.base import CONTAINERS
 from shardwright.containers.framing import BrokenRecord
 from shardwright.dataset.shards import open_split, open_splits
 from shardwright.storage import folder_at
+from shardwright.transforms import WriteShards
 from shardwright.writing import publish
 from tests import eager
 from tests.containers.kinds import FORMATS, KINDS, ODD_PNGS, built
 from tests.containers.test_records import framed
-from tests.helpers import digests, make_files, manifest, photo_bytes
+from tests.helpers import IN_PROCESS, digests, make_files, manifest, photo_bytes
 
 each_format = pytest.mark.parametrize("format", FORMATS)
 
@@ -38,7 +40,7 @@ def shard_of(output, number=0):
     return sorted(output.glob("train-*"))[number]
 
 
-@pytest.mark.slow_but_first
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_format_holds_the_same_records_and_converts_to_every_other(kind, tmp_path):
     plain = built(kind, tmp_path, "tfrecord")
@@ -54,6 +56,7 @@ def test_every_format_holds_the_same_records_and_converts_to_every_other(kind, t
 
 
 @pytest.mark.parametrize(("format", "odd"), [("arrayrecord", 5), ("webdataset", 1), ("parquet", 1)])
+@pytest.mark.slow
 def test_pngs_that_its_readers_would_misread_are_converted_or_left_undecoded(format, odd, tmp_path, out):
     plain = built(ODD_PNGS, tmp_path, "tfrecord")
     assert manifest(built(ODD_PNGS, tmp_path, format))["summary"]["conversions"] == {f"--format {format}": odd}
@@ -113,6 +116,7 @@ def test_a_build_from_it_keeps_its_objects(format, tmp_path):
 
 
 @each_format
+@pytest.mark.slow
 def test_no_flipped_bit_or_cut_gives_other_records(format, datasets, tmp_path):
     data, container = shard_of(datasets / format, 1).read_bytes(), CONTAINERS[format]()
     records, rng, noticed = stored(datasets / format)["train"][50:], random.Random(0), 0
@@ -130,6 +134,7 @@ def test_no_flipped_bit_or_cut_gives_other_records(format, datasets, tmp_path):
 
 
 @each_format
+@pytest.mark.slow
 def test_damage_is_found_named_and_salvaged(format, datasets, pets, tmp_path, out):
     shard = shard_of(shutil.copytree(datasets / format, out))
     data, records = shard.read_bytes(), stored(out)["train"]
@@ -153,6 +158,7 @@ def test_damage_is_found_named_and_salvaged(format, datasets, pets, tmp_path, ou
 
 
 @each_format
+@pytest.mark.slow
 def test_an_update_reuses_its_records_and_can_change_the_format(format, pets, tmp_path, out):
     source = shutil.copytree(pets, tmp_path / "in")
     eager.build(source, out, format=format, resize=16)
@@ -167,6 +173,7 @@ def test_an_update_reuses_its_records_and_can_change_the_format(format, pets, tm
 
 
 @each_format
+@pytest.mark.slow
 def test_a_stopped_build_keeps_its_shards(format, pets, datasets, out):
     with mock.patch.object(publish, "commit", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
         eager.build(pets, out, format=format, shard_records=50)
@@ -189,7 +196,7 @@ def test_a_shard_that_reads_back_otherwise_is_not_published(format, pets, out):
 
 
 @each_format
-@pytest.mark.slow_but_first
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["files", "numbers", "texts", "arrays"])
 def test_no_file_is_over_the_cap(format, kind, tmp_path, out):
     rng = np.random.default_rng(0)
@@ -233,6 +240,23 @@ def test_without_array_record_the_error_gives_the_command(pets, datasets, out, m
     ):
         with pytest.raises(UsageError, match=r"pip install '.\[arrayrecord\]'"):
             use()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("format", ["arrayrecord", "parquet"])
+def test_rows_of_a_users_own_go_into_it(format, tmp_path, out):
+    rows = [{"n": n, "tags": ["only"], "x": np.full((2, 2), n, np.int16)} for n in range(5)]
+    assert shardwright.write_examples(rows, out, format=format, shard_records=2, beam_args=IN_PROCESS).format == format
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        (
+            pipeline
+            | beam.Create(list(map(to_example, rows)))
+            | WriteShards(tmp_path / "sunk", format=format, shard_records=2)
+        )
+    for output in (out, tmp_path / "sunk"):
+        assert sorted(stored(output)["train"]) == list(map(to_example, rows)) and len(list(output.glob("train-*"))) == 3
+        assert (output / ("README.md" if format == "parquet" else "features.json")).exists()
+    assert format != "parquet" or "name: tags\n    sequence: string" in (out / "README.md").read_text()
 
 
 @each_format

@@ -209,3 +209,16 @@ def test_tfds_and_grain_read_arrayrecord(kind, opened):
     if kind in ("classes", "odd names", THIRD_PARTY):
         (names,) = found["names"].values()
         assert all(names[id] == name for name, id in shardwright.info(twin).classes.items())
+
+
+def test_hugging_face_does_not_answer_from_its_cache_after_an_update(tmp_path, out):
+    """The tar's size and count stay the same."""
+    code = "import sys, datasets; print(sum(datasets.load_dataset(sys.argv[1], split='train')['cls']))"
+    environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "cache")}
+    source, sums = make_files(tmp_path / "in", ["a/1.jpg", "a/2.jpg", "b/3.jpg"]), []
+    for home in "ab":
+        (source / "a/2.jpg").rename(source / home / "2.jpg")
+        eager.build(source, out, format="webdataset", update=True)
+        command = [os.environ["SHARDWRIGHT_READERS"], "-I", "-c", code, out]
+        sums.append(int(subprocess.run(command, env=environment, capture_output=True, check=True).stdout))
+    assert sums == [1, 2]
