@@ -104,13 +104,15 @@ def check_own_features(plan: Plan, job: BuildJob) -> None:
         }
         _refuse(f"whatever it does not read of the records' keys ({some_of(sorted(keys), len(keys))})", job)
     carried = {role for each in plan.features.values() for role in each.keys} | {*IMAGE_ROLES, "synset"}
-    used = {*job.options.keep_columns, job.options.split_group}
+    used = {*job.options.keep_columns, job.options.split_group, *(each.key for each in plan.features.columns)}
     columns = [each.key for each in old.features.columns if each.key not in used]
     if lost := [
         key
         for name, each in old.features.items()
         for role, key in each.keys.items()
-        if key in columns or (not isinstance(each, Column) and role not in carried) or isinstance(each, PairedImage)
+        if key in columns
+        or (not isinstance(each, Column) and role not in carried)
+        or (isinstance(each, PairedImage) and key not in plan.features.fields)
     ]:
         hint = f" (--keep-columns {','.join(columns)} carries some over)" if columns else ""
         _refuse(some_of(lost, len(lost)) + hint, job)

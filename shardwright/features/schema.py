@@ -17,6 +17,7 @@ from shardwright.features.base import FEATURE_KINDS, Feature, Spatial, Target, T
 from shardwright.features.columns import COLUMN_PREFIX, GROUP_KEYS, Column, GroupFeature
 from shardwright.features.image import IMAGE_KEYS, IMAGE_ROLES, ImageFeature
 from shardwright.features.labels import LABEL_KEYS, ClassFeature, ClassLabel, LabelFeature, Placeholder
+from shardwright.features.variant import VariantFeature
 from shardwright.options.build import BuildOptions
 
 IMAGE, GROUP = "image", "group"
@@ -216,6 +217,7 @@ def plan_features(
         planned += filter(None, (each.planned(name, kind, options, classes) for each in holders))
     for name, target in named.items():
         planned.append(cast(type[LabelFeature], FEATURE_KINDS[target.type]).of_target(name, target, options))
+    planned += VariantFeature.asked_for(options)
     planned += [
         Column.of(column, list_of(type.removeprefix(LIST_OF)) if type.startswith(LIST_OF) else Field(type))
         for column, type in columns.items()

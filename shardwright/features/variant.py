@@ -4,7 +4,7 @@ from typing import ClassVar, Self
 
 from shardwright.core.fields import INT, RoleValues
 from shardwright.core.outcome import PAGE, TILE
-from shardwright.core.values import LABEL, Value
+from shardwright.core.values import Value
 from shardwright.features.base import Feature, TransformContext
 from shardwright.images.tiles import tile_window
 from shardwright.options.build import BuildOptions
@@ -12,12 +12,11 @@ from shardwright.options.build import BuildOptions
 
 class VariantFeature(Feature, frozen=True, kw_only=True):
     kind: ClassVar[str] = "variant"
-    order: ClassVar[int] = 9
 
     @classmethod
-    def planned(cls, name: str, kind: type[Value], options: BuildOptions, classes: dict[str, int]) -> Self | None:
+    def asked_for(cls, options: BuildOptions) -> list[Self]:
         keys = ["page"] * (options.pages == "each") + ["tile/x", "tile/y"] * bool(options.tile)
-        return cls.under_own_keys(dict.fromkeys(keys, INT)) if keys and name == LABEL else None
+        return [cls.under_own_keys(dict.fromkeys(keys, INT))] if keys else []
 
     def encode(self, value: Value, context: TransformContext) -> RoleValues:
         left, top, _, _ = tile_window(context.source_size, context.sample.number_in(TILE), context.options)

@@ -85,10 +85,11 @@ def test_only_files_that_may_be_identical_are_read_twice(tmp_path, out, monkeypa
     )
     monkeypatch.setattr(FolderSource, "checksums", lambda s, fs, o: (sampled.extend(fs), real_checksums(s, fs, o))[1])
     build(source, tmp_path / "unsplit")
-    assert set(read.values()) == {1} and not sampled
+    unsplit = read.copy()
+    assert unsplit.total() == 12 + 3 and not sampled  # three are looked at before any is converted
     read.clear()
     build(source, out, **HALVES)
-    assert {name for name in read if read[name] > 1} == {"a/0.bmp", "a/copy.bmp"} and len(sampled) == 11
+    assert read - unsplit == {"a/0.bmp": 1, "a/copy.bmp": 1} and len(sampled) == 11
 
 
 def test_a_deleted_row_moves_no_other(tmp_path, out):

@@ -128,11 +128,14 @@ def test_a_build_onto_its_own_input_keeps_every_split(pets, out, tmp_path):
 def test_a_build_onto_its_own_input_keeps_masks_and_columns(tmp_path, out):
     build(coco_export(tmp_path / "coco", 4), out, targets="instances")
     with stopped(out, "would lose image/object/mask"):
-        build(out, out, overwrite=True, resize=16)
-    build(tmp_path / "coco", out, overwrite=True, keep_columns="id")
+        build(out, out, overwrite=True, targets="boxes")
+    build(out, out, overwrite=True, resize=16)
+    assert {row["image/object/mask"].shape for row in shardwright.read(out)} == {(1, 16, 16)}
+    build(tmp_path / "coco", out, overwrite=True, keep_columns="id,file_name")
     with stopped(out, r"would lose id \(--keep-columns id"):
-        build(out, out, overwrite=True)
-    assert build(out, out, overwrite=True, keep_columns="id").annotations["written"] == 4
+        build(out, out, overwrite=True, keep_columns="file_name")
+    assert build(out, out, overwrite=True).annotations["written"] == 4
+    assert len({row["id"] for row in shardwright.read(out)}) == 4
 
 
 @pytest.mark.parametrize(

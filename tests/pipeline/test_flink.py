@@ -17,7 +17,9 @@ import pytest
 from apache_beam.coders import VarIntCoder
 
 import shardwright
+from shardwright.images import tiff
 from tests import servers
+from tests.building.test_deep import values
 from tests.building.test_update import a_week_later
 from tests.coco import coco_export
 from tests.helpers import ROOT, build, digests, make_files, photo_bytes, run, verify
@@ -158,6 +160,21 @@ def test_the_other_formats_get_the_same_bytes(format, cluster, pets, tmp_path, o
     assert done.returncode == 0, done.stderr
     build(pets, tmp_path / "local", format=format, shard_size=size, split="0.8,0.2")
     assert len(digests(out, "train-*")) > 1 and digests(out) == digests(tmp_path / "local")
+
+
+def test_tiles_of_deep_pairs_through_a_module_that_only_the_launcher_has(cluster, tmp_path, out):
+    files = {
+        "steps.py": "import gains\n\n\ndef halve(pixels):\n    return pixels // gains.HALF\n",
+        "gains.py": "HALF = 2",
+    }
+    for number in range(6):
+        files[f"in/{number}.tif"] = tiff.encode(values(number, "int16", 5, (40, 50))[None])
+        files[f"height/{number}.tif"] = tiff.encode(values(number, "float32", 1, (20, 25))[None])
+    options = "--dtype int16 --bands all --tile 16 --pair dem=height --preprocess steps:halve --split 0.5,0.5".split()
+    done = run("build", "in", out, *options, *cluster.flags, cwd=make_files(tmp_path, files))
+    assert done.returncode == 0, done.stderr
+    assert run("build", "in", "local", *options, cwd=tmp_path).returncode == 0
+    assert len(shardwright.read(out)) == 3 * 12 and digests(out) == digests(tmp_path / "local")
 
 
 @pytest.mark.thorough
