@@ -108,6 +108,7 @@ def test_max_per_class_caps_the_training_split(uneven, out, run):
     assert (plan.written, plan.left_out) == (14, result.left_out)
 
 
+@pytest.mark.slow
 def test_limit_is_seeded_and_a_smaller_subset_lies_within_a_larger(uneven, tmp_path):
     def taken(name, **options):
         result = eager.build(uneven, tmp_path / name, **options)
@@ -124,6 +125,7 @@ def test_a_subset_of_dealt_splits(uneven, out):
     assert splits["train"]["class_counts"] == {"cat": 2, "dog": 2, "owl": 1} and splits["test"]["records"] == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["limit", "max_per_class"])
 def test_an_update_keeps_its_subset_and_grows_it_on_request(uneven, out, option):
     eager.build(source := uneven / "train", out, **{option: 2})

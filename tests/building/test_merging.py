@@ -44,6 +44,7 @@ def rows(out):
     return [row for split in manifest(out)["splits"] for row in shardwright.read(out, split)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("layouts", "targets"), [(BOXED, "boxes"), (OUTLINED, "instances")])
 def test_all_formats_merged_are_their_union(tmp_path, out, layouts, targets):
     paths, union = with_records(tmp_path / "in", layouts, targets)
@@ -54,6 +55,7 @@ def test_all_formats_merged_are_their_union(tmp_path, out, layouts, targets):
     assert all(result.inferred[f"In {path.name}"].startswith("4 images (train 3, val 1); ") for path in paths)
 
 
+@pytest.mark.slow
 def test_a_folder_of_exports_is_their_union(tmp_path, out):
     _, union = exports(tmp_path / "in", known.OBJECT_LAYOUTS)
     result = eager.build(tmp_path / "in", out)
@@ -77,6 +79,7 @@ def test_model_garden_reads_the_merged_dataset(tmp_path, out, layouts, targets):
     assert found == Counter((split, objects) for split, _, objects in union.elements())
 
 
+@pytest.mark.slow
 def test_inputs_of_classes_in_any_layout_join(tmp_path, out):
     paths, union = exports(tmp_path / "in", known.CLASS_LAYOUTS)
     more, packed = scenes(4, 900, ("owl", "dog")), scenes(4, 800)
@@ -114,6 +117,7 @@ def test_a_glob_among_several_inputs_limits_its_annotations_too(tmp_path, out):
     assert (result.written, result.rejected) == (6, 0)
 
 
+@pytest.mark.slow
 def test_an_update_adds_an_input(tmp_path, out):
     paths, union = exports(tmp_path / "in", [known.yolo, known.voc, known.coco])
     before = eager.build(paths[:2], out).classes

@@ -14,7 +14,7 @@ from shardwright.core.errors import UsageError
 from shardwright.core.filenames import comparable, extension
 from shardwright.core.listing import LabelNotes
 from shardwright.core.names import class_name, number
-from shardwright.core.splits import split_in_path, split_kind
+from shardwright.core.splits import SPLITS, split_in_path, split_kind
 from shardwright.core.values import Declarations, Value
 from shardwright.features.objects import Objects
 from shardwright.features.shapes import Shape, Skeleton, skeleton_of
@@ -195,7 +195,13 @@ def _splits(description: dict[str, Any], file: LabelFile, search: LabelSearch) -
             parts = [
                 part for part in parts_of(comparable(f"{description.get('path') or ''}/{written}")) if part.strip(".")
             ]
-            ends = (home + "/".join(parts[cut:]) for cut in range(len(parts)) for home in (*homes, ""))
+            # Its valid may have been renamed val.
+            kind = split_kind(key)
+            renamed = [[word if SPLITS.get(p) == kind else p for p in parts] for word in SPLITS if SPLITS[word] == kind]
+            spellings = [parts, *(each for each in renamed if each != parts)]
+            ends = (
+                home + "/".join(each[cut:]) for cut in range(len(parts)) for each in spellings for home in (*homes, "")
+            )
             if path := next((end for end in ends if root.stat(end) or root.sub(end).is_folder()), None):
                 word = split_in_path(path)
                 found[path] = word if split_kind(word) == split_kind(key) else key
