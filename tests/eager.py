@@ -80,9 +80,16 @@ def labelled(inputs):
     return [each for batch in images.elements for each in batch], plan.elements[0]
 
 
+@contextlib.contextmanager
 def _unpickled():
-    """Beam pickles each step as it is made, to check that it can."""
-    return mock.patch("apache_beam.internal.pickler.roundtrip", lambda value: value)
+    """Beam pickles and inspects each step as it is made, to check it. The tests on real runners keep those checks."""
+    with (
+        mock.patch("apache_beam.internal.pickler.roundtrip", lambda value: value),
+        mock.patch("apache_beam.transforms.core._check_fn_use_yield_and_return", lambda fn: None),
+        mock.patch("apache_beam.transforms.userstate.is_stateful_dofn", lambda fn: False),
+        mock.patch("apache_beam.typehints.decorators.IOTypeHints._make_origin", lambda *_, **__: []),
+    ):
+        yield
 
 
 def _run(launcher, graph, result_file):

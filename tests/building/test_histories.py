@@ -141,6 +141,7 @@ class History(RuleBasedStateMachine):
         self.ids = result.classes
 
 
+@pytest.mark.slow
 def test_no_history_moves_an_image_or_changes_an_id():
     run_state_machine_as_test(History, settings=settings(max_examples=12, stateful_step_count=12))
 

@@ -135,6 +135,7 @@ def test_groups_are_stratified_by_all_their_images(seed):
     assert all(abs(size / len(items) - 0.2) < 0.01 for size in Counter(each.split for each in done).values())
 
 
+@pytest.mark.slow
 def test_more_groups_than_one_worker_deals():
     items = [sample(f"{g}/{n}", f"rare {g // 5}" if g < 100 else "common", g) for g in range(3000) for n in range(2)]
     with mock.patch.object(units, "CELL_SIZE", 400):

@@ -21,6 +21,7 @@ print(len(reads))
 """
 
 
+@pytest.mark.slow
 def test_a_build_whose_shuffles_are_on_disk_gives_the_same_bytes(pets, tmp_path, out):
     assert int(subprocess.check_output([sys.executable, "-c", ALL_ON_DISK, pets, out])) > 20
     build(pets, tmp_path / "in memory", split="train=0.8,test=0.2", drop_duplicates=True)
