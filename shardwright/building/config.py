@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -14,7 +15,6 @@ from shardwright.options.config import LARGEST_CONFIG, from_python, parse_config
 from shardwright.sources.frames import FRAME
 from shardwright.sources.given import has_table
 from shardwright.storage import Folder, Settings, folder_at
-from shardwright.storage.selection import split_glob
 
 BUILD_CONFIG = "build.yaml"
 _INPUT = "${INPUT}"
@@ -88,7 +88,8 @@ class _Anchor:
             first = next(iter(first.values() if isinstance(first, Mapping) else first), None)
         self._url = folder_at(first, s3).url if isinstance(first, str | os.PathLike) else ""
         if not ("://" not in self._url and os.path.exists(self._url)):
-            self._url = split_glob(self._url)[0].rstrip("/")
+            # Brackets may be part of a folder's name, and a store cannot be asked yet.
+            self._url = re.sub(r"/[^/]*[*?{].*", "", self._url).rstrip("/")
 
     def resolved(self, path: str) -> str:
         if not path.startswith(_INPUT):

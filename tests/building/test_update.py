@@ -90,7 +90,7 @@ def test_an_update_mends_a_damaged_shard_and_refuses_other_records(source, out):
     build(source, out, **OPTIONS)
     before, shard = digests(out, "*.tfrecord"), next(out.glob("test-*"))
     with pytest.raises(UsageError, match=r"cannot keep the records.*--resize changed from 24x24 to none"):
-        build(source, out, update=True, split=OPTIONS["split"])
+        build(source, out, update=True, config="none", split=OPTIONS["split"])
     shard.write_bytes(shard.read_bytes().replace(b"JFIF", b"JFIG", 1))
     assert build(source, out, update=True, **OPTIONS).changes["unchanged"] == 60
     assert digests(out, "*.tfrecord") == before

@@ -73,6 +73,7 @@ def test_globs_metadata_replacement_and_damage_on_a_store(store, pets):
     shard = "train-00000-of-00001.tfrecord.gz"
     names = sorted(entry.name for entry in store.sub("out").walk())
     assert names == [
+        "build.yaml",
         "index/train-00000-of-00001.tfrecord.gz.sources",
         "manifest.json",
         "mine.txt",
