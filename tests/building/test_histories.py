@@ -147,6 +147,7 @@ def test_no_history_moves_an_image_or_changes_an_id():
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_longer_histories():
     run_state_machine_as_test(History, settings=settings(max_examples=20, stateful_step_count=30))
 

@@ -157,7 +157,7 @@ def test_changed_ids_flat_pictures_and_growth_are_warned_of(tmp_path, out):
     build(source, out)
     dark = saved(Image.fromarray(np.random.default_rng(0).integers(0, 201, (32, 32), np.uint16)), "TIFF")
     make_files(source, {"ant/dark.tif": dark, "ant/big.avif": saved(photo(0, 400, 300), "AVIF", quality=30)})
-    said = "\n".join(build(source, out, overwrite=True).warnings)
+    said = "\n".join(build(source, out, overwrite=True, value_range="0:65535").warnings)
     assert "changes the id of 'cat' from 0 to 1, 'dog' from 1 to 2" in said
     assert re.search(r"1 image .* ant/dark.tif \(.*200 of 65,535.*--value-range", said)
     assert re.search("Converting to PNG.* times the size", said)

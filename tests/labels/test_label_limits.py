@@ -96,7 +96,7 @@ def cases():
         yield f"{kind}-column.jsonl", row * 2, "nested more than 50 deep"
         yield f"{kind}-whole.json", deep, "nested more than 50 deep|neither an object nor a pair"
         yield f"classes-{kind}.json", deep, "no list of names"
-    yield "quotes.json", '{"a.jpg": ' + "[" * 45 + '"x"' + "]" * 45 + "}", "^1 rows"
+    yield "quotes.json", '{"a.jpg": ' + "[" * 45 + '"x"' + "]" * 45 + "}", "holds nested objects"
     yield "classes-long.txt", long, "over 32.0 MB"
     yield "classes-many.txt", "ab\n" * 10_000_000, "more than 1,000,000 classes"
     yield "classes-twice.txt", "".join(f"{n}\n" for n in [*range(200_000), 199_999]), "'199999' twice"

@@ -43,7 +43,9 @@ def test_kills_at_random_moments(tmp_path):
     assert hits.total() == 5 and reused
 
 
-@pytest.mark.parametrize("format", ["arrayrecord", "webdataset", "parquet"])
+@pytest.mark.parametrize(
+    "format", ["parquet", *(pytest.param(name, marks=pytest.mark.thorough) for name in ("webdataset", "arrayrecord"))]
+)
 def test_kills_while_the_other_formats_are_written(format, tmp_path):
     assert kills.run_kills(2, 2, tmp_path, [*kills.KEPT, "--format", format])[0].total() == 2
 

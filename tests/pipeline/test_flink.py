@@ -151,9 +151,8 @@ def test_objects_from_a_zip_on_s3_with_both_task_managers_at_work(cluster, s3, s
     )
 
 
-@pytest.mark.parametrize(
-    "format", ["parquet", *(pytest.param(name, marks=pytest.mark.thorough) for name in ("webdataset", "arrayrecord"))]
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize("format", ["parquet", "webdataset", "arrayrecord"])
 def test_the_other_formats_get_the_same_bytes(format, cluster, pets, tmp_path, out):
     size = "128KiB" if format == "arrayrecord" else "50KB"
     done = run("build", pets, out, "--format", format, "--shard-size", size, "--split", "0.8,0.2", *cluster.flags)

@@ -62,6 +62,7 @@ def test_an_install_needs_no_compiler(system, python, file, tmp_path):
 
 
 @pytest.mark.services
+@pytest.mark.thorough
 def test_the_main_job_on_the_lowest_versions(s3, gcs, tmp_path):
     venv = tmp_path / "venv"
     uv("venv", "--python", sys.executable, venv)

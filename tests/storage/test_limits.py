@@ -54,7 +54,7 @@ def test_odd_keys_are_listed_once(gcs, out):
             yield from descend(entry.name) if entry.is_folder else [entry.name]
 
     assert sorted(descend("")) == sorted(entry.name for entry in gcs.walk()) == sorted(names)
-    result = build(gcs.url, out, max_rejects="100%")
+    result = build(gcs.url, out, max_rejects="100%", label_level=1)
     written = file_names(out)
     assert len(set(written)) == len(written) and {"cat/1.jpg", "cat//2.jpg", "cat///deep/3.jpg"} <= set(written)
     assert result.written + result.rejected + result.ignored == len(names)
