@@ -159,7 +159,7 @@ def test_changed_ids_flat_pictures_and_growth_are_warned_of(tmp_path, out):
     make_files(source, {"ant/dark.tif": dark, "ant/big.avif": saved(photo(0, 400, 300), "AVIF", quality=30)})
     said = "\n".join(build(source, out, overwrite=True, value_range="0:65535").warnings)
     assert "changes the id of 'cat' from 0 to 1, 'dog' from 1 to 2" in said
-    assert re.search(r"1 image .* ant/dark.tif \(.*200 of 65,535.*--value-range", said)
+    assert re.search(r"1 image used little of --value-range, such as ant/dark.tif \(.*200 of 65,535", said)
     assert re.search("Converting to PNG.* times the size", said)
 
 
