@@ -1,6 +1,7 @@
 """Makes photograph-like JPEGs: python -m benchmarks.images FOLDER COUNT [WIDTHxHEIGHT]"""
 
 import functools
+import io
 import multiprocessing
 import os
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import PIL.Image
 import simplejpeg
 
 CLASSES = 100
@@ -71,6 +73,21 @@ def link_images(source: Path, folder: Path, count: int) -> Path:
             if not link.is_symlink():
                 os.symlink(image.resolve(), link)
         partial.rename(folder)
+    return folder
+
+
+def with_faults(source: Path, folder: Path) -> Path:
+    """Links to the images of another set, of which 1% are cut short and 1% are CMYK."""
+    if not folder.exists():
+        linked = link_images(source, folder.with_name(f"{folder.name}.links"), len(list_images(source)))
+        for number, path in enumerate(list_images(linked)[::50]):
+            data = path.read_bytes()
+            path.unlink()
+            if number % 2:
+                PIL.Image.open(io.BytesIO(data)).convert("CMYK").save(path, quality=95)
+            else:
+                path.write_bytes(data[: len(data) // 2])
+        linked.rename(folder)
     return folder
 
 

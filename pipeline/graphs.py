@@ -46,14 +46,14 @@ from shardwright.writing.publish import describe_rows
 from shardwright.writing.rows import read_staged_rows
 
 
-def build_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int) -> None:
+def build_graph(pipeline: beam.Pipeline, job: BuildJob, match_buckets: int, workers: int) -> None:
     find = FindFiles(job.inputs, match_buckets)
     start = pipeline | beam.Impulse() | call(_claim_the_output, job)
     images, plan = start | find | AssignLabels(job.inputs, functools.partial(with_work, job=job), start, match_buckets)
     images, plan = images | AssignSplits(job.inputs, plan)
     plan = _checked(plan, images, job) | call(_start, job)
     may_have_objects = find.has_rows or job.inputs.source.has_own_labels
-    converted, duplicates = images | ConvertImages(job, plan, may_have_objects)
+    converted, duplicates = images | ConvertImages(job, plan, may_have_objects, workers)
     parts = converted | call(_check_the_records, job, one(plan))
     context, features = (one(plan), one(converted), one(duplicates)), (attrgetter("features"), one(plan))
     parts | WriteShards.of_staged_parts(job, describe_images, *context, features=features)

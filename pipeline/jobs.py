@@ -49,7 +49,7 @@ from shardwright.writing.lock import held
 from shardwright.writing.rows import Rows, rows_by_split, stage_rows
 
 _Result = TypeVar("_Result", BuildResult, VerifyResult, ExtractResult, AuditResult)
-_CLUSTER_WORKERS = 16  # an audit of few files is divided among so many
+_CLUSTER_WORKERS = 16  # little work is divided among so many
 
 
 def build(
@@ -89,7 +89,7 @@ def build(
 
 
 def _run_build(job: BuildJob, launcher: Launcher, plan: bool) -> BuildResult:
-    buckets = 256 if launcher.is_local else 4096
+    buckets, workers = (256, launcher.workers) if launcher.is_local else (4096, _CLUSTER_WORKERS)
     with launcher:
         if plan:
             job = replace(job, result_file=launcher.result_file())
@@ -100,7 +100,7 @@ def _run_build(job: BuildJob, launcher: Launcher, plan: bool) -> BuildResult:
             nothing_left_after_a_refusal(job.output, launcher.is_local),
         ):
             job = replace(job, lease=lease, result_file=result_file)
-            graph = functools.partial(graphs.build_graph, job=job, match_buckets=buckets)
+            graph = functools.partial(graphs.build_graph, job=job, match_buckets=buckets, workers=workers)
             return _run(graph, launcher, result_file, BuildResult, output=job.output)
 
 

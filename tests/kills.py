@@ -28,14 +28,15 @@ MOMENTS = [
     ("", 2.0),
     (".shardwright/parts", 0.8),
     (".shardwright/shards", 0.1),
+    (".shardwright/shards", 0.5),
     (".shardwright/final", 0.02),
     (".shardwright/journal.json", 0.004),
 ]
 
 
 def make_source(folder):
-    """Every fifth file is large enough to be left out of its part."""
-    files = {f"{n % 4}/{n}.jpg": photo_bytes(n, *((200, 150) if n % 5 else (320, 240))) for n in range(500)}
+    """Large enough for the shards of KEPT to be cut from the listing, and written directly."""
+    files = {f"{n % 4}/{n}.jpg": photo_bytes(n, *((300, 240) if n % 5 else (400, 300))) for n in range(500)}
     return make_files(folder, files | {"1/broken.jpg": "<html>"})
 
 

@@ -1,12 +1,14 @@
-"""From samples to staged parts of records."""
+"""From samples to staged records, in parts or in whole shards."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardwright.building.convert_part import convert_part
+from shardwright.building.convert_part import convert_parts
 from shardwright.building.dividing import DividedSizes, divide_part, file_bucket, with_parts_for
 from shardwright.building.duplicate_counts import count_duplicates, written_bucket
 from shardwright.building.expand import expand, expanders_of
@@ -25,6 +27,7 @@ from shardwright.building.parts import (
     with_record_ids,
 )
 from shardwright.building.plan import Plan
+from shardwright.building.shard_plan import ListedSizes, ShardPlan, find_size_rule, plan_ahead
 from shardwright.core.batch import Batch, batches
 from shardwright.core.counts import ConversionCounts, Duplicates
 from shardwright.core.hashing import fingerprint
@@ -32,8 +35,10 @@ from shardwright.core.sample import PlanItem
 from shardwright.features.image import ImageFeature
 from shardwright.transforms.base import Step, Transform, call, call_flat, one
 from shardwright.transforms.metrics import add_rejects, add_to
-from shardwright.transforms.shuffles import Count, Group, Regroup, on_values, sum_of, values_of
+from shardwright.transforms.shuffles import Count, Group, Regroup, keyed_by, on_values, sum_of, values_of
 from shardwright.transforms.tfrecord_sink import ShardSink
+
+_Task = tuple[int, Iterable[tuple[int, Batch[Any]]]]  # its number, and batches with the keys of their parts
 
 
 def _part_id(part: Part, job: BuildJob, plan: Plan) -> str:
@@ -48,29 +53,37 @@ def _divide(group: Group, job: BuildJob, plan: Plan) -> Iterator[Batch[PlanItem]
     return batches(divide_part(part, _part_id(part, job, plan), job, plan, write_frame))
 
 
-class _ConvertPartFn(Step):
+def _to_tasks(keyed: tuple[int, Batch[Any]], shards: ShardPlan) -> Iterator[tuple[int, tuple[int, Batch[Any]]]]:
+    return ((task, keyed) for task in shards.tasks_of(keyed[0]))
+
+
+class _ConvertFn(Step):
     def __init__(self, job: BuildJob) -> None:
         self._job = job
 
-    def process(self, group: Group, plan: Plan, numbering: Numbering | None) -> Iterator[Any]:
-        job, options = self._job, self._job.options
-        part = with_record_ids(make_part(group[0], values_of(group), options.seed), numbering)
-        id, write_frame = _part_id(part, job, plan), ShardSink(job.output).write_encoded_record
-        counts, written = convert_part(part, id, job, plan, write_frame)
-        add_to("images_read", counts.images - counts.reused)
-        add_to("images_reused", counts.reused)
-        for reason, rejected in counts.reject_reasons.items():
-            add_rejects(reason, rejected)
-        if numbering and numbering.note:
-            counts.notes.append(("Record ids", numbering.note))
-        yield counts
-        yield beam.pvalue.TaggedOutput("written", Batch(written))
+    def process(self, group: _Task, plan: Plan, shards: ShardPlan, numbering: Numbering | None) -> Iterator[Any]:
+        job, (task, keyed), parts = self._job, group, {}
+        for key, same in groupby(sorted(keyed, key=itemgetter(0)), itemgetter(0)):
+            whole = make_part(key, values_of((key, map(itemgetter(1), same))), job.options.seed)
+            parts |= {
+                _part_id(each, job, plan): each for each in shards.pieces(with_record_ids(whole, numbering), task)
+            }
+        write_frame = ShardSink(job.output).write_encoded_record
+        for counts, written in convert_parts(parts, task < 0, job, plan, write_frame):
+            add_to("images_read", counts.images - counts.reused)
+            add_to("images_reused", counts.reused)
+            for reason, rejected in counts.reject_reasons.items():
+                add_rejects(reason, rejected)
+            if numbering and numbering.note:
+                counts.notes.append(("Record ids", numbering.note))
+            yield counts
+            yield beam.pvalue.TaggedOutput("written", Batch(written))
 
 
 class ConvertImages(Transform):
-    def __init__(self, job: BuildJob, plan: PCollection[Plan], may_have_objects: bool) -> None:
+    def __init__(self, job: BuildJob, plan: PCollection[Plan], may_have_objects: bool, workers: int) -> None:
         super().__init__()
-        self._job, self._plan, self._may_have_objects = job, plan, may_have_objects
+        self._job, self._plan, self._may_have_objects, self._workers = job, plan, may_have_objects, workers
 
     def expand(
         self, images: PCollection[Batch[PlanItem]]
@@ -81,13 +94,24 @@ class ConvertImages(Transform):
             plan = one(self._plan | call(with_parts_for, one(images | Count(DividedSizes, DividedSizes.of))))
         elif expanders_of(self._job.options):
             images = images | on_values(expand, self._job.options)
-        parts = images | "Shuffle into parts" >> Regroup(part_key, plan, self._job.options.seed)
-        convert = beam.ParDo(_ConvertPartFn(self._job), plan, self._numbering(images, plan)).with_output_types(
+        shards = self._shard_plan(images, plan)
+        tasks = (
+            images
+            | "Sort into parts" >> keyed_by(part_key, plan, self._job.options.seed)
+            | call_flat(_to_tasks, shards)
+            | "Shuffle into tasks" >> beam.GroupByKey()
+        )
+        convert = beam.ParDo(_ConvertFn(self._job), plan, shards, self._numbering(images, plan)).with_output_types(
             ConversionCounts, written=Batch
         )
-        done = parts | "Convert" >> convert.with_outputs("written", main="counts")
+        done = tasks | "Convert" >> convert.with_outputs("written", main="counts")
         twins = done.written | "Group by content" >> Regroup(written_bucket, plan)
         return done.counts | sum_of(ConversionCounts), twins | Count(Duplicates, count_duplicates)
+
+    def _shard_plan(self, images: PCollection[Batch[PlanItem]], plan: Any) -> Any:
+        options, rule = self._job.options, one(self._plan | call(find_size_rule, self._job))
+        sizes = images | Count(ListedSizes, ListedSizes.of, rule, plan, options.seed)
+        return one(sizes | call(plan_ahead, rule, options, self._workers))
 
     def _numbering(self, images: PCollection[Batch[PlanItem]], plan: Any) -> Any:
         if not self._may_have_objects or (self._job.options.label_files and not self._job.options.targets):

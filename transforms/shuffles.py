@@ -79,6 +79,11 @@ class _BatchByKeyFn(Step):
         return keyed
 
 
+def keyed_by(key: Callable[..., int], *context: Any) -> Any:
+    """Batches in; pairs of a key and a batch of its values out."""
+    return beam.ParDo(_BatchByKeyFn(key), *context).with_output_types(tuple[int, Batch[Any]])
+
+
 class Regroup(Transform):
     """Sorts the values of batches into groups by `key(value, *context)`."""
 
@@ -87,8 +92,7 @@ class Regroup(Transform):
         self._key, self._context = key, context
 
     def expand(self, batches: PCollection[Batch[T]]) -> PCollection[Group]:
-        keyed = batches | beam.ParDo(_BatchByKeyFn(self._key), *self._context).with_output_types(tuple[int, Batch[Any]])
-        return cast(PCollection[Group], keyed | beam.GroupByKey())
+        return cast(PCollection[Group], batches | keyed_by(self._key, *self._context) | beam.GroupByKey())
 
 
 def values_of(element: Batch[T] | Group) -> Iterable[T]:

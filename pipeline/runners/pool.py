@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import math
 import mmap
 import os
 import signal
@@ -24,7 +23,7 @@ from shardwright.pipeline.runners.worker import NOTICE_SIZE, Piece, file_in_hand
 from shardwright.pipeline.streams import flush_output
 
 _POLL_SECONDS, _BUNDLE_BYTES = 0.2, 16_000_000
-Waiting = deque[tuple[str, Callable[[], bytes]]]  # a transform's id, and what encodes some of its input
+Waiting = deque[tuple[str, Callable[[], bytes], int]]  # a transform's id, what encodes some of its input, and how much
 
 
 def _memory_file() -> IO[bytes]:
@@ -136,11 +135,11 @@ class WorkerPool:
 
     def _bundle(self, waiting: Waiting) -> list[Piece]:
         """Bundles shrink towards the end, so that all workers finish together."""
-        most, bundle, size = math.ceil(len(waiting) / (3 * self.size)), list[Piece](), 0
-        while len(bundle) < most and size < _BUNDLE_BYTES:
-            transform, encode = waiting.popleft()
+        room, bundle, size = sum(piece[2] for piece in waiting) / (3 * self.size), list[Piece](), 0
+        while waiting and (not bundle or waiting[0][2] <= room) and size < _BUNDLE_BYTES:
+            transform, encode, values = waiting.popleft()
             bundle.append((transform, data := encode()))
-            size += len(data)
+            room, size = room - values, size + len(data)
         return bundle
 
     @contextlib.contextmanager

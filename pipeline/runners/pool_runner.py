@@ -35,7 +35,7 @@ class _PooledStage:
 
     def process_bundle(self, inputs: Any, outputs: Any, *timers: Any, dry_run: bool = False) -> tuple[Any, list[Any]]:
         """Only elements come back. The steps' metrics stay in the workers, as the pool has no page to show them."""
-        pieces = deque((name, encode) for name, buffer in inputs.items() for encode in self._pieces(name, buffer))
+        pieces = deque((name, *piece) for name, buffer in inputs.items() for piece in self._pieces(name, buffer))
         stage, spill_file = self._context.process_bundle_descriptor.SerializeToString(), SpillFile()
         described = self._context.execution_context.side_input_descriptors_by_stage.values()
         side_inputs = {buffer_id for each in described for buffer_id, _ in each.values()}
@@ -50,20 +50,23 @@ class _PooledStage:
         spill_file.finish()
         return beam_fn_api_pb2.InstructionResponse(process_bundle=beam_fn_api_pb2.ProcessBundleResponse()), []
 
-    def _pieces(self, transform: str, buffer: Any) -> list[Callable[[], bytes]]:
+    def _pieces(self, transform: str, buffer: Any) -> list[tuple[Callable[[], bytes], int]]:
         """Empties a buffer that no other stage reads, so that a shuffle shrinks as the next one grows.
 
-        Beam frees the others after their last reader.
+        Beam frees the others after their last reader. The largest groups come first, so that none is left for last.
         """
         job, count = self._context.execution_context, _PIECES_PER_WORKER * self._pool.size
         is_shared = len(job.buffer_id_to_consumer_pairs.get(job.input_transform_to_buffer_id[transform], ())) > 1
         if isinstance(buffer, GroupingBuffer):
-            held, items, encode = buffer._table, list(buffer._table.items()), partial(_encoded_groups, buffer)
+            held, encode = buffer._table, partial(_encoded_groups, buffer)
+            items = sorted(held.items(), key=lambda group: -len(group[1]))
+            values = [len(group[1]) for group in items]
         else:
             held, items, encode = buffer._inputs, list(buffer._inputs), partial(_encoded_list)
+            values = [1] * len(items)
         if not is_shared:
             held.clear()
-        return [partial(encode, items[first::count]) for first in range(min(count, len(items)))]
+        return [(partial(encode, items[at::count]), sum(values[at::count])) for at in range(min(count, len(items)))]
 
     def _read_state(self, key: bytes, token: bytes | None) -> Any:
         state = self._context.execution_context.state_servicer

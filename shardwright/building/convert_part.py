@@ -1,5 +1,6 @@
-"""Converts the samples of one part, or finds that done, and counts what became of them."""
+"""Converts the samples of a task's parts, or finds that done, and counts what became of them."""
 
+import contextlib
 import itertools
 import json
 from collections.abc import Iterator
@@ -21,13 +22,14 @@ from shardwright.building.update import UNCHANGED, ReusedRecord, change_of, old_
 from shardwright.building.update_index import index_line
 from shardwright.containers.base import RecordCursor
 from shardwright.core import activity
-from shardwright.core.counts import ConversionCounts, RecordPlace
+from shardwright.core.counts import ConversionCounts, FinishedPart, RecordPlace
 from shardwright.core.hashing import content_digest, hash64, to_json
 from shardwright.core.outcome import CLIPPED, CUT_FROM_COPIES, FOUND, WRITTEN, AnnotationOutcome, Outcome, PreviousEntry
 from shardwright.core.rejects import Reason, Reject, Rejected, rejected_images
 from shardwright.core.sample import Sample
 from shardwright.core.tally import by_count
-from shardwright.writing.staging import PartNotes, WriteFrame
+from shardwright.writing.shards import direct_shard
+from shardwright.writing.staging import PartNotes, PartWriter, WriteFrame
 
 
 class PartOutcomes(Struct):
@@ -115,33 +117,56 @@ def annotation_counts(converted: ConversionCounts) -> dict[str, int]:
     return {name: counts[name] for name in (FOUND, WRITTEN, CLIPPED)} | by_count(+counts) if counts[FOUND] else {}
 
 
-def convert_part(
-    part: Part, id: str, job: BuildJob, plan: Plan, write_frame: WriteFrame
-) -> tuple[ConversionCounts, list[WrittenImage]]:
+Converted = tuple[ConversionCounts, list[WrittenImage]]
+
+
+def convert_parts(
+    parts: dict[str, Part], is_one_shard: bool, job: BuildJob, plan: Plan, write_frame: WriteFrame
+) -> list[Converted]:
+    """`parts` are by id. Those of one shard go straight into it, unless some of their records are staged already."""
+    finished = {id: _finished_part(id, job) for id in parts}
+    is_direct = is_one_shard and not any(notes and notes.sizes for notes in finished.values())
+    converted = []
+    with direct_shard(job) if is_direct else contextlib.nullcontext((None, [])) as (shard, in_shard):
+        for id, part in parts.items():
+            if notes := finished[id]:
+                done = PartOutcomes.of(notes)
+            else:
+                with job.staging.new_part(id, write_frame, shard) as staged:
+                    notes, done = staged.notes, _stage(part, id, staged, job, plan)
+            in_shard.append(size := notes.size(part.split, part.place, id)._replace(shard=part.shard))
+            converted.append(_counted(part, size, done, finished[id] is not None, job, plan))
+    return converted
+
+
+def _finished_part(id: str, job: BuildJob) -> PartNotes | None:
     job.renew_lease()
     notes = job.staging.finished_part(id)
     if notes and job.source.root.is_remote and _has_unreadable_files(PartOutcomes.of(notes)):
-        notes = None  # a permission change keeps the ETag, so retry unreadable files
-    is_reused = notes is not None
-    if notes is None:
-        with job.staging.new_part(id, write_frame) as staged:
-            notes = staged.notes
-            done, lines = PartOutcomes([], [each for each in part.rejects if not each.reason.is_wanted]), []
-            done.left_out += [each for each in part.rejects if each.reason is Reason.LEFT_OUT]
-            done.history += [entry.for_history() for entry in part.entries]
-            for sample, made, was_read in _records(part, job, plan, done):
-                stub = job.staging.stub(made.record, made.stored, made.outcome, sample.file if was_read else None)
-                staged.append(made.record, stub)
-                lines.append(index_line(sample, made.outcome, made.record))
-            job.staging.write_lines(id, notes, lines)
-            notes.remarks = to_json(done).decode()
-    else:
-        done = PartOutcomes.of(notes)
+        return None  # a permission change keeps the ETag, so retry unreadable files
+    return notes
+
+
+def _stage(part: Part, id: str, staged: PartWriter, job: BuildJob, plan: Plan) -> PartOutcomes:
+    done, lines = PartOutcomes([], [each for each in part.rejects if not each.reason.is_wanted]), []
+    done.left_out += [each for each in part.rejects if each.reason is Reason.LEFT_OUT]
+    done.history += [entry.for_history() for entry in part.entries]
+    for sample, made in _records(part, job, plan, done):
+        staged.append(made.record)
+        lines.append(index_line(sample, made.outcome, made.record))
+    job.staging.write_lines(id, staged.notes, lines)
+    staged.notes.remarks = to_json(done).decode()
+    return done
+
+
+def _counted(
+    part: Part, size: FinishedPart, done: PartOutcomes, is_reused: bool, job: BuildJob, plan: Plan
+) -> Converted:
     counts, written = account_for(part, done, plan)
     counts.excluded = sum(each.reason is Reason.EXCLUDED for each in part.rejects)
-    counts.parts.append(notes.size(part.split, part.place, id))
+    counts.parts.append(size)
     if done.rejects or done.dropped or done.history:
-        counts.parts_with_rejects.append((part.split, part.place, id))
+        counts.parts_with_rejects.append((part.split, part.place, size.id))
     if is_reused:
         counts.reused = counts.images
     handled = counts.images + counts.excluded + counts.left_out.total() + rejected_images(counts.reject_reasons)
@@ -172,7 +197,7 @@ def _has_unreadable_files(done: PartOutcomes) -> bool:
     return any(rejected.reason is Reason.UNREADABLE_FILE for rejected in done.rejects)
 
 
-def _records(part: Part, job: BuildJob, plan: Plan, done: PartOutcomes) -> Iterator[tuple[Sample, EncodedRecord, bool]]:
+def _records(part: Part, job: BuildJob, plan: Plan, done: PartOutcomes) -> Iterator[tuple[Sample, EncodedRecord]]:
     conversion = Conversion(plan, job.options, job.source)
     for sample, data in zip(part.samples, _fetch(part.samples, job, plan), strict=True):
         job.renew_lease()
@@ -196,7 +221,7 @@ def _records(part: Part, job: BuildJob, plan: Plan, done: PartOutcomes) -> Itera
             done.dropped += [(sample.name, each) for each in _dropped(made.outcome.annotations, sample)]
         if plan.profile.old and sample.is_first:
             done.changes.append((change_of(sample, made.outcome, content_digest(made.stored)), sample.name))
-        yield sample, made, isinstance(data, bytes)
+        yield sample, made
 
 
 def _dropped(placed: AnnotationOutcome, sample: Sample) -> list[Rejected]:

@@ -18,6 +18,7 @@ from shardwright.building.job import BuildJob
 from shardwright.building.plan import Plan
 from shardwright.containers.compression import compressing
 from shardwright.containers.framing import write_frame
+from shardwright.containers.tfrecord import TFRecord
 from shardwright.core.counts import ConversionCounts, Duplicates
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.hashing import hash64
@@ -96,7 +97,7 @@ def _shard_count(records: int, record_bytes: float, options: BuildOptions) -> in
 
 
 def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> BuildResult:
-    options, plain, packed, staged = job.options, _Meter(), _Meter(), _Meter()
+    options, plain, packed = job.options, _Meter(), _Meter()
     drawn, conversion = [each for _, each in planned.draw], Conversion(plan, options, job.source)
     times, tried, problems = list[float](), ConversionCounts(), list[str]()
     sample, made_in = list[Sample](), Counter[str]()
@@ -108,8 +109,6 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> Bu
                 for number, made in enumerate(made_of):
                     write_frame(plain, made.record)
                     write_frame(stream, made.record)
-                    stub = job.staging.stub(made.record, made.stored, made.outcome, each.file)
-                    write_frame(staged, stub.data if stub else made.record)
                     if not number:
                         count_image(tried, each, made.outcome)
                     made_in[each.split] += 1
@@ -125,7 +124,7 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> Bu
     for name in records if options.divides_files else ():
         files = sum(each.split == name for each in sample)
         records[name] = max(1, round(records[name] * (made_in[name] / files if files else len(times) / len(sample))))
-    plain_bytes, staged_bytes = (sum(records.values()) * meter.size / len(times) for meter in (plain, staged))
+    plain_bytes = sum(records.values()) * plain.size / len(times)
     splits = {
         name: {
             "records": number,
@@ -138,8 +137,8 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> Bu
     shards = sum(split["shards"] for split in splits.values())
     warm = times[1:] or times  # the first image pays for imports
     work = sum(records.values()) * (sum(warm) / len(warm) + _SECONDS_PER_RECORD) + plain_bytes / _BYTES_PER_SECOND
-    # The parts that straddle two shards, and those of the shards in hand, exist twice.
-    twice = min(bytes_out, shards * 32e6 + workers * bytes_out / shards) * staged_bytes / plain_bytes
+    # The parts that straddle two shards, and those of the shards in hand, exist twice. Only TFRecord frees the others.
+    twice = shards * 32e6 + workers * bytes_out / shards if isinstance(job.container, TFRecord) else bytes_out
     counts = {
         split: (number, {name: n for (where, name), n in planned.class_images.items() if where == split})
         for split, number in records.items()
@@ -169,7 +168,7 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> Bu
         inferred=inferred(plan),
         estimate={
             "seconds": round(_START_SECONDS + work / workers, 1),
-            "peak_disk_bytes": round(max(staged_bytes, bytes_out) + twice + plain_bytes * options.divides_files),
+            "peak_disk_bytes": round(plain_bytes * (1 + options.divides_files) + min(bytes_out, twice)),
             "sample": len(sample),
         },
     )

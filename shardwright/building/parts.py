@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from shardwright.building.plan import REJECTED, Plan
 from shardwright.building.split_round import bucket_count
+from shardwright.core.counts import UNPLANNED
 from shardwright.core.hashing import bulk_fingerprint, fingerprint, hash64
 from shardwright.core.outcome import PreviousEntry
 from shardwright.core.rejects import Rejected
@@ -29,6 +30,7 @@ class Part(NamedTuple):
     samples: list[Sample]
     rejects: list[Rejected]  # these and the entries have parts to themselves
     entries: list[PreviousEntry]  # for the history
+    shard: int = UNPLANNED
 
 
 def _order(each: PlanItem, seed: int) -> int:
@@ -58,7 +60,7 @@ def part_id(part: Part, plan: Plan, recipe: str) -> str:
         recipe,
         plan.features_of(part.split).fields,
         plan.features.label_type,
-        bulk_fingerprint(*part[2:], ids, plan.further_ids),
+        bulk_fingerprint(part.samples, part.rejects, part.entries, ids, plan.further_ids),
     )
 
 

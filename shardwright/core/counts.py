@@ -14,6 +14,8 @@ from shardwright.core.sample import Sample
 from shardwright.core.splits import split_order
 from shardwright.core.tally import Tally, counter, listed
 
+UNPLANNED = -1
+
 
 class FinishedPart(NamedTuple):
     split: str
@@ -22,6 +24,7 @@ class FinishedPart(NamedTuple):
     records: int
     bytes: int
     longest: int
+    shard: int = UNPLANNED  # the number that it was given before it was converted
 
 
 class RecordPlace(Struct, frozen=True, order=True, gc=False):

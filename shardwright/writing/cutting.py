@@ -9,15 +9,16 @@ import functools
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
-from shardwright.core.counts import FinishedPart
+from shardwright.core.counts import UNPLANNED, FinishedPart
 from shardwright.core.errors import UsageError
 
 # Past this, one shard saved is not worth one worker's reading sizes for each cut.
 _MOST_EXACT_SHARDS = 2000
-_MOST_SHARDS = 99_999  # as for --num-shards
+MOST_SHARDS = 99_999  # as for --num-shards
+_MOST_UNEVEN = 0.1  # of the mean
 
 
 class Shard(NamedTuple):
@@ -69,13 +70,25 @@ def plan_shards(
     return _shards(parts, boundaries.starts, cuts)
 
 
+def cut_as_planned(parts: Sequence[FinishedPart], cap: int | None) -> list[Shard]:
+    """The shards that the parts of one split were made for. There are none if one is over the cap, empty or uneven."""
+    if parts[0].shard == UNPLANNED:
+        return []
+    sizes = [sum(part.bytes for part in same) for _, same in groupby(parts, lambda part: part.shard)]
+    mean = sum(sizes) / len(sizes)
+    if not all(0 < size <= (cap or size) and abs(size - mean) <= _MOST_UNEVEN * mean for size in sizes):
+        return []
+    parts = [part for part in parts if part.records]
+    return _shards(parts, [0, *accumulate(part.bytes for part in parts)], [0, *accumulate(sizes)])
+
+
 def plan_by_count(parts: Sequence[FinishedPart], records: int) -> list[Shard]:
     """Each shard but the last has so many `records`."""
     parts = [part for part in parts if part.records]
     starts = [0, *accumulate(part.records for part in parts)]
-    if math.ceil(starts[-1] / records) > _MOST_SHARDS:
+    if math.ceil(starts[-1] / records) > MOST_SHARDS:
         raise UsageError(
-            f"--shard-records {records:,} would cut {parts[0].split} into over {_MOST_SHARDS:,} shards. Raise it, and "
+            f"--shard-records {records:,} would cut {parts[0].split} into over {MOST_SHARDS:,} shards. Raise it, and "
             "run the command again."
         )
     return _shards(parts, starts, [*range(0, starts[-1], records), starts[-1]])

@@ -49,10 +49,10 @@ class MeasuredParts(Tally):
     parts: list[FinishedPart] = listed()  # with their sizes in the container
 
 
-def _outlines(part: FinishedPart, job: Job) -> Iterator[bytes]:
+def _records(part: FinishedPart, job: Job) -> Iterator[bytes]:
     job.renew_lease()
     try:
-        for record in job.staging.outlines(part.id) if part.records else ():
+        for record in job.staging.records(part.id, job.staging.notes(part.id), range(part.records)):
             activity.working_on(job.staging.folder.path(f"parts/{part.id}"))
             yield record
     except (BrokenRecord, BrokenStream, MissingFileError):
@@ -62,7 +62,7 @@ def _outlines(part: FinishedPart, job: Job) -> Iterator[bytes]:
 def _sample(parts: list[FinishedPart], job: Job) -> Iterator[bytes]:
     parts = sorted(part for part in parts if part.records)
     for part in parts[:: -(-len(parts) // _SAMPLED_PARTS) or 1]:
-        yield from islice(_outlines(part, job), min(_SAMPLED_RECORDS, 1 + _SAMPLED_BYTES // part.longest))
+        yield from islice(_records(part, job), min(_SAMPLED_RECORDS, 1 + _SAMPLED_BYTES // part.longest))
 
 
 def expect_features(parts: list[FinishedPart], job: Job, stated: Callable[[Any], Features], of: Any) -> Expected:
@@ -70,7 +70,7 @@ def expect_features(parts: list[FinishedPart], job: Job, stated: Callable[[Any],
 
 
 def survey_part(part: FinishedPart, job: Job, expected: Expected) -> Survey:
-    return Survey.of(_outlines(part, job), expected, is_built=job.lists_sources)
+    return Survey.of(_records(part, job), expected, is_built=job.lists_sources)
 
 
 def plan_schema(survey: Survey, job: Job, expected: Expected) -> ShardSchema:
@@ -99,7 +99,7 @@ def measure_part(part: FinishedPart, job: Job, schema: ShardSchema) -> MeasuredP
     else:
         container = schema.container(job)
         assert isinstance(container, RowContainer)
-        sizes = [container.size_of_row(parse_record(record)[0]) for record in _outlines(part, job)]
+        sizes = [container.size_of_row(parse_record(record)[0]) for record in _records(part, job)]
         job.staging.folder.write(f"parts/{part.id}.sizes", seal({"sizes": sizes}))
     return MeasuredParts([part._replace(bytes=sum(sizes), longest=max(sizes, default=0))])
 

@@ -19,7 +19,7 @@ from shardwright.dataset.side_files import format_files
 from shardwright.features.schema import Features
 from shardwright.writing.claim import end_job
 from shardwright.writing.commit import commit, drop_empty_staging, finish_commit
-from shardwright.writing.cutting import Shard, plan_by_count, plan_shards
+from shardwright.writing.cutting import Shard, cut_as_planned, plan_by_count, plan_shards
 from shardwright.writing.job import Job
 from shardwright.writing.layout import NO_SCHEMA, ShardSchema, record_sizes
 from shardwright.writing.shards import WRITING, FinishedShard, FinishedShards
@@ -38,11 +38,14 @@ def cut_shards(parts: list[FinishedPart], job: Job, schema: ShardSchema = NO_SCH
     activity.report(activity.Started(WRITING, sum(part.records for part in parts)))
     options = job.options
     capacity = schema.container(job).capacity(options.shard_size)
-    for _, of_split in groupby(sorted(parts), lambda part: part.split):
+    for _, members in groupby(sorted(parts), lambda part: part.split):
+        of_split = list(members)
         if options.shard_records:
-            yield from plan_by_count(list(of_split), options.shard_records)
+            yield from plan_by_count(of_split, options.shard_records)
         else:
-            yield from plan_shards(list(of_split), capacity, options.num_shards, lambda id: record_sizes(id, job))
+            yield from cut_as_planned(of_split, options.cap) or plan_shards(
+                of_split, capacity, options.num_shards, lambda id: record_sizes(id, job)
+            )
 
 
 def split_entries(shards: list[FinishedShard], class_records: Mapping[tuple[str, str], int]) -> dict[str, SplitEntry]:

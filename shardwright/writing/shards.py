@@ -1,17 +1,20 @@
-"""Writes one shard from its parts, and reads it back."""
+"""Writes one shard, from its parts or as they are made, and reads it back."""
 
+import contextlib
 import hashlib
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from typing import NamedTuple
 
 from shardwright.containers.base import Container, RowContainer, with_crcs
-from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream
+from shardwright.containers.compression import compressing
+from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream, Writable
 from shardwright.containers.layout import rewritten
 from shardwright.containers.tfrecord import TFRecord, index_of
 from shardwright.core import activity
+from shardwright.core.counts import FinishedPart
 from shardwright.core.errors import MissingFileError, StorageError
 from shardwright.core.hashing import content_digest, fingerprint
 from shardwright.core.tally import Tally, listed
@@ -49,6 +52,12 @@ class _Content(NamedTuple):
     longest: int
 
 
+class _Checksums(NamedTuple):
+    size: int
+    sha256: str
+    index_sha256: str
+
+
 class _Share(NamedTuple):
     """Those records of a part that belong to the shard."""
 
@@ -66,8 +75,7 @@ def stage_shard(shard: Shard, job: Job, write: WriteShard, schema: ShardSchema =
     container = schema.container(job, shard.number)
     with job.with_heartbeat():
         shares = [_share(shard, id, start, job) for id, start in shard.parts]
-        wanted = [(share.id, share.wanted.start, share.wanted.stop) for share in shares]
-        key = f"shards/{fingerprint(wanted, repr(container))}.json"
+        key = _key(shares, container)
         try:
             staged = _staged_before(shard, shares, key, job) or _stage(shard, shares, key, job, container, write)
         except StorageError:
@@ -82,6 +90,34 @@ def stage_shard(shard: Shard, job: Job, write: WriteShard, schema: ShardSchema =
             staged = staged._replace(sources_sha256=hashlib.sha256(sources).hexdigest())
     activity.report(activity.Advanced(WRITING, staged.entry.records))
     return staged
+
+
+@contextlib.contextmanager
+def direct_shard(job: Job) -> Iterator[tuple[Writable, list[FinishedPart]]]:
+    """A TFRecord file for new parts to be written into, and a list to add them to. `stage_shard` finds it done."""
+    name, parts = _new_name(), list[FinishedPart]()
+    with job.staging.folder.create(name) as file, compressing(file, job.options.compression) as stream:
+        yield stream, parts
+    if not (parts := [part for part in parts if part.records]):
+        job.staging.folder.delete(name)
+        return
+    job.staging.folder.start_flush(name)
+    *starts, end = accumulate((part.bytes for part in parts), initial=0)
+    shard = Shard(parts[0].split, 0, 1, 0, end, tuple(zip((part.id for part in parts), starts, strict=True)))
+    with job.with_heartbeat():
+        shares = [_share(shard, id, start, job) for id, start in shard.parts]
+        if not _verified(shard, shares, name, _content_of(shares), _key(shares, job.container), job):
+            raise _not_as_written(name, job)
+
+
+def _new_name() -> str:
+    """Each attempt has its own, so that no twin replaces a file that has been read back."""
+    return f"shards/{secrets.token_hex(16)}"
+
+
+def _key(shares: list[_Share], container: Container) -> str:
+    wanted = [(share.id, share.wanted.start, share.wanted.stop) for share in shares]
+    return f"shards/{fingerprint(wanted, repr(container))}.json"
 
 
 def _share(shard: Shard, id: str, start: int, job: Job) -> _Share:
@@ -103,42 +139,64 @@ def _noted_crcs(shares: list[_Share]) -> bytes:
     return b"".join(share.crcs for share in shares)
 
 
+def _content_of(shares: list[_Share]) -> _Content:
+    longest = max(share.longest for share in shares) - FRAME_OVERHEAD
+    return _Content(sum(len(share.wanted) for share in shares), content_digest(_noted_crcs(shares)), longest)
+
+
 def _staged_before(shard: Shard, shares: list[_Share], key: str, job: Job) -> FinishedShard | None:
     notes = unseal_or_none(job.staging.folder.read_if_present(key))
     # A part can be made again with other records under the same id, as when a closed file has been opened.
     if not notes or notes.get("parts") != content_digest(_noted_crcs(shares)):
         return None
-    return _read_back(shard, notes["file"], _Content(*notes["content"]), job, is_new=False)
+    name, content = notes["file"], _Content(*notes["content"])
+    if job.lease and notes.get("run") == job.lease.token and job.staging.folder.stat(name):
+        return _finished(shard, name, content, _Checksums(*notes["checksums"]), job)
+    found = _read_back(name, content, job, is_new=False)
+    return found and _finished(shard, name, content, found, job)
 
 
 def _stage(
     shard: Shard, shares: list[_Share], key: str, job: Job, container: Container, write: WriteShard
 ) -> FinishedShard:
-    """Under a name of this attempt's own, so that no twin replaces a file that has been read back."""
-    staging, name, noted = job.staging, f"shards/{secrets.token_hex(16)}", _noted_crcs(shares)
-    records, lengths = _records(shares, job), list[int]()
+    name, records, lengths = _new_name(), _records(shares, job), list[int]()
     if isinstance(container, RowContainer) and container.layout.is_rewritten:
         records = _rewritten(records, lengths)
     written = b"" if _join(name, shares, job) else _write(name, records, job, container, write)
-    staging.folder.start_flush(name)
-    longest = max(lengths, default=max(share.longest for share in shares) - FRAME_OVERHEAD)
-    crcs = written if lengths else noted or written
-    content = _Content(sum(len(share.wanted) for share in shares), content_digest(crcs), longest)
-    if (staged := _read_back(shard, name, content, job, is_new=True)) is None:
+    job.staging.folder.start_flush(name)
+    content, is_noted = _content_of(shares), any(share.crcs for share in shares)
+    if lengths or not is_noted:
+        content = _Content(content.records, content_digest(written), max(lengths, default=content.longest))
+    if not (staged := _verified(shard, shares, name, content, key, job)):
+        if is_noted:
+            _check_parts(shares, job.staging)
+        raise _not_as_written(name, job)
+    return staged
+
+
+def _verified(
+    shard: Shard, shares: list[_Share], name: str, content: _Content, key: str, job: Job
+) -> FinishedShard | None:
+    """Reads a new file back. If it is sound, it takes the place of its parts; if not, it is deleted."""
+    staging = job.staging
+    if not (found := _read_back(name, content, job, is_new=True)):
         staging.folder.delete(name)
-        if noted:
-            _check_parts(shares, staging)
-        raise StorageError(
-            f"{staging.folder.path(name)} does not read back as it was written. "
-            "Check the disk or the store, and run the command again; finished work is kept."
-        )
-    staging.folder.write(key, seal({"file": name, "content": content, "parts": content_digest(noted)}))
+        return None
+    notes = {"file": name, "content": content, "parts": content_digest(_noted_crcs(shares)), "checksums": found}
+    staging.folder.write(key, seal(notes | {"run": job.lease and job.lease.token}))
     offset = 0
     for share in shares:
         if share.is_whole and isinstance(job.container, TFRecord):
             staging.point_into(share.id, name, offset, job.options.compression)
         offset += share.size
-    return staged
+    return _finished(shard, name, content, found, job)
+
+
+def _not_as_written(name: str, job: Job) -> StorageError:
+    return StorageError(
+        f"{job.staging.folder.path(name)} does not read back as it was written. "
+        "Check the disk or the store, and run the command again; finished work is kept."
+    )
 
 
 def _rewritten(records: Iterable[bytes], lengths: list[int]) -> Iterator[bytes]:
@@ -192,7 +250,7 @@ def _records(shares: list[_Share], job: Job) -> Iterator[bytes]:
             raise staging.lost(share.id)
 
 
-def _read_back(shard: Shard, name: str, expected: _Content, job: Job, is_new: bool) -> FinishedShard | None:
+def _read_back(name: str, expected: _Content, job: Job, is_new: bool) -> _Checksums | None:
     folder, container, crcs = job.staging.folder, job.container, bytearray()
     try:
         with folder.open(name) as file:
@@ -208,7 +266,10 @@ def _read_back(shard: Shard, name: str, expected: _Content, job: Job, is_new: bo
     index = index_of(sizes) if container.is_plain_tfrecord else b""
     if index and (is_new or folder.read_if_present(f"{name}.idx") != index):
         folder.write(f"{name}.idx", index)
-    file_name = shard_name(shard.split, shard.number, shard.total, container)
-    entry = ShardEntry(file_name, expected.records, hashed.size, hashed.sha256(), expected.longest)
-    index_sha256 = hashlib.sha256(index).hexdigest() if index else ""
-    return FinishedShard(shard.split, shard.number, name, entry, index_sha256)
+    return _Checksums(hashed.size, hashed.sha256(), hashlib.sha256(index).hexdigest() if index else "")
+
+
+def _finished(shard: Shard, name: str, content: _Content, found: _Checksums, job: Job) -> FinishedShard:
+    file_name = shard_name(shard.split, shard.number, shard.total, job.container)
+    entry = ShardEntry(file_name, content.records, found.size, found.sha256, content.longest)
+    return FinishedShard(shard.split, shard.number, name, entry, found.index_sha256)

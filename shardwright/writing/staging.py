@@ -1,23 +1,18 @@
 """Finished parts, kept in OUTPUT/.shardwright until the dataset is whole. They are what a build resumes from.
 
 A part is `parts/ID`, a plain TFRecord file, and `parts/ID.json`, its notes, which are written second. Once a
-verified shard holds all of a part, the part's file gives way to `parts/ID.moved`, which points into that shard.
+verified shard holds all of a part, the part's file gives way to `parts/ID.moved`, which points into that shard. A
+part that was written straight into its shard never has a file of its own.
 """
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
 from shardwright.containers.base import Position
-from shardwright.containers.framing import (
-    FRAME_OVERHEAD,
-    BrokenRecord,
-    BrokenStream,
-    Writable,
-    footer_of,
-)
+from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream, Writable
 from shardwright.containers.tfrecord import TFRecord
 from shardwright.core import activity
 from shardwright.core.counts import FinishedPart
@@ -30,21 +25,12 @@ from shardwright.storage.base import ByteRange
 WriteFrame = Callable[[Writable, bytes], None]  # writes a whole frame in one call, as Beam's sink does
 
 
-class Stub(NamedTuple):
-    """Stands in a part for a larger record. The job's own kind of Staging makes that again from it."""
-
-    data: bytes
-    recipe: Any  # a list of JSON values, of which the second is the offset where bytes were left out
-
-
 @dataclass
 class PartNotes:
     sizes: list[int] = field(default_factory=list)  # of each record, with its frame
     crcs: str = ""  # the last four bytes of each frame, in hex
     remarks: Any = None  # JSON values of whoever made the records
     lines_digest: str = ""  # of `parts/ID.lines`, where each record has a line to say where it came from
-    recipes: list[Any] = field(default_factory=list)  # empty, or one for each record: None unless it is a stub
-    staged_crcs: str = ""  # of the frames in the file, where some are stubs
 
     def size(self, split: str, place: int, id: str) -> FinishedPart:
         return FinishedPart(split, place, id, len(self.sizes), sum(self.sizes), max(self.sizes, default=0))
@@ -54,12 +40,9 @@ class PartWriter:
     def __init__(self, file: Writable, write_frame: WriteFrame) -> None:
         self.notes, self._file, self._write_frame = PartNotes(), file, write_frame
         self._crcs: list[bytes] = []
-        self._stubs: dict[int, tuple[bytes, Any]] = {}  # the whole record's CRC, and the recipe
 
-    def append(self, record: bytes, stub: Stub | None = None) -> None:
-        if stub:
-            self._stubs[len(self._crcs)] = footer_of(record), stub.recipe
-        self._write_frame(self, stub.data if stub else record)
+    def append(self, record: bytes) -> None:
+        self._write_frame(self, record)
         self.notes.sizes.append(len(record) + FRAME_OVERHEAD)
 
     def write(self, frame: bytes, /) -> None:
@@ -67,10 +50,6 @@ class PartWriter:
         self._crcs.append(frame[-4:])
 
     def finished_notes(self) -> PartNotes:
-        if self._stubs:
-            self.notes.staged_crcs, self.notes.recipes = b"".join(self._crcs).hex(), [None] * len(self._crcs)
-            for number, (crc, recipe) in self._stubs.items():
-                self._crcs[number], self.notes.recipes[number] = crc, recipe
         self.notes.crcs = b"".join(self._crcs).hex()
         return self.notes
 
@@ -87,9 +66,9 @@ class Staging:
     folder: Folder
 
     @contextlib.contextmanager
-    def new_part(self, id: str, write_frame: WriteFrame) -> Iterator[PartWriter]:
+    def new_part(self, id: str, write_frame: WriteFrame, shard: Writable | None = None) -> Iterator[PartWriter]:
         # No fsync: after a power cut, the checksums tell which parts to make again.
-        with self.folder.create(f"parts/{id}") as file:
+        with contextlib.nullcontext(shard) if shard else self.folder.create(f"parts/{id}") as file:
             yield (part := PartWriter(file, write_frame))
         self.folder.write(f"parts/{id}.json", seal(vars(part.finished_notes())))
 
@@ -130,7 +109,7 @@ class Staging:
                 pass
         except (BrokenRecord, BrokenStream, MissingFileError):
             return None
-        return notes if found.hex() == (notes.staged_crcs if _has_stubs(place, notes) else notes.crcs) else None
+        return notes if found.hex() == notes.crcs else None
 
     def _place(self, id: str) -> _Place:
         name = f"parts/{id}"
@@ -139,40 +118,18 @@ class Staging:
         return _Place(name, is_shard=False)
 
     def _frames(self, place: _Place, notes: PartNotes, wanted: range, crcs: bytearray | None = None) -> Iterator[bytes]:
-        """As they are staged. The notes have no sizes of stubs, so those are read from the first."""
-        passed = wanted.start if _has_stubs(place, notes) else 0
-        start = Position(wanted.start - passed, place.offset + sum(notes.sizes[passed : wanted.start]))
+        start = Position(wanted.start, place.offset + sum(notes.sizes[: wanted.start]))
         activity.working_on(self.folder.path(place.file))
         frames = TFRecord(place.compression).records(self.folder, place.file, max(notes.sizes, default=0), start, crcs)
-        yield from islice(frames, passed, passed + len(wanted))
+        yield from islice(frames, len(wanted))
 
     def records(self, id: str, notes: PartNotes, wanted: range) -> Iterator[bytes]:
-        frames = self._frames(place := self._place(id), notes, wanted)
-        return (
-            self.restored(id, frames, notes.recipes[wanted.start : wanted.stop]) if _has_stubs(place, notes) else frames
-        )
-
-    def outlines(self, id: str) -> Iterator[bytes]:
-        """All its records, with zeros for what a stub leaves out, which spares reading that."""
-        notes, place = self.notes(id), self._place(id)
-        if not _has_stubs(place, notes):
-            return self.records(id, notes, range(len(notes.sizes)))
-        frames = self._frames(place, notes, range(len(notes.sizes)))
-        return (
-            b"".join((data[: recipe[1]], bytes(size - FRAME_OVERHEAD - len(data)), data[recipe[1] :]))
-            if recipe
-            else data
-            for data, recipe, size in zip(frames, notes.recipes, notes.sizes, strict=False)
-        )
-
-    def restored(self, id: str, staged: Iterator[bytes], recipes: Sequence[Any]) -> Iterator[bytes]:
-        """For a job that stages stubs."""
-        raise NotImplementedError
+        return self._frames(self._place(id), notes, wanted)
 
     def byte_range(self, id: str, notes: PartNotes, wanted: range) -> ByteRange | None:
         """Where these records lie framed, if they can be copied into a shard as they are."""
         place = self._place(id)
-        if place.compression != "none" or _has_stubs(place, notes):
+        if place.compression != "none":
             return None
         offset, length = sum(notes.sizes[: wanted.start]), sum(notes.sizes[wanted.start : wanted.stop])
         return ByteRange(place.file, place.offset + offset, length, not place.is_shard and length == sum(notes.sizes))
@@ -194,7 +151,3 @@ class Staging:
             # A temporary file has no id: it may be a retried task's, and goes with the rest at the end.
             if (id := entry.name.removeprefix("parts/").partition(".")[0]) and id not in wanted:
                 self.folder.delete(entry.name)
-
-
-def _has_stubs(place: _Place, notes: PartNotes) -> bool:
-    return bool(notes.recipes) and not place.is_shard
