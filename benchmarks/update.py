@@ -11,7 +11,7 @@ from benchmarks.measure import measure
 
 
 def main(count: int, rounds: int, work: Path) -> None:
-    source, output = make_images(work / f"photographs-{count}", count), work / "update-output"
+    source, output = make_images(work / f"{count}-of-500x375", count), work / "update-output"
     build = [
         sys.executable,
         "-m",

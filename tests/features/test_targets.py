@@ -5,7 +5,6 @@ import re
 from collections import Counter
 
 import numpy as np
-import pandas
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -20,7 +19,7 @@ from shardwright.core.errors import UsageError
 from shardwright.storage import folder_at
 from tests import eager
 from tests.helpers import IN_PROCESS, digests, make_files, manifest, photo_bytes, records, rejects, saved
-from tests.sources.made import tarred
+from tests.sources.made import Frame, tarred
 
 TARGETS = "age:float,sex:class,tags:multi,pose:float"
 TAGS = ["hat|glasses", "", "beard", "hat"]
@@ -287,7 +286,9 @@ def test_the_columns_of_any_rows_can_be_targets(tmp_path, out, kind):
     elif kind == "pixels":
         lines = (f"{row['age']},{row['sex']},{' '.join(map(str, range(n, n + 64)))}\n" for n, row in enumerate(rows))
         make_files(source, {"faces.csv": "age,sex,pixels\n" + "".join(lines)})
-    eager.build(pandas.DataFrame(pictures) if kind == "frame" else source, out, label_column="age:float,sex:class")
+    elif kind == "frame":
+        source = Frame(**{name: [row[name] for row in pictures] for name in pictures[0]})
+    eager.build(source, out, label_column="age:float,sex:class")
     assert sorted((each["age"], each["sex_text"]) for each in records(out)) == [(30.5, b"f"), (31.5, b"m")]
 
 

@@ -83,3 +83,17 @@ def take(value, output=None, **options):
 
 def kept(sample):
     return [value.value for value in sample.values.values() if isinstance(value, Scalar)]
+
+
+class Frame:
+    """As much of pandas as is used. Beam would import the real one in every test's process."""
+
+    class Column(list):
+        to_list = list.copy
+
+    def __init__(self, **columns):
+        self._cells = columns
+        self.columns, self.shape = list(columns), (len(next(iter(columns.values()))), len(columns))
+
+    def __getitem__(self, name):
+        return self.Column(self._cells[name])

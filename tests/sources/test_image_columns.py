@@ -3,7 +3,6 @@
 import io
 
 import numpy as np
-import pandas
 import pytest
 from PIL import Image
 
@@ -11,7 +10,7 @@ import shardwright
 from shardwright.core.errors import UsageError
 from tests import eager
 from tests.helpers import make_files, photo_bytes, rejects, saved
-from tests.sources.made import tarred, zipped
+from tests.sources.made import Frame, tarred, zipped
 from tests.sources.test_hugging_face import LAYOUTS, write
 
 SKETCHES = [photo_bytes(10 + number, 64, 48, "PNG") for number in range(3)]
@@ -109,11 +108,11 @@ def test_pairs_from_several_inputs(tmp_path, out):
 
 def test_pairs_in_a_data_frame(tmp_path):
     pixels = [np.asarray(Image.open(io.BytesIO(data))) for data in SKETCHES]
-    eager.build(pandas.DataFrame({"image": pixels, "depth": [DEPTH + n for n in range(3)]}), tmp_path / "arrays")
+    eager.build(Frame(image=pixels, depth=[DEPTH + n for n in range(3)]), tmp_path / "arrays")
     for record in shardwright.read(tmp_path / "arrays"):
         assert np.array_equal(record["image"], pixels[record["depth"][0, 0, 0]])
     make_files(tmp_path, {f"{kind}/{n}.png": SKETCHES[n - (kind == "b")] for kind in "ab" for n in range(3)})
-    frame = pandas.DataFrame({kind: [tmp_path / kind / f"{n}.png" for n in range(3)] for kind in "ab"})
+    frame = Frame(**{kind: [tmp_path / kind / f"{n}.png" for n in range(3)] for kind in "ab"})
     eager.build(frame, tmp_path / "paths", image_column="a,b")
     assert stored(tmp_path / "paths", "b") == [SKETCHES[2], *SKETCHES[:2]]
 

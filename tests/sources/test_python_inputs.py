@@ -8,21 +8,7 @@ from PIL import Image
 from shardwright import UsageError
 from shardwright.options.build import BuildOptions
 from tests.helpers import make_files, photo_bytes
-from tests.sources.made import kept, photos, take, zipped
-
-
-class Frame:
-    """As much of pandas as is used. Beam would import the real one in every test's process."""
-
-    class Column(list):
-        to_list = list.copy
-
-    def __init__(self, **columns):
-        self._cells = columns
-        self.columns, self.shape = list(columns), (len(next(iter(columns.values()))), len(columns))
-
-    def __getitem__(self, name):
-        return self.Column(self._cells[name])
+from tests.sources.made import Frame, kept, photos, take, zipped
 
 
 def test_each_split_has_its_own_kind_of_input(tmp_path):
