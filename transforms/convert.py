@@ -62,7 +62,7 @@ class _ConvertFn(Step):
         self._job = job
 
     def process(self, group: _Task, plan: Plan, shards: ShardPlan, numbering: Numbering | None) -> Iterator[Any]:
-        job, (task, keyed), parts = self._job, group, {}
+        job, (task, keyed), parts = self._job, group, dict[str, Part]()
         for key, same in groupby(sorted(keyed, key=itemgetter(0)), itemgetter(0)):
             whole = make_part(key, values_of((key, map(itemgetter(1), same))), job.options.seed)
             parts |= {

@@ -93,6 +93,8 @@ class _Stage:
             self._state,
             data_plane.InMemoryDataChannelFactory(channel),
         )
+        # Nobody reads the steps' timings here, and each bundle would wait up to 0.2 s for that thread to end.
+        self._processor.state_sampler.start = lambda: None  # type: ignore[method-assign]
 
     def run(self, inputs: list[Piece]) -> None:
         while inputs:

@@ -36,6 +36,12 @@ class EncodedRecord(Struct, frozen=True, gc=False):
     stored: bytes  # the image in it
 
 
+class ConvertedImages(Struct, frozen=True, gc=False):
+    context: TransformContext
+    outcome: Outcome
+    given: dict[str, RoleValues]  # encoded already, by the feature's name
+
+
 @dataclass
 class OpenSample:
     """A sample's files, open for all its tiles and pages."""
@@ -98,6 +104,11 @@ def _in_partner(sample: Sample, name: str) -> Iterator[ImageFile]:
 
 
 def convert_sample(sample: Sample, data: bytes | OpenSample | ReusedRecord, conversion: Conversion) -> EncodedRecord:
+    """Raises Reject."""
+    return encode_record(convert_images(sample, data, conversion), conversion)
+
+
+def convert_images(sample: Sample, data: bytes | OpenSample | ReusedRecord, conversion: Conversion) -> ConvertedImages:
     """An update passes the old record, whose images are kept. Raises Reject."""
     path = conversion.source.root.path(sample.file.name)
     partners, given = dict[str, Image](), dict[str, RoleValues]()
@@ -134,10 +145,16 @@ def convert_sample(sample: Sample, data: bytes | OpenSample | ReusedRecord, conv
     context.partners = partners
     if isinstance(data, OpenSample):
         context.shared = data.shared
-    record = conversion.encoder(sample.split)(context, given)
+    return ConvertedImages(context, outcome, given)
+
+
+def encode_record(images: ConvertedImages, conversion: Conversion) -> EncodedRecord:
+    """Raises Reject."""
+    context, outcome = images.context, images.outcome
+    record = conversion.encoder(context.sample.split)(context, images.given)
     if context.annotations:
         outcome = replace(outcome, annotations=context.annotations)
-    return EncodedRecord(record, outcome, image.encoded or b"")
+    return EncodedRecord(record, outcome, context.image.encoded or b"")
 
 
 def convert_alone(sample: Sample, conversion: Conversion) -> EncodedRecord:

@@ -9,7 +9,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shardwright.building.convert import Conversion, EncodedRecord, convert_alone, convert_sample, with_record_id
+from shardwright.building.convert import (
+    Conversion,
+    ConvertedImages,
+    EncodedRecord,
+    convert_alone,
+    convert_images,
+    encode_record,
+    with_record_id,
+)
 from shardwright.building.dividing import CONVERTING, staged_records
 from shardwright.building.duplicate_counts import WrittenImage
 from shardwright.building.findings import growth_warning
@@ -22,6 +30,7 @@ from shardwright.building.update import UNCHANGED, ReusedRecord, change_of, old_
 from shardwright.building.update_index import index_line
 from shardwright.containers.base import RecordCursor
 from shardwright.core import activity
+from shardwright.core.batch import runs
 from shardwright.core.counts import ConversionCounts, FinishedPart, RecordPlace
 from shardwright.core.hashing import content_digest, hash64, to_json
 from shardwright.core.outcome import CLIPPED, CUT_FROM_COPIES, FOUND, WRITTEN, AnnotationOutcome, Outcome, PreviousEntry
@@ -30,6 +39,10 @@ from shardwright.core.sample import Sample
 from shardwright.core.tally import by_count
 from shardwright.writing.shards import direct_shard
 from shardwright.writing.staging import PartNotes, PartWriter, WriteFrame
+
+Converted = tuple[ConversionCounts, list[WrittenImage]]
+# A sample's file, its old record or its staged one. None where an old record is lost.
+_Fetched = bytes | ReusedRecord | Rejected | None
 
 
 class PartOutcomes(Struct):
@@ -117,9 +130,6 @@ def annotation_counts(converted: ConversionCounts) -> dict[str, int]:
     return {name: counts[name] for name in (FOUND, WRITTEN, CLIPPED)} | by_count(+counts) if counts[FOUND] else {}
 
 
-Converted = tuple[ConversionCounts, list[WrittenImage]]
-
-
 def convert_parts(
     parts: dict[str, Part], is_one_shard: bool, job: BuildJob, plan: Plan, write_frame: WriteFrame
 ) -> list[Converted]:
@@ -127,7 +137,8 @@ def convert_parts(
     finished = {id: _finished_part(id, job) for id in parts}
     is_direct = is_one_shard and not any(notes and notes.sizes for notes in finished.values())
     converted = []
-    with direct_shard(job) if is_direct else contextlib.nullcontext((None, [])) as (shard, in_shard):
+    with contextlib.ExitStack() as stack:
+        shard, in_shard = stack.enter_context(direct_shard(job)) if is_direct else (None, [])
         for id, part in parts.items():
             if notes := finished[id]:
                 done = PartOutcomes.of(notes)
@@ -151,9 +162,10 @@ def _stage(part: Part, id: str, staged: PartWriter, job: BuildJob, plan: Plan) -
     done, lines = PartOutcomes([], [each for each in part.rejects if not each.reason.is_wanted]), []
     done.left_out += [each for each in part.rejects if each.reason is Reason.LEFT_OUT]
     done.history += [entry.for_history() for entry in part.entries]
-    for sample, made in _records(part, job, plan, done):
-        staged.append(made.record)
-        lines.append(index_line(sample, made.outcome, made.record))
+    for run in runs(_records(part, job, plan, done), lambda pair: len(pair[1].record)):
+        for _, made in run:
+            staged.append(made.record)
+        lines += [index_line(sample, made.outcome, made.record) for sample, made in run]
     job.staging.write_lines(id, staged.notes, lines)
     staged.notes.remarks = to_json(done).decode()
     return done
@@ -177,8 +189,7 @@ def _counted(
     return counts, written
 
 
-def _fetch(samples: list[Sample], job: BuildJob, plan: Plan) -> Iterator[bytes | ReusedRecord | Rejected | None]:
-    """Each sample's file, its old record or its staged one. None where an old record is lost."""
+def _fetch(samples: list[Sample], job: BuildJob, plan: Plan) -> Iterator[_Fetched]:
     if not plan.profile.old and not job.options.divides_files:
         yield from job.source.read([sample.file for sample in samples], job.options)
         return
@@ -197,22 +208,50 @@ def _has_unreadable_files(done: PartOutcomes) -> bool:
     return any(rejected.reason is Reason.UNREADABLE_FILE for rejected in done.rejects)
 
 
+def _images(
+    sample: Sample, data: _Fetched, job: BuildJob, conversion: Conversion
+) -> ConvertedImages | EncodedRecord | Rejected:
+    job.renew_lease()
+    activity.working_on(job.source.root.path(sample.name))
+    if isinstance(data, Rejected):
+        return data
+    try:
+        if sample.staged and isinstance(data, bytes):
+            return EncodedRecord(with_record_id(data, sample, conversion), sample.staged.outcome, b"")
+        return convert_alone(sample, conversion) if data is None else convert_images(sample, data, conversion)
+    except Reject as reject:
+        return reject.of(sample.name)
+
+
+def _encoded(images: ConvertedImages, job: BuildJob, conversion: Conversion) -> EncodedRecord | Rejected:
+    if conversion.is_spatial:  # its masks are read and drawn now
+        activity.working_on(job.source.root.path(images.context.sample.name))
+    try:
+        return encode_record(images, conversion)
+    except Reject as reject:
+        return reject.of(images.context.sample.name)
+
+
+def _bytes_held(value: _Fetched | ConvertedImages | EncodedRecord) -> int:
+    """Roughly."""
+    if isinstance(value, bytes):
+        return len(value)
+    if isinstance(value, ConvertedImages):
+        return value.outcome.stored_bytes + value.outcome.width * value.outcome.height * value.context.image.depth
+    return len(value.record) if isinstance(value, ReusedRecord | EncodedRecord) else 0
+
+
 def _records(part: Part, job: BuildJob, plan: Plan, done: PartOutcomes) -> Iterator[tuple[Sample, EncodedRecord]]:
-    conversion = Conversion(plan, job.options, job.source)
-    for sample, data in zip(part.samples, _fetch(part.samples, job, plan), strict=True):
-        job.renew_lease()
-        try:
-            if isinstance(data, Rejected):
-                raise Reject(data.reason, data.detail)
-            if sample.staged and isinstance(data, bytes):
-                made = EncodedRecord(with_record_id(data, sample, conversion), sample.staged.outcome, b"")
-            else:
-                made = convert_alone(sample, conversion) if data is None else convert_sample(sample, data, conversion)
-        except Reject as reject:
+    conversion, samples = Conversion(plan, job.options, job.source), part.samples
+    fetched = itertools.chain.from_iterable(runs(_fetch(samples, job, plan), _bytes_held))
+    converted = (_images(sample, data, job, conversion) for sample, data in zip(samples, fetched, strict=True))
+    for sample, images in zip(samples, itertools.chain.from_iterable(runs(converted, _bytes_held)), strict=True):
+        made = _encoded(images, job, conversion) if isinstance(images, ConvertedImages) else images
+        if isinstance(made, Rejected):
             done.outcomes.append(None)
             if sample.is_first:
-                rejected = replace(reject.of(sample.name), annotations=sample.target.annotations())
-                (done.left_out if reject.reason.is_wanted else done.rejects).append(rejected)
+                rejected = replace(made, name=sample.name, annotations=sample.target.annotations())
+                (done.left_out if made.reason.is_wanted else done.rejects).append(rejected)
                 if sample.previous and sample.previous.digest == sample.digest:
                     done.history.append(sample.previous.for_history())
             continue

@@ -84,9 +84,14 @@ def is_image(name: str) -> bool:
 
 def is_among_annotations(name: str) -> bool:
     """Whether the nearest folder that tells is one of annotations, and not of images."""
+    return _holds_annotations(folder_of(name))
+
+
+@functools.lru_cache(1024)
+def _holds_annotations(folder: str) -> bool:
     telling = (
         part
-        for part in reversed(parts_of(folder_of(name)))
+        for part in reversed(parts_of(folder))
         if ANNOTATION_FOLDER.fullmatch(part) or _IMAGE_FOLDER.fullmatch(part)
     )
     return bool(ANNOTATION_FOLDER.fullmatch(next(telling, "")))
@@ -134,6 +139,11 @@ class SearchArea:
             others = [name for name in folders if not _is_telling(name.rpartition("/")[2])]
             waiting.extend(name for name in folders if name not in others[_MOST_OTHER_FOLDERS:])
         return files
+
+    @functools.cached_property
+    def first_stems(self) -> frozenset[str]:
+        """Of the images among `first_entries`."""
+        return frozenset(stem_of(entry.name) for entry in self.first_entries if is_image(entry.name))
 
     def _some_children(self, folder: str) -> list[Entry]:
         prefix, found = f"{folder}/" if folder else "", []

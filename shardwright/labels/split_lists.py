@@ -19,7 +19,7 @@ from shardwright.labels.annotations.base import AnnotationReader, parsing
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.exports import InExport
 from shardwright.labels.folders import Parts, parts_of
-from shardwright.labels.search_area import SearchArea, folder_of, is_image, stem_of
+from shardwright.labels.search_area import SearchArea, folder_of, stem_of
 from shardwright.options.build import BuildOptions
 from shardwright.sources.combined import CombinedSource
 from shardwright.storage.base import Folder
@@ -96,7 +96,7 @@ def _given_lists(given: Folder) -> tuple[SplitList, ...]:
 
 def _found_lists(search: LabelSearch, task: str) -> Iterator[SplitList]:
     """`task` is the folder in VOC's ImageSets."""
-    images = {stem_of(entry.name) for entry in search.input.first_entries if is_image(entry.name)}
+    images = search.input.first_stems
     for area in dict.fromkeys((search.input, search.area)):
         by_folder = defaultdict[str, list[str]](list)
         for entry in area.first_entries:

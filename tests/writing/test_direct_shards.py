@@ -132,7 +132,7 @@ def test_the_cap_holds_when_a_conversion_outgrows_the_listing(files, tmp_path, o
 def test_a_stop_costs_the_shard_in_hand_alone(source, tmp_path, out, monkeypatch, from_parts, compression):
     options = {"num_shards": 5, "workers": 1, "compression": compression}
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="stopped"):
-        stop_at(patch, convert_part, "convert_sample", 80)
+        stop_at(patch, convert_part, "convert_images", 80)
         build(source, out, **options)
     assert 55 <= build(source, out, **options).reused <= 65 and not from_parts
     build(source, tmp_path / "unbroken", **options)
@@ -141,7 +141,7 @@ def test_a_stop_costs_the_shard_in_hand_alone(source, tmp_path, out, monkeypatch
 
 def test_finished_shards_serve_a_build_that_is_cut_otherwise(source, clean, out, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="stopped"):
-        stop_at(patch, convert_part, "convert_sample", 140)
+        stop_at(patch, convert_part, "convert_images", 140)
         build(source, out, num_shards=3, workers=1, compression="gzip")
     assert build(source, out, shard_size=CAP, workers=1).reused > 30
     assert digests(out) == digests(clean)
@@ -149,7 +149,7 @@ def test_finished_shards_serve_a_build_that_is_cut_otherwise(source, clean, out,
 
 def test_a_shard_that_was_damaged_between_two_runs_is_made_again(source, clean, out, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="stopped"):
-        stop_at(patch, convert_part, "convert_sample", 140)
+        stop_at(patch, convert_part, "convert_images", 140)
         build(source, out, shard_size=CAP, workers=1)
     for path in out.glob(".shardwright/shards/*"):
         if not path.suffix:

@@ -54,14 +54,14 @@ class FileForManyImages(AnnotationReader):
     @classmethod
     def _candidates(cls, search: LabelSearch) -> Iterator[str]:
         area = search.area
-        stems = {stem_of(entry.name) for entry in search.input.first_entries if is_image(entry.name)}
+        stems = search.input.first_stems
         entries = area.everything if search.annotations else area.first_entries
         if cls.may_be_named_as_image:
             first = next(
                 (e.name for e in entries if extension(e.name) in cls.extensions and stem_of(e.name) in stems), ""
             )
             if first and cls.looks_right(area, first, search.options):
-                entries, stems = area.everything, set()
+                entries, stems = area.everything, frozenset()
         names = [
             e.name
             for e in entries

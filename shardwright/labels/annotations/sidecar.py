@@ -108,7 +108,7 @@ class FileForEachImage(AnnotationReader):
     @classmethod
     def is_seen(cls, search: LabelSearch) -> bool:
         files = [entry for entry in cls.files_among(search.area.first_entries, search) if entry.size]
-        stems = {stem_of(entry.name) for entry in search.input.first_entries if is_image(entry.name)}
+        stems = search.input.first_stems
         likely = [e for e in files if is_among_annotations(e.name) or stems.intersection(cls.image_stems(e.name))]
         likely = [
             e
