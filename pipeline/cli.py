@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import gc
+import importlib
 import json
 import os
 import re
@@ -22,6 +23,15 @@ from shardwright.version import VERSION
 
 _MOST_DRAWN = 400
 _INTERRUPTED = 130
+_OPTIONAL_FOR_BEAM = (
+    "pandas",
+    "bson",
+    "apitools",
+    "google.cloud.dataflow",
+    "apache_beam.io.aws.s3filesystem",
+    "apache_beam.io.gcp.bigquery",
+    "apache_beam.io.gcp.gcsfilesystem",
+)
 _INSPECT_USAGE = "PATH [--grid FILE.png [--split NAME] [--class NAME] [--count N]] [--json]"
 
 
@@ -111,10 +121,23 @@ def _show(result: Any, lines: Iterable[str], as_json: bool, **extra: object) -> 
     print(json.dumps(dataclasses.asdict(result) | extra, indent=1) if as_json else "\n".join(map(printable, lines)))
 
 
+def _import_beam_for_the_pool() -> None:
+    """Beam imports these wherever they are installed, and does without them otherwise. Our own runner needs none."""
+    hidden: dict[str, Any] = dict.fromkeys(set(_OPTIONAL_FOR_BEAM) - sys.modules.keys())
+    sys.modules.update(hidden)  # None there makes an import fail
+    try:
+        importlib.import_module("shardwright.pipeline.runners.beam_options")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 def _run_job(name: str, paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
     command, started = COMMANDS[name], time.monotonic()
     if not options.keys() & {"config", "update"}:  # which may bring further options
         command.options.of({key: options[key] for key in options if key != "plan"})  # before Beam has loaded
+    if not beam_args:
+        _import_beam_for_the_pool()
     given = (paths[:-1], paths[-1]) if len(paths) > 2 else paths
     result = getattr(pipeline, name)(*given, progress=True, beam_args=beam_args, **options)
     verdict = {"ok": result.ok} if isinstance(result, VerifyResult) else {}

@@ -55,6 +55,14 @@ def loaded_after(code, *arguments):
 
 
 @pytest.mark.slow
+def test_the_command_spares_beam_its_optional_imports_and_leaves_them_to_others(pets, tmp_path, out):
+    (tmp_path / "pandas.py").write_text("IS_OURS = True")
+    code = "import sys; sys.path.insert(0, sys.argv.pop()); from shardwright.pipeline import cli\n"
+    code += "assert cli.main(['build', *sys.argv[1:]]) == 0 and not {'pandas', 'pymongo'} & sys.modules.keys()\n"
+    assert "apache_beam" in loaded_after(code + "from pandas import IS_OURS", pets, out, tmp_path)
+
+
+@pytest.mark.slow
 def test_building_never_imports_tensorflow(pets, out):
     code = "import sys; from shardwright.pipeline import build\n"
     code += "build(*sys.argv[1:], augment='rotate', encoding='tensor', beam_args=['--direct_running_mode=in_memory'])"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shardwright.containers.protos import Tensor
 from shardwright.core.text import name_bytes
 
-_STRING = 7
+_STRING, _CONTENT_TAG = 7, b"\x22"
 _CODES = {
     "float32": 1, "float64": 2, "int32": 3, "uint8": 4, "int16": 5, "int8": 6, "complex64": 8, "int64": 9,
     "bool": 10, "uint16": 17, "complex128": 18, "float16": 19, "uint32": 22, "uint64": 23,
@@ -23,6 +23,10 @@ def dtype_name(array: NDArray[Any]) -> str:
     return "string" if array.dtype.kind in "SUOT" else array.dtype.name
 
 
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+
+
 def serialize_tensor(array: NDArray[Any]) -> bytes:
     tensor = Tensor()
     tensor.tensor_shape.SetInParent()
@@ -30,7 +34,9 @@ def serialize_tensor(array: NDArray[Any]) -> bytes:
         tensor.tensor_shape.dim.add(size=size)
     if array.dtype.name in _CODES:
         tensor.dtype = _CODES[array.dtype.name]
-        tensor.tensor_content = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+        if array.size:  # appended by hand, since protobuf would copy the values three more times
+            values = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+            return b"".join((tensor.SerializeToString(), _CONTENT_TAG, _varint(values.nbytes), values.data))
     elif dtype_name(array) == "string" and all(isinstance(value, str | bytes) for value in array.flat):
         tensor.dtype = _STRING
         tensor.string_val.extend(name_bytes(v) if isinstance(v, str) else bytes(v) for v in array.flat)

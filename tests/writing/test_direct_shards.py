@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from shardwright import StorageError
 from shardwright.building import convert_part, shard_plan
+from shardwright.core.batch import runs
 from shardwright.core.counts import FinishedPart
 from shardwright.storage.local import LocalFolder
 from shardwright.writing import shards
@@ -188,3 +189,9 @@ def test_planned_cuts_stand_exactly_when_they_keep_the_promise(shards_of_parts, 
     is_even = all(10 * abs(total * len(totals) - sum(totals)) <= sum(totals) for total in totals)
     expected = totals if is_even and min(totals) > 0 and max(totals) <= cap else []
     assert [shard.end - shard.start for shard in cut_as_planned(parts, cap)] == expected
+
+
+@given(st.lists(st.integers(0, 300_000), max_size=300))
+def test_runs_keep_the_order_and_hold_little(values):
+    found = list(runs(values, int))
+    assert sum(found, []) == values and all(0 < len(run) <= 128 and sum(run[:-1]) < 500_000 for run in found)
