@@ -117,7 +117,7 @@ def make_jobs(work: Path, scale: float, own_images: Path | None) -> dict[str, Jo
             {"Shardwright": ours("--encoding raw"), "with gzip": ours("--encoding raw --compression gzip")},
         ),
         "small": Job("bytes kept", photographs(200), {"Shardwright": ours()}),
-        "tenfold": Job("bytes kept", photographs(200_000), {"Shardwright": ours()}),
+        "tenfold": Job("bytes kept", photographs(200_000), {"Shardwright": ours(), "floor": script("floor")}),
     }
 
 

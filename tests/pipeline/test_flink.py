@@ -18,7 +18,7 @@ from apache_beam.coders import VarIntCoder
 
 import shardwright
 from shardwright.images import tiff
-from tests import servers
+from tests import kills, servers
 from tests.building.test_deep import values
 from tests.building.test_update import a_week_later
 from tests.coco import coco_export
@@ -174,6 +174,15 @@ def test_tiles_of_deep_pairs_through_a_module_that_only_the_launcher_has(cluster
     assert done.returncode == 0, done.stderr
     assert run("build", "in", "local", *options, cwd=tmp_path).returncode == 0
     assert len(shardwright.read(out)) == 3 * 12 and digests(out) == digests(tmp_path / "local")
+
+
+@pytest.mark.thorough
+def test_shards_that_are_cut_from_the_listing_get_the_same_bytes(cluster, tmp_path, out):
+    source = kills.make_source(tmp_path / "in")
+    done = run("build", source, out, "--num-shards", "19", *cluster.flags)  # 16 directly, and 3 from parts
+    assert done.returncode == 0, done.stderr
+    build(source, tmp_path / "local", num_shards=19)
+    assert len(digests(out, "train-*")) == 19 and digests(out) == digests(tmp_path / "local")
 
 
 @pytest.mark.thorough

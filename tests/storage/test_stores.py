@@ -10,8 +10,9 @@ import pytest
 
 import shardwright
 from shardwright import UsageError
+from shardwright.writing import shards
 from tests import kills, servers
-from tests.helpers import digests, make_files, run
+from tests.helpers import digests, make_files, photo_bytes, run
 from tests.in_process import build, verify, write_examples
 from tests.proxy import faulty_proxy
 
@@ -88,6 +89,17 @@ def test_globs_metadata_replacement_and_damage_on_a_store(store, pets):
     assert not store.stat("in/.shardwright-lease")
     with pytest.raises(UsageError, match="does not exist"):
         build(store.path("nowhere"), store.path("other"))
+
+
+@pytest.mark.services
+def test_shards_that_are_written_directly_equal_local_ones(store, tmp_path, out, monkeypatch):
+    source = make_files(tmp_path / "in", {f"{n % 2}/{n}.jpg": photo_bytes(n, 300, 240) for n in range(60)})
+    servers.upload(source, store.sub("in"))
+    build(source, out, num_shards=3, workers=4)
+    monkeypatch.delattr(shards, "_stage")  # so that none can be made from parts
+    build(store.path("in"), store.path("out"), num_shards=3, workers=1)
+    copy = servers.download(store.sub("out"), tmp_path / "copy")
+    assert len(digests(out, "train-*")) == 3 and digests(copy, SAME_EVERYWHERE) == digests(out, SAME_EVERYWHERE)
 
 
 @pytest.mark.services

@@ -194,4 +194,5 @@ def test_planned_cuts_stand_exactly_when_they_keep_the_promise(shards_of_parts, 
 @given(st.lists(st.integers(0, 300_000), max_size=300))
 def test_runs_keep_the_order_and_hold_little(values):
     found = list(runs(values, int))
-    assert sum(found, []) == values and all(0 < len(run) <= 128 and sum(run[:-1]) < 500_000 for run in found)
+    assert [value for run in found for value in run] == values
+    assert all(0 < len(run) <= 128 and sum(run[:-1]) < 500_000 for run in found)
