@@ -132,3 +132,5 @@ def test_every_collection_has_an_element_type(job, options, pets, out, monkeypat
     monkeypatch.setattr(Launcher, "run", visit)
     getattr(pipeline, job)(pets, out, **options)
     assert len(types) > 10 and [label for label, kind in types.items() if kind in (Any, beam.typehints.Any)] == []
+    # Flink reads an optional type's None as null, and fails on that in a side input.
+    assert [label for label, kind in types.items() if beam.typehints.typehints.is_nullable(kind)] == []

@@ -2,7 +2,6 @@
 
 import typing
 from collections.abc import Callable, Iterable
-from types import NoneType
 from typing import Any, cast
 
 import apache_beam as beam
@@ -54,9 +53,7 @@ def call_flat(function: Callable[..., Iterable[Any]], *context: Any) -> Any:
 
 
 def _returned(function: Callable[..., Any]) -> Any:
-    kind = function.__annotations__["return"]
-    # Beam would send an optional type's None as Java's null, on which Flink fails in a side input.
-    return Any if NoneType in typing.get_args(kind) else kind
+    return function.__annotations__["return"]
 
 
 def _named(function: Callable[..., Any], transform: Any) -> Any:

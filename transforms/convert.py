@@ -27,7 +27,7 @@ from shardwright.building.parts import (
     with_record_ids,
 )
 from shardwright.building.plan import Plan
-from shardwright.building.shard_plan import ListedSizes, ShardPlan, find_size_rule, plan_ahead
+from shardwright.building.shard_plan import ListedSizes, ShardPlan, SizeRule, find_size_rule, plan_ahead
 from shardwright.core.batch import Batch, batches
 from shardwright.core.counts import ConversionCounts, Duplicates
 from shardwright.core.hashing import fingerprint
@@ -51,6 +51,12 @@ def _part_id(part: Part, job: BuildJob, plan: Plan) -> str:
 def _divide(group: Group, job: BuildJob, plan: Plan) -> Iterator[Batch[PlanItem]]:
     part, write_frame = make_part(0, values_of(group), job.options.seed), ShardSink(job.output).write_encoded_record
     return batches(divide_part(part, _part_id(part, job, plan), job, plan, write_frame))
+
+
+def _size_rule(plan: Plan, job: BuildJob) -> Iterator[SizeRule]:
+    # No element stands for no rule: Flink fails on a side input that holds an optional type's None.
+    if rule := find_size_rule(plan, job):
+        yield rule
 
 
 def _to_tasks(keyed: tuple[int, Batch[Any]], shards: ShardPlan) -> Iterator[tuple[int, tuple[int, Batch[Any]]]]:
@@ -109,7 +115,7 @@ class ConvertImages(Transform):
         return done.counts | sum_of(ConversionCounts), twins | Count(Duplicates, count_duplicates)
 
     def _shard_plan(self, images: PCollection[Batch[PlanItem]], plan: Any) -> Any:
-        options, rule = self._job.options, one(self._plan | call(find_size_rule, self._job))
+        options, rule = self._job.options, one(self._plan | call_flat(_size_rule, self._job))
         sizes = images | Count(ListedSizes, ListedSizes.of, rule, plan, options.seed)
         return one(sizes | call(plan_ahead, rule, options, self._workers))
 

@@ -8,7 +8,6 @@ import tensorflow as tf
 from apache_beam.testing.util import assert_that, equal_to
 
 from shardwright.transforms import AugmentImages, EncodeImages, FindImages, LoadImages, ResizeImages, ToExamples
-from shardwright.transforms.base import call
 from shardwright.transforms.picture import Picture
 from tests.helpers import ROOT, build, make_files, photo, photo_bytes, raw_records, records
 
@@ -95,13 +94,3 @@ def test_the_custom_pipeline_example(tmp_path, out):
     train, test = ([(r["filename"], r["width"]) for r in records(out, split)] for split in ("train", "test"))
     assert (len(train), len(test)) == (8, 1) and set(train + test) == {(b"a/%d.jpg" % n, 64) for n in range(5)}
     assert "c/bad.jpg" in next(tmp_path.glob("out-rejects*")).read_text()
-
-
-def test_a_step_that_may_give_none_gets_no_coder_that_flink_reads_as_null():
-    def perhaps(number: int) -> int | None:
-        return number or None
-
-    pipeline = beam.Pipeline()
-    pipeline | beam.Create([0]) | call(perhaps)
-    coders = pipeline.to_runner_api().components.coders.values()
-    assert "beam:coder:nullable:v1" not in {coder.spec.urn for coder in coders}
