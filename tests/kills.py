@@ -62,6 +62,12 @@ def wait_for(path, process):
         time.sleep(0.0003)
 
 
+def wait_for_python(process):
+    """Until Python has started, a Ctrl-C is not the command's to handle. An earlier kill may have left the marker."""
+    while process.poll() is None and sum(process.cpu_times()[:2]) < 0.1:
+        time.sleep(0.005)
+
+
 def assert_no_survivor(process):
     """Workers share their parent's pipes, which close only when all of them are gone."""
     return process.communicate(timeout=5)
@@ -98,8 +104,9 @@ def run_kills(kills, seed, folder, options=OPTIONS):
                 rng.choice(["parent", "parent", "group", "Ctrl-C"]),
             )
             process = begin(source, output, *more)
+            wait_for_python(process)
             wait_for(output / marker if marker else source, process)
-            time.sleep(rng.uniform(0.1 if not marker else 0, delay))
+            time.sleep(rng.uniform(0, delay))
             if process.poll() is None:
                 (os.kill if victim == "parent" else os.killpg)(
                     process.pid, signal.SIGINT if victim == "Ctrl-C" else signal.SIGKILL
