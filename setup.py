@@ -53,5 +53,5 @@ setup(
         "gcp": ["apache-beam[gcp]>=2.77", "google-cloud-storage>=3.1"],
         "heic": ["pillow-heif>=1.0"],
     },
-    entry_points={"console_scripts": ["shardwright = shardwright.pipeline.cli:run"]},
+    entry_points={"console_scripts": ["shardwright = shardwright.pipeline.__main__:start"]},
 )

@@ -12,7 +12,7 @@ from shardwright.core import activity
 from shardwright.pipeline.progress import Progress
 from shardwright.pipeline.streams import ForgivingStream
 from tests import job_server
-from tests.helpers import COMMAND, build, verify
+from tests.helpers import COMMAND, build, run, verify
 
 pytestmark = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
 
@@ -88,3 +88,9 @@ def test_a_terminal_shows_a_users_text_as_text(monkeypatch):
     progress.close()
     assert "[red]:cat:" in terminal.getvalue() and "\x1b]" not in terminal.getvalue()
     assert "Warning: [/bold]\\x1b]0;title\\x07.jpg\n" in terminal.getvalue()
+
+
+def test_ctrl_c_during_the_first_imports_leaves_no_traceback(tmp_path):
+    (tmp_path / "argparse.py").write_text("raise KeyboardInterrupt")
+    done = run("--help", env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert (done.returncode, done.stderr) == (130, "")
