@@ -161,6 +161,7 @@ def test_the_other_formats_get_the_same_bytes(format, cluster, pets, tmp_path, o
     assert len(digests(out, "train-*")) > 1 and digests(out) == digests(tmp_path / "local")
 
 
+@pytest.mark.thorough
 def test_tiles_of_deep_pairs_through_a_module_that_only_the_launcher_has(cluster, tmp_path, out):
     files = {
         "steps.py": "import gains\n\n\ndef halve(pixels):\n    return pixels // gains.HALF\n",

@@ -31,6 +31,7 @@ def test_a_missing_extra_says_what_to_install(monkeypatch, out, url, module, ext
 
 
 @pytest.mark.services
+@pytest.mark.thorough
 def test_a_build_from_store_to_store_equals_a_local_one(store, tmp_path, out):
     names = [f"all/deep/{number} #%+é.jpg" for number in range(1050)]  # more than one page of a listing
     source = make_files(make_files(tmp_path / "in", [*names, "all/bare"]), {"all/bad.jpg": "<html>", "notes": "x"})
@@ -161,6 +162,7 @@ def test_a_failing_store_fails_the_job_and_never_makes_a_reject(s3, s3_port, pet
 
 
 @pytest.mark.services
+@pytest.mark.thorough
 def test_a_live_build_on_a_store_blocks_another_and_a_killed_one_resumes_at_once(s3, tmp_path, out):
     source = kills.make_source(tmp_path / "in")
     process = kills.start(source, s3.url)

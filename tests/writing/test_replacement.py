@@ -122,6 +122,7 @@ def crashing_after(steps, monkeypatch, when=lambda: True):
 
 
 @pytest.mark.services
+@pytest.mark.thorough
 def test_a_crash_at_each_step_of_the_switch(tmp_path, out):
     source, new = (
         make_files(tmp_path / "in", ["a/1.jpg", "a/2.jpg", "b/1.jpg"]),

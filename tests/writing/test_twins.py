@@ -139,6 +139,7 @@ def test_a_twin_that_outlives_the_job_harms_no_file_of_the_dataset(out, monkeypa
 
 @pytest.mark.services
 @pytest.mark.parametrize(("store", "old_first"), [("s3", 100), ("s3", 0), ("gcs", 100)], indirect=["store"])
+@pytest.mark.thorough
 def test_the_last_step_beside_its_twin_on_a_store(store, strict, monkeypatch, old_first):
     """From 0, the old dataset has the same bytes as the new, and so the same ETags."""
     strict.is_gcs = False  # no waiting out the limit on writes
