@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks.measure import measure
-from shardwright.building.inputs import Inputs
-from shardwright.building.parts import make_part, part_key
+from shardwright.converting.parts import make_part, part_key
 from shardwright.core.tally import Tally, listed
+from shardwright.discovery.inputs import Inputs
 from shardwright.options.build import BuildOptions
 from shardwright.pipeline.runners.launcher import Launcher
 from shardwright.sources.given import Paths
@@ -50,8 +50,8 @@ def count_part(group, plan) -> Parts:
 
 def time_the_evidence_check(log: Path) -> None:
     """Each worker, which is a fork of this process, notes the CPU seconds of each outermost call."""
-    from shardwright.building import profile
-    from shardwright.building.evidence import FileSample
+    from shardwright.discovery import profile
+    from shardwright.discovery.evidence import FileSample
 
     depth = 0
 

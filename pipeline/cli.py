@@ -47,7 +47,7 @@ class _Parser(argparse.ArgumentParser):
 
 class _ShowVersions(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
-        from shardwright.building.fingerprints import library_versions
+        from shardwright.converting.fingerprints import library_versions
 
         print(f"shardwright {VERSION}", *map(" ".join, sorted(library_versions().items())), sep="\n")
         parser.exit()

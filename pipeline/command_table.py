@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from shardwright.building.summary import summary_lines
 from shardwright.commands.audit.result import audit_lines
 from shardwright.commands.extract.options import ExtractOptions
 from shardwright.commands.extract.result import extract_lines
@@ -17,6 +16,7 @@ from shardwright.options.declare import Options
 from shardwright.options.images import ImageOptions
 from shardwright.options.labels import LabelOptions, SourceOptions
 from shardwright.options.running import RunOptions, WriteOptions
+from shardwright.report.summary import summary_lines
 
 
 class Command(NamedTuple):

@@ -6,15 +6,6 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardwright.building.dividing import CONVERTING
-from shardwright.building.estimate import PlanCounts, estimate
-from shardwright.building.finish import describe_images
-from shardwright.building.job import BuildJob
-from shardwright.building.losses import check_losses, check_own_features, check_own_records, count_losses
-from shardwright.building.pixel_types import with_pixel_types
-from shardwright.building.plan import Plan
-from shardwright.building.rejects import check_rejects
-from shardwright.building.rerun import for_update, with_work
 from shardwright.commands.extract.label_files import finish_extract
 from shardwright.commands.extract.plan import ExtractJob, ExtractPlan, list_records
 from shardwright.commands.reshard.describing import describe_resharded
@@ -22,13 +13,20 @@ from shardwright.commands.reshard.inputs import ReshardInputs, find_inputs
 from shardwright.commands.reshard.ordering import OrderedParts
 from shardwright.commands.reshard.references import ReshardJob
 from shardwright.commands.verify.result import VerifyResult, verdict_lines
+from shardwright.converting.pixel_types import with_pixel_types
+from shardwright.converting.rejects import check_rejects
+from shardwright.converting.tiles_and_pages import CONVERTING
 from shardwright.core import activity
 from shardwright.core.counts import ConversionCounts, FinishedPart, Losses
 from shardwright.core.errors import DamageError
 from shardwright.core.fields import Fields
 from shardwright.core.rejects import rejected_rows
 from shardwright.core.results import BuildResult
+from shardwright.discovery.job import BuildJob
+from shardwright.discovery.plan import Plan
 from shardwright.features.schema import Features
+from shardwright.report.estimate import PlanCounts, estimate
+from shardwright.report.finish import describe_images
 from shardwright.storage import Folder
 from shardwright.storage.result_file import ResultFile
 from shardwright.transforms.base import call, one
@@ -40,6 +38,8 @@ from shardwright.transforms.shuffles import Count
 from shardwright.transforms.sink import WriteShards
 from shardwright.transforms.split import AssignSplits
 from shardwright.transforms.verify import VerifyFiles
+from shardwright.updating.guards import check_losses, check_own_features, check_own_records, count_losses
+from shardwright.updating.rerun import for_update, with_work
 from shardwright.writing.claim import claim_output, start_staging
 from shardwright.writing.job import Job
 from shardwright.writing.publish import describe_rows

@@ -15,10 +15,6 @@ from typing import TypeVar
 
 from apache_beam.options.pipeline_options import S3Options
 
-from shardwright.building.config import configured
-from shardwright.building.fingerprints import function_fingerprints
-from shardwright.building.inputs import opened_inputs, without_frame
-from shardwright.building.job import BuildJob
 from shardwright.commands.audit.result import AuditResult
 from shardwright.commands.extract.options import ExtractOptions
 from shardwright.commands.extract.plan import ExtractJob
@@ -27,10 +23,13 @@ from shardwright.commands.reshard.options import ReshardOptions
 from shardwright.commands.reshard.references import ReshardJob
 from shardwright.commands.verify.options import VerifyOptions
 from shardwright.commands.verify.result import VerifyResult
+from shardwright.converting.fingerprints import function_fingerprints
 from shardwright.core.errors import DamageError, UsageError
 from shardwright.core.filenames import STAGING
 from shardwright.core.results import BuildResult
 from shardwright.dataset.files import dataset_folder
+from shardwright.discovery.inputs import opened_inputs, without_frame
+from shardwright.discovery.job import BuildJob
 from shardwright.features.schema import check_keys
 from shardwright.options import parsers
 from shardwright.options.running import RunOptions, WriteOptions
@@ -41,6 +40,7 @@ from shardwright.storage import Folder, PathLike, folder_at
 from shardwright.storage.result_file import ResultFile
 from shardwright.storage.s3 import s3_settings
 from shardwright.transforms.tfrecord_sink import ShardSink
+from shardwright.updating.config import configured
 from shardwright.writing.claim import claim_output, nothing_left_after_a_refusal
 from shardwright.writing.commit import JOURNAL
 from shardwright.writing.job import Job

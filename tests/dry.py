@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import numpy as np
 from msgspec.structs import replace
 
-from shardwright.building.convert import Conversion, convert_sample
-from shardwright.building.findings import class_findings, inferred
-from shardwright.building.inputs import Inputs
-from shardwright.building.job import BuildJob
+from shardwright.converting.convert import Conversion, convert_sample
 from shardwright.core.outcome import COPY
 from shardwright.core.rejects import Rejected
 from shardwright.core.sample import Sample
+from shardwright.discovery.inputs import Inputs
+from shardwright.discovery.job import BuildJob
 from shardwright.options.build import BuildOptions
+from shardwright.report.warnings import class_findings, inferred
 from shardwright.storage import folder_at
 from tests import eager
 

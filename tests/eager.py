@@ -107,6 +107,7 @@ def _eagerly(name):
 
 
 build, reshard, extract, verify = map(_eagerly, ("build", "reshard", "extract", "verify"))
+write_examples = _eagerly("write_examples")
 
 
 def command(*arguments, flags=""):

@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image
 
 import shardwright
-from shardwright.building.expand import Expander
 from shardwright.containers.base import Container
 from shardwright.containers.framing import MAX_RECORD
+from shardwright.converting.expand import Expander
 from shardwright.core.geometry import Geometry
 from tests.helpers import make_files, photo, saved
 

@@ -7,18 +7,15 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Generator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from shardwright import pipeline
 from shardwright.core.values import LABEL
 from shardwright.features.labels import ClassLabel
 from shardwright.features.schema import plan_features
 from shardwright.options.build import BuildOptions
-from tests import job_server
 
 ROOT = Path(__file__).parent.parent
 COMMAND = str(Path(sys.executable).with_name("shardwright"))
@@ -49,23 +46,6 @@ def make_files(root, files):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
     return root
-
-
-def build(source, output, **options):
-    """On the pool that users get, in another process. To patch a step, use `tests.in_process`."""
-    return job_server.call(pipeline.build, source, output, **{"workers": 2} | options)
-
-
-def verify(path, **options):
-    return job_server.call(pipeline.verify, path, with_tensorflow=not options.get("quick"), **{"workers": 2} | options)
-
-
-def write_examples(rows, output, **options):
-    def sendable(rows):
-        return iter(list(rows)) if isinstance(rows, Generator) else rows
-
-    rows = {split: sendable(each) for split, each in rows.items()} if isinstance(rows, dict) else sendable(rows)
-    return job_server.call(pipeline.write_examples, rows, output, **{"workers": 2} | options)
 
 
 def run(*arguments, **settings):

@@ -11,7 +11,8 @@ from apache_beam.pipeline import PipelineVisitor
 import shardwright
 from shardwright import pipeline, transforms
 from shardwright.pipeline.runners.launcher import Launcher
-from tests.helpers import ROOT, build
+from tests.helpers import ROOT
+from tests.pool import build
 
 
 def imports(folder):
@@ -26,7 +27,7 @@ def imports(folder):
 
 PACKAGES = [
     "core", "options", "storage", "containers", "images", "features", "tables", "dataset", "sources", "labels",
-    "writing", "report", "building", "commands", "transforms", "pipeline",
+    "writing", "discovery", "updating", "splitting", "converting", "report", "commands", "transforms", "pipeline",
 ]  # fmt: skip
 
 

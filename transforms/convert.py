@@ -8,13 +8,11 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardwright.building.convert_part import convert_parts
-from shardwright.building.dividing import DividedSizes, divide_part, file_bucket, with_parts_for
-from shardwright.building.duplicate_counts import count_duplicates, written_bucket
-from shardwright.building.expand import expand, expanders_of
-from shardwright.building.fingerprints import code_fingerprint
-from shardwright.building.job import BuildJob
-from shardwright.building.parts import (
+from shardwright.converting.convert_part import convert_parts
+from shardwright.converting.duplicate_counts import count_duplicates, written_bucket
+from shardwright.converting.expand import expand, expanders_of
+from shardwright.converting.fingerprints import code_fingerprint
+from shardwright.converting.parts import (
     IdCounts,
     Numbering,
     Part,
@@ -26,12 +24,14 @@ from shardwright.building.parts import (
     part_key,
     with_record_ids,
 )
-from shardwright.building.plan import Plan
-from shardwright.building.shard_plan import ListedSizes, ShardPlan, SizeRule, find_size_rule, plan_ahead
+from shardwright.converting.shard_plan import ListedSizes, ShardPlan, SizeRule, find_size_rule, plan_ahead
+from shardwright.converting.tiles_and_pages import DividedSizes, divide_part, file_bucket, with_parts_for
 from shardwright.core.batch import Batch, batches
 from shardwright.core.counts import ConversionCounts, Duplicates
 from shardwright.core.hashing import fingerprint
 from shardwright.core.sample import PlanItem
+from shardwright.discovery.job import BuildJob
+from shardwright.discovery.plan import Plan
 from shardwright.features.image import ImageFeature
 from shardwright.transforms.base import Step, Transform, call, call_flat, one
 from shardwright.transforms.metrics import add_rejects, add_to

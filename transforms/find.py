@@ -6,22 +6,23 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PBegin, PCollection
 
-from shardwright.building import listing
-from shardwright.building.dicom_tags import may_name_tags, tag_images
-from shardwright.building.excluding import Exclusions, mark_excluded
-from shardwright.building.inputs import Inputs
-from shardwright.building.labelling import assign_labels, mark_ignored, unmapped_classes, with_checked_class_map
-from shardwright.building.listing_counts import ListingCounts
-from shardwright.building.parts import make_part, part_key
-from shardwright.building.plan import ClassCounts, Plan, make_plan
-from shardwright.building.profile import InputProfile, make_profile
+from shardwright.converting.parts import make_part, part_key
 from shardwright.core.batch import Batch
 from shardwright.core.errors import UsageError
 from shardwright.core.listing import ListingItem
 from shardwright.core.sample import PlanItem
+from shardwright.discovery import listing
+from shardwright.discovery.dicom_tags import may_name_tags, tag_images
+from shardwright.discovery.exclude_file import Exclusions
+from shardwright.discovery.inputs import Inputs
+from shardwright.discovery.labelling import assign_labels, mark_ignored, unmapped_classes, with_checked_class_map
+from shardwright.discovery.listing_counts import ListingCounts
+from shardwright.discovery.plan import ClassCounts, Plan, make_plan
+from shardwright.discovery.profile import InputProfile, make_profile
 from shardwright.labels import matching
 from shardwright.options.build import BuildOptions
 from shardwright.options.labels import LabelOptions
+from shardwright.splitting.excluding import mark_excluded
 from shardwright.storage import PathLike
 from shardwright.transforms.base import Transform, call, call_flat, one, s3_of
 from shardwright.transforms.images import Rejects, as_reject, pictures_and_rejects

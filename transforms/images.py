@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, cast
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardwright.building.examples import SplitRecord
+from shardwright.converting.examples import SplitRecord
 from shardwright.core import activity
 from shardwright.core.errors import ForbiddenFileError, MissingFileError, UsageError
 from shardwright.core.rejects import Reason, Reject, Rejected

@@ -10,7 +10,8 @@ from apache_beam.pipeline import PipelineVisitor
 from apache_beam.pvalue import PCollection
 from apache_beam.transforms.window import GlobalWindows
 
-from shardwright.building.examples import (
+from shardwright.containers.tfrecord import TFRecord
+from shardwright.converting.examples import (
     ExampleCounts,
     PictureSplits,
     SplitRecord,
@@ -20,7 +21,6 @@ from shardwright.building.examples import (
     routed,
     stage_examples,
 )
-from shardwright.containers.tfrecord import TFRecord
 from shardwright.core.counts import FinishedPart
 from shardwright.core.errors import UsageError
 from shardwright.core.results import BuildResult

@@ -5,16 +5,16 @@ from typing import cast
 
 from apache_beam.pvalue import PCollection
 
-from shardwright.building import splitting, subset, units
-from shardwright.building.excluding import leave_out_excluded
-from shardwright.building.inputs import Inputs
-from shardwright.building.plan import Plan
-from shardwright.building.split_round import SplitRound, bucket_count
 from shardwright.core.batch import Batch
 from shardwright.core.hashing import hash64
 from shardwright.core.sample import PlanItem
+from shardwright.core.split_round import SplitRound, bucket_count
 from shardwright.core.tally import Tally
+from shardwright.discovery.inputs import Inputs
+from shardwright.discovery.plan import Plan
 from shardwright.options.build import BuildOptions
+from shardwright.splitting import dealing, groups, subset
+from shardwright.splitting.excluding import leave_out_excluded
 from shardwright.transforms.base import Transform, call, one
 from shardwright.transforms.shuffles import Count, Merge, Regroup, on_values
 
@@ -28,20 +28,20 @@ class DealSplits(Transform):
 
     def expand(self, images: PCollection[Batch[PlanItem]]) -> PCollection[Batch[PlanItem]]:
         deal = self._deal
-        links = one(images | Count(units.SharedFiles, units.SharedFiles.of, deal) | call(units.link_groups))
+        links = one(images | Count(groups.SharedFiles, groups.SharedFiles.of, deal) | call(groups.link_groups))
         settled = (
             images
-            | on_values(units.count_units, deal, links)
-            | "Gather units" >> Regroup(units.unit_bucket, deal)
-            | on_values(units.settle_units)
+            | on_values(groups.count_units, deal, links)
+            | "Gather units" >> Regroup(groups.unit_bucket, deal)
+            | on_values(groups.settle_units)
         )
-        cells = one(settled | Count(units.UnitCounts, units.UnitCounts.of, deal) | call(units.cell_count))
-        dealt = settled | "Gather cells" >> Regroup(units.unit_cell, deal, cells) | on_values(units.deal_units, deal)
+        cells = one(settled | Count(groups.UnitCounts, groups.UnitCounts.of, deal) | call(groups.cell_count))
+        dealt = settled | "Gather cells" >> Regroup(groups.unit_cell, deal, cells) | on_values(groups.deal_units, deal)
         both = images | Merge(dealt)
-        sizes = both | Count(splitting.StratumSizes, splitting.StratumSizes.of, deal, links)
-        quotas = one(sizes | call(splitting.make_quotas, deal))
-        buckets = both | "Gather images" >> Regroup(splitting.split_bucket, deal, links, quotas)
-        return cast(PCollection[Batch[PlanItem]], buckets | on_values(splitting.assign_splits, deal, links, quotas))
+        sizes = both | Count(dealing.StratumSizes, dealing.StratumSizes.of, deal, links)
+        quotas = one(sizes | call(dealing.make_quotas, deal))
+        buckets = both | "Gather images" >> Regroup(dealing.split_bucket, deal, links, quotas)
+        return cast(PCollection[Batch[PlanItem]], buckets | on_values(dealing.assign_splits, deal, links, quotas))
 
 
 class TakeSubset(Transform):
@@ -71,9 +71,9 @@ class AssignSplits(Transform):
         for option in (option for option in ("max_per_class", "limit") if getattr(options, option)):
             images = images | f"Apply {option}" >> TakeSubset(plan, options, option)
         if options.has_groups:
-            groups = images | on_values(_count_groups, one(plan)) | Regroup(_group_bucket, one(plan))
-            checked = groups | Count(
-                Tally, units.check_groups, "split_group" if options.split_group else "group_pattern"
+            counted = images | on_values(_count_groups, one(plan)) | Regroup(_group_bucket, one(plan))
+            checked = counted | Count(
+                Tally, groups.check_groups, "split_group" if options.split_group else "group_pattern"
             )
             plan = plan | call(after, one(checked))
         return images, plan
@@ -83,11 +83,11 @@ def _deal(plan: Plan, option: str) -> SplitRound:
     return plan.deals[option]
 
 
-def _count_groups(planned: Iterable[PlanItem], plan: Plan) -> Iterable[units.Unit]:
-    return units.count_groups(planned, plan.profile.unlabelled_splits)
+def _count_groups(planned: Iterable[PlanItem], plan: Plan) -> Iterable[groups.Unit]:
+    return groups.count_groups(planned, plan.profile.unlabelled_splits)
 
 
-def _group_bucket(unit: units.Unit, plan: Plan) -> int:
+def _group_bucket(unit: groups.Unit, plan: Plan) -> int:
     return hash64(0, "unit", unit.key) % bucket_count(plan.candidates)
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from apache_beam.internal.cloudpickle import cloudpickle
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions, WorkerOptions
 
-from shardwright.building.fingerprints import library_versions, own_modules, package_files
+from shardwright.converting.fingerprints import library_versions, own_modules, package_files
 from shardwright.version import VERSION
 
 

@@ -1,1 +1,1 @@
-"""Pages and summaries, made from the values that they are handed."""
+"""What a build says of itself: the summary, the warnings, the estimate, the manifest and the HTML page."""

@@ -14,7 +14,8 @@ from shardwright.labels.classes import read_class_map
 from shardwright.storage import folder_at
 from tests import eager, known
 from tests.dry import Dry
-from tests.helpers import build, make_files, manifest, rejects, saved
+from tests.eager import build
+from tests.helpers import make_files, manifest, rejects, saved
 from tests.known import BOXES, images, mask_of, picture, scenes
 
 DATA = scenes(12, classes=("cat", "dog", "owl"))

@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 import shardwright
 from shardwright import UsageError
-from tests import eager, helpers
+from tests import eager, pool
 from tests.helpers import digests, photo_bytes
 
 PICKS, LABELS = st.integers(0, 999), st.sampled_from("abcd")
@@ -155,7 +155,7 @@ def test_longer_histories():
 @pytest.mark.slow
 def test_one_history_through_beam():
     history = History()
-    history.build = helpers.build
+    history.build = pool.build
     history.first_build(WAYS[3])
     history.delete([0, 1, 5])
     history.renumber(2, random.Random(0))

@@ -2,7 +2,7 @@ import functools
 
 import numpy as np
 
-from shardwright.building.fingerprints import function_fingerprint
+from shardwright.converting.fingerprints import function_fingerprint
 
 SOURCE = """
 GAIN = {gain}

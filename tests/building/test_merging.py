@@ -12,8 +12,9 @@ from PIL import Image
 import shardwright
 from shardwright.core.errors import UsageError
 from tests import eager, known
+from tests.eager import build
 from tests.garden import model_garden_decoder
-from tests.helpers import build, make_files, manifest, photo_bytes, raw_records, saved
+from tests.helpers import make_files, manifest, photo_bytes, raw_records, saved
 from tests.known import BOXES, HEIGHT, WIDTH, expected, images, inside, mask_of, picture, scenes, written
 
 DATA = scenes()

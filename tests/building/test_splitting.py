@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from shardwright.building import splitting, units
-from shardwright.building.plan import ClassCounts
-from shardwright.building.split_round import SplitRound
 from shardwright.core.batch import batches
 from shardwright.core.listing import File
 from shardwright.core.outcome import PreviousEntry
 from shardwright.core.sample import Sample
+from shardwright.core.split_round import SplitRound
 from shardwright.core.values import LABEL
+from shardwright.discovery.plan import ClassCounts
 from shardwright.features.labels import ClassLabel
+from shardwright.splitting import dealing, groups
 from shardwright.transforms.split import DealSplits
 from tests.eager import Collection
 
@@ -57,7 +57,7 @@ def test_many_tiny_classes_still_fill_every_split():
 
 
 def test_a_class_too_large_for_one_worker_is_cut_in_cells():
-    with mock.patch.object(splitting, "CELL_SIZE", 500):
+    with mock.patch.object(dealing, "CELL_SIZE", 500):
         counts = Counter(item.split for item in split(images([5000])))
     assert all(abs(counts[name] - 5000 * share) <= 10 for name, share in SHARES.items())
 
@@ -138,7 +138,7 @@ def test_groups_are_stratified_by_all_their_images(seed):
 @pytest.mark.slow
 def test_more_groups_than_one_worker_deals():
     items = [sample(f"{g}/{n}", f"rare {g // 5}" if g < 100 else "common", g) for g in range(3000) for n in range(2)]
-    with mock.patch.object(units, "CELL_SIZE", 400):
+    with mock.patch.object(groups, "CELL_SIZE", 400):
         done = split(items, dict.fromkeys("abcde", 0.2))
     counts = Counter((each.target.name, each.split) for each in done)
     assert all(counts[f"rare {c}", name] == 2 for c in range(20) for name in "abcde")

@@ -5,13 +5,14 @@ from collections import Counter
 
 import pytest
 
-from shardwright.building.class_ids import keeping_ids
 from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.core.hashing import hash64
+from shardwright.discovery.class_ids import keeping_ids
 from shardwright.sources.folder import FolderSource
 from tests import in_process
 from tests.dry import Dry
-from tests.helpers import ROOT, build, digests, make_files, manifest, photo_bytes, records, rejects, verify
+from tests.eager import build, verify
+from tests.helpers import ROOT, digests, make_files, manifest, photo_bytes, records, rejects
 from tests.labels.test_annotations import coco
 
 OPTIONS = {"split": "train=0.6,test=0.4", "resize": 24, "num_shards": 2}

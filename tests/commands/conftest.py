@@ -1,6 +1,6 @@
 import pytest
 
-from tests.helpers import build
+from tests.eager import build
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,8 @@ from shardwright.commands.audit.output import render_audit
 from shardwright.commands.audit.result import AuditResult
 from shardwright.containers.framing import write_frame
 from tests import job_server, servers
-from tests.helpers import IN_PROCESS, build, digests, make_files, photo, photo_bytes, run, saved
+from tests.eager import build
+from tests.helpers import IN_PROCESS, digests, make_files, photo, photo_bytes, run, saved
 
 HOSTILE = 'train/dog/<img src=x onerror="alert(1)">\n.jpg'
 

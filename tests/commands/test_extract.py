@@ -16,7 +16,8 @@ from shardwright.pipeline.cli import make_parser
 from shardwright.storage import folder_at
 from tests import job_server
 from tests.commands.test_inspection import write
-from tests.helpers import ROOT, build, digests, make_files, photo, photo_bytes, records
+from tests.eager import build
+from tests.helpers import ROOT, digests, make_files, photo, photo_bytes, records
 
 
 def extracted(path, output, finish=True, **options):

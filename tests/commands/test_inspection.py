@@ -9,7 +9,8 @@ import shardwright
 from shardwright import to_example
 from shardwright.pipeline.cli import main
 from tests.commands.test_bad_files import verified
-from tests.helpers import build, photo, photo_bytes, verify
+from tests.eager import build, verify
+from tests.helpers import photo, photo_bytes
 
 
 def write(path, records, compression=""):

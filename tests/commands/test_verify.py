@@ -7,7 +7,8 @@ import pytest
 from shardwright import ShardwrightError, UsageError, to_example
 from shardwright.containers.framing import write_frame
 from shardwright.dataset.manifest import seal, unseal
-from tests.helpers import build, digests, manifest, raw_records, records, run, verify
+from tests.eager import build, verify
+from tests.helpers import digests, manifest, raw_records, records, run
 
 FIRST, SECOND = "train-00000-of-00003.tfrecord", "train-00001-of-00003.tfrecord"
 

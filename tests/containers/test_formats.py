@@ -15,11 +15,11 @@ import pytest
 
 import shardwright
 from shardwright import DamageError, UsageError, to_example
-from shardwright.building import image_steps
 from shardwright.commands.inspect.contents import inspect
 from shardwright.containers import parquet
 from shardwright.containers.base import CONTAINERS
 from shardwright.containers.framing import BrokenRecord
+from shardwright.converting import image_steps
 from shardwright.dataset.shards import open_split, open_splits
 from shardwright.storage import folder_at
 from shardwright.transforms import WriteShards

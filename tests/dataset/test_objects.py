@@ -28,7 +28,8 @@ from shardwright.storage import folder_at
 from tests.commands.test_bad_files import verified
 from tests.commands.test_extract import extracted, rebuilt
 from tests.commands.test_inspection import write
-from tests.helpers import build, saved
+from tests.eager import build
+from tests.helpers import saved
 
 
 def png(array):

@@ -11,18 +11,8 @@ from shardwright import DamageError, UsageError
 from shardwright.features.image_ops import halvings
 from shardwright.images.resize import largest_reduction
 from shardwright.options.images import FITS
-from tests.helpers import (
-    ROOT,
-    build,
-    difference,
-    make_files,
-    photo,
-    pixels_of,
-    raw_records,
-    records,
-    verify,
-    write_examples,
-)
+from tests.eager import build, verify, write_examples
+from tests.helpers import ROOT, difference, make_files, photo, pixels_of, raw_records, records
 
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
 

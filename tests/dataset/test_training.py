@@ -19,7 +19,8 @@ from shardwright.pipeline.cli import main
 from shardwright.storage import folder_at
 from tests.commands.test_inspection import write
 from tests.dataset.test_objects import TWO, scene
-from tests.helpers import ROOT, build, difference, make_files, photo, photo_bytes
+from tests.eager import build
+from tests.helpers import ROOT, difference, make_files, photo, photo_bytes
 
 COUNTS = {"train/ant": 12, "train/bee": 8, "train/cow": 3, "validation/ant": 2, "validation/doe": 1, "test": 4}
 

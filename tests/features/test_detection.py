@@ -9,8 +9,9 @@ from pycocotools.coco import COCO
 
 from shardwright.core.errors import ShardwrightError
 from tests.dry import Dry
+from tests.eager import build, verify
 from tests.garden import model_garden_decoder
-from tests.helpers import ROOT, build, make_files, photo_bytes, raw_records, records, verify
+from tests.helpers import ROOT, make_files, photo_bytes, raw_records, records
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 

@@ -11,11 +11,11 @@ import pytest
 from PIL import Image
 
 import shardwright
-from shardwright.building.targets import Bins
 from shardwright.commands.inspect.contents import inspect
 from shardwright.commands.inspect.grid import chosen_samples
 from shardwright.containers.framing import write_frame
 from shardwright.core.errors import UsageError
+from shardwright.discovery.targets import Bins
 from shardwright.storage import folder_at
 from tests import eager
 from tests.helpers import IN_PROCESS, digests, make_files, manifest, photo_bytes, records, rejects, saved

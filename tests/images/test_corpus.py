@@ -6,7 +6,8 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps
 
-from tests.helpers import build, difference, pixels_of, records, rejects, verify
+from tests.eager import build, verify
+from tests.helpers import difference, pixels_of, records, rejects
 
 pytestmark = pytest.mark.services
 

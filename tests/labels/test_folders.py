@@ -8,11 +8,12 @@ import pytest
 from PIL import Image
 
 import shardwright
-from shardwright.building.summary import summary_lines
 from shardwright.core.errors import DamageError, ShardwrightError, UsageError
 from shardwright.core.results import BuildResult
+from shardwright.report.summary import summary_lines
 from tests.dry import Dry
-from tests.helpers import build, make_files, photo, records, saved, verify
+from tests.eager import build, verify
+from tests.helpers import make_files, photo, records, saved
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ import shardwright
 from shardwright.core.errors import UsageError
 from tests import eager, known
 from tests.dry import Dry
-from tests.helpers import ROOT, build, make_files, manifest, rejects
+from tests.eager import build
+from tests.helpers import ROOT, make_files, manifest, rejects
 from tests.known import BOXES, HEIGHT, WIDTH, expected, images, picture, scenes, written
 
 DATA = scenes()

@@ -3,7 +3,8 @@ import math
 import pytest
 
 from shardwright import UsageError
-from tests.helpers import build, by_name, digests, make_files, records, rejects
+from tests.eager import build
+from tests.helpers import by_name, digests, make_files, records, rejects
 
 
 @pytest.mark.parametrize(

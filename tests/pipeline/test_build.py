@@ -10,7 +10,6 @@ import pytest
 
 from shardwright import ShardwrightError, UsageError, pipeline
 from tests.helpers import (
-    build,
     by_name,
     digests,
     make_files,
@@ -21,9 +20,8 @@ from tests.helpers import (
     records,
     rejects,
     run,
-    verify,
-    write_examples,
 )
+from tests.pool import build, verify, write_examples
 
 
 def test_the_default_record_and_manifest(pets, out):

@@ -5,10 +5,10 @@ import shutil
 import pytest
 import yaml
 
-from shardwright.building.config import configured
 from shardwright.core.errors import UsageError
 from shardwright.options.build import BuildOptions
 from shardwright.storage import folder_at
+from shardwright.updating.config import configured
 from tests import eager
 from tests.helpers import digests, make_files, manifest, photo_bytes
 

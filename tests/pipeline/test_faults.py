@@ -10,7 +10,8 @@ import sys
 import pytest
 
 from tests import kills
-from tests.helpers import build, digests, make_files, obey_permissions, photo_bytes, run
+from tests.helpers import digests, make_files, obey_permissions, photo_bytes, run
+from tests.pool import build
 
 pytestmark = pytest.mark.services
 

@@ -22,7 +22,8 @@ from tests import kills, servers
 from tests.building.test_deep import values
 from tests.building.test_update import a_week_later
 from tests.coco import coco_export
-from tests.helpers import ROOT, build, digests, make_files, photo_bytes, run, verify
+from tests.helpers import ROOT, digests, make_files, photo_bytes, run
+from tests.pool import build, verify
 
 pytestmark = pytest.mark.services
 FLINK = ROOT / "templates/flink"

@@ -13,8 +13,9 @@ import shardwright
 from shardwright.images import tiff
 from shardwright.pipeline.cli import main
 from tests.dataset.test_folds import competition
-from tests.helpers import IN_PROCESS, ROOT, build, difference, make_files, photo, photo_bytes, records, saved
+from tests.helpers import IN_PROCESS, ROOT, difference, make_files, photo, photo_bytes, records, saved
 from tests.images.test_dicom import X_RAY, edited
+from tests.pool import build
 
 
 def follow(heading, folder, monkeypatch):

@@ -13,18 +13,19 @@ import numpy as np
 import pytest
 
 from shardwright import ShardwrightError, UsageError, pipeline
-from shardwright.building.estimate import PlanCounts
 from shardwright.core import activity
 from shardwright.core.counts import ConversionCounts
 from shardwright.options.running import RunOptions
 from shardwright.pipeline.runners import failures
 from shardwright.pipeline.runners.launcher import Launcher
 from shardwright.pipeline.runners.spill import HELD_BYTES
+from shardwright.report.estimate import PlanCounts
 from shardwright.storage.remote import concurrently
 from shardwright.storage.result_file import ResultFile
 from shardwright.transforms.base import call, one
 from tests import job_server
-from tests.helpers import IN_PROCESS, build, digests, make_files, run, verify
+from tests.helpers import IN_PROCESS, digests, make_files, run
+from tests.pool import build, verify
 
 # Where there is no Prism, DirectRunner falls back on its own engine. Without a location, it would try a download.
 DIRECT = ["--runner=DirectRunner", "--prism_location=/nonexistent/prism"]

@@ -7,7 +7,8 @@ import pytest
 
 from shardwright import StorageError
 from shardwright.pipeline.runners import spill
-from tests.helpers import build, digests
+from tests.helpers import digests
+from tests.pool import build
 
 ALL_ON_DISK = """
 import sys

@@ -12,7 +12,8 @@ from shardwright.core import activity
 from shardwright.pipeline.progress import Progress
 from shardwright.pipeline.streams import ForgivingStream
 from tests import job_server
-from tests.helpers import COMMAND, build, run, verify
+from tests.helpers import COMMAND, run
+from tests.pool import build, verify
 
 pytestmark = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
 

@@ -11,12 +11,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shardwright.building.report import Previews, render_report, samples_per_class, shown_classes
+from shardwright.converting.pictured_classes import samples_per_class, shown_classes
 from shardwright.core.counts import ConversionCounts, Duplicates
 from shardwright.core.outcome import CUT_FROM_COPIES
 from shardwright.dataset.manifest import Manifest, ShardEntry, SplitEntry
 from shardwright.features.objects import Objects
-from tests.helpers import build, features_of, make_files, photo_bytes, records, rejects
+from shardwright.report.page import Previews, render_report
+from tests.eager import build
+from tests.helpers import features_of, make_files, photo_bytes, records, rejects
 
 HOSTILE = "<img src=x onerror=document.title=1>&amp;"
 

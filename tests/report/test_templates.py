@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from shardwright.building.report import Previews, render_report
 from shardwright.core.counts import ConversionCounts, Duplicates
 from shardwright.dataset.manifest import Manifest, ShardEntry, SplitEntry
+from shardwright.report.page import Previews, render_report
 from tests.helpers import features_of
 
 

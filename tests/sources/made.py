@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from shardwright.building.inputs import opened_inputs, without_frame
 from shardwright.core.rejects import Rejected
 from shardwright.core.sample import Sample
+from shardwright.discovery.inputs import opened_inputs, without_frame
 from shardwright.features.columns import Scalar
 from shardwright.options.build import BuildOptions
 from shardwright.storage import folder_at

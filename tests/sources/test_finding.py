@@ -5,7 +5,8 @@ import pytest
 
 import shardwright
 from shardwright import UsageError
-from tests.helpers import build, by_name, make_files, obey_permissions, photo_bytes, rejects, run, verify
+from tests.eager import build, verify
+from tests.helpers import by_name, make_files, obey_permissions, photo_bytes, rejects, run
 
 
 @pytest.mark.slow

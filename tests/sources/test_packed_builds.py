@@ -6,9 +6,10 @@ import pytest
 
 import shardwright
 from shardwright import ShardwrightError, UsageError
-from shardwright.building.inputs import Inputs
+from shardwright.discovery.inputs import Inputs
 from shardwright.options.build import BuildOptions
-from tests.helpers import build, digests, make_files, photo_bytes
+from tests.eager import build
+from tests.helpers import digests, make_files, photo_bytes
 from tests.sources.made import photos, take, tarred, zipped
 
 FILES = photos(*(f"{name}/{number}.jpg" for name in ("cat", "dog") for number in range(6)))

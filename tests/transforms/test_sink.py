@@ -14,7 +14,8 @@ from shardwright.transforms import EncodeImages, FindImages, LoadImages, ToExamp
 from shardwright.transforms.images import LoadFn
 from shardwright.transforms.picture import Picture
 from tests import eager
-from tests.helpers import make_files, raw_records, records, verify
+from tests.eager import verify
+from tests.helpers import make_files, raw_records, records
 
 
 def test_any_examples_become_a_verified_dataset_through_beams_sink(out, monkeypatch):

@@ -9,7 +9,8 @@ from apache_beam.testing.util import assert_that, equal_to
 
 from shardwright.transforms import AugmentImages, EncodeImages, FindImages, LoadImages, ResizeImages, ToExamples
 from shardwright.transforms.picture import Picture
-from tests.helpers import ROOT, build, make_files, photo, photo_bytes, raw_records, records
+from tests.eager import build
+from tests.helpers import ROOT, make_files, photo, photo_bytes, raw_records, records
 
 
 @pytest.mark.slow

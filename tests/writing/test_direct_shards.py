@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardwright import StorageError
-from shardwright.building import convert_part, shard_plan
+from shardwright.converting import convert_part, shard_plan
 from shardwright.core.batch import runs
 from shardwright.core.counts import FinishedPart
 from shardwright.storage.local import LocalFolder

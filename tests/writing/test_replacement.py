@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from shardwright import DamageError, ShardwrightError, UsageError
-from shardwright.building import fingerprints
+from shardwright.converting import fingerprints
 from shardwright.storage.local import LocalFolder
 from shardwright.transforms import convert, images
 from tests.helpers import digests, make_files, photo_bytes

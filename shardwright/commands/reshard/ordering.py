@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from shardwright.building.duplicates import marked_as_copies
-from shardwright.building.split_round import SplitRound, bucket_count
 from shardwright.commands.reshard.options import ReshardOptions
 from shardwright.commands.reshard.references import REFERENCE_BYTES, REFERENCE_RECORDS, Origin, References, ReshardJob
 from shardwright.commands.reshard.scanning import ScanResult
@@ -15,9 +13,11 @@ from shardwright.core.counts import FinishedPart
 from shardwright.core.hashing import hash64
 from shardwright.core.listing import File
 from shardwright.core.sample import Sample
+from shardwright.core.split_round import SplitRound, bucket_count
 from shardwright.core.tally import Tally, counter, listed
 from shardwright.core.values import LABEL
 from shardwright.features.labels import Tags
+from shardwright.splitting.identical_files import marked_as_copies
 
 
 class InputPart(NamedTuple):

@@ -1,0 +1,1 @@
+"""Turns samples into records, and plans the parts and shards that hold them."""

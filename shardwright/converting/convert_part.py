@@ -1,0 +1,271 @@
+"""Converts the samples of a task's parts, or finds that done, and counts what became of them."""
+
+import contextlib
+import itertools
+import json
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shardwright.containers.base import RecordCursor
+from shardwright.converting.convert import (
+    Conversion,
+    ConvertedImages,
+    EncodedRecord,
+    convert_alone,
+    convert_images,
+    encode_record,
+    with_record_id,
+)
+from shardwright.converting.duplicate_counts import WrittenImage
+from shardwright.converting.growth import growth_warning
+from shardwright.converting.parts import Part
+from shardwright.converting.pictured_classes import shown_classes
+from shardwright.converting.tiles_and_pages import CONVERTING, staged_records
+from shardwright.core import activity
+from shardwright.core.batch import runs
+from shardwright.core.counts import ConversionCounts, FinishedPart, RecordPlace
+from shardwright.core.hashing import content_digest, hash64, to_json
+from shardwright.core.outcome import CLIPPED, CUT_FROM_COPIES, FOUND, WRITTEN, AnnotationOutcome, Outcome, PreviousEntry
+from shardwright.core.rejects import Reason, Reject, Rejected, rejected_images
+from shardwright.core.sample import Sample
+from shardwright.core.tally import by_count
+from shardwright.discovery.job import BuildJob
+from shardwright.discovery.plan import Plan
+from shardwright.updating.guards import count_losses
+from shardwright.updating.index import index_line
+from shardwright.updating.pairing import UNCHANGED, ReusedRecord, change_of, old_record, reused_record
+from shardwright.writing.shards import direct_shard
+from shardwright.writing.staging import PartNotes, PartWriter, WriteFrame
+
+Converted = tuple[ConversionCounts, list[WrittenImage]]
+# A sample's file, its old record or its staged one. None where an old record is lost.
+_Fetched = bytes | ReusedRecord | Rejected | None
+
+
+class PartOutcomes(Struct):
+    outcomes: list[Outcome | None]  # None for a reject
+    rejects: list[Rejected]
+    dropped: list[tuple[str, Rejected]] = []  # an image's name, and one of its annotations
+    changes: list[tuple[str, str]] = []  # of an update: what happened, and to which image
+    history: list[PreviousEntry] = []
+    left_out: list[Rejected] = []
+
+    @classmethod
+    def of(cls, notes: PartNotes) -> "PartOutcomes":
+        return msgspec.convert(json.loads(notes.remarks), cls)
+
+
+def account_for(part: Part, done: PartOutcomes, plan: Plan) -> tuple[ConversionCounts, list[WrittenImage]]:
+    counts, written = ConversionCounts(), []
+    has_labels = part.split not in plan.profile.unlabelled_splits
+    shown, numbers = shown_classes(plan.classes, plan.counts.classes), itertools.count()
+    for sample, outcome in zip(part.samples, done.outcomes, strict=True):
+        if not outcome:
+            continue
+        place = RecordPlace(part.split, part.place, next(numbers))
+        counts.widths[outcome.width] += 1
+        if plan.bins or plan.profile.targets.further:
+            counts.target_records.update(plan.counted(sample))
+        counts.heights[outcome.height] += 1
+        for name in outcome.annotations.classes if outcome.annotations else sample.target.classes():
+            counts.class_records[part.split, name] += 1
+            if name in shown and sample.is_first:
+                counts.class_examples.append((name, place))
+        if outcome.annotations and not sample.is_first:
+            counts.annotations[CUT_FROM_COPIES] += sum(
+                each.reason is Reason.CUT_AWAY for each in outcome.annotations.dropped
+            )
+        if sample.copy == 1 and sample.values:
+            counts.augmented_examples.append((hash64(0, "shown", sample.name), sample))
+        if sample.is_first:
+            count_image(counts, sample, outcome)
+            written.append(
+                WrittenImage(sample.name, part.split, str(sample.target) if has_labels else "", outcome.digest, place)
+            )
+    for each in done.left_out:
+        counts.left_out[each.detail] += 1
+        counts.annotations.update({FOUND: each.annotations, Reason.LEFT_OUT: each.annotations})
+    counts.reject_reasons.update(rejected.reason for rejected in done.rejects)
+    counts.reject_examples += [(rejected.name, rejected.message) for rejected in done.rejects]
+    counts.reject_examples += [(name, f"{each.message} ({each.name})") for name, each in done.dropped]
+    counts.changes.update(change for change, _ in done.changes)
+    counts.change_examples += [pair for pair in done.changes if pair[0] != UNCHANGED]
+    counts.history = len(done.history)
+    if plan.profile.old:
+        firsts = (pair for pair in zip(part.samples, done.outcomes, strict=True) if pair[0].is_first)
+        results = (sample if outcome else sample.previous for sample, outcome in firsts)
+        counts.losses = count_losses([*filter(None, results), *part.entries])
+    lost = sum(rejected.annotations for rejected in done.rejects)
+    counts.annotations.update({FOUND: lost, Reason.LOST_IMAGE: lost})
+    return counts.trimmed(), written
+
+
+def count_image(counts: ConversionCounts, sample: Sample, outcome: Outcome) -> None:
+    counts.images += 1
+    counts.bytes_in += sample.file.size
+    counts.image_bytes += outcome.stored_bytes
+    counts.source_sides[min(outcome.source_width, outcome.source_height)] += 1
+    counts.formats[outcome.format] += 1
+    if outcome.conversion:
+        counts.conversions[outcome.conversion] += 1
+    if placed := outcome.annotations:
+        counts.annotations.update(
+            {FOUND: sample.target.annotations(), WRITTEN: len(placed.box_sides), CLIPPED: placed.clipped}
+        )
+        counts.annotations.update(dropped.reason for dropped in placed.dropped)
+        if outside := placed.overhanging + sum(each.reason is Reason.OFF_THE_PICTURE for each in placed.dropped):
+            counts.overhanging += outside
+            counts.overhanging_in.append(sample.name)
+        counts.box_sides.update(side.bit_length() for side in placed.box_sides)
+    for warning in outcome.warnings:
+        counts.warnings[warning.finding] += 1
+        counts.warning_examples.append((warning, sample.name))
+
+
+def annotation_counts(converted: ConversionCounts) -> dict[str, int]:
+    counts = converted.annotations
+    return {name: counts[name] for name in (FOUND, WRITTEN, CLIPPED)} | by_count(+counts) if counts[FOUND] else {}
+
+
+def convert_parts(
+    parts: dict[str, Part], is_one_shard: bool, job: BuildJob, plan: Plan, write_frame: WriteFrame
+) -> list[Converted]:
+    """`parts` are by id. Those of one shard go straight into it, unless some of their records are staged already."""
+    finished = {id: _finished_part(id, job) for id in parts}
+    is_direct = is_one_shard and not any(notes and notes.sizes for notes in finished.values())
+    converted = []
+    with contextlib.ExitStack() as stack:
+        shard, in_shard = stack.enter_context(direct_shard(job)) if is_direct else (None, [])
+        for id, part in parts.items():
+            if notes := finished[id]:
+                done = PartOutcomes.of(notes)
+            else:
+                with job.staging.new_part(id, write_frame, shard) as staged:
+                    notes, done = staged.notes, _stage(part, id, staged, job, plan)
+            in_shard.append(size := notes.size(part.split, part.place, id)._replace(shard=part.shard))
+            converted.append(_counted(part, size, done, finished[id] is not None, job, plan))
+    return converted
+
+
+def _finished_part(id: str, job: BuildJob) -> PartNotes | None:
+    job.renew_lease()
+    notes = job.staging.finished_part(id)
+    if notes and job.source.root.is_remote and _has_unreadable_files(PartOutcomes.of(notes)):
+        return None  # a permission change keeps the ETag, so retry unreadable files
+    return notes
+
+
+def _stage(part: Part, id: str, staged: PartWriter, job: BuildJob, plan: Plan) -> PartOutcomes:
+    done, lines = PartOutcomes([], [each for each in part.rejects if not each.reason.is_wanted]), []
+    done.left_out += [each for each in part.rejects if each.reason is Reason.LEFT_OUT]
+    done.history += [entry.for_history() for entry in part.entries]
+    for run in runs(_records(part, job, plan, done), lambda pair: len(pair[1].record)):
+        for _, made in run:
+            staged.append(made.record)
+        lines += [index_line(sample, made.outcome, made.record) for sample, made in run]
+    job.staging.write_lines(id, staged.notes, lines)
+    staged.notes.remarks = to_json(done).decode()
+    return done
+
+
+def _counted(
+    part: Part, size: FinishedPart, done: PartOutcomes, is_reused: bool, job: BuildJob, plan: Plan
+) -> Converted:
+    counts, written = account_for(part, done, plan)
+    counts.excluded = sum(each.reason is Reason.EXCLUDED for each in part.rejects)
+    counts.parts.append(size)
+    if done.rejects or done.dropped or done.history:
+        counts.parts_with_rejects.append((part.split, part.place, size.id))
+    if is_reused:
+        counts.reused = counts.images
+    handled = counts.images + counts.excluded + counts.left_out.total() + rejected_images(counts.reject_reasons)
+    if not (job.options.divides_files and part.samples):  # those were counted as they were divided
+        activity.report(activity.Advanced(CONVERTING, handled, is_reused))
+    if warning := growth_warning(counts.bytes_in, counts.image_bytes, plan.counts.bytes.total(), job.options):
+        activity.report(activity.Warned("growth", warning))
+    return counts, written
+
+
+def _fetch(samples: list[Sample], job: BuildJob, plan: Plan) -> Iterator[_Fetched]:
+    if not plan.profile.old and not job.options.divides_files:
+        yield from job.source.read([sample.file for sample in samples], job.options)
+        return
+    olds = [None if each.staged else old_record(each, job.options, plan.features.is_spatial) for each in samples]
+    fresh: Iterator[bytes | Rejected]
+    if job.options.divides_files:
+        fresh = staged_records([sample.staged for sample in samples if sample.staged], job)
+    else:
+        fresh = job.source.read([each.file for each, old in zip(samples, olds, strict=True) if not old], job.options)
+    with RecordCursor(job.output, plan.profile.old.container if plan.profile.old else job.container) as cursor:
+        for sample, old in zip(samples, olds, strict=True):
+            yield sample.file.fault or (reused_record(old, cursor) if old else next(fresh))
+
+
+def _has_unreadable_files(done: PartOutcomes) -> bool:
+    return any(rejected.reason is Reason.UNREADABLE_FILE for rejected in done.rejects)
+
+
+def _images(
+    sample: Sample, data: _Fetched, job: BuildJob, conversion: Conversion
+) -> ConvertedImages | EncodedRecord | Rejected:
+    job.renew_lease()
+    activity.working_on(job.source.root.path(sample.name))
+    if isinstance(data, Rejected):
+        return data
+    try:
+        if sample.staged and isinstance(data, bytes):
+            return EncodedRecord(with_record_id(data, sample, conversion), sample.staged.outcome, b"")
+        return convert_alone(sample, conversion) if data is None else convert_images(sample, data, conversion)
+    except Reject as reject:
+        return reject.of(sample.name)
+
+
+def _encoded(images: ConvertedImages, job: BuildJob, conversion: Conversion) -> EncodedRecord | Rejected:
+    if conversion.is_spatial:  # its masks are read and drawn now
+        activity.working_on(job.source.root.path(images.context.sample.name))
+    try:
+        return encode_record(images, conversion)
+    except Reject as reject:
+        return reject.of(images.context.sample.name)
+
+
+def _bytes_held(value: _Fetched | ConvertedImages | EncodedRecord) -> int:
+    """Roughly."""
+    if isinstance(value, bytes):
+        return len(value)
+    if isinstance(value, ConvertedImages):
+        return value.outcome.stored_bytes + value.outcome.width * value.outcome.height * value.context.image.depth
+    return len(value.record) if isinstance(value, ReusedRecord | EncodedRecord) else 0
+
+
+def _records(part: Part, job: BuildJob, plan: Plan, done: PartOutcomes) -> Iterator[tuple[Sample, EncodedRecord]]:
+    conversion, samples = Conversion(plan, job.options, job.source), part.samples
+    fetched = itertools.chain.from_iterable(runs(_fetch(samples, job, plan), _bytes_held))
+    converted = (_images(sample, data, job, conversion) for sample, data in zip(samples, fetched, strict=True))
+    for sample, images in zip(samples, itertools.chain.from_iterable(runs(converted, _bytes_held)), strict=True):
+        made = _encoded(images, job, conversion) if isinstance(images, ConvertedImages) else images
+        if isinstance(made, Rejected):
+            done.outcomes.append(None)
+            if sample.is_first:
+                rejected = replace(made, name=sample.name, annotations=sample.target.annotations())
+                (done.left_out if made.reason.is_wanted else done.rejects).append(rejected)
+                if sample.previous and sample.previous.digest == sample.digest:
+                    done.history.append(sample.previous.for_history())
+            continue
+        done.outcomes.append(made.outcome)
+        if made.outcome.annotations:
+            done.dropped += [(sample.name, each) for each in _dropped(made.outcome.annotations, sample)]
+        if plan.profile.old and sample.is_first:
+            done.changes.append((change_of(sample, made.outcome, content_digest(made.stored)), sample.name))
+        yield sample, made
+
+
+def _dropped(placed: AnnotationOutcome, sample: Sample) -> list[Rejected]:
+    """Every copy has the faults of the first, which are listed once."""
+    if sample.is_first:
+        return [each for each in placed.dropped if not each.reason.is_wanted]
+    which = ", ".join(f"{name} {number}" for name, number in sample.variant)
+    return [replace(each, name=f"{each.name}, in {which}") for each in placed.dropped if each.reason is Reason.CUT_AWAY]

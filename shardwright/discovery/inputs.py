@@ -1,0 +1,311 @@
+"""The images and label files that a build reads. Nothing is touched until a worker, or a local check, asks."""
+
+import contextlib
+import functools
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, cast
+
+from shardwright.core.errors import UsageError
+from shardwright.core.filenames import MANIFEST
+from shardwright.core.names import class_name
+from shardwright.dataset.manifest import read_manifest
+from shardwright.discovery.class_ids import GivenClasses
+from shardwright.discovery.several_inputs import input_names, with_class_folders
+from shardwright.features.schema import Features
+from shardwright.labels import find_readers
+from shardwright.labels.annotations.masks import MaskReader
+from shardwright.labels.annotations.python_rows import ROWS, save_rows
+from shardwright.labels.annotations.run_table import RunTableReader
+from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
+from shardwright.labels.classes import read_class_map, read_classes
+from shardwright.labels.partner_files import PartnerFiles
+from shardwright.labels.split_lists import SplitList, find_split_lists
+from shardwright.options.build import BuildOptions
+from shardwright.sources import frames
+from shardwright.sources.base import Source
+from shardwright.sources.contents import archive_around, file_at, look_at
+from shardwright.sources.given import InputSpec, given_as, has_table
+from shardwright.sources.packed import unpacker_of
+from shardwright.storage import Folder, Settings, folder_at
+from shardwright.storage.archives.folder import ArchiveFolder, Archives
+from shardwright.storage.archives.member import is_archive
+from shardwright.storage.local import storage_error
+from shardwright.storage.selection import select_files, split_glob
+from shardwright.storage.spool import Spool
+
+
+@dataclass(frozen=True)
+class NamedPath:
+    path: Folder  # perhaps a glob
+    in_input: str = ""  # a relative path that leads nowhere from the current folder
+
+    @classmethod
+    def of(cls, written: str, may_be_in_input: bool, s3: Settings) -> Self:
+        path = folder_at(written, s3)
+        is_relative = may_be_in_input and "://" not in written and not written.startswith(("/", "~"))
+        is_here = not is_relative or _exists(folder_at("."), written) or archive_around(path)
+        return cls(path, "" if is_here else os.path.normpath(written))
+
+    @property
+    def may_be_packed(self) -> bool:
+        return any(map(is_archive, self.path.url.split("/")))
+
+    def find(self, source: Source, spool: Spool | None, options: BuildOptions) -> Folder:
+        if self.in_input:
+            inside = _below(source.root, self.in_input)
+            return source.root.sub(inside) if _exists(source.root, inside) else self.path
+        is_whole_archive = is_archive(self.path.url) and file_at(self.path)
+        found = (self.path, "") if is_whole_archive else archive_around(self.path)
+        if not found:
+            return self.path
+        archive, inside = found
+        if isinstance(root := source.root, ArchiveFolder):
+            top, spans = ArchiveFolder(root.archives.url, root.archives), root.archives.unpacker.spans
+            is_in_input = any(spans.root.path(file.name) == archive.url for file in root.archives.files)
+            if top.url == archive.url or (is_in_input and _exists(top, _below(top, inside))):
+                return top.sub(_below(top, inside))
+        # Under its own path, an archive that lies in INPUT would be taken for one of INPUT's folders.
+        url = f"archive:/{archive.parent()[1]}" if archive.url.startswith(f"{root.url}/") else archive.url
+        contents = look_at(archive, None, spool)
+        top = ArchiveFolder(url, Archives(url, unpacker_of(contents, options), contents.files))
+        return top.sub(_below(top, inside))
+
+
+def _exists(folder: Folder, name: str) -> bool:
+    """A glob does if the folder before its pattern does. One that starts with its pattern is taken as it is."""
+    if folder.stat(name) or folder.sub(name).is_folder():
+        return True
+    fixed, pattern = split_glob(name)
+    return bool(pattern) and folder.sub(fixed).is_folder()
+
+
+def _below(folder: Folder, name: str) -> str:
+    """The path may be given with an archive's wrapper folder, or without."""
+    if isinstance(folder, ArchiveFolder) and f"{name}/".startswith(wrapper := folder.archives.wrapper):
+        return name[len(wrapper) :] if _exists(folder, name[len(wrapper) :]) else name
+    return name
+
+
+class Surroundings(NamedTuple):
+    """What applies to the images whatever their labels come from."""
+
+    split_lists: tuple[SplitList, ...] = ()
+    has_unread_masks: bool = False
+
+
+@dataclass(frozen=True)
+class Inputs:
+    given: InputSpec
+    output: Folder | None
+    spool: Spool | None
+    options: BuildOptions
+    labels_at: tuple[NamedPath, ...]
+    classes_at: NamedPath | None
+    annotations_at: NamedPath | None
+    exclude_at: NamedPath | None = None
+    class_map_at: NamedPath | None = None
+    lists_at: NamedPath | None = None
+    pairs_at: tuple[NamedPath, ...] = ()
+
+    @classmethod
+    def at(
+        cls,
+        value: Any,
+        output: Folder | None,
+        options: BuildOptions,
+        s3: Settings,
+        spool: Spool | None = None,
+        tables: Folder | None = None,
+        label_frame: object = None,
+    ) -> Self:
+        """DataFrames and rows of annotations are saved in `tables`."""
+        given = given_as(value, options, s3, tables)
+        may_hold_labels = all(not path.is_remote or is_archive(path.url) for path in given.paths)
+
+        def named(written: object) -> NamedPath | None:
+            return NamedPath.of(written, may_hold_labels, s3) if isinstance(written, str) else None
+
+        annotations = named(options.annotations)
+        if tables and isinstance(label_frame, _AnnotationRows):
+            annotations, labels = NamedPath(save_rows(label_frame.rows, tables, options)), []
+        elif tables and label_frame is not None:
+            labels = [named(frames.save(frames.table_of(label_frame), tables))]
+        elif options.label_files:
+            labels = [named(name) for name in options.label_files if name not in options.label_arrays]
+        else:
+            labels = [NamedPath(table)] if (table := given.label_table) else []
+        spool = spool or (Spool.of(output) if output else None)
+        return cls(
+            given,
+            output,
+            spool,
+            options,
+            tuple(filter(None, labels)),
+            named(options.classes),
+            annotations,
+            named(options.exclude),
+            named(options.class_map),
+            named(None if options.splits_from == "none" else options.splits_from),
+            tuple(filter(None, (named(path) for _, path in options.pair))),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a search has listed stays behind, or the job would grow with its input."""
+        return {name: value for name, value in vars(self).items() if name not in ("search", "_readers", "pairings")}
+
+    @property
+    def _named(self) -> list[NamedPath]:
+        others = self.classes_at, self.annotations_at, self.exclude_at, self.class_map_at, self.lists_at
+        return [each for each in (*self.labels_at, *self.pairs_at, *others) if each]
+
+    @property
+    def files(self) -> list[Folder]:
+        return [*self.given.paths, *(each.path.parent()[0] for each in self._named if not each.in_input)]
+
+    @functools.cached_property
+    def source(self) -> Source:
+        return self.given.open(self.output, self.spool, self.options)
+
+    def _find(self, named: NamedPath | None) -> Folder | None:
+        return named.find(self.source, self.spool, self.options) if named else None
+
+    def _file(self, named: NamedPath | None) -> LabelFile | None:
+        return LabelFile(*path.parent()) if (path := self._find(named)) else None
+
+    @functools.cached_property
+    def search(self) -> LabelSearch:
+        files = tuple(filter(None, map(self._file, self.labels_at)))
+        return LabelSearch(self.source, self.options, files, self._find(self.annotations_at))
+
+    @functools.cached_property
+    def pairings(self) -> list[PartnerFiles]:
+        if self.pairs_at and input_names(self.source):
+            raise UsageError("--pair takes one INPUT. Build each with its own --pair, and then join the datasets.")
+        found = (
+            select_files(at.find(self.source, self.spool, self.options), None, "Check --pair.") for at in self.pairs_at
+        )
+        names = (name for name, _ in self.options.pair)
+        return [PartnerFiles(name, own, self.source.selection) for name, own in zip(names, found, strict=True)]
+
+    def readers(self) -> Sequence[LabelReader]:
+        return self._readers
+
+    @functools.cached_property
+    def _readers(self) -> Sequence[LabelReader]:
+        needs_none = self.source.has_own_labels and not (self.labels_at or self.annotations_at)
+        readers = () if needs_none else with_class_folders(find_readers(self.search), self.search)
+        if self.options.run_order and not any(isinstance(getattr(r, "reader", r), RunTableReader) for r in readers):
+            raise UsageError("--run-order is for a table of run lengths, and none is read. Leave it out.")
+        return readers
+
+    @property
+    def exclude_file(self) -> LabelFile | None:
+        return self._file(self.exclude_at)
+
+    def classes(self) -> GivenClasses:
+        if (features := self.classes_dataset()) is not None:
+            if not features.classes:
+                raise UsageError(f"--classes: the dataset in {self.options.classes} has no classes. Name another.")
+            return features.classes
+        if file := self._file(self.classes_at):
+            return read_classes(file, self.options.label_encoding)
+        return tuple(map(class_name, self.options.classes)) if self.options.classes else None
+
+    def classes_dataset(self) -> Features | None:
+        """The schema of the dataset that --classes names, if it names one."""
+        if not (file := self._file(self.classes_at)):
+            return None
+        dataset = file.folder if file.name == MANIFEST else file.folder.sub(file.name)
+        return read_manifest(dataset).features if dataset.is_folder() else None
+
+    def class_map(self) -> dict[str, str]:
+        if file := self._file(self.class_map_at):
+            return read_class_map(file, self.options.label_encoding)
+        return dict(cast(Any, self.options.class_map or ()))
+
+    def surroundings(self) -> Surroundings:
+        if self.source.has_own_labels and not self.lists_at:
+            return Surroundings()
+        options, search = self.options, self.search
+        has_masks = (
+            options.has_label_rule
+            and not (options.targets or options.label_files or options.pair)
+            and MaskReader.is_seen(search)
+        )
+        return Surroundings(find_split_lists(search, self.readers(), self._find(self.lists_at)), has_masks)
+
+    def may_have_surroundings(self) -> bool:
+        """False only where that is certain without the network and the spool."""
+        if any(folder.is_remote for folder in self.files) or self._uses_spool():
+            return True
+        return self.surroundings() != Surroundings()
+
+    def check(self) -> None:
+        """Raises UsageError for the mistakes that show without a listing, and without writing to the spool."""
+        if not self._uses_spool():
+            self.check_labels()
+
+    def check_labels(self) -> None:
+        self.classes()
+        self.class_map()
+        _ = self.pairings
+        if (file := self.exclude_file) and not file.folder.stat(file.name):
+            raise UsageError(f"The file {file.path} does not exist. Check --exclude.")
+        for reader in self.readers() if self.labels_at else ():
+            next(reader.read(self.search), None)
+
+    def _uses_spool(self) -> bool:
+        return self.source.is_packed or any(each.may_be_packed for each in self._named)
+
+    @property
+    def _is_remote(self) -> bool:
+        return any(path.is_remote for path in self.given.paths)
+
+    def may_need_preparing(self) -> bool:
+        """False only where that is certain without the network."""
+        return self._is_remote or bool(self.source.preparations())
+
+    def may_have_rows(self) -> bool:
+        """False only where that is certain without the network and the spool."""
+        if self.options.has_name_beside_annotations:
+            return True
+        if self.labels_at or self.annotations_at or not self.options.may_have_table or self._is_remote:
+            return self.options.may_have_table
+        return not self.source.has_own_labels and (self._uses_spool() or bool(self.readers()))
+
+
+class _AnnotationRows(NamedTuple):
+    rows: Iterable[object]
+
+
+def without_frame(options: dict[str, Any]) -> tuple[dict[str, Any], object]:
+    """The options with a file's name in place of a DataFrame of labels or of rows of annotations, and those."""
+    if isinstance(rows := options.get("annotations"), Iterable) and not isinstance(rows, str | bytes):
+        if frames.is_frame(rows):
+            table = frames.table_of(rows)
+            rows = (dict(zip(table, cells, strict=True)) for cells in zip(*table.values(), strict=True))
+        return options | {"annotations": ROWS}, _AnnotationRows(rows)
+    if not frames.is_frame(frame := options.get("labels_from")):
+        return options, None
+    return options | {"labels_from": frames.FRAME}, frame
+
+
+@contextlib.contextmanager
+def opened_inputs(
+    value: Any, label_frame: object, output: Folder, options: BuildOptions, s3: Settings, is_local: bool, is_plan: bool
+) -> Iterator[Inputs]:
+    """A plan writes nothing to OUTPUT, and so has its spool in a temporary folder."""
+    spool, has_frames = Spool.of(output), has_table(value) or label_frame is not None
+    with contextlib.ExitStack() as stack:
+        tables = spool.folder if has_frames else None
+        if is_plan or (is_local and has_frames):
+            try:
+                scratch = tempfile.TemporaryDirectory(prefix="shardwright-", ignore_cleanup_errors=True)
+            except OSError as error:
+                raise storage_error("write to", "the temporary folder (TMPDIR)", error) from None
+            tables = folder_at(stack.enter_context(scratch))
+            spool = Spool(tables) if is_plan else spool
+        yield Inputs.at(value, output, options, s3, spool, tables, label_frame)

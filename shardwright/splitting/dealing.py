@@ -1,0 +1,130 @@
+"""--split and --folds: each class gets the same shares, and no worker holds more than a cell of images.
+
+Groups and sets of identical files are dealt first, as units (see `units`). Single images then fill what each class
+lacks in each split.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from shardwright.core.hashing import hash64
+from shardwright.core.sample import PlanItem, Sample
+from shardwright.core.split_round import CELL_SIZE, SplitRound
+from shardwright.core.tally import Tally, counter
+from shardwright.splitting.groups import Links, Unit, unit_key
+
+Quotas = dict[str, tuple[int, ...]]  # by stratum: how many single images go to each split
+
+
+@dataclass
+class StratumSizes(Tally):
+    single: Counter[str] = counter()  # those that still need a split
+    settled: Counter[tuple[str, str]] = counter()  # by stratum and split
+
+    @classmethod
+    def of(cls, values: Iterable[PlanItem | Unit], deal: SplitRound, links: Links) -> "StratumSizes":
+        sizes = cls()
+        for each in values:
+            if isinstance(each, Unit):
+                sizes.settled.update({(stratum, each.split): images for stratum, images in each.sizes.items()})
+            elif deal.takes(each) and not unit_key(each, links):
+                if split := deal.previous_split(each.previous):
+                    sizes.settled[deal.stratum(each), split] += 1
+                else:
+                    sizes.single[deal.stratum(each)] += 1
+        return sizes
+
+
+def make_quotas(strata: StratumSizes, deal: SplitRound) -> Quotas:
+    """What one class loses in rounding, the next makes up for, so small classes still fill every split."""
+    shares = list(deal.shares.values())
+    owed = [0.0] * len(shares)
+    order = sorted(strata.single, key=lambda stratum: (hash64(deal.seed, "stratum", stratum), stratum))
+    quotas = {}
+    for stratum in order:
+        new, taken = strata.single[stratum], [strata.settled[stratum, name] for name in deal.shares]
+        lacking = [max(0, (new + sum(taken)) * share / sum(shares) - n) for share, n in zip(shares, taken, strict=True)]
+        quotas[stratum] = _apportion(new, lacking if any(taken) else shares, owed, is_new=not any(taken))
+    return quotas
+
+
+def _apportion(total: int, shares: Sequence[float], owed: list[float], is_new: bool = True) -> tuple[int, ...]:
+    exact = [round(total * share / sum(shares), 6) for share in shares]
+    quota = [math.floor(amount) for amount in exact]
+    largest = shares.index(max(shares))
+
+    def claim(at: int) -> tuple[bool, bool, float]:
+        # A class that training never sees cannot be learnt, so the largest split is served first.
+        return is_new and at == largest and not quota[at], exact[at] > quota[at], owed[at] + exact[at] - quota[at]
+
+    for at in sorted(range(len(shares)), key=claim, reverse=True)[: total - sum(quota)]:
+        quota[at] += 1
+    owed[:] = [debt + amount - given for debt, amount, given in zip(owed, exact, quota, strict=True)]
+    return tuple(quota)
+
+
+def _cell(sample: Sample, stratum: str, quotas: Quotas) -> int:
+    cells = math.ceil(sum(quotas[stratum]) / CELL_SIZE)
+    return hash64(0, "cell", sample.name) % cells if cells > 1 else 0
+
+
+def split_bucket(each: PlanItem | Unit, deal: SplitRound, links: Links, quotas: Quotas) -> int:
+    """A unit meets its images, and a single image the others of its cell."""
+    if isinstance(each, Unit):
+        return hash64(0, "unit", each.key) % deal.buckets
+    if deal.takes(each) and (key := unit_key(each, links)):
+        return hash64(0, "unit", key) % deal.buckets
+    if deal.takes(each) and not deal.previous_split(each.previous):
+        stratum = deal.stratum(each)
+        return (hash64(0, "bucket", stratum) + _cell(each, stratum, quotas)) % deal.buckets
+    return hash64(0, "unit", each.name) % deal.buckets
+
+
+def assign_splits(
+    values: Iterable[PlanItem | Unit], deal: SplitRound, links: Links, quotas: Quotas
+) -> Iterator[PlanItem]:
+    unit_splits, members = dict[str, str](), list[tuple[str, Sample]]()
+    cells: dict[tuple[str, int], dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+    for each in values:
+        if isinstance(each, Unit):
+            unit_splits[each.key] = each.split
+        elif not deal.takes(each):
+            yield each
+        elif (key := unit_key(each, links)) and not (each.is_excluded and deal.previous_split(each.previous)):
+            members.append((key, each))
+        elif split := deal.previous_split(each.previous) or deal.stable_split(each.name):
+            yield replace(each, split=split)
+        else:
+            stratum = deal.stratum(each)
+            cells[stratum, _cell(each, stratum, quotas)][each.name].append(each)
+    yield from (replace(sample, split=unit_splits[key]) for key, sample in members)
+    for (stratum, _), by_name in cells.items():
+        yield from _split_cell(by_name, quotas[stratum], deal)
+
+
+def _split_cell(by_name: Mapping[str, list[Sample]], quota: Sequence[int], deal: SplitRound) -> Iterator[Sample]:
+    """Rows of different files can share a name, and then share a split."""
+    names, shares = list(deal.shares), list(deal.shares.values())
+    order = sorted(by_name, key=lambda name: (hash64(deal.seed, deal.purpose, name), name))
+    if sum(quota) != len(order):
+        quota = _apportion(len(order), shares, [0.0] * len(shares))
+    for name, at in zip(order, _fill([len(by_name[name]) for name in order], quota, shares), strict=True):
+        yield from (replace(sample, split=names[at]) for sample in by_name[name])
+
+
+def _fill(sizes: list[int], quota: Sequence[int], shares: Sequence[float]) -> Iterator[int]:
+    """The split of each name. Uneven ones go where most images are lacking, and every split with a quota gets one."""
+    if max(sizes) == min(sizes):
+        yield from (at for at, taken in enumerate(quota) for _ in range(taken))
+        return
+    lacking = {at: share * sum(sizes) for at, share in enumerate(shares) if quota[at]}
+    empty = set(lacking)
+    for position, size in enumerate(sizes):
+        at = max(sorted(empty) if len(sizes) - position <= len(empty) else lacking, key=lacking.__getitem__)
+        lacking[at] -= size
+        empty.discard(at)
+        yield at

@@ -1,0 +1,104 @@
+"""--max-per-class and --limit: the images with the lowest hashes stay, so a subset grows and shrinks steadily."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from shardwright.core.errors import UsageError
+from shardwright.core.hashing import hash64
+from shardwright.core.outcome import Status
+from shardwright.core.rejects import Reason, Rejected
+from shardwright.core.sample import PlanItem, Sample
+from shardwright.core.splits import is_training
+from shardwright.core.tally import Tally
+from shardwright.core.text import flag
+from shardwright.discovery.plan import Plan
+from shardwright.options.build import BuildOptions
+
+_Stratum = tuple[str, ...]
+
+
+def _classes(each: Sample, plan: Plan, option: str) -> tuple[str, ...]:
+    """Those whose limit it counts towards, the rarest first. None, where the option leaves it alone."""
+    if option == "limit":
+        return ("",)
+    if not plan.classes:
+        raise UsageError("--max-per-class needs classes, and these labels have none. Use --limit.")
+    names = set(each.target.classes()) if is_training(each.split) else ()
+    return tuple(sorted(names, key=lambda name: (plan.counts.classes[name], name)))
+
+
+def _stratum(classes: tuple[str, ...]) -> _Stratum:
+    """With the commonest class too, so that images without it are at hand once it is full."""
+    return classes[:1] + classes[-1:]
+
+
+def _rank(sample: Sample, seed: int) -> int:
+    """An update keeps the images that the dataset has."""
+    is_new = not sample.previous or sample.previous.status is not Status.WRITTEN
+    return is_new << 64 | hash64(seed, "subset", sample.name)
+
+
+@dataclass
+class LowestRanks(Tally):
+    most: int = 0
+    ranks: dict[_Stratum, list[tuple[int, tuple[str, ...]]]] = field(default_factory=dict)  # each with its classes
+
+    @classmethod
+    def of(cls, planned: Iterable[PlanItem], plan: Plan, options: BuildOptions, option: str) -> "LowestRanks":
+        found, shared = cls(getattr(options, option)), dict[tuple[str, ...], tuple[str, ...]]()
+        for each in planned:
+            if isinstance(each, Sample) and (classes := _classes(each, plan, option)):
+                entry = _rank(each, options.seed), shared.setdefault(classes, classes)
+                found.ranks.setdefault(_stratum(classes), []).append(entry)
+        return cls().absorb(found)
+
+    def absorb(self, other: Self) -> Self:
+        self.most = max(self.most, other.most)
+        for stratum, ranks in other.ranks.items():
+            self.ranks[stratum] = sorted([*self.ranks.get(stratum, ()), *ranks])[: self.most]
+        return self
+
+
+class Subset(NamedTuple):
+    highest: dict[_Stratum, int]
+    skipped: set[int]  # the ranks below those whose images have a class that is full
+
+
+def highest_ranks(lowest: LowestRanks) -> Subset:
+    """An image may have several classes. They take turns, each with the next of the images that it is rarest in."""
+    by_rarest = defaultdict[str, list[tuple[int, tuple[str, ...]]]](list)
+    for stratum, ranks in lowest.ranks.items():
+        by_rarest[stratum[0]] += ranks
+    turns = (
+        (rank >> 64, turn, -len(classes), rank, classes)
+        for ranks in by_rarest.values()
+        for turn, (rank, classes) in enumerate(sorted(ranks))
+    )
+    images, subset = Counter[str](), Subset({}, set())
+    for *_, rank, classes in sorted(turns):
+        if all(images[name] < lowest.most for name in classes):
+            images.update(classes)
+            subset.highest[_stratum(classes)] = rank
+        else:
+            subset.skipped.add(rank)
+    return subset
+
+
+def take_subset(
+    planned: Iterable[PlanItem], subset: Subset, plan: Plan, options: BuildOptions, option: str
+) -> Iterator[PlanItem]:
+    for each in planned:
+        if (
+            not isinstance(each, Sample)
+            or not (classes := _classes(each, plan, option))
+            or (
+                (rank := _rank(each, options.seed)) <= subset.highest.get(_stratum(classes), -1)
+                and rank not in subset.skipped
+            )
+        ):
+            yield each
+        else:
+            yield Rejected(each.name, Reason.LEFT_OUT, f"by {flag(option)}", annotations=each.target.annotations())
+            yield from filter(None, [each.previous])

@@ -1,0 +1,151 @@
+"""The update index.
+
+index/SHARD.sources has a line for each record, which says what file it came from and what became of that.
+index/history.jsonl has a line for each image that is gone or excluded, with the split that it had.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord
+from shardwright.core import activity
+from shardwright.core.batch import Batch, batches
+from shardwright.core.errors import DamageError, MissingFileError, UsageError
+from shardwright.core.filenames import HISTORY
+from shardwright.core.hashing import content_digest, fingerprint, hash64, to_json
+from shardwright.core.listing import File
+from shardwright.core.outcome import COPY, Outcome, PreviousEntry, PreviousRecord, Status
+from shardwright.core.sample import Sample
+from shardwright.core.values import LABEL
+from shardwright.dataset.groups import group_of
+from shardwright.dataset.manifest import ShardEntry, find_manifest, read_manifest, sources_name
+from shardwright.dataset.records import Record
+from shardwright.discovery.profile import InputProfile, PreviousDataset
+from shardwright.features.image import ImageFile
+from shardwright.storage import Folder
+from shardwright.storage.base import content_version
+
+
+def version_of(file: File) -> str:
+    return f"{file.size}@{content_version(file.stamp):x}"
+
+
+def label_print(sample: Sample) -> str:
+    if sample.staged:
+        return sample.staged.label
+    others = tuple(
+        [v.identity() for name, v in sample.values.items() if name != LABEL and not isinstance(v, ImageFile)]
+    )
+    return f"{hash64(0, 'label', repr((sample.target.identity(), others))):x}"
+
+
+def partner_versions(sample: Sample) -> str:
+    found = [value.identity() for value in sample.values.values() if isinstance(value, ImageFile)]
+    return fingerprint(found) if found else ""
+
+
+def text_print(texts: Iterable[bytes]) -> str:
+    """For a dataset without an update index, whose records have only their labels' text to go by."""
+    return fingerprint(sorted(texts))
+
+
+def index_line(sample: Sample, outcome: Outcome, record: bytes) -> bytes:
+    kept = replace(outcome, annotations=None) if outcome.annotations else outcome
+    line = [sample.name, sample.variant, len(record), version_of(sample.file), label_print(sample), kept]
+    return (
+        to_json([*line, sample.group, sample.staged.label_count if sample.staged else sample.target.label_count()])
+        + b"\n"
+    )
+
+
+def history_line(entry: PreviousEntry) -> bytes:
+    return to_json([entry.name, entry.split, entry.digest, entry.group, entry.status, entry.version]) + b"\n"
+
+
+class IndexFile(NamedTuple):
+    name: str
+    sha256: str  # empty if the dataset was written without it
+    split: str = ""
+    shard: ShardEntry | None = None  # None for the history
+
+
+def list_index_files(_: bytes, output: Folder) -> Iterator[IndexFile]:
+    if not (found := find_manifest(output)):
+        return
+    files = found[0].files
+    if HISTORY in files:
+        yield IndexFile(HISTORY, files[HISTORY])
+    for name, split in found[0].splits.items():
+        for shard in split.shards:
+            yield IndexFile(sources_name(shard.file), files.get(sources_name(shard.file), ""), name, shard)
+
+
+def read_index_file(file: IndexFile, output: Folder, profile: InputProfile | None) -> Iterator[Batch[PreviousEntry]]:
+    """One entry for each record: an image's augmented copies lie in other shards, and meet later."""
+    if not profile or not profile.old:
+        return iter(())
+    data = output.read_if_present(file.name)
+    if data and hashlib.sha256(data).hexdigest() == file.sha256:
+        lines = map(json.loads, data.splitlines())
+        return batches(_from_sources(lines, file, profile.old) if file.shard else _from_history(lines))
+    if file.shard and profile.old.can_go_without_index:
+        return batches(_from_records(file.split, file.shard, output))
+    if file.sha256:
+        raise DamageError(
+            f"{output.path(file.name)} is missing or damaged, so --update cannot tell which split each image had. "
+            "Restore it from a copy, or build again with --overwrite."
+        )
+    raise UsageError(
+        f"{output.url} was written without an update index, and its images were converted, so --update cannot tell a "
+        "renamed image from a new one. Run --update once on the files that it was built from, or use --overwrite."
+    )
+
+
+def _from_history(lines: Iterable[list[Any]]) -> Iterator[PreviousEntry]:
+    for name, split, digest, group, status, version in lines:
+        yield PreviousEntry(name, split, digest, group, Status(status), version)
+
+
+def _from_sources(lines: Iterable[list[Any]], file: IndexFile, old: PreviousDataset) -> Iterator[PreviousEntry]:
+    offset, shard = 0, file.shard.file if file.shard else ""
+    in_version_1 = "", 0 if file.split in old.unlabelled_splits else None
+    for number, (name, variant, length, version, label, outcome, *more) in enumerate(lines):
+        if isinstance(variant, int):  # format version 1 has the number of the copy
+            variant = [(COPY, variant)] if variant else []
+        record = PreviousRecord(tuple(map(tuple, variant)), shard, number, offset, msgspec.convert(outcome, Outcome))
+        group, labels = more or in_version_1
+        if not more:
+            size, _, stamp = version.partition("@")
+            version = version_of(File(name, int(size), int(stamp, 16)))
+        yield PreviousEntry(
+            name, file.split, record.outcome.digest, group, Status.WRITTEN, version, label, labels, (record,)
+        )
+        offset += length + FRAME_OVERHEAD
+
+
+def _from_records(split: str, shard: ShardEntry, output: Folder) -> Iterator[PreviousEntry]:
+    """The digest is that of the stored image, which is its file's wherever the bytes were kept."""
+    manifest = read_manifest(output).of_split(split)
+    features = manifest.features
+    try:
+        for data in manifest.container.records(output, shard.file, shard.longest_record):
+            activity.working_on(output.path(shard.file))
+            record = Record.parse(data, manifest)
+            texts, group = (
+                record.values(features.get(LABEL)).get("label_text", ()),
+                group_of(record.example, [features.group_key]),
+            )
+            name, digest = record.text("filename"), content_digest(record.image.data)
+            yield PreviousEntry(
+                name, split, digest, group, label=text_print(texts), label_count=len(texts or record.class_ids())
+            )
+    except (BrokenRecord, MissingFileError):
+        raise DamageError(
+            f"{output.path(shard.file)} is missing or damaged, so --update cannot tell which images were in "
+            f"{split}. Restore it, or build again with --overwrite."
+        ) from None

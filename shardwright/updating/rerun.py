@@ -1,0 +1,172 @@
+"""Compares a build with the dataset that is there already."""
+
+from dataclasses import replace
+from typing import Any
+
+from shardwright.core.errors import DamageError, UsageError
+from shardwright.core.filenames import HISTORY
+from shardwright.core.hashing import fingerprint
+from shardwright.core.text import count, flag
+from shardwright.dataset.manifest import FORMAT_VERSION, Manifest, ShardEntry, result_of
+from shardwright.discovery.exclude_file import Exclusions
+from shardwright.discovery.job import BuildJob
+from shardwright.discovery.profile import InputProfile, PreviousDataset
+from shardwright.features.schema import Features
+from shardwright.options.declare import spelled
+from shardwright.storage.hashing_reader import HashingReader
+from shardwright.storage.remote import concurrently
+from shardwright.writing.claim import end_job
+from shardwright.writing.commit import existing_dataset
+
+_PATH_OPTIONS = ("labels_from", "classes", "annotations", "exclude", "class_map", "splits_from")
+# These change which images there are, their labels, or how the shards are cut, and so are what an update is for.
+_FREE_IN_AN_UPDATE = frozenset(
+    (*_PATH_OPTIONS, "shard_size", "num_shards", "shard_records", "compression", "format", "max_pixels",
+     "max_file_size", "label_pattern", "label_level", "label_encoding", "path_column", "label_column", "split_method",
+     "split_group", "group_pattern", "split_folders", "drop_duplicates", "unannotated", "limit", "max_per_class",
+     "run_order")
+)  # fmt: skip
+
+
+def recorded_options(job: BuildJob, profile: InputProfile) -> dict[str, Any]:
+    """Files go by their bare names: a manifest travels, and what they hold is in the input's fingerprint."""
+    options = profile.applied(job.options).recorded("record", "dataset")
+    for name in _PATH_OPTIONS:
+        if isinstance(options[name], str):
+            options[name] = options[name].rpartition("/")[2]
+    if isinstance(options["labels_from"], list):
+        options["labels_from"] = [path.rpartition("/")[2] for path in options["labels_from"]]
+    return options | {"pair": [name for name, _ in job.options.pair]}
+
+
+def input_state(profile: InputProfile, job: BuildJob) -> dict[str, Any]:
+    seen = profile.seen
+    return {
+        "images": seen.images,
+        "names": fingerprint(seen.names_sum),
+        "contents": fingerprint(seen.stamps_sum),
+        "labels": fingerprint(
+            seen.labels_sum,
+            profile.labels.classes,
+            *sorted(Exclusions(job.inputs).names),
+            *profile.labels.class_map.items(),
+            *profile.targets.identity(),
+        ),
+        "functions": list(job.functions),
+    }
+
+
+def with_work(profile: InputProfile, job: BuildJob) -> InputProfile | None:
+    """Ends the job if its dataset is there already, and raises if another one is in the way."""
+    old = existing_dataset(job.output)
+    if old is None or job.options.overwrite:
+        return profile
+    changes = list(_option_changes(old, profile, job).values()) or _input_changes(old.inputs, profile, job)
+    if job.options.update and (old.format_version < FORMAT_VERSION or job.options.drop_unused_classes):
+        return for_update(profile, job)
+    shards = [] if changes else old.shards
+    are_whole = concurrently(lambda shard: _is_whole(shard, job), shards, 4)
+    broken = next((shard for shard, is_whole in zip(shards, are_whole, strict=True) if not is_whole), None)
+    if not changes and not broken:
+        end_job(job, result_of(old, job.output.url, "up to date"))
+        return None
+    if job.options.update:
+        return for_update(profile, job)
+    if broken:
+        raise DamageError(
+            f"{job.output.path(broken.file)} is missing or damaged. Add --update to mend it, or --overwrite."
+        )
+    can_update = not _obstacles(old, profile, job)
+    raise UsageError(
+        f"{job.output.url} holds a dataset already, and {'; '.join(changes)}. "
+        f"Add {'--update to bring it up to date, or ' if can_update else ''}--overwrite to replace it."
+    )
+
+
+def for_update(profile: InputProfile, job: BuildJob) -> InputProfile:
+    """Raises UsageError if the old records could not stay as they are."""
+    if not (old := existing_dataset(job.output) if job.options.update else None):
+        return profile
+    if obstacles := _obstacles(old, profile, job):
+        raise UsageError(
+            f"--update cannot keep the records in {job.output.url}: {'; '.join(obstacles)}. "
+            "Give the options that it was built with, or build again with --overwrite."
+        )
+    if old.summary.get("excluded") and HISTORY not in old.files and not job.options.exclude:
+        raise UsageError(
+            f"{job.output.url} was built with --exclude {old.options.get('exclude')}, by a release that did not record "
+            "the names. Give --exclude once more, with an empty file if those images should now be included."
+        )
+    keeps_bytes = old.options.get("encoding") == "original" and not (
+        old.options.get("resize") or old.options.get("augment")
+    )
+    has_same_names = old.inputs.get("names") == input_state(profile, job)["names"]
+    unlabelled = frozenset(name for name in old.splits if not old.of_split(name).features.target)
+    return replace(
+        profile,
+        targets=profile.targets.continuing(old.features),
+        old=PreviousDataset(
+            old.summary["written"], old.classes, old.container, unlabelled, keeps_bytes or has_same_names
+        ),
+    )
+
+
+def _obstacles(old: Manifest, profile: InputProfile, job: BuildJob) -> list[str]:
+    changes = _option_changes(old, profile, job)
+    if dict(old.options.get("split") or ()).keys() == dict(job.options.split or ()).keys():
+        changes.pop("split", None)  # other shares are for the new images to fill
+    found = [change for name, change in changes.items() if name not in _FREE_IN_AN_UPDATE]
+    if not found and (old.options.get("split_group") or old.options.get("group_pattern")) and not profile.has_groups:
+        found.append("it was built with --split-group or --group-pattern, and new images would not join their groups")
+    if not found and (kind := profile.features(job.options, {}).label_type) != old.features.label_type:
+        found.append(f"the label type changed from {old.features.label_type} to {kind}")
+    before, now = (_targets_of(each) for each in (old.features, profile.features(job.options, {})))
+    if not found and before != now:
+        found.append(f"the targets changed from {before} to {now}")
+    if not found and list(job.functions) != old.inputs.get("functions"):
+        found.append(_function_change(job))
+    return found
+
+
+def _function_change(job: BuildJob) -> str:
+    kinds = ["the --preprocess function"] * bool(job.options.preprocess)
+    kinds += ["an augmentation function"] * (not kinds or any(step.function for step in job.options.augment))
+    return f"{' or '.join(kinds)} has changed"
+
+
+def _targets_of(features: Features) -> str:
+    return ",".join(sorted(f"{name}:{each.kind}" for name, each in features.named_targets.items()))
+
+
+def _is_whole(shard: ShardEntry, job: BuildJob) -> bool:
+    job.renew_lease()
+    if not (entry := job.output.stat(shard.file)) or entry.size != shard.bytes:
+        return False
+    with job.output.open(shard.file) as file:
+        (hashed := HashingReader(file, job.output.path(shard.file))).read_to_end()
+    return hashed.sha256() == shard.sha256
+
+
+def _option_changes(old: Manifest, profile: InputProfile, job: BuildJob) -> dict[str, str]:
+    if not old.inputs:
+        return {"": "that one was not built from image files"}
+    # An option that the dataset's release did not have yet counts as having been at its default.
+    before = type(job.options)().recorded("record", "dataset") | old.options
+    return {
+        name: f"{flag(name)} changed from {spelled(name, before[name])[:80]} to {spelled(name, value)[:80]}"
+        for name, value in recorded_options(job, profile).items()
+        if value != before[name]
+    }
+
+
+def _input_changes(before: dict[str, Any], profile: InputProfile, job: BuildJob) -> list[str]:
+    now = input_state(profile, job)
+    if now["images"] != before.get("images"):
+        return [f"the input has changed from {count(before.get('images', 0), 'image')} to {now['images']:,}"]
+    descriptions = {
+        "names": "images were renamed or replaced by others",
+        "contents": f"images were modified or copied anew, such as {profile.seen.newest[0][1]}",
+        "labels": "the labels or the classes have changed",
+        "functions": _function_change(job),
+    }
+    return [description for key, description in descriptions.items() if now[key] != before.get(key)][:1]
