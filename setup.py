@@ -41,6 +41,7 @@ setup(
         "python-calamine>=0.4",
         "rich>=13.7",
         "PyYAML>=6.0.1",
+        "shapely>=2.1",
         "simplejpeg>=1.9",
         "tenacity>=8.2",
         "tensorflow>=2.20",
