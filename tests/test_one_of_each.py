@@ -111,3 +111,14 @@ def test_an_edited_manifest_is_refused_by_build_as_by_read(pets, out):
     for use in (shardwright.read, take):
         with pytest.raises(DamageError, match="fails its checksum"):
             use(out)
+
+
+@pytest.mark.parametrize(("picture", "other"), [("rgb", "depth"), ("image", "normals"), ("frame", "depth_image")])
+def test_every_command_finds_the_same_picture_in_third_party_records(picture, other, tmp_path, out):
+    rows = [{other: photo_bytes(n + 9, format="PNG"), picture: photo_bytes(n), "label": n % 2} for n in range(4)]
+    with (path := tmp_path / "a.tfrecord").open("wb") as file:
+        TFRecord().write(file, list(map(shardwright.to_example, rows)))
+    assert shardwright.read(path, resize=8)[0][picture].shape == (8, 8, 3)
+    eager.build(path, out)
+    built = {row["image"]: row[other] for row in shardwright.read(out, decode=False)}
+    assert built == {row[picture]: row[other] for row in rows}

@@ -8,12 +8,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from shardwright.containers.salvage import LostRange
-from shardwright.containers.tensor import parse_tensor
 from shardwright.core.errors import MissingFileError
 from shardwright.core.fields import Fields, ParseSpec
 from shardwright.core.rejects import Reject
 from shardwright.dataset.file_kinds import other_kind
 from shardwright.dataset.files import RecordFile, longest_record
+from shardwright.dataset.image_keys import image_keys, likeliest_pictures, tensor_image
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.shards import SplitShards
 from shardwright.dataset.statistics import (
@@ -35,9 +35,7 @@ from shardwright.storage.base import Folder
 
 _SAMPLED_FILES, _SAMPLED_RECORDS, _SAMPLED_BYTES = 16, 20_000, 64_000_000
 _MEASURED = 2000  # images
-_IMAGE_NAME = re.compile("image|img|pixel|photo|picture|^x$", re.IGNORECASE)
 _VARYING = re.compile(f"{PER_OBJECT.pattern}|^image/caption$", re.IGNORECASE)
-_MASK_NAME = re.compile("mask|seg|annot|label|depth|thumb", re.IGNORECASE)
 
 
 class InferredSchema(NamedTuple):
@@ -75,7 +73,7 @@ def _sample(shards: SplitShards) -> Iterator[bytes | None]:
 
 
 def infer(statistics: RecordStatistics, seen: list[ExampleValues], is_whole: bool) -> InferredSchema:
-    """`seen` are some of the records that `guess` has had, or with `is_whole` all that there are."""
+    """`seen` are some of the records that `statistics` has counted, or with `is_whole` all that there are."""
     layout = statistics.layout()
     manifest = Manifest(features=Features(), is_opaque=True, splits={}, summary={}, options={})
     if not layout or layout.lists is not None:
@@ -87,13 +85,19 @@ def infer(statistics: RecordStatistics, seen: list[ExampleValues], is_whole: boo
         key: replace(feature, length=None, is_list=True) if _VARYING.search(key) else feature
         for key, feature in layout.schema.items()
     }
-    if not (key := _image_key(layout, seen)):
+    images = {
+        key: stored
+        for key, stored in image_keys(statistics, seen).items()
+        if key in layout.images or (key in schema and schema[key].tensor)  # one parser must read it in every record
+    }
+    if not images:
         label, text = label_keys({key: each.type for key, each in schema.items() if not each.tensor})
         roles = {key: role for key, role in ((text, "label_text"), (label, "label")) if key}
         return InferredSchema(
             replace(manifest, features=Features.of_roles(schema, roles, LabelFeature.kind, {})), layout
         )
-    stored, depth = layout.images.get(key, ("tensor", 0))
+    key = likeliest_pictures(images)[0]
+    stored, depth = images[key]
     keys = _keys_by_role(schema, key, layout)
     shapes = {shape for features in seen if (shape := _shape(features, key, stored, depth, keys["depth"]))}
     sides = [{shape[axis] for shape in shapes} for axis in range(3)]
@@ -113,32 +117,11 @@ def infer(statistics: RecordStatistics, seen: list[ExampleValues], is_whole: boo
     return InferredSchema(manifest, layout, sizes_differ=len({shape[:2] for shape in shapes}) > 1)
 
 
-def _image_key(layout: ParseSpec, seen: list[ExampleValues]) -> str:
-    arrays = [
-        key
-        for key, feature in layout.schema.items()
-        if feature.tensor and _IMAGE_NAME.search(key) and all(_array_shape(each, key) for each in seen[:20])
-    ]
-    return min(
-        [*layout.images, *arrays],
-        key=lambda key: (bool(_MASK_NAME.search(key)), not _IMAGE_NAME.search(key), len(key), key),
-        default="",
-    )
-
-
-def _array_shape(features: ExampleValues, key: str) -> tuple[int, ...]:
-    with contextlib.suppress(ValueError, KeyError, IndexError, AttributeError, TypeError):
-        array = parse_tensor(features[key].items[0])
-        shape = (*array.shape, 1) if array.ndim == 2 else array.shape
-        if array.dtype.kind in "uif" and len(shape) == 3 and min(shape[:2]) >= 4 and shape[2] in (1, 3, 4):
-            return shape
-    return ()
-
-
 def _shape(features: ExampleValues, key: str, stored: str, depth: int, depth_key: str) -> tuple[int, ...]:
     """Nothing for a record that cannot say. It fails when its turn comes."""
     if stored == "tensor":
-        return _array_shape(features, key)
+        array = tensor_image(features, key)
+        return () if array is None else tuple(array.shape)
     with contextlib.suppress(Reject, KeyError, IndexError, TypeError):
         if stored != "file":
             return (*size, depth) if (size := stated_size(features)) else ()

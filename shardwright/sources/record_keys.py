@@ -1,7 +1,6 @@
 """Reads the image, its name, its label and its boxes from a record."""
 
 import base64
-import contextlib
 import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -19,6 +18,7 @@ from shardwright.core.rejects import Reason, Reject
 from shardwright.core.text import as_text
 from shardwright.core.values import LABEL, Declarations, NamedTarget, Value
 from shardwright.dataset.groups import group_of
+from shardwright.dataset.image_keys import image_keys, likeliest_pictures, tensor_image
 from shardwright.dataset.statistics import (
     ExampleValues,
     RecordStatistics,
@@ -38,6 +38,7 @@ from shardwright.sources.pixels import PixelLayout, with_range
 from shardwright.sources.record_values import TARGET_KEYS, RecordAnnotations
 from shardwright.sources.rows import NO_LABEL, image_column, takes_own_labels
 from shardwright.storage.archives.zip_data import read_member
+from shardwright.tables.layout import is_mask_name
 
 _ANNOTATION_KEYS = frozenset((*(key for each in LIST_TYPES.values() for key in each), CLASS_MASK, CLASS_MASK_FORMAT))
 _PER_OBJECT = re.compile(r"objects?/|bbox|boxes|segmentation/", re.IGNORECASE)
@@ -60,7 +61,8 @@ class RecordKeys:
     annotations: RecordAnnotations | None = None
     carried: Fields = field(default_factory=dict)  # the further columns of our own records
     targets: tuple[NamedTarget, ...] = ()  # of our own records, where they have names
-    images: dict[str, ImageFeature] = field(default_factory=dict)  # the paired ones, and a deep first one, by key
+    # The paired images, and a deep first one, by key. None stands for a third party's image file.
+    images: dict[str, ImageFeature | None] = field(default_factory=dict)
     groups: tuple[str, ...] = ()  # the first that has a value gives the record's group
     ids: dict[str, int] = field(default_factory=dict)  # as the records pair them with names
 
@@ -93,6 +95,8 @@ class RecordKeys:
     def file_of(self, key: str, features: ExampleValues) -> bytes:
         """One of `images`, as an image file that holds its values exactly. Raises Reject."""
         feature = self.images[key]
+        if feature is None:
+            return _one_image(features, key)
         try:
             values = {role: features[own].items for role, own in feature.keys.items()}
             return feature.stored(values).as_file()
@@ -101,12 +105,9 @@ class RecordKeys:
 
     def picture(self, features: ExampleValues) -> tuple[bytes, str]:
         """The bytes, and their layout if they are bare pixels. Raises Reject."""
-        found = features.get(self.image)
-        if not found or found.kind != "bytes" or len(found.items) != 1:
-            raise Reject(Reason.UNREADABLE_ROW, f"it does not have one image under {self.image!r}")
+        data = _one_image(features, self.image)
         if self.image in self.images:
             return self.file_of(self.image, features), ""
-        data = found.items[0]
         try:
             if self.storage == "file":
                 return data, ""
@@ -129,6 +130,13 @@ class RecordKeys:
         yield LabelNotes(inferred, declared=declared, classes=tuple(sorted(ids.items())))
 
 
+def _one_image(features: ExampleValues, key: str) -> bytes:
+    found = features.get(key)
+    if not found or found.kind != "bytes" or len(found.items) != 1:
+        raise Reject(Reason.UNREADABLE_ROW, f"it does not have one image under {key!r}")
+    return bytes(found.items[0])
+
+
 def _two_ids(name: str, one: int, other: int, key: str) -> UsageError:
     return UsageError(
         f"The records give the class {name!r} the ids {one} and {other}. To go by the ids, give --label-column {key}."
@@ -143,12 +151,21 @@ def _tensor_layout(array: Any) -> PixelLayout:
 
 
 def _tensor_images(key: str, sample: Sequence[ExampleValues]) -> list[Any]:
-    arrays = []
-    for features in sample:
-        with contextlib.suppress(ValueError, LookupError, TypeError):
-            _tensor_layout(array := parse_tensor(features[key].items[0]))
-            arrays.append(array)
-    return arrays
+    arrays = (tensor_image(features, key) for features in sample)
+    return [array for array in arrays if array is not None]
+
+
+def _storages(
+    statistics: RecordStatistics, sample: Sequence[ExampleValues], kinds: Mapping[str, str], own: Mapping[str, str]
+) -> dict[str, str]:
+    """How each key that holds images stores them. `own` are the keys of our own image, by role."""
+    storages = {key: stored.storage for key, stored in image_keys(statistics, sample).items()}
+    if not storages:  # a build needs an image, so a tensor of any name will do
+        storages = {key: "tensor" for key in kinds if kinds[key] == "bytes" and _tensor_images(key, sample[:3])}
+    if "image" in own:
+        format = sample[0][own["format"]].items[0].decode().lower() if own["format"] in sample[0] else ""
+        storages[own["image"]] = format if format in ("raw", "tensor") else "file"
+    return storages
 
 
 def find_keys(
@@ -163,17 +180,14 @@ def find_keys(
     path, statistics = contents.path(file), RecordStatistics()
     sample = [statistics.add(record)[0] for record in records]
     kinds = {key: values.kind for features in sample for key, values in features.items() if values.kind != "empty"}
-    storages = {key: storage for key, (storage, _) in statistics.images().items()}
-    storages |= {
-        key: "tensor" for key in kinds.keys() - storages if kinds[key] == "bytes" and _tensor_images(key, sample[:3])
-    }
     own = ours.image.keys if ours.image else {}
-    if "image" in own:
-        format = sample[0][own["format"]].items[0].decode().lower() if own["format"] in sample[0] else ""
-        storages[own["image"]] = format if format in ("raw", "tensor") else "file"
-    if (wanted := options.image_column) and kinds.get(wanted) == "bytes":
-        storages.setdefault(wanted, "file")
-    candidates = [own["image"]] if "image" in own and not wanted else sorted(storages)
+    storages = _storages(statistics, sample, kinds, own)
+    if wanted := options.image_column:
+        if kinds.get(wanted) == "bytes":
+            storages.setdefault(wanted, "tensor" if _tensor_images(wanted, sample[:3]) else "file")
+        candidates = sorted(storages)
+    else:
+        candidates = [own["image"]] if "image" in own else sorted(likeliest_pictures(storages))
     image = image_column(candidates, sorted(kinds), path, "key", options)
     named = {*options.label_names, *options.keep_columns, *filter(None, [options.split_group])}
     objects = {key for key in kinds if _PER_OBJECT.search(key)} - named
@@ -207,7 +221,18 @@ def find_keys(
             raise UsageError(f"The images in {path} are {ours.image.in_words}. To keep them so, add {flags}.")
     if ours.image and takes_own_labels(options):
         _carry_the_rest(keys, ours, renamed, named, path, options)
+    elif not (ours.image or options.image_column) and takes_own_labels(options):
+        _pair_further_images(keys, [key for key, storage in storages.items() if storage == "file"])
     return keys
+
+
+def _pair_further_images(keys: RecordKeys, files: Sequence[str]) -> None:
+    """Further image files, such as depth maps, are kept as pairs, as those in the columns of a table are."""
+    for key in files:
+        if key in keys.passed_over and not (key in keys.lists or _PER_OBJECT.search(key) or is_mask_name(key)):
+            keys.images[key] = None
+    keys.implied |= keys.images.keys()
+    keys.passed_over = tuple(key for key in keys.passed_over if key not in keys.images)
 
 
 def _names(ours: Features) -> dict[int, str]:

@@ -20,7 +20,7 @@ from shardwright.writing.machine import is_running, machine_names, this_process
 
 LEASE = ".shardwright-lease"
 # GCS takes one write a second to a name, so each who beats has a file of its own. Releases before had the one file.
-_HEARTBEATS, _ONE_HEARTBEAT = ".shardwright-heartbeats", ".shardwright-heartbeat"
+_HEARTBEATS = ".shardwright-heartbeats"
 _BEAT_SECONDS, _SILENCE_SECONDS = 5, 30
 
 
@@ -99,8 +99,7 @@ class Lease:
         return True
 
     def _signs_of_life(self) -> set[object]:
-        beats = {(entry.name, entry.stamp) for entry in self.output.children(_HEARTBEATS)}
-        return {*beats, self.output.read_if_present(_ONE_HEARTBEAT)}
+        return {(entry.name, entry.stamp) for entry in self.output.children(_HEARTBEATS)}
 
     def check(self) -> None:
         holder = self._holder()
@@ -153,7 +152,6 @@ class Lease:
 
     def release(self) -> None:
         if (found := self.output.stat(LEASE)) and self.is_held():
-            self.output.delete(_ONE_HEARTBEAT)
             self.output.delete_tree(_HEARTBEATS)
             self.output.delete_unchanged(LEASE, found.stamp)
             self.output.delete_tree(_HEARTBEATS)  # a beat that came in between saw the lease, and left its file
