@@ -77,6 +77,8 @@ def object_tensors(parsed: Mapping[str, Any], settings: LoadSettings) -> dict[st
     for key, axis in ((CORNER_X, 1), (CORNER_Y, 0)) if CORNER_X in parsed else ():
         moved = tf.clip_by_value(_moved(parsed[key], fitting, axis), 0.0, 1.0) if settings.is_resized else parsed[key]
         found[key] = tf.reshape(moved, [-1, 4])
+    if not settings.keeps_crowds and IS_CROWD in found:
+        found = _picked(found, tf.equal(_crowd_marks(found), 0))
     if not settings.is_resized:
         return found
     whole = [_moved(found[key], fitting, 1 - side % 2) for side, key in enumerate(BOX)]
@@ -85,9 +87,19 @@ def object_tensors(parsed: Mapping[str, Any], settings: LoadSettings) -> dict[st
     found |= dict(zip(BOX, cut, strict=True))
     if AREA in found:
         found[AREA] *= visible[: tf.size(found[AREA])] * tf.reduce_prod(fitting.scale)
-    kept = tf.where(visible >= MIN_VISIBLE)[:, 0]
+    return _picked(found, visible >= MIN_VISIBLE)
+
+
+def _picked(lists: Mapping[str, Any], is_kept: Any) -> dict[str, Any]:
+    kept = tf.where(is_kept)[:, 0]
     # In third-party records, a list may be left empty.
-    return {key: tf.gather(each, kept[: tf.shape(each)[0]]) for key, each in found.items()}
+    return {key: tf.gather(each, kept[: tf.shape(each)[0]]) for key, each in lists.items()}
+
+
+def _crowd_marks(lists: Mapping[str, Any]) -> Any:
+    """One for each object, also where third-party records have none."""
+    marks, number = lists.get(IS_CROWD, tf.zeros([0], tf.int64)), tf.size(lists[XMIN])
+    return tf.concat([marks, tf.zeros([number], tf.int64)], 0)[:number]
 
 
 def _instance_masks(parsed: Mapping[str, Any], settings: LoadSettings) -> Any:
@@ -133,6 +145,8 @@ def objects_label(tensors: Mapping[str, Any], settings: LoadSettings) -> dict[st
         "center_yxhw": (y, x, height, width),
     }
     label = {"boxes": tf.stack(columns[form], axis=1), "labels": tensors[CLASS_ID]}
+    if settings.keeps_crowds:
+        label["is_crowd"] = _crowd_marks(tensors)
     if CORNER_X in tensors:
         label["corners"] = tf.stack([tensors[CORNER_X] * across, tensors[CORNER_Y] * down], axis=2)
     if POINT_X in tensors:
