@@ -98,7 +98,14 @@ class ImageOptions(Options):
     nodata: float | None = option(
         _finite,
         "VALUE",
-        "What NaN, and a GeoTIFF's own value for no data, become. Default: float32 keeps NaN, and else it is a reject.",
+        "What NaN, a GeoTIFF's pixels of no data and DICOM's padding become. Default: float32 keeps NaN, and else it "
+        "is a reject.",
+        scope="record",
+    )
+    white_is_zero: str | None = choice(
+        ("invert", "keep"),
+        "Under --dtype, what becomes of an image whose lowest value is white, as in DICOM's MONOCHROME1. "
+        "Default: its values are kept, and the build stops if only some images are so.",
         scope="record",
     )
     tile: tuple[int, int] | None = option(
@@ -132,6 +139,8 @@ class ImageOptions(Options):
     def _check_pixels(self, given: set[str]) -> None:
         if self.dtype and self.value_range:
             raise UsageError("--dtype stores the values unscaled, and --value-range scales them. Give one of them.")
+        if self.white_is_zero == "keep" and not self.dtype:
+            raise UsageError("--white-is-zero keep needs --dtype, since a picture of 8 bits is always inverted.")
         if self.takes_bands and "channels" in given and self.channels != 3:
             raise UsageError(f"{flag('bands' if self.bands else 'pages')} decides the bands. Leave out --channels.")
         if self.dtype not in (None, "uint8") and self.encoding in ("jpeg", "tensor"):
