@@ -70,6 +70,7 @@ class LoadSettings:
     box_format: str = "rel_yxyx"
     one_hot_width: int = 0  # or 0, for plain ids
     dtype: Any = None
+    keeps_crowds: bool = False
     image: Any = None
     fitting: Fitting = Fitting(None, None, None, None)
     is_resized: bool = False
