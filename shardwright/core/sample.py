@@ -24,6 +24,8 @@ class Sample(Struct, frozen=True, gc=False):
     previous: PreviousEntry | None = None  # under --update
     digest: str = ""  # of its file, where planning had to know it
     original: str = ""  # names the set of identical files that it is in, unless those all share a group
+    shared: tuple[str, ...] = ()  # those of its file's keys of relatives that bind it to other images, the widest first
+    beside: str = ""  # under --update, the split in which the dataset has its relatives
     staged: StagedRecord | None = None
     is_excluded: bool = False  # it still takes part in the split, so that no other image moves
 

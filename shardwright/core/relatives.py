@@ -1,0 +1,60 @@
+"""The keys by which images are related. Images that share any one key must share a split.
+
+A key is its kind, a slash and a hash. A dataset's index stores them, so they must never change.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from shardwright.core.hashing import fingerprint
+
+GROUP, PATIENT, EXPORT, IMAGE = "group/", "patient/", "export/", "image/"
+AUGMENTED = "augmented"  # a mark among the keys, which relates nothing
+NO_GROUPS = "none"  # as --split-group
+GROUPS_TITLE = "Groups"  # in the summary, of those that were found without a flag
+
+# The widest first, as a patient has several photographs and a photograph several tiles.
+KINDS = {
+    GROUP: "the --split-group of an extracted dataset",
+    PATIENT: "DICOM PatientID",
+    EXPORT: "the names of an export's augmented copies (NAME.rf.HASH)",
+    IMAGE: "an image that pairs, tiles, pages or copies share",
+}
+_EXPORTED_COPY = re.compile(r"(.+?)\.rf\.[0-9A-Za-z]{6}")
+_NOBODY = re.compile(r"(anon(ymous|ymi[sz]ed)?|unknown|none|null|n/?a|removed|de-?identified)?")
+
+
+def group_key(group: str) -> str:
+    """P01 and p01 are taken for one patient: joining two groups is harmless, and parting one is a leak."""
+    return GROUP + unicodedata.normalize("NFKC", group).casefold()
+
+
+def patient_keys(patient_id: str) -> list[str]:
+    """None for an id that is empty, or that an anonymiser gives to everyone."""
+    plain = patient_id.strip().casefold()
+    return [] if _NOBODY.fullmatch(plain) else [PATIENT + fingerprint(plain)]
+
+
+def export_keys(path: str, label: str) -> list[str]:
+    """`label` is the image's one class, if it has one: cat/1.jpg and dog/1.jpg are exported under one name."""
+    copy = _EXPORTED_COPY.match(path.rpartition("/")[2]) if ".rf." in path else None
+    return [EXPORT + fingerprint(copy[1], label)] if copy else []
+
+
+def image_key(digest: str) -> str:
+    return IMAGE + fingerprint(digest)
+
+
+def kind_of(key: str) -> str:
+    return key[: key.find("/") + 1]
+
+
+def has_image_key(keys: Iterable[str]) -> bool:
+    return any(key.startswith(IMAGE) for key in keys)
+
+
+def widest_first(keys: Iterable[str]) -> list[str]:
+    """Without the mark, and without any kind that a later release has stored."""
+    ordered = sorted(set(keys))
+    return [key for kind in KINDS for key in ordered if key.startswith(kind)]
