@@ -8,6 +8,7 @@ from msgspec import Struct
 from shardwright.core.listing import File
 from shardwright.core.outcome import COPY, PreviousEntry, StagedRecord, Variant
 from shardwright.core.rejects import Rejected
+from shardwright.core.traced_file import relatives_of
 from shardwright.core.values import LABEL, NO_VALUE, Value
 
 
@@ -24,7 +25,7 @@ class Sample(Struct, frozen=True, gc=False):
     previous: PreviousEntry | None = None  # under --update
     digest: str = ""  # of its file, where planning had to know it
     original: str = ""  # names the set of identical files that it is in, unless those all share a group
-    shared: tuple[str, ...] = ()  # those of its file's keys of relatives that bind it to other images, the widest first
+    shared: tuple[str, ...] = ()  # those of its `relatives` that bind it to other images, the widest first
     beside: str = ""  # under --update, the split in which the dataset has its relatives
     staged: StagedRecord | None = None
     is_excluded: bool = False  # it still takes part in the split, so that no other image moves
@@ -32,6 +33,11 @@ class Sample(Struct, frozen=True, gc=False):
     @property
     def name(self) -> str:
         return self.file.name
+
+    @property
+    def relatives(self) -> tuple[str, ...]:
+        """All its keys, whether or not another image has them."""
+        return relatives_of(self.file)
 
     @property
     def target(self) -> Value:
