@@ -22,6 +22,7 @@ class AnnotationOutcome(Struct, gc=False):
     overhanging: int = 0  # boxes that reach well beyond the source picture
     box_sides: list[int] = []  # the square root of each box's area, in pixels
     dropped: list[Rejected] = []  # each is named by its place in its file
+    covered_pixels: int = 0  # of its painted mask, where one class hides another
 
 
 class Outcome(Struct, frozen=True, array_like=True, gc=False):
