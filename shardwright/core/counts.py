@@ -75,6 +75,9 @@ class ConversionCounts(Tally):
     left_out: Counter[str] = counter()  # images, by what left them out
     overhanging: int = 0  # boxes
     overhanging_in: list[str] = listed(keep=1)
+    covered_pixels: int = 0  # of painted masks, where one class hides another
+    covered_records: int = 0
+    covered_in: list[str] = listed(keep=1)
     losses: Losses = field(default_factory=Losses)
     history: int = 0  # entries
     changes: Counter[str] = counter()

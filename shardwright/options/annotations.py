@@ -46,7 +46,13 @@ class AnnotationOptions(Options):
     )
     run_order: str | None = choice(
         ("columns", "rows"),
-        "Along which the run lengths in a table go. Default: as the masks show, which they cannot in square images.",
+        "Whether a run-length mask counts pixels down the columns or along the rows. Default: as the masks show, "
+        "which they cannot in square images.",
+    )
+    box_angle: str | None = choice(
+        ("degrees-clockwise", "degrees-anticlockwise", "radians-clockwise", "radians-anticlockwise"),
+        "What the fifth number of a COCO bbox is. The first four are a centre and a size, unless --box-format says "
+        "otherwise. Default: the corners are taken from the object's segmentation.",
     )
     min_visible: float = option(
         share, "SHARE", "Drop an object with less of its box left in the picture, and count it.", 0.25, "record"

@@ -102,6 +102,7 @@ def findings(
     return [
         *plan.profile.warnings,
         *_pixels(converted, plan, job.options),
+        *_overlaps(converted),
         *_duplicates(duplicates),
         *class_findings(plan, job),
         *_imagenet_readers(converted, plan, job.options),
@@ -117,6 +118,15 @@ def _pixels(converted: ConversionCounts, plan: Plan, options: BuildOptions) -> I
         yield f"{images} {warning.finding}, such as {example}. {warning.hint}"
     if growth := growth_warning(converted.bytes_in, converted.image_bytes, plan.counts.bytes.total(), options):
         yield growth
+
+
+def _overlaps(converted: ConversionCounts) -> Iterator[str]:
+    if converted.covered_pixels:
+        yield (
+            f"Objects of different classes overlap by {count(converted.covered_pixels, 'pixel')} in "
+            f"{count(converted.covered_records, 'record')}, such as {converted.covered_in[0]}. A mask has one class "
+            "for each pixel, so the later object hides the earlier. --targets instances keeps every pixel of both."
+        )
 
 
 def _imagenet_readers(converted: ConversionCounts, plan: Plan, options: BuildOptions) -> Iterator[str]:
