@@ -58,6 +58,8 @@ class ConversionCounts(Tally):
     reused: int = 0
     bytes_in: int = 0
     conversions: Counter[str] = counter()
+    lost_location: int = 0  # images
+    nodata: Counter[tuple[str, float]] = counter()  # records, by an image's name and the value that marks its gaps
     reject_reasons: Counter[Reason] = counter()
     reject_examples: list[tuple[str, str]] = listed(keep=50)
     class_records: Counter[tuple[str, str]] = counter()  # by split and class

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     BANDS = "other bands"
     NEEDS_HEIC = "HEIC needs an extra"
     TOO_MANY_PIXELS = "too many pixels"
+    TOO_MANY_TILES = "too many tiles"
     TOO_LARGE_FOR_A_RECORD = "too large for a record"
     FILE_TOO_LARGE = "file too large"
     MISSING_FILE = "missing file"

@@ -77,6 +77,7 @@ class BuildResult(JobResult):
     classes: dict[str, int] = field(default_factory=dict)
     targets: dict[str, dict[str, Any]] = field(default_factory=dict)  # where there are several: type and classes
     conversions: dict[str, int] = field(default_factory=dict)
+    lost_location: int = 0  # images that keep their bytes but for their GPS data, or whose paired images do
     reject_reasons: dict[str, int] = field(default_factory=dict)
     ignored_types: dict[str, int] = field(default_factory=dict)
     excluded: int = 0  # by --exclude; they are among the ignored

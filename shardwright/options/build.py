@@ -31,9 +31,12 @@ def _named_paths(value: Any) -> tuple[tuple[str, str], ...]:
     if is_list and any(not isinstance(item, list | tuple) or len(item) != 2 for item in given):
         raise ValueError("expected NAME=PATH, as in depth=data/depth")
     paths = [(name, parsers.text(path)) for name, path in (given.items() if isinstance(given, Mapping) else given)]
-    if not all(re.fullmatch(r"[A-Za-z]\w*", name) for name in parsers.names([name for name, _ in paths])):
-        raise ValueError("a NAME is a letter and then letters, digits or underscores")
-    if taken := [name for name, _ in paths if name in _OWN_NAMES]:
+    names = parsers.names([str(name).partition(":")[0] for name, _ in paths])
+    if not all(re.fullmatch(r"[A-Za-z]\w*(:nearest|:smooth)?", str(name)) for name, _ in paths):
+        raise ValueError(
+            "a NAME is a letter and then letters, digits or underscores, and may end in :nearest or :smooth"
+        )
+    if taken := [name for name in names if name in _OWN_NAMES]:
         raise ValueError(f"records have a use for the name {taken[0]}; choose another")
     return tuple(paths)
 
@@ -61,7 +64,8 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
     pair: tuple[tuple[str, str], ...] = option(
         _named_paths,
         "NAME=PATH",
-        "A further image in each record, under the key NAME. PATH is a folder or a glob of the partners.",
+        "A further image in each record, under the key NAME. PATH is a folder or a glob of the partners. "
+        "NAME:nearest or NAME:smooth says how it is resampled. Default: maps of labels or depths take the nearest pixel.",
         (),
         repeatable=True,
     )
@@ -108,6 +112,16 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
         if isinstance(self.labels_from, tuple):
             return self.labels_from
         return (self.labels_from,) if self.labels_from and self.labels_from not in LABEL_RULES else ()
+
+    @property
+    def partners(self) -> dict[str, str]:
+        """The paths of --pair, by the partners' names."""
+        return {name.partition(":")[0]: path for name, path in self.pair}
+
+    def resampling_of(self, partner: str) -> str:
+        """Empty unless --pair says nearest or smooth."""
+        written = (name.partition(":") for name, _ in self.pair)
+        return next((resampling for name, _, resampling in written if name == partner), "")
 
     @property
     def label_arrays(self) -> tuple[str, ...]:

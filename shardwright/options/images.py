@@ -9,7 +9,7 @@ from typing import Any, Self
 from shardwright.core.errors import UsageError
 from shardwright.core.text import flag
 from shardwright.options import parsers
-from shardwright.options.declare import Options, choice, option
+from shardwright.options.declare import Options, choice, option, switch
 
 FITS = ("crop", "pad", "stretch", "inside", "crop-or-pad")
 DTYPES = ("uint8", "uint16", "int16", "float32")
@@ -65,6 +65,9 @@ class ImageOptions(Options):
         "record",
     )
     quality: int = option(parsers.whole(1, 100), "N", "Quality of the JPEGs that are encoded.", 95, "record")
+    keep_location: bool = switch(
+        "Keep the GPS data in files whose bytes are kept. Without it they lose that, and no pixel changes.", "record"
+    )
     channels: int = choice((1, 3), "Grey or RGB.", 3, "record")
     background: tuple[int, int, int] = option(
         parsers.colour, "COLOUR", "What shows through transparent pixels.", "white", "record"

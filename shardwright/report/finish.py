@@ -101,6 +101,7 @@ def _image_manifest(
         "bytes_in": converted.bytes_in,
         "bytes_out": bytes_out,
         "conversions": by_count(converted.conversions),
+        "lost_location": converted.lost_location,
         "reject_reasons": by_count(converted.reject_reasons),
         "ignored_types": dict(list(by_count(ignored).items())[:20]),
         "annotations": annotation_counts(converted),

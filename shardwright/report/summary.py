@@ -58,6 +58,10 @@ def summary_lines(result: BuildResult, seconds: float) -> list[str]:
             rows.append(("Dropped", f"{_breakdown(annotations)}; see {REJECTS}"))
     if result.conversions:
         rows.append(("Converted", _breakdown(result.conversions)))
+    if result.lost_location:
+        rows.append(
+            ("Location", f"GPS data removed from {count(result.lost_location, 'image')}; --keep-location keeps it")
+        )
     if result.reject_reasons:
         rows.append(("Rejected", _breakdown(result.reject_reasons) + ("" if is_plan else f"; see {REJECTS}")))
     if result.ignored_types:
