@@ -23,12 +23,12 @@ _PIXEL_DATA = b"\xe0\x7f\x10\x00"
 
 
 def may_name_tags(options: BuildOptions) -> bool:
-    return any(map(is_dicom_keyword, filter(None, (options.split_group, *options.keep_columns))))
+    return any(map(is_dicom_keyword, filter(None, (options.group_column, *options.keep_columns))))
 
 
 def tag_images(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[ListingItem]:
     """A header fills the cells that no label file has filled."""
-    names = (inputs.options.split_group or "", *inputs.options.keep_columns)
+    names = (inputs.options.group_column or "", *inputs.options.keep_columns)
     keywords = [name for name in names if is_dicom_keyword(name)]
 
     def tagged(image: File | Labelled) -> File | Labelled:

@@ -12,6 +12,7 @@ from shardwright.core.names import cell_value
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.splits import is_split_name
+from shardwright.core.traced_file import own_name
 from shardwright.core.values import LABEL, TARGET_PREFIX, Value
 from shardwright.discovery.plan import ClassCounts, Plan
 from shardwright.discovery.profile import InputProfile
@@ -91,7 +92,7 @@ class _Labeller:
             raise Reject(Reason.NO_ROW, "the label file does not list it")
         if not split:
             raise Reject(Reason.OUTSIDE_SPLITS, f"move it into one of {', '.join(sorted(profile.layout.splits))}")
-        group = self._group(file.name, fields, is_needed=not is_unlabelled)
+        group = self._group(own_name(file), fields, is_needed=not is_unlabelled)
         has_columns = self._types and (not is_unlabelled or split in profile.splits_with_rows)
         if has_columns and not (fields and fields.columns):
             raise Reject(Reason.NO_ROW, "no row gives its --keep-columns")
@@ -143,7 +144,7 @@ class _Labeller:
                     "images ungrouped",
                 )
             return (found and found[1]) or ""
-        if is_needed and self._options.split_group and not row:
+        if is_needed and self._options.group_column and not row:
             raise Reject(
                 Reason.NO_GROUP, "no row gives its --split-group. Add a row without a box, or use --group-pattern"
             )

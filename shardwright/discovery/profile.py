@@ -118,7 +118,7 @@ def make_profile(seen: ListingCounts, inputs: Inputs) -> InputProfile:
     if seen.matched or seen.unmatched_rows:
         rule = "table"
     for name in ("path_column", "label_column", "keep_columns", "split_group"):
-        if (given := getattr(options, name)) and rule != "table":
+        if (given := getattr(options, name.replace("split_group", "group_column"))) and rule != "table":
             names = [given] if isinstance(given, str) else given
             if name not in ("keep_columns", "split_group") or not all(map(is_dicom_keyword, names)):
                 raise UsageError(f"{flag(name)} needs a label file. Give one with --labels-from FILE.")
@@ -129,8 +129,8 @@ def make_profile(seen: ListingCounts, inputs: Inputs) -> InputProfile:
         raise UsageError(
             f"All images in {source} are left out by its lists of splits. To take none, add --splits-from none."
         )
-    if options.split_group and not seen.grouped:
-        raise UsageError(f"--split-group {options.split_group}: it is empty for every image. Name another column.")
+    if options.group_column and not seen.grouped:
+        raise UsageError(f"--split-group {options.group_column}: it is empty for every image. Name another column.")
     if options.split_folders:
         layout = given_layout(folders, dict(options.split_folders), options.label_level, bool(declared))
     else:

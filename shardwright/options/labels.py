@@ -8,6 +8,7 @@ from typing import Any
 
 from shardwright.core.errors import UsageError
 from shardwright.core.names import class_name
+from shardwright.core.relatives import NO_GROUPS
 from shardwright.core.values import NamedTarget
 from shardwright.options import parsers
 from shardwright.options.annotations import AnnotationOptions
@@ -129,11 +130,14 @@ class LabelOptions(Options):
     )
     split_group: str | None = option(
         parsers.text,
-        "COLUMN",
-        "Keep the images that share a value in this column, or field of COCO's images, in one split.",
+        "COLUMN|none",
+        "Keep the images that share a value in this column, or field of COCO's images, in one split. none turns off "
+        "the groups that are found without a flag, such as DICOM patients and the tiles of one image.",
     )
     group_pattern: str | None = option(
-        parsers.pattern, "REGEX", "Its first group, in the relative path, is the image's group, as with --split-group."
+        parsers.pattern,
+        "REGEX",
+        "Its first group, in the path below the image's INPUT, is the image's group, as with --split-group.",
     )
     folds: int | None = option(
         parsers.whole(2, 100), "K", "Deal the training split into the splits fold0 to foldK-1, stratified and by group."
@@ -186,8 +190,16 @@ class LabelOptions(Options):
             raise UsageError("--label-column gives each target its type. Leave out --label-type.")
 
     @property
+    def group_column(self) -> str | None:
+        return self.split_group if self.finds_groups else None
+
+    @property
+    def finds_groups(self) -> bool:
+        return self.split_group != NO_GROUPS
+
+    @property
     def has_groups(self) -> bool:
-        return bool(self.split_group or self.group_pattern)
+        return bool(self.group_column or self.group_pattern)
 
     @property
     def deals_splits(self) -> bool:

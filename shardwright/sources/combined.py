@@ -10,6 +10,7 @@ from shardwright.core.errors import UsageError
 from shardwright.core.listing import File, Ignored, Labelled, LabelNotes, ListingItem
 from shardwright.core.rejects import Rejected
 from shardwright.core.splits import is_split_name
+from shardwright.core.traced_file import in_input
 from shardwright.core.values import Value
 from shardwright.features.image import ImageFile
 from shardwright.options.build import BuildOptions
@@ -123,15 +124,11 @@ def notes_in(folder: str, notes: LabelNotes) -> LabelNotes:
 
 def _image_in(image: File | Labelled, at: int, folder: str) -> File | Labelled:
     if isinstance(image, File):
-        return _moved(image, at, folder)
+        return in_input(image, at, folder)
     values = tuple((name, _moved_value(value, at, folder)) for name, value in image.row.values)
-    return Labelled(file := _moved(image.file, at, folder), replace(image.row, name=file.name, values=values))
+    return Labelled(file := in_input(image.file, at, folder), replace(image.row, name=file.name, values=values))
 
 
 def _moved_value(value: Value, at: int, folder: str) -> Value:
     is_own = isinstance(value, ImageFile) and value.folder is None
-    return ImageFile(None, _moved(value.file, at, folder)) if isinstance(value, ImageFile) and is_own else value
-
-
-def _moved(file: File, at: int, folder: str) -> File:
-    return replace(file, name=f"{folder}/{file.name}", place=(at, file.name, *file.place))
+    return ImageFile(None, in_input(value.file, at, folder)) if isinstance(value, ImageFile) and is_own else value

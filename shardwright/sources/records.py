@@ -24,14 +24,14 @@ from shardwright.core.errors import DamageError, UsageError
 from shardwright.core.filenames import MANIFEST, extension
 from shardwright.core.listing import File, ListingItem
 from shardwright.core.rejects import Reason, Reject
+from shardwright.core.traced_file import with_relatives
 from shardwright.core.values import LABEL, NO_VALUE
-from shardwright.dataset.groups import group_keys
-from shardwright.dataset.manifest import Manifest, checksum_complaint, parse_manifest
+from shardwright.dataset.groups import ShardIndex, group_keys
+from shardwright.dataset.manifest import Manifest, checksum_complaint, parse_manifest, sources_name
 from shardwright.dataset.statistics import identify
 from shardwright.features.image import ImageFile
 from shardwright.features.labels import Placeholder
 from shardwright.features.schema import Features
-from shardwright.features.variant import VariantFeature
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
 from shardwright.sources.contents import InputContents
@@ -152,6 +152,13 @@ class RecordSource(PackedSource):
                 break
         return sample
 
+    def _index(self, file: Member, ours: OwnShard) -> ShardIndex:
+        shard = posixpath.basename(file.name)
+        index = ShardIndex(ours.manifest, ours.split, shard, file_beside(self.contents, file.name, sources_name(shard)))
+        if self.options.finds_groups:
+            index.require(self.root.path(file.name))
+        return index
+
     def _rows(
         self,
         file: Member,
@@ -161,6 +168,7 @@ class RecordSource(PackedSource):
     ) -> Iterator[ImageRow]:
         own = ours.manifest.of_split(ours.split).features if ours else Features()
         number, placeholder = 0, own.key_of(LABEL, "label") if isinstance(own.get(LABEL), Placeholder) else ""
+        index = self._index(file, ours) if ours else None
         for number, (offset, record) in enumerate(self._records(file), 1):
             name, values = row_name("", file.name, number), {}
             span_of = functools.partial(_span_in, record, offset, file, spool)
@@ -180,6 +188,8 @@ class RecordSource(PackedSource):
                 continue
             name = row_name(keys.name(features), file.name, number, data)
             image = file_in(name, span_of(data), pixels, content_stamp(data))
+            if index is not None:
+                image = with_relatives(image, index.relatives(number - 1, name))
             partners = (
                 (key, ImageFile(None, file_in(name, span_of(each), "", content_stamp(each))))
                 for key, each in pairs.items()
@@ -201,11 +211,11 @@ def _span_in(record: bytes, offset: int | None, file: Member, spool: SpoolWriter
 
 
 def _group_keys(manifest: Manifest, path: str, options: BuildOptions) -> tuple[str, ...]:
-    """Our own records stay in their groups, and augmented copies, tiles and pages with their image."""
-    if not options.deals_splits and VariantFeature.kind not in manifest.features:
+    """Our own records stay in their groups."""
+    if not (options.deals_splits and options.finds_groups):
         return tuple(filter(None, [manifest.features.group_key]))
     keys = group_keys(manifest, path)
-    if keys and options.deals_splits and not takes_own_labels(options):
+    if keys and not takes_own_labels(options):
         raise UsageError(
             f"The records in {path} come in groups, which are lost when the labels come from elsewhere. "
             "Give the groups too, with --split-group or --group-pattern."

@@ -325,7 +325,7 @@ def find_columns(
         return _without_labels(finder, options, taken)
     labels = [finder.named(name, "--label-column") for name in options.label_names]
     kept = tuple(finder.field(name, "--keep-columns") for name in options.keep_columns)
-    group = finder.field(options.split_group, "--split-group") if options.split_group else None
+    group = finder.field(options.group_column, "--split-group") if options.group_column else None
     free = [at for at in range(len(names)) if at not in labels and names[at] not in taken]
     path = finder.named(options.path_column, "--path-column") if options.path_column else finder.path(free)
     split = finder.split([at for at in free if at != path] + labels[:1])
@@ -381,7 +381,7 @@ def find_row_columns(
     labels = [at for name in wanted for at in named(name, "--label-column")]
     labels = [finder.named(name, "--label-column") for name in wanted] if labels else []
     kept = tuple(finder.named(name, "--keep-columns") for name in options.keep_columns)
-    group = next(iter(named(options.split_group, "--split-group")), None) if options.split_group else None
+    group = next(iter(named(options.group_column, "--split-group")), None) if options.group_column else None
     free = [at for at in range(len(finder.names)) if at not in labels]
     split = finder.split(free + labels[:1])
     split = None if split in labels else split
@@ -420,8 +420,8 @@ def find_row_columns(
 def _without_labels(finder: ColumnFinder, options: LabelOptions, taken: Collection[str]) -> Columns:
     free = [at for at, name in enumerate(finder.names) if name not in taken]
     kept = tuple(finder.field(name, "--keep-columns") for name in options.keep_columns)
-    has_group = options.split_group and finder.has(options.split_group)
-    group = finder.named(options.split_group or "", "--split-group") if has_group else None
+    has_group = options.group_column and finder.has(options.group_column)
+    group = finder.named(options.group_column or "", "--split-group") if has_group else None
     path = finder.named(options.path_column, "--path-column") if options.path_column else finder.path(free)
     return Columns(path, (), finder.split([at for at in free if at != path]), group, kept, "unlabelled")
 

@@ -90,7 +90,7 @@ class LinkedColumns:
         self._objects: ObjectReader | None = None
         self._positions = {name: at for at, name in reversed(list(enumerate(table.columns)))}
         self._roles = {*roles_of(table.columns).values(), "objects"}
-        names = [name for name in table.columns if name not in (*options.keep_columns, options.split_group)]
+        names = [name for name in table.columns if name not in (*options.keep_columns, options.group_column)]
         self._images = {_key_of(found): name for name in names if (found := _FILE_NAME.fullmatch(name))}
         self.path_column = self._path_column()
         if wanted := options.image_columns[1:]:

@@ -82,7 +82,7 @@ def choose_annotations(
             return [*others, SearchNotes(LabelNotes((("Not read", kind.annotation_format),)))]
         if not is_asked and (others or has_class_folders(name.removeprefix(f"{search.below}/") for name in images)):
             raise _two_readings(kind, others, search)
-        if (options.split_group or options.keep_columns) and not kind.has_columns:
+        if (options.group_column or options.keep_columns) and not kind.has_columns:
             raise UsageError(
                 f"The annotations ({kind.annotation_format}) have no columns for --split-group or --keep-columns; "
                 "COCO JSON and tables do. To take groups from the images' paths, give --group-pattern."

@@ -105,7 +105,7 @@ class BoxTableReader(FileForManyImages):
             fields = [
                 column_named(table.columns, name, option) if name else None
                 for option, name in (
-                    ("--split-group", options.split_group),
+                    ("--split-group", options.group_column),
                     *(("--keep-columns", n) for n in options.keep_columns),
                 )
             ]

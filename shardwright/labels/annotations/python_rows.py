@@ -52,7 +52,7 @@ def save_rows(rows: Iterable[object], folder: Folder, options: BuildOptions) -> 
 def _checked(row: object, options: BuildOptions) -> dict[str, Any]:
     if not isinstance(row, Mapping):
         raise ValueError(f"it is {reprlib.repr(row)}, and no dict")
-    fields = list(filter(None, (options.split_group, *options.keep_columns)))
+    fields = list(filter(None, (options.group_column, *options.keep_columns)))
     if unknown := [key for key in row if key not in (*_KEYS, *fields)]:
         raise ValueError(f"its key {unknown[0]!r} is none of {', '.join(_KEYS)}, nor in keep_columns")
     if missing := [key for key in ("filename", "labels", *fields) if key not in row]:
@@ -111,7 +111,7 @@ class PythonRowReader(FileForManyImages):
                 target = Objects(tuple(shapes), "object {} of its row", size)
                 split = split_named(cell_text(to_cell(given.get("split"))))
                 row = finder.row(given["filename"], target, split, RowOrigin("annotations", number, ""))
-                fields = (options.split_group or "", *options.keep_columns)
+                fields = (options.group_column or "", *options.keep_columns)
                 group, *columns = (cell_text(to_cell(given.get(key))) for key in fields)
                 yield replace(row, group=class_name(group), columns=tuple(columns))
         yield annotation_notes(type(self), "", Declarations(unlisted=Objects()))
