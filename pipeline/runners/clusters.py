@@ -8,7 +8,7 @@ import os
 import re
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from importlib import metadata
 from typing import Any
 
@@ -18,28 +18,47 @@ from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions, 
 from shardwright.converting.fingerprints import library_versions, own_modules, package_files
 from shardwright.version import VERSION
 
+# Whether a job needs these shows only in its input, so the workers get those that are installed here.
+_INPUT_EXTRAS = ("arrayrecord", "heic", "video")
 
-def ship_package(options: PipelineOptions, folder: str, needs_tensorflow: bool) -> None:
+
+def ship_package(options: PipelineOptions, folder: str, needs_tensorflow: bool, extras: Collection[str] = ()) -> None:
     """Unless the user brings an image, which must hold the package, the workers get the code that is running here."""
     if not options.view_as(WorkerOptions).sdk_container_image:
         setup = options.view_as(SetupOptions)
-        setup.extra_packages = [*(setup.extra_packages or ()), make_wheel(folder, needs_tensorflow)]
+        setup.extra_packages = [*(setup.extra_packages or ()), make_wheel(folder, needs_tensorflow, extras)]
 
 
-def _requirements(needs_tensorflow: bool) -> list[str]:
+def _requirements(needs_tensorflow: bool, extras: Collection[str]) -> list[str]:
     """The libraries that decide a shard's bytes are pinned to the versions here. Beam brings its own."""
     pinned = {name: version for name, version in library_versions().items() if name != "protobuf"}
-    skipped = {"apache-beam", *pinned, *(() if needs_tensorflow else ("tensorflow",))}
+    pinned |= _installed_versions([*_INPUT_EXTRAS, *extras])
+    skipped = {"apache-beam", *pinned}
+    if not needs_tensorflow:
+        skipped.add("tensorflow")
     declared = [line for line in metadata.requires("shardwright") or () if "extra" not in line]
-    loose = [line for line in declared if re.split(r"[^\w.-]", line)[0].lower() not in skipped]
+    loose = [line for line in declared if _library_of(line) not in skipped]
     markers = {"cykooz.resizer": '; platform_machine != "aarch64"'}  # a worker may be of another kind than we are
     return [*loose, "boto3", *(f"{name}=={version}{markers.get(name, '')}" for name, version in pinned.items())]
 
 
-def make_wheel(folder: str, needs_tensorflow: bool) -> str:
+def _installed_versions(extras: Collection[str]) -> dict[str, str]:
+    versions = {}
+    for line in metadata.requires("shardwright") or ():
+        if any(f'extra == "{extra}"' in line for extra in extras):
+            with contextlib.suppress(metadata.PackageNotFoundError):
+                versions[_library_of(line)] = metadata.version(_library_of(line))
+    return versions
+
+
+def _library_of(requirement: str) -> str:
+    return re.split(r"[^\w.-]", requirement)[0].lower()
+
+
+def make_wheel(folder: str, needs_tensorflow: bool, extras: Collection[str] = ()) -> str:
     """Made from the installed files, so it needs no checkout, no build tools and no network."""
     info = f"shardwright-{VERSION}.dist-info"
-    requires = "".join(f"Requires-Dist: {line}\n" for line in _requirements(needs_tensorflow))
+    requires = "".join(f"Requires-Dist: {line}\n" for line in _requirements(needs_tensorflow, extras))
     files = {name: path.read_bytes() for name, path in package_files().items()}
     files[f"{info}/METADATA"] = f"Metadata-Version: 2.1\nName: shardwright\nVersion: {VERSION}\n{requires}".encode()
     files[f"{info}/WHEEL"] = b"Wheel-Version: 1.0\nGenerator: shardwright\nRoot-Is-Purelib: true\nTag: py3-none-any\n"

@@ -45,9 +45,12 @@ class Launcher:
         progress: bool | None,
         stay_local: bool = False,
         needs_tensorflow: bool = False,
+        extras: Sequence[str] = (),
     ) -> None:
+        """`extras` are those of the package that the job's workers need."""
         reserve_standard_descriptors()
         self._options, self._run, self._needs_tensorflow = pipeline_options(beam_args), run, needs_tensorflow
+        self._extras = extras
         self._progress, self._stack = Progress(progress), contextlib.ExitStack()
         self._pool: WorkerPool | None = None
         named = self._options.view_as(views.StandardOptions).runner or ""
@@ -138,7 +141,7 @@ class Launcher:
 
     def _run_on_beams(self, graph: Graph) -> None:
         if self._is_dataflow:
-            clusters.ship_package(self._options, self._scratch, self._needs_tensorflow)
+            clusters.ship_package(self._options, self._scratch, self._needs_tensorflow, self._extras)
         relay = Relay(Path(self._scratch), self._progress)
         with clusters.runner_log(self._progress.is_shown) as log:
             try:

@@ -1,7 +1,9 @@
 import os
+import re
 import subprocess
 import sys
 import zipfile
+from importlib import metadata
 
 import pytest
 
@@ -53,3 +55,18 @@ def test_an_installed_copy_runs_the_job_and_can_ship_itself(origin, pets, tmp_pa
         )
         (requirement,) = (tmp_path / "dist").glob("*.whl")
     assert installed_copy_builds(requirement, pets, tmp_path) == set(zipfile.ZipFile(shipped).namelist())
+
+
+def test_the_workers_wheel_asks_for_the_optional_libraries_that_are_here(tmp_path):
+    with zipfile.ZipFile(clusters.make_wheel(str(tmp_path), needs_tensorflow=False)) as wheel:
+        (name,) = (name for name in wheel.namelist() if name.endswith("METADATA"))
+        required = wheel.read(name).decode().lower().replace("_", "-").split()
+    assert {f"{each}=={metadata.version(each)}" for each in ("array-record", "pillow-heif")} <= set(required)
+    assert not [each for each in required if each.startswith("tensorflow")]
+
+
+@pytest.mark.parametrize("cluster", ["dataflow", "flink"])
+def test_the_images_install_every_extra(cluster):
+    declared = re.findall(r'^ +"(\w+)": \[', (ROOT / "setup.py").read_text(), re.MULTILINE)
+    installed = re.search(r"shardwright\[(.*)\]", (ROOT / f"templates/{cluster}/Dockerfile").read_text())[1]
+    assert len(declared) > 3 and sorted(installed.split(",")) == sorted(declared)
