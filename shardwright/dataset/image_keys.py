@@ -24,12 +24,9 @@ def image_keys(statistics: RecordStatistics, seen: Sequence[ExampleValues]) -> d
     """`seen` are the first records of those counted. A tensor must be named as an image, as well as shaped as one."""
     found = {key: Stored(*content) for key, content in statistics.images().items()}
     sample = seen[:_CHECKED_TENSORS]
-    for key in sample[0] if sample else ():
-        if (
-            key not in found
-            and _IMAGE_NAME.search(key)
-            and all(_is_picture(tensor_image(each, key)) for each in sample)
-        ):
+    named = [key for features in sample[:1] for key in features if key not in found and _IMAGE_NAME.search(key)]
+    for key in named:
+        if all(_is_picture(tensor_image(features, key)) for features in sample):
             found[key] = Stored("tensor")
     return found
 

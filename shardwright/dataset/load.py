@@ -53,6 +53,7 @@ def load(
     shard: tuple[int, int] = (0, 1),
     all_features: bool = False,
     box_format: str | None = None,
+    crowd: bool = False,
     drop_remainder: bool = False,
     one_hot: bool = False,
     dtype: Any = None,
@@ -69,6 +70,7 @@ def load(
     A list joins several splits. With `fold=2`, "validation" is that fold and "train" all the others.
     Images have the dataset's dtype, and a tensor is float32 from 0 to 255. Tags come as a multi-hot vector.
     Objects come as `{"boxes", "labels"}`, padded with -1 in a batch, in Keras's `box_format`, by default rel_yxyx.
+    Those marked as crowd, such as the slivers in tiles, are left out. `crowd=True` gives them too, with "is_crowd".
     `resize` is `(width, height)` or one number. `epochs=None` repeats for ever. `shard=(2, 8)` is the share of
     host 2 of 8, and with `drop_remainder` every host has the same number of whole batches. Without `shuffle`, records
     come in their stored order. `one_hot` encodes class ids and masks. `dtype` casts the images, and does not scale.
@@ -78,6 +80,7 @@ def load(
     shuffle = bool(optional("shuffle", shuffle, parsers.switch))
     all_features = bool(optional("all_features", all_features, parsers.switch))
     drop_remainder = bool(optional("drop_remainder", drop_remainder, parsers.switch))
+    crowd = bool(optional("crowd", crowd, parsers.switch))
     share, folder = parsed("shard", shard, _share), folder_at(path)
     inferred = schema_of(shards := open_split(folder, split, fold))
     manifest = inferred.manifest
@@ -101,7 +104,7 @@ def load(
         dataset = stream.in_whole_steps(dataset, batch_size or 1)
     widths = _one_hot_widths(manifest, path) if optional("one_hot", one_hot, parsers.switch) else {}
     if inferred.type == EXAMPLE:
-        settings = LoadSettings(size, fit, box_format or "rel_yxyx", dtype=dtype)
+        settings = LoadSettings(size, fit, box_format or "rel_yxyx", dtype=dtype, keeps_crowds=crowd or all_features)
         decoder = Decoder(manifest.features, settings, widths, arrangement)
         dataset = dataset.map(tf.autograph.experimental.do_not_convert(decoder.decode), tf.data.AUTOTUNE)
         dataset = decoder.batched(dataset, batch_size, drop_remainder) if batch_size else dataset

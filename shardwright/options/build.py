@@ -65,7 +65,8 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
         _named_paths,
         "NAME=PATH",
         "A further image in each record, under the key NAME. PATH is a folder or a glob of the partners. "
-        "NAME:nearest or NAME:smooth says how it is resampled. Default: maps of labels or depths take the nearest pixel.",
+        "NAME:nearest or NAME:smooth says how it is resampled. Default: maps of labels or depths take the nearest "
+        "pixel.",
         (),
         repeatable=True,
     )
