@@ -1,6 +1,7 @@
 """Objects with their boxes and, as --targets asks, their masks and keypoints."""
 
 import contextlib
+import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -52,8 +53,11 @@ from shardwright.features.shapes import (
     BACKGROUND_REGION,
     IGNORE_REGION,
     OrientedBox,
+    PolygonOrPose,
     Shape,
+    Skeleton,
     in_natural_order,
+    quadrilateral,
     skeleton_of,
 )
 from shardwright.images.image import Pixels
@@ -61,7 +65,12 @@ from shardwright.images.masks import move_mask
 from shardwright.options.annotations import TARGET_NAMES
 from shardwright.options.build import BuildOptions
 
-ORIENTED, POLYGON, PARALLELOGRAM, UNPAIRED_POINTS = "oriented", "polygon", "parallelogram", "unpaired points"
+# The traits of objects, which decide how the whole dataset is read.
+ORIENTED, UNPAIRED_POINTS = "oriented", "unpaired points"
+# YOLO writes oriented boxes, polygons and poses alike, so only all its lines together show which they are.
+OUTLINED, SLANTED_QUADRILATERAL, POLYGON = "outlined", "slanted quadrilateral", "polygon"
+MAY_BE_POSE = "may be a pose of so many numbers: "
+SKELETON = "skeleton "  # and then the skeleton, as JSON
 PAIRED_BY_NAME = "points that are paired once all their names are known"
 _IMPLIES = "--targets "
 _REGION_IDS = {IGNORE_REGION: IGNORE, BACKGROUND_REGION: 0}
@@ -159,12 +168,10 @@ class Objects(Paintable, frozen=True, gc=False):
 
     def traits(self) -> Iterator[str]:
         for shape in self.shapes:
-            if isinstance(shape, OrientedBox):
-                yield PARALLELOGRAM if self.is_relative else ORIENTED  # YOLO writes a polygon just the same
-            elif self.is_relative and shape.polygons and len(shape.outlines(True)[0]) != 4:
-                yield POLYGON
-            if shape.skeleton and not shape.skeleton.mirrored:
-                yield PAIRED_BY_NAME if shape.skeleton.is_partial else UNPAIRED_POINTS
+            if shape.polygons:
+                yield from _outline_traits(shape, self.is_relative)
+            if shape.skeleton:
+                yield from _skeleton_traits(shape.skeleton)
         yield from self.mask.traits() if self.mask else ()
         if self.is_listed:
             yield _IMPLIES + ",".join(self.implies)
@@ -283,7 +290,7 @@ class ObjectFeature(Target, Spatial, frozen=True, kw_only=True):
                 values[CORNER_X] += across
                 values[CORNER_Y] += down
             if INSTANCE_MASK in values:
-                values[INSTANCE_MASK].append(encode_mask(moved.mask()))
+                values[INSTANCE_MASK].append(encode_mask(placer.mask(shape)))
             if POINT_X in values:
                 _add_points(values, shape, placer.points(shape, value.keypoints))
         return values
@@ -339,8 +346,31 @@ class ObjectFeature(Target, Spatial, frozen=True, kw_only=True):
         return ["--targets", ",".join(["boxes", *wanted])] if wanted else []
 
 
+def _outline_traits(shape: Shape, is_relative: bool) -> Iterator[str]:
+    if not is_relative:
+        if isinstance(shape, OrientedBox):
+            yield ORIENTED
+        return
+    yield OUTLINED
+    outlines = shape.outlines(is_relative)
+    if isinstance(shape, OrientedBox):
+        yield SLANTED_QUADRILATERAL
+    elif quadrilateral(outlines) is None:
+        yield POLYGON
+    if isinstance(shape, PolygonOrPose):
+        yield f"{MAY_BE_POSE}{outlines[0].size}"
+
+
+@functools.lru_cache(1024)
+def _skeleton_traits(skeleton: Skeleton) -> tuple[str, ...]:
+    if skeleton.is_partial:
+        return (PAIRED_BY_NAME,)
+    spelled = SKELETON + msgspec.json.encode(skeleton).decode()
+    return (spelled,) if skeleton.mirrored else (spelled, UNPAIRED_POINTS)
+
+
 def has_oriented_boxes(traits: Collection[str]) -> bool:
-    return ORIENTED in traits or (PARALLELOGRAM in traits and POLYGON not in traits)
+    return ORIENTED in traits or (SLANTED_QUADRILATERAL in traits and POLYGON not in traits)
 
 
 def with_default_targets(options: BuildOptions, traits: Collection[str]) -> BuildOptions:

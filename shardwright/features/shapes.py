@@ -1,25 +1,22 @@
-"""One annotated object, as its file gives it, and the pixels that it covers."""
+"""One annotated object, as its file gives it."""
 
 import functools
 import re
 from collections.abc import Iterable, Sequence
-from itertools import product
 from typing import TypeAlias
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
-from shardwright.core.geometry import Geometry, Points, Size
+from shardwright.core.geometry import Points, Size
 from shardwright.core.rejects import Reason
+from shardwright.features.sides import opposite_points, without_opposite
 from shardwright.images.image import Pixels
-from shardwright.images.library_settings import no_warnings
-from shardwright.images.masks import move_mask
 
 Box: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
 IGNORE_REGION, BACKGROUND_REGION = "__ignore__", "_background_"  # as LabelMe names them
 UNNAMED = "object"  # the class of objects that are given none
-_SIDES = ((r"left", "right"), (r"^l(?=[_ -])|(?<=[_ -])l$", "r"))
 _STEPS = {False: 1e4, True: 1e8}  # of a packed coordinate, in pixels or in shares. Decimals come back exactly.
 
 
@@ -62,6 +59,9 @@ class Runs(Struct, frozen=True, gc=False):
         top, bottom = (0, height - 1) if (lefts != rights).any() else (tops.min(), bottoms.max())
         return int(lefts[0]), int(top), int(rights[-1]) + 1, int(bottom) + 1
 
+    def area(self) -> int:
+        return int(np.frombuffer(self.lengths, "<u4")[1::2].sum(dtype=np.int64))
+
     def pixels(self) -> Pixels:
         lengths = np.frombuffer(self.lengths, "<u4")
         return np.repeat((np.arange(len(lengths)) % 2).astype(np.uint8), lengths).reshape(self.size).T
@@ -88,6 +88,10 @@ class OrientedBox(Shape, frozen=True, gc=False):
     """Its one polygon has the four corners."""
 
 
+class PolygonOrPose(Shape, frozen=True, gc=False):
+    """YOLO's numbers for a polygon, which would also make a box with keypoints in it."""
+
+
 def from_runs(name: str, place: int, runs: Runs) -> Shape:
     return Shape(name, place, runs.box(), runs=runs)
 
@@ -98,19 +102,22 @@ def in_natural_order(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def skeleton_of(names: Sequence[str], mirrored: Sequence[int] = ()) -> Skeleton:
-    """Without `mirrored`, names such as left_eye and right_eye tell which points change places."""
+    """Without `mirrored`, names such as left_eye and right_eye tell which points change places.
+
+    Either must account for every point that is named for a side, or the order in a mirror is not known.
+    """
     return _skeleton(tuple(names), tuple(mirrored))
 
 
 @functools.lru_cache(1024)
 def _skeleton(names: tuple[str, ...], mirrored: tuple[int, ...]) -> Skeleton:
-    lowered = [name.lower() for name in names]
-    partners = list(range(len(names)))
-    for (pattern, other), (at, name) in product(_SIDES, enumerate(lowered)):
-        if (twin := re.sub(pattern, other, name)) != name and twin in lowered:
-            partners[at], partners[lowered.index(twin)] = lowered.index(twin), at
-    has_sides = partners != sorted(partners)
-    return Skeleton(names, tuple(mirrored or (partners if has_sides or len(names) == 1 else ())))
+    opposites = opposite_points(names)
+    sided = [at for at, other in enumerate(opposites) if other != at]
+    if mirrored:
+        is_complete = len(mirrored) == len(names) and all(mirrored[at] != at for at in sided)
+        return Skeleton(names, mirrored if is_complete else ())
+    is_complete = (bool(sided) or len(names) == 1) and not without_opposite(names)
+    return Skeleton(names, tuple(opposites) if is_complete else ())
 
 
 def pack_polygon(coordinates: ArrayLike, is_relative: bool = False) -> bytes:
@@ -136,46 +143,14 @@ def is_inside(box: Box, frame: Box, slack: float = 1e-6) -> bool:
     return min(box[0] - frame[0], box[1] - frame[1], frame[2] - box[2], frame[3] - box[3]) >= -slack
 
 
-def area_of(polygon: Points) -> float:
-    x, y = polygon.T
-    return abs(float(x @ np.roll(y, 1) - y @ np.roll(x, 1))) / 2
-
-
-def clipped(polygon: Points, frame: Box) -> Points:
-    """Cut by each side of the frame in turn, as Sutherland and Hodgman do."""
-    for side, limit in enumerate(frame):
-        depth = (polygon[:, side % 2] - limit) * (1 if side < 2 else -1)
-        if (depth >= 0).all():
-            continue
-        following, next_depth = np.roll(polygon, -1, axis=0), np.roll(depth, -1)
-        crosses = (depth >= 0) != (next_depth >= 0)
-        crossings = polygon + (following - polygon) * (depth / np.where(crosses, depth - next_depth, 1))[:, None]
-        polygon = np.stack([polygon, crossings], axis=1)[np.stack([depth >= 0, crosses], axis=1)]
-    return polygon
-
-
-def moved_polygon(polygon: Points, geometry: Geometry) -> Points:
-    return clipped(geometry.move(clipped(polygon, geometry.window)), (0, 0, *geometry.size))
-
-
-def rasterised(polygons: Sequence[Points], runs: Runs | None, geometry: Geometry) -> Pixels:
-    """A mask of 0 and 1 of the result's size. Polygons are moved first, and filled as COCO's evaluation fills them."""
-    from pycocotools import mask as coco  # only builds with masks pay for it
-
-    if runs:
-        return move_mask(runs.pixels(), geometry, 0)
-    width, height = geometry.size
-    if not geometry.is_identity:
-        polygons = [moved_polygon(polygon, geometry) for polygon in polygons]
-    mask = np.zeros((height, width), np.uint8, order="F")
-    if not (polygons := [polygon for polygon in polygons if len(polygon) > 2]):
-        return mask
-    # Decoding costs by the pixel. Moving the corner too would save more, but round some edges another way.
-    reach = np.concatenate(polygons).max(axis=0).tolist()
-    across, down = (min(side, max(1, int(far) + 2)) for side, far in zip(geometry.size, reach, strict=True))
-    with no_warnings():  # it copies arrays in a way that NumPy deprecates
-        mask[:down, :across] = coco.decode(coco.merge(coco.frPyObjects([p.ravel() for p in polygons], down, across)))
-    return mask
+def quadrilateral(outlines: Sequence[Points]) -> Points | None:
+    """The corners of an outline that has just four. Some tools repeat the first at the end."""
+    if len(outlines) != 1:
+        return None
+    (outline,) = outlines
+    if len(outline) == 4 or (len(outline) == 5 and (outline[0] == outline[4]).all()):
+        return outline[:4]
+    return None
 
 
 def box_of_mask(mask: Pixels) -> Box | None:

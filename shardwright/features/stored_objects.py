@@ -13,6 +13,7 @@ from shardwright.core.fields import RoleValues
 from shardwright.core.geometry import Geometry
 from shardwright.core.text import as_text, count
 from shardwright.features.base import MIN_VISIBLE
+from shardwright.features.cutting import visible_corners, visible_part
 from shardwright.features.keys import (
     AREA,
     BOX,
@@ -34,6 +35,7 @@ from shardwright.features.keys import (
 from shardwright.features.labels import check_classes
 from shardwright.features.mask_files import decode_mask
 from shardwright.features.masks import checked_mask
+from shardwright.features.shapes import box_of_mask
 from shardwright.images.masks import move_mask
 
 _PER_OBJECT = (*BOX, CLASS_ID, CLASS_TEXT, AREA, IS_CROWD, DIFFICULT, INSTANCE_MASK, POINT_COUNT)
@@ -48,6 +50,7 @@ _OF_EACH_OBJECT = (
     CORNER_X,
     CORNER_Y,
 )
+_WHOLE = 1 - 1e-4  # of a box. Less is a cut, and no rounding.
 _SIZES = ((32, "small, under 32x32"), (96, "medium"), (math.inf, "large, from 96x96"))  # as COCO's evaluation has them
 
 
@@ -100,23 +103,45 @@ def moved_objects(arrays: Mapping[str, Any], geometry: Geometry) -> dict[str, An
     found = {key: arrays[key] for key in _OF_EACH_OBJECT if key in arrays}
     left, top, right, bottom = (found[key] for key in BOX)
     whole = np.array([*_moved(left, top, geometry), *_moved(right, bottom, geometry)])
-    cut = np.clip(whole, 0, 1)
-    area, seen = ((edges[2] - edges[0]) * (edges[3] - edges[1]) for edges in (whole, cut))
+    boxes = np.clip(whole, 0, 1)
+    area, seen = ((edges[2] - edges[0]) * (edges[3] - edges[1]) for edges in (whole, boxes))
     visible = np.divide(seen, area, out=np.zeros_like(area), where=area > 0)
-    found |= dict(zip(BOX, cut.astype(np.float32), strict=True))
-    if len(found.get(AREA, ())):
-        found[AREA] = (found[AREA] * visible * abs(np.linalg.det(geometry.matrix))).astype(np.float32)
+    of_boxes = visible
+    if CORNER_X in found:
+        corners = np.stack(_moved(found[CORNER_X], found[CORNER_Y], geometry), axis=1)
+        corners, boxes, visible = cut_corners(corners, boxes, visible)
+        found[CORNER_X], found[CORNER_Y] = corners.T
     if INSTANCE_MASK in found:
         masks = [move_mask(mask, geometry, 0) for mask in found[INSTANCE_MASK]]
+        for at in np.flatnonzero(of_boxes[: len(masks)] < _WHOLE):
+            before = np.count_nonzero(found[INSTANCE_MASK][at]) * abs(np.linalg.det(geometry.matrix))
+            boxes[:, at] = np.divide(box_of_mask(masks[at]) or (0, 0, 0, 0), geometry.size * 2)
+            visible[at] = min(1, np.count_nonzero(masks[at]) / before) if before else 0
         found[INSTANCE_MASK] = np.array(masks, np.uint8).reshape(-1, *geometry.size[::-1])
+    found |= dict(zip(BOX, boxes.astype(np.float32), strict=True))
+    if len(found.get(AREA, ())):
+        found[AREA] = (found[AREA] * visible * abs(np.linalg.det(geometry.matrix))).astype(np.float32)
     if len(found.get(POINT_X, ())):
         found |= _moved_points(found, geometry, len(area))
-    if CORNER_X in found:
-        corners = np.clip(_moved(found[CORNER_X], found[CORNER_Y], geometry), 0, 1).astype(np.float32)
-        found[CORNER_X], found[CORNER_Y] = corners
     kept = visible >= MIN_VISIBLE
     # A list may be left empty, and those of keypoints hold several values for each object.
     return {key: each[np.repeat(kept, len(each) // len(kept))] if len(each) else each for key, each in found.items()}
+
+
+def cut_corners(corners: Any, boxes: Any, visible: Any) -> tuple[Any, Any, Any]:
+    """Cuts oriented boxes at the edge of the picture, and takes their boxes and visible shares from what is left.
+
+    All are shares of the picture. `corners` has four rows of (x, y) for each object, and `boxes` a row for each edge.
+    """
+    corners, boxes, visible = (np.array(each, np.float32) for each in (corners, boxes, visible))
+    picture = Geometry.identity((1, 1))
+    for at in np.flatnonzero(visible[: len(corners) // 4] < _WHOLE):
+        own = corners[4 * at : 4 * at + 4]
+        part = visible_part([own], picture)
+        if part.is_cut and part.whole_area:
+            boxes[:, at], visible[at] = part.box, part.share
+            own[:] = visible_corners(own, picture)
+    return corners.clip(0, 1), boxes, visible
 
 
 def _moved_points(found: Mapping[str, Any], geometry: Geometry, number: int) -> dict[str, Any]:

@@ -12,8 +12,7 @@ from pycocotools import mask as coco_mask
 from scipy.ndimage import binary_erosion, distance_transform_edt
 
 from shardwright.core.errors import ShardwrightError
-from shardwright.core.geometry import Geometry
-from shardwright.features.shapes import rasterised
+from shardwright.features import cutting
 from shardwright.images.library_settings import no_warnings
 from shardwright.options.images import FITS
 from tests.dry import Dry
@@ -137,4 +136,4 @@ def test_polygons_are_filled_as_pycocotools_fills_the_whole_picture():
         polygons = [(rng.uniform(-15, 50, 2) + rng.uniform(0, 20, (5, 2))).round(1) for _ in range(rng.integers(1, 3))]
         with no_warnings():
             whole = coco_mask.decode(coco_mask.merge(coco_mask.frPyObjects([p.ravel() for p in polygons], 40, 60)))
-        assert np.array_equal(rasterised(polygons, None, Geometry.identity((60, 40))), whole)
+        assert np.array_equal(cutting.filled(polygons, (60, 40)), whole)

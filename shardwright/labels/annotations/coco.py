@@ -218,9 +218,10 @@ class _Document:
         self._wanted_fields, self._seen_fields = (options.split_group or "", *options.keep_columns), set[str]()
         self._needs_points = "keypoints" in options.targets
         self._needs_masks = bool({"instances", "segmentation"} & set(options.targets))
-        # An outline also gives the box of an object that is turned or cut.
+        # An outline also gives the corners of an object, and the box of one that is turned or cut.
         crops = options.resize and "crop" in options.for_annotations().fit
-        self._keeps_outlines = self._needs_masks or bool(options.augment or crops)
+        may_cut = bool(options.augment or options.tile or crops)
+        self._keeps_outlines = self._needs_masks or may_cut or "oriented-boxes" in options.targets
 
     def read(self, file: IO[bytes], path: str) -> None:
         import ijson
