@@ -41,6 +41,9 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     annotations: AnnotationOutcome | None = None
     partner_versions: str = ""  # a fingerprint of the names, sizes and stamps of its paired images
     partner_digests: str = ""
+    lost_location: bool = False  # GPS data was removed from a file that is otherwise kept
+    nodata: tuple[tuple[str, float], ...] = ()  # the value that marks an image's gaps, by the image's name
+    label_maps: tuple[str, ...] = ()  # the 8-bit paired images that were resampled by the nearest pixel
 
 
 class StagedRecord(Struct, frozen=True, gc=False):

@@ -138,8 +138,9 @@ def old_record(sample: Sample, options: ImageOptions, is_spatial: bool) -> Previ
     if not record or record.outcome.partner_versions != partner_versions(sample):
         return None
     pixels = record.outcome.source_width * record.outcome.source_height
-    is_allowed = options.divides_files or (pixels <= options.max_pixels and sample.file.size <= options.max_file_size)
-    return record if is_allowed else None
+    if options.tile or options.pages == "each":  # the limits are then not those of the whole file
+        return record
+    return record if pixels <= options.max_pixels and sample.file.size <= options.max_file_size else None
 
 
 def reused_record(old: PreviousRecord, cursor: RecordCursor) -> ReusedRecord | None:
