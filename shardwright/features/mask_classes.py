@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from shardwright.core.errors import UsageError
 from shardwright.core.text import some_of
-from shardwright.core.values import OTHERS, Declarations, LabelRules, check_class_map
+from shardwright.core.values import BY_CLASS_MAP, OTHERS, Declarations, LabelRules, check_class_map
 from shardwright.features.keys import IGNORE
-from shardwright.features.mask_files import COLOUR, colour_value
+from shardwright.features.mask_files import COLOUR, colour_value, is_colour, is_no_data, stored_value
 
 WHITE_BESIDE_A_CLASS = "255 beside a class"  # a trait of a mask, in which 255 then marks what is to be ignored
 IGNORED_NAMES = ("void", "ignore", "ignored")
@@ -55,6 +55,8 @@ def with_mask_classes(rules: LabelRules, declared: Sequence[Declarations]) -> La
 def _classes(
     values: set[int], table: Mapping[int, str], rules: LabelRules, warnings: list[str]
 ) -> dict[int, tuple[str, int]]:
+    _check_negatives(values, rules)
+    values = {value for value in values if value >= 0}
     ids = _ids(values, table, rules, warnings)
     is_binary = values <= {0, IGNORE}
     plain = {value: str(id) if is_binary else spelled(value) for value, id in ids.items()}
@@ -68,11 +70,22 @@ def _classes(
     return {value: (of_id[id], id) for value, id in sorted(ids.items(), key=lambda pair: pair[1])}
 
 
+def _check_negatives(values: set[int], rules: LabelRules) -> None:
+    unexplained = [value for value in sorted(values) if value < 0 and not is_no_data(value)]
+    unexplained = [value for value in unexplained if not rules.class_map.keys() & {str(value), OTHERS}]
+    if unexplained:
+        ignoring = ",".join(f"{old}=" for old in unexplained)
+        raise UsageError(
+            f"The masks hold {some_of(map(str, unexplained), len(unexplained))}, which may be a class or pixels to "
+            f"ignore. To ignore those pixels, add --class-map={ignoring}. For a class, give its name after the last =."
+        )
+
+
 def _ids(values: set[int], table: Mapping[int, str], rules: LabelRules, warnings: list[str]) -> dict[int, int]:
     """The id of each value that is not to be ignored."""
-    colours = sorted(value for value in values if value & COLOUR)
+    colours = sorted(value for value in values if is_colour(value))
     named = [value for value in table if table[value].lower() not in IGNORED_NAMES]
-    if any(value & COLOUR for value in named):
+    if any(is_colour(value) for value in named):
         by_name = {table[value]: value for value in table if value < IGNORE}
         unknown = [spelled(value) for value in colours if value not in table]
         if unknown and 2 * sum(value in table for value in colours) < min(len(colours), len(table)):
@@ -87,7 +100,7 @@ def _ids(values: set[int], table: Mapping[int, str], rules: LabelRules, warnings
         return {value: by_name.get(table[value], IGNORE) for value in named}
     if colours:
         # A mask that is all grey was read as levels, so both spellings stand for one colour.
-        as_colour = {value: value if value & COLOUR else colour_value(value, value, value) for value in values}
+        as_colour = {value: value if is_colour(value) else colour_value(value, value, value) for value in values}
         order = {colour: id for id, colour in enumerate(sorted(set(as_colour.values())))}
         return {value: order[colour] for value, colour in as_colour.items()}
     if values <= {0, IGNORE} and len(table) <= 2 and (IGNORE in named or IGNORE not in table):
@@ -111,13 +124,17 @@ def _mapped(found: MaskClasses, values: Mapping[str, Collection[int]], rules: La
     """Renaming keeps the ids. After a join or a removal they count from 0, in the map's order if it lists all."""
     mapping, keys = rules.class_map, [*found, *((table, value) for table in values for value in values[table])]
     names = {name for name, _ in found.values()}
-    check_class_map([old for old in mapping if not re.fullmatch("[0-9]{1,3}|#[0-9a-f]{6}", old)], names)
+    names |= {_in_class_map(value) for _, value in keys}
+    check_class_map([old for old in mapping if not re.fullmatch("-[0-9]+|[0-9]{1,3}|#[0-9a-f]{6}", old)], names)
     new = {}
     for key in dict.fromkeys(keys):
-        if spelled(key[1]) in mapping:
-            new[key] = mapping[spelled(key[1])]
+        written = _in_class_map(key[1])
+        if written in mapping:
+            new[key] = mapping[written]
         elif key in found:
             new[key] = rules.mapped(found[key][0])
+        elif key[1] < 0 and not is_no_data(key[1]):
+            new[key] = rules.mapped(written)
     pairs = {(found[key][1] if key in found else None, name) for key, name in new.items() if name or key in found}
     if (
         mapping.get(OTHERS) != ""
@@ -125,14 +142,25 @@ def _mapped(found: MaskClasses, values: Mapping[str, Collection[int]], rules: La
         and len(pairs) == len(dict(pairs)) == len({name for _, name in pairs})
     ):
         return {key: (new[key], id) for key, (_, id) in found.items()}
-    by_id = [new[key] for key in sorted(new, key=lambda key: found[key][1] if key in found else IGNORE)]
+
+    def place(key: tuple[str, int]) -> int:
+        value = stored_value(key[1])
+        return found[key][1] if key in found else IGNORE if value is None else min(value, IGNORE)
+
+    by_id = [new[key] for key in sorted(new, key=place)]
     order = dict.fromkeys(filter(None, [*mapping.values(), *by_id] if mapping.get(OTHERS) == "" else by_id))
     ids = {name: id for id, name in enumerate(order)}
-    # A class that only the map has keeps its place, under a value that no mask holds.
-    return {("", -1 - id): (name, id) for name, id in ids.items()} | {
-        key: (name, ids[name]) for key, name in new.items() if name
-    }
+    # A class that only the map has keeps its place, under a table that no mask has.
+    placeholders = {(BY_CLASS_MAP, id): (name, id) for name, id in ids.items()}
+    return placeholders | {key: (name, ids[name]) for key, name in new.items() if name}
+
+
+def _in_class_map(value: int) -> str:
+    stored = stored_value(value)
+    return "nan" if stored is None else spelled(stored)
 
 
 def spelled(value: int) -> str:
-    return f"#{value - COLOUR:06x}" if value & COLOUR else str(value)
+    if is_no_data(value):
+        return "no data" if stored_value(value) is None else f"{stored_value(value)} (no data)"
+    return f"#{value - COLOUR:06x}" if is_colour(value) else str(value)

@@ -1,6 +1,7 @@
 """Masks as files: the values in those that users give, and the 8-bit grey PNGs that go into records."""
 
 import contextlib
+import functools
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, cast
@@ -11,11 +12,17 @@ from isal import isal_zlib
 from shardwright.core.rejects import Reason, Reject
 from shardwright.features.keys import IGNORE
 from shardwright.features.shapes import Runs, box_of_mask
-from shardwright.images import pillow, png
+from shardwright.images import pillow, png, tiff
 from shardwright.images.image import Pixels
+from shardwright.images.orientation import upright
 from shardwright.images.sniff import image_format
+from shardwright.images.uint8 import Array, spelled
+from shardwright.options.images import ImageOptions
 
 COLOUR = 1 << 24  # marks a value as red, green and blue, and not an index
+_LOWEST, _WHITE_16 = -(1 << 15), (1 << 16) - 1
+_NO_DATA = -(1 << 20)  # is added to a value that its file states for no data, which may be a class in another file
+_UNNUMBERED = 2 * _NO_DATA
 MaskValues: TypeAlias = np.ndarray[Any, np.dtype[np.integer[Any]]]
 _MOST_VALUES, _MOST_CLEAN_VALUES, _NOISE = 4096, 64, 48
 
@@ -24,33 +31,97 @@ def colour_value(red: int, green: int, blue: int) -> int:
     return COLOUR | red << 16 | green << 8 | blue
 
 
+def is_colour(value: int) -> bool:
+    return value >= COLOUR
+
+
+def stored_value(value: int) -> int | None:
+    """The value that the file has. None for no data that has no such number, as NaN has none."""
+    if value >= _LOWEST:
+        return value
+    return None if value == _UNNUMBERED else value - _NO_DATA
+
+
+def is_no_data(value: int) -> bool:
+    return value < _LOWEST
+
+
 def read_mask(data: bytes, colours: Sequence[int], max_pixels: int, keeps_depth: bool = False) -> MaskValues:
     """Palette indices, grey levels or colours. `colours` are those of a colour table. Raises Reject.
 
-    With `keeps_depth`, as for the numbers of objects, levels may run beyond 255.
+    Pixels that the file calls no data get negative values, for which `is_no_data` holds.
+    With `keeps_depth`, as for the numbers of objects, levels may run beyond 255, and whatever is negative becomes 0.
     """
     if not (format := image_format(data)):
         raise Reject(Reason.NOT_AN_IMAGE)
+    if format != "TIFF":
+        return _class_values(_pillow_values(data, format, max_pixels), colours, format == "JPEG", keeps_depth)
+    stored, is_gap, stated = _tiff_values(data, max_pixels)
+    if not is_gap.any():
+        return _class_values(stored, colours, False, keeps_depth)
+    stored = stored.copy()
+    stored[is_gap] = 0
+    values = _class_values(stored, colours, False, keeps_depth)
+    if keeps_depth:
+        return values
+    is_numbered = stated is not None and _LOWEST <= stated <= _WHITE_16 and stated == int(stated)
+    return np.where(is_gap, np.int32(_NO_DATA + int(stated or 0) if is_numbered else _UNNUMBERED), values)
+
+
+def _pillow_values(data: bytes, format: str, max_pixels: int) -> Array:
     with pillow.opened(data, format, max_pixels) as image:
-        if format == "TIFF" and _has_more_pages(image):
-            raise Reject(Reason.UNSUPPORTED, "it has several pages; save a mask for each image")
         image.load()
         is_plain = image.mode in ("P", "L", "1") or image.mode.startswith("I")
-        values: MaskValues = np.asarray(image if is_plain else image.convert("RGB"))
+        return np.asarray(image if is_plain else image.convert("RGB"))
+
+
+def _tiff_values(data: bytes, max_pixels: int) -> tuple[Array, Array, float | None]:
+    """Upright levels or colours, the pixels that are no data, and the value that the file states for those."""
+    page, *others = tiff.rasters_in(data, _tiff_options(max_pixels), keeps_indices=True)
+    if any((other.width, other.height) == (page.width, page.height) for other in others):  # smaller ones are previews
+        raise Reject(Reason.UNSUPPORTED, "it has several pages; save a mask for each image")
+    read = page.read()
+    if page.bands == len(page.mode) and page.mode.endswith(("A", "a")):
+        read = read[..., :-1]
+    values, is_gap = upright(np.ma.getdata(read), page.orientation), upright(np.ma.getmaskarray(read), page.orientation)
+    if values.dtype.kind == "f":
+        is_gap = is_gap | np.isnan(values)
+    if values.shape[2] == 3 and values.dtype == np.uint8:
+        return values, is_gap.all(axis=2), page.nodata
+    if values.shape[2] not in (1, 3) or ((values != values[..., :1]) & ~is_gap).any():
+        found = f"{values.shape[2]} bands of {values.dtype}"
+        raise Reject(Reason.UNSUPPORTED, f"it has {found}; save it as one band, with a value for each class")
+    return values[..., 0], is_gap[..., 0], page.nodata
+
+
+@functools.cache
+def _tiff_options(max_pixels: int) -> ImageOptions:
+    return ImageOptions(max_pixels=max_pixels)
+
+
+def _class_values(values: Array, colours: Sequence[int], is_lossy: bool, keeps_depth: bool) -> MaskValues:
     if values.dtype == bool:
         values = values.astype(np.uint8)
     elif values.ndim == 3 and not colours and (values == values[..., :1]).all():
         values = values[..., 0]
     if values.ndim == 3:
-        return _nearest(values, colours) if format == "JPEG" else _packed(values)
-    if values.dtype != np.uint8:
-        if keeps_depth:
-            return values.astype(np.int64)
-        values = np.where(values == 65535, IGNORE, values)
-        if values.min() < 0 or values.max() > IGNORE:
-            raise Reject(Reason.UNSUPPORTED, f"its values run to {values.max()}, and a record's mask holds 0 to 255")
-        values = values.astype(np.uint8)
-    return _without_noise(values, format == "JPEG")
+        return _nearest(values, colours) if is_lossy else _packed(values)
+    if values.dtype == np.uint8:
+        return _without_noise(values, is_lossy)
+    if values.dtype.kind == "f" and not (is_whole := np.isfinite(values) & (values == np.rint(values))).all():
+        raise Reject(
+            Reason.UNSUPPORTED, f"it has the value {values[~is_whole][0]:g}; save each class as a whole number"
+        )
+    if keeps_depth:
+        return cast(MaskValues, np.maximum(values, 0).astype(np.int64))
+    values = np.where(values == _WHITE_16, IGNORE, values) if values.itemsize > 1 else values
+    low, high = values.min().item(), values.max().item()
+    if low < _LOWEST or high > IGNORE:
+        raise Reject(
+            Reason.UNSUPPORTED,
+            f"its values run to {spelled(high if high > IGNORE else low)}, and a record's mask holds 0 to 255",
+        )
+    return values.astype(np.int32) if low < 0 else _without_noise(values.astype(np.uint8), is_lossy)
 
 
 @contextlib.contextmanager
@@ -60,17 +131,6 @@ def as_bad_mask() -> Iterator[None]:
         yield
     except Reject as reject:
         raise Reject(Reason.BAD_MASK, str(reject)) from None
-
-
-def _has_more_pages(image: Any) -> bool:
-    """Smaller ones are previews."""
-    if not image.is_animated:
-        return False
-    size = image.size
-    image.seek(1)
-    is_whole = bool(image.size == size)
-    image.seek(0)
-    return is_whole
 
 
 def _packed(pixels: MaskValues) -> MaskValues:
@@ -99,13 +159,14 @@ def _without_noise(levels: MaskValues, is_lossy: bool) -> MaskValues:
 
 
 def joined_masks(masks: Iterable[MaskValues]) -> MaskValues:
-    """Later ones lie on top, where they are not black. Raises Reject."""
+    """Later ones lie on top, where they have a class other than black. Raises Reject."""
     whole = next(masks := iter(masks))
     for mask in masks:
         if mask.shape != whole.shape:
             sizes = "{}x{} and {}x{}".format(*whole.shape[::-1], *mask.shape[::-1])
             raise Reject(Reason.WRONG_SIZE, f"its masks are {sizes}")
-        whole = np.where((mask != 0) & (mask != COLOUR), mask, whole)
+        is_on_top = np.where(mask < 0, whole == 0, (mask != 0) & (mask != COLOUR))
+        whole = np.where(is_on_top, mask, whole)
     return whole
 
 

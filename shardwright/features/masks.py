@@ -68,7 +68,8 @@ class Segmentation(Paintable, frozen=True, gc=False):
         return tuple(dict.fromkeys(name for _, name, _ in self.names))
 
     def traits(self) -> Iterable[str]:
-        return [WHITE_BESIDE_A_CLASS] if IGNORE in self.found and not {*self.found} <= {0, IGNORE} else []
+        has_class = any(value > 0 and value != IGNORE for value in self.found)
+        return [WHITE_BESIDE_A_CLASS] if IGNORE in self.found and has_class else []
 
     def label_count(self) -> int:
         return 1

@@ -1,4 +1,4 @@
-"""DICOM: pydicom reads the header and plain pixels, and imagecodecs the JPEG family.
+"""DICOM: pydicom reads the header and drives the decoding, with imagecodecs as its plugin for the JPEG family.
 
 A header names its patient, so no message here quotes a value from it, or a library's complaint about one.
 """
@@ -14,9 +14,9 @@ import numpy as np
 
 from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.core.rejects import Reason, Reject
-from shardwright.images import jpeg, library_settings
+from shardwright.images import dicom_plugin, jpeg, library_settings
 from shardwright.images.limits import check_page_count, raise_if_out_of_memory
-from shardwright.images.raster import Raster
+from shardwright.images.raster import Raster, with_gaps
 from shardwright.images.uint8 import FLOAT_SCALE, Array, Scale, linear_scale, whole_scale
 
 if TYPE_CHECKING:
@@ -24,12 +24,24 @@ if TYPE_CHECKING:
 
 _PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _SOP_CLASS = 0x00080016
+# Segmentations, of three kinds, and dose grids have pixels that describe a scan.
+_NO_SCANS = tuple(f"1.2.840.10008.5.1.4.1.1.{kind}" for kind in ("66.4", "66.7", "66.8", "481.2"))
+_PADDING = {
+    "PixelPaddingValue": "PixelPaddingRangeLimit",
+    "FloatPixelPaddingValue": "FloatPixelPaddingRangeLimit",
+    "DoubleFloatPixelPaddingValue": "DoubleFloatPixelPaddingRangeLimit",
+}
 _END_OF_IMAGE = b"\xff\xd9"
 
 
 @contextlib.contextmanager
 def _guarded(what: str) -> Iterator[None]:
-    with library_settings.no_warnings(), library_settings.no_log("pydicom"), library_settings.no_standard_error():
+    with (
+        library_settings.no_warnings(),
+        library_settings.no_log("pydicom"),
+        library_settings.no_log("pydicom.pixels.decoders.base"),
+        library_settings.no_standard_error(),
+    ):
         try:
             yield
         except (Reject, MemoryError, ShardwrightError):
@@ -43,17 +55,22 @@ def _guarded(what: str) -> Iterator[None]:
             raise Reject(Reason.DAMAGED, f"the DICOM {what} cannot be decoded") from None
 
 
-def lacks_pixels(head: bytes, read_all: Callable[[], bytes]) -> bool:
-    """Whether the file that starts so is a report, a plan, a DICOMDIR or the like. A damaged one may be an image."""
+def is_no_scan(head: bytes, read_all: Callable[[], bytes]) -> bool:
+    """Whether the file that starts so is a report, a segmentation or the like. A damaged one may be a scan."""
     from pydicom import filereader  # 0.1 s that other builds are spared
 
     with contextlib.suppress(Reject), _guarded("header"):
         start = filereader.read_partial(io.BytesIO(head), lambda tag, *_: tag > _SOP_CLASS, force=True)
         kind = start.file_meta.get("MediaStorageSOPClassUID") or start.get("SOPClassUID")
+        if kind in _NO_SCANS:
+            return True
         if kind and "Image Storage" not in kind.name:
             dataset = filereader.dcmread(io.BytesIO(read_all()), force=True)
             return not any(keyword in dataset for keyword in _PIXEL_KEYWORDS)
     return False
+
+
+lacks_pixels = is_no_scan
 
 
 def tags_of(data: bytes, keywords: Sequence[str]) -> list[str]:
@@ -87,59 +104,43 @@ def rasters(data: bytes) -> list[Raster]:
             dataset.file_meta.TransferSyntaxUID = syntax
         check_page_count(count := max(1, int(dataset.get("NumberOfFrames") or 1)))
         stored = _frame_reader(dataset, count)
-        return [_raster(dataset, number, stored) for number in range(count)]
+        if "PerFrameFunctionalGroupsSequence" in dataset:
+            return [_frame_maker(dataset, number, stored)(number) for number in range(count)]
+        return list(map(_frame_maker(dataset, 0, stored), range(count)))
 
 
 def _frame_reader(dataset: "Dataset", count: int) -> Callable[[int], Array]:
     """Gives a frame's stored values, with colour as RGB."""
-    from pydicom import encaps, uid
-    from pydicom.pixels.utils import pixel_array
+    from pydicom import encaps, pixels, uid
 
     syntax = dataset.file_meta.TransferSyntaxUID
-    if syntax in (*uid.UncompressedTransferSyntaxes, uid.RLELossless):
-        return lambda number: pixel_array(dataset, index=number, decoding_plugin=_plugin(syntax))
-    if syntax not in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes):
+    if syntax in uid.UncompressedTransferSyntaxes:
+        held = next(len(dataset[keyword].value or b"") for keyword in _PIXEL_KEYWORDS if keyword in dataset)
+        if held < pixels.utils.get_expected_length(dataset):
+            raise Reject(Reason.TRUNCATED, "the DICOM picture stops early")
+        return lambda number: pixels.pixel_array(dataset, index=number)
+    is_rle = syntax == uid.RLELossless
+    if not (is_rle or dicom_plugin.is_available(syntax)):
         kind = "video" if syntax in uid.MPEGTransferSyntaxes else "a rare transfer syntax"
         raise Reject(Reason.UNSUPPORTED, f"a DICOM file of {kind}; convert it to an uncompressed one")
     frames = list(encaps.generate_frames(dataset.PixelData, number_of_frames=count))
     if len(frames) < count:
         raise Reject(Reason.TRUNCATED, f"the DICOM file has {len(frames)} of its {count} frames")
-    return lambda number: _decompressed(frames[number], dataset)
+    # Naming the plugin keeps those of the host from changing a verdict.
+    decoder, plugin = (pixels.get_decoder(syntax), "pydicom") if is_rle else (dicom_plugin.decoder(syntax), "")
+    # Given the whole dataset, pydicom would search it anew for each frame.
+    description = pixels.as_pixel_options(dataset, number_of_frames=1, extended_offsets=None)
 
+    def decoded(number: int) -> Array:
+        frame = frames[number]
+        if not is_rle and _END_OF_IMAGE not in frame[-64:].rstrip(b"\0")[-8:]:
+            raise Reject(Reason.TRUNCATED, "a frame of the DICOM file stops early")
+        values, _ = decoder.as_array(encaps.encapsulate([frame]), index=0, decoding_plugin=plugin, **description)
+        if syntax == uid.JPEGBaseline8Bit:
+            jpeg.check(frame, jpeg.read_header(frame))
+        return values
 
-def _plugin(syntax: Any) -> str:
-    """Naming it keeps the host's plugins from changing a verdict."""
-    return "pydicom" if syntax.is_compressed else ""
-
-
-def _decompressed(frame: bytes, dataset: "Dataset") -> Array:
-    import imagecodecs
-    from pydicom import uid
-    from pydicom.pixels import processing
-
-    syntax, colours = dataset.file_meta.TransferSyntaxUID, dataset.PhotometricInterpretation
-    if _END_OF_IMAGE not in frame[-64:].rstrip(b"\0")[-8:]:
-        raise Reject(Reason.TRUNCATED, "a frame of the DICOM file stops early")
-    is_ybr = colours in ("YBR_FULL", "YBR_FULL_422")
-    values: Array
-    if syntax in uid.JPEG2000TransferSyntaxes:
-        values = imagecodecs.jpeg2k_decode(frame, numthreads=1)
-    elif syntax in uid.JPEGLSTransferSyntaxes:
-        values = imagecodecs.jpegls_decode(frame)
-    elif dataset.SamplesPerPixel == 1:
-        values = imagecodecs.jpeg8_decode(frame)
-    elif syntax in (uid.JPEGLossless, uid.JPEGLosslessSV1):
-        values = imagecodecs.jpeg8_decode(frame, colorspace="RGB", outcolorspace="RGB")
-    else:  # a JPEG's own marker counts for more than the header
-        is_marked = b"JFIF\0" in frame[:32] or b"Adobe" in frame[:64]
-        space = None if is_marked else "YCbCr" if is_ybr else "RGB"
-        values, is_ybr = imagecodecs.jpeg8_decode(frame, colorspace=space, outcolorspace="RGB"), False
-    if syntax == uid.JPEGBaseline8Bit:
-        jpeg.check(frame, jpeg.read_header(frame))
-    if dataset.PixelRepresentation:  # codecs may give signed values as unsigned
-        spare = 8 * values.itemsize - dataset.BitsStored
-        values = values.view(f"i{values.itemsize}") << max(0, spare) >> max(0, spare)
-    return processing.convert_color_space(values, "YBR_FULL", "RGB") if is_ybr else values
+    return decoded
 
 
 def _of_frame(dataset: "Dataset", number: int, macro: str) -> "Dataset":
@@ -149,34 +150,71 @@ def _of_frame(dataset: "Dataset", number: int, macro: str) -> "Dataset":
     return next((group[macro][0] for group in groups if group.get(macro)), dataset)
 
 
-def _raster(dataset: "Dataset", number: int, stored: Callable[[int], Array]) -> Raster:
-    from pydicom.pixels import processing
-
+def _frame_maker(dataset: "Dataset", example: int, stored: Callable[[int], Array]) -> Callable[[int], Raster]:
+    """For the frames that have the rescaling and the window of the frame `example`."""
     height, width, samples = dataset.Rows, dataset.Columns, dataset.SamplesPerPixel
-    colours = dataset.PhotometricInterpretation
     if not (height and width and samples in (1, 3)):
         raise Reject(Reason.DAMAGED, "the DICOM header holds impossible values")
     is_signed = bool(dataset.get("PixelRepresentation"))
     scale = whole_scale(dataset.BitsStored, is_signed) if "PixelData" in dataset else FLOAT_SCALE
-    finish: Callable[[Array], Array] = np.asarray
-    if colours == "PALETTE COLOR":
-        scale, finish = whole_scale(8), lambda values: _high_bytes(processing.apply_color_lut(values, dataset)[..., :3])
-    elif samples == 1:
-        finish = functools.partial(_physical, _of_frame(dataset, number, "PixelValueTransformationSequence"))
-        scale = _window(_of_frame(dataset, number, "FrameVOILUTSequence")) or _rescaled(scale, finish)
+    padding = _padding(dataset) if samples == 1 else None
+    meaning: Callable[[Array], Array]
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        meaning = functools.partial(_coloured, dataset)
+        make = functools.partial(Raster, bands=3, mode="RGB", scale=whole_scale(8))
+    elif samples == 3:
+        meaning = np.asarray
+        make = functools.partial(Raster, bands=3, mode="RGB", scale=scale)
+    else:
+        meaning = functools.partial(_physical, _of_frame(dataset, example, "PixelValueTransformationSequence"))
+        whole = _rescaled(scale, meaning)
+        make = functools.partial(
+            Raster,
+            bands=1,
+            mode="L",
+            scale=_window(_of_frame(dataset, example, "FrameVOILUTSequence")) or whole,
+            is_negative=dataset.PhotometricInterpretation == "MONOCHROME1",
+            nodata=meaning(np.array(padding))[0].item() if padding and padding[0] == padding[1] else None,
+            limits=(whole.black, whole.white),
+        )
 
-    def read() -> Array:
+    def read(number: int) -> Array:
         with _guarded("picture"):
-            if (values := stored(number)).shape != (height, width, samples)[: 2 + (samples > 1)]:
-                raise Reject(Reason.DAMAGED, "the DICOM picture is not of the size that its header states")
-            return np.atleast_3d(finish(values.astype(values.dtype.newbyteorder("="), copy=False)))
+            values = stored(number)
+            values = values.astype(values.dtype.newbyteorder("="), copy=False)
+            found = np.atleast_3d(meaning(values))
+        if not padding:
+            return found
+        return with_gaps(found, ((padding[0] <= values) & (values <= padding[1]))[..., None])
 
-    mode = "RGB" if samples == 3 or colours == "PALETTE COLOR" else "L"
-    return Raster(width, height, len(mode), read, mode, scale, is_negative=colours == "MONOCHROME1")
+    return lambda number: make(width, height, read=functools.partial(read, number))
 
 
-def _high_bytes(colours: Array) -> Array:
-    return (colours >> 8 if colours.itemsize > 1 and colours.max() > 255 else colours).astype(np.uint8)
+def _padding(dataset: "Dataset") -> tuple[float, float] | None:
+    """The lowest and the highest stored value that fill the frame around the scan."""
+    for keyword, limit in _PADDING.items():
+        ends = [dataset.get(each) for each in (keyword, limit)]
+        if not isinstance(ends[0], int | float):
+            continue
+        found = np.array([end for end in ends if isinstance(end, int | float)])
+        if keyword == "PixelPaddingValue":  # writers often give it the wrong sign
+            found = found.astype(np.int16 if dataset.get("PixelRepresentation") else np.uint16)
+        return found.min().item(), found.max().item()
+    return None
+
+
+def _coloured(dataset: "Dataset", indices: Array) -> Array:
+    from pydicom.pixels import processing
+
+    count, first, _ = dataset.RedPaletteColorLookupTableDescriptor
+    count = count or 2**16
+    for colour in ("Red", "Green", "Blue", "Alpha"):
+        table = dataset.get(keyword := f"{colour}PaletteColorLookupTableData")
+        if table and len(table) == count:  # pydicom would cut the indices to the 8 bits of the entries
+            dataset[keyword].value = (np.frombuffer(table, np.uint8) * np.uint16(257)).tobytes()
+    colours = processing.apply_color_lut(np.arange(first, first + count), dataset)[:, :3]
+    levels: Array = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+    return levels.take(indices.astype(np.int64) - first, axis=0, mode="clip")
 
 
 def _physical(tags: "Dataset", values: Array) -> Array:

@@ -1,7 +1,7 @@
 """A page in its file's own values, and how it becomes the pixels that the options ask for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +20,9 @@ _UNSEEN = 8  # levels from the background
 _LEAST_OPAQUE = 0.1  # of the visible pixels. Near infrared is at its maximum in a few at most.
 _LUMA = np.array([0.299, 0.587, 0.114])
 _KEPT_NAN = ImageWarning("had NaN values, which float32 keeps", "To replace them, give --nodata VALUE.")
-_KEPT_NEGATIVE = ImageWarning(
-    "had white for the lowest value, as MONOCHROME1 has", "--dtype keeps the values, and 8 bits invert them."
+KEPT_NEGATIVE = ImageWarning(
+    "had white for the lowest value, as MONOCHROME1 has",
+    "--dtype keeps their values. To make the lowest black, add --white-is-zero invert.",
 )
 
 
@@ -30,15 +31,16 @@ class Raster:
     width: int  # as stored
     height: int
     bands: int
-    read: Callable[[], Array]  # rows, columns and bands. Raises Reject.
+    read: Callable[[], Array]  # rows, columns and bands, masked where the file says it has no data. Raises Reject.
     mode: str  # Pillow's name for the leading bands that make a picture, if any do
     scale: Scale
     orientation: int = 1
-    is_negative: bool = False
+    is_negative: bool = False  # its lowest value is white
     profile: bytes = b""
-    nodata: float | None = None  # as the file states it
+    nodata: float | None = None  # the value that the file states for no data, if there is just one
     doubts_alpha: bool = False  # the format's writers call any fourth band alpha
     read_window: Callable[[Window], Array] | None = None  # where that needs less memory
+    limits: tuple[float, float] | None = None  # of the values that the file could hold, if the scale is narrower
 
     @classmethod
     def of(cls, values: Array, mode: str = "", scale: Scale | None = None, profile: bytes = b"") -> "Raster":
@@ -72,17 +74,18 @@ class PixelConverter:
         if len(raster.mode) != (bands := values.shape[2]):
             raise Reject(Reason.BANDS, f"it has {bands} bands; {_band_flags(raster, values)}")
         colours = len(raster.mode.rstrip("Aa"))
+        alpha = np.ma.getdata(values)[..., colours:]
         if raster.doubts_alpha and colours < bands:
-            self.count_alpha(values[..., colours], raster.scale.white)
+            self._count_alpha(alpha, raster.scale.white)
         if not options.dtype:
             return self._flattened(raster, values)
-        if raster.mode != "CMYK" and (values[..., colours:] >= raster.scale.white).all():
+        if raster.mode != "CMYK" and (alpha >= raster.scale.white).all():
             return self._exact(raster, values[..., :colours], options.channels)
         if raster.scale.is_plain:
             return self._flattened(raster, values)
         raise Reject(Reason.BANDS, f"its {raster.mode} values cannot be blended exactly; {_band_flags(raster, values)}")
 
-    def count_alpha(self, alpha: Array, opaque: float) -> None:
+    def _count_alpha(self, alpha: Array, opaque: float) -> None:
         self._doubts_alpha = True
         self._opaque += int(np.count_nonzero(alpha >= opaque))
         self._visible += int(np.count_nonzero(alpha))
@@ -107,43 +110,42 @@ class PixelConverter:
             raise Reject(Reason.INVISIBLE, f"nothing in it stands out from {colour}; give another --background")
         return (*found, *sorted(self._warnings))
 
-    def _gaps(self, raster: Raster, values: Array) -> Array | None:
+    def _gaps(self, values: Array) -> Array | None:
         """Where --nodata is to go. Raises Reject for NaN that nothing can stand for."""
-        gaps = np.isnan(values) if values.dtype.kind == "f" else None
-        if self._options.nodata is not None and raster.nodata is not None:
-            with np.errstate(all="ignore"):
-                gaps = values == raster.nodata if gaps is None else gaps | (values == raster.nodata)
-        if gaps is None or not gaps.any():
-            return None
+        is_nan = np.isnan(np.ma.getdata(values)) if values.dtype.kind == "f" else np.False_
         if self._options.nodata is not None:
-            return gaps
-        if self._options.dtype not in ("float32", OWN):
-            raise Reject(Reason.HAS_NAN, "give --nodata VALUE to say what they become, or --dtype float32 to keep them")
-        self._warnings.add(_KEPT_NAN)
+            gaps: Array = np.asarray(is_nan | np.ma.getmask(values))
+            return gaps if gaps.any() else None
+        if is_nan.any():
+            if self._options.dtype not in ("float32", OWN):
+                hint = "give --nodata VALUE to say what they become, or --dtype float32 to keep them"
+                raise Reject(Reason.HAS_NAN, hint)
+            self._warnings.add(_KEPT_NAN)
         return None
 
     def _exact(self, raster: Raster, values: Array, channels: int = 0) -> Pixels:
-        gaps, dtype = self._gaps(raster, values), self._options.dtype or ""
-        pixels = _cast(values if gaps is None else np.where(gaps, 0, values), dtype)
+        options, gaps, numbers = self._options, self._gaps(values), np.ma.getdata(values)
+        if raster.is_negative and options.white_is_zero == "invert":
+            numbers = np.where(np.ma.getmask(values), numbers, _inverted(numbers, raster))
+        elif raster.is_negative:
+            self._warnings.add(KEPT_NEGATIVE)
         if gaps is not None:
-            pixels[gaps] = self._options.nodata
-        if raster.is_negative:
-            self._warnings.add(_KEPT_NEGATIVE)
+            numbers = np.where(gaps, 0, numbers)
+        pixels = _cast(numbers, options.dtype or "", np.ma.getmask(values))
+        if gaps is not None:
+            pixels[gaps] = options.nodata
         if channels in (0, pixels.shape[2]):
             return pixels
-        if channels == 3:
-            return np.repeat(pixels, 3, axis=2)
-        grey: Pixels = (pixels @ _LUMA)[..., None]
-        return (grey if pixels.dtype.kind == "f" else grey.round()).astype(pixels.dtype)
+        return np.repeat(pixels, 3, axis=2) if channels == 3 else _grey(pixels)
 
     def _levels(self, raster: Raster, values: Array) -> Pixels:
-        scale, gaps = raster.scale, self._gaps(raster, values)
+        scale, gaps = raster.scale, self._gaps(values)
         if not scale.is_plain:
             scale = linear_scale(*asked) if (asked := self._options.value_range) else scale
             self._contrast = self._contrast or ContrastCheck(scale, self._pixel_count * values.shape[2])
-            self._contrast.watch(values if raster.nodata is None else values[values != raster.nodata])
+            self._contrast.watch(np.ma.compressed(values))
         with np.errstate(all="ignore"):
-            levels = scale.to_levels(values)
+            levels = scale.to_levels(np.ma.getdata(values))
         levels = 255 - levels if raster.is_negative else levels
         if gaps is not None:
             levels[gaps] = self._options.nodata
@@ -156,7 +158,7 @@ class PixelConverter:
         def strip(rows: slice) -> Image.Image:
             levels = self._levels(raster, values[rows, :, :colours])
             if colours < bands:
-                levels = np.dstack([levels, raster.scale.to_levels(values[rows, :, colours])])
+                levels = np.dstack([levels, raster.scale.to_levels(np.ma.getdata(values)[rows, :, colours])])
             image = Image.frombytes(raster.mode, (width, len(levels)), levels.tobytes())
             image.info["icc_profile"] = raster.profile
             return image
@@ -186,13 +188,11 @@ def convert_raster(raster: Raster, options: ImageOptions) -> Converted:
     return Converted(converter(raster, raster.read()), converter.is_transparent, converter.finish())
 
 
-def convert_image(image: Image.Image, options: ImageOptions, doubts_alpha: bool = False) -> Converted:
+def convert_image(image: Image.Image, options: ImageOptions) -> Converted:
     """What Pillow has decoded to 8 bits. Raises Reject."""
     if options.takes_bands:
         return convert_raster(Raster.of(bands_of(image)), options)
     converter = PixelConverter(options, image.width * image.height)
-    if doubts_alpha and image.mode.endswith(("A", "a")) and image.mode != "LAB":
-        converter.count_alpha(np.asarray(image.getchannel(len(image.getbands()) - 1)), 255)
     return Converted(converter.of_image(image), converter.is_transparent, converter.finish())
 
 
@@ -210,18 +210,45 @@ def stacked(pages: Sequence[Raster]) -> Raster:
         return first
     if any((page.width, page.height) != (first.width, first.height) for page in pages):
         raise Reject(Reason.PAGES, "they differ in size, and so make no bands; give --pages first or --pages each")
-    return Raster(
-        first.width,
-        first.height,
-        sum(page.bands for page in pages),
-        lambda: np.dstack([page.read() for page in pages]),
-        "",
-        first.scale,
-        first.orientation,
-        first.is_negative,
-        nodata=first.nodata,
-        read_window=(lambda at: np.dstack([read(at) for read in readers])) if len(readers) == len(pages) else None,
+    return replace(
+        first,
+        bands=sum(page.bands for page in pages),
+        read=lambda: joined_bands([page.read() for page in pages]),
+        mode="",
+        read_window=(lambda at: joined_bands([read(at) for read in readers])) if len(readers) == len(pages) else None,
     )
+
+
+def several_pages(count: int) -> Reject:
+    hint = "give --pages each for a record of each, --pages bands to stack them, or --pages first"
+    return Reject(Reason.PAGES, f"it has {count:,}; {hint}")
+
+
+def with_gaps(values: Array, is_gap: Array) -> Array:
+    """Marks the values that are no data. `is_gap` may have one band for all."""
+    if not is_gap.any():
+        return values
+    return np.ma.MaskedArray(values, np.broadcast_to(is_gap, values.shape))
+
+
+def joined_bands(parts: Sequence[Array]) -> Array:
+    """They keep their gaps."""
+    joined: Array = np.ma.dstack(parts) if any(map(np.ma.isMaskedArray, parts)) else np.dstack(parts)
+    return joined
+
+
+def _inverted(values: Array, raster: Raster) -> Array:
+    """The lowest value that the file could hold becomes the highest."""
+    low, high = raster.limits or (raster.scale.black, raster.scale.white)
+    inverted: Array = (low + high) - (values.astype(np.uint8) if values.dtype == bool else values)
+    return inverted
+
+
+def _grey(pixels: Pixels) -> Pixels:
+    """A pixel that is grey already keeps its exact value, which may be the one for no data."""
+    luma = (pixels @ _LUMA)[..., None]
+    luma = (luma if pixels.dtype.kind == "f" else luma.round()).astype(pixels.dtype)
+    return np.where((pixels == pixels[..., :1]).all(axis=2, keepdims=True), pixels[..., :1], luma)
 
 
 def _chosen_bands(values: Array, options: ImageOptions) -> Array:
@@ -239,12 +266,13 @@ def _band_flags(raster: Raster, values: Array) -> str:
 
 
 def _dtype_for(values: Array) -> str:
+    values = np.ma.getdata(values)
     if values.dtype.name in ("bool", "uint8"):
         return "uint8"
     return "float32" if values.dtype.kind == "f" else holding_dtype(values.dtype, values.min(), values.max())
 
 
-def _cast(values: Array, dtype: str) -> Pixels:
+def _cast(values: Array, dtype: str, is_gap: Array | np.bool_) -> Pixels:
     """Only float64 may lose digits. Raises Reject."""
     dtype = _dtype_for(values) if dtype == OWN else dtype
     with np.errstate(all="ignore"):
@@ -259,6 +287,8 @@ def _cast(values: Array, dtype: str) -> Pixels:
         return pixels
     other = _dtype_for(values)
     hint = f"give --dtype {other}" if other != dtype else "scale the values down first"
+    if (fits | is_gap).all():
+        hint = "that stands for no data, so give --nodata VALUE to say what it becomes"
     raise Reject(Reason.NO_FIT, f"it has the value {spelled(values[~fits][0].item())}, which {dtype} lacks; {hint}")
 
 

@@ -9,7 +9,7 @@ import pytest
 from pydicom.pixels import apply_modality_lut, apply_voi_lut
 
 from shardwright.core.rejects import Reject
-from shardwright.images.dicom import lacks_pixels
+from shardwright.images.dicom import is_no_scan
 from shardwright.images.load import ImageLoader
 from shardwright.options.images import ImageOptions
 
@@ -20,6 +20,13 @@ X_RAY = "dicomdirtests/77654033/CR1/6154"
 def pixels(name, **options):
     data = name if isinstance(name, bytes) else (FILES / name).read_bytes()
     return ImageLoader(ImageOptions(**options)).load(data, True).pixels.squeeze()
+
+
+def pydicoms(dataset):
+    """By its Pillow plugin where it needs one, whichever others are installed."""
+    if "pillow" in pydicom.pixels.get_decoder(dataset.file_meta.TransferSyntaxUID).available_plugins:
+        dataset.pixel_array_options(decoding_plugin="pillow")
+    return dataset.pixel_array
 
 
 def edited(name, **tags):
@@ -55,7 +62,7 @@ def test_a_dtype_holds_physical_values(name, span):
 def test_pydicoms_own_decoders_agree(name):
     dataset = pydicom.dcmread(FILES / name)
     found = pixels(name, dtype="float32", bands="all")
-    assert np.abs(found - apply_modality_lut(dataset.pixel_array, dataset)).max() <= ("jpeg" in name or "+" in name) * 3
+    assert np.array_equal(found, apply_modality_lut(pydicoms(dataset), dataset))
 
 
 def test_the_rarer_jpegs():
@@ -102,7 +109,7 @@ def test_frames_are_pages(name, count, scale):
         pixels(name)
     opened = ImageLoader(ImageOptions(pages="each", dtype="float32", bands="all")).open((FILES / name).read_bytes())
     frames = np.array([opened.image(page).pixels for page in range(count)]).squeeze()
-    assert np.abs(frames / scale - pydicom.dcmread(FILES / name).pixel_array).max() <= 3
+    assert np.abs(frames / scale - pydicoms(pydicom.dcmread(FILES / name))).max() < 0.5
 
 
 def test_an_enhanced_file_has_its_rescaling_in_a_group():
@@ -118,7 +125,7 @@ def test_an_enhanced_file_has_its_rescaling_in_a_group():
 def test_a_cut_file_is_a_reject_that_quotes_no_header(name, capfd):
     data = (FILES / name).read_bytes()
     for length in range(140, len(data) - 150, len(data) // 25):
-        assert not lacks_pixels(data[:length], lambda length=length: data[:length])
+        assert not is_no_scan(data[:length], lambda length=length: data[:length])
         with pytest.raises(Reject, match=r"^(truncated|damaged) image: [\w ]*DICOM [a-z ]+$"):
             pixels(data[:length], dtype="int16")
     assert capfd.readouterr() == ("", "")
