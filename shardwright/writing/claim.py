@@ -19,6 +19,7 @@ _STARTED = f"{STAGING}/README.txt"
 
 def claim_output(job: Job) -> Manifest | None:
     """Returns the dataset that is there."""
+    job.container.check(job.options.cap)  # a worker that lacks the format's library says so before any work
     if job.lease and job.lease.is_taken_by_a_worker:
         if not job.staging.folder.is_folder():
             existing_dataset(job.output)  # refuses someone else's folder before anything is written to it
