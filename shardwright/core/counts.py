@@ -74,6 +74,7 @@ class ConversionCounts(Tally):
     annotations: Counter[str] = counter()  # by what became of them
     box_sides: Counter[int] = counter()  # by the bit length of the side
     excluded: int = 0
+    named_now: int = 0  # of those, the ones that this run's --exclude names
     left_out: Counter[str] = counter()  # images, by what left them out
     overhanging: int = 0  # boxes
     overhanging_in: list[str] = listed(keep=1)
