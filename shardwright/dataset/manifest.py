@@ -16,7 +16,9 @@ from shardwright.core.filenames import MANIFEST, STAGING
 from shardwright.core.results import BuildResult
 from shardwright.core.values import VALUE_KINDS
 from shardwright.dataset.file_kinds import placeholder_kind
+from shardwright.features.image import ImageFeature
 from shardwright.features.schema import IMAGE, Features
+from shardwright.options.parsers import SPLIT_NAME
 from shardwright.storage import Folder
 from shardwright.version import VERSION
 
@@ -223,10 +225,22 @@ def _split_entry(content: dict[str, Any], features: Features) -> SplitEntry:
     return entry
 
 
+def _check_types(features: Features) -> None:
+    """They go into the code that `inspect` runs."""
+    images = [each for each in features.values() if isinstance(each, ImageFeature)]
+    dtypes = [*(each.tensor for each in features.fields.values()), *(each.dtype for each in images)]
+    _expect(all(re.fullmatch("[a-z0-9]*", dtype) for dtype in dtypes), "an unknown type of values")
+    _expect(all(side is None or type(side) is int for each in images for side in each.shape), "a broken shape")
+
+
 def _typed(content: dict[str, Any]) -> Manifest:
     features = _features(content)
     splits = {name: _split_entry(split, features) for name, split in content["splits"].items()}
     manifest: Manifest = _known(Manifest, content, splits=splits, features=features)
+    for name in splits:  # they become paths, and are printed in code
+        _expect(SPLIT_NAME.fullmatch(name), f"a split named {name!r}")
+        _check_types(manifest.of_split(name).features)
+    _check_types(features)
     for shard in manifest.shards:
         _expect(SHARD_NAME.fullmatch(shard.file), f"a shard named {shard.file!r}, which is no shard in its folder")
         _expect(all(type(n) is int for n in (shard.records, shard.bytes, shard.longest_record)), "a broken count")
