@@ -151,6 +151,8 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
         return [step.function for step in (*self.augment, self.preprocess) if step and step.function]
 
     def _names_tags(self, name: str) -> bool:
+        if name == "split_group" and not self.finds_groups:
+            return True  # none needs no table either
         names = {"keep_columns": self.keep_columns, "split_group": (self.split_group or "",)}.get(name, ("",))
         return all(map(is_dicom_keyword, names))
 
@@ -182,7 +184,7 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
             raise UsageError("--labels-from takes one of folder, filename and none, or any number of files.")
         if self.splits_from not in (None, "none") and self.split_folders:
             raise UsageError("--splits-from and --split-folders both say what the splits are. Give one of them.")
-        if self.split_group and self.group_pattern:
+        if self.group_column and self.group_pattern:
             raise UsageError("--split-group and --group-pattern both say what a group is. Give one of them.")
         if self.folds and self.augment:
             raise UsageError(

@@ -189,7 +189,7 @@ def find_keys(
     else:
         candidates = [own["image"]] if "image" in own else sorted(likeliest_pictures(storages))
     image = image_column(candidates, sorted(kinds), path, "key", options)
-    named = {*options.label_names, *options.keep_columns, *filter(None, [options.split_group])}
+    named = {*options.label_names, *options.keep_columns, *filter(None, [options.group_column])}
     objects = {key for key in kinds if _PER_OBJECT.search(key)} - named
     lists = {key for features in sample for key, values in features.items() if len(values.items) != 1}
     keys = RecordKeys(
