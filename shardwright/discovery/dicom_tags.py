@@ -37,7 +37,7 @@ def tag_images(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[Listing
         cells = (row.group, *(row.columns or [""] * (len(names) - 1)))
         is_wanted = any(not cell and name in keywords for name, cell in zip(names, cells, strict=True))
         try:
-            if not is_wanted or not (tags := _tags(file, keywords, inputs)):
+            if not is_wanted or not (tags := header_tags(file, keywords, inputs)):
                 return image
         except Reject as reject:
             return Labelled(replace(file, fault=reject.of(file.name)), row)
@@ -52,7 +52,7 @@ def tag_images(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[Listing
     yield from concurrently(of_item, found) if inputs.source.is_remote else map(of_item, found)
 
 
-def _tags(file: File, keywords: list[str], inputs: Inputs) -> dict[str, str]:
+def header_tags(file: File, keywords: list[str], inputs: Inputs) -> dict[str, str]:
     """Empty for another kind of image. Raises Reject, which says more than that the image has no group."""
     source = inputs.source
     if file.fault or extension(file.name) in IMAGE_EXTENSIONS - DICOM_EXTENSIONS:

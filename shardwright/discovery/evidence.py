@@ -25,6 +25,7 @@ from shardwright.core.filenames import CAMERA_EXTENSIONS, IMAGE_EXTENSIONS, exte
 from shardwright.core.rejects import Reject
 from shardwright.core.splits import is_training, split_in
 from shardwright.core.tally import Tally, listed
+from shardwright.core.vocabulary import hints_at_mask
 from shardwright.images import pillow
 from shardwright.images.sniff import image_format
 from shardwright.labels.annotations.base import AnnotationReader
@@ -56,7 +57,6 @@ _ABOUT_THE_DATASET = re.compile(
 )
 _TOKEN = re.compile(r"""[^\s"',;|<>=:\[\]{}()\\/]+""")
 _IMAGE_NAME = re.compile(rf"\.({'|'.join(IMAGE_EXTENSIONS)})\b", re.IGNORECASE)
-_MASK_WORD = re.compile("(?i)mask|seg|annot|label|gt|truth")
 
 
 class SampledFile(NamedTuple):
@@ -310,24 +310,24 @@ def _masks_or_twins(images: Sequence[str], claimed: Sequence[str], root: Folder)
     groups = defaultdict[object, list[tuple[str, str]]](list)
     for name in images:
         sharing = sorted((by_key[key] for key in _keys(name)), key=len)  # the rarer a key, the more it says
-        others = (other for names in sharing for other in names[:50] if _sort(other) != _sort(name))
+        others = (other for names in sharing for other in names[:50] if _role_marks(other) != _role_marks(name))
         if partner := max(others, key=lambda other: _order(folder_of(other)) == _order(folder_of(name)), default=None):
-            groups[_sort(name)].append((name, partner))
+            groups[_role_marks(name)].append((name, partner))
     look = functools.cache(functools.partial(_look_at, root))
-    likely = sorted(groups.values(), key=lambda pairs: not _MASK_WORD.search(pairs[0][0]))
+    likely = sorted(groups.values(), key=lambda pairs: not hints_at_mask(pairs[0][0]))
     lossless = [
-        pairs for pairs in likely if extension(pairs[0][0]) not in ("jpg", "jpeg") or _MASK_WORD.search(pairs[0][0])
+        pairs for pairs in likely if extension(pairs[0][0]) not in ("jpg", "jpeg") or hints_at_mask(pairs[0][0])
     ]
     masks = []
     for some in (pairs[:4] for pairs in lossless[:4]):
         masks += some if all(_is_mask_of(look(one), functools.partial(look, other)) for one, other in some) else []
-        if len(masks) > 1 or (masks and _MASK_WORD.search(masks[0][0])):
-            return groups[_sort(masks[0][0])], "a mask"
+        if len(masks) > 1 or (masks and hints_at_mask(masks[0][0])):
+            return groups[_role_marks(masks[0][0])], "a mask"
     pairs = [pair for each in groups.values() for pair in each if stem_of(pair[0]) == stem_of(pair[1])]
     if len(groups) <= 8 and len(pairs) > max(3, len(images) // 2):
         twins = list(takewhile(lambda pair: _is_twin(look(pair[0]), look(pair[1])), _spread_pairs(pairs)))
         if len(twins) == len(_spread_pairs(pairs)):
-            return groups[_sort(twins[0][0])], "another version"
+            return groups[_role_marks(twins[0][0])], "another version"
     return None
 
 
@@ -336,9 +336,9 @@ def _spread_pairs(pairs: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]
 
 
 @functools.lru_cache(1 << 15)
-def _sort(name: str) -> tuple[str, ...]:
+def _role_marks(name: str) -> tuple[str, ...]:
     """What tells masks from images: a word in a folder's name, the end of the stem, or the extension."""
-    folders = (part for part in parts_of(folder_of(name)) if _MASK_WORD.search(part))
+    folders = (part for part in parts_of(folder_of(name)) if hints_at_mask(part))
     ending = re.search("[ ._-]([A-Za-z]+)[0-9]?$", stem_of(name))
     top = "" if ending or is_format_folder(folder_of(name).rpartition("/")[2]) else folder_of(name)
     return (

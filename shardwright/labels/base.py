@@ -32,6 +32,17 @@ class LabelSearch:
     annotations: Folder | None = None  # --annotations: a file, a folder or a glob
     below: str = ""  # the folder of one export, where INPUT has several
 
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """What annotations are to give of each image beside its objects, if they have it."""
+        return tuple(filter(None, (self.options.group_column, *self.options.keep_columns)))
+
+    @property
+    def needed_fields(self) -> dict[str, str]:
+        """Those of `fields` that nothing else can give, each with the flag that names it."""
+        group = self.options.group_column
+        return {name: "--split-group" if name == group else "--keep-columns" for name in self.fields}
+
     @functools.cached_property
     def input(self) -> SearchArea:
         return SearchArea(self.source.selection, self.below)

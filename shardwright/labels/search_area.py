@@ -12,20 +12,14 @@ from itertools import islice
 from shardwright.core.errors import ForbiddenFileError, MissingFileError
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_hidden_or_system
 from shardwright.core.splits import SPLITS, split_in, split_kind
+from shardwright.core.vocabulary import ANNOTATION_FOLDERS, hints_at_mask
 from shardwright.labels.folders import parts_of
 from shardwright.storage import Entry, Folder
 from shardwright.storage.selection import Selection, select_files
 
 _SPLIT = rf"(?:{'|'.join(SPLITS)})[0-9]*"
 _AROUND = rf"(?:{_SPLIT}[ _-]?)?(?:%s)(?:[ _-]?(?:{_SPLIT}|dir|json|xml|txt))*"
-ANNOTATION_FOLDER = re.compile(
-    _AROUND
-    % (
-        "labels?|ann(?:ot|otation)?s?|masks?|gt|ground[ _-]?truths?|seg|segmentation[a-z]*|trimaps|xmls?|jsons?|"
-        "(?:panoptic|stuff)_.*|[a-z]*visuali[sz]ations?|gt(?:fine|coarse)"
-    ),
-    re.IGNORECASE,
-)
+ANNOTATION_FOLDER = re.compile(_AROUND % ANNOTATION_FOLDERS, re.IGNORECASE)
 _IMAGE_FOLDER = re.compile(
     _AROUND % "(?:jpeg|png)?images?|imgs?|frames|obj(?:_[a-z]+_data)?|data|default|imagesets|main|leftimg8bit",
     re.IGNORECASE,
@@ -53,9 +47,8 @@ def is_format_folder(name: str) -> bool:
 
 
 def _is_telling(folder: str) -> bool:
-    return is_format_folder(folder) or bool(
-        split_in(folder) or re.search("(?i)meta|split|list|annot|label|mask", folder)
-    )
+    is_about_splits = split_in(folder) or re.search("(?i)meta|split|list", folder)
+    return is_format_folder(folder) or hints_at_mask(folder) or bool(is_about_splits)
 
 
 def _split_of(format_folder: str) -> str:

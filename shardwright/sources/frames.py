@@ -17,6 +17,7 @@ from shardwright.core.hashing import content_digest
 from shardwright.core.listing import REPEATED_ROWS, File, LabelNotes, ListingItem, repeats_in_words
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.text import as_text, name_bytes, some_of
+from shardwright.core.vocabulary import says_mask
 from shardwright.images import png
 from shardwright.images.sniff import image_format
 from shardwright.options.build import BuildOptions
@@ -130,7 +131,7 @@ def as_input(table: FrameColumns, folder: Folder, options: BuildOptions) -> str 
     if holds_pixels([list(table), [str(cell) for cell in firsts.values()]], options.image_column):
         return _save_as_text(table, folder)
     paths = [name for name, cell in firsts.items() if isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS]
-    rivals = paths = [name for name in paths if "mask" not in name.lower() and not str(firsts[name]).startswith("http")]
+    rivals = paths = [name for name in paths if not says_mask(name) and not str(firsts[name]).startswith("http")]
     linked = [name for name in table if name.endswith("_file_name") or name in options.image_columns[1:]]
     paths = [name for name in paths if name not in linked] or paths
     if wanted and isinstance(firsts.get(wanted), str):

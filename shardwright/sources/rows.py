@@ -23,6 +23,7 @@ from shardwright.core.rejects import Reason, Reject
 from shardwright.core.splits import is_split_name, split_in_path, split_kind
 from shardwright.core.text import some_of
 from shardwright.core.values import NO_VALUE, TARGET_PREFIX, NamedTarget, Value, main_target
+from shardwright.core.vocabulary import is_mask_column, may_hold_annotations
 from shardwright.features.labels import Number, RawLabel
 from shardwright.images.sniff import image_format
 from shardwright.options.build import BuildOptions
@@ -39,7 +40,7 @@ from shardwright.tables.columns import (
     may_be_label,
     plain_name,
 )
-from shardwright.tables.layout import RowLayout, is_mask_name
+from shardwright.tables.layout import RowLayout
 from shardwright.tables.table import SAMPLE_ROWS, Cell, Table, TableError, to_cell
 
 RowCells = Mapping[str, Any]
@@ -49,7 +50,6 @@ _IMAGE_NAMES = ("image", "img", "imageencoded", "imageraw", "imagebytes")
 _EXTENSIONS = {"JPEG": "jpg", "JPEG2000": "jp2", "": "png"}
 # As in unsupervised-00000-of-00001.parquet, and in TFDS's stl10-unlabelled.tfrecord-00000-of-00004.
 _NUMBERED = re.compile(r"(?:\w+-(?=\w+\.tfrecord-))?(\w+)(?:\.tfrecord)?-\d+-of-\d+\b.*")
-_OBJECTS = re.compile(r"objects?\b|bbox|boxes|masks?\b|segmentation|annotation", re.IGNORECASE)
 
 
 def image_column(candidates: Sequence[str], names: Sequence[str], path: str, noun: str, options: BuildOptions) -> str:
@@ -67,7 +67,7 @@ def image_column(candidates: Sequence[str], names: Sequence[str], path: str, nou
             "their names goes to --labels-from."
         )
     usual = [name for name in candidates if plain_name(name) in _IMAGE_NAMES]
-    if len(found := usual or [name for name in candidates if not is_mask_name(name)] or candidates) > 1:
+    if len(found := usual or [name for name in candidates if not is_mask_column(name)] or candidates) > 1:
         pair = f", or pair them with --image-column {shlex.quote(','.join(found))}" if noun == "column" else ""
         raise UsageError(
             f"{path} has images in {' and '.join(map(repr, found))}. Choose one with --image-column{pair}."
@@ -289,7 +289,7 @@ class _Labeller:
             or self._options.targets
             or self._where.is_annotated
         )
-        unread = [name for name in unused if name in self._where.passed_over or _OBJECTS.search(name)]
+        unread = [name for name in unused if name in self._where.passed_over or may_hold_annotations(name)]
         if not any("object/class/" in name for name in names):  # as ImageNet's, which only say where the class is
             unread = [name for name in unread if "object/bbox/" not in name]
         if unread and not is_told and not self._where.keeps_names:

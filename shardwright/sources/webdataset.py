@@ -15,6 +15,7 @@ from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
 from shardwright.core.geometry import Size
 from shardwright.core.listing import File, Ignored, ListingItem
 from shardwright.core.text import as_text
+from shardwright.core.vocabulary import is_mask_column
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
 from shardwright.sources.contents import InputContents
@@ -26,7 +27,6 @@ from shardwright.storage.archives.member import Flaw, Member, archive_stem, is_a
 from shardwright.storage.archives.tar import TAR_BLOCK, TarReader, is_tar
 from shardwright.storage.archives.unpacking import has_hidden_part
 from shardwright.storage.spool import SpoolWriter
-from shardwright.tables.layout import is_mask_name
 from shardwright.tables.objects import upright_size
 
 _SIDECARS = ("cls", "txt", "json")
@@ -161,7 +161,7 @@ class WebDatasetSource(PackedSource):
         found = [name for name in images if name in self.options.image_columns[:1] or not self.options.image_column]
         if len(found) > 1:
             found = [name for name in found if name in IMAGE_EXTENSIONS or name in ("image", "img")] or found
-            found = [name for name in found if not is_mask_name(name)] or found
+            found = [name for name in found if not is_mask_column(name)] or found
         if len(found) != 1:
             pair = f", or pair them with --image-column {','.join(sorted(images))}" if found else ""
             raise UsageError(

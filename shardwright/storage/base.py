@@ -58,6 +58,11 @@ class Folder(ABC):
     def path(self, name: str) -> str:
         return f"{self.url.rstrip('/')}/{name}" if name else self.url
 
+    def name_of(self, path: str) -> str | None:
+        """The reverse of `path`. None for a path that lies elsewhere."""
+        top = self.url.rstrip("/") + "/"
+        return path[len(top) :] if f"{path}/".startswith(top) else None
+
     def sub(self, name: str) -> Self:
         return replace(self, url=self.path(name))
 

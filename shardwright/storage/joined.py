@@ -20,6 +20,13 @@ class JoinedFolder(ReadOnlyFolder):
     def is_remote(self) -> bool:
         return any(folder.is_remote for _, folder in self.folders)
 
+    def name_of(self, path: str) -> str | None:
+        """Also from the path at which a file really lies."""
+        for top, folder in self.folders:
+            if (name := folder.name_of(path)) is not None:
+                return super().name_of(f"{TOP}/{top}/{name}".rstrip("/"))
+        return super().name_of(path)
+
     def _find(self, name: str) -> tuple[Folder | None, str]:
         path = self.path(name).removeprefix(f"{TOP}/")
         found = ((folder, path[len(top) + 1 :]) for top, folder in self.folders if f"{path}/".startswith(f"{top}/"))

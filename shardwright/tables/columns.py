@@ -12,6 +12,7 @@ from shardwright.core.names import class_name, number
 from shardwright.core.splits import SPLITS
 from shardwright.core.text import some_of
 from shardwright.core.values import LABEL, NamedTarget
+from shardwright.core.vocabulary import says_mask
 from shardwright.options.annotations import AnnotationOptions
 from shardwright.options.build import BuildOptions
 from shardwright.options.labels import TARGET_TYPES, LabelOptions
@@ -208,7 +209,7 @@ class ColumnFinder:
             return 2 * len(files) > len(self.values[at])
 
         files = list(filter(holds_files, free))
-        beside_mask = self.ranked(_PATH_RANKS, free) if any("mask" in self.names[at].lower() for at in files) else []
+        beside_mask = self.ranked(_PATH_RANKS, free) if any(says_mask(self.names[at]) for at in files) else []
         found = self.ranked(_PATH_RANKS, files) or beside_mask or files or self.ranked(_PATH_RANKS, free)
         others = [at for at in free if not is_usual_name(self.names[at]) and self.names[at]]
         found = found or (others[:1] if len(self.names) == 2 or self._starts_with_names(others) else others)

@@ -1,18 +1,17 @@
 """Which columns of a row hold further images, a mask or objects, in a label file and beside images alike."""
 
-import re
 import shlex
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from shardwright.core.rejects import Reason, Reject
+from shardwright.core.vocabulary import is_mask_column
 from shardwright.features.mask_files import read_mask, values_in
 from shardwright.options.build import BuildOptions
-from shardwright.tables.columns import is_caption_name, is_label_name, plain_name
+from shardwright.tables.columns import is_caption_name, is_label_name
 from shardwright.tables.objects import ObjectColumns
 from shardwright.tables.table import TableError, excerpt
 
-_MASK_NAME = re.compile(r"(gt|semantic|class)?(annotation|label|mask|seg|segmentation)s?(mask|map|image)?|gt|semantic")
 _MOST_CLASSES_IN_A_MASK = 64
 _TAKEN_NAMES = ("image", "label", "group", "objects", "segmentation", "captions")
 
@@ -48,12 +47,11 @@ def pair_name(column: str) -> str:
     return f"{column}_image" if column in _TAKEN_NAMES else column
 
 
-def is_mask_name(name: str) -> bool:
-    return bool(_MASK_NAME.fullmatch(plain_name(name)))
+is_mask_name = is_mask_column
 
 
 def may_be_mask(name: str, options: BuildOptions) -> bool:
-    return is_mask_name(name) or "segmentation" in options.targets or name in options.label_names
+    return is_mask_column(name) or "segmentation" in options.targets or name in options.label_names
 
 
 def may_be_read(name: str, options: BuildOptions) -> bool:
@@ -75,7 +73,7 @@ def find_layout(
     """
     given = options.image_columns[1:]
     spare = [name for name in further if name not in given]
-    masks = [name for name in spare if is_mask_name(name)]
+    masks = [name for name in spare if is_mask_column(name)]
     named = () if options.named_targets else options.label_names
     if chosen := [name for name in spare if name in named]:
         masks = chosen

@@ -15,6 +15,7 @@ from shardwright.core.geometry import Size
 from shardwright.core.listing import File, LabelNotes, LabelRow
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.values import NO_VALUE, Declarations, Value
+from shardwright.core.vocabulary import is_mask_column
 from shardwright.features.image import ImageFile
 from shardwright.features.labels import RawLabel
 from shardwright.features.mask_files import read_mask, values_in
@@ -23,7 +24,7 @@ from shardwright.options.build import BuildOptions
 from shardwright.storage import Folder, folder_at
 from shardwright.storage.remote import concurrently
 from shardwright.tables.columns import is_label_name, is_path_name, names_image, plain_name
-from shardwright.tables.layout import RowLayout, find_layout, is_mask_name, pair_name
+from shardwright.tables.layout import RowLayout, find_layout, pair_name
 from shardwright.tables.objects import (
     OBJECTS_NAME,
     ObjectReader,
@@ -170,7 +171,7 @@ class LinkedColumns:
             return usual[0]
         if any(is_path_name(name) for name in self._names):
             return None
-        if len(found := [name for name in self._images if not is_mask_name(name)] or list(self._images)) > 1:
+        if len(found := [name for name in self._images if not is_mask_column(name)] or list(self._images)) > 1:
             raise TableError(
                 "it names several images in each row. Put the one that is the model's input first, as in "
                 f"--image-column {shlex.quote(','.join(found))}"

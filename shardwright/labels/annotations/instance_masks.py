@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from shardwright.core.listing import LabelNotes
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.splits import is_split_name
 from shardwright.core.values import Declarations, Value
+from shardwright.core.vocabulary import INSTANCE_ENDING, INSTANCE_FOLDER
 from shardwright.features.keys import IGNORE
 from shardwright.features.mask_classes import IGNORED_NAMES, spelled
 from shardwright.features.mask_files import COLOUR, MaskValues, as_bad_mask, colour_value, read_mask, runs_by_value
@@ -29,8 +29,6 @@ from shardwright.labels.search_area import folder_of, is_image
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Entry
 
-_FOLDER = re.compile(r"(?i)(annotations_)?instances?(_?masks?)?|segmentationobject(png)?")
-_ENDING = re.compile(r"(?i)_instances?(ids)?(?=\.\w+$)")
 _VOC_BORDER = colour_value(224, 224, 192)
 _MOST_OBJECTS = 10_000
 _ClassMask = tuple[MaskReader, Entry]
@@ -50,7 +48,7 @@ class InstanceMaskReader(MaskReader):
 
     @classmethod
     def image_stems(cls, file: str) -> list[str]:
-        return super().image_stems(_ENDING.sub("", file))
+        return super().image_stems(INSTANCE_ENDING.sub("", file))
 
     @classmethod
     def is_seen(cls, search: LabelSearch) -> bool:
@@ -135,7 +133,7 @@ class InstanceMaskReader(MaskReader):
 def _named_so(entries: Iterable[Entry]) -> list[Entry]:
     def is_named(name: str) -> bool:
         folders = (part for part in reversed(parts_of(folder_of(name))) if not is_split_name(part))
-        return bool(_FOLDER.fullmatch(next(folders, "")) or _ENDING.search(name))
+        return bool(INSTANCE_FOLDER.fullmatch(next(folders, "")) or INSTANCE_ENDING.search(name))
 
     return [each for each in entries if extension(each.name) in ("png", "tif", "tiff", "bmp") and is_named(each.name)]
 

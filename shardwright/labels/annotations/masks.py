@@ -14,6 +14,7 @@ from shardwright.core.hashing import fingerprint
 from shardwright.core.listing import File, LabelNotes
 from shardwright.core.names import class_name
 from shardwright.core.values import Declarations, Value
+from shardwright.core.vocabulary import MASK_ENDING, NOT_OF_CLASSES, ends_in_mask, image_stems_of_mask
 from shardwright.features.mask_files import COLOUR, as_bad_mask, colour_value, joined_masks, read_mask, values_in
 from shardwright.features.masks import Segmentation
 from shardwright.images.sniff import image_format
@@ -25,9 +26,6 @@ from shardwright.labels.wildcards import captured
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Entry
 
-_ENDING = re.compile(r"[ ._-](masks?|seg|segmentation|gt|labels?|labelids|L)$", re.IGNORECASE)
-_NOT_OF_CLASSES = re.compile("object|instance|visuali[sz]ation|panoptic", re.IGNORECASE)
-_MASK_FOLDER = re.compile("(masks?|ground[ _-]?truth)$", re.IGNORECASE)
 _TABLES = (
     r"_classes\.csv|class_dict.*\.csv|label_?colou?rs\.txt|labelmap\.txt|(class_names|classes|labels|codes)\.(txt|csv)"
 )
@@ -51,10 +49,7 @@ class MaskReader(FileForEachImage):
 
     @classmethod
     def image_stems(cls, file: str) -> list[str]:
-        stem = without_extension(stem_of(file))
-        bare = _ENDING.sub("", stem)
-        bare = re.sub("_gt(Fine|Coarse)$", "_leftImg8bit", bare)  # Cityscapes
-        return [bare, stem, re.sub("^masks?", "image", stem), re.sub("^masks?[ _-]", "", stem)]
+        return image_stems_of_mask(without_extension(stem_of(file)))
 
     @classmethod
     def files_among(cls, entries: Iterable[Entry], search: LabelSearch) -> list[Entry]:
@@ -63,19 +58,21 @@ class MaskReader(FileForEachImage):
         in_folders = [entry for entry in images if is_among_annotations(entry.name)]
         # One picture that happens to be named so makes no dataset of masks.
         beside = [
-            e for e in images if (bare := _ENDING.sub("", own := e.name.rpartition(".")[0])) != own and bare in stems
+            e
+            for e in images
+            if (bare := MASK_ENDING.sub("", own := e.name.rpartition(".")[0])) != own and bare in stems
         ]
         is_apart = search.annotations and not search.input.root.url.startswith(search.area.root.path(search.area.below))
         if search.annotations and search.area.glob and _leaves_images(search):
             in_folders = images
         found = in_folders or (beside if len(beside) * 50 > len(images) else []) or (images if is_apart else [])
         if not found and _are_asked_for(search):
-            found = [entry for entry in images if _MASK_FOLDER.search(folder_of(entry.name).rpartition("/")[2])]
+            found = [entry for entry in images if ends_in_mask(folder_of(entry.name).rpartition("/")[2])]
         if labels := [entry for entry in found if stem_of(entry.name).endswith("_labelIds")]:
             return labels  # Cityscapes has colours and instances beside them
-        if _NOT_OF_CLASSES.search(search.area.glob):
+        if NOT_OF_CLASSES.search(search.area.glob):
             return found
-        return [entry for entry in found if not _NOT_OF_CLASSES.search(search.area.relative(folder_of(entry.name)))]
+        return [entry for entry in found if not NOT_OF_CLASSES.search(search.area.relative(folder_of(entry.name)))]
 
     @classmethod
     def recognise(cls, search: LabelSearch) -> Sequence[LabelReader]:
@@ -191,9 +188,9 @@ def pairs_of(readers: Iterable[LabelReader]) -> list[Pair]:
 def word_in(file: str, image: str) -> str:
     """What a mask's name has beside its image's name and its numbers, as cat in 0001_cat_2.png."""
     stem, own = stem_of(file), stem_of(image)
-    rest = _ENDING.sub("", re.sub("[0-9]+", " ", stem.replace(own, " ", 1)).rstrip(" ._-")).strip(" ._-")
+    rest = MASK_ENDING.sub("", re.sub("[0-9]+", " ", stem.replace(own, " ", 1)).rstrip(" ._-")).strip(" ._-")
     is_random = re.fullmatch("[0-9a-f-]{12,}", stem)
-    return class_name(rest) if not is_random and not _ENDING.fullmatch(f"_{rest}") else ""
+    return class_name(rest) if not is_random and not MASK_ENDING.fullmatch(f"_{rest}") else ""
 
 
 def have_class_names(pairs: Sequence[Pair]) -> bool:
@@ -232,4 +229,4 @@ def _voc_colour(id: int) -> int:
 
 
 def is_named_as_mask(name: str) -> bool:
-    return is_among_annotations(name) or bool(_ENDING.search(stem_of(name)))
+    return is_among_annotations(name) or bool(MASK_ENDING.search(stem_of(name)))

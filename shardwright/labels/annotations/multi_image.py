@@ -5,7 +5,7 @@ import posixpath
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from shardwright.core.filenames import comparable, extension
 from shardwright.core.listing import LabelNotes, LabelRow, RowOrigin
+from shardwright.core.names import class_name
 from shardwright.core.splits import split_in, split_in_path, split_kind
 from shardwright.core.text import some_of
 from shardwright.core.values import Value
@@ -154,10 +155,25 @@ class ImageFinder:
 
     def __init__(self, search: LabelSearch, folders: Sequence[str]) -> None:
         self._root, self._folders = search.source.root, folders
+        self._options = search.options
         self._found: dict[tuple[str, str], str] = {}
         self._misses = Counter[tuple[str, str]]()
 
-    def row(self, written: str, target: Value, split: str, origin: RowOrigin, subset: str = "") -> LabelRow:
+    def row(
+        self,
+        written: str,
+        target: Value,
+        split: str,
+        origin: RowOrigin,
+        subset: str = "",
+        fields: Mapping[str, str] = {},
+    ) -> LabelRow:
+        """`fields` are those of `LabelSearch.fields`, by name."""
+        group = class_name(fields.get(self._options.group_column or "", ""))
+        kept = tuple(fields.get(name, "") for name in self._options.keep_columns) if fields else ()
+        return replace(self._row(written, target, split, origin, subset), group=group, columns=kept)
+
+    def _row(self, written: str, target: Value, split: str, origin: RowOrigin, subset: str = "") -> LabelRow:
         """`subset` is the name of the folder that the image is in, if there is such a folder."""
         written = posixpath.normpath(comparable(written))
         if subset and (home := next((each for each in self._folders if each.rpartition("/")[2] == subset), None)):
