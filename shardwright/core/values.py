@@ -134,6 +134,7 @@ class LabelRules(Struct, frozen=True):
     traits: frozenset[str] = frozenset()  # of any value
     warnings: tuple[str, ...] = ()
     inferred: tuple[tuple[str, str], ...] = ()
+    formerly_mapped: frozenset[str] = frozenset()  # under --update: names in `class_map` that the input may have lost
 
     @property
     def is_spatial(self) -> bool:
