@@ -6,11 +6,12 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from shardwright.containers.tensor import parse_tensor
+from shardwright.core.vocabulary import hints_at_mask
 from shardwright.dataset.statistics import ExampleValues, RecordStatistics
 
 _USUAL_NAME = re.compile(r"img|image([\W_]?(encoded|raw|bytes))?", re.IGNORECASE)
 _IMAGE_NAME = re.compile("image|img|pixel|photo|picture|rgb|^x$", re.IGNORECASE)
-_COMPANION_NAME = re.compile("mask|seg|annot|label|depth|thumb", re.IGNORECASE)
+_COMPANION_NAME = re.compile("depth|thumb", re.IGNORECASE)
 _CHECKED_TENSORS = 20
 _SHORTEST_SIDE = 4  # of a tensor that counts as an image without being named by the user
 
@@ -40,7 +41,7 @@ def likeliest_pictures(keys: Collection[str]) -> list[str]:
 def _doubt(key: str) -> int:
     if _USUAL_NAME.fullmatch(key):
         return 0
-    if _COMPANION_NAME.search(key):
+    if hints_at_mask(key) or _COMPANION_NAME.search(key):
         return 3
     return 1 if _IMAGE_NAME.search(key) else 2
 

@@ -17,6 +17,7 @@ from shardwright.core.names import class_name
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.text import as_text
 from shardwright.core.values import LABEL, Declarations, NamedTarget, Value
+from shardwright.core.vocabulary import is_mask_column
 from shardwright.dataset.groups import group_of
 from shardwright.dataset.image_keys import image_keys, likeliest_pictures, tensor_image
 from shardwright.dataset.statistics import (
@@ -38,7 +39,6 @@ from shardwright.sources.pixels import PixelLayout, with_range
 from shardwright.sources.record_values import TARGET_KEYS, RecordAnnotations
 from shardwright.sources.rows import NO_LABEL, image_column, takes_own_labels
 from shardwright.storage.archives.zip_data import read_member
-from shardwright.tables.layout import is_mask_name
 
 _ANNOTATION_KEYS = frozenset((*(key for each in LIST_TYPES.values() for key in each), CLASS_MASK, CLASS_MASK_FORMAT))
 _PER_OBJECT = re.compile(r"objects?/|bbox|boxes|segmentation/", re.IGNORECASE)
@@ -229,7 +229,7 @@ def find_keys(
 def _pair_further_images(keys: RecordKeys, files: Sequence[str]) -> None:
     """Further image files, such as depth maps, are kept as pairs, as those in the columns of a table are."""
     for key in files:
-        if key in keys.passed_over and not (key in keys.lists or _PER_OBJECT.search(key) or is_mask_name(key)):
+        if key in keys.passed_over and not (key in keys.lists or _PER_OBJECT.search(key) or is_mask_column(key)):
             keys.images[key] = None
     keys.implied |= keys.images.keys()
     keys.passed_over = tuple(key for key in keys.passed_over if key not in keys.images)
