@@ -215,7 +215,7 @@ class _Document:
         self.panoptic_files: dict[str, str] = {}
         self.has_annotations = self.is_from_label_studio = False
         self.fields: dict[str, tuple[str, ...]] = {}  # each image's group and kept columns
-        self._wanted_fields, self._seen_fields = (options.split_group or "", *options.keep_columns), set[str]()
+        self._wanted_fields, self._seen_fields = (options.group_column or "", *options.keep_columns), set[str]()
         self._needs_points = "keypoints" in options.targets
         self._needs_masks = bool({"instances", "segmentation"} & set(options.targets))
         # An outline also gives the corners of an object, and the box of one that is turned or cut.
