@@ -124,10 +124,12 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
 
 
 def _class_names(classes: dict[str, int]) -> list[str]:
-    """TFDS wants a name for every id up to the highest."""
+    """TFDS wants a name for every id up to the highest. An unused id is its own name, unless a class has that."""
     names = {id: printable(name) for name, id in classes.items()}
     highest = max(names, default=-1)
-    return [names.get(id, str(id)) for id in range(highest + 1)] if highest < MOST_NAMED_IDS else []
+    if highest >= MOST_NAMED_IDS:
+        return []
+    return [names.get(id, f"(unused id {id})" if str(id) in classes else str(id)) for id in range(highest + 1)]
 
 
 def _connector(kind: str, **content: Any) -> dict[str, Any]:

@@ -240,7 +240,8 @@ def joined_bands(parts: Sequence[Array]) -> Array:
 def _inverted(values: Array, raster: Raster) -> Array:
     """The lowest value that the file could hold becomes the highest."""
     low, high = raster.limits or (raster.scale.black, raster.scale.white)
-    inverted: Array = (low + high) - (values.astype(np.uint8) if values.dtype == bool else values)
+    values = values.astype(np.uint8) if values.dtype == bool else values
+    inverted: Array = high - (values - low)
     return inverted
 
 

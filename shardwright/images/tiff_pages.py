@@ -132,14 +132,14 @@ def _likely_axes(shape: list[int], options: ImageOptions) -> str:
     if last <= _FEW_BANDS and last < min(first, middle):
         return f"{outer}YXC"
     if is_one_image and not outer:
-        return "CYX" if has_bands_first((first, middle, last)) else "YXC"
+        return "CYX" if first == middle == last or has_bands_first((first, middle, last)) else "YXC"
     return f"{outer}ZYX"
 
 
 def has_bands_first(shape: tuple[int, ...]) -> bool:
     """Of three axes, the bands are the one beside a square, and else the shorter end."""
     first, middle, last = shape
-    return middle == last or (first != middle and first < last)
+    return first != middle and (middle == last or first < last)
 
 
 def _is_smaller_copy(page: "TiffPage", first: "TiffPage") -> bool:
