@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shardwright.core.rejects import ImageWarning, Reason, Rejected
 
@@ -44,6 +45,8 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     lost_location: bool = False  # GPS data was removed from a file that is otherwise kept
     nodata: tuple[tuple[str, float], ...] = ()  # the value that marks an image's gaps, by the image's name
     label_maps: tuple[str, ...] = ()  # the 8-bit paired images that were resampled by the nearest pixel
+    record_id: int | None = None  # image/source_id. Only the update index has this, and the next.
+    is_own_id: bool = False  # the annotations gave it
 
 
 class StagedRecord(Struct, frozen=True, gc=False):
@@ -85,7 +88,19 @@ class PreviousEntry(Struct, frozen=True, gc=False):
     label: str = ""  # a fingerprint
     label_count: int | None = None  # format version 1 does not say
     records: tuple[PreviousRecord, ...] = ()
+    relatives: tuple[str, ...] = ()
+    record_id: int | None = None  # the image/source_id of its first record
+    moved_name: str = ""  # where an INPUT was added or taken away, which changes how all names start
+
+    @property
+    def name_now(self) -> str:
+        """The one that its file has in this build, unless the file itself was renamed."""
+        return self.moved_name or self.name
 
     def for_history(self, status: Status | None = None) -> "PreviousEntry":
         status = status or (Status.ABSENT if self.status is Status.WRITTEN else self.status)
-        return PreviousEntry(self.name, self.split, self.digest, self.group, status, self.version)
+        return replace(self, name=self.name_now, status=status, label="", label_count=None, records=(), moved_name="")
+
+    def for_copy(self, name: str) -> "PreviousEntry":
+        """For a further file of the same image, which goes where that is."""
+        return replace(self.for_history(), name=name, version="", record_id=None)

@@ -4,12 +4,17 @@ import contextlib
 import functools
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from shardwright.core.filenames import comparable
 from shardwright.discovery.inputs import Inputs
+from shardwright.discovery.previous import input_folders, joined_names, remembered
 from shardwright.labels.table import reading
 from shardwright.tables.table import decode
+
+REMEMBERED = "by an earlier --exclude"  # the detail of an exclusion that this run's file does not list
+_AUDIT = "audit.json"
 
 
 @dataclass(frozen=True)
@@ -23,9 +28,30 @@ class Exclusions:
         with reading(file):
             lines = re.split(r"\r\n?|\n", decode(file.folder.read(file.name), self.inputs.options.label_encoding)[0])
         root = comparable(self.inputs.source.root.url).rstrip("/") + "/"
-        return frozenset(
+        names = (
             comparable(_name(line.strip())).removeprefix(root).removeprefix("./") for line in lines if line.strip()
         )
+        return frozenset(self._with_folders(names))
+
+    def _with_folders(self, names: Iterable[str]) -> Iterable[str]:
+        """A list from before a second INPUT was added still means the images of the first."""
+        if not joined_names(self.inputs):
+            return names
+        folders = tuple(f"{comparable(name)}/" for name in input_folders(self.inputs, remembered(self.inputs)))
+        return (name if name.startswith(folders) else folders[0] + name for name in names)
+
+    @functools.cached_property
+    def clears(self) -> bool:
+        """Whether the file is empty, which ends the exclusions that a dataset remembers."""
+        return bool(self.inputs.options.exclude) and not self.names and not self.is_of_a_clean_audit()
+
+    def is_of_a_clean_audit(self) -> bool:
+        """Such a list is empty because the earlier exclusions worked."""
+        if not (file := self.inputs.exclude_file) or file.name != "exclude.txt" or self.names:
+            return False
+        with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
+            return bool(json.loads(file.folder.read_if_present(_AUDIT) or b"")["exclude"] == [])
+        return False
 
 
 def _name(line: str) -> str:

@@ -82,6 +82,11 @@ def parse_config(data: bytes, path: str, declared: Mapping[str, Option]) -> dict
     return {name: value for name, value in entries(top, 0) if value is not None}
 
 
+def comments_in(data: bytes) -> frozenset[str]:
+    """The lines that are nothing else, without their sign."""
+    return frozenset(line[2:].strip() for line in data.decode(errors="replace").splitlines() if line.startswith("# "))
+
+
 def _hint(name: str, declared: Mapping[str, Option]) -> str:
     if name in ("input", "output", "config", "plan"):
         return "Give that on the command line"
@@ -147,12 +152,17 @@ def _as_read(form: Any) -> Any:
     return str(form)
 
 
+def is_recorded(name: str, declared: Option) -> bool:
+    """Whether build.yaml has this option: it decides a dataset, or whether its build succeeds."""
+    return declared.scope != "run" or name == "max_rejects"
+
+
 def stated(options: Options, typed: Mapping[str, Any]) -> dict[str, Any]:
-    """The parsed values of the options that were given and that decide a dataset, or whether its build succeeds."""
+    """The parsed values of the recorded options that were given."""
     return {
         name: value
         for name, declared in options.declared().items()
         if typed.get(name) is not None
-        and (declared.scope != "run" or name == "max_rejects")
+        and is_recorded(name, declared)
         and ((value := getattr(options, name)) or value != declared.default)
     }

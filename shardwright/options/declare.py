@@ -29,12 +29,16 @@ class Option:
     def is_switch(self) -> bool:
         return self.parse is parsers.switch
 
+    @property
+    def takes_paths(self) -> bool:
+        return self.metavar.endswith("=PATH") or bool({"FILE", "PATH", "GLOB"} & set(self.metavar.split("|")))
+
     def with_paths(self, parsed: Any, change: Callable[[str], str]) -> Any:
         """A parsed value, with `change` applied to each path in it. The metavar says where those are."""
         forms = self.metavar.split("|")
         if self.metavar.endswith("=PATH"):
             return tuple((name, change(path)) for name, path in parsed)
-        if not {"FILE", "PATH", "GLOB"} & set(forms):
+        if not self.takes_paths:
             return parsed
         if isinstance(parsed, str):
             return parsed if parsed in forms and parsed.islower() else change(parsed)

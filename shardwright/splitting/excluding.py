@@ -9,23 +9,23 @@ from shardwright.core.outcome import PreviousEntry, Status
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.text import count
-from shardwright.discovery.exclude_file import Exclusions
+from shardwright.discovery.exclude_file import REMEMBERED, Exclusions
 from shardwright.discovery.inputs import Inputs
 from shardwright.splitting.identical_files import with_digests
 from shardwright.updating.index import version_of
 
 
 def mark_excluded(planned: Iterable[PlanItem], exclusions: Exclusions) -> Iterator[PlanItem]:
-    """These names replace those that the dataset remembers."""
+    """These names join those that the dataset remembers. An empty file ends those."""
     for each in planned:
-        is_named = comparable(each.name) in exclusions.names
+        is_named = comparable(each.name_now if isinstance(each, PreviousEntry) else each.name) in exclusions.names
         if isinstance(each, Sample):
             yield replace(each, is_excluded=True) if is_named else each
         elif isinstance(each, Rejected):
             yield Rejected(each.name, Reason.EXCLUDED) if is_named else each
         elif is_named:
             yield each.for_history(Status.EXCLUDED)
-        elif each.status is not Status.EXCLUDED:
+        elif each.status is not Status.EXCLUDED or not exclusions.clears:
             yield each
         elif each.digest:
             yield each.for_history(Status.ABSENT)
@@ -39,10 +39,12 @@ def leave_out_excluded(planned: Iterable[PlanItem], inputs: Inputs) -> Iterator[
             excluded.append(each)
         else:
             yield each
+    listed = Exclusions(inputs).names if excluded else frozenset()
     for sample in with_digests(excluded, inputs):
-        yield Rejected(sample.name, Reason.EXCLUDED)
-        version = version_of(sample.file)
-        yield PreviousEntry(sample.name, sample.split, sample.digest, sample.group, Status.EXCLUDED, version)
+        yield Rejected(sample.name, Reason.EXCLUDED, "" if comparable(sample.name) in listed else REMEMBERED)
+        version, id = version_of(sample.file), sample.previous.record_id if sample.previous else None
+        entry = PreviousEntry(sample.name, sample.split, sample.digest, sample.group, Status.EXCLUDED, version)
+        yield replace(entry, relatives=sample.relatives, record_id=id)
 
 
 def with_unmatched_exclusions(history: Iterable[PreviousEntry], inputs: Inputs) -> Iterator[PreviousEntry]:
@@ -55,11 +57,16 @@ def with_unmatched_exclusions(history: Iterable[PreviousEntry], inputs: Inputs) 
     yield from (PreviousEntry(name, "", status=Status.EXCLUDED) for name in sorted(unmatched))
 
 
-def exclusion_warnings(excluded: int, inputs: Inputs) -> list[str]:
+def is_listed(rejected: Rejected) -> bool:
+    """Whether this run's --exclude names it."""
+    return rejected.reason is Reason.EXCLUDED and rejected.detail != REMEMBERED
+
+
+def exclusion_warnings(listed: int, inputs: Inputs) -> list[str]:
     given = len(Exclusions(inputs).names)
-    if excluded >= given:
+    if listed >= given:
         return []
     return [
-        f"{given - excluded:,} of the {count(given, 'name')} in --exclude fit no image. "
+        f"{given - listed:,} of the {count(given, 'name')} in --exclude fit no image. "
         "Write each as a record's filename has it: the path below INPUT."
     ]

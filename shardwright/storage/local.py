@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from shardwright.core import activity
-from shardwright.core.errors import ForbiddenFileError, MissingFileError, StorageError
+from shardwright.core.errors import DamageError, ForbiddenFileError, MissingFileError, StorageError
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.storage.base import Entry, Folder
 from shardwright.storage.syncing import sync
@@ -73,6 +73,15 @@ class LocalFolder(Folder):
             yield self.path(name)
         except OSError as error:
             raise storage_error(action, self.path(name), error) from None
+
+    def _changing(self, action: str, name: str) -> contextlib.AbstractContextManager[str]:
+        """Names are made of what manifests and records say, and those may come from anyone."""
+        if ".." in name.split("/"):
+            raise DamageError(
+                f"Will not {action} {self.path(name)}, which leads out of {self.url}. That name comes from a damaged "
+                "or edited dataset: get a sound copy of it."
+            )
+        return self._doing(action, name)
 
     def is_folder(self) -> bool:
         return os.path.isdir(self.url)
@@ -170,7 +179,7 @@ class LocalFolder(Folder):
 
     @contextlib.contextmanager
     def create(self, name: str, *, durable: bool = False) -> Iterator[IO[bytes]]:
-        with self._doing("write", name) as path:
+        with self._changing("write", name) as path:
             unfinished = f"{os.path.dirname(path)}/{UNFINISHED}{os.urandom(8).hex()}"
             try:
                 with _new_file(unfinished) as file:
@@ -239,12 +248,12 @@ class LocalFolder(Folder):
                 os.close(descriptor)
 
     def move(self, source: str, target: str) -> None:
-        with self._doing("write", target) as path:
+        with self._changing("move", source) as moved, self._changing("write", target) as path:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            os.replace(self.path(source), path)
+            os.replace(moved, path)
 
     def delete(self, name: str) -> None:
-        with contextlib.suppress(MissingFileError), self._doing("delete", name) as path:
+        with contextlib.suppress(MissingFileError), self._changing("delete", name) as path:
             os.unlink(path)
 
     def discard(self, name: str) -> None:
@@ -258,7 +267,7 @@ class LocalFolder(Folder):
                 threading.Thread(target=os.close, args=held, daemon=True).start()
 
     def delete_tree(self, folder: str) -> None:
-        with contextlib.suppress(MissingFileError), self._doing("delete", folder) as path:
+        with contextlib.suppress(MissingFileError), self._changing("delete", folder) as path:
             for _ in range(5):  # another attempt of a step may be adding or deleting files
                 shutil.rmtree(path, ignore_errors=True)
                 if not os.path.lexists(path):

@@ -1,9 +1,10 @@
 """The update index.
 
 index/SHARD.sources has a line for each record, which says what file it came from and what became of that.
-index/history.jsonl has a line for each image that is gone or excluded, with the split that it had.
+index/history.jsonl has a line for each image that is gone or excluded, with the split and the id that it had.
 """
 
+import contextlib
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord
+from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream
 from shardwright.core import activity
 from shardwright.core.batch import Batch, batches
 from shardwright.core.errors import DamageError, MissingFileError, UsageError
@@ -29,6 +30,7 @@ from shardwright.discovery.profile import InputProfile, PreviousDataset
 from shardwright.features.image import ImageFile
 from shardwright.storage import Folder
 from shardwright.storage.base import content_version
+from shardwright.updating.record_ids import RECORD_IDS, own_id
 
 
 def version_of(file: File) -> str:
@@ -56,15 +58,16 @@ def text_print(texts: Iterable[bytes]) -> str:
 
 def index_line(sample: Sample, outcome: Outcome, record: bytes) -> bytes:
     kept = replace(outcome, annotations=None) if outcome.annotations else outcome
+    if outcome.annotations or sample.record_id:
+        kept = replace(kept, record_id=sample.record_id, is_own_id=sample.record_id == own_id(sample))
     line = [sample.name, sample.variant, len(record), version_of(sample.file), label_print(sample), kept]
-    return (
-        to_json([*line, sample.group, sample.staged.label_count if sample.staged else sample.target.label_count()])
-        + b"\n"
-    )
+    label_count = sample.staged.label_count if sample.staged else sample.target.label_count()
+    return to_json([*line, sample.group, label_count, sample.relatives]) + b"\n"
 
 
 def history_line(entry: PreviousEntry) -> bytes:
-    return to_json([entry.name, entry.split, entry.digest, entry.group, entry.status, entry.version]) + b"\n"
+    line = [entry.name, entry.split, entry.digest, entry.group, entry.status, entry.version]
+    return to_json([*line, entry.relatives, entry.record_id]) + b"\n"
 
 
 class IndexFile(NamedTuple):
@@ -89,12 +92,26 @@ def read_index_file(file: IndexFile, output: Folder, profile: InputProfile | Non
     """One entry for each record: an image's augmented copies lie in other shards, and meet later."""
     if not profile or not profile.old:
         return iter(())
+    entries, moves = _entries(file, output, profile.old), ()
+    if file.shard and profile.labels.is_spatial:
+        entries = _with_stored_ids(list(entries), file.split, file.shard, output)
+    return batches((_moved(entry, moves) for entry in entries) if moves else entries)
+
+
+def _moved(entry: PreviousEntry, moves: Iterable[tuple[str, str]]) -> PreviousEntry:
+    for old, new in moves:
+        if entry.name.startswith(old):
+            return replace(entry, moved_name=new + entry.name.removeprefix(old))
+    return entry
+
+
+def _entries(file: IndexFile, output: Folder, old: PreviousDataset) -> Iterable[PreviousEntry]:
     data = output.read_if_present(file.name)
     if data and hashlib.sha256(data).hexdigest() == file.sha256:
         lines = map(json.loads, data.splitlines())
-        return batches(_from_sources(lines, file, profile.old) if file.shard else _from_history(lines))
-    if file.shard and profile.old.can_go_without_index:
-        return batches(_from_records(file.split, file.shard, output))
+        return _from_sources(lines, file, old) if file.shard else _from_history(lines)
+    if file.shard and old.can_go_without_index:
+        return _from_records(file.split, file.shard, output)
     if file.sha256:
         raise DamageError(
             f"{output.path(file.name)} is missing or damaged, so --update cannot tell which split each image had. "
@@ -107,8 +124,10 @@ def read_index_file(file: IndexFile, output: Folder, profile: InputProfile | Non
 
 
 def _from_history(lines: Iterable[list[Any]]) -> Iterator[PreviousEntry]:
-    for name, split, digest, group, status, version in lines:
-        yield PreviousEntry(name, split, digest, group, Status(status), version)
+    for name, split, digest, group, status, version, *more in lines:
+        relatives, record_id = more or ((), None)
+        entry = PreviousEntry(name, split, digest, group, Status(status), version)
+        yield replace(entry, relatives=tuple(relatives), record_id=record_id)
 
 
 def _from_sources(lines: Iterable[list[Any]], file: IndexFile, old: PreviousDataset) -> Iterator[PreviousEntry]:
@@ -118,13 +137,13 @@ def _from_sources(lines: Iterable[list[Any]], file: IndexFile, old: PreviousData
         if isinstance(variant, int):  # format version 1 has the number of the copy
             variant = [(COPY, variant)] if variant else []
         record = PreviousRecord(tuple(map(tuple, variant)), shard, number, offset, msgspec.convert(outcome, Outcome))
-        group, labels = more or in_version_1
+        group, labels = more[:2] or in_version_1
+        relatives = tuple(more[2]) if len(more) > 2 else ()
         if not more:
             size, _, stamp = version.partition("@")
             version = version_of(File(name, int(size), int(stamp, 16)))
-        yield PreviousEntry(
-            name, file.split, record.outcome.digest, group, Status.WRITTEN, version, label, labels, (record,)
-        )
+        entry = PreviousEntry(name, file.split, record.outcome.digest, group, Status.WRITTEN, version, label, labels)
+        yield replace(entry, records=(record,), relatives=relatives, record_id=record.outcome.record_id)
         offset += length + FRAME_OVERHEAD
 
 
@@ -149,3 +168,24 @@ def _from_records(split: str, shard: ShardEntry, output: Folder) -> Iterator[Pre
             f"{output.path(shard.file)} is missing or damaged, so --update cannot tell which images were in "
             f"{split}. Restore it, or build again with --overwrite."
         ) from None
+
+
+def _with_stored_ids(
+    entries: list[PreviousEntry], split: str, shard: ShardEntry, output: Folder
+) -> list[PreviousEntry]:
+    """The index of an earlier release lacks image/source_id. `entries` are those of the shard's records, in order."""
+    if all(entry.record_id is not None for entry in entries):
+        return entries
+    manifest, found = read_manifest(output).of_split(split), []
+    are_own = RECORD_IDS not in manifest.summary.get("inferred", {})
+    with contextlib.suppress(BrokenRecord, BrokenStream, MissingFileError):  # the rest is numbered anew
+        stored = manifest.container.records(output, shard.file, shard.longest_record)
+        for entry, data in zip(entries, stored, strict=False):
+            activity.working_on(output.path(shard.file))
+            text = Record.parse(data, manifest).text("source_id")
+            id = int(text) if text.isdecimal() else None
+            records = tuple(
+                replace(each, outcome=replace(each.outcome, record_id=id, is_own_id=are_own)) for each in entry.records
+            )
+            found.append(replace(entry, records=records, record_id=id))
+    return found + entries[len(found) :]

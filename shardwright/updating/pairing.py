@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from shardwright.containers.base import Position, RecordCursor
 from shardwright.containers.framing import BrokenRecord
 from shardwright.core.errors import MissingFileError
+from shardwright.core.filenames import without_extension
 from shardwright.core.hashing import hash64
 from shardwright.core.outcome import Outcome, PreviousEntry, PreviousRecord, Status
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.splits import held_out_order
 from shardwright.core.text import name_bytes
+from shardwright.discovery.exclude_file import REMEMBERED, Exclusions
 from shardwright.discovery.inputs import Inputs
 from shardwright.discovery.profile import InputProfile
 from shardwright.features.labels import label_texts
@@ -26,8 +28,13 @@ ADDED, CHANGED, RELABELLED, REMOVED, UNCHANGED = "added", "changed", "relabelled
 RENAMED, MOVED = "renamed", "moved to another split"
 
 
+def _stem(each: PlanItem) -> str:
+    """What is left of its name when it is saved in another format: as a.png, or as a.bmp.png."""
+    return without_extension(without_extension(each.name_now if isinstance(each, PreviousEntry) else each.name))
+
+
 def name_bucket(each: PlanItem, buckets: int) -> int:
-    return hash64(0, "update", each.name) % buckets
+    return hash64(0, "update", _stem(each)) % buckets
 
 
 def reuse_digests(values: Iterable[PlanItem], profile: InputProfile | None) -> Iterator[PlanItem]:
@@ -45,7 +52,7 @@ def reuse_digests(values: Iterable[PlanItem], profile: InputProfile | None) -> I
     entries = _with_all_records(pieces)
     digests = defaultdict[tuple[str, str], set[str]](set)
     for entry in entries:
-        digests[entry.name, entry.version].add(entry.digest)
+        digests[entry.name_now, entry.version].add(entry.digest)
     for sample in samples:
         known = digests.get((sample.name, version_of(sample.file)), ())
         yield replace(sample, digest=min(known)) if len(known) == 1 else sample
@@ -61,7 +68,11 @@ def _with_all_records(pieces: list[PreviousEntry]) -> list[PreviousEntry]:
             seen[image, piece.records[0].variant] += 1
         key = image, piece.records and seen[image, piece.records[0].variant]
         entries[key] = replace(first, records=first.records + piece.records) if (first := entries.get(key)) else piece
-    return list(entries.values())
+    return [_with_first_id(entry) if len(entry.records) > 1 else entry for entry in entries.values()]
+
+
+def _with_first_id(entry: PreviousEntry) -> PreviousEntry:
+    return replace(entry, record_id=min(entry.records, key=lambda record: record.variant).outcome.record_id)
 
 
 def _entry_order(entry: PreviousEntry) -> tuple[object, ...]:
@@ -76,7 +87,7 @@ def pair_by_content(samples: list[Sample], entries: list[PreviousEntry]) -> tupl
     original = min(left.values(), key=lambda entry: entry.status is Status.EXCLUDED)
     for number, entry in left.items():
         if entry.status is not Status.ABSENT:
-            named[entry.name].append(number)
+            named[entry.name_now].append(number)
     paired, renamed = [], []
     for sample in sorted(samples, key=lambda sample: (sample.name, sample.file.place)):
         if named[sample.name]:
@@ -86,36 +97,74 @@ def pair_by_content(samples: list[Sample], entries: list[PreviousEntry]) -> tupl
     unclaimed = iter(left.values())
     for sample in renamed:
         # A further copy goes where its original is.
-        entry = next(unclaimed, None) or replace(original.for_history(), name=sample.name, version="")
+        entry = next(unclaimed, None) or original.for_copy(sample.name)
         paired.append(replace(sample, previous=entry))
     return paired, list(unclaimed)
 
 
 def pair_by_name(values: Iterable[PlanItem], inputs: Inputs) -> Iterator[PlanItem]:
-    """A file with unknown content under a name whose content is gone is that image, edited.
+    """A file with unknown content under a name whose content is gone is that image, edited or saved in another format.
 
-    Without --exclude, what was excluded stays so.
+    What was excluded stays so, unless --exclude clears that.
     """
-    entries, others = defaultdict[str, list[PreviousEntry]](list), list[Sample | Rejected]()
+    by_stem = defaultdict[str, list[PlanItem]](list)
     for each in values:
-        (entries[each.name] if isinstance(each, PreviousEntry) else others).append(each)  # type: ignore[arg-type]
-    remembers = not inputs.options.exclude
-    for named in entries.values():
-        named.sort(key=_entry_order)
-    for each in sorted(others, key=lambda each: repr(each) if each.name in entries else ""):
-        named = entries.get(each.name, [])
-        if isinstance(each, Rejected):
-            is_excluded = remembers and any(entry.status is Status.EXCLUDED for entry in named)
-            yield Rejected(each.name, Reason.EXCLUDED) if is_excluded else each
-            continue
-        if not each.previous and (entry := next((e for e in named if _may_be_edited(e, each)), None)):
-            named.remove(entry)
-            each = replace(each, previous=entry)
+        by_stem[_stem(each)].append(each)
+    remembers = not Exclusions(inputs).clears
+    for same in by_stem.values():
+        entries = sorted((each for each in same if isinstance(each, PreviousEntry)), key=_entry_order)
+        excluded = {entry.name_now for entry in entries if remembers and entry.status is Status.EXCLUDED}
+        for each in (each for each in same if isinstance(each, Rejected)):
+            yield Rejected(each.name, Reason.EXCLUDED, REMEMBERED) if each.name in excluded else each
+        samples, left = _pair_namesakes([each for each in same if isinstance(each, Sample)], entries)
+        for sample in samples:
+            is_excluded = remembers and sample.previous and sample.previous.status is Status.EXCLUDED
+            yield replace(sample, is_excluded=True) if is_excluded else sample
+        yield from left
+
+
+def _pair_namesakes(samples: list[Sample], entries: list[PreviousEntry]) -> tuple[list[Sample], list[PreviousEntry]]:
+    """Their names differ at most in the extension. Returns the samples, and the entries for the history."""
+    paired = [sample for sample in samples if sample.previous]
+    unknown = sorted(
+        (sample for sample in samples if not sample.previous), key=lambda each: (each.name, each.file.place)
+    )
+    left, edited = list(entries), []
+    for fits in (_has_its_name, _is_its_other_format, _had_its_name, _was_its_other_format) if unknown else ():
+        waiting, unknown = unknown, []
+        for sample in waiting:
+            if not (entry := next((e for e in left if fits(e, sample) and _may_be_edited(e, sample)), None)):
+                unknown.append(sample)
+                continue
+            left.remove(entry)
+            paired.append(replace(sample, previous=entry))
             if entry.version and entry.digest:
-                yield entry.for_history()  # its old content may come back under any name
-        is_excluded = remembers and bool(each.previous and each.previous.status is Status.EXCLUDED)
-        yield replace(each, is_excluded=True) if is_excluded else each
-    yield from (entry for named in entries.values() for entry in named)
+                edited.append(entry.for_history())  # its old content may come back under any name
+    return [*paired, *(_beside_its_original(sample, paired) for sample in unknown)], [*edited, *left]
+
+
+def _has_its_name(entry: PreviousEntry, sample: Sample) -> bool:
+    return entry.status is not Status.ABSENT and entry.name_now == sample.name
+
+
+def _had_its_name(entry: PreviousEntry, sample: Sample) -> bool:
+    return entry.name_now == sample.name
+
+
+def _is_its_other_format(entry: PreviousEntry, sample: Sample) -> bool:
+    return entry.status is not Status.ABSENT and _was_its_other_format(entry, sample)
+
+
+def _was_its_other_format(entry: PreviousEntry, sample: Sample) -> bool:
+    """An entry without a digest is only a name that --exclude gave."""
+    return bool(entry.digest)
+
+
+def _beside_its_original(sample: Sample, paired: list[Sample]) -> Sample:
+    """It may have been saved in another format while the first file was kept."""
+    others = (each.previous for each in paired if each.name != sample.name)
+    originals = [entry for entry in others if entry and entry.digest and _may_be_edited(entry, sample)]
+    return replace(sample, previous=min(originals, key=_entry_order).for_copy(sample.name)) if originals else sample
 
 
 def _may_be_edited(entry: PreviousEntry, sample: Sample) -> bool:

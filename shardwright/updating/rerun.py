@@ -1,20 +1,27 @@
 """Compares a build with the dataset that is there already."""
 
+import contextlib
 from dataclasses import replace
 from typing import Any
+
+import msgspec
 
 from shardwright.core.errors import DamageError, UsageError
 from shardwright.core.filenames import HISTORY
 from shardwright.core.hashing import fingerprint
 from shardwright.core.text import count, flag
+from shardwright.dataset.groups import group_column
 from shardwright.dataset.manifest import FORMAT_VERSION, Manifest, ShardEntry, result_of
 from shardwright.discovery.exclude_file import Exclusions
 from shardwright.discovery.job import BuildJob
+from shardwright.discovery.previous import Remembered, input_folders, remembered
 from shardwright.discovery.profile import InputProfile, PreviousDataset
 from shardwright.features.schema import Features
 from shardwright.options.declare import spelled
 from shardwright.storage.hashing_reader import HashingReader
 from shardwright.storage.remote import concurrently
+from shardwright.updating.config import has_other_paths
+from shardwright.updating.mask_values import keeping_mask_classes, mask_values
 from shardwright.writing.claim import end_job
 from shardwright.writing.commit import existing_dataset
 
@@ -40,7 +47,14 @@ def recorded_options(job: BuildJob, profile: InputProfile) -> dict[str, Any]:
 
 
 def input_state(profile: InputProfile, job: BuildJob) -> dict[str, Any]:
-    seen = profile.seen
+    """The `inputs` of the manifest."""
+    before = remembered(job.inputs)
+    now = Remembered(input_folders(job.inputs, before), dict(profile.labels.class_map), mask_values(profile, before))
+    return _fingerprints(profile, job) | dict(msgspec.to_builtins(now))
+
+
+def _fingerprints(profile: InputProfile, job: BuildJob) -> dict[str, Any]:
+    seen, exclusions = profile.seen, Exclusions(job.inputs)
     return {
         "images": seen.images,
         "names": fingerprint(seen.names_sum),
@@ -48,7 +62,8 @@ def input_state(profile: InputProfile, job: BuildJob) -> dict[str, Any]:
         "labels": fingerprint(
             seen.labels_sum,
             profile.labels.classes,
-            *sorted(Exclusions(job.inputs).names),
+            *sorted(exclusions.names),
+            *(["nothing more to exclude"] if exclusions.is_of_a_clean_audit() else []),
             *profile.labels.class_map.items(),
             *profile.targets.identity(),
         ),
@@ -61,8 +76,8 @@ def with_work(profile: InputProfile, job: BuildJob) -> InputProfile | None:
     old = existing_dataset(job.output)
     if old is None or job.options.overwrite:
         return profile
-    changes = list(_option_changes(old, profile, job).values()) or _input_changes(old.inputs, profile, job)
-    if job.options.update and (old.format_version < FORMAT_VERSION or job.options.drop_unused_classes):
+    changes = list(_option_changes(old, profile, job).values()) or _input_changes(old, profile, job)
+    if job.options.update and _needs_rewriting(old, job):
         return for_update(profile, job)
     shards = [] if changes else old.shards
     are_whole = concurrently(lambda shard: _is_whole(shard, job), shards, 4)
@@ -83,6 +98,13 @@ def with_work(profile: InputProfile, job: BuildJob) -> InputProfile | None:
     )
 
 
+def _needs_rewriting(old: Manifest, job: BuildJob) -> bool:
+    """Even if the input is the same."""
+    if old.format_version < FORMAT_VERSION or job.options.drop_unused_classes:
+        return True
+    return has_other_paths(job.output, job.config)
+
+
 def for_update(profile: InputProfile, job: BuildJob) -> InputProfile:
     """Raises UsageError if the old records could not stay as they are."""
     if not (old := existing_dataset(job.output) if job.options.update else None):
@@ -100,10 +122,10 @@ def for_update(profile: InputProfile, job: BuildJob) -> InputProfile:
     keeps_bytes = old.options.get("encoding") == "original" and not (
         old.options.get("resize") or old.options.get("augment")
     )
-    has_same_names = old.inputs.get("names") == input_state(profile, job)["names"]
+    has_same_names = old.inputs.get("names") == fingerprint(profile.seen.names_sum)
     unlabelled = frozenset(name for name in old.splits if not old.of_split(name).features.target)
     return replace(
-        profile,
+        keeping_mask_classes(profile, old, job.options),
         targets=profile.targets.continuing(old.features),
         old=PreviousDataset(
             old.summary["written"], old.classes, old.container, unlabelled, keeps_bytes or has_same_names
@@ -116,7 +138,7 @@ def _obstacles(old: Manifest, profile: InputProfile, job: BuildJob) -> list[str]
     if dict(old.options.get("split") or ()).keys() == dict(job.options.split or ()).keys():
         changes.pop("split", None)  # other shares are for the new images to fill
     found = [change for name, change in changes.items() if name not in _FREE_IN_AN_UPDATE]
-    if not found and (old.options.get("split_group") or old.options.get("group_pattern")) and not profile.has_groups:
+    if not found and (group_column(old) or old.options.get("group_pattern")) and not profile.has_groups:
         found.append("it was built with --split-group or --group-pattern, and new images would not join their groups")
     if not found and (kind := profile.features(job.options, {}).label_type) != old.features.label_type:
         found.append(f"the label type changed from {old.features.label_type} to {kind}")
@@ -129,8 +151,9 @@ def _obstacles(old: Manifest, profile: InputProfile, job: BuildJob) -> list[str]
 
 
 def _function_change(job: BuildJob) -> str:
-    kinds = ["the --preprocess function"] * bool(job.options.preprocess)
-    kinds += ["an augmentation function"] * (not kinds or any(step.function for step in job.options.augment))
+    kinds = ["the --preprocess function"] if job.options.preprocess else []
+    if not kinds or any(step.function for step in job.options.augment):
+        kinds.append("an augmentation function")
     return f"{' or '.join(kinds)} has changed"
 
 
@@ -159,8 +182,10 @@ def _option_changes(old: Manifest, profile: InputProfile, job: BuildJob) -> dict
     }
 
 
-def _input_changes(before: dict[str, Any], profile: InputProfile, job: BuildJob) -> list[str]:
-    now = input_state(profile, job)
+def _input_changes(old: Manifest, profile: InputProfile, job: BuildJob) -> list[str]:
+    with contextlib.suppress(UsageError):  # then the masks have changed, which shows below
+        profile = keeping_mask_classes(profile, old, job.options)
+    before, now = old.inputs, _fingerprints(profile, job)
     if now["images"] != before.get("images"):
         return [f"the input has changed from {count(before.get('images', 0), 'image')} to {now['images']:,}"]
     descriptions = {

@@ -40,9 +40,11 @@ def claim_output(job: Job) -> Manifest | None:
 
 def _refuse_links(output: Folder) -> None:
     """We delete in these folders, and a link would lead that outside OUTPUT."""
-    for name in chain(["index", STAGING], (entry.name for entry in output.children(STAGING))):
-        if os.path.islink(output.path(name)):
-            raise UsageError(f"{output.path(name)} is a link, and a build deletes files there. Remove the link.")
+    below = (os.path.join(top, name) for top, folders, _ in os.walk(output.path(STAGING)) for name in folders)
+    direct = (entry.name for entry in output.children(STAGING))
+    for path in chain(map(output.path, chain(["index", STAGING], direct)), below):
+        if os.path.islink(path):
+            raise UsageError(f"{path} is a link, and a build deletes files there. Remove the link.")
 
 
 def start_staging(job: Job) -> None:
