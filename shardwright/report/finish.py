@@ -106,7 +106,7 @@ def _image_manifest(
         "ignored_types": dict(list(by_count(ignored).items())[:20]),
         "annotations": annotation_counts(converted),
         "warnings": findings(plan, job, counts, converted, duplicates)
-        + exclusion_warnings(converted.excluded, job.inputs),
+        + exclusion_warnings(converted.named_now, job.inputs),
         "inferred": inferred(plan) | dict(converted.notes),
     }
     if histograms := _histograms(plan, converted):
