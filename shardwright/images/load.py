@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from shardwright.containers.base import CONTAINERS, png_kind
 from shardwright.core.geometry import Size, Window
-from shardwright.core.rejects import ImageWarning, Reason, Reject
+from shardwright.core.rejects import ImageWarning
 from shardwright.images import dicom, jpeg, other_formats, png, png_pixels, tiff
 from shardwright.images.image import Image, Pixels
 from shardwright.images.limits import out_of_memory
 from shardwright.images.orientation import upright
-from shardwright.images.raster import Converted, PixelConverter, Raster, convert_raster, stacked
+from shardwright.images.raster import Converted, PixelConverter, Raster, convert_raster, several_pages, stacked
 from shardwright.images.resize import largest_reduction, plan_size
 from shardwright.images.sniff import image_format, reject_unknown
 from shardwright.options.images import ALL, OWN, ImageOptions
@@ -115,8 +115,7 @@ class ImageLoader:
         if format == "DICOM":
             return dicom.rasters(data)
         if format == "TIFF":
-            everyday = None if options.takes_bands else tiff.decode_everyday(data, options)
-            return _of_converted(*everyday, False, format) if everyday else tiff.rasters_in(data, options)
+            return tiff.rasters_in(data, options)
         if not format:
             raise reject_unknown(data)
         header = png.read_header(data) if format == "PNG" else None
@@ -204,8 +203,7 @@ def _widened(pixels: Pixels, options: ImageOptions) -> Pixels:
 
 def _of_rasters(pages: list[Raster], format: str, options: ImageOptions, path: str) -> OpenImage:
     if len(pages) > 1 and not options.pages:
-        hint = "give --pages each for a record of each, --pages bands to stack them, or --pages first"
-        raise Reject(Reason.PAGES, f"it has {len(pages):,}; {hint}")
+        raise several_pages(len(pages))
     pages = [stacked(pages)] if options.pages == "bands" else pages if options.pages == "each" else pages[:1]
     for page in pages:
         across, down = options.tile if options.tile and page.read_window else (page.width, page.height)
