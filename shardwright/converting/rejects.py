@@ -14,6 +14,7 @@ from shardwright.core.rejects import Reason, rejected_rows
 from shardwright.core.tally import by_count
 from shardwright.core.text import count
 from shardwright.discovery.job import BuildJob
+from shardwright.images.raster import KEPT_NEGATIVE
 
 _SORTED_AT_ONCE = 100_000
 # JSON allows these in a string, and some readers end a line there.
@@ -53,9 +54,22 @@ def check_rejects(converted: ConversionCounts, job: BuildJob) -> None:
             job,
         )
     _check_objects(converted, job)
+    _check_polarity(converted, job)
     faults = {reason: converted.annotations[reason] for reason in FAULTS if converted.annotations[reason]}
     if not limit.allows(sum(faults.values()), found := converted.annotations[FOUND]):
         _fail(f"{sum(faults.values()):,} of {count(found, 'annotation')} dropped as faulty", faults, converted, job)
+
+
+def _check_polarity(converted: ConversionCounts, job: BuildJob) -> None:
+    """Raises UsageError where a high value would be bright in some records and dark in others."""
+    negatives = converted.warnings[KEPT_NEGATIVE.finding]
+    if 0 < negatives < converted.images and not job.options.white_is_zero:
+        example = next(name for each, name in converted.warning_examples if each.finding == KEPT_NEGATIVE.finding)
+        raise UsageError(
+            f"In {negatives:,} of {count(converted.images, 'image')}, such as {example}, the lowest value is white, as "
+            "in DICOM's MONOCHROME1. In the others it is black. To make them alike, add --white-is-zero invert. "
+            "To store each as it is, add --white-is-zero keep."
+        )
 
 
 def _check_objects(converted: ConversionCounts, job: BuildJob) -> None:
