@@ -37,6 +37,7 @@ from shardwright.transforms.base import Step, Transform, call, call_flat, one
 from shardwright.transforms.metrics import add_rejects, add_to
 from shardwright.transforms.shuffles import Count, Group, Regroup, keyed_by, on_values, sum_of, values_of
 from shardwright.transforms.tfrecord_sink import ShardSink
+from shardwright.updating.record_ids import id_bucket, keep_ids
 
 _Task = tuple[int, Iterable[tuple[int, Batch[Any]]]]  # its number, and batches with the keys of their parts
 
@@ -100,6 +101,8 @@ class ConvertImages(Transform):
             plan = one(self._plan | call(with_parts_for, one(images | Count(DividedSizes, DividedSizes.of))))
         elif expanders_of(self._job.options):
             images = images | on_values(expand, self._job.options)
+        if self._job.options.update and self._may_have_objects:
+            images = images | "Gather record ids" >> Regroup(id_bucket, plan) | on_values(keep_ids, plan)
         shards = self._shard_plan(images, plan)
         tasks = (
             images
@@ -120,7 +123,7 @@ class ConvertImages(Transform):
         return one(sizes | call(plan_ahead, rule, options, self._workers))
 
     def _numbering(self, images: PCollection[Batch[PlanItem]], plan: Any) -> Any:
-        if not self._may_have_objects or (self._job.options.label_files and not self._job.options.targets):
+        if not self._may_have_objects:
             return None
         claims = images | on_values(claim_ids, plan, self._job.options) | Regroup(claim_bucket, plan)
         return one(claims | Count(IdCounts, IdCounts.of) | call(make_numbering))

@@ -34,6 +34,7 @@ from shardwright.core.sample import Sample
 from shardwright.core.tally import by_count
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
+from shardwright.splitting.excluding import is_listed
 from shardwright.updating.guards import count_losses
 from shardwright.updating.index import index_line
 from shardwright.updating.pairing import UNCHANGED, ReusedRecord, change_of, old_record, reused_record
@@ -176,6 +177,7 @@ def _counted(
 ) -> Converted:
     counts, written = account_for(part, done, plan)
     counts.excluded = sum(each.reason is Reason.EXCLUDED for each in part.rejects)
+    counts.named_now = sum(map(is_listed, part.rejects))
     counts.parts.append(size)
     if done.rejects or done.dropped or done.history:
         counts.parts_with_rejects.append((part.split, part.place, size.id))

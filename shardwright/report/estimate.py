@@ -28,7 +28,7 @@ from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
 from shardwright.options.build import BuildOptions
 from shardwright.report.warnings import findings, inferred
-from shardwright.splitting.excluding import exclusion_warnings
+from shardwright.splitting.excluding import exclusion_warnings, is_listed
 
 # Staging, sharding and reading back, per worker, roughly as an SSD and a server core do it.
 _BYTES_PER_SECOND, _SECONDS_PER_RECORD, _START_SECONDS = 350e6, 60e-6, 1.5
@@ -41,6 +41,7 @@ class PlanCounts(Tally):
     records: Counter[str] = counter()
     class_images: Counter[tuple[str, str]] = counter()
     excluded: int = 0
+    named_now: int = 0  # of those, the ones that this run's --exclude names
     left_out: Counter[str] = counter()
     reject_reasons: Counter[Reason] = counter()
     draw: list[tuple[int, Sample]] = listed(keep=100, key=itemgetter(0))
@@ -59,6 +60,7 @@ class PlanCounts(Tally):
                 continue
             elif each.reason is Reason.EXCLUDED:
                 counts.excluded += 1
+                counts.named_now += is_listed(each)
             elif each.reason is Reason.LEFT_OUT:
                 counts.left_out[each.detail] += 1
             else:
@@ -146,7 +148,7 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> Bu
     warnings = findings(plan, job, counts, tried.trimmed(), Duplicates())
     if problems:
         warnings.append(f"{len(problems)} of {len(sample)} sampled images would be rejected, such as {problems[-1]}.")
-    warnings += exclusion_warnings(planned.excluded, job.inputs)
+    warnings += exclusion_warnings(planned.named_now, job.inputs)
     ignored = plan.profile.seen.ignored
     return BuildResult(
         output=job.output.url,
