@@ -22,6 +22,7 @@ from shardwright.discovery.evidence import UNCLAIMED, FileSample, check_evidence
 from shardwright.discovery.folder_checks import check_class_level, check_split_words
 from shardwright.discovery.inputs import Inputs
 from shardwright.discovery.listing_counts import FolderKey, ListingCounts
+from shardwright.discovery.previous import formerly_mapped
 from shardwright.discovery.several_inputs import input_names, input_notes, with_ids_from_one
 from shardwright.discovery.targets import NamedTargets, settle_targets
 from shardwright.features.captions import Captions
@@ -44,6 +45,7 @@ class PreviousDataset(NamedTuple):
     container: Container
     unlabelled_splits: frozenset[str]
     can_go_without_index: bool  # its images kept their bytes, or the input has the same names
+    moved_folders: tuple[tuple[str, str], ...] = ()  # how its names start, and how they do now
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,7 @@ def make_profile(seen: ListingCounts, inputs: Inputs) -> InputProfile:
         next((separator for separator in SEPARATORS if seen.separators[separator]), None),
         joined_classes(with_ids_from_one(notes) if kind is Objects else notes),
         class_map=inputs.class_map(),
+        formerly_mapped=formerly_mapped(inputs),
         traits=frozenset(seen.traits),
     )
     facts = seen.target_facts + Counter({(LABEL, fact): n for fact, n in (seen.label_kinds + seen.traits).items()})

@@ -77,9 +77,10 @@ class NamedTargets:
         is_mask = main.kind is Segmentation  # its classes were checked with its values
         for old in self.class_map:
             if value := _target_of(old, self.names):
-                check_class_map([old.removeprefix(f"{self.names[value]}:")], classes[value])
+                if old not in main.formerly_mapped:
+                    check_class_map([old.removeprefix(f"{self.names[value]}:")], classes[value])
             elif not is_mask:
-                check_class_map([old], {name for each in classes.values() for name in each})
+                check_class_map([old], {name for each in classes.values() for name in each} | main.formerly_mapped)
                 having = [self.names.get(value, main.kind.kind) for value, each in classes.items() if old in each]
                 if len(having) > 1:
                     raise UsageError(
