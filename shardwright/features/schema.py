@@ -17,6 +17,7 @@ from shardwright.features.base import FEATURE_KINDS, Feature, Spatial, Target, T
 from shardwright.features.columns import COLUMN_PREFIX, GROUP_KEYS, Column, GroupFeature
 from shardwright.features.image import IMAGE_KEYS, IMAGE_ROLES, ImageFeature
 from shardwright.features.labels import LABEL_KEYS, ClassFeature, ClassLabel, LabelFeature, Placeholder
+from shardwright.features.paired_image import PairedImage
 from shardwright.features.variant import VariantFeature
 from shardwright.options.build import BuildOptions
 
@@ -30,6 +31,19 @@ class Features(dict[str, Feature]):
     @functools.cached_property
     def image(self) -> ImageFeature | None:
         return found if isinstance(found := self.get(IMAGE), ImageFeature) else None
+
+    @functools.cached_property
+    def images(self) -> dict[str, ImageFeature]:
+        """The first image and its partners."""
+        return {name: each for name, each in self.items() if isinstance(each, ImageFeature)}
+
+    @functools.cached_property
+    def partners(self) -> dict[str, PairedImage]:
+        return {name: each for name, each in self.items() if isinstance(each, PairedImage)}
+
+    @functools.cached_property
+    def spatial_targets(self) -> list[Target]:
+        return [each for each in self.targets if isinstance(each, Spatial)]
 
     @functools.cached_property
     def targets(self) -> list[Target]:
@@ -106,8 +120,7 @@ class Features(dict[str, Feature]):
 
     def with_image_size(self, height: int | None, width: int | None) -> "Features":
         """Further images follow the size of the first."""
-        images = {name: each for name, each in self.items() if isinstance(each, ImageFeature)}
-        return self.changed(**{name: each.with_size(height, width) for name, each in images.items()})
+        return self.changed(**{name: each.with_size(height, width) for name, each in self.images.items()})
 
     def with_classes(self, classes: dict[str, int]) -> "Features":
         """For the main target, and the annotations that share its classes."""
