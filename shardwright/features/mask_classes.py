@@ -124,7 +124,7 @@ def _mapped(found: MaskClasses, values: Mapping[str, Collection[int]], rules: La
     """Renaming keeps the ids. After a join or a removal they count from 0, in the map's order if it lists all."""
     mapping, keys = rules.class_map, [*found, *((table, value) for table in values for value in values[table])]
     names = {name for name, _ in found.values()}
-    names |= {_in_class_map(value) for _, value in keys}
+    names |= {_in_class_map(value) for _, value in keys} | rules.formerly_mapped
     check_class_map([old for old in mapping if not re.fullmatch("-[0-9]+|[0-9]{1,3}|#[0-9a-f]{6}", old)], names)
     new = {}
     for key in dict.fromkeys(keys):
