@@ -130,6 +130,7 @@ class StoredMasks:
 class MaskFeature(Target, Spatial, frozen=True, kw_only=True):
     kind: ClassVar[str] = Segmentation.kind
     order: ClassVar[int] = 2
+    is_per_pixel: ClassVar[bool] = True
     is_beside_objects: bool = False  # so its ids need not be those of the dataset's classes
 
     @classmethod
