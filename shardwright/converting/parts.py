@@ -1,5 +1,6 @@
 """Shuffles by sorting on a hash, cuts that order into parts, and numbers the records for image/source_id."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -17,9 +18,10 @@ from shardwright.core.rejects import Rejected
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.split_round import bucket_count
 from shardwright.core.tally import Tally, counter, listed
-from shardwright.core.values import Annotation
+from shardwright.core.text import count
 from shardwright.discovery.plan import REJECTED, Plan
 from shardwright.options.build import BuildOptions
+from shardwright.updating.record_ids import UNNUMBERED, own_id
 
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -65,39 +67,49 @@ def part_id(part: Part, plan: Plan, recipe: str) -> str:
 
 
 class IdClaim(Struct, frozen=True, gc=False):
-    part: int
-    own_id: int | None
-
-
-def _own_id(sample: Sample) -> int | None:
-    return sample.target.image_id() if sample.is_first and isinstance(sample.target, Annotation) else None
+    part: int | None  # None for an image that is gone, whose id is not given out again
+    id: int | None  # the annotations' own, or in an update the one that it keeps
+    is_in_update: bool = False
+    is_overruled: bool = False  # an update cannot give it the annotations' own
 
 
 def claim_ids(planned: Iterable[PlanItem], plan: Plan, options: BuildOptions) -> Iterator[IdClaim]:
     for each in planned if plan and plan.profile.labels.is_spatial else ():
-        if isinstance(each, Sample):
-            yield IdClaim(part_key(each, plan, options.seed), _own_id(each))
+        if isinstance(each, PreviousEntry) and each.record_id is not None:
+            yield IdClaim(None, each.record_id)
+        elif isinstance(each, Sample) and plan.profile.old:
+            kept = None if each.record_id == UNNUMBERED else each.record_id
+            yield IdClaim(part_key(each, plan, options.seed), kept, True, own_id(each) not in (None, kept))
+        elif isinstance(each, Sample):
+            yield IdClaim(part_key(each, plan, options.seed), own_id(each))
 
 
 def claim_bucket(claim: IdClaim, plan: Plan) -> int:
-    return (claim.part if claim.own_id is None else claim.own_id) % bucket_count(plan.candidates)
+    return ((claim.part or 0) if claim.id is None else claim.id) % bucket_count(plan.candidates)
 
 
 @dataclass
 class IdCounts(Tally):
     records: Counter[int] = counter()  # by part
+    without_id: Counter[int] = counter()
     repeated: int = 0
+    in_update: int = 0
+    overruled: int = 0
     highest: list[int] = listed(keep=1, key=neg)
     lowest: list[int] = listed(keep=1)
 
     @classmethod
     def of(cls, claims: Iterable[IdClaim]) -> "IdCounts":
-        counts, own = cls(), []
+        counts, ids = cls(), []
         for claim in claims:
-            counts.records[claim.part] += 1
-            if claim.own_id is not None:
-                own.append(claim.own_id)
-        counts.repeated, counts.highest, counts.lowest = len(own) - len(set(own)), own, own[:]
+            counts.in_update += claim.is_in_update
+            counts.overruled += claim.is_overruled
+            if claim.id is not None:
+                ids.append(claim.id)
+            if claim.part is not None:
+                counts.records[claim.part] += 1
+                counts.without_id[claim.part] += claim.id is None
+        counts.repeated, counts.highest, counts.lowest = len(ids) - len(set(ids)), ids, ids[:]
         return counts.trimmed()
 
 
@@ -105,24 +117,39 @@ class Numbering(NamedTuple):
     keeps_own: bool
     first_of_part: dict[int, int]
     note: str
+    is_update: bool = False  # so each sample has its id already, or is UNNUMBERED
 
 
 def make_numbering(counts: IdCounts) -> Numbering:
-    keeps_own, total = not counts.repeated, counts.records.total()
-    first = counts.highest[0] + 1 if keeps_own and counts.highest else 1
-    if keeps_own and first + total > _EXACT_IN_FLOAT32 and counts.lowest and counts.lowest[0] > total:
+    if counts.in_update:
+        note = f"{count(counts.overruled, 'image has', 'images have')} another id than in the annotations"
+        note += ", so that ids stay unique and as they were"
+        firsts = _first_of_each_part(counts.without_id, counts)
+        return Numbering(True, firsts, note if counts.overruled else "", is_update=True)
+    if counts.repeated:
+        firsts = _first_of_each_part(counts.records, IdCounts())
+        return Numbering(False, firsts, "numbered anew, since the annotations' own ids repeat")
+    return Numbering(True, _first_of_each_part(counts.records, counts), "")
+
+
+def _first_of_each_part(wanted: Counter[int], taken: IdCounts) -> dict[int, int]:
+    """New ids lie above all that are taken, or below them where they would be too high for a float32."""
+    first, total = taken.highest[0] + 1 if taken.highest else 1, wanted.total()
+    if first + total > _EXACT_IN_FLOAT32 and taken.lowest and taken.lowest[0] > total:
         first = 1
-    parts = sorted(counts.records)
-    starts = accumulate((counts.records[part] for part in parts), initial=first)
-    note = "" if keeps_own else "numbered anew, since the annotations' own ids repeat"
-    return Numbering(keeps_own, dict(zip(parts, starts, strict=False)), note)
+    parts = sorted(wanted)
+    return dict(zip(parts, accumulate((wanted[part] for part in parts), initial=first), strict=False))
 
 
 def with_record_ids(part: Part, numbering: Numbering | None) -> Part:
     if not numbering or not part.samples:
         return part
-    numbered = []
-    for made, sample in enumerate(part.samples, numbering.first_of_part[part.place]):
-        own = _own_id(sample) if numbering.keeps_own else None
-        numbered.append(replace(sample, record_id=made if own is None else own))
+    made, numbered = itertools.count(numbering.first_of_part.get(part.place, 0)), []
+    for sample in part.samples:
+        if numbering.is_update:
+            id = next(made) if sample.record_id == UNNUMBERED else sample.record_id
+        else:
+            new, own = next(made), own_id(sample) if numbering.keeps_own else None
+            id = new if own is None else own
+        numbered.append(replace(sample, record_id=id))
     return part._replace(samples=numbered)

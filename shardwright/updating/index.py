@@ -92,7 +92,7 @@ def read_index_file(file: IndexFile, output: Folder, profile: InputProfile | Non
     """One entry for each record: an image's augmented copies lie in other shards, and meet later."""
     if not profile or not profile.old:
         return iter(())
-    entries, moves = _entries(file, output, profile.old), ()
+    entries, moves = _entries(file, output, profile.old), profile.old.moved_folders
     if file.shard and profile.labels.is_spatial:
         entries = _with_stored_ids(list(entries), file.split, file.shard, output)
     return batches((_moved(entry, moves) for entry in entries) if moves else entries)

@@ -14,7 +14,7 @@ from shardwright.dataset.groups import group_column
 from shardwright.dataset.manifest import FORMAT_VERSION, Manifest, ShardEntry, result_of
 from shardwright.discovery.exclude_file import Exclusions
 from shardwright.discovery.job import BuildJob
-from shardwright.discovery.previous import Remembered, input_folders, remembered
+from shardwright.discovery.previous import Remembered, input_folders, moved_folders, remembered
 from shardwright.discovery.profile import InputProfile, PreviousDataset
 from shardwright.features.schema import Features
 from shardwright.options.declare import spelled
@@ -124,11 +124,12 @@ def for_update(profile: InputProfile, job: BuildJob) -> InputProfile:
     )
     has_same_names = old.inputs.get("names") == fingerprint(profile.seen.names_sum)
     unlabelled = frozenset(name for name in old.splits if not old.of_split(name).features.target)
+    moves = moved_folders(job.inputs, Remembered.of(old))
     return replace(
         keeping_mask_classes(profile, old, job.options),
         targets=profile.targets.continuing(old.features),
         old=PreviousDataset(
-            old.summary["written"], old.classes, old.container, unlabelled, keeps_bytes or has_same_names
+            old.summary["written"], old.classes, old.container, unlabelled, keeps_bytes or has_same_names, moves
         ),
     )
 
