@@ -42,6 +42,7 @@ class Declarations(Struct, frozen=True):
     mask_table: str = ""  # a fingerprint of `mask_names`
     mask_values: tuple[int, ...] = ()
     mask_names: tuple[tuple[int, str], ...] = ()  # by value, in the order of their ids
+    mask_ids: tuple[tuple[int, int], ...] = ()  # by value, where the table states them
 
 
 class Value(Struct, frozen=True):

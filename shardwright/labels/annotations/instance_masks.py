@@ -167,7 +167,8 @@ def _is_class(name: str) -> bool:
 def _with_class(shape: Shape, classes: MaskValues, names: dict[int, str]) -> Shape:
     """The one that most of its pixels have."""
     assert shape.runs
-    values, counts = np.unique(classes[shape.runs.pixels() > 0], return_counts=True)
+    under = classes[shape.runs.pixels() > 0]
+    values, counts = np.unique(under[under >= 0], return_counts=True)  # no data is negative
     found = [names.get(value) or spelled(value) for value in values[np.argsort(-counts, kind="stable")].tolist()]
     if name := next((name for name in found if _is_class(name) and name != str(IGNORE)), None):
         return replace(shape, name=name)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import IMAGE_EXTENSIONS, without_extension
+from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, without_extension
 from shardwright.core.hashing import fingerprint
 from shardwright.core.listing import File, LabelNotes
 from shardwright.core.names import class_name
@@ -19,7 +19,9 @@ from shardwright.features.mask_files import COLOUR, as_bad_mask, colour_value, j
 from shardwright.features.masks import Segmentation
 from shardwright.images.sniff import image_format
 from shardwright.labels.annotations.base import annotation_notes, parsing, read_text
+from shardwright.labels.annotations.mask_yaml import mask_table
 from shardwright.labels.annotations.sidecar import FileForEachImage, Pair, one_class_list
+from shardwright.labels.annotations.yolo import load_yaml
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, signature, stem_of
 from shardwright.labels.wildcards import captured
@@ -40,8 +42,9 @@ class MaskReader(FileForEachImage):
     annotation_format = "masks"
     offers: ClassVar[tuple[str, ...]] = ("segmentation",)
     extensions = tuple(sorted(IMAGE_EXTENSIONS))
-    class_lists = _TABLES
+    class_lists = rf"{_TABLES}|.*\.ya?ml"
     takes_several = is_of_masks = True
+    class_ids: tuple[tuple[int, int], ...] = ()  # by value, as data.yaml states them
 
     @classmethod
     def looks_right(cls, head: bytes) -> bool:
@@ -121,16 +124,23 @@ class MaskReader(FileForEachImage):
 
     @property
     def _table(self) -> str:
-        return fingerprint(self.class_names)[:8] if self.class_names else ""
+        return fingerprint(self.class_names + self.class_ids)[:8] if self.class_names else ""
 
     def described_by(self, lists: Sequence[LabelFile], search: LabelSearch) -> Self:
         found = []
+        ids: tuple[tuple[int, int], ...]
         for file in lists:
             with parsing(file.folder, file.name):
                 text, encoding = read_text(file.folder, file.name, search.options)
-                if names := _read_names(text):
+                if extension(file.name) not in ("yaml", "yml"):
+                    names, ids = _read_names(text), ()
+                elif "boxes" not in search.options.targets:
+                    names, ids = mask_table(load_yaml(text))
+                else:
+                    continue  # data.yaml does not describe masks of objects
+                if names:
                     encoding.check(name for _, name in names)
-                    found.append((file, replace(self, class_names=names, names_file=file.name)))
+                    found.append((file, replace(self, class_names=names, class_ids=ids, names_file=file.name)))
         if lists:
             return one_class_list(found) or self
         if any(
@@ -145,7 +155,7 @@ class MaskReader(FileForEachImage):
 
     @property
     def colours(self) -> tuple[int, ...]:
-        return tuple(value for value, _ in self.class_names if value & COLOUR)
+        return tuple(value for value, _ in self.class_names if value >= COLOUR)
 
     def target(self, data: bytes, file: Entry, options: BuildOptions) -> Value:
         return self._joined([(file, data)], options)
@@ -165,7 +175,12 @@ class MaskReader(FileForEachImage):
         notes = annotation_notes(
             type(self),
             "",
-            Declarations(mask_table=self._table, mask_values=tuple(sorted(values)), mask_names=self.class_names),
+            Declarations(
+                mask_table=self._table,
+                mask_values=tuple(sorted(values)),
+                mask_names=self.class_names,
+                mask_ids=self.class_ids,
+            ),
         )
         return LabelNotes((("Labels", f"masks, {where}" if where else "masks"),), declared=notes.declared)
 

@@ -64,7 +64,7 @@ class YoloReader(TextForEachImage):
                 if extension(file.name) not in _YAML:
                     names = tuple(enumerate(map(class_name, text.strip().splitlines())))
                     found.append((file, dataclasses.replace(self, class_names=names, names_file=file.name)))
-                elif (description := _load_yaml(text)).keys() & {"names", "nc"} and not description.keys() & {
+                elif (description := load_yaml(text)).keys() & {"names", "nc"} and not description.keys() & {
                     "backbone"
                 }:
                     found.append((file, self._described(description, file, search)))
@@ -210,7 +210,7 @@ def _splits(description: dict[str, Any], file: LabelFile, search: LabelSearch) -
     return tuple((found | others).items()) if found else None
 
 
-def _load_yaml(text: str) -> dict[str, Any]:
+def load_yaml(text: str) -> dict[str, Any]:
     import yaml
 
     class TextLoader(yaml.SafeLoader):
