@@ -16,7 +16,7 @@ from shardwright.core.filenames import (
 from shardwright.core.listing import File, Ignored
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.text import byte_size
-from shardwright.images.dicom import lacks_pixels
+from shardwright.images.dicom import is_no_scan
 from shardwright.images.sniff import HEAD_SIZE, image_format
 from shardwright.options.images import ImageOptions
 from shardwright.storage import Entry, Folder
@@ -53,7 +53,7 @@ def sort_out_images(entries: Iterable[Entry], root: Folder) -> Iterator[File | I
         activity.working_on(root.path(entry.name))
         with contextlib.suppress(ForbiddenFileError, MissingFileError), root.open(entry.name) as file:
             format = image_format(head := file.read(HEAD_SIZE))
-            if format == "DICOM" and lacks_pixels(head := head + file.read(_DICOM_HEAD), lambda: head + file.read()):
+            if format == "DICOM" and is_no_scan(head := head + file.read(_DICOM_HEAD), lambda: head + file.read()):
                 return Ignored(entry.name)
             if format:
                 return _file(entry)

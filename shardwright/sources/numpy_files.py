@@ -18,11 +18,12 @@ from shardwright.core.errors import UsageError
 from shardwright.core.listing import File, Ignored, LabelNotes, ListingItem
 from shardwright.core.splits import split_in, split_in_path, split_kind, words_of
 from shardwright.core.text import byte_size, some_of
+from shardwright.images.tiff_pages import has_bands_first
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
 from shardwright.sources.contents import InputContents
 from shardwright.sources.packed import PackedSource, file_in
-from shardwright.sources.pixels import PixelLayout, has_bands_first, square_layout, with_channel_order, with_range
+from shardwright.sources.pixels import PixelLayout, square_layout, with_channel_order, with_range
 from shardwright.sources.rows import ImageRow, RowFile, labelled_rows, takes_own_labels
 from shardwright.storage.archives.member import Member, cut_short, damaged
 from shardwright.storage.archives.unpacking import Unpacker, what_it_is

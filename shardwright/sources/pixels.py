@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from shardwright.core.errors import UsageError
 from shardwright.core.rejects import Reason, Reject
 from shardwright.images import png, tiff
+from shardwright.images.tiff_pages import has_bands_first
 from shardwright.images.uint8 import holding_dtype
 from shardwright.options.images import ImageOptions
 
@@ -116,9 +117,3 @@ def array_file(data: bytes) -> bytes:
         raise Reject(Reason.UNSUPPORTED, "its array is no image; save one of the shape (H, W) or (H, W, C)")
     values = np.atleast_3d(values)
     return tiff.encode((np.moveaxis(values, 0, 2) if has_bands_first(values.shape) else values)[None])
-
-
-def has_bands_first(shape: tuple[int, ...]) -> bool:
-    """Of three axes, the bands are the one beside a square, and else the shorter end."""
-    first, middle, last = shape
-    return first != middle and (middle == last or first < last)
