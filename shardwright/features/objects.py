@@ -244,12 +244,17 @@ class Objects(Paintable, frozen=True, gc=False):
             return np.full(placer.geometry.size[::-1], IGNORE, np.uint8), outcome
         background = IGNORE if isinstance(self.outlines, PanopticFile) else 0  # panoptic labels leave none
         canvas = move_mask(np.full(placer.geometry.source_size[::-1], background, np.uint8), placer.geometry, IGNORE)
-        drawn = {id(shape) for shape, _ in kept}
+        drawn, covered = {id(shape) for shape, _ in kept}, 0
         for shape in objects.shapes:
             if id(shape) in drawn:
-                canvas[placer.mask(shape) > 0] = _pixel_id(classes[shape.name])
+                is_inside, own = placer.mask(shape) > 0, _pixel_id(classes[shape.name])
+                under = canvas[is_inside]
+                covered += np.count_nonzero((under != own) & (under != 0) & (under != IGNORE))
+                canvas[is_inside] = own
             elif shape.name in _REGION_IDS:
                 canvas[placer.mask(shape) > 0] = _REGION_IDS[shape.name]
+        if "instances" not in options.targets:  # those keep every pixel
+            (context.annotations or outcome).covered_pixels = int(covered)
         return canvas, outcome
 
 

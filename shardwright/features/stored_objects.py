@@ -36,6 +36,7 @@ from shardwright.features.labels import check_classes
 from shardwright.features.mask_files import decode_mask
 from shardwright.features.masks import checked_mask
 from shardwright.features.shapes import box_of_mask
+from shardwright.images.image import Pixels
 from shardwright.images.masks import move_mask
 
 _PER_OBJECT = (*BOX, CLASS_ID, CLASS_TEXT, AREA, IS_CROWD, DIFFICULT, INSTANCE_MASK, POINT_COUNT)
@@ -50,7 +51,8 @@ _OF_EACH_OBJECT = (
     CORNER_X,
     CORNER_Y,
 )
-_WHOLE = 1 - 1e-4  # of a box. Less is a cut, and no rounding.
+WHOLE_BOX = 1 - 1e-4  # less than this share of a box is a cut, and no rounding.
+GRAZED = 0.01  # of a pixel. A crop that keeps less of one has left it out.
 _SIZES = ((32, "small, under 32x32"), (96, "medium"), (math.inf, "large, from 96x96"))  # as COCO's evaluation has them
 
 
@@ -112,11 +114,9 @@ def moved_objects(arrays: Mapping[str, Any], geometry: Geometry) -> dict[str, An
         corners, boxes, visible = cut_corners(corners, boxes, visible)
         found[CORNER_X], found[CORNER_Y] = corners.T
     if INSTANCE_MASK in found:
+        for at in np.flatnonzero(of_boxes[: len(found[INSTANCE_MASK])] < WHOLE_BOX):
+            boxes[:, at], visible[at] = _left_of_mask(found[INSTANCE_MASK][at], geometry)
         masks = [move_mask(mask, geometry, 0) for mask in found[INSTANCE_MASK]]
-        for at in np.flatnonzero(of_boxes[: len(masks)] < _WHOLE):
-            before = np.count_nonzero(found[INSTANCE_MASK][at]) * abs(np.linalg.det(geometry.matrix))
-            boxes[:, at] = np.divide(box_of_mask(masks[at]) or (0, 0, 0, 0), geometry.size * 2)
-            visible[at] = min(1, np.count_nonzero(masks[at]) / before) if before else 0
         found[INSTANCE_MASK] = np.array(masks, np.uint8).reshape(-1, *geometry.size[::-1])
     found |= dict(zip(BOX, boxes.astype(np.float32), strict=True))
     if len(found.get(AREA, ())):
@@ -128,6 +128,17 @@ def moved_objects(arrays: Mapping[str, Any], geometry: Geometry) -> dict[str, An
     return {key: each[np.repeat(kept, len(each) // len(kept))] if len(each) else each for key, each in found.items()}
 
 
+def _left_of_mask(mask: Pixels, geometry: Geometry) -> tuple[Any, float]:
+    """The box around what a crop leaves of it, in shares of the new picture, and the share of its pixels that is left."""
+    low, high = (np.array([(0, 0, 1), (*geometry.size, 1)]) @ geometry.inverse.T)[:, :2]
+    (left, top), (right, bottom) = np.maximum(0, [np.floor(low + GRAZED), np.ceil(high - GRAZED)]).astype(int)
+    kept = mask[top:bottom, left:right]
+    if not kept.size or not (box := box_of_mask(kept)):
+        return 0, 0
+    corners = geometry.move(np.add(box, (left, top, left, top))) / geometry.size
+    return corners.ravel().clip(0, 1), np.count_nonzero(kept) / np.count_nonzero(mask)
+
+
 def cut_corners(corners: Any, boxes: Any, visible: Any) -> tuple[Any, Any, Any]:
     """Cuts oriented boxes at the edge of the picture, and takes their boxes and visible shares from what is left.
 
@@ -135,7 +146,7 @@ def cut_corners(corners: Any, boxes: Any, visible: Any) -> tuple[Any, Any, Any]:
     """
     corners, boxes, visible = (np.array(each, np.float32) for each in (corners, boxes, visible))
     picture = Geometry.identity((1, 1))
-    for at in np.flatnonzero(visible[: len(corners) // 4] < _WHOLE):
+    for at in np.flatnonzero(visible[: len(corners) // 4] < WHOLE_BOX):
         own = corners[4 * at : 4 * at + 4]
         part = visible_part([own], picture)
         if part.is_cut and part.whole_area:

@@ -2,9 +2,10 @@
 
 import codecs
 import functools
+import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -24,14 +25,16 @@ from shardwright.core.values import Declarations
 from shardwright.features.captions import Captions
 from shardwright.features.objects import Objects
 from shardwright.features.outlines import PanopticFile
-from shardwright.features.shapes import Box, Runs, Shape, Skeleton, box_around, box_of_mask, pack_polygon, skeleton_of
+from shardwright.features.shapes import Box, Runs, Shape, Skeleton, box_around, pack_polygon, quadrilateral, skeleton_of
 from shardwright.labels.annotations.base import annotation_notes, parsing
 from shardwright.labels.annotations.json_entries import json_fault
 from shardwright.labels.annotations.multi_image import FileForManyImages, ImageFinder
 from shardwright.labels.annotations.shapes import (
     MOST_MASK_PIXELS,
     box_of_points,
+    from_centre,
     from_corner,
+    from_edges,
     made,
     numbers,
     oriented,
@@ -53,6 +56,15 @@ _IMAGES = re.compile(
 _NOT_FINITE = re.compile(rb"([:,[]\s*)(?:NaN|-?Infinity)(?=\s*[],}])")
 _LONG_ID = re.compile(rb'(id"\s*:\s*)([0-9]{19,})(?=\s*[,}])')  # ijson's parser refuses more than 63 bits
 _BLOCK = 1 << 20
+_CORNERS_MODE, _ORIENTED_MODE = 0, 4  # Detectron2's bbox_mode
+_CLOCKWISE_DEGREES = {
+    "degrees-clockwise": 1,
+    "degrees-anticlockwise": -1,
+    "radians-clockwise": math.degrees(1),
+    "radians-anticlockwise": -math.degrees(1),
+}
+_UNCLEAR_ANGLE = Reason.BAD_ANNOTATION, "its bbox has 5 numbers; --box-angle says what the last one is"
+_BOX_FORMS: dict[str, Callable[..., Box]] = {"center_xywh": from_centre, "xywh": from_corner, "xyxy": from_edges}
 
 
 def read_outline(given: Any) -> tuple[tuple[bytes, ...], Runs | None]:
@@ -160,14 +172,15 @@ class CocoReader(FileForManyImages):
         return {name: File(each.name, each.size, each.stamp) for name, each in zip(inner, entries, strict=True)}
 
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
-        document = _Document(search.options)
+        document = _Document(search.options, search.fields)
         with parsing(self.root, self.name), self.root.open(self.name) as file:
             document.read(file, self.root.path(self.name))
         finder, wanted = ImageFinder(search, self.image_folders), search.options.targets
         is_of_captions = (document.captions and not document.shapes) or wanted == ("captions",)
         if "captions" in wanted and not document.captions and (is_of_captions or "caption" in self.name):
             raise UsageError(f"{self.root.path(self.name)} has no captions. Check --annotations and --targets.")
-        document.check_fields(self.root.path(self.name))
+        document.check_fields(self.root.path(self.name), search.needed_fields)
+        document.check_angles(self.root.path(self.name))
         origin, is_from_label_studio = RowOrigin(self.title, 0, ""), document.is_from_label_studio
         for id in dict.fromkeys([*document.images, *document.shapes, *document.captions]):
             name, size = document.images.get(id, (f"the image with the id {id}", None))
@@ -190,9 +203,8 @@ class CocoReader(FileForManyImages):
                     outlines=outlines,
                 )
             )
-            group, *columns = document.fields.pop(id, ("",))
-            row = finder.row(name, target, self.split, origin)
-            yield replace(row, group=class_name(group), columns=tuple(columns), fault=fault)
+            row = finder.row(name, target, self.split, origin, fields=document.fields.pop(id, {}))
+            yield replace(row, fault=fault)
         keypoints = max((len(skeleton.names) for skeleton in document.skeletons.values()), default=0)
         points = tuple(
             (document.categories[id], each.names)
@@ -201,21 +213,26 @@ class CocoReader(FileForManyImages):
         )
         declared = Declarations(split=self.split, has_parent_class=True, keypoints=keypoints, point_names=points)
         ids = ((name, int(id)) for id, name in document.categories.items() if id.isascii() and id.isdigit())
-        yield annotation_notes(type(self), self.title, declared, () if is_of_captions else ids)
+        notes = annotation_notes(type(self), self.title, declared, () if is_of_captions else ids)
+        yield replace(notes, obeyed=("box_angle", "box_format") if document.obeys_box_angle else ())
 
 
 class _Document:
     """Ids are held as text, since a file may spell one as 7 here and as "7" there."""
 
-    def __init__(self, options: BuildOptions) -> None:
+    def __init__(self, options: BuildOptions, fields: tuple[str, ...]) -> None:
         self.images: dict[str, tuple[str, Size | None]] = {}
         self.categories: dict[str, str] = {}
         self.skeletons: dict[str, Skeleton] = {}
         self.shapes, self.captions = defaultdict[str, list[Shape]](list), defaultdict[str, list[str]](list)
         self.panoptic_files: dict[str, str] = {}
         self.has_annotations = self.is_from_label_studio = False
-        self.fields: dict[str, tuple[str, ...]] = {}  # each image's group and kept columns
-        self._wanted_fields, self._seen_fields = (options.group_column or "", *options.keep_columns), set[str]()
+        self.fields: dict[str, dict[str, str]] = {}  # of each image, those that are asked for
+        self._wanted_fields, self._seen_fields = fields, set[str]()
+        self.obeys_box_angle = False
+        self._box_angle, self._box_form = options.box_angle, options.box_format or "center_xywh"
+        self._unclear_box: list[float] = []  # one with an angle that nothing explains
+        self._widest_angle = 0.0
         self._needs_points = "keypoints" in options.targets
         self._needs_masks = bool({"instances", "segmentation"} & set(options.targets))
         # An outline also gives the corners of an object, and the box of one that is turned or cut.
@@ -247,15 +264,30 @@ class _Document:
         if not self.images:
             raise ValueError("it lists no images")
 
-    def check_fields(self, path: str) -> None:
-        """A test set, which has no annotations, need not have groups."""
-        for name in self._wanted_fields[0 if self.has_annotations else 1 :]:
-            if name and name not in self._seen_fields:
-                option = "--split-group" if name == self._wanted_fields[0] else "--keep-columns"
+    def check_fields(self, path: str, needed: dict[str, str]) -> None:
+        """A test set, which has no annotations, need not have them."""
+        for name, option in needed.items():
+            if self.has_annotations and name not in self._seen_fields:
                 fields = some_of(map(repr, sorted(self._seen_fields)), len(self._seen_fields), 20)
                 raise UsageError(
                     f"Cannot use {path}: its images have no field {name!r}, only {fields}. Correct {option}."
                 )
+
+    def check_angles(self, path: str) -> None:
+        """A stray box of five numbers is dropped like any other fault. If all are so, the file means something."""
+        if self.obeys_box_angle and self._box_form not in _BOX_FORMS:
+            raise UsageError(f"With --box-angle, --box-format is one of {', '.join(_BOX_FORMS)}. Correct it.")
+        if not self._unclear_box:
+            return
+        shapes = [shape for own in self.shapes.values() for shape in own]
+        if 2 * sum(shape.fault == _UNCLEAR_ANGLE for shape in shapes) > len(shapes):
+            unit = "radians" if self._widest_angle <= 2 * math.pi else "degrees"
+            raise UsageError(
+                f"The boxes in {path} have five numbers, such as {', '.join(map('{:g}'.format, self._unclear_box))}, "
+                "and no segmentation shows their corners. If those are a centre, a size and an angle, add "
+                f"--box-angle {unit}-clockwise or --box-angle {unit}-anticlockwise. If they start at the top left "
+                "corner of the box before it is turned, add --box-format xywh too."
+            )
 
     def _add_image(self, entry: dict[str, Any], number: int) -> None:
         name = (
@@ -266,9 +298,9 @@ class _Document:
         image = name.strip(), size_from(entry.get("width"), entry.get("height"))
         if (first := self.images.setdefault(_id(entry["id"]), image)) != image:
             raise ValueError(f"entry {number:,} of its images, {name}, has the id of {first[0]}")
-        if any(self._wanted_fields):
+        if self._wanted_fields:
             self._seen_fields.update(entry)
-            self.fields[_id(entry["id"])] = tuple(cell_text(to_cell(entry.get(key))) for key in self._wanted_fields)
+            self.fields[_id(entry["id"])] = {key: cell_text(to_cell(entry.get(key))) for key in self._wanted_fields}
 
     def _add_category(self, entry: dict[str, Any], number: int) -> None:
         id, name = _id(entry["id"]), class_name(str(entry["name"]))
@@ -294,22 +326,18 @@ class _Document:
 
     def _shape(self, entry: dict[str, Any], category: str, place: int) -> Shape:
         bbox = numbers(entry.get("bbox") or ())
-        if len(bbox) not in (0, 4):
+        if len(bbox) not in (0, 4, 5):
             raise ValueError(f"its bbox has {len(bbox)} numbers")
-        polygons, runs = tuple[bytes, ...](), None
-        if self._keeps_outlines or not any(bbox):
-            try:
-                polygons, runs = read_outline(entry.get("segmentation"))
-            except (ValueError, TypeError, KeyError, OverflowError):
-                if self._needs_masks or not any(bbox):
-                    raise
+        has_box = len(bbox) == 4 and any(bbox)
+        to_box = from_edges if entry.get("bbox_mode") == _CORNERS_MODE else from_corner
+        polygons, runs = self._outline(entry, has_box) if self._keeps_outlines or not has_box else ((), None)
         points = tuple(numbers(entry.get("keypoints") or ())) if self._needs_points else ()
         if len(points) % 3:
             raise ValueError("its keypoints do not come in threes")
         shape = Shape(
             category,
             place,
-            from_corner(*bbox) if bbox else (0, 0, 0, 0),
+            to_box(*bbox) if has_box else (0, 0, 0, 0),
             polygons=polygons,
             runs=runs,
             points=points,
@@ -317,13 +345,42 @@ class _Document:
             is_crowd=entry.get("iscrowd") in (1, "1"),
             is_difficult=entry.get("difficult") in (1, "1"),
         )
+        if len(bbox) == 5:
+            return self._with_angle(shape, bbox, entry.get("bbox_mode") == _ORIENTED_MODE)
         attributes = entry.get("attributes")
         if bbox and isinstance(attributes, dict) and (turn := numbers([attributes.get("rotation") or 0])[0]):  # CVAT's
-            turned = rectangle(category, place, shape.box, turn)
-            return oriented(replace(shape, box=turned.box, polygons=turned.polygons, runs=None))
-        if len(corners := numbers(entry.get("corners") or ())) == 8:  # as extract writes an oriented box
-            return oriented(replace(shape, polygons=(pack_polygon(corners),), runs=None))
-        return shape if any(bbox) else replace(shape, box=_box_from_the_rest(shape))
+            return _turned(shape, shape.box, turn)
+        if "corners" in entry and len(corners := numbers(entry["corners"] or ())) == 8:  # as extract writes them
+            return oriented(replace(shape, polygons=(pack_polygon(corners),)))
+        return shape if has_box else replace(shape, box=_box_from_the_rest(shape))
+
+    def _outline(self, entry: dict[str, Any], has_box: bool) -> tuple[tuple[bytes, ...], Runs | None]:
+        """A faulty one spoils only an object that needs it."""
+        try:
+            return read_outline(entry.get("segmentation"))
+        except (ValueError, TypeError, KeyError, OverflowError):
+            if self._needs_masks or not has_box:
+                raise
+            return (), None
+
+    def _with_angle(self, shape: Shape, bbox: list[float], is_detectron: bool) -> Shape:
+        """Tools differ in what the five numbers are, while an outline can be read in only one way."""
+        *sides, angle = bbox
+        has_outline = bool(shape.polygons or shape.runs)
+        self.obeys_box_angle = bool(self._box_angle)
+        if has_outline and self._needs_masks:
+            return replace(shape, box=_box_from_the_rest(shape))
+        if self._box_angle:
+            box = _BOX_FORMS.get(self._box_form, from_centre)(*sides)
+            return _turned(shape, box, angle * _CLOCKWISE_DEGREES[self._box_angle])
+        if quadrilateral(shape.outlines(is_relative=False)) is not None:
+            return oriented(replace(shape, box=_box_from_the_rest(shape)))
+        if is_detectron:
+            return _turned(shape, from_centre(*sides), -angle)
+        if has_outline:
+            return replace(shape, box=_box_from_the_rest(shape))
+        self._unclear_box, self._widest_angle = self._unclear_box or bbox, max(self._widest_angle, abs(angle))
+        return replace(shape, fault=_UNCLEAR_ANGLE)
 
     def named(self, shape: Shape) -> Shape:
         """The categories often come last in the file."""
@@ -345,9 +402,15 @@ def _id(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+def _turned(shape: Shape, box: Box, degrees: float) -> Shape:
+    turned = rectangle(shape.name, shape.place, box, degrees)
+    shape = replace(shape, box=turned.box, polygons=turned.polygons, runs=None)
+    return oriented(shape) if degrees else shape
+
+
 def _box_from_the_rest(shape: Shape) -> Box:
     if shape.polygons:
         return box_around(np.concatenate(shape.outlines(is_relative=False)))
     if shape.runs:
-        return box_of_mask(shape.runs.pixels()) or shape.box
+        return shape.runs.box()
     return box_of_points(shape.points) if shape.points else shape.box

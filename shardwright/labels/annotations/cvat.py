@@ -3,8 +3,9 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import IO, NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -12,11 +13,13 @@ import numpy as np
 from shardwright.core.geometry import Size
 from shardwright.core.listing import ListingItem, RowOrigin
 from shardwright.core.names import class_name
-from shardwright.core.values import Declarations
+from shardwright.core.values import Declarations, Value
 from shardwright.features.objects import Objects
 from shardwright.features.shapes import Runs, Shape, box_around, skeleton_of
 from shardwright.labels.annotations.base import annotation_notes, parsing
+from shardwright.labels.annotations.choices import Choices
 from shardwright.labels.annotations.multi_image import FileForManyImages, ImageFinder, split_named
+from shardwright.labels.annotations.points import POINT_TARGETS, PointNames, loose_points, with_points
 from shardwright.labels.annotations.safe_xml import elements
 from shardwright.labels.annotations.shapes import (
     MOST_MASK_PIXELS,
@@ -37,6 +40,9 @@ from shardwright.labels.base import LabelSearch
 from shardwright.labels.search_area import SearchArea
 from shardwright.options.build import BuildOptions
 
+_OBJECTS, _POINTS, _TAGS = "objects", "points", "tag"
+_OBJECT_ELEMENTS = ("box", "polygon", "ellipse", "mask", "skeleton")
+
 
 @dataclass(frozen=True)
 class CvatReader(FileForManyImages):
@@ -50,64 +56,115 @@ class CvatReader(FileForManyImages):
 
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         finder, origin = ImageFinder(search, self.image_folders), RowOrigin(self.title, 0, "")
-        frames = defaultdict[tuple[str, int], list[tuple[object, Shape]]](list)  # each subset numbers its own
-        sizes, frame_sizes, points = (
-            dict[str, Size | None](),
-            dict[tuple[str, int], Size | None](),
-            dict[str, list[str]](),
-        )
-        with parsing(self.root, self.name), self.root.open(self.name) as file:
-            for element in elements(file):
-                if element.tag == "task":
-                    sizes[element.findtext("id") or ""] = _size(element.find("original_size"))
-                elif element.tag == "original_size":
-                    sizes[""] = _size(element)
-                elif element.tag == "label" and (parent := element.findtext("parent")):
-                    names = points.setdefault(class_name(parent), [])
-                    names += {element.findtext("name") or ""} - set(names)
-                elif element.tag == "image":
-                    name, size = element.get("name", ""), size_from(element.get("width"), element.get("height"))
-                    shapes = joined_pieces(
-                        _grouped(child, child, number, size, points) for number, child in enumerate(element, 1)
-                    )
-                    id = int(element.get("id", "")) if element.get("id", "").isdecimal() else None
-                    target = Objects(shapes, f"shape {{}} of its image in {self.title}", size, stated_id=id)
-                    yield finder.row(name, target, self._split(element), origin, element.get("subset", ""))
-                    element.clear()
-                elif element.tag == "track":
-                    size = sizes.get(element.get("task_id", "")) or sizes.get("")
-                    for child in (child for child in element if child.get("frame") and child.get("outside") != "1"):
-                        frame = frames[key := (element.get("subset", ""), int(child.get("frame", "")))]
-                        frame.append(_grouped(child, element, len(frame) + 1, size, points))
-                        frame_sizes[key] = size
-                    element.clear()
-        for (subset, number), pieces in sorted(frames.items()):
-            where = f"shape {{}} of its frame in {self.title}"
-            target = Objects(joined_pieces(pieces), where, frame_sizes[subset, number], stated_id=number)
-            yield finder.row(f"frame_{number:06d}", target, self._split({"subset": subset}), origin, subset)
-        declared = Declarations(
-            unlisted=Objects() if frames else None,
-            keypoints=max(map(len, points.values()), default=0),
-            point_names=tuple((name, tuple(names)) for name, names in points.items()),
-        )
-        yield annotation_notes(type(self), self.title, declared)
+        with parsing(self.root, self.name):
+            document = _Document(self.title, self._main_kind(), search.options)
+            with self.root.open(self.name) as file:
+                for name, subset, target in document.images(file):
+                    yield finder.row(name, target, self._split(subset), origin, subset)
+        yield annotation_notes(type(self), self.title, document.declarations())
 
-    def _split(self, image: Element | Mapping[str, str]) -> str:
-        subset = split_named(image.get("subset", ""))
-        return self.split if subset in ("", "default") else subset
+    def _main_kind(self) -> str:
+        """Objects if it has any, or else points, or else tags. Most files show that in their first image."""
+        seen = set()
+        with self.root.open(self.name) as file:
+            for element in elements(file):
+                if element.tag in _OBJECT_ELEMENTS:
+                    return _OBJECTS
+                seen.add(element.tag)
+                element.clear()
+        return next((kind for kind in (_POINTS, _TAGS) if kind in seen), _OBJECTS)
+
+    def _split(self, subset: str) -> str:
+        split = split_named(subset)
+        return self.split if split in ("", "default") else split
+
+
+class _Drawn(NamedTuple):
+    group: int | None
+    shape: Shape
+
+
+class _Document:
+    def __init__(self, title: str, main_kind: str, options: BuildOptions) -> None:
+        self._title = title
+        self._takes_tags = main_kind == _TAGS and not options.targets
+        self._has_points_alone = main_kind == _POINTS
+        self._takes_points = self._has_points_alone or "keypoints" in options.targets
+        self._task_sizes: dict[str, Size | None] = {}
+        self._skeletons: dict[str, list[str]] = {}  # the names of their points, by class
+        self._loose_names = PointNames()
+        # By subset and number, since each subset numbers its own.
+        self._frames = defaultdict[tuple[str, int], list[_Drawn]](list)
+        self._frame_sizes: dict[tuple[str, int], Size | None] = {}
+
+    def images(self, file: IO[bytes]) -> Iterator[tuple[str, str, Value]]:
+        """The name, the subset and the annotations of each image, and then of each frame that a track is in."""
+        for element in elements(file):
+            if element.tag == "image":
+                yield element.get("name", ""), element.get("subset", ""), self._of_image(element)
+                element.clear()
+            elif element.tag == "track":
+                self._add_track(element)
+                element.clear()
+            else:
+                self._add_to_header(element)
+        for (subset, number), drawn in sorted(self._frames.items()):
+            yield (
+                f"frame_{number:06d}",
+                subset,
+                self._objects(drawn, "frame", self._frame_sizes[subset, number], number),
+            )
+
+    def declarations(self) -> Declarations:
+        declared = Declarations(
+            unlisted=Objects() if self._frames else None,
+            keypoints=max(map(len, self._skeletons.values()), default=0),
+            point_names=tuple((name, tuple(names)) for name, names in self._skeletons.items()),
+        )
+        return self._loose_names.added_to(declared)
+
+    def _add_to_header(self, element: Element) -> None:
+        if element.tag == "task":
+            self._task_sizes[element.findtext("id") or ""] = _size(element.find("original_size"))
+        elif element.tag == "original_size":
+            self._task_sizes[""] = _size(element)
+        elif element.tag == "label" and (parent := element.findtext("parent")):
+            names = self._skeletons.setdefault(class_name(parent), [])
+            if (name := element.findtext("name") or "") not in names:
+                names.append(name)
+
+    def _of_image(self, image: Element) -> Value:
+        if self._takes_tags:
+            return Choices.of(tag.get("label", "") for tag in image.findall(_TAGS))
+        size, id = size_from(image.get("width"), image.get("height")), image.get("id", "")
+        drawn = [self._drawn(child, child, place, size) for place, child in enumerate(image, 1)]
+        return self._objects(drawn, "image", size, int(id) if id.isdecimal() else None)
+
+    def _add_track(self, track: Element) -> None:
+        size = self._task_sizes.get(track.get("task_id", "")) or self._task_sizes.get("")
+        for child in track:
+            if child.get("frame") and child.get("outside") != "1":
+                frame = track.get("subset", ""), int(child.get("frame", ""))
+                self._frames[frame].append(self._drawn(child, track, len(self._frames[frame]) + 1, size))
+                self._frame_sizes[frame] = size
+
+    def _drawn(self, element: Element, labelled: Element, place: int, size: Size | None) -> _Drawn:
+        """`labelled` is the element itself, or its track."""
+        group = labelled.get("group_id", "")
+        shape = made(labelled.get("label"), place, functools.partial(_shape, element, size, self._skeletons))
+        return _Drawn(int(group) if group.isdecimal() and int(group) else None, shape)
+
+    def _objects(self, drawn: list[_Drawn], within: str, size: Size | None, id: int | None) -> Objects:
+        shapes = joined_pieces(drawn)
+        if self._takes_points:
+            shapes = with_points(shapes, {shape.place: group for group, shape in drawn}, self._has_points_alone)
+            self._loose_names.add(shapes)
+        implies = POINT_TARGETS if self._has_points_alone else ()
+        return Objects(shapes, f"shape {{}} of its {within} in {self._title}", size, stated_id=id, implies=implies)
 
 
 def _size(element: Element | None) -> Size | None:
     return None if element is None else size_from(element.findtext("width"), element.findtext("height"))
-
-
-def _grouped(
-    element: Element, labelled: Element, place: int, size: Size | None, point_names: dict[str, list[str]]
-) -> tuple[object, Shape]:
-    """`labelled` is the element itself, or its track."""
-    group = labelled.get("group_id", "")
-    shape = made(labelled.get("label"), place, functools.partial(_shape, element, size, point_names))
-    return int(group) if group.isdecimal() and int(group) else None, shape
 
 
 def _shape(element: Element, size: Size | None, point_names: dict[str, list[str]], name: str, place: int) -> Shape:
@@ -136,6 +193,8 @@ def _shape(element: Element, size: Size | None, point_names: dict[str, list[str]
             raise ValueError(f"its class has no point {min(unknown)!r}")
         points, skeleton = tuple(value for label in names for value in _point(parts.get(label))), skeleton_of(names)
         return Shape(name, place, box_of_points(points), points=points, skeleton=skeleton)
+    if element.tag == _POINTS:
+        return loose_points(name, place, _points(element), _visibility(element))
     return not_taken(name, place, element.tag)
 
 
@@ -146,4 +205,10 @@ def _points(element: Element) -> list[float]:
 def _point(part: Element | None) -> tuple[float, ...]:
     if part is None:
         return 0, 0, 0
-    return *_points(part)[:2], 0 if part.get("outside") == "1" else 1 if part.get("occluded") == "1" else 2
+    return *_points(part)[:2], _visibility(part)
+
+
+def _visibility(points: Element) -> int:
+    if points.get("outside") == "1":
+        return 0
+    return 1 if points.get("occluded") == "1" else 2

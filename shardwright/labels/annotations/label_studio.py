@@ -1,164 +1,175 @@
-"""Label Studio's JSON and JSON-MIN: a list of tasks, whose regions are in percent of the upright picture."""
+"""Label Studio's JSON and JSON-MIN: which annotation counts for each image, and whether it gives objects or classes."""
 
-import functools
-import math
 import re
-from collections import defaultdict
+import shlex
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
+from itertools import islice
+from typing import NamedTuple
 
-import numpy as np
 from msgspec.structs import replace
 
-from shardwright.core.geometry import Size
+from shardwright.core.errors import UsageError
 from shardwright.core.listing import ListingItem, RowOrigin
 from shardwright.core.rejects import Reason, Rejected
-from shardwright.core.values import Declarations
+from shardwright.core.text import some_of
+from shardwright.core.values import Declarations, Value
 from shardwright.features.objects import Objects
-from shardwright.features.shapes import UNNAMED, Shape
-from shardwright.images.image import Pixels
 from shardwright.labels.annotations.base import annotation_notes, parsing
+from shardwright.labels.annotations.choices import Choices
 from shardwright.labels.annotations.json_entries import in_entry, json_entries
+from shardwright.labels.annotations.label_studio_tasks import Marks, Task, key_named_as, read_task
 from shardwright.labels.annotations.multi_image import FileForManyImages, ImageFinder
-from shardwright.labels.annotations.shapes import (
-    MOST_MASK_PIXELS,
-    OBJECT_TARGETS,
-    from_centre,
-    from_pixels,
-    made,
-    not_taken,
-    numbers,
-    outlined,
-    oval,
-    rectangle,
-    size_from,
-    unreadable,
-)
+from shardwright.labels.annotations.points import POINT_TARGETS, PointNames, are_points_alone, with_points
+from shardwright.labels.annotations.shapes import OBJECT_TARGETS
 from shardwright.labels.base import LabelSearch
-from shardwright.labels.search_area import SearchArea, is_image
+from shardwright.labels.search_area import SearchArea
 from shardwright.options.build import BuildOptions
 
 _UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")
-_Region = dict[str, Any]
+_SIGNS = re.compile(rb'"original_width"|"type"\s*:\s*"(choices|taxonomy)"|"annotator"\s*:[^{}]*?"annotation_id"')
+_MOST_PROBES = 100
+
+
+class _Opinion(NamedTuple):
+    """What one annotation says of one image."""
+
+    marks: list[Marks]
+    is_ground_truth: bool
 
 
 @dataclass(frozen=True)
 class LabelStudioReader(FileForManyImages):
     annotation_format = "Label Studio JSON"
-    offers = OBJECT_TARGETS
+    offers = (*OBJECT_TARGETS, "keypoints")
     extensions = ("json",)
 
     @classmethod
     def looks_right(cls, area: SearchArea, name: str, options: BuildOptions) -> bool:
         head = area.head(name, 1 << 20)
-        return head.lstrip().startswith(b"[") and b'"original_width"' in head
+        return head.lstrip().startswith(b"[") and bool(_SIGNS.search(head))
 
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         finder, origin = ImageFinder(search, self.image_folders), RowOrigin(self.title, 0, "")
-        has_prefix: bool | None = None  # an upload gets one, which the user's own copy lacks
+        tasks = self._tasks(search.options)
+        marks = [each for task in tasks for annotation in task.annotations for each in annotation.marks]
+        question, point_names = self._question(marks, search.options), PointNames()
+        has_points_alone = are_points_alone(shape for each in marks for shape in each.shapes)
+        for name, opinions in self._by_image(tasks, finder, search.options).items():
+            counted = [each.marks for each in opinions if each.is_ground_truth] or [each.marks for each in opinions]
+            values: list[Value] = []
+            for own in counted:
+                if question:
+                    values.append(_answer(own, question))
+                else:
+                    values.append(objects := self._objects(own, search.options, has_points_alone))
+                    point_names.add(objects.shapes)
+            unfinished = Choices(()) if question else Objects(is_listed=False)
+            row = finder.row(name, values[0] if values else unfinished, self.split, origin)
+            if not all(_agree(values[0], other) for other in values[1:]):
+                detail = f"it has {len(values)} annotations that differ; mark one as ground truth, and export as JSON"
+                row = replace(row, fault=Rejected(row.name, Reason.ROWS_DISAGREE, detail))
+            yield row
+        notes = annotation_notes(type(self), self.title, point_names.added_to(Declarations()))
+        said = (("Class names", f"the choices of {question!r}"),) if question else ()
+        yield replace(notes, inferred=notes.inferred + said)
+
+    def _tasks(self, options: BuildOptions) -> list[Task]:
+        tasks = []
         with parsing(self.root, self.name):
-            for number, task in json_entries(self.root, self.name):
+            for number, entry in json_entries(self.root, self.name):
                 with in_entry(number, "Label Studio"):
-                    name, readings = _image_of(task), list(dict.fromkeys(map(self._objects, _annotations_of(task))))
-                if has_prefix is None and name != (bare := _UPLOAD_PREFIX.sub("", name)) and number < 100:
-                    has_prefix = finder.has(name, self.split) or (False if finder.has(bare, self.split) else None)
-                name = _UPLOAD_PREFIX.sub("", name) if has_prefix is False else name
-                row = finder.row(name, readings[0] if readings else Objects(is_listed=False), self.split, origin)
-                if len(readings) > 1:
-                    detail = f"task {number:,} has {len(readings)} annotations that differ; mark one as ground truth"
-                    row = replace(row, fault=Rejected(row.name, Reason.ROWS_DISAGREE, detail))
-                yield row
-        yield annotation_notes(type(self), self.title, Declarations())
+                    tasks.append(read_task(entry, options.path_column))
+        return tasks
 
-    def _objects(self, regions: list[_Region]) -> Objects:
-        sizes = (size_from(each.get("original_width"), each.get("original_height")) for each in regions)
-        size = next(filter(None, sizes), None)
-        shapes = tuple(_region(region, size, place) for place, region in enumerate(regions, 1))
-        return Objects(shapes, f"region {{}} of its task in {self.title}", size, is_upright=True)
+    def _by_image(self, tasks: list[Task], finder: ImageFinder, options: BuildOptions) -> dict[str, list[_Opinion]]:
+        """An image may be in several entries: JSON-MIN has one for each annotator, and JSON can repeat a task."""
+        keys = self._keys_of_tags(tasks, options)
+        strips_prefix = self._lacks_upload_prefix(tasks, finder)
+        opinions = defaultdict[str, list[_Opinion]](list)
+        for task in tasks:
+            has_one = len(task.images) == 1
+            for key in task.images if has_one else sorted(task.images.keys() & keys.values()):
+                for item, name in enumerate(task.images[key]):
+                    own = opinions[_UPLOAD_PREFIX.sub("", name) if strips_prefix else name]
+                    for marks, is_ground_truth in task.annotations:
+                        here = [each for each in marks if each.item == item and (has_one or keys[each.tag] == key)]
+                        own.append(_Opinion(here, is_ground_truth))
+        return opinions
+
+    def _keys_of_tags(self, tasks: list[Task], options: BuildOptions) -> dict[str, str]:
+        """Which of a task's several images each tag shows. The export leaves that to their names."""
+        several = [task for task in tasks if len(task.images) > 1]
+        keys = sorted({key for task in several for key in task.images})
+        tags = {each.tag for task in several for annotation in task.annotations for each in annotation.marks}
+        if options.path_column in keys:
+            return {tag: key_named_as(tag, keys) or str(options.path_column) for tag in tags}
+        if not tags:
+            return dict(zip(keys, keys, strict=True))
+        found = {tag: key_named_as(tag, keys) for tag in tags}
+        if "image" in keys and list(found.values()) == [""]:  # the others are thumbnails or the like
+            return dict.fromkeys(tags, "image")
+        if unknown := sorted(tag for tag in tags if not found[tag]):
+            free = [key for key in keys if key not in found.values()] or keys
+            raise UsageError(
+                f"The tasks in {self.root.path(self.name)} have the images {some_of(map(repr, keys), len(keys))}, and "
+                f"nothing says which of them {some_of(map(repr, unknown), len(unknown))} annotates. If it is one image, "
+                f"name it, as in --path-column {shlex.quote(free[0])}. Otherwise give each Image tag the name of its "
+                "value, and export as JSON."
+            )
+        return found
+
+    def _lacks_upload_prefix(self, tasks: list[Task], finder: ImageFinder) -> bool:
+        """An upload gets a prefix, which the user's own copy of the file does not have."""
+        names = (name for task in tasks for names in task.images.values() for name in names)
+        for name in islice(filter(_UPLOAD_PREFIX.search, names), _MOST_PROBES):
+            if finder.has(name, self.split):
+                return False
+            if finder.has(_UPLOAD_PREFIX.sub("", name), self.split):
+                return True
+        return False
+
+    def _question(self, marks: list[Marks], options: BuildOptions) -> str:
+        """The control whose choices are the labels. Empty where regions are read."""
+        questions = sorted({question for each in marks for question in each.choices})
+        given = options.label_column[0] if options.label_column else ""
+        if options.targets or not questions:
+            return ""
+        if given in questions and len(options.label_column or ()) == 1:
+            return given
+        if not given and any(each.has_regions for each in marks):
+            return ""
+        if given or len(questions) > 1:
+            raise UsageError(
+                f"The tasks in {self.root.path(self.name)} answer {some_of(map(repr, questions), len(questions), 20)}. "
+                f"Name the one with the class, as in --label-column {shlex.quote(questions[0])}."
+            )
+        return questions[0]
+
+    def _objects(self, marks: list[Marks], options: BuildOptions, has_points_alone: bool) -> Objects:
+        drawn = [each for each in marks if each.shapes]
+        shapes = tuple(shape for each in drawn for shape in each.shapes)
+        if len(drawn) > 1:
+            shapes = tuple(replace(shape, place=place) for place, shape in enumerate(shapes, 1))
+        if has_points_alone or "keypoints" in options.targets:
+            shapes = with_points(shapes, drawn[0].groups if len(drawn) == 1 else {}, has_points_alone)
+        return Objects(
+            shapes,
+            f"region {{}} of its task in {self.title}",
+            next((each.size for each in drawn if each.size), None),
+            is_upright=True,
+            implies=POINT_TARGETS if has_points_alone else (),
+        )
 
 
-def _image_of(task: dict[str, Any]) -> str:
-    data = task["data"] if isinstance(task.get("data"), dict) else task
-    for key in sorted(data, key=lambda key: key != "image"):
-        if isinstance(given := data[key], str):
-            parts = urlsplit(given)
-            path = parse_qs(parts.query).get("d", [unquote(parts.path)])[0]  # as /data/local-files/?d=a.jpg
-            if is_image(path) or key == "image":
-                return given if given.startswith(("s3:", "gs:")) else path
-    raise KeyError("image")
+def _answer(marks: list[Marks], question: str) -> Choices:
+    return next((each.choices[question] for each in marks if question in each.choices), Choices(()))
 
 
-def _annotations_of(task: dict[str, Any]) -> Iterator[list[_Region]]:
-    """The regions of each that counts. A region's outline, its class and its other fields may be several results."""
-    if not isinstance(task.get("data"), dict):  # JSON-MIN
-        lists = (each for each in task.values() if isinstance(each, list))
-        if regions := [each for some in lists for each in some if isinstance(each, dict) and "original_width" in each]:
-            yield regions
-        elif task.get("annotation_id"):
-            yield []
-        return
-    done = [each for each in task.get("annotations") or task.get("completions") or () if not each.get("was_cancelled")]
-    for annotation in [each for each in done if each.get("ground_truth")] or done:
-        by_id = defaultdict[object, _Region](dict)
-        for number, result in enumerate(annotation["result"]):
-            if "value" in result:  # a relation has none
-                by_id[result.get("id") or number] |= result | result["value"]
-        yield list(by_id.values())
-
-
-def _region(region: _Region, size: Size | None, place: int) -> Shape:
-    if not region.keys() & {"x", "points", "rle"}:
-        return not_taken("", place, str(region.get("type")))
-    lists = [names for key, names in region.items() if key.endswith("labels") and isinstance(names, list)]
-    names = list(dict.fromkeys(str(name) for each in lists for name in each)) if lists else [UNNAMED]
-    if len(names) > 1:
-        return unreadable(place, "it has several classes")
-    return made(next(iter(names), None), place, functools.partial(_shape, region, size))
-
-
-def _shape(region: _Region, size: Size | None, name: str, place: int) -> Shape:
-    if not size:
-        raise KeyError("original_width")
-
-    def read(*keys: str) -> list[float]:
-        return [share * side / 100 for share, side in zip(numbers(region[key] for key in keys), size * 2, strict=True)]
-
-    (degrees,) = numbers([region.get("rotation") or 0])
-    if "rle" in region:
-        return from_pixels(name, place, _brushed(bytes(region["rle"]), size), (0, 0), size)
-    if "points" in region:
-        return outlined(name, place, np.array([numbers(point) for point in region["points"]]) * size / 100)
-    if "radiusX" in region:
-        x, y, across, down = read("x", "y", "radiusX", "radiusY")
-        return oval(name, place, from_centre(x, y, 2 * across, 2 * down), degrees)
-    if "height" not in region:
-        return not_taken(name, place, "keypoint")
-    # It is turned about its first corner.
-    x, y, width, height = read("x", "y", "width", "height")
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    centre = x + (width * cos - height * sin) / 2, y + (width * sin + height * cos) / 2
-    return rectangle(name, place, from_centre(*centre, abs(width), abs(height)), degrees % 360)
-
-
-def _brushed(data: bytes, size: Size) -> Pixels:
-    """RGBA values, packed as bits: after a header, runs of one value and runs of values that are spelled out."""
-    bits, position = f"{int.from_bytes(data):0{8 * len(data)}b}", 0
-
-    def take(count: int) -> int:
-        nonlocal position
-        if (position := position + count) > len(bits):
-            raise ValueError("its brush strokes are cut short")
-        return int(bits[position - count : position], 2)
-
-    total, value_bits, length_bits = take(32), take(5) + 1, [take(4) + 1 for _ in range(4)]
-    if total != 4 * math.prod(size) or total > 4 * MOST_MASK_PIXELS:
-        raise ValueError("its brush strokes do not fill {}x{}".format(*size))
-    values = bytearray()
-    while len(values) < total:
-        is_repeated, length = take(1), take(length_bits[take(2)]) + 1
-        values += bytes([take(value_bits)]) * length if is_repeated else bytes(take(value_bits) for _ in range(length))
-    alpha = np.frombuffer(values, np.uint8, total)[3::4].reshape(size[::-1])
-    mask: Pixels = (alpha > alpha.max() // 2).astype(np.uint8)
-    return mask
+def _agree(one: Value, other: Value) -> bool:
+    """The order in which regions were drawn is no difference."""
+    if not (isinstance(one, Objects) and isinstance(other, Objects)):
+        return one == other
+    first, second = (Counter(replace(shape, place=0) for shape in each.shapes) for each in (one, other))
+    return first == second

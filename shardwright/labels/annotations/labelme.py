@@ -6,7 +6,6 @@ import functools
 import json
 import math
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -23,14 +22,12 @@ from shardwright.features.objects import Objects
 from shardwright.features.shapes import (
     BACKGROUND_REGION,
     IGNORE_REGION,
-    MarkedPoints,
     Shape,
     box_around,
     corners_of,
-    in_natural_order,
-    is_inside,
 )
 from shardwright.labels.annotations.base import annotation_notes
+from shardwright.labels.annotations.points import PointNames, loose_points, with_points
 from shardwright.labels.annotations.shapes import (
     OBJECT_TARGETS,
     from_centre,
@@ -43,7 +40,6 @@ from shardwright.labels.annotations.shapes import (
     outlined,
     oval,
     size_from,
-    unreadable,
 )
 from shardwright.labels.annotations.sidecar import TextForEachImage
 from shardwright.labels.base import LabelFile, LabelSearch
@@ -65,13 +61,9 @@ class LabelMeReader(TextForEachImage):
         return dataclasses.replace(self, takes_points="keypoints" in search.options.targets)
 
     def notes(self, targets: list[Value]) -> LabelNotes:
-        points = defaultdict[str, set[str]](set)
-        for shape in (shape for each in targets if isinstance(each, Objects) for shape in each.shapes):
-            if shape.skeleton:
-                points[shape.name].update(shape.skeleton.names)
-        names = tuple((name, in_natural_order(own)) for name, own in sorted(points.items()))
-        most = max(map(len, points.values()), default=0)
-        return annotation_notes(type(self), "", Declarations(unlisted=Objects(), keypoints=most, point_names=names))
+        point_names = PointNames()
+        point_names.add(shape for each in targets if isinstance(each, Objects) for shape in each.shapes)
+        return annotation_notes(type(self), "", point_names.added_to(Declarations(unlisted=Objects())))
 
     def parse(self, text: str, file: Entry) -> Value:
         document = json.loads(text)
@@ -83,39 +75,9 @@ class LabelMeReader(TextForEachImage):
             (entry.get("group_id"), made(entry.get("label"), number, functools.partial(_shape, entry, size)))
             for number, entry in enumerate(entries, 1)
         )
-        return Objects(
-            _with_points(shapes, entries) if self.takes_points else shapes, f"shape {{}} of {file.name}", size
-        )
-
-
-def _with_points(shapes: Sequence[Shape], entries: list[dict[str, Any]]) -> tuple[Shape, ...]:
-    """A point belongs to the object of its group. Without a group, it belongs to the one object that it lies in."""
-    objects, others = [shape for shape in shapes if not shape.fault], {shape.place: shape for shape in shapes}
-    marked = defaultdict[int, dict[str, tuple[float, ...]]](dict)
-    for point in (shape for shape in shapes if shape.fault == (Reason.OTHER_SHAPE, "point")):
-        entry = entries[point.place - 1]
-        at, group = tuple(numbers(chain.from_iterable(entry["points"]))[:2]), entry.get("group_id")
-        owners = [
-            each
-            for each in objects
-            if len(at) == 2
-            and (
-                is_inside(box_around(at), each.box)
-                if group is None
-                else entries[each.place - 1].get("group_id") == group
-            )
-        ]
-        if len(owners) != 1:
-            others[point.place] = unreadable(point.place, f"the point fits {len(owners)} objects; correct its group_id")
-        elif point.name in marked[owners[0].place]:
-            others[point.place] = unreadable(point.place, f"its object has a point {point.name!r} already")
-        else:
-            marked[owners[0].place][point.name] = (*at, 2)
-            del others[point.place]
-    for place, own in marked.items():
-        points = tuple(value for each in own.values() for value in each)
-        others[place] = replace(others[place], points=points, skeleton=MarkedPoints(tuple(own), ()))
-    return tuple(others.values())
+        if self.takes_points:
+            shapes = with_points(shapes, {place: entry.get("group_id") for place, entry in enumerate(entries, 1)})
+        return Objects(shapes, f"shape {{}} of {file.name}", size)
 
 
 def _shape(entry: dict[str, Any], size: Size | None, name: str, place: int) -> Shape:
@@ -135,4 +97,6 @@ def _shape(entry: dict[str, Any], size: Size | None, name: str, place: int) -> S
     if kind == "mask":
         left, top, *_ = box_around(points)
         return from_pixels(name, place, decode_mask(base64.b64decode(entry["mask"])), (int(left), int(top)), size)
+    if kind == "point":
+        return loose_points(name, place, points[:2])
     return not_taken(name, place, str(kind))

@@ -1,4 +1,7 @@
-"""A table of masks as competitions give them: the first pixel of each run, counted from 1, and its length."""
+"""A table of masks as competitions give them: where each run starts, and its length.
+
+A start is the number of a pixel, counted from 1. In some tables it is the distance from the end of the run before.
+"""
 
 import contextlib
 import functools
@@ -10,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from shardwright.core import activity
 from shardwright.core.errors import UsageError
@@ -21,8 +25,7 @@ from shardwright.core.values import Declarations
 from shardwright.features.objects import Objects
 from shardwright.features.outlines import PixelRuns
 from shardwright.features.shapes import UNNAMED, Runs, Shape
-from shardwright.images import pillow
-from shardwright.images.sniff import image_format
+from shardwright.images.load import ImageLoader
 from shardwright.labels.annotations.base import annotation_notes, parsing
 from shardwright.labels.annotations.box_table import cell_at, first_rows
 from shardwright.labels.annotations.multi_image import FileForManyImages, ImageFinder
@@ -39,13 +42,15 @@ _MAY_BE_RUNS = re.compile(r"segmentation|annotation|encoding|pixels|mask")
 _IMAGE = re.compile(r"(image|img|file)?(name|filename|path|id)|image|img|file|imageidclassid|imagelabel")
 _CLASS = re.compile(r"(class|label|category)(name|id)?|celltype|organ")
 _NAME_AND_CLASS = re.compile(rf"(?i)(.*\.(?:{'|'.join(IMAGE_EXTENSIONS)}))_(.+)")  # as in 0a.jpg_3
-_SAMPLE_ROWS, _SAMPLE_MASKS = 5000, 8
+_EMPTY = ("", "-1", "nan")
+_SAMPLE_ROWS, _SAMPLE_TEXTS, _SAMPLE_MASKS = 5000, 20, 8
 
 
 class _Columns(NamedTuple):
     image: int
     runs: int
     label: int | None
+    is_relative: bool  # each start counts from the end of the run before
 
 
 @dataclass(frozen=True)
@@ -79,16 +84,18 @@ class RunTableReader(FileForManyImages):
                 table.encoding.check((row := row_of(order == "rows", number, cells)).target.classes())
                 yield row
         notes = annotation_notes(type(self), self.title, Declarations(unlisted=Objects()))
-        yield replace(
-            notes, inferred=(*notes.inferred, ("Columns", f"{table.columns[columns.runs]} runs along {order}"))
-        )
+        said = f"{table.columns[columns.runs]} runs along {order}"
+        if columns.is_relative:
+            said += ", and each start counts from the run before"
+        yield replace(notes, inferred=(*notes.inferred, ("Columns", said)))
 
     def _row(self, columns: _Columns, finder: ImageFinder, by_rows: bool, number: int, cells: list[Cell]) -> LabelRow:
         image, text = cell_at(cells, columns.image), cell_at(cells, columns.runs)
         name = UNNAMED if columns.label is None else cell_at(cells, columns.label)
         if not is_image(image) and (both := _NAME_AND_CLASS.fullmatch(image)):
             image, name = both.groups()
-        shapes = () if text.lower() in ("", "-1", "nan") else (made(name, number, functools.partial(_shape, text)),)
+        make = functools.partial(_shape, text, columns.is_relative)
+        shapes = () if text.lower() in _EMPTY else (made(name, number, make),)
         target = Objects(shapes, f"row {{}} of {self.title}", outlines=PixelRuns(by_rows), implies=("segmentation",))
         return finder.row(image, target, self.split, RowOrigin(self.title, number, ""))
 
@@ -99,9 +106,10 @@ class RunTableReader(FileForManyImages):
         for name, runs in islice(((name, each.runs) for name, each in shapes if each.runs), _SAMPLE_MASKS):
             if size := _size_of(name, search):
                 by_columns, by_rows = (_overlap(runs, side) for side in size[::-1])
-                votes |= (
-                    {"columns"} if by_columns > 1.2 * by_rows else {"rows"} if by_rows > 1.2 * by_columns else set()
-                )
+                if by_columns > 1.2 * by_rows:
+                    votes.add("columns")
+                elif by_rows > 1.2 * by_columns:
+                    votes.add("rows")
         if len(votes) != 1:
             raise UsageError(
                 f"The run lengths in {self.root.path(self.name)} do not show how the pixels are numbered. If from top "
@@ -111,15 +119,37 @@ class RunTableReader(FileForManyImages):
         return votes.pop()
 
 
-def _shape(text: str, name: str, place: int) -> Shape:
+def _pairs(text: str) -> list[tuple[int, int]]:
+    """Raises ValueError."""
     words = text.strip("[]").replace(",", " ").split()
     if len(words) % 2 or not words or not all(word.isdecimal() and len(word) < 11 for word in words):
         raise ValueError("its runs are not pairs of a start and a length")
-    starts, lengths = np.array(sorted(zip(map(int, words[::2]), map(int, words[1::2]), strict=True))).T
-    steps = np.diff(np.r_[0, np.c_[starts - 1, starts - 1 + lengths].ravel()])
-    if steps.min() < 0 or not lengths.any() or steps.sum() > 8 * MOST_MASK_PIXELS - 1:
+    return list(zip(map(int, words[::2]), map(int, words[1::2]), strict=True))
+
+
+def _steps(pairs: list[tuple[int, int]], is_relative: bool) -> NDArray[np.int64]:
+    """The lengths of the gaps and of the runs, in turn. A gap is negative where runs overlap."""
+    if is_relative:
+        return np.ravel(pairs)
+    starts, lengths = np.array(sorted(pairs)).T
+    return np.diff(np.r_[0, np.c_[starts - 1, starts - 1 + lengths].ravel()])
+
+
+def _shape(text: str, is_relative: bool, name: str, place: int) -> Shape:
+    steps = _steps(_pairs(text), is_relative)
+    if steps.min() < 0 or not steps[1::2].any() or steps.sum() > 8 * MOST_MASK_PIXELS - 1:
         raise ValueError("its runs overlap, are empty, or do not count the pixels from 1")
     return Shape(name, place, runs=Runs((0, 0), steps.astype("<u4").tobytes()))
+
+
+def _are_relative(texts: list[str]) -> bool:
+    """Distances are all about one column long. Taken for the numbers of pixels, they fall back and overlap."""
+    votes = []
+    for text in texts:
+        with contextlib.suppress(ValueError):
+            if len(pairs := _pairs(text)) > 2:
+                votes.append(pairs != sorted(pairs) and bool((_steps(pairs, is_relative=False)[1:] < 0).any()))
+    return 2 * sum(votes) > len(votes)
 
 
 def _overlap(runs: Runs, step: int) -> int:
@@ -133,24 +163,33 @@ def _overlap(runs: Runs, step: int) -> int:
 def _size_of(name: str, search: LabelSearch) -> Size | None:
     root = search.input.root
     if not root.stat(name):  # the table may leave out its folder and its extension
+        stems = name.rpartition("/")[2], stem_of(name)  # a DICOM file's id has dots of its own
         images = (entry.name for entry in search.input.everything if is_image(entry.name))
-        name = next((each for each in images if stem_of(each) == stem_of(name)), "")
-    with contextlib.suppress(Reject):
-        if name and (format := image_format(data := root.read(name))):
-            with pillow.opened(data, format, search.options.max_pixels) as image:
-                return image.size
-    return None
+        name = next((each for each in images if stem_of(each) in stems), "")
+    if not name:
+        return None
+    try:
+        return ImageLoader(search.options, may_reduce=False).open(root.read(name), name).sizes[0]
+    except Reject:
+        return None
 
 
 def _find_columns(names: list[str], sample: list[list[Cell]], options: BuildOptions) -> _Columns | None:
     def find(pattern: re.Pattern[str]) -> int | None:
         return next((at for at, name in enumerate(names) if pattern.fullmatch(plain_name(name))), None)
 
-    runs = find(_NAMED_AS_RUNS)
-    if runs is None and (runs := find(_MAY_BE_RUNS)) is not None:
-        texts = [text for cells in sample if (text := cell_at(cells, runs))][:20]
-        shapes = [made(UNNAMED, 0, functools.partial(_shape, text)) for text in texts]
-        if not any(len(text.split()) > 4 for text in texts) or any(shape.fault for shape in shapes):
-            return None
+    named = find(_NAMED_AS_RUNS)
+    runs = find(_MAY_BE_RUNS) if named is None else named
     image = find(re.compile(re.escape(plain_name(options.path_column))) if options.path_column else _IMAGE)
-    return None if runs is None or image is None else _Columns(image, runs, find(_CLASS))
+    if runs is None or image is None:
+        return None
+    texts = [text for cells in sample if (text := cell_at(cells, runs)).lower() not in _EMPTY][:_SAMPLE_TEXTS]
+    # The corners of a polygon would pass for distances, so only a column that is named for runs may hold those.
+    if named is None and not _are_runs(texts):
+        return None
+    return _Columns(image, runs, find(_CLASS), _are_relative(texts))
+
+
+def _are_runs(texts: list[str]) -> bool:
+    shapes = (made(UNNAMED, 0, functools.partial(_shape, text, False)) for text in texts)
+    return any(len(text.split()) > 4 for text in texts) and not any(shape.fault for shape in shapes)
