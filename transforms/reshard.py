@@ -1,6 +1,7 @@
 """Finds the records in TFRecord files, and puts references to them in their new order."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import cast
 
 from apache_beam.pvalue import PCollection
@@ -11,7 +12,9 @@ from shardwright.commands.reshard.ordering import (
     OrderedParts,
     ShuffledRecord,
     as_samples,
+    by_filename,
     digest_bucket,
+    group_rules,
     in_units,
     input_part_key,
     input_parts,
@@ -25,7 +28,9 @@ from shardwright.commands.reshard.references import ReshardJob
 from shardwright.commands.reshard.scanning import ScannedSpans, ScanResult, counts_classes, join_spans, scan, spans_of
 from shardwright.core.batch import Batch, batches
 from shardwright.core.sample import Sample
+from shardwright.splitting.leaks import GroupCounts
 from shardwright.transforms.base import Transform, call, call_flat, one
+from shardwright.transforms.relatives import BindRelatives, CountGroups
 from shardwright.transforms.shuffles import Group, Merge, Regroup, Spread, on_values, sum_of, values_of
 from shardwright.transforms.split import DealSplits
 
@@ -53,22 +58,30 @@ class OrderRecords(Transform):
     def expand(self, scanned: PCollection[ScanResult]) -> PCollection[OrderedParts]:
         job = self._job
         each = scanned | call_flat(input_parts, job) | Spread()
+        samples = each | call_flat(_as_samples, job, one(self._inputs))
         if job.options.split:
             deal = scanned | call(reshard_deal, job)
-            units = each | call_flat(_as_samples, job) | "By content" >> Regroup(digest_bucket, one(deal))
-            dealt = units | on_values(in_units) | DealSplits(deal)
-            each = (
-                dealt | Merge(each | call(_as_batch)) | "By part" >> Regroup(input_part_key) | call(_with_dealt_records)
-            )
+            samples = samples | BindRelatives(deal) | "By content" >> Regroup(digest_bucket, one(deal))
+            samples = samples | on_values(in_units) | DealSplits(deal)
+            each = samples | Merge(each | call(_as_batch)) | "By part" >> Regroup(input_part_key)
+            each = each | call(_with_dealt_records)
+        rules = scanned | call(group_rules, job, one(self._inputs))
+        groups = samples | on_values(by_filename) | CountGroups(rules)
         if job.options.shuffle:
             ordered = each | call_flat(_shuffle_keys, job) | Regroup(_bucket) | call(_sort_bucket, job)
         else:
             ordered = each | call(_keep_order, job, one(self._inputs))
-        return cast(PCollection[OrderedParts], ordered | sum_of(OrderedParts))
+        return cast(PCollection[OrderedParts], ordered | sum_of(OrderedParts) | call(_with_groups, one(groups)))
 
 
-def _as_samples(piece: InputPart, job: ReshardJob) -> Iterator[Batch[Sample]]:
-    yield Batch(as_samples(piece, job))
+def _as_samples(piece: InputPart, job: ReshardJob, inputs: ReshardInputs) -> Iterator[Batch[Sample]]:
+    if job.options.split or inputs.looks_at_groups:
+        yield Batch(as_samples(piece, job))
+
+
+def _with_groups(ordered: OrderedParts, groups: GroupCounts | None) -> OrderedParts:
+    """No shard is written before the splits have been checked."""
+    return replace(ordered, groups=groups) if groups else ordered
 
 
 def _as_batch(piece: InputPart) -> Batch[InputPart]:

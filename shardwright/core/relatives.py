@@ -9,14 +9,16 @@ from collections.abc import Iterable
 
 from shardwright.core.hashing import fingerprint
 
-GROUP, PATIENT, EXPORT, IMAGE = "group/", "patient/", "export/", "image/"
+GROUP = "group/"  # of a group that the user names, which records store by its name
+EXTRACTED, PATIENT, EXPORT, IMAGE = "extracted/", "patient/", "export/", "image/"
 AUGMENTED = "augmented"  # a mark among the keys, which relates nothing
 NO_GROUPS = "none"  # as --split-group
-GROUPS_TITLE = "Groups"  # in the summary, of those that were found without a flag
+NAMED_TITLE, GROUPS_TITLE = "Named groups", "Groups"  # in the summary; the second for those found without a flag
+RELATIVES_FILE = "shardwright.relatives"  # beside extracted images: a line of JSON for each, with its name and its keys
 
 # The widest first, as a patient has several photographs and a photograph several tiles.
 KINDS = {
-    GROUP: "the --split-group of an extracted dataset",
+    EXTRACTED: "the groups of an extracted dataset",
     PATIENT: "DICOM PatientID",
     EXPORT: "the names of an export's augmented copies (NAME.rf.HASH)",
     IMAGE: "an image that pairs, tiles, pages or copies share",
@@ -28,6 +30,10 @@ _NOBODY = re.compile(r"(anon(ymous|ymi[sz]ed)?|unknown|none|null|n/?a|removed|de
 def group_key(group: str) -> str:
     """P01 and p01 are taken for one patient: joining two groups is harmless, and parting one is a leak."""
     return GROUP + unicodedata.normalize("NFKC", group).casefold()
+
+
+def extracted_keys(group: str) -> list[str]:
+    return [EXTRACTED + fingerprint(group_key(group))] if group else []
 
 
 def patient_keys(patient_id: str) -> list[str]:

@@ -9,9 +9,11 @@ from itertools import accumulate
 from typing import TypeGuard
 
 from shardwright.core.hashing import hash64
-from shardwright.core.outcome import PreviousEntry
+from shardwright.core.outcome import PreviousEntry, Status
+from shardwright.core.relatives import has_image_key
 from shardwright.core.sample import Sample
 from shardwright.core.splits import is_fold, split_kind
+from shardwright.core.traced_file import own_name
 
 CELL_SIZE = 65_536  # the images, or units, that one worker splits at a time
 
@@ -30,6 +32,8 @@ class SplitRound:
     is_stable: bool = False
     purpose: str = "split"  # keeps the hashes of the two rounds independent
     has_folds: bool = False  # a later round deals the training split
+    finds_groups: bool = True  # False under --split-group none
+    keeps_groups: bool = True  # whether named groups bind. none also lets go of those that a dataset stores.
 
     def takes(self, each: object) -> TypeGuard[Sample]:
         return isinstance(each, Sample) and each.split in self.pooled
@@ -43,6 +47,22 @@ class SplitRound:
         if entry and self.has_folds and is_fold(entry.split):
             return next((name for name in self.shares if split_kind(name) == "train"), "")
         return entry.split if entry and entry.split in self.shares else ""
+
+    def held_split(self, sample: Sample) -> str:
+        """The split that an update must leave it in, if any."""
+        previous = sample.previous
+        if not previous or sample.is_excluded:
+            return ""
+        # A new file under the name of one that left earlier may be another image.
+        is_same = previous.status is Status.WRITTEN or previous.digest == sample.digest
+        return self.previous_split(previous) if is_same else ""
+
+    def single_name(self, sample: Sample) -> str:
+        """Single images with the same one share a split, as the rows of different files with one name do."""
+        name = own_name(sample.file) if self.is_stable else sample.name
+        if not self.finds_groups and has_image_key(sample.relatives):
+            return f"{name}#{sample.file.stamp}"  # tiles have their image's name, and a record's stamp is its content's
+        return name
 
     def stable_split(self, key: str) -> str:
         """Empty unless --split-method is stable."""

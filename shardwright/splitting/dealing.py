@@ -1,6 +1,6 @@
 """--split and --folds: each class gets the same shares, and no worker holds more than a cell of images.
 
-Groups and sets of identical files are dealt first, as units (see `units`). Single images then fill what each class
+Groups, relatives and identical files are dealt first, as units (see `groups`). Single images then fill what each class
 lacks in each split.
 """
 
@@ -8,13 +8,16 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import neg
 
 from msgspec.structs import replace
 
+from shardwright.core.errors import UsageError
 from shardwright.core.hashing import hash64
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.split_round import CELL_SIZE, SplitRound
-from shardwright.core.tally import Tally, counter
+from shardwright.core.tally import Tally, counter, listed
+from shardwright.core.text import count, flag
 from shardwright.splitting.groups import Links, Unit, unit_key
 
 Quotas = dict[str, tuple[int, ...]]  # by stratum: how many single images go to each split
@@ -24,6 +27,8 @@ Quotas = dict[str, tuple[int, ...]]  # by stratum: how many single images go to 
 class StratumSizes(Tally):
     single: Counter[str] = counter()  # those that still need a split
     settled: Counter[tuple[str, str]] = counter()  # by stratum and split
+    bound: int = 0  # images that go wherever another one of their unit does
+    largest: list[int] = listed(keep=1, key=neg)  # the size of the largest unit of relatives
 
     @classmethod
     def of(cls, values: Iterable[PlanItem | Unit], deal: SplitRound, links: Links) -> "StratumSizes":
@@ -31,16 +36,33 @@ class StratumSizes(Tally):
         for each in values:
             if isinstance(each, Unit):
                 sizes.settled.update({(stratum, each.split): images for stratum, images in each.sizes.items()})
-            elif deal.takes(each) and not unit_key(each, links):
+                sizes.bound += sum(each.sizes.values()) - 1
+                if each.has_relatives and not (each.held or each.beside):
+                    sizes.largest.append(sum(each.sizes.values()))
+            elif deal.takes(each) and not unit_key(each, deal, links):
                 if split := deal.previous_split(each.previous):
                     sizes.settled[deal.stratum(each), split] += 1
                 else:
                     sizes.single[deal.stratum(each)] += 1
-        return sizes
+        return sizes.trimmed()
+
+
+def _check_enough_groups(strata: StratumSizes, deal: SplitRound) -> None:
+    """Raises UsageError if relatives would leave a split empty, or the smaller ones with under a quarter of their due."""
+    images, largest = strata.single.total() + strata.settled.total(), max(strata.largest, default=0)
+    groups, due = images - strata.bound, images * (1 - max(deal.shares.values()))
+    if largest > 1 and (groups < len(deal.shares) <= images or images - largest < due / 4):
+        raise UsageError(
+            f"Relatives, such as the slices of one patient or the tiles of one image, stay in one split. They make the "
+            f"{count(images, 'image')} {count(groups, 'group')}, the largest of {largest:,}, and these are too few to "
+            f"fill the {len(deal.shares)} splits of {flag(deal.purpose)}. Add images, or let relatives span splits "
+            "with --split-group none."
+        )
 
 
 def make_quotas(strata: StratumSizes, deal: SplitRound) -> Quotas:
     """What one class loses in rounding, the next makes up for, so small classes still fill every split."""
+    _check_enough_groups(strata, deal)
     shares = list(deal.shares.values())
     owed = [0.0] * len(shares)
     order = sorted(strata.single, key=lambda stratum: (hash64(deal.seed, "stratum", stratum), stratum))
@@ -76,7 +98,7 @@ def split_bucket(each: PlanItem | Unit, deal: SplitRound, links: Links, quotas: 
     """A unit meets its images, and a single image the others of its cell."""
     if isinstance(each, Unit):
         return hash64(0, "unit", each.key) % deal.buckets
-    if deal.takes(each) and (key := unit_key(each, links)):
+    if deal.takes(each) and (key := unit_key(each, deal, links)):
         return hash64(0, "unit", key) % deal.buckets
     if deal.takes(each) and not deal.previous_split(each.previous):
         stratum = deal.stratum(each)
@@ -94,13 +116,13 @@ def assign_splits(
             unit_splits[each.key] = each.split
         elif not deal.takes(each):
             yield each
-        elif (key := unit_key(each, links)) and not (each.is_excluded and deal.previous_split(each.previous)):
+        elif (key := unit_key(each, deal, links)) and not (each.is_excluded and deal.previous_split(each.previous)):
             members.append((key, each))
-        elif split := deal.previous_split(each.previous) or deal.stable_split(each.name):
+        elif split := deal.previous_split(each.previous) or deal.stable_split(deal.single_name(each)):
             yield replace(each, split=split)
         else:
             stratum = deal.stratum(each)
-            cells[stratum, _cell(each, stratum, quotas)][each.name].append(each)
+            cells[stratum, _cell(each, stratum, quotas)][deal.single_name(each)].append(each)
     yield from (replace(sample, split=unit_splits[key]) for key, sample in members)
     for (stratum, _), by_name in cells.items():
         yield from _split_cell(by_name, quotas[stratum], deal)

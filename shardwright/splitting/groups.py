@@ -1,10 +1,9 @@
-"""Units: the images of a group, or a set of identical files, which must share a split.
+"""Units: the images that must share a split, as a named group, as relatives or as identical files.
 
 Only each unit's counts are dealt, so memory depends neither on the size of a group nor on how many there are.
 """
 
 import math
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,48 +14,55 @@ from msgspec import Struct
 from shardwright.core.disjoint_sets import DisjointSets
 from shardwright.core.errors import UsageError
 from shardwright.core.hashing import hash64
-from shardwright.core.outcome import PreviousEntry, Status
+from shardwright.core.outcome import PreviousEntry
+from shardwright.core.relatives import GROUP, IMAGE, group_key, image_key
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.split_round import CELL_SIZE, SplitRound
 from shardwright.core.splits import held_out_order
 from shardwright.core.tally import Tally, counter
-from shardwright.core.text import flag
+from shardwright.core.traced_file import own_name
 
-Links = Mapping[str, str]  # for groups that share identical files: the key of their one unit
-_GROUP = "group/"
+Links = Mapping[str, str]  # for the keys that some image has together with another: the key of their one unit
 _SIZE = ""  # stands beside the strata for all images
 _SIZE_WEIGHT = 10  # times that of all classes together, so that many small classes cannot starve a split
 _MOST_SWAPPED, _MOST_PASSES = 300, 8
 
 
-def group_key(group: str) -> str:
-    """P01 and p01 are taken for one patient: joining two groups is harmless, and parting one is a leak."""
-    return _GROUP + unicodedata.normalize("NFKC", group).casefold()
+def _keys(sample: Sample, deal: SplitRound) -> list[str]:
+    """All that bind it to other images, the widest first."""
+    keys = [group_key(sample.group)] if sample.group and deal.keeps_groups else []
+    keys += sample.shared
+    if sample.original and not (sample.shared and image_key(sample.digest) in sample.shared):
+        keys.append(sample.original)
+    return keys
 
 
-def unit_key(sample: Sample, links: Links) -> str:
+def unit_key(sample: Sample, deal: SplitRound, links: Links) -> str:
     """Empty for a single image."""
-    key = group_key(sample.group) if sample.group else sample.original
-    return links.get(key, key)
+    keys = _keys(sample, deal) if sample.group or sample.shared or sample.original else ()
+    return links.get(keys[0], keys[0]) if keys else ""
 
 
 @dataclass
-class SharedFiles(Tally):
-    pairs: Counter[tuple[str, str]] = counter()  # a group, and a set of identical files that reaches beyond it
+class Bridges(Tally):
+    pairs: Counter[tuple[str, str]] = counter()  # two keys of one image
 
     @classmethod
-    def of(cls, planned: Iterable[PlanItem], deal: SplitRound) -> "SharedFiles":
-        shared = (
-            each for each in planned if deal.takes(each) and each.group and each.original and not each.is_excluded
-        )
-        return cls(Counter((group_key(each.group), each.original) for each in shared))
+    def of(cls, planned: Iterable[PlanItem], deal: SplitRound) -> "Bridges":
+        bridges = cls()
+        for each in planned:
+            if deal.takes(each) and (each.shared or each.original) and not (each.is_excluded and each.original):
+                widest, *others = _keys(each, deal)
+                bridges.pairs.update((widest, other) for other in others)
+        return bridges
 
 
-def link_groups(shared: SharedFiles) -> dict[str, str]:
-    keys = sorted({key for pair in shared.pairs for key in pair}, key=lambda key: (not key.startswith(_GROUP), key))
+def link_keys(bridges: Bridges) -> dict[str, str]:
+    """A unit with a named group has that for its key."""
+    keys = sorted({key for pair in bridges.pairs for key in pair}, key=lambda key: (not key.startswith(GROUP), key))
     numbers, sets = {key: number for number, key in enumerate(keys)}, DisjointSets()
-    for group, original in shared.pairs:
-        sets.join(numbers[group], numbers[original])
+    for one, other in bridges.pairs:
+        sets.join(numbers[one], numbers[other])
     return {key: keys[sets.root(number)] for key, number in numbers.items()}
 
 
@@ -65,7 +71,9 @@ class Unit(Struct):
     sizes: dict[str, int] = {}  # images by stratum
     held: dict[str, tuple[str, str]] = {}  # the splits that its images must keep, each with one's name and group
     former: set[str] = set()  # the splits of images that are gone or excluded
-    names: set[str] = set()  # its groups, as they are written
+    beside: set[str] = set()  # the splits in which the dataset has its images' relatives
+    stable_name: tuple[int, int, str] | None = None  # the least of its images', in the order of `_stable_name`
+    has_relatives: bool = False
     split: str = ""
 
     def hold(self, split: str, example: tuple[str, str]) -> None:
@@ -77,7 +85,32 @@ class Unit(Struct):
         for split, example in other.held.items():
             self.hold(split, example)
         self.former |= other.former
-        self.names |= other.names
+        self.beside |= other.beside
+        self.stable_name = min(filter(None, (self.stable_name, other.stable_name)), default=None)
+        self.has_relatives |= other.has_relatives
+
+    def add(self, sample: Sample, deal: SplitRound) -> None:
+        stratum = deal.stratum(sample)
+        self.sizes[stratum] = self.sizes.get(stratum, 0) + 1
+        self.has_relatives |= bool(sample.shared)
+        if sample.beside:
+            self.beside.add(sample.beside)
+        if deal.is_stable:
+            self.stable_name = min(filter(None, (self.stable_name, _stable_name(sample, deal))))
+        if split := deal.held_split(sample):
+            self.hold(split, (sample.name, sample.group))
+        elif split := deal.previous_split(sample.previous):
+            self.former.add(split)
+
+
+def _stable_name(sample: Sample, deal: SplitRound) -> tuple[int, int, str]:
+    """What is least likely to change as files are added comes first. A copy's name is usually the longer one."""
+    if sample.group and deal.keeps_groups:
+        return 0, 0, GROUP + sample.group
+    if sample.shared and not sample.shared[0].startswith(IMAGE):
+        return 1, 0, sample.shared[0]
+    name = own_name(sample.file)
+    return 2, len(name), name
 
 
 class _Units(dict[str, Unit]):
@@ -91,17 +124,8 @@ def count_units(planned: Iterable[PlanItem], deal: SplitRound, links: Links) -> 
     for each in planned:
         if isinstance(each, PreviousEntry) and each.group and (split := deal.previous_split(each)):
             units[links.get(key := group_key(each.group), key)].former.add(split)
-        elif deal.takes(each) and (key := unit_key(each, links)):
-            unit, stratum = units[key], deal.stratum(each)
-            unit.sizes[stratum] = unit.sizes.get(stratum, 0) + 1
-            unit.names.update(filter(None, [each.group]))
-            if each.previous and (split := deal.previous_split(each.previous)):
-                # A new file under the name of one that left earlier may be another image.
-                is_same = each.previous.status is Status.WRITTEN or each.previous.digest == each.digest
-                if is_same and not each.is_excluded:
-                    unit.hold(split, (each.name, each.group))
-                else:
-                    unit.former.add(split)
+        elif deal.takes(each) and (key := unit_key(each, deal, links)):
+            units[key].add(each, deal)
     return units.values()
 
 
@@ -116,45 +140,27 @@ def _merged(pieces: Iterable[Unit]) -> list[Unit]:
     return [units[key] for key in sorted(units)]
 
 
-def _two_splits(unit: Unit) -> str:
-    (split, (name, group)), (other_split, (other_name, other_group)) = sorted(unit.held.items())[:2]
-    groups = sorted({group, other_group} - {""}) or [unit.key.removeprefix(_GROUP)]
+def in_two_splits(key: str, held: Mapping[str, tuple[str, str]]) -> str:
+    """`held` has an image's name and group for each split."""
+    (split, (name, group)), (other_split, (other_name, other_group)) = sorted(held.items())[:2]
+    groups = sorted({group, other_group} - {""}) or [key.removeprefix(GROUP)]
     subject = f"the group {groups[0]!r}"
     if len(set(map(group_key, groups))) > 1:
-        subject = f"the groups {groups[0]!r} and {groups[1]!r}, which share identical files,"
+        subject = f"the groups {groups[0]!r} and {groups[1]!r}, which share identical files or relatives,"
     return f"{subject} in two splits: {name} is in {split}, and {other_name} is in {other_split}"
 
 
 def settle_units(pieces: Iterable[Unit]) -> Iterator[Unit]:
     """A unit that the dataset knows gets its split. Raises UsageError for a group that has two."""
     for unit in _merged(pieces):
-        if len(unit.held) > 1 and unit.key.startswith(_GROUP):
+        if len(unit.held) > 1 and unit.key.startswith(GROUP):
             raise UsageError(
-                f"--update would put {_two_splits(unit)}. Correct the groups, leave out the images of one split with "
-                "--exclude, or deal all splits anew with --overwrite."
+                f"--update would put {in_two_splits(unit.key, unit.held)}. Correct the groups, leave out the images "
+                "of one split with --exclude, or deal all splits anew with --overwrite."
             )
         if unit.sizes:
-            unit.split = min(unit.held or unit.former, key=held_out_order, default="")
+            unit.split = min(unit.held or unit.beside or unit.former, key=held_out_order, default="")
             yield unit
-
-
-def count_groups(planned: Iterable[PlanItem], unlabelled: frozenset[str]) -> Iterable[Unit]:
-    """No score is taken on an unlabelled split, so it may share groups with the others."""
-    units = _Units()
-    for each in planned:
-        if isinstance(each, Sample) and each.group and each.split not in unlabelled:
-            units[group_key(each.group)].hold(each.split, (each.name, each.group))
-    return units.values()
-
-
-def check_groups(pieces: Iterable[Unit], option: str) -> Tally:
-    for unit in _merged(pieces):
-        if len(unit.held) > 1:
-            raise UsageError(
-                f"The input's own splits break {flag(option)}. They put {_two_splits(unit)}. Correct the input, deal "
-                f"its splits anew with a --split that names them all, or leave out {flag(option)}."
-            )
-    return Tally()
 
 
 @dataclass
@@ -186,7 +192,7 @@ def deal_units(cell: Iterable[Unit], deal: SplitRound) -> list[Unit]:
     units = sorted(cell, key=lambda unit: unit.key)
     if deal.is_stable:
         for unit in units:
-            unit.split = unit.split or deal.stable_split(_GROUP + min(unit.names) if unit.names else unit.key)
+            unit.split = unit.split or deal.stable_split(unit.stable_name[2] if unit.stable_name else unit.key)
         return units
     balance = _Balance(units, deal.shares)
 
@@ -198,7 +204,7 @@ def deal_units(cell: Iterable[Unit], deal: SplitRound) -> list[Unit]:
     for unit in free:
         balance.place(unit)
     balance.improve(free)
-    balance.fill_empty_splits([unit for unit in free if unit.key.startswith(_GROUP)])
+    balance.fill_empty_splits([unit for unit in free if unit.key.startswith(GROUP) or unit.has_relatives])
     return units
 
 

@@ -13,15 +13,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from shardwright.core.hashing import content_digest, hash64
-from shardwright.core.outcome import PreviousEntry, Status
-from shardwright.core.rejects import Reason, Rejected
+from shardwright.core.outcome import PreviousEntry
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.split_round import bucket_count
-from shardwright.core.splits import held_out_order, split_kind
 from shardwright.core.tally import Tally
 from shardwright.discovery.inputs import Inputs
 from shardwright.discovery.profile import InputProfile
 from shardwright.images.sniff import image_format
+from shardwright.splitting.duplicates import without_duplicates
 from shardwright.updating.pairing import pair_by_content
 
 _SIZE_BITS = 1 << 22
@@ -109,31 +108,15 @@ def match_content(values: Iterable[PlanItem | Candidate], inputs: Inputs) -> Ite
     for digest, copies in samples.items():
         copies, left = pair_by_content(copies, entries.pop(digest, []))
         yield from left
-        yield from _without_duplicates(copies) if inputs.options.drop_duplicates else marked_as_copies(copies)
+        if inputs.options.drop_duplicates:
+            copies, dropped = without_duplicates(copies, inputs)
+            yield from dropped
+        yield from marked_as_copies(copies, inputs.options.finds_groups)
     yield from (entry for left in entries.values() for entry in left)
 
 
-def marked_as_copies(copies: Sequence[Sample]) -> Iterable[Sample]:
-    if len(copies) == 1 or (copies[0].group and len({sample.group for sample in copies}) == 1):
+def marked_as_copies(copies: Sequence[Sample], keeps_groups: bool = True) -> Iterable[Sample]:
+    if len(copies) < 2 or (keeps_groups and copies[0].group and len({sample.group for sample in copies}) == 1):
         return copies
-    # A copy's name is usually the longer one, so with --split-method stable the original stays where it was.
     original = min((sample.name for sample in copies), key=lambda name: (len(name), name))
     return (replace(sample, original=original) for sample in copies)
-
-
-def _without_duplicates(copies: Sequence[Sample]) -> Iterator[PlanItem]:
-    """The copy outside the training split stays, so that a published test set stays whole."""
-
-    def rank(sample: Sample) -> tuple[object, ...]:
-        previous = sample.previous
-        status = (Status.WRITTEN, Status.EXCLUDED, Status.ABSENT).index(previous.status) if previous else 3
-        is_training = split_kind(sample.split) == "train"
-        return status, is_training, held_out_order(previous.split if previous else ""), sample.name, sample.file.place
-
-    kept, *others = sorted(copies, key=rank)
-    yield kept
-    for other in others:
-        detail = f"the same bytes as {kept.name}"
-        if other.target != kept.target:
-            detail += f", which is labelled {str(kept.target)!r}, not {str(other.target)!r}"
-        yield Rejected(other.name, Reason.DUPLICATE, detail)

@@ -17,6 +17,7 @@ from shardwright.discovery.plan import Plan
 from shardwright.options.build import BuildOptions
 
 _Stratum = tuple[str, ...]
+_NEW_BIT = 128  # of a rank
 
 
 def _classes(each: Sample, plan: Plan, option: str) -> tuple[str, ...]:
@@ -35,9 +36,11 @@ def _stratum(classes: tuple[str, ...]) -> _Stratum:
 
 
 def _rank(sample: Sample, seed: int) -> int:
-    """An update keeps the images that the dataset has."""
+    """An update keeps the images that the dataset has. Records can share a name, as the tiles of one image do."""
     is_new = not sample.previous or sample.previous.status is not Status.WRITTEN
-    return is_new << 64 | hash64(seed, "subset", sample.name)
+    file = sample.file
+    among_namesakes = hash64(seed, "content", str(file.stamp)) >> 32 << 32 | hash64(0, "place", repr(file.place)) >> 32
+    return is_new << _NEW_BIT | hash64(seed, "subset", sample.name) << 64 | among_namesakes
 
 
 @dataclass
@@ -72,7 +75,7 @@ def highest_ranks(lowest: LowestRanks) -> Subset:
     for stratum, ranks in lowest.ranks.items():
         by_rarest[stratum[0]] += ranks
     turns = (
-        (rank >> 64, turn, -len(classes), rank, classes)
+        (rank >> _NEW_BIT, turn, -len(classes), rank, classes)
         for ranks in by_rarest.values()
         for turn, (rank, classes) in enumerate(sorted(ranks))
     )

@@ -16,7 +16,8 @@ from shardwright.writing.staging import Staging
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    lists_sources: ClassVar[bool] = False
+    lists_sources: ClassVar[bool] = False  # it makes its records from files, and notes which for each
+    copies_sources: ClassVar[bool] = False  # it copies such notes with the records, where there are any
     output: Folder
     options: WriteOptions
     lease: Lease | None = None  # None where the job writes nothing, or cannot

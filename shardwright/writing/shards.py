@@ -83,8 +83,8 @@ def stage_shard(shard: Shard, job: Job, write: WriteShard, schema: ShardSchema =
             if not (twins := _staged_before(shard, shares, key, job)):
                 raise
             staged = twins
-        if job.lists_sources:
-            name, sources = f"{staged.name}.sources", b"".join(_source_lines(shares, job.staging))
+        if (job.lists_sources or job.copies_sources) and (sources := b"".join(_source_lines(shares, job.staging))):
+            name = f"{staged.name}.sources"
             if job.staging.folder.read_if_present(name) != sources:
                 job.staging.folder.write(name, sources)
             staged = staged._replace(sources_sha256=hashlib.sha256(sources).hexdigest())

@@ -270,7 +270,7 @@ def test_an_earlier_dataset_with_groups_and_exclusions(tmp_path, out):
 
 def test_copies_that_a_dataset_has_in_two_splits_join_the_held_out_one(copies, out, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("shardwright.splitting.identical_files.marked_as_copies", lambda samples: samples)
+        patch.setattr("shardwright.splitting.identical_files.marked_as_copies", lambda samples, _: samples)
         build(copies, out, **HALVES)
     before = splits_by(out)
     (copies / "a/0.jpg").touch()

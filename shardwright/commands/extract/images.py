@@ -12,8 +12,11 @@ from shardwright.commands.extract.plan import EXTRACTING, ExtractJob, ExtractPla
 from shardwright.containers.example import ValueList
 from shardwright.core import activity
 from shardwright.core.filenames import STAGING
+from shardwright.core.relatives import extracted_keys
 from shardwright.core.tally import Tally, counter
+from shardwright.dataset.groups import ShardIndex, group_of
 from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.records import Record
 from shardwright.features.columns import Column, GroupFeature
 from shardwright.features.labels import LabelFeature
 from shardwright.features.schema import Features
@@ -89,7 +92,7 @@ def write_images(task: int, renamings: Iterable[ProposedName], listing: ExtractP
 def _records(
     task: int, names: dict[int, str], listing: ExtractPlan, done: ExtractCounts
 ) -> Iterator[tuple[dict[str, Any], list[tuple[str, bytes]]]]:
-    has_labels = is_tabled(listing.manifest)
+    has_labels, index = is_tabled(listing.manifest), listing.index(task)
     for number, record in enumerate(listing.records(task)):
         try:
             name = names.get(number) or proposed_name(record, task, number, listing, has_labels)
@@ -114,6 +117,7 @@ def _records(
             "id": int(own_id) if re.fullmatch("[0-9]{1,18}", own_id) else -1,
             "size": size,
             "columns": columns,
+            "relatives": _relatives(record, number, index),
         }
         line |= {"label": exported.label, "captions": exported.captions, "objects": exported.objects}
         line["targets"] = {
@@ -122,6 +126,11 @@ def _records(
         stem = name.removeprefix("images/").rpartition(".")[0]
         further = [(f"{folder}/{stem}.{ending}", content) for folder, (ending, content) in exported.files.items()]
         yield line, [(name, data), *further]
+
+
+def _relatives(record: Record, number: int, index: ShardIndex | None) -> list[str]:
+    keys = extracted_keys(group_of(record.example, [record.features.group_key]))
+    return keys if index is None else [*keys, *index.relatives(number, record.text("filename"))]
 
 
 def _cell(values: ValueList) -> list[str | float] | None:

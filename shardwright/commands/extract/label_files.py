@@ -14,6 +14,7 @@ import numpy as np
 from shardwright.commands.extract.images import ExtractCounts, is_tabled, named_labels, staged_lines
 from shardwright.commands.extract.naming import split_folder
 from shardwright.commands.extract.plan import ExtractJob, ExtractPlan
+from shardwright.commands.extract.relatives import write_relatives
 from shardwright.commands.extract.result import ExtractResult
 from shardwright.core import activity
 from shardwright.core.filenames import STAGING
@@ -114,6 +115,7 @@ class _LabelFiles:
             self._write_table(_MASK_CLASSES, [["value", "class"], *names])
         if classes := self._class_list():
             self._job.output.write(_CLASSES, json.dumps(classes, indent=1).encode())
+        write_relatives(lambda: (line for _, line in self._lines()), self._job.output)
 
     def _lines(self, split: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
         for task, (its_split, _, _) in enumerate(self._listing.tasks):

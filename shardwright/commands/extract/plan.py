@@ -13,8 +13,9 @@ from shardwright.core.filenames import STAGING, is_hidden_or_system
 from shardwright.core.hashing import fingerprint
 from shardwright.core.splits import is_split_name, split_kind
 from shardwright.core.text import some_of
+from shardwright.dataset.groups import ShardIndex
 from shardwright.dataset.inference import schema_of
-from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.manifest import Manifest, sources_name
 from shardwright.dataset.records import Record
 from shardwright.dataset.shards import SplitShards, open_splits, splits_named
 from shardwright.storage import Folder
@@ -70,6 +71,14 @@ class ExtractPlan:
             except ValueError as error:
                 raise self.faulty(task, number, error) from None
             yield parsed
+
+    def index(self, task: int) -> ShardIndex | None:
+        """None for third-party records."""
+        split, at, _ = self.tasks[task]
+        shards, manifest = self.splits[split]
+        if manifest.is_opaque or not (entry := shards.shards[at].entry):
+            return None
+        return ShardIndex(manifest, split, entry.file, shards.folder.read_if_present(sources_name(entry.file)))
 
     def faulty(self, task: int, number: int, error: ValueError) -> Exception:
         split, at, _ = self.tasks[task]

@@ -5,17 +5,19 @@ from dataclasses import replace
 from os.path import commonprefix
 from typing import Any
 
+from shardwright.commands.reshard.in_place import still_updatable
 from shardwright.commands.reshard.inputs import ReshardInputs
-from shardwright.commands.reshard.ordering import OrderedParts
+from shardwright.commands.reshard.ordering import OrderedParts, group_rules
 from shardwright.commands.reshard.references import ReshardJob
 from shardwright.commands.reshard.scanning import ScanResult, counts_classes
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.filenames import REJECTS
+from shardwright.core.relatives import GROUPS_TITLE
 from shardwright.core.text import count
-from shardwright.dataset.groups import has_copies
 from shardwright.dataset.manifest import SplitEntry
 from shardwright.dataset.side_files import reader_files
 from shardwright.dataset.target_counts import ClassCodes
+from shardwright.splitting.leaks import GroupRules
 from shardwright.writing.publish import Description, split_entries
 from shardwright.writing.shards import FinishedShards
 
@@ -32,15 +34,19 @@ def describe_resharded(
             f"Of {found:,} records read, {records:,} were written. The runner lost or repeated work, so nothing was "
             "published. Run the command again."
         )
-    summary = {
+    rules = group_rules(scanned, job, inputs)
+    warnings = [*inputs.warnings, *scanned.warnings, *_warnings(job, inputs, splits, len(lost), scanned.has_augmented)]
+    summary: dict[str, Any] = {
         "found": found,
         "written": records,
         "bytes_in": sum(max(0, file.size) for file in inputs.files),
         "bytes_out": sum(split.bytes for split in splits.values()),
         "lost": lost[:_MOST_LOSSES],
-        "warnings": [*inputs.warnings, *scanned.warnings, *_warnings(job, inputs, splits, len(lost))],
+        "warnings": [*warnings, *ordered.groups.warnings(rules._replace(deals_splits=False))],
     }
-    options = inputs.manifest.options | job.options.recorded("record", "dataset")
+    if inferred := _inferred(job, inputs, ordered, rules):
+        summary["inferred"] = inferred
+    options = job.options.recorded("record", "dataset") | inputs.manifest.options
     manifest = replace(
         inputs.manifest,
         format=job.options.format,
@@ -57,7 +63,19 @@ def describe_resharded(
             for each in lost
         )
         files[REJECTS] = "".join(f"{json.dumps(entry)}\n" for entry in entries).encode()
+    if inputs.replaced:
+        manifest, kept = still_updatable(manifest, inputs.replaced, scanned.is_traced, job)
+        files = kept | files
     return Description(manifest, {name: [data] for name, data in files.items()})
+
+
+def _inferred(job: ReshardJob, inputs: ReshardInputs, ordered: OrderedParts, rules: GroupRules) -> dict[str, str]:
+    """Groups that this run has not looked at are still those of the datasets."""
+    if inputs.looks_at_groups:
+        return ordered.groups.inferred(rules)
+    said = (each.summary.get("inferred", {}).get(GROUPS_TITLE) for each in inputs.datasets.values())
+    text = "; ".join(filter(None, said))
+    return {GROUPS_TITLE: text} if text and job.options.finds_groups else {}
 
 
 def _splits(
@@ -97,15 +115,14 @@ def _losses(inputs: ReshardInputs, scanned: ScanResult) -> list[dict[str, Any]]:
     ]
 
 
-def _warnings(job: ReshardJob, inputs: ReshardInputs, splits: dict[str, SplitEntry], losses: int) -> list[str]:
+def _warnings(
+    job: ReshardJob, inputs: ReshardInputs, splits: dict[str, SplitEntry], losses: int, has_augmented: bool
+) -> list[str]:
     warnings = [f"{count(losses, 'range of bytes was', 'ranges of bytes were')} lost; see {REJECTS}."] if losses else []
     if not job.options.split:
         return warnings
     if len(old := list(dict.fromkeys(file.split for file in inputs.files))) > 1:
         warnings.append(f"--split pooled the input's own splits ({', '.join(old)}), and dealt them out anew.")
-    if has_copies(inputs.manifest.options):
-        warnings.append(
-            "The input has augmented copies. Those of one image stay in one split, and every "
-            "split may hold augmented images."
-        )
+    if has_augmented:
+        warnings.append("The input has augmented copies, and every split may now hold some.")
     return warnings + [f"The split {name} got no record." for name, _ in job.options.split if name not in splits]

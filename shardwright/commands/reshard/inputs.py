@@ -18,13 +18,14 @@ from shardwright.core.fields import Field
 from shardwright.core.filenames import check_parts, missing_parts
 from shardwright.core.text import count, some_of
 from shardwright.dataset.files import RecordFile, by_split, dataset_folder, find_record_files
-from shardwright.dataset.groups import COPIES, group_keys, has_copies
-from shardwright.dataset.manifest import Manifest, ShardEntry, SplitEntry
+from shardwright.dataset.groups import COPIES, group_column, group_keys, has_copies
+from shardwright.dataset.manifest import Manifest, ShardEntry, SplitEntry, sources_name
 from shardwright.dataset.shards import manifest_if_ours
 from shardwright.dataset.target_counts import added
 from shardwright.features.base import Feature
 from shardwright.features.image import ImageFeature
 from shardwright.features.schema import IMAGE, Features
+from shardwright.splitting.leaks import check_no_hidden_training
 from shardwright.storage import Folder
 from shardwright.storage.remote import concurrently
 from shardwright.storage.selection import Selection
@@ -62,7 +63,9 @@ def merged_manifest(
 def _grouping_options(manifests: Sequence[Manifest]) -> dict[str, Any]:
     """Those that a later --split needs, to keep records together."""
     options = {name: each.options.get(name) for each in manifests if has_copies(each.options) for name in COPIES}
-    column = next(filter(None, (each.options.get("split_group") for each in manifests)), None)
+    augmented = next((each for each in manifests if each.options.get("augment")), None)
+    options |= {"augment": augmented.options["augment"]} if augmented else {}
+    column = next(filter(None, map(group_column, manifests)), None)
     return options | ({"split_group": column} if column else {})
 
 
@@ -156,7 +159,11 @@ class ReshardInputs:
     manifest: Manifest  # of all together, without shards
     is_whole: bool  # no dataset of ours is taken only in part
     warnings: list[str]
-    group_keys: dict[str, tuple[str, ...]]  # by the folder of each dataset of ours, under --split
+    group_keys: dict[str, tuple[str, ...]]  # by the folder of each dataset of ours, if `looks_at_groups`
+    datasets: dict[str, Manifest]  # ours, by folder
+    looks_at_groups: bool  # splits are dealt, or those of several datasets are joined
+    has_index: bool  # the new dataset gets one
+    replaced: Manifest | None  # the dataset in OUTPUT, if that is the whole input
 
 
 def find_inputs(job: ReshardJob) -> ReshardInputs:
@@ -183,9 +190,35 @@ def find_inputs(job: ReshardJob) -> ReshardInputs:
     if manifest.is_opaque:
         _check_samples(by_input, job)
     is_whole = not repeats and len(files) == sum(len(each.shards) for each in ours.values())
-    groups = {url: group_keys(each, url) for url, each in ours.items() if job.options.split and not each.is_opaque}
+    if not job.options.split:
+        way_on = "Deal them all anew with --split, or give the same inputs to shardwright build with --folds {folds}."
+        check_no_hidden_training({file.split for file in files}, way_on)
+    looks_at_groups = job.options.finds_groups and bool(job.options.split or len(ours) > 1)
+    known = {url: each for url, each in ours.items() if not each.is_opaque}
+    groups = {url: _group_keys(each, url, job) for url, each in known.items()} if looks_at_groups else {}
+    has_index = not manifest.is_opaque and any(map(_has_index, known.values()))
+    is_in_place = is_whole and [real_path(url) for url in ours] == [real_path(job.output.url)]
     start_staging(job)
-    return ReshardInputs(files, manifest, is_whole, finder.warnings + warnings, groups)
+    return ReshardInputs(
+        files,
+        manifest,
+        is_whole,
+        finder.warnings + warnings,
+        groups,
+        known,
+        looks_at_groups,
+        has_index,
+        replaced=existing if is_in_place else None,
+    )
+
+
+def _group_keys(manifest: Manifest, url: str, job: ReshardJob) -> tuple[str, ...]:
+    """A plain join needs no groups, and checks those that there are."""
+    return group_keys(manifest, url) if job.options.split else tuple(filter(None, [manifest.features.group_key]))
+
+
+def _has_index(manifest: Manifest) -> bool:
+    return any(sources_name(shard.file) in manifest.files for shard in manifest.shards)
 
 
 def _check_samples(by_input: Mapping[int, list[InputFile]], job: ReshardJob) -> None:

@@ -3,9 +3,12 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from shardwright.commands.reshard.inputs import ReshardInputs
 from shardwright.commands.reshard.options import ReshardOptions
 from shardwright.commands.reshard.references import REFERENCE_BYTES, REFERENCE_RECORDS, Origin, References, ReshardJob
 from shardwright.commands.reshard.scanning import ScanResult
@@ -15,9 +18,11 @@ from shardwright.core.listing import File
 from shardwright.core.sample import Sample
 from shardwright.core.split_round import SplitRound, bucket_count
 from shardwright.core.tally import Tally, counter, listed
+from shardwright.core.traced_file import with_relatives
 from shardwright.core.values import LABEL
 from shardwright.features.labels import Tags
 from shardwright.splitting.identical_files import marked_as_copies
+from shardwright.splitting.leaks import GroupCounts, GroupRules
 
 
 class InputPart(NamedTuple):
@@ -41,12 +46,14 @@ class ShuffledRecord(NamedTuple):
     offset: int
     size: int
     classes: list[int]
+    line: str
 
 
 @dataclass
 class OrderedParts(Tally):
     parts: list[FinishedPart] = listed()
     class_records: Counter[tuple[str, int]] = counter()  # by split and id
+    groups: GroupCounts = field(default_factory=GroupCounts)
 
 
 def apportion(total: int, weights: Sequence[float]) -> list[int]:
@@ -74,14 +81,27 @@ def reshard_deal(scanned: ScanResult, job: ReshardJob) -> SplitRound:
     return SplitRound(pooled, dict(job.options.split or ()), Counter(), bucket_count(records), job.options.seed)
 
 
+def group_rules(scanned: ScanResult, job: ReshardJob, inputs: ReshardInputs) -> GroupRules:
+    buckets, is_dealt = bucket_count(sum(part.records for part in scanned.parts)), bool(job.options.split)
+    unlabelled = frozenset(name for name, split in inputs.manifest.splits.items() if split.is_unlabelled)
+    return GroupRules("", job.options.finds_groups, is_dealt, buckets, frozenset() if is_dealt else unlabelled)
+
+
 def as_samples(piece: InputPart, job: ReshardJob) -> Iterator[Sample]:
-    """So that groups and copies are dealt as a build deals them."""
+    """So that groups, relatives and copies are dealt and checked as in a build. Each is named by its number."""
     references = job.staging.references(piece.part.id)
-    for at, (group, digest) in enumerate(zip(references.groups, references.digests, strict=True)):
-        if group or digest:
+    traced = zip(references.groups, references.digests, references.relatives, strict=True)
+    for at, (group, digest, relatives) in enumerate(traced):
+        if group or digest or relatives:
             target = Tags(tuple(map(str, sorted(references.classes[at]) if references.classes else ())))
-            file = File(str(piece.first + at), place=(piece.part.place, at))
-            yield Sample(file, piece.part.split, {LABEL: target}, group, digest=digest)
+            file = File(str(piece.first + at), place=(piece.part.place, at, references.names[at]))
+            yield Sample(with_relatives(file, relatives), piece.part.split, {LABEL: target}, group, digest=digest)
+
+
+def by_filename(samples: Iterable[Sample]) -> Iterator[Sample]:
+    """For messages."""
+    for each in samples:
+        yield replace(each, file=replace(each.file, name=str(each.file.place[2]) or f"record {each.name}"))
 
 
 def digest_bucket(sample: Sample, deal: SplitRound) -> int:
@@ -93,7 +113,7 @@ def in_units(samples: Iterable[Sample]) -> Iterator[Sample]:
     for sample in samples:
         by_digest[sample.digest or sample.name].append(sample)
     marked = (sample for copies in by_digest.values() for sample in marked_as_copies(copies))
-    return (sample for sample in marked if sample.group or sample.original)
+    return (sample for sample in marked if sample.group or sample.shared or sample.original)
 
 
 def input_part_key(each: InputPart | Sample) -> int:
@@ -137,7 +157,8 @@ def shuffle_keys(piece: InputPart, job: ReshardJob) -> Iterator[ShuffledRecord]:
     """The order of the keys is the new order, whatever the number of buckets and however the input was cut."""
     references = job.staging.references(piece.part.id)
     classes = references.classes or [[]] * piece.part.records
-    each = zip(_splits(piece, references, job.options), *references[:3], classes, strict=True)
+    lines = references.lines or [""] * piece.part.records
+    each = zip(_splits(piece, references, job.options), *references[:3], classes, lines, strict=True)
     for number, reference in enumerate(each, piece.first):
         sort_key = hash64(job.options.seed, "shuffle", str(number))
         yield ShuffledRecord(sort_key * piece.buckets >> 64, sort_key, number, *reference)
@@ -151,6 +172,8 @@ def sort_bucket(bucket: int, drawn: Iterable[ShuffledRecord], job: ReshardJob) -
         references.offsets.append(each.offset)
         references.sizes.append(each.size)
         references.classes.append(each.classes)
+        if each.line:
+            references.lines.append(each.line)
     return _as_parts(splits, bucket, job)
 
 
@@ -159,7 +182,6 @@ def _as_parts(splits: dict[str, References], place: int, job: ReshardJob) -> Ord
     ordered = OrderedParts()
     for split, references in splits.items():
         ordered.class_records.update((split, id) for ids in references.classes for id in ids)
-        ordered.parts.append(
-            job.staging.write_part(references._replace(classes=[], groups=[], digests=[]), split, place)
-        )
+        bare = references._replace(classes=[], groups=[], digests=[], relatives=[], names=[])
+        ordered.parts.append(job.staging.write_part(bare, split, place))
     return ordered

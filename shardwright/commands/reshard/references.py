@@ -26,7 +26,7 @@ Origin = tuple[str, int]  # a plain file's path and its stamp, which is 0 for a 
 
 
 class References(NamedTuple):
-    """One entry in each list for each record. The last three are empty where they are not needed."""
+    """One entry in each list for each record. All but the first three are empty where they are not needed."""
 
     origins: list[Origin]
     offsets: list[int]
@@ -34,10 +34,13 @@ class References(NamedTuple):
     classes: list[list[int]]
     groups: list[str]
     digests: list[str]  # of the images
+    relatives: list[list[str]]
+    names: list[str]
+    lines: list[str]  # for the index of the new dataset
 
     @classmethod
     def none(cls) -> "References":
-        return cls([], [], [], [], [], [])
+        return cls._make([] for _ in cls._fields)
 
     def at(self, positions: Sequence[int]) -> "References":
         return References._make([column[at] for at in positions] if column else [] for column in self)
@@ -58,6 +61,9 @@ class ReferenceStaging(Staging):
 
     def references(self, id: str) -> References:
         return _references(self.notes(id))
+
+    def lines(self, id: str, notes: PartNotes) -> list[bytes]:
+        return [f"{line}\n".encode() for line in _references(notes).lines]
 
     def records(self, id: str, notes: PartNotes, wanted: range) -> Iterator[bytes]:
         references = _references(notes)
@@ -117,6 +123,7 @@ def _read(folder: Folder, name: str, stamp: int, offset: int, length: int) -> li
 
 @dataclass(frozen=True, kw_only=True)
 class ReshardJob(Job):
+    copies_sources = True
     options: ReshardOptions
     inputs: tuple[Folder, ...]
     s3: Settings = ()

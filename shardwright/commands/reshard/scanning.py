@@ -9,6 +9,7 @@ from typing import IO, NamedTuple
 
 from shardwright.commands.reshard.inputs import InputFile, ReshardInputs
 from shardwright.commands.reshard.references import REFERENCE_BYTES, REFERENCE_RECORDS, References, ReshardJob
+from shardwright.commands.reshard.tracing import RecordTracer
 from shardwright.containers.compression import decompressing
 from shardwright.containers.framing import FRAME_OVERHEAD, record_limit, write_frame
 from shardwright.containers.salvage import LostRange, salvage_frames
@@ -16,19 +17,16 @@ from shardwright.containers.tfrecord import TFRecord
 from shardwright.core import activity
 from shardwright.core.counts import FinishedPart
 from shardwright.core.errors import DamageError, ShardwrightError, UsageError
-from shardwright.core.hashing import content_digest, fingerprint
+from shardwright.core.hashing import fingerprint
+from shardwright.core.splits import is_fold
 from shardwright.core.tally import Tally, listed
 from shardwright.core.text import count
 from shardwright.dataset.file_kinds import other_kind
 from shardwright.dataset.files import UNPACK_TO_READ
-from shardwright.dataset.groups import group_of
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.records import Record
-from shardwright.dataset.statistics import identify
 from shardwright.dataset.target_counts import ClassCodes
-from shardwright.features.columns import GROUP_KEYS
-from shardwright.features.schema import IMAGE
-from shardwright.images.sniff import image_format
+from shardwright.splitting.leaks import AUGMENTED_FOLDS
 from shardwright.storage.hashing_reader import HashingReader
 
 CHECKING = "Checking records"
@@ -53,6 +51,8 @@ class ScannedSpan(NamedTuple):
     parts: list[FinishedPart]
     lost: list[LostRange]
     sha256: str = ""
+    is_traced: bool = True  # each record has kept its own line of the index
+    has_augmented: bool = False
 
 
 @dataclass
@@ -65,6 +65,8 @@ class ScanResult:
     parts: list[FinishedPart]  # in the input's order
     lost: list[tuple[InputFile, LostRange]]
     warnings: list[str]
+    is_traced: bool
+    has_augmented: bool
 
 
 def spans_of(inputs: ReshardInputs) -> Iterator[FileRange]:
@@ -115,13 +117,13 @@ class _Scanner:
         self._counts_classes = counts_classes(inputs, job)
         self._manifest = inputs.manifest.of_split(self._source.split) if self._counts_classes else None
         self._codes = ClassCodes(inputs.manifest.features)
-        self._image_key = inputs.manifest.features.key_of(IMAGE, "image")
-        self._group_keys = inputs.group_keys.get(self._source.folder.url, GROUP_KEYS)
+        self._tracer = RecordTracer(self._source, inputs, job)
 
     def scan(self, file: IO[bytes]) -> ScannedSpan:
         records = self._records(file)
         parts = [self._part(chain([first], records)) for first in records]
-        return ScannedSpan(self._span, self._first, self._offset, parts, self._lost)
+        is_traced, has_augmented = self._tracer.is_traced, self._tracer.has_augmented
+        return ScannedSpan(self._span, self._first, self._offset, parts, self._lost, "", is_traced, has_augmented)
 
     def _records(self, file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
         source, span, skips = self._source, self._span, self._job.options.skip_damaged
@@ -161,25 +163,13 @@ class _Scanner:
                     write_frame(copy, record)
                 if self._manifest:
                     references.classes.append(self._classes(record, self._manifest, offset))
-                if self._job.options.split:
-                    self._add_group_and_digest(record, references)
+                self._tracer.add(record, offset, bool(self._lost), references)
                 references.offsets.append(size if copy else offset)
                 references.sizes.append(len(record) + FRAME_OVERHEAD)
                 size += len(record) + FRAME_OVERHEAD
                 if size >= REFERENCE_BYTES or len(references.sizes) >= REFERENCE_RECORDS:
                     break
         return staging.write_part(references._replace(origins=[origin] * len(references.sizes)), source.split, 0)
-
-    def _add_group_and_digest(self, record: bytes, references: References) -> None:
-        """The image is a record's longest value that is an image file, or in our own records the one so named."""
-        features = identify(record)[1]
-        values = (data for each in features.values() if each.kind == "bytes" for data in each.items)
-        if self._image_key in features:
-            image = b"".join(features[self._image_key].items)
-        else:
-            image = max(filter(image_format, values), key=len, default=b"")
-        references.groups.append(group_of(features, self._group_keys))
-        references.digests.append(content_digest(image) if image else "")
 
     def _classes(self, record: bytes, manifest: Manifest, offset: int) -> list[int]:
         try:
@@ -204,6 +194,7 @@ def _refuse_losses(source: InputFile, losses: list[LostRange], job: ReshardJob) 
 
 def join_spans(scanned: ScannedSpans, inputs: ReshardInputs, job: ReshardJob) -> ScanResult:
     parts, lost, warnings = list[FinishedPart](), list[tuple[InputFile, LostRange]](), list[str]()
+    is_traced, has_augmented = True, False
     for at, of_file in groupby(sorted(scanned.spans, key=lambda each: each.span), lambda each: each.span.file):
         source, spans = inputs.files[at], list(_chained(of_file, inputs, job))
         losses = [loss for each in spans for loss in each.lost]
@@ -222,13 +213,18 @@ def join_spans(scanned: ScannedSpans, inputs: ReshardInputs, job: ReshardJob) ->
                 raise DamageError(f"{source.path} is damaged: its SHA-256 is not the manifest's. {_HINT}")
             warnings.append(f"{source.file.name} has sound records, but not those that its manifest lists.")
         parts += [part for each in spans for part in each.parts]
+        is_traced &= all(each.is_traced for each in spans)
+        has_augmented |= any(each.has_augmented for each in spans)
         lost += [(source, loss) for loss in losses]
     if not parts:
         names = ", ".join(path.url for path in job.inputs[:3])
         raise (DamageError if lost else UsageError)(
             f"There is no sound record in {names}. Run shardwright verify on it."
         )
-    return ScanResult([part._replace(place=place) for place, part in enumerate(parts)], lost, warnings)
+    if has_augmented and any(is_fold(name) for name, _ in job.options.split or ()):
+        raise UsageError(AUGMENTED_FOLDS)
+    numbered = [part._replace(place=place) for place, part in enumerate(parts)]
+    return ScanResult(numbered, lost, warnings, is_traced, has_augmented)
 
 
 def _chained(spans: Iterator[ScannedSpan], inputs: ReshardInputs, job: ReshardJob) -> Iterator[ScannedSpan]:
