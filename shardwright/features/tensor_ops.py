@@ -25,6 +25,7 @@ from shardwright.features.keys import (
     POINT_Y,
     XMIN,
 )
+from shardwright.features.stored_objects import GRAZED, WHOLE_BOX, cut_corners
 
 _PALETTE_AT, _PALETTE = 25, b"\3"  # in a PNG's header
 
@@ -63,28 +64,40 @@ def _moved(shares: Any, fitting: Fitting, axis: int) -> Any:
     return (shares * fitting.source[axis] * fitting.scale[axis] + fitting.shift[axis]) / fitting.size[axis]
 
 
-def _areas(edges: list[Any]) -> Any:
+def _areas(edges: Any) -> Any:
     return (edges[2] - edges[0]) * (edges[3] - edges[1])
 
 
 def object_tensors(parsed: Mapping[str, Any], settings: LoadSettings) -> dict[str, Any]:
     found = {key: parsed[key] for key in (*BOX, CLASS_ID, CLASS_TEXT, AREA, IS_CROWD, DIFFICULT) if key in parsed}
-    number, fitting = tf.size(parsed[XMIN]), settings.fitting
     if INSTANCE_MASK in parsed:
         found[INSTANCE_MASK] = _instance_masks(parsed, settings)
     if POINT_X in parsed:
-        found |= _points(parsed, settings, number)
-    for key, axis in ((CORNER_X, 1), (CORNER_Y, 0)) if CORNER_X in parsed else ():
-        moved = tf.clip_by_value(_moved(parsed[key], fitting, axis), 0.0, 1.0) if settings.is_resized else parsed[key]
-        found[key] = tf.reshape(moved, [-1, 4])
+        found |= _points(parsed, settings, tf.size(parsed[XMIN]))
+    if CORNER_X in parsed:
+        found |= {key: tf.reshape(parsed[key], [-1, 4]) for key in (CORNER_X, CORNER_Y)}
+    if settings.is_resized:
+        found = _resized(found, parsed, settings)
     if not settings.keeps_crowds and IS_CROWD in found:
         found = _picked(found, tf.equal(_crowd_marks(found), 0))
-    if not settings.is_resized:
-        return found
+    return found
+
+
+def _resized(found: dict[str, Any], parsed: Mapping[str, Any], settings: LoadSettings) -> dict[str, Any]:
+    """A box that a crop cuts is taken from what is left of the object's mask or corners."""
+    fitting = settings.fitting
     whole = [_moved(found[key], fitting, 1 - side % 2) for side, key in enumerate(BOX)]
-    cut = [tf.clip_by_value(edges, 0.0, 1.0) for edges in whole]
-    visible = tf.math.divide_no_nan(_areas(cut), _areas(whole))
-    found |= dict(zip(BOX, cut, strict=True))
+    cut = tf.clip_by_value(tf.stack(whole), 0.0, 1.0)
+    visible = of_boxes = tf.math.divide_no_nan(_areas(cut), _areas(whole))
+    if CORNER_X in found:
+        corners = tf.stack([_moved(parsed[CORNER_X], fitting, 1), _moved(parsed[CORNER_Y], fitting, 0)], axis=1)
+        if settings.fit == "crop":
+            corners, cut, visible = _cut_corners(corners, cut, visible)
+        across, down = tf.unstack(tf.reshape(tf.clip_by_value(corners, 0.0, 1.0), [-1, 4, 2]), axis=2)
+        found |= {CORNER_X: across, CORNER_Y: down}
+    if INSTANCE_MASK in found and settings.fit == "crop":
+        cut, visible = _cut_masks(parsed[INSTANCE_MASK], of_boxes < WHOLE_BOX, cut, visible, settings.fitting)
+    found |= dict(zip(BOX, tf.unstack(cut, 4), strict=True))
     if AREA in found:
         found[AREA] *= visible[: tf.size(found[AREA])] * tf.reduce_prod(fitting.scale)
     return _picked(found, visible >= MIN_VISIBLE)
@@ -100,6 +113,42 @@ def _crowd_marks(lists: Mapping[str, Any]) -> Any:
     """One for each object, also where third-party records have none."""
     marks, number = lists.get(IS_CROWD, tf.zeros([0], tf.int64)), tf.size(lists[XMIN])
     return tf.concat([marks, tf.zeros([number], tf.int64)], 0)[:number]
+
+
+def _cut_corners(corners: Any, boxes: Any, visible: Any) -> list[Any]:
+    """TensorFlow cannot cut a polygon, so an image in which a box is cut goes through the code of `read`."""
+    given = [corners, boxes, visible]
+    cut = tf.cond(
+        tf.reduce_any(visible < WHOLE_BOX),
+        lambda: tf.numpy_function(cut_corners, given, [tf.float32] * 3, stateful=False),
+        lambda: given,
+    )
+    return [tf.ensure_shape(new, old.shape) for new, old in zip(cut, given, strict=True)]
+
+
+def _cut_masks(encoded: Any, is_cut: Any, boxes: Any, visible: Any, fitting: Fitting) -> tuple[Any, Any]:
+    """The edges of the boxes and their visible shares, with those that are cut taken from their masks."""
+    which = tf.where(is_cut[: tf.size(encoded)])  # third-party records may leave the list of masks empty
+    left = tf.map_fn(
+        lambda data: _left_of_mask(data, fitting),
+        tf.gather_nd(encoded, which),
+        fn_output_signature=tf.TensorSpec([5], tf.float32),
+    )
+    rows = tf.tensor_scatter_nd_update(tf.stack([*tf.unstack(boxes, 4), visible], axis=1), which, left)
+    return tf.transpose(rows[:, :4]), rows[:, 4]
+
+
+def _left_of_mask(data: Any, fitting: Fitting) -> Any:
+    """The four edges of the box around what a crop leaves of it, and the share of its pixels that is left."""
+    mask = tf.io.decode_png(data, channels=1)[..., 0] > 0
+    low = tf.maximum(0.0, tf.floor(-fitting.shift / fitting.scale + GRAZED))
+    high = tf.math.ceil((fitting.size - fitting.shift) / fitting.scale - GRAZED)
+    (top, left), (bottom, right) = tf.unstack(tf.cast(low, tf.int32), 2), tf.unstack(tf.cast(high, tf.int32), 2)
+    kept = tf.cast(tf.where(mask[top:bottom, left:right]), tf.float32) + low
+    corners = tf.stack([tf.reduce_min(kept, axis=0), tf.reduce_max(kept, axis=0) + 1])
+    edges = tf.clip_by_value((corners * fitting.scale + fitting.shift) / fitting.size, 0.0, 1.0)
+    share = tf.math.divide_no_nan(tf.cast(tf.shape(kept)[0], tf.float32), tf.math.count_nonzero(mask, dtype=tf.float32))
+    return tf.concat([tf.reshape(edges[:, ::-1], [4]), [share]], 0)
 
 
 def _instance_masks(parsed: Mapping[str, Any], settings: LoadSettings) -> Any:
