@@ -31,7 +31,7 @@ _FREE_IN_AN_UPDATE = frozenset(
     (*_PATH_OPTIONS, "shard_size", "num_shards", "shard_records", "compression", "format", "max_pixels",
      "max_file_size", "label_pattern", "label_level", "label_encoding", "path_column", "label_column", "split_method",
      "split_group", "group_pattern", "split_folders", "drop_duplicates", "unannotated", "limit", "max_per_class",
-     "run_order", "box_angle")
+     "run_order", "box_angle", "keep_location")
 )  # fmt: skip
 
 
@@ -102,6 +102,8 @@ def _needs_rewriting(old: Manifest, job: BuildJob) -> bool:
     """Even if the input is the same."""
     if old.format_version < FORMAT_VERSION or job.options.drop_unused_classes:
         return True
+    if "keep_location" not in old.options:  # its release left GPS data in the records
+        return True
     return has_other_paths(job.output, job.config)
 
 
@@ -120,7 +122,7 @@ def for_update(profile: InputProfile, job: BuildJob) -> InputProfile:
             "the names. Give --exclude once more, with an empty file if those images should now be included."
         )
     keeps_bytes = old.options.get("encoding") == "original" and not (
-        old.options.get("resize") or old.options.get("augment")
+        old.options.get("resize") or old.options.get("augment") or old.summary.get("lost_location")
     )
     has_same_names = old.inputs.get("names") == fingerprint(profile.seen.names_sum)
     unlabelled = frozenset(name for name in old.splits if not old.of_split(name).features.target)
