@@ -140,6 +140,8 @@ def _obstacles(old: Manifest, profile: InputProfile, job: BuildJob) -> list[str]
     changes = _option_changes(old, profile, job)
     if dict(old.options.get("split") or ()).keys() == dict(job.options.split or ()).keys():
         changes.pop("split", None)  # other shares are for the new images to fill
+    if "invert" not in (old.options.get("white_is_zero"), job.options.white_is_zero):
+        changes.pop("white_is_zero", None)  # keep stores what the default does
     found = [change for name, change in changes.items() if name not in _FREE_IN_AN_UPDATE]
     if not found and (group_column(old) or old.options.get("group_pattern")) and not profile.has_groups:
         found.append("it was built with --split-group or --group-pattern, and new images would not join their groups")
