@@ -27,7 +27,8 @@ from shardwright.discovery.several_inputs import input_names, input_notes, with_
 from shardwright.discovery.targets import NamedTargets, settle_targets
 from shardwright.features.captions import Captions
 from shardwright.features.labels import LIST, ClassLabel, Number, Tags
-from shardwright.features.objects import UNPAIRED_POINTS, Objects, has_oriented_boxes, with_default_targets
+from shardwright.features.object_reading import settled_objects
+from shardwright.features.objects import Objects, has_oriented_boxes, with_default_targets
 from shardwright.features.schema import Features, plan_features
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.folders import FolderLayout, find_layout, given_layout
@@ -166,7 +167,7 @@ def make_profile(seen: ListingCounts, inputs: Inputs) -> InputProfile:
     labels, targets = settle_targets(labels, notes, facts, options, inputs.classes_dataset())
     _check_kinds(kinds, declared, labels)
     labels = kind.with_declarations(labels, declared)
-    _check_flips(labels, with_default_targets(options, labels.traits))
+    labels = settled_objects(labels, seen.traits, options)
     warnings = list(dict.fromkeys([*(warning for each in notes for warning in each.warnings), *labels.warnings]))
     has_several = isinstance(source, CombinedSource) or layout.exports or any(each.declared.scope for each in notes)
     split_names = _one_spelling({_split_of(place, layout) for place in seen.places}) if has_several else {}
@@ -256,15 +257,6 @@ def _check_kinds(kinds: Counter[str], declared: list[Declarations], labels: Labe
     if declared and kinds.keys() - VALUE_KINDS.keys() and labels.is_spatial:
         raise UsageError(
             "One input has annotations and another has labels, which make no one dataset. Build each by itself."
-        )
-
-
-def _check_flips(labels: LabelRules, options: BuildOptions) -> None:
-    flips = [step.name for step in options.augment if step.name in ("flip", "vflip") and step.span[1]]
-    if flips and "keypoints" in options.targets and UNPAIRED_POINTS in labels.traits:
-        raise UsageError(
-            f"--augment {flips[0]} has to swap left and right keypoints, and nothing says which those are. Give "
-            f"flip_idx in data.yaml, or name the points left_… and right_…, or leave out {flips[0]}."
         )
 
 

@@ -174,6 +174,8 @@ def _check_options(
     obeyed = {name for each in notes for name in each.obeyed}
     if options.image_column and "image_column" not in obeyed:
         raise UsageError("The input has no columns to take images from. Leave out --image-column.")
+    if options.box_angle and "box_angle" not in obeyed:
+        raise UsageError("--box-angle is for COCO boxes of five numbers, and the input has none. Leave it out.")
     if options.box_format and "box_format" not in obeyed:
         raise UsageError("--box-format is for a column of objects, and the input has none. Leave it out.")
 

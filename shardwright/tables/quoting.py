@@ -2,18 +2,37 @@
 
 import csv
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 
 from shardwright.tables import limits
 from shardwright.tables.columns import names_image
-from shardwright.tables.table import Cell, Row, StrayQuoted, TableError, too_long
+from shardwright.tables.table import SAMPLE_ROWS, Cell, Row, StrayQuoted, TableError, too_long
 
 Line = tuple[int, str]
+_QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 
 
 def split_rows(lines: Iterable[Line], delimiter: str, is_comment: Callable[[str], bool]) -> Iterator[Row]:
-    return _Splitter(iter(lines), delimiter).rows(is_comment)
+    lines = iter(lines)
+    sample = list(islice(lines, SAMPLE_ROWS)) if delimiter == "\t" else []
+    return _Splitter(chain(sample, lines), delimiter, _typed_columns(sample)).rows(is_comment)
+
+
+def _typed_columns(sample: list[Line]) -> dict[int, str]:
+    """The columns of a TSV whose sentences stand without quotes, each with the sampled text of those."""
+    columns = defaultdict[int, list[str]](list)
+    for _, text in sample:
+        for at, cell in enumerate(text.split("\t", limits.COLUMNS)):
+            if cell := cell.strip():
+                columns[at].append(cell)
+    typed = {}
+    for at, cells in columns.items():
+        sentences = [cell for cell in cells if len(cell.split()) > 2 and not _QUOTED_CELL.fullmatch(cell)]
+        if 2 * len(sentences) >= len(cells):
+            typed[at] = " ".join(sentences)
+    return typed
 
 
 def parse(text: str, delimiter: str) -> tuple[list[str], bool]:
@@ -30,8 +49,8 @@ def parse(text: str, delimiter: str) -> tuple[list[str], bool]:
 
 
 class _Splitter:
-    def __init__(self, lines: Iterator[Line], delimiter: str) -> None:
-        self._lines, self._delimiter = lines, delimiter
+    def __init__(self, lines: Iterator[Line], delimiter: str, typed_columns: dict[int, str]) -> None:
+        self._lines, self._delimiter, self._typed_columns = lines, delimiter, typed_columns
         self._returned = deque[Line]()
         self._width, self._top = 0, ""  # the cells of the rows so far, and the first row with as many
 
@@ -59,10 +78,18 @@ class _Splitter:
         if len(cells) < self._width and self._delimiter == "\t" and text.count("\t") + 1 == self._width:
             return list(map(_unquoted, self._plain(text)))  # two stray quotes, in different cells
         if text.count(self._delimiter) + 1 == len(cells):
-            # A cell such as: "Stop" on a sign
-            pairs = zip(self._plain(text), cells, strict=True)
-            return [plain if plain[:1] == '"' != plain[-1] else cell for plain, cell in pairs]
+            pairs = enumerate(zip(self._plain(text), cells, strict=True))
+            return [plain if self._quotes_are_text(plain, at) else cell for at, (plain, cell) in pairs]
         return cells
+
+    def _quotes_are_text(self, written: str, column: int) -> bool:
+        if not written.startswith('"'):
+            return False
+        if not _QUOTED_CELL.fullmatch(written):  # such as: "Stop" on a sign
+            return True
+        # A program that leaves sentences bare quotes only those with a quote in them, and Excel those with a comma.
+        bare = self._typed_columns.get(column)
+        return bare is not None and len(written) > 2 and '""' not in written and ("," not in written or "," in bare)
 
     def _from_stray(self, text: str, closed_cells: int) -> list[str]:
         skipped = sum(cell.count(self._delimiter) + 1 for cell in parse(text, self._delimiter)[0][:closed_cells])

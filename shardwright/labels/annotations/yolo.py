@@ -3,43 +3,30 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from msgspec.structs import replace
 
-from shardwright.core.errors import UsageError
 from shardwright.core.filenames import comparable, extension
-from shardwright.core.listing import LabelNotes
-from shardwright.core.names import class_name, number
+from shardwright.core.listing import LabelNotes, ListingItem
+from shardwright.core.names import class_name
 from shardwright.core.splits import SPLITS, split_in_path, split_kind
 from shardwright.core.values import Declarations, Value
 from shardwright.features.objects import Objects
-from shardwright.features.shapes import Shape, Skeleton, skeleton_of
+from shardwright.features.shapes import Skeleton, skeleton_of
 from shardwright.labels.annotations.base import annotation_notes, parsing, read_text
-from shardwright.labels.annotations.shapes import (
-    OBJECT_TARGETS,
-    from_centre,
-    made,
-    numbers,
-    oriented,
-    outlined,
-)
+from shardwright.labels.annotations.points import PointNames
+from shardwright.labels.annotations.shapes import OBJECT_TARGETS
 from shardwright.labels.annotations.sidecar import TextForEachImage, one_class_list
+from shardwright.labels.annotations.yolo_lines import MOST_CLASSES, YoloLines, has_a_line
 from shardwright.labels.base import LabelFile, LabelSearch
 from shardwright.labels.folders import parts_of
 from shardwright.storage import Entry
 
-_NUMBER = rb"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
-_LINE = re.compile(
-    rb"(?m)^[ \t]*(?:[0-9]+(?:\.0*)?(?:[ \t]+%s){4,}|(?:%s[ \t]+){8}[^\s0-9]\S*[ \t]+[012])[ \t\r]*$"
-    % (_NUMBER, _NUMBER)
-)
-_DOTA_HEADER = re.compile(r"imagesource:|gsd:|#")
 _YAML = ("yaml", "yml")
-_MOST_CLASSES, _LARGEST_DESCRIPTION = 100_000, 10_000_000
+_LARGEST_DESCRIPTION = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -51,10 +38,11 @@ class YoloReader(TextForEachImage):
     skeleton: Skeleton | None = None
     point_width: int = 3  # x, y and perhaps visibility
     splits: tuple[tuple[str, str], ...] | None = None  # of the folders and lists in INPUT that data.yaml names
+    wants_points: bool = False
 
     @classmethod
     def looks_right(cls, head: bytes) -> bool:
-        return bool(_LINE.search(head.replace(b"\0", b"").lstrip(b"\xff\xfe").replace(b",", b".")))
+        return has_a_line(head)
 
     def described_by(self, lists: Sequence[LabelFile], search: LabelSearch) -> Self:
         given, found = search.annotations.url if search.annotations else "", []
@@ -77,7 +65,7 @@ class YoloReader(TextForEachImage):
 
     def _described(self, description: dict[str, Any], file: LabelFile, search: LabelSearch) -> Self:
         names = description.get("names") or list(
-            map(str, range(min(_MOST_CLASSES, *_whole_numbers(description, "nc") or [0])))
+            map(str, range(min(MOST_CLASSES, *_whole_numbers(description, "nc") or [0])))
         )
         numbered = list(
             names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ()
@@ -114,46 +102,16 @@ class YoloReader(TextForEachImage):
     def split_lists(self) -> Mapping[str, str] | None:
         return None if self.splits is None else {path: split for path, split in self.splits if path.endswith(".txt")}
 
+    def read(self, search: LabelSearch) -> Iterator[ListingItem]:
+        reader = dataclasses.replace(self, wants_points="keypoints" in search.options.targets)
+        return TextForEachImage.read(reader, search)
+
     @functools.cached_property
-    def _names(self) -> dict[int, str]:
-        return dict(self.class_names)
+    def _lines(self) -> YoloLines:
+        return YoloLines(dict(self.class_names), self.names_file, self.skeleton, self.point_width, self.wants_points)
 
     def parse(self, text: str, file: Entry) -> Value:
-        lines = enumerate(text.splitlines(), 1)
-        rows = [(place, words) for place, line in lines if (words := line.split()) and not _DOTA_HEADER.match(words[0])]
-        is_dota = any(len(words) in (9, 10) and number(words[8].replace(",", ".")) is None for _, words in rows)
-        make = _oriented if is_dota else self._shape
-        shapes = (
-            made(words[min(8, len(words) - 1) if is_dota else 0], place, functools.partial(make, words))
-            for place, words in rows
-        )
-        return Objects(tuple(shapes), f"line {{}} of {file.name}", is_relative=not is_dota)
-
-    def _shape(self, words: list[str], id: str, place: int) -> Shape:
-        if not id.isdigit() or int(id) >= _MOST_CLASSES or (self.class_names and not self._names.get(int(id))):
-            raise ValueError(
-                f"its class {id} is none of those in {self.names_file}"
-                if self.class_names
-                else f"{id!r} is no class id"
-            )
-        name, values = self._names.get(int(id), str(int(id))), numbers(words[1:])
-        if len(values) in (4, 5):  # a prediction has its confidence last
-            return Shape(name, place, from_centre(*values[:4]))
-        if self.skeleton and len(values) == 4 + len(self.skeleton.names) * self.point_width:
-            given = np.reshape(values[4:], (-1, self.point_width))
-            points = given if self.point_width == 3 else np.c_[given, 2 * (given > 0).any(axis=1)]
-            return Shape(
-                name, place, from_centre(*values[:4]), points=tuple(points.ravel().tolist()), skeleton=self.skeleton
-            )
-        if self.skeleton or len(values) < 6 or (len(values) % 2 and not _could_be_a_pose(values)):
-            raise ValueError(f"{len(values)} numbers make no box, no polygon, and no pose of data.yaml's kpt_shape")
-        if _could_be_a_pose(values):
-            raise UsageError(
-                f"A line of YOLO's in {self.root.url} has a box and {len(values) // 3 - 1} points with their "
-                f"visibility, or else a polygon. For points, add kpt_shape: [{len(values) // 3 - 1}, 3] to data.yaml."
-            )
-        shape = outlined(name, place, values, is_relative=True)
-        return oriented(shape) if _is_slanted_parallelogram(values) else shape
+        return self._lines.objects(text, file.name)
 
     def notes(self, targets: list[Value]) -> LabelNotes:
         ids = [int(name) for target in targets for name in target.classes() if name.isdigit()]
@@ -161,28 +119,11 @@ class YoloReader(TextForEachImage):
         points = self.skeleton.names if self.skeleton else ()
         point_names = tuple((name, points) for _, name in names if points)
         declared = Declarations(unlisted=Objects(), keypoints=len(points), point_names=point_names)
+        numbered = PointNames()
+        numbered.add(shape for each in targets if isinstance(each, Objects) for shape in each.shapes)
+        declared = numbered.added_to(declared)
         notes = annotation_notes(type(self), "", declared, ((name, id) for id, name in names if name))
         return replace(notes, inferred=(*notes.inferred, ("Class names", self.names_file or "none were found")))
-
-
-def _oriented(words: list[str], name: str, place: int) -> Shape:
-    if len(words) < 9:
-        raise ValueError("an oriented box has eight numbers and a class")
-    return replace(oriented(outlined(name, place, numbers(words[:8]))), is_difficult=words[9:10] not in ([], ["0"]))
-
-
-def _could_be_a_pose(values: Sequence[float]) -> bool:
-    """No coordinate of a polygon is 2, and only by chance is every third one 0 or 1."""
-    seen = values[6::3]
-    return len(values) > 6 and len(values) % 3 == 1 and set(seen) <= {0, 1, 2} and (2 in seen or len(values) % 2 == 1)
-
-
-def _is_slanted_parallelogram(values: Sequence[float]) -> bool:
-    """As an oriented box is in shares of a picture that is not square."""
-    if len(values) != 8:
-        return False
-    a, b, c, d = np.reshape(values, (4, 2))
-    return bool(np.abs(a + c - b - d).max() < 0.002 and np.abs(b - a).min() > 0.002)
 
 
 def _splits(description: dict[str, Any], file: LabelFile, search: LabelSearch) -> tuple[tuple[str, str], ...] | None:
@@ -190,7 +131,7 @@ def _splits(description: dict[str, Any], file: LabelFile, search: LabelSearch) -
     root, found = search.input.root, dict[str, str]()
     top = root.url.rstrip("/") + "/"
     homes = [f"{file.folder.url}/".removeprefix(top)] if f"{file.folder.url}/".startswith(top) else []
-    for key in ("test", "val", "train"):  # training comes last, and so wins
+    for key in ("test", "validation", "valid", "val", "train"):  # training comes last, and so wins
         for written in _listed(description.get(key)):
             parts = [
                 part for part in parts_of(comparable(f"{description.get('path') or ''}/{written}")) if part.strip(".")
