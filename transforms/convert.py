@@ -10,7 +10,7 @@ from apache_beam.pvalue import PCollection
 
 from shardwright.converting.convert_part import convert_parts
 from shardwright.converting.duplicate_counts import count_duplicates, written_bucket
-from shardwright.converting.expand import expand, expanders_of
+from shardwright.converting.expand import expand, expanders_of, needs_files
 from shardwright.converting.fingerprints import code_fingerprint
 from shardwright.converting.parts import (
     IdCounts,
@@ -32,7 +32,6 @@ from shardwright.core.hashing import fingerprint
 from shardwright.core.sample import PlanItem
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
-from shardwright.features.image import ImageFeature
 from shardwright.transforms.base import Step, Transform, call, call_flat, one
 from shardwright.transforms.metrics import add_rejects, add_to
 from shardwright.transforms.shuffles import Count, Group, Regroup, keyed_by, on_values, sum_of, values_of
@@ -44,7 +43,7 @@ _Task = tuple[int, Iterable[tuple[int, Batch[Any]]]]  # its number, and batches 
 
 def _part_id(part: Part, job: BuildJob, plan: Plan) -> str:
     options = plan.profile.applied(job.options)
-    images = [each for each in plan.features.values() if isinstance(each, ImageFeature)]
+    images = list(plan.features.images.values())
     recorded = options.recorded("record"), options.schema, options.empty_tiles
     return part_id(part, plan, fingerprint(code_fingerprint(), recorded, job.functions, images))
 
@@ -96,7 +95,7 @@ class ConvertImages(Transform):
         self, images: PCollection[Batch[PlanItem]]
     ) -> tuple[PCollection[ConversionCounts], PCollection[Duplicates]]:
         plan = one(self._plan)
-        if self._job.options.divides_files:
+        if needs_files(self._job.options):
             images = images | "Gather files" >> Regroup(file_bucket, plan) | call_flat(_divide, self._job, plan)
             plan = one(self._plan | call(with_parts_for, one(images | Count(DividedSizes, DividedSizes.of))))
         elif expanders_of(self._job.options):

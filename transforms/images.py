@@ -117,7 +117,9 @@ def pictures_and_rejects(elements: PCollection[Any], step: Any) -> tuple[PCollec
 
 
 class LoadImages(Transform):
-    """Reads, checks and decodes each Picture's `path`, or its `data`. Returns (pictures, rejects)."""
+    """Reads, checks and decodes each Picture's `path`, or its `data`. Returns (pictures, rejects).
+
+    The `data` that comes out has no GPS data, unless `keep_location`."""
 
     def __init__(
         self,
@@ -127,6 +129,7 @@ class LoadImages(Transform):
         max_pixels: Any = None,
         max_file_size: Any = None,
         value_range: Any = None,
+        keep_location: bool = False,
     ) -> None:
         super().__init__()
         self._options = BuildOptions(
@@ -135,6 +138,7 @@ class LoadImages(Transform):
             max_pixels=max_pixels,
             max_file_size=max_file_size,
             value_range=value_range,
+            keep_location=keep_location,
         )
 
     def expand(self, pictures: PCollection[Picture]) -> tuple[PCollection[Picture], Rejects]:

@@ -72,6 +72,16 @@ class ExampleTemplate:
         return serialized
 
 
+def with_bytes(record: bytes, key: str, value: bytes) -> bytes:
+    """An Example of ours, with another value under one of its keys."""
+    example = Example.FromString(record)
+    for entry in example.features.feature:
+        if entry.key == key:
+            entry.value.bytes_list.value[:] = [value]
+    serialized: bytes = example.SerializeToString()
+    return serialized
+
+
 def to_values(key: str, value: object) -> ValueList:
     try:
         if not isinstance(key, str):

@@ -1,201 +1,167 @@
-"""From one sample and its file's bytes to one record."""
+"""Fuses the steps of a build: from one sample and its files, or its old record, to one record."""
 
-import contextlib
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from shardwright.containers.example import parse_record
-from shardwright.converting.image_steps import ImageSteps, OpenFile, PartnerSteps
-from shardwright.core.errors import ShardwrightError
-from shardwright.core.fields import RoleValues
-from shardwright.core.hashing import content_digest, fingerprint
-from shardwright.core.outcome import Outcome
-from shardwright.core.rejects import ImageWarning, Reason, Reject
+from shardwright.converting.expand import expanders_of
+from shardwright.converting.opening import OpenPage, SampleOpener
+from shardwright.converting.steps import Encode, Load, LoadedSample, MakeExample, Resize, Step
+from shardwright.core.geometry import Size
+from shardwright.core.hashing import fingerprint
+from shardwright.core.outcome import PAGE, Outcome
+from shardwright.core.rejects import ImageWarning
 from shardwright.core.sample import Sample
 from shardwright.dataset.records import Record
 from shardwright.discovery.plan import Plan
-from shardwright.features.base import TransformContext
-from shardwright.features.image import ImageFile
-from shardwright.features.paired_image import PairedImage
-from shardwright.features.schema import IMAGE, RecordEncoder
+from shardwright.features.image import StoredImage
+from shardwright.features.schema import IMAGE
 from shardwright.images.image import Image
+from shardwright.images.location import without_location
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Source
 from shardwright.updating.index import partner_versions
 from shardwright.updating.pairing import ReusedRecord
+from shardwright.writing.borrowed import Borrowed
+
+_TRIMMED = "trimmed to the ratio of its pair"
+
+
+class ConvertedImages(Struct, frozen=True, gc=False):
+    loaded: LoadedSample  # its images are encoded
+    outcome: Outcome
 
 
 class EncodedRecord(Struct, frozen=True, gc=False):
     record: bytes
     outcome: Outcome
     stored: bytes  # the image in it
-
-
-class ConvertedImages(Struct, frozen=True, gc=False):
-    context: TransformContext
-    outcome: Outcome
-    given: dict[str, RoleValues]  # encoded already, by the feature's name
-
-
-@dataclass
-class OpenSample:
-    """A sample's files, open for all its tiles and pages."""
-
-    first: OpenFile
-    partners: dict[str, OpenFile]
-    shared: dict[str, Any] = field(default_factory=dict)
+    place: Borrowed | None = None  # where it lies, if it was made before the shuffle
 
 
 class Conversion:
-    """What all the samples of a build are converted with. Keep one for many samples."""
+    """The steps that all the samples of a build go through. Keep one for many samples."""
 
     def __init__(self, plan: Plan, options: BuildOptions, source: Source) -> None:
-        self.options, self.source, self.plan = plan.profile.applied(options), source, plan
-        assert plan.features.image
-        self.is_spatial = plan.features.is_spatial
-        self.encoder = functools.cache(lambda split: RecordEncoder(plan.features_of(split)))
-        self.steps = ImageSteps(plan.features.image, self.options, source, self.is_spatial)
-        self.partners = {
-            each.source: PartnerSteps(each, self.options, source)
-            for each in plan.features.values()
-            if isinstance(each, PairedImage)
-        }
-
-    @contextlib.contextmanager
-    def opened(self, sample: Sample, data: bytes | None = None) -> Iterator[OpenSample]:
-        """Raises Reject."""
-        with contextlib.ExitStack() as stack:
-            first, partners = stack.enter_context(self.steps.opened(sample.file, data=data)), {}
-            for name, steps in self.partners.items():
-                with _in_partner(sample, name) as value:
-                    partners[name] = stack.enter_context(steps.opened(value.file, value.folder))
-                    if (own := len(partners[name].image.sizes)) != len(first.image.sizes):
-                        raise Reject(Reason.PAGES, f"it has {own:,}, and the image has {len(first.image.sizes):,}")
-            yield OpenSample(first, partners)
-
-    def finish(self, sample: Sample, opened: OpenSample) -> tuple[ImageWarning, ...]:
-        """Once all its tiles and pages are made. Raises Reject."""
-        for name, partner in opened.partners.items():
-            with _in_partner(sample, name):
-                partner.image.finish()
-        return opened.first.image.finish()
-
-    def context(self, sample: Sample, image: Image, source_size: tuple[int, int]) -> TransformContext:
-        context = TransformContext(sample, self.options, image, source_size)
-        if self.is_spatial:
-            context.geometry = self.steps.geometry(sample, source_size)
-            context.is_part = any(each.divides for each in self.steps.before)
-        return context
-
-
-@contextlib.contextmanager
-def _in_partner(sample: Sample, name: str) -> Iterator[ImageFile]:
-    if not isinstance(value := sample.values.get(name), ImageFile):
-        raise Reject(Reason.MISSING_FILE, f"it has no {name}")
-    try:
-        yield value
-    except Reject as reject:
-        raise Reject(reject.reason, f"in its {name}, {value.file.name}: {reject.detail}".removesuffix(": ")) from None
-
-
-def convert_sample(sample: Sample, data: bytes | OpenSample | ReusedRecord, conversion: Conversion) -> EncodedRecord:
-    """Raises Reject."""
-    return encode_record(convert_images(sample, data, conversion), conversion)
-
-
-def convert_images(sample: Sample, data: bytes | OpenSample | ReusedRecord, conversion: Conversion) -> ConvertedImages:
-    """An update passes the old record, whose images are kept. Raises Reject."""
-    path = conversion.source.root.path(sample.file.name)
-    partners, given = dict[str, Image](), dict[str, RoleValues]()
-    if isinstance(data, ReusedRecord):
-        outcome, old = data.outcome, Record(parse_record(data.record)[0], conversion.plan.features)
-        source_size, stored = (outcome.source_width, outcome.source_height), old.image
-        size = outcome.width, outcome.height
-        image = Image(path, *size, stored.shape[2], outcome.format, stored.data, orientation=outcome.orientation)
-        given = {name: _own_values(old, name) for name in conversion.partners}
-    else:
-        source_size, image = conversion.steps.converted(
-            sample, data if isinstance(data, bytes) else data.first.image, path
+        self.options = options = plan.profile.applied(options)
+        self.source, self.plan = source, plan
+        self.is_spatial, self._partners = plan.features.is_spatial, plan.features.partners
+        expanders = expanders_of(options, self.is_spatial)
+        self.needs_files = any(each.needs_file for each in expanders)
+        self.before_resize = [each for each in expanders if each.is_before_resize]
+        self.after_resize = [each for each in expanders if not each.is_before_resize]
+        self._label_maps = tuple(
+            name for name, each in self._partners.items() if each.dtype == "uint8" and not each.blends
         )
+
+        self.opener = SampleOpener(self._partners, options, source, may_reduce=not self.before_resize)
+        self.load = Load(plan.features, options)
+        resize = [Resize(options)] if options.resize else []
+        self.steps: list[Step] = [*self.before_resize, *resize, *self.after_resize, Encode(options)]
+        self.make_example = functools.cache(lambda split: MakeExample(plan.features_of(split), options))
+
+    def of_file(self, sample: Sample, data: bytes | None) -> ConvertedImages:
+        """For a sample that is its whole file. `data` is that file, if it has been read. Raises Reject."""
+        needs_pixels = bool(self.before_resize or self.after_resize) and any(
+            step.needs_pixels(sample) for step in self.steps
+        )
+        opened = self.opener.open(sample, data, needs_pixels)
+        page = opened.page(0)
+        loaded = self.load(sample, page)
+        return self._converted(loaded, page, opened.finish())
+
+    def of_page(self, sample: Sample, page: OpenPage) -> ConvertedImages:
+        """Raises Reject."""
+        return self._converted(self.load(sample, page), page, ())
+
+    def _converted(self, loaded: LoadedSample, page: OpenPage, warnings: tuple[ImageWarning, ...]) -> ConvertedImages:
+        for step in self.steps:
+            loaded = step(loaded)
+        image = loaded.images[IMAGE]
         outcome = Outcome(
-            content_digest(data) if isinstance(data, bytes) else data.first.digest,
-            *source_size,
+            page.files[IMAGE].digest,
+            *loaded.source_size,
             image.orientation,
             image.width,
             image.height,
             image.format,
             len(image.encoded or b""),
             image.conversion,
-            image.warnings,
+            warnings,
+            lost_location=image.lost_location,
+            nodata=_nodata(loaded.images) if image.nodata else (),
         )
-        if conversion.partners:
-            partners, digests = _partners(sample, data, source_size, conversion)
-            outcome = replace(outcome, partner_versions=partner_versions(sample), partner_digests=digests)
-    context = conversion.context(sample, image, source_size)
-    if context.geometry and context.geometry.size != image.size:
-        raise ShardwrightError(
-            f"An augmentation function changed the size of {image.path}, and its annotations cannot follow. "
-            "Let your functions change colours only, and use the built-in moves."
+        return ConvertedImages(loaded, self._with_partners(outcome, loaded, page) if self._partners else outcome)
+
+    def _with_partners(self, outcome: Outcome, loaded: LoadedSample, page: OpenPage) -> Outcome:
+        trimmed = self.load.trimmed(loaded.source_size)
+        is_trimmed = trimmed != loaded.source_size or any(
+            page.pages[name].size != (trimmed[0] * each.scale, trimmed[1] * each.scale)
+            for name, each in self._partners.items()
         )
-    context.partners = partners
-    if isinstance(data, OpenSample):
-        context.shared = data.shared
-    return ConvertedImages(context, outcome, given)
+        return replace(
+            outcome,
+            conversion=_TRIMMED if is_trimmed else outcome.conversion,
+            partner_versions=partner_versions(loaded.sample),
+            partner_digests=fingerprint(*(page.files[name].digest for name in self._partners)),
+            lost_location=any(image.lost_location for image in loaded.images.values()),
+            nodata=_nodata(loaded.images),
+            label_maps=self._label_maps,
+        )
+
+    def can_reuse(self, old: Outcome) -> bool:
+        """Whether an old record of the same files has the images that this build would make, or can get them."""
+        return old.label_maps == self._label_maps and not (old.lost_location and self.options.keep_location)
+
+    def of_old_record(self, sample: Sample, old: ReusedRecord) -> ConvertedImages:
+        """Keeps its images, and gives it the sample's labels."""
+        record, outcome = Record(parse_record(old.record)[0], self.plan.features), old.outcome
+        images = {name: self._kept(each.stored(record.values(each))) for name, each in record.features.images.items()}
+        path = self.source.root.path(sample.file.name)
+        images[IMAGE] = replace(images[IMAGE], path=path, orientation=outcome.orientation)
+        if any(image.lost_location for image in images.values()):
+            outcome = replace(outcome, lost_location=True)
+        return ConvertedImages(self.placed(sample, images, (outcome.source_width, outcome.source_height)), outcome)
+
+    def _kept(self, stored: StoredImage) -> Image:
+        data, (height, width, depth) = stored.data, stored.shape
+        if not (self.options.keep_location or stored.is_array):
+            data = without_location(data)
+        return Image("", width, height, depth, stored.format, data, lost_location=data is not stored.data)
+
+    def placed(self, sample: Sample, images: Mapping[str, Image], source_size: Size) -> LoadedSample:
+        """With the geometry that the steps would give it, from sizes alone."""
+        loaded = self.load.placed(sample, images, source_size, {})
+        for step in self.steps:
+            loaded = step.placed(loaded)
+        return loaded
+
+    def encode_record(self, images: ConvertedImages) -> EncodedRecord:
+        """Raises Reject."""
+        loaded, outcome = images.loaded, images.outcome
+        record, annotations = self.make_example(loaded.sample.split)(loaded)
+        if annotations:
+            outcome = replace(outcome, annotations=annotations)
+        return EncodedRecord(record, outcome, loaded.images[IMAGE].encoded or b"")
 
 
-def encode_record(images: ConvertedImages, conversion: Conversion) -> EncodedRecord:
+def _nodata(images: Mapping[str, Image]) -> tuple[tuple[str, float], ...]:
+    return tuple((name, value) for name, image in images.items() for value in image.nodata)
+
+
+def convert_images(sample: Sample, data: bytes | ReusedRecord | None, conversion: Conversion) -> ConvertedImages:
+    """From its file's bytes or its old record. Without either, its file is read. Raises Reject."""
+    if isinstance(data, ReusedRecord):
+        return conversion.of_old_record(sample, data)
+    if not conversion.needs_files:
+        return conversion.of_file(sample, data)
+    with conversion.opener.opened(sample, data) as opened:
+        return conversion.of_page(sample, opened.page(sample.number_in(PAGE)))
+
+
+def convert_sample(sample: Sample, data: bytes | ReusedRecord | None, conversion: Conversion) -> EncodedRecord:
     """Raises Reject."""
-    context, outcome = images.context, images.outcome
-    record = conversion.encoder(context.sample.split)(context, images.given)
-    if context.annotations:
-        outcome = replace(outcome, annotations=context.annotations)
-    return EncodedRecord(record, outcome, context.image.encoded or b"")
-
-
-def convert_alone(sample: Sample, conversion: Conversion) -> EncodedRecord:
-    """Reads its file too, or only the one tile of it. Raises Reject."""
-    if not conversion.options.divides_files:
-        return convert_sample(sample, conversion.steps.read(sample.file), conversion)
-    with conversion.opened(sample) as opened:
-        return convert_sample(sample, opened, conversion)
-
-
-def _partners(
-    sample: Sample, data: bytes | OpenSample, size: tuple[int, int], conversion: Conversion
-) -> tuple[dict[str, Image], str]:
-    """As they are stored, and a fingerprint of their files."""
-    images, digests = {}, []
-    for name, steps in conversion.partners.items():
-        with _in_partner(sample, name) as value:
-            if isinstance(data, OpenSample):
-                images[name] = steps.following(sample, data.partners[name].image, value.file.name, size)
-                digests.append(data.partners[name].digest)
-            else:
-                images[name] = steps.following(
-                    sample, own := steps.read(value.file, value.folder), value.file.name, size
-                )
-                digests.append(content_digest(own))
-    return images, fingerprint(*digests)
-
-
-def _own_values(record: Record, name: str) -> RoleValues:
-    return {role: record.example[key].items for role, key in record.features[name].keys.items()}
-
-
-def with_record_id(record: bytes, sample: Sample, conversion: Conversion) -> bytes:
-    """A staged tile was made before the records were numbered."""
-    features = conversion.plan.features_of(sample.split)
-    if not features.key_of(IMAGE, "source_id"):
-        return record
-    staged = Record(parse_record(record)[0], features)
-    given = {name: _own_values(staged, name) for name in features}
-    given[IMAGE] = {**given[IMAGE], "source_id": (b"%d" % sample.record_id,)}
-    encoded: bytes = conversion.encoder(sample.split)(
-        TransformContext(sample, conversion.options, Image(), (0, 0)), given
-    )
-    return encoded
+    return conversion.encode_record(convert_images(sample, data, conversion))

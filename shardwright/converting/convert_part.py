@@ -10,16 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from shardwright.containers.base import RecordCursor
-from shardwright.converting.convert import (
-    Conversion,
-    ConvertedImages,
-    EncodedRecord,
-    convert_alone,
-    convert_images,
-    encode_record,
-    with_record_id,
-)
+from shardwright.converting.convert import Conversion, ConvertedImages, EncodedRecord, convert_images
 from shardwright.converting.duplicate_counts import WrittenImage
+from shardwright.converting.expand import needs_files
 from shardwright.converting.growth import growth_warning
 from shardwright.converting.parts import Part
 from shardwright.converting.pictured_classes import shown_classes
@@ -28,9 +21,18 @@ from shardwright.core import activity
 from shardwright.core.batch import runs
 from shardwright.core.counts import ConversionCounts, FinishedPart, RecordPlace
 from shardwright.core.hashing import content_digest, hash64, to_json
-from shardwright.core.outcome import CLIPPED, CUT_FROM_COPIES, FOUND, WRITTEN, AnnotationOutcome, Outcome, PreviousEntry
+from shardwright.core.outcome import (
+    CLIPPED,
+    CUT_FROM_COPIES,
+    FOUND,
+    WRITTEN,
+    AnnotationOutcome,
+    Outcome,
+    PreviousEntry,
+    PreviousRecord,
+)
 from shardwright.core.rejects import Reason, Reject, Rejected, rejected_images
-from shardwright.core.sample import Sample
+from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.tally import by_count
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
@@ -43,7 +45,7 @@ from shardwright.writing.staging import PartNotes, PartWriter, WriteFrame
 
 Converted = tuple[ConversionCounts, list[WrittenImage]]
 # A sample's file, its old record or its staged one. None where an old record is lost.
-_Fetched = bytes | ReusedRecord | Rejected | None
+_Fetched = bytes | ReusedRecord | EncodedRecord | Rejected | None
 
 
 class PartOutcomes(Struct):
@@ -62,46 +64,63 @@ class PartOutcomes(Struct):
 def account_for(part: Part, done: PartOutcomes, plan: Plan) -> tuple[ConversionCounts, list[WrittenImage]]:
     counts, written = ConversionCounts(), []
     has_labels = part.split not in plan.profile.unlabelled_splits
-    shown, numbers = shown_classes(plan.classes, plan.counts.classes), itertools.count()
-    for sample, outcome in zip(part.samples, done.outcomes, strict=True):
-        if not outcome:
-            continue
-        place = RecordPlace(part.split, part.place, next(numbers))
-        counts.widths[outcome.width] += 1
-        if plan.bins or plan.profile.targets.further:
-            counts.target_records.update(plan.counted(sample))
-        counts.heights[outcome.height] += 1
+    shown = shown_classes(plan.classes, plan.counts.classes)
+    records = ((sample, outcome) for sample, outcome in zip(part.samples, done.outcomes, strict=True) if outcome)
+    for number, (sample, outcome) in enumerate(records):
+        place = RecordPlace(part.split, part.place, number)
+        _count_record(counts, sample, outcome, plan)
         for name in outcome.annotations.classes if outcome.annotations else sample.target.classes():
             counts.class_records[part.split, name] += 1
             if name in shown and sample.is_first:
                 counts.class_examples.append((name, place))
-        if outcome.annotations and not sample.is_first:
-            counts.annotations[CUT_FROM_COPIES] += sum(
-                each.reason is Reason.CUT_AWAY for each in outcome.annotations.dropped
-            )
-        if sample.copy == 1 and sample.values:
-            counts.augmented_examples.append((hash64(0, "shown", sample.name), sample))
         if sample.is_first:
             count_image(counts, sample, outcome)
-            written.append(
-                WrittenImage(sample.name, part.split, str(sample.target) if has_labels else "", outcome.digest, place)
-            )
+            label = str(sample.target) if has_labels else ""
+            written.append(WrittenImage(sample.name, part.split, label, outcome.digest, place))
+    _count_unwritten(counts, done)
+    if plan.profile.old:
+        _count_changes(counts, part, done)
+    counts.history = len(done.history)
+    return counts.trimmed(), written
+
+
+def _count_record(counts: ConversionCounts, sample: Sample, outcome: Outcome, plan: Plan) -> None:
+    counts.widths[outcome.width] += 1
+    counts.heights[outcome.height] += 1
+    if outcome.nodata:
+        counts.nodata.update(outcome.nodata)
+    if plan.bins or plan.profile.targets.further:
+        counts.target_records.update(plan.counted(sample))
+    if outcome.annotations and outcome.annotations.covered_pixels:
+        counts.covered_pixels += outcome.annotations.covered_pixels
+        counts.covered_records += 1
+        counts.covered_in.append(sample.name)
+    if outcome.annotations and not sample.is_first:
+        cut_away = [each for each in outcome.annotations.dropped if each.reason is Reason.CUT_AWAY]
+        counts.annotations[CUT_FROM_COPIES] += len(cut_away)
+    if sample.copy == 1 and sample.values:
+        counts.augmented_examples.append((hash64(0, "shown", sample.name), sample))
+
+
+def _count_unwritten(counts: ConversionCounts, done: PartOutcomes) -> None:
     for each in done.left_out:
         counts.left_out[each.detail] += 1
         counts.annotations.update({FOUND: each.annotations, Reason.LEFT_OUT: each.annotations})
     counts.reject_reasons.update(rejected.reason for rejected in done.rejects)
     counts.reject_examples += [(rejected.name, rejected.message) for rejected in done.rejects]
     counts.reject_examples += [(name, f"{each.message} ({each.name})") for name, each in done.dropped]
-    counts.changes.update(change for change, _ in done.changes)
-    counts.change_examples += [pair for pair in done.changes if pair[0] != UNCHANGED]
-    counts.history = len(done.history)
-    if plan.profile.old:
-        firsts = (pair for pair in zip(part.samples, done.outcomes, strict=True) if pair[0].is_first)
-        results = (sample if outcome else sample.previous for sample, outcome in firsts)
-        counts.losses = count_losses([*filter(None, results), *part.entries])
     lost = sum(rejected.annotations for rejected in done.rejects)
     counts.annotations.update({FOUND: lost, Reason.LOST_IMAGE: lost})
-    return counts.trimmed(), written
+
+
+def _count_changes(counts: ConversionCounts, part: Part, done: PartOutcomes) -> None:
+    counts.changes.update(change for change, _ in done.changes)
+    counts.change_examples += [(change, name) for change, name in done.changes if change != UNCHANGED]
+    results: list[PlanItem] = [*part.entries]
+    for sample, outcome in zip(part.samples, done.outcomes, strict=True):
+        if sample.is_first and (result := sample if outcome else sample.previous):
+            results.append(result)
+    counts.losses = count_losses(results)
 
 
 def count_image(counts: ConversionCounts, sample: Sample, outcome: Outcome) -> None:
@@ -112,6 +131,8 @@ def count_image(counts: ConversionCounts, sample: Sample, outcome: Outcome) -> N
     counts.formats[outcome.format] += 1
     if outcome.conversion:
         counts.conversions[outcome.conversion] += 1
+    if outcome.lost_location:
+        counts.lost_location += 1
     if placed := outcome.annotations:
         counts.annotations.update(
             {FOUND: sample.target.annotations(), WRITTEN: len(placed.box_sides), CLIPPED: placed.clipped}
@@ -165,7 +186,10 @@ def _stage(part: Part, id: str, staged: PartWriter, job: BuildJob, plan: Plan) -
     done.history += [entry.for_history() for entry in part.entries]
     for run in runs(_records(part, job, plan, done), lambda pair: len(pair[1].record)):
         for _, made in run:
-            staged.append(made.record)
+            if made.place:
+                staged.borrow(made.record, made.place)
+            else:
+                staged.append(made.record)
         lines += [index_line(sample, made.outcome, made.record) for sample, made in run]
     job.staging.write_lines(id, staged.notes, lines)
     staged.notes.remarks = to_json(done).decode()
@@ -184,26 +208,32 @@ def _counted(
     if is_reused:
         counts.reused = counts.images
     handled = counts.images + counts.excluded + counts.left_out.total() + rejected_images(counts.reject_reasons)
-    if not (job.options.divides_files and part.samples):  # those were counted as they were divided
+    if not (part.samples and needs_files(job.options)):  # those were counted as they were divided
         activity.report(activity.Advanced(CONVERTING, handled, is_reused))
     if warning := growth_warning(counts.bytes_in, counts.image_bytes, plan.counts.bytes.total(), job.options):
         activity.report(activity.Warned("growth", warning))
     return counts, written
 
 
-def _fetch(samples: list[Sample], job: BuildJob, plan: Plan) -> Iterator[_Fetched]:
-    if not plan.profile.old and not job.options.divides_files:
+def _fetch(samples: list[Sample], job: BuildJob, conversion: Conversion) -> Iterator[_Fetched]:
+    previous = conversion.plan.profile.old
+    if not previous and not conversion.needs_files:
         yield from job.source.read([sample.file for sample in samples], job.options)
         return
-    olds = [None if each.staged else old_record(each, job.options, plan.features.is_spatial) for each in samples]
-    fresh: Iterator[bytes | Rejected]
-    if job.options.divides_files:
-        fresh = staged_records([sample.staged for sample in samples if sample.staged], job)
+    olds = [_reusable(sample, conversion) for sample in samples]
+    fresh: Iterator[bytes | EncodedRecord | Rejected]
+    if conversion.needs_files:
+        fresh = staged_records(samples, job, conversion.plan)
     else:
         fresh = job.source.read([each.file for each, old in zip(samples, olds, strict=True) if not old], job.options)
-    with RecordCursor(job.output, plan.profile.old.container if plan.profile.old else job.container) as cursor:
+    with RecordCursor(job.output, previous.container if previous else job.container) as cursor:
         for sample, old in zip(samples, olds, strict=True):
             yield sample.file.fault or (reused_record(old, cursor) if old else next(fresh))
+
+
+def _reusable(sample: Sample, conversion: Conversion) -> PreviousRecord | None:
+    old = None if sample.staged else old_record(sample, conversion.options, conversion.is_spatial)
+    return old if old and conversion.can_reuse(old.outcome) else None
 
 
 def _has_unreadable_files(done: PartOutcomes) -> bool:
@@ -215,54 +245,65 @@ def _images(
 ) -> ConvertedImages | EncodedRecord | Rejected:
     job.renew_lease()
     activity.working_on(job.source.root.path(sample.name))
-    if isinstance(data, Rejected):
+    if isinstance(data, Rejected | EncodedRecord):
         return data
     try:
-        if sample.staged and isinstance(data, bytes):
-            return EncodedRecord(with_record_id(data, sample, conversion), sample.staged.outcome, b"")
-        return convert_alone(sample, conversion) if data is None else convert_images(sample, data, conversion)
+        return convert_images(sample, data, conversion)
     except Reject as reject:
         return reject.of(sample.name)
 
 
 def _encoded(images: ConvertedImages, job: BuildJob, conversion: Conversion) -> EncodedRecord | Rejected:
     if conversion.is_spatial:  # its masks are read and drawn now
-        activity.working_on(job.source.root.path(images.context.sample.name))
+        activity.working_on(job.source.root.path(images.loaded.sample.name))
     try:
-        return encode_record(images, conversion)
+        return conversion.encode_record(images)
     except Reject as reject:
-        return reject.of(images.context.sample.name)
+        return reject.of(images.loaded.sample.name)
 
 
-def _bytes_held(value: _Fetched | ConvertedImages | EncodedRecord) -> int:
+def _bytes_held(value: _Fetched | ConvertedImages) -> int:
     """Roughly."""
     if isinstance(value, bytes):
         return len(value)
     if isinstance(value, ConvertedImages):
-        return value.outcome.stored_bytes + value.outcome.width * value.outcome.height * value.context.image.depth
+        return value.outcome.stored_bytes + value.outcome.width * value.outcome.height * value.loaded.image.depth
     return len(value.record) if isinstance(value, ReusedRecord | EncodedRecord) else 0
 
 
 def _records(part: Part, job: BuildJob, plan: Plan, done: PartOutcomes) -> Iterator[tuple[Sample, EncodedRecord]]:
+    """Notes in `done` what becomes of each sample. Small images go through each step in runs."""
     conversion, samples = Conversion(plan, job.options, job.source), part.samples
-    fetched = itertools.chain.from_iterable(runs(_fetch(samples, job, plan), _bytes_held))
+    fetched = itertools.chain.from_iterable(runs(_fetch(samples, job, conversion), _bytes_held))
     converted = (_images(sample, data, job, conversion) for sample, data in zip(samples, fetched, strict=True))
     for sample, images in zip(samples, itertools.chain.from_iterable(runs(converted, _bytes_held)), strict=True):
         made = _encoded(images, job, conversion) if isinstance(images, ConvertedImages) else images
         if isinstance(made, Rejected):
-            done.outcomes.append(None)
-            if sample.is_first:
-                rejected = replace(made, name=sample.name, annotations=sample.target.annotations())
-                (done.left_out if made.reason.is_wanted else done.rejects).append(rejected)
-                if sample.previous and sample.previous.digest == sample.digest:
-                    done.history.append(sample.previous.for_history())
-            continue
-        done.outcomes.append(made.outcome)
-        if made.outcome.annotations:
-            done.dropped += [(sample.name, each) for each in _dropped(made.outcome.annotations, sample)]
-        if plan.profile.old and sample.is_first:
-            done.changes.append((change_of(sample, made.outcome, content_digest(made.stored)), sample.name))
-        yield sample, made
+            _note_reject(done, sample, made)
+        else:
+            _note_record(done, sample, made, is_update=bool(plan.profile.old))
+            yield sample, made
+
+
+def _note_reject(done: PartOutcomes, sample: Sample, rejected: Rejected) -> None:
+    done.outcomes.append(None)
+    if not sample.is_first:
+        return
+    rejected = replace(rejected, name=sample.name, annotations=sample.target.annotations())
+    if rejected.reason.is_wanted:
+        done.left_out.append(rejected)
+    else:
+        done.rejects.append(rejected)
+    if sample.previous and sample.previous.digest == sample.digest:
+        done.history.append(sample.previous.for_history())
+
+
+def _note_record(done: PartOutcomes, sample: Sample, made: EncodedRecord, is_update: bool) -> None:
+    done.outcomes.append(made.outcome)
+    if made.outcome.annotations:
+        done.dropped += [(sample.name, each) for each in _dropped(made.outcome.annotations, sample)]
+    if is_update and sample.is_first:
+        done.changes.append((change_of(sample, made.outcome, content_digest(made.stored)), sample.name))
 
 
 def _dropped(placed: AnnotationOutcome, sample: Sample) -> list[Rejected]:

@@ -1,12 +1,14 @@
-"""Expanders, which make several records of one image. They act after the split and before the shuffle."""
+"""Expanders: steps that make several records of one image. They are counted after the split and before the shuffle."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from shardwright.converting.steps import LoadedSample, Step
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.geometry import Geometry, Size
 from shardwright.core.outcome import COPY, PAGE, TILE, Variant
@@ -14,23 +16,32 @@ from shardwright.core.rejects import Reason, Reject
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.images.augment import Draw, augment_geometry, augment_image, preprocess_image
 from shardwright.images.image import TENSORFLOW_LIMIT, Image
-from shardwright.images.tiles import tile_count, tile_window
+from shardwright.images.tiles import tile_count
 from shardwright.options.build import BuildOptions
 
 _EXPANDERS: list["type[Expander]"] = []
 
 
+class PageInHand(Struct, frozen=True):
+    """What an expander that needs the file is told of it."""
+
+    number: int
+    size: Size
+
+
 @dataclass(frozen=True)
-class Expander(ABC):
-    """A subclass with a name registers itself. Only numbers cross the shuffle, and `apply` makes the pixels."""
+class Expander(Step):
+    """A subclass with a name registers itself.
+
+    Only numbers cross the shuffle. `apply` makes the pixels, and `sample.number_in(self.name)` says for which record.
+    """
 
     name: ClassVar[str]
     is_before_resize: ClassVar[bool] = True
+    needs_file: ClassVar[bool] = False  # only the open file tells its numbers, so records are made before the shuffle
     divides: ClassVar[bool] = False  # its records together cover the image, so none cuts an annotation away
 
-    options: BuildOptions
     is_followed: bool  # by annotations or by a paired image
-    blends: bool = True  # neighbouring pixels may be mixed
 
     def __init_subclass__(cls) -> None:
         if hasattr(cls, "name"):
@@ -41,24 +52,17 @@ class Expander(ABC):
     def is_wanted(cls, options: BuildOptions) -> bool: ...
 
     @abstractmethod
-    def numbers(self, sample: Sample, sizes: Sequence[Size]) -> Sequence[int]:
-        """One for each record, and at least one. `sizes` are those of the file's pages, if it has been opened."""
+    def numbers(self, sample: Sample, page: PageInHand | None) -> Sequence[int]:
+        """One for each record. There is a `page` if it `needs_file`, and then it is asked once for each."""
 
-    def needs_pixels(self, sample: Sample) -> bool:
-        """Otherwise `apply` is not called, and the file may keep its bytes."""
-        return True
-
-    @abstractmethod
-    def apply(self, image: Image, sample: Sample) -> Image:
-        """`sample.number_in(self.name)` says which record is being made. Raises Reject."""
-
-    @abstractmethod
-    def geometry(self, size: Size, sample: Sample) -> Geometry:
-        """How `apply` moves an image of this size, for its annotations to follow."""
+    def placed(self, loaded: LoadedSample) -> LoadedSample:
+        return super().placed(replace(loaded, is_part=True) if self.divides else loaded)
 
 
 class _OfFile(Expander):
-    """The loader decodes only that part of the file, so there is nothing to apply."""
+    """`Load` decodes only that part of the file, so there is nothing to apply."""
+
+    needs_file = True
 
     def needs_pixels(self, sample: Sample) -> bool:
         return False
@@ -74,11 +78,9 @@ class Pages(_OfFile):
     def is_wanted(cls, options: BuildOptions) -> bool:
         return options.pages == "each"
 
-    def numbers(self, sample: Sample, sizes: Sequence[Size]) -> Sequence[int]:
-        return range(len(sizes))
-
-    def geometry(self, size: Size, sample: Sample) -> Geometry:
-        return Geometry.identity(size)
+    def numbers(self, sample: Sample, page: PageInHand | None) -> Sequence[int]:
+        assert page
+        return (page.number,)
 
 
 class Tiles(_OfFile):
@@ -88,12 +90,9 @@ class Tiles(_OfFile):
     def is_wanted(cls, options: BuildOptions) -> bool:
         return bool(options.tile)
 
-    def numbers(self, sample: Sample, sizes: Sequence[Size]) -> Sequence[int]:
-        return range(tile_count(sizes[sample.number_in(PAGE)], self.options))
-
-    def geometry(self, size: Size, sample: Sample) -> Geometry:
-        window = left, top, right, bottom = tile_window(size, sample.number_in(TILE), self.options)
-        return Geometry.of([[1, 0, -left], [0, 1, -top]], size, (right - left, bottom - top), window)
+    def numbers(self, sample: Sample, page: PageInHand | None) -> Sequence[int]:
+        assert page
+        return range(tile_count(page.size, self.options))
 
 
 class Preprocess(Expander):
@@ -103,7 +102,7 @@ class Preprocess(Expander):
     def is_wanted(cls, options: BuildOptions) -> bool:
         return bool(options.preprocess)
 
-    def numbers(self, sample: Sample, sizes: Sequence[Size]) -> Sequence[int]:
+    def numbers(self, sample: Sample, page: PageInHand | None) -> Sequence[int]:
         return (0,)
 
     def apply(self, image: Image, sample: Sample) -> Image:
@@ -119,11 +118,11 @@ class Preprocess(Expander):
             raise Reject(Reason.TOO_LARGE_FOR_A_RECORD, "{}x{} after --preprocess".format(*changed.size))
         return changed
 
-    def geometry(self, size: Size, sample: Sample) -> Geometry:
-        return Geometry.identity(size)
+    def follow(self, partner: Image, first_size: Size, sample: Sample) -> Image:
+        return partner
 
 
-class Copies(Expander):
+class Augment(Expander):
     """--augment, --copies and --keep-original."""
 
     name = COPY
@@ -133,7 +132,7 @@ class Copies(Expander):
     def is_wanted(cls, options: BuildOptions) -> bool:
         return bool(options.augment)
 
-    def numbers(self, sample: Sample, sizes: Sequence[Size]) -> Sequence[int]:
+    def numbers(self, sample: Sample, page: PageInHand | None) -> Sequence[int]:
         return self.options.copy_numbers(sample.split)
 
     def needs_pixels(self, sample: Sample) -> bool:
@@ -143,25 +142,30 @@ class Copies(Expander):
         return Draw(self.options.augment, self.options.seed, sample.variant_name, sample.copy)
 
     def apply(self, image: Image, sample: Sample) -> Image:
-        return augment_image(image, self._draw(sample), fills=self.is_followed, blends=self.blends)
+        return augment_image(image, self._draw(sample), fills=self.is_followed, blends=image.blends)
 
     def geometry(self, size: Size, sample: Sample) -> Geometry:
         return augment_geometry(size, self._draw(sample))
 
 
-def expanders_of(options: BuildOptions, is_followed: bool = False, blends: bool = True) -> list[Expander]:
+def expanders_of(options: BuildOptions, is_followed: bool = False) -> list[Expander]:
     """In the order in which they are applied."""
-    wanted = (kind(options, is_followed, blends) for kind in _EXPANDERS if kind.is_wanted(options))
+    wanted = (kind(options, is_followed) for kind in _EXPANDERS if kind.is_wanted(options))
     return sorted(wanted, key=lambda each: not each.is_before_resize)
 
 
-def variants_of(sample: Sample, expanders: Sequence[Expander], sizes: Sequence[Size] = ()) -> Iterator[Variant]:
+def needs_files(options: BuildOptions) -> bool:
+    """Whether the records of this build are made before the shuffle, while each file is open."""
+    return any(each.needs_file for each in expanders_of(options))
+
+
+def variants_of(sample: Sample, expanders: Sequence[Expander], page: PageInHand | None = None) -> Iterator[Variant]:
     if not expanders:
         yield sample.variant
         return
-    for number in expanders[0].numbers(sample, sizes):
+    for number in expanders[0].numbers(sample, page):
         own = replace(sample, variant=(*sample.variant, (expanders[0].name, number))) if number else sample
-        yield from variants_of(own, expanders[1:], sizes)
+        yield from variants_of(own, expanders[1:], page)
 
 
 def with_variants(sample: Sample, variants: Iterable[Variant]) -> Iterator[Sample]:
@@ -169,16 +173,17 @@ def with_variants(sample: Sample, variants: Iterable[Variant]) -> Iterator[Sampl
     previous = sample.previous
     records = {record.variant: record for record in reversed(previous.records)} if previous else {}
     for position, variant in enumerate(variants):
-        own = (
-            replace(previous, records=(records.get(variant, previous.records[0]),))
-            if previous and records
-            else previous
-        )
+        own = previous
+        if previous and records:
+            own = replace(previous, records=(records.get(variant, previous.records[0]),))
         yield replace(sample, variant=variant, is_first=not position, previous=own)
 
 
 def expand(planned: Iterable[PlanItem], options: BuildOptions) -> Iterator[PlanItem]:
-    """For expanders that need not open the file."""
+    """For expanders that do not need the file."""
     expanders = expanders_of(options)
     for each in planned:
-        yield from with_variants(each, variants_of(each, expanders)) if isinstance(each, Sample) else [each]
+        if isinstance(each, Sample):
+            yield from with_variants(each, variants_of(each, expanders))
+        else:
+            yield each

@@ -12,8 +12,10 @@ def growth_warning(read: int, stored: int, whole_input: int, options: BuildOptio
         return ""
     if options.encoding != "original":
         cause = f"--encoding {options.encoding}"
+    elif options.resize:
+        cause = "--resize"
     else:
-        cause = "--resize" if options.resize else "Converting to PNG, which TensorFlow reads,"
+        cause = "Converting to PNG, which TensorFlow reads,"
     each_copy = " for each copy" if len(options.copy_numbers("train")) > 1 else ""
     is_compact = options.encoding == "jpeg" or cause == "--resize"
     smaller = "A smaller --resize" if is_compact else "--encoding jpeg, or a smaller --resize,"

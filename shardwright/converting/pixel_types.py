@@ -1,14 +1,23 @@
-"""Looks at a few images before any is converted. They settle the dataset's bands, and show a wrong depth early."""
+"""Looks at a few images before any is converted.
+
+They settle the dataset's bands and each partner's type, ratio and resampling, and show a missing flag early.
+"""
 
 import contextlib
+import math
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace as changed
 from fractions import Fraction
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from shardwright.converting.image_steps import ImageSteps, partner_options
+from shardwright.converting.expand import needs_files
+from shardwright.converting.opening import FileOpener, OpenSample, partner_options
+from shardwright.converting.steps import partner_encoding
+from shardwright.core.counts import ConversionCounts
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import extension
 from shardwright.core.geometry import Size
@@ -18,62 +27,64 @@ from shardwright.core.sample import Sample
 from shardwright.dataset.manifest import read_manifest
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
-from shardwright.features.image import ImageFeature, ImageFile
-from shardwright.features.paired_image import PairedImage
-from shardwright.features.schema import IMAGE
+from shardwright.features.image import ImageFeature
+from shardwright.features.paired_image import NEAREST, SMOOTH, PairedImage, is_scaled
+from shardwright.features.schema import IMAGE, Features
 from shardwright.images.effects import GEOMETRIC_EFFECTS
 from shardwright.images.encode import stored_encoding
-from shardwright.images.tiles import tile_window
+from shardwright.images.image import Image
+from shardwright.images.resampling import is_label_map
+from shardwright.images.tiles import tile_count, tile_window
 from shardwright.options.build import BuildOptions
 from shardwright.storage.base import Folder
 
-_NEED_A_FLAG = (Reason.TOO_DEEP, Reason.NO_FIT, Reason.HAS_NAN, Reason.PAGES, Reason.BANDS)
+_NEED_A_FLAG = (Reason.TOO_DEEP, Reason.NO_FIT, Reason.HAS_NAN, Reason.PAGES, Reason.BANDS, Reason.TOO_MANY_TILES)
 _ENOUGH_FILES, _ENOUGH_BYTES = 3, 32_000_000
+_MOST_SEEN_WHOLE = 4_000_000  # pixels; of a larger image that is to be tiled, one tile is looked at
+_DEPTH_NAME = re.compile("depth|dispar", re.IGNORECASE)
+_MOST_NODATA = 16  # values, for each of a record's images
 
 
 class _Seen(NamedTuple):
     dtype: str
     depth: int
     size: Size
-    is_opaque: bool  # its last band may be an alpha that hides nothing
+    mean: float  # of its values. NaN if it was only checked.
+
+
+class _SeenPartner(NamedTuple):
+    dtype: str
+    depth: int  # without an alpha that hides nothing
+    size: Size
+    first_size: Size
+    is_label_map: bool | None  # None if it does not show
 
 
 def with_pixel_types(plan: Plan, job: BuildJob) -> Plan:
     """Raises UsageError."""
-    options, image = plan.profile.applied(job.options), plan.features.image
-    assert image
-    _check_options(plan, options)
-    samples = [sample for _, sample in plan.counts.draw if not sample.is_excluded]
-    partners = {name: each for name, each in plan.features.items() if isinstance(each, PairedImage)}
-    if not (options.takes_bands or partners):  # no flag is missing for a JPEG
-        others = [sample for sample in samples if extension(sample.name) not in ("jpg", "jpeg")]
-        samples = others if 2 * len(others) > len(samples) else []
-    old = read_manifest(job.output).features if plan.profile.old else {}
-    seen = _look_at(samples, ImageSteps(image, options, job.source, False), plan, looks_at_all=bool(partners))
-    depth = len(options.bands) if isinstance(options.bands, tuple) else options.channels
-    if options.takes_bands and not isinstance(options.bands, tuple):
-        depths = Counter(each.depth for _, each in seen)
-        depth = (
-            before.shape[2] or 3
-            if isinstance(before := old.get(IMAGE), ImageFeature)
-            else max(depths, key=depths.__getitem__, default=3)
-        )
-    if not (encoding := stored_encoding(options.encoding, dtype := options.dtype or "uint8", depth)):
-        raise UsageError(
-            f"--encoding {options.encoding} cannot hold {depth} bands of {dtype}. Leave it out, or give raw."
-        )
-    typed = {IMAGE: replace(image, dtype=dtype, shape=(None, None, depth), encoding=encoding)}
-    for name, each in partners.items():
-        before = old.get(name)
-        typed[name] = own = (
-            before.with_size(None, None) if isinstance(before, PairedImage) else _typed(each, seen, job, options)
-        )
-        _check_ratio(own, options)
-    return changed(plan, features=plan.features.changed(**typed))
+    options, features = plan.profile.applied(job.options), plan.features
+    assert features.image
+    _check_options(features, options)
+    old = read_manifest(job.output).features if plan.profile.old else Features()
+    seen = _look_at(_worth_a_look(plan, options), plan, options, job)
+    typed = {IMAGE: _typed_image(features.image, old.image, [each for _, each in seen], options)}
+    for name, feature in features.partners.items():
+        partner = _typed_partner(feature, old.partners.get(name), _seen_partners(feature, seen, job, options), options)
+        _check_ratio(partner, options)
+        typed[name] = partner
+    return changed(plan, features=features.changed(**typed))
 
 
-def _check_options(plan: Plan, options: BuildOptions) -> None:
-    features = plan.features
+def with_nodata(plan: Plan, converted: ConversionCounts) -> Plan:
+    """Only the files say which values mark their gaps, and `load` and `read` must know too."""
+    images = {}
+    for name, feature in plan.features.images.items():
+        found = sorted((-records, value) for (image, value), records in converted.nodata.items() if image == name)
+        images[name] = replace(feature, nodata=tuple(sorted(value for _, value in found[:_MOST_NODATA])))
+    return changed(plan, features=plan.features.changed(**images))
+
+
+def _check_options(features: Features, options: BuildOptions) -> None:
     if options.empty_tiles < 1 and not features.has_spatial_target:
         raise UsageError("--empty-tiles needs boxes or masks to tell which tiles are empty. Leave it out.")
     if options.pages == "each" and features.has_spatial_target:
@@ -81,87 +92,194 @@ def _check_options(plan: Plan, options: BuildOptions) -> None:
             "The annotations describe one picture, and --pages each makes several of a file. "
             "Give --pages first or --pages bands, or save each page as a file with its own annotations."
         )
-    is_cut = options.fit == "crop" or (
-        options.fit == "crop-or-pad"
-        and any(new < old for new, old in zip(options.resize or (), options.tile or (), strict=False))
-    )
-    if options.tile and options.resize and is_cut and features.has_spatial_target:
+    if features.has_spatial_target and _cuts_tiles(options):
         raise UsageError(f"--fit {options.fit} would cut objects off the tiles. Give --fit pad, or another --tile.")
-    pairs = [name for name, each in features.items() if isinstance(each, PairedImage)]
-    if pairs and (effects := [step for step in options.augment if step.function or step.name not in GEOMETRIC_EFFECTS]):
+    effects = [step for step in options.augment if step.function or step.name not in GEOMETRIC_EFFECTS]
+    if features.partners and effects:
         raise UsageError(
-            f"--augment {effects[0].name} changes colours, and only the task says whether {pairs[0]} should change "
-            f"too. Use only {', '.join(GEOMETRIC_EFFECTS)}, and change the colours while you train."
+            f"--augment {effects[0].name} changes colours, and only the task says whether "
+            f"{next(iter(features.partners))} should change too. Use only {', '.join(GEOMETRIC_EFFECTS)}, and change "
+            "the colours while you train."
         )
 
 
-def _seen(steps: ImageSteps, file: File, folder: Folder | None = None) -> _Seen:
-    """Raises Reject."""
-    if steps.options.divides_files:
-        with steps.opened(file, folder, is_glance=True) as (opened, _):
-            image = opened.image(0, tile_window(size := opened.sizes[0], 0, steps.options))
-            if len(opened.sizes) == 1 and opened.is_decoded:
-                opened.finish()
+def _cuts_tiles(options: BuildOptions) -> bool:
+    if not (options.tile and options.resize):
+        return False
+    if options.fit == "crop-or-pad":
+        return any(new < old for new, old in zip(options.resize, options.tile, strict=True))
+    return options.fit == "crop"
+
+
+def _worth_a_look(plan: Plan, options: BuildOptions) -> list[Sample]:
+    samples = [sample for _, sample in plan.counts.draw if not sample.is_excluded]
+    if options.takes_bands or plan.features.partners:
+        return samples
+    # A JPEG lacks no flag, unless it has too many tiles.
+    others = [sample for sample in samples if options.tile or extension(sample.name) not in ("jpg", "jpeg")]
+    return others if 2 * len(others) > len(samples) else []
+
+
+def _glance(
+    opener: FileOpener, file: File, folder: Folder | None, options: BuildOptions, needs_pixels: bool
+) -> tuple[Image, Size]:
+    """The first page or a tile of it, and the size of that page. Raises Reject."""
+    if needs_files(options):
+        opening = opener.opened(file, folder, is_glance=True)
     else:
-        size = (image := steps.loader.load(steps.read(file, folder), False, file.name)).size
-    pixels = image.pixels
-    is_opaque = pixels is not None and image.depth in (2, 4) and bool((pixels[..., -1] == 255).all())
-    return _Seen("uint8" if pixels is None else pixels.dtype.name, image.depth, size, is_opaque)
+        opening = contextlib.nullcontext(opener.open(file, folder, None, needs_pixels))
+    with opening as opened:
+        page = next(OpenSample({IMAGE: opened}, options).limited_pages()).first
+        if options.tile and page.size[0] * page.size[1] > _MOST_SEEN_WHOLE:
+            return page.image(tile_window(page.size, tile_count(page.size, options) // 2, options)), page.size
+        image = page.image(None)
+        if len(opened.content.sizes) == 1:
+            opened.content.finish()
+        return image, page.size
 
 
-def _look_at(samples: list[Sample], steps: ImageSteps, plan: Plan, looks_at_all: bool) -> list[tuple[Sample, _Seen]]:
+def _look_at(samples: list[Sample], plan: Plan, options: BuildOptions, job: BuildJob) -> list[tuple[Sample, _Seen]]:
     """Raises UsageError if most would be rejected for want of a flag."""
+    opener = FileOpener(options, job.source, may_reduce=not needs_files(options))
     seen, rejects, read = list[tuple[Sample, _Seen]](), list[str](), 0
     for sample in samples:
         try:
-            seen.append((sample, _seen(steps, sample.file)))
+            image, size = _glance(opener, sample.file, None, options, bool(plan.features.partners))
+            seen.append((sample, _Seen(image.dtype, image.depth, size, _mean(image))))
         except Reject as reject:
-            rejects += [f"{sample.name}: {reject}"] * (reject.reason in _NEED_A_FLAG)
+            if reject.reason in _NEED_A_FLAG:
+                rejects.append(f"{sample.name}: {reject}")
         read += sample.file.size
-        is_enough = read > _ENOUGH_BYTES or (len(seen) >= _ENOUGH_FILES and not looks_at_all)
+        is_enough = read > _ENOUGH_BYTES or (len(seen) >= _ENOUGH_FILES and not plan.features.partners)
         if is_enough and not rejects and len({each.depth for _, each in seen}) == 1:
             break
-    # Halved, so that an unlucky draw stops no build that would have stayed within its limit.
-    images = plan.counts.images.total()
-    expected = len(rejects) if images == len(samples) else images * len(rejects) // (2 * max(1, len(samples)))
-    if 2 * len(rejects) > len(samples) and not steps.options.max_rejects.allows(expected, images):
-        raise UsageError(
-            f"{len(rejects)} of the {len(samples)} images that were looked at cannot be stored as they are, such as "
-            f"{rejects[0]}."
-        )
+    _check_flags(rejects, len(samples), plan.counts.images.total(), options)
     return seen
 
 
-def _typed(feature: PairedImage, seen: list[tuple[Sample, _Seen]], job: BuildJob, options: BuildOptions) -> PairedImage:
-    """As most of its files are. Grey among colour, and an opaque alpha, make no type of their own."""
-    steps = ImageSteps(feature, partner_options(options, is_rgb=False), job.source, True)
-    types, ratios = Counter[tuple[str, int]](), Counter[Fraction]()
+def _check_flags(rejects: Sequence[str], drawn: int, images: int, options: BuildOptions) -> None:
+    if 2 * len(rejects) <= drawn:
+        return
+    # Halved, so that an unlucky draw stops no build that would have stayed within its limit.
+    expected = len(rejects) if images == drawn else images * len(rejects) // (2 * drawn)
+    if not options.max_rejects.allows(expected, images):
+        raise UsageError(
+            f"{len(rejects)} of the {drawn} images that were looked at cannot be stored as they are, such as "
+            f"{rejects[0]}."
+        )
+
+
+def _typed_image(
+    feature: ImageFeature, old: ImageFeature | None, seen: Sequence[_Seen], options: BuildOptions
+) -> ImageFeature:
+    if isinstance(options.bands, tuple):
+        depth = len(options.bands)
+    elif not options.takes_bands:
+        depth = options.channels
+    elif old:
+        depth = old.shape[2] or 3
+    else:
+        depths = Counter(each.depth for each in seen)
+        depth = max(depths, key=depths.__getitem__, default=3)
+    dtype = options.dtype or "uint8"
+    if not (encoding := stored_encoding(options.encoding, dtype, depth)):
+        raise UsageError(
+            f"--encoding {options.encoding} cannot hold {depth} bands of {dtype}. Leave it out, or give raw."
+        )
+    return replace(feature, dtype=dtype, shape=(None, None, depth), encoding=encoding)
+
+
+def _seen_partners(
+    feature: PairedImage, seen: Sequence[tuple[Sample, _Seen]], job: BuildJob, options: BuildOptions
+) -> list[_SeenPartner]:
+    own_options = partner_options(options, is_rgb=False)
+    opener, partners = FileOpener(own_options, job.source), []
     for sample, first in seen:
-        if isinstance(value := sample.values.get(feature.source), ImageFile):
-            with contextlib.suppress(Reject):
-                dtype, depth, (width, height), is_opaque = _seen(steps, value.file, value.folder)
-                types[dtype, 3 if is_opaque and dtype == "uint8" else depth] += 1
-                if (ratio := Fraction(width, first.size[0])) == Fraction(height, first.size[1]):
-                    ratios[ratio] += 1
-    dtype, depth = max(types, key=types.__getitem__, default=("uint8", 3))
-    if (dtype, depth) == ("uint8", 1) and types["uint8", 3]:
-        depth = 3
-    ratio = max(ratios, key=ratios.__getitem__, default=Fraction(1))
-    encoding = stored_encoding(options.encoding, dtype, depth) or stored_encoding("original", dtype, depth)
-    typed = ImageFeature.of(feature.keys, encoding, depth)
-    return replace(
-        feature, fields=typed.fields, encoding=encoding, shape=typed.shape, dtype=dtype, ratio=ratio.as_integer_ratio()
+        with contextlib.suppress(Reject):
+            value = feature.file_of(sample)
+            image, size = _glance(opener, value.file, value.folder, own_options, needs_pixels=False)
+            depth = 3 if _has_opaque_alpha(image) else image.depth
+            partners.append(_SeenPartner(image.dtype, depth, size, first.size, _is_label_map(image, size, first)))
+    return partners
+
+
+def _has_opaque_alpha(image: Image) -> bool:
+    if image.pixels is None or image.dtype != "uint8" or image.depth not in (2, 4):
+        return False
+    return bool((image.pixels[..., -1] == 255).all())
+
+
+def _mean(image: Image) -> float:
+    return math.nan if image.pixels is None or image.dtype != "uint8" else float(image.pixels.mean())
+
+
+def _is_label_map(image: Image, size: Size, first: _Seen) -> bool | None:
+    if image.dtype != "uint8":
+        return None
+    # A drawing is as flat as a map, but for super-resolution its partner is the same picture in another size.
+    is_same_picture = (
+        size != first.size and image.depth == first.depth and math.isclose(_mean(image), first.mean, rel_tol=0.02)
     )
+    return False if is_same_picture or image.format == "jpeg" else is_label_map(image.decoded())
+
+
+def _typed_partner(
+    feature: PairedImage, old: PairedImage | None, seen: Sequence[_SeenPartner], options: BuildOptions
+) -> PairedImage:
+    """As the dataset that is being updated has it, or else as most of its files are."""
+    if old:
+        feature = old.with_size(None, None)
+    else:
+        dtype, depth = _usual_type(seen)
+        feature = replace(feature, dtype=dtype, shape=(None, None, depth), ratio=_usual_ratio(seen).as_integer_ratio())
+    resampling = options.resampling_of(feature.source) or feature.resampling or _usual_resampling(feature, seen)
+    depth = feature.shape[2] or 3
+    asked = partner_encoding(options.encoding, feature.dtype, depth, resampling == SMOOTH)
+    encoding = stored_encoding(asked, feature.dtype, depth)
+    fields = ImageFeature.of(feature.keys, encoding, depth).fields
+    return replace(feature, fields=fields, encoding=encoding, resampling=resampling)
+
+
+def _usual_type(seen: Sequence[_SeenPartner]) -> tuple[str, int]:
+    """Grey among colour makes no type of its own."""
+    types = Counter((each.dtype, each.depth) for each in seen)
+    usual = max(types, key=types.__getitem__, default=("uint8", 3))
+    return ("uint8", 3) if usual == ("uint8", 1) and types["uint8", 3] else usual
+
+
+def _usual_ratio(seen: Sequence[_SeenPartner]) -> Fraction:
+    """The simplest of those that fit the most pairs. A whole factor may have been rounded down."""
+    ratios = {Fraction(1)}
+    for each in seen:
+        for own, first in zip(each.size, each.first_size, strict=True):
+            ratios.add(Fraction(own // first) if own >= first else Fraction(1, first // own))
+        if (exact := Fraction(each.size[0], each.first_size[0])) == Fraction(each.size[1], each.first_size[1]):
+            ratios.add(exact)
+
+    def rank(ratio: Fraction) -> tuple[int, int, Fraction]:
+        fitting = sum(is_scaled(each.size, each.first_size, ratio) for each in seen)
+        return -fitting, ratio.numerator + ratio.denominator, ratio
+
+    return min(ratios, key=rank)
+
+
+def _usual_resampling(feature: PairedImage, seen: Sequence[_SeenPartner]) -> str:
+    if feature.dtype != "uint8":
+        return SMOOTH if feature.blends else NEAREST
+    if feature.shape[2] == 1 and _DEPTH_NAME.search(feature.source):
+        return NEAREST
+    votes = Counter(each.is_label_map for each in seen)
+    return SMOOTH if votes[False] > votes[True] else NEAREST
 
 
 def _check_ratio(feature: PairedImage, options: BuildOptions) -> None:
     """Each pixel of the smaller image must stay on whole pixels of the larger."""
-    resize = options.resize if options.resize and options.fit != "inside" else ()
-    for flag, sides in {
-        "--resize": resize,
+    sides_by_flag = {
+        "--resize": options.resize if options.resize and options.fit != "inside" else (),
         "--tile": options.tile or (),
         "--tile-overlap": (options.tile_overlap,),
-    }.items():
+    }
+    for flag, sides in sides_by_flag.items():
         if any(side % feature.ratio[1] for side in sides):
             raise UsageError(
                 f"The images of {feature.source} are {feature.scale} times the size of the first, so {flag} would cut "

@@ -18,13 +18,14 @@ from typing import NamedTuple
 from shardwright.containers.framing import FRAME_OVERHEAD
 from shardwright.containers.tfrecord import TFRecord
 from shardwright.converting.convert import Conversion, convert_sample
+from shardwright.converting.expand import needs_files
 from shardwright.converting.parts import Part, part_key
 from shardwright.core.rejects import Reject
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.tally import Tally, counter, listed
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
-from shardwright.features.image import ImageFile
+from shardwright.features.image import partner_files
 from shardwright.options.build import BuildOptions
 from shardwright.writing.cutting import MOST_SHARDS
 
@@ -42,30 +43,15 @@ class SizeRule(NamedTuple):
     def size_of(self, sample: Sample) -> int:
         if not self.keeps_files:
             return self.fixed
-        partners = (value.file.size for value in sample.values.values() if isinstance(value, ImageFile))
-        return self.fixed + sample.file.size + sum(partners)
+        return self.fixed + sample.file.size + sum(each.file.size for each in partner_files(sample))
 
 
 def find_size_rule(plan: Plan, job: BuildJob) -> SizeRule | None:
     """Converts a few images, to learn what a record holds beside its files."""
-    options, images, total = job.options, plan.counts.images.total(), plan.counts.bytes.total()
-    files = SizeRule(0, keeps_files=options.encoding not in ("raw", "tensor"))
-    if not isinstance(job.container, TFRecord) or options.shard_records or options.num_shards == 1:
+    files = SizeRule(0, keeps_files=job.options.encoding not in ("raw", "tensor"))
+    if not _may_follow_a_rule(plan, job, files.keeps_files):
         return None
-    if options.divides_files or options.functions or images < 2 * _LEAST_RECORDS or total > images * _LARGEST_TRIED:
-        return None
-    if files.keeps_files and (options.resize or options.augment or total < max(images * SMALLEST, options.cap or 0)):
-        return None
-    drawn, conversion, tried = (
-        [each for _, each in plan.counts.draw[:_TRIED]],
-        Conversion(plan, options, job.source),
-        [],
-    )
-    for sample, data in zip(drawn, job.source.read([each.file for each in drawn], options), strict=True):
-        with contextlib.suppress(Reject):
-            if isinstance(data, bytes):
-                size = len(convert_sample(sample, data, conversion).record) + FRAME_OVERHEAD
-                tried.append((size, size - files.size_of(sample)))
+    tried = [(size, size - files.size_of(sample)) for sample, size in _tried_sizes(plan, job)]
     if not tried or (usual_size := statistics.median(size for size, _ in tried)) < SMALLEST:
         return None
     usual_rest = statistics.median(rest for _, rest in tried)
@@ -73,6 +59,25 @@ def find_size_rule(plan: Plan, job: BuildJob) -> SizeRule | None:
     # A file that is converted now and then leaves the rule sound. Pictures of several sizes as pixels do not.
     is_sound = len(fitting) >= len(tried) * (0.75 if files.keeps_files else 1)
     return files._replace(fixed=max(fitting)) if is_sound else None
+
+
+def _may_follow_a_rule(plan: Plan, job: BuildJob, keeps_files: bool) -> bool:
+    options, images, total = job.options, plan.counts.images.total(), plan.counts.bytes.total()
+    if not isinstance(job.container, TFRecord) or options.shard_records or options.num_shards == 1:
+        return False
+    if needs_files(options) or options.functions or images < 2 * _LEAST_RECORDS or total > images * _LARGEST_TRIED:
+        return False
+    if not keeps_files:
+        return True
+    return not (options.resize or options.augment) and total >= max(images * SMALLEST, options.cap or 0)
+
+
+def _tried_sizes(plan: Plan, job: BuildJob) -> Iterator[tuple[Sample, int]]:
+    drawn, conversion = [each for _, each in plan.counts.draw[:_TRIED]], Conversion(plan, job.options, job.source)
+    for sample, data in zip(drawn, job.source.read([each.file for each in drawn], job.options), strict=True):
+        with contextlib.suppress(Reject):
+            if isinstance(data, bytes):
+                yield sample, len(convert_sample(sample, data, conversion).record) + FRAME_OVERHEAD
 
 
 @dataclass

@@ -1,24 +1,25 @@
 """--tile and --pages each. A file is decoded once, before the shuffle, and its records wait in a staged part.
 
-Only references to those cross the shuffle, so tiles are mixed like any other records.
+Only references to those cross the shuffle, so tiles are mixed like any other records. They are then copied once more,
+into their shards.
 """
 
-import contextlib
-import io
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as changed
 from itertools import accumulate
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shardwright.containers.framing import BrokenRecord, read_frames
-from shardwright.converting.convert import Conversion, EncodedRecord, OpenSample, convert_sample
-from shardwright.converting.expand import variants_of, with_variants
+from shardwright.containers.framing import BrokenRecord
+from shardwright.converting.convert import Conversion, EncodedRecord
+from shardwright.converting.expand import PageInHand, variants_of, with_variants
+from shardwright.converting.opening import OpenPage, OpenSample
 from shardwright.converting.parts import Part
 from shardwright.core import activity
 from shardwright.core.errors import MissingFileError
@@ -30,24 +31,30 @@ from shardwright.core.splits import is_training
 from shardwright.core.tally import Tally, counter
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan, part_bits_for
-from shardwright.features.base import Spatial
-from shardwright.features.masks import MaskFeature
+from shardwright.features.schema import IMAGE
 from shardwright.images.image import Image
-from shardwright.storage.remote import concurrently
 from shardwright.updating.index import label_print, partner_versions
-from shardwright.writing.staging import PartWriter, Staging, WriteFrame
+from shardwright.writing.borrowed import Borrowed, read_borrowed
+from shardwright.writing.staging import PartNotes, PartWriter, Staging, WriteFrame
 
 CONVERTING = "Converting"
+_FOLDER = "divided"  # in the staging folder
 _PART_BYTES, _PART_FILES = 4_000_000, 256
 
 
+class _DividedRecord(NamedTuple):
+    variant: Variant
+    number: int  # in the part
+    outcome: Outcome
+
+
 class _DividedFile(Struct):
-    records: list[tuple[Variant, int, Outcome]] = []  # each with its number in the part
+    records: list[_DividedRecord] = []
     reject: Rejected | None = None
 
 
 def _staging(job: BuildJob) -> Staging:
-    return Staging(job.staging.folder.sub("divided"))
+    return Staging(job.staging.folder.sub(_FOLDER))
 
 
 def file_bucket(each: PlanItem, plan: Plan) -> int:
@@ -58,16 +65,13 @@ def file_bucket(each: PlanItem, plan: Plan) -> int:
 
 
 def records_of(sample: Sample, opened: OpenSample, conversion: Conversion) -> Iterator[tuple[Sample, EncodedRecord]]:
-    """Raises Reject, for the whole file."""
-    steps, is_first, left_out = conversion.steps, True, "by --empty-tiles"
-    for part in variants_of(sample, steps.before, opened.first.image.sizes):
-        activity.working_on(conversion.source.root.path(sample.name))
-        if _is_left_out(replace(sample, variant=part, is_first=False), opened, conversion):
-            continue
+    """In one pass over its pages. Raises Reject, for the whole file."""
+    is_first, left_out = True, "by --empty-tiles"
+    for page, variants in _tiles(sample, opened, conversion):
         try:
-            for variant in variants_of(replace(sample, variant=part), steps.after):
+            for variant in variants:
                 own = replace(sample, variant=variant, is_first=is_first)
-                yield own, convert_sample(own, opened, conversion)
+                yield own, conversion.encode_record(conversion.of_page(own, page))
                 is_first = False
         except Reject as reject:
             if not reject.reason.is_wanted:
@@ -77,23 +81,30 @@ def records_of(sample: Sample, opened: OpenSample, conversion: Conversion) -> It
         raise Reject(Reason.LEFT_OUT, left_out)
 
 
-def _is_left_out(tile: Sample, opened: OpenSample, conversion: Conversion) -> bool:
+def _tiles(sample: Sample, opened: OpenSample, conversion: Conversion) -> Iterator[tuple[OpenPage, Iterator[Variant]]]:
+    """Each tile or whole page that is wanted, with the variants of its copies."""
+    for page in opened.limited_pages():
+        in_hand = PageInHand(page.first.number, conversion.load.trimmed(page.first.size))
+        for variant in variants_of(sample, conversion.before_resize, in_hand):
+            activity.working_on(conversion.source.root.path(sample.name))
+            tile = replace(sample, variant=variant, is_first=False)
+            if not _is_left_out(tile, page, conversion):
+                yield page, variants_of(tile, conversion.after_resize, in_hand)
+
+
+def _is_left_out(tile: Sample, page: OpenPage, conversion: Conversion) -> bool:
     """By --empty-tiles. The background and "ignore" are no objects."""
     options = conversion.options
-    if (
-        not is_training(tile.split)
-        or hash64(options.seed, "empty tile", tile.variant_name) < options.empty_tiles * 2**64
-    ):
+    if not is_training(tile.split):
         return False
-    image = opened.first.image
-    context = conversion.context(tile, Image(orientation=image.orientation), image.sizes[tile.number_in(PAGE)])
-    context.shared = opened.shared
-    for target in conversion.plan.features.targets:
-        if isinstance(target, Spatial):
-            ids = target.stored_classes(target.encode(tile.values.get(target.source), context))[0]
-            if any(ids) if isinstance(target, MaskFeature) else ids:
-                return False
-    return True
+    if hash64(options.seed, "empty tile", tile.variant_name) < options.empty_tiles * 2**64:
+        return False
+    loaded = conversion.placed(tile, {IMAGE: Image(orientation=page.first.orientation)}, page.first.size)
+    context = replace(loaded, shared=page.shared).context(options)
+    return not any(
+        target.shows_an_object(target.encode(tile.values.get(target.source), context))
+        for target in conversion.plan.features.spatial_targets
+    )
 
 
 def divide_part(part: Part, id: str, job: BuildJob, plan: Plan, write_frame: WriteFrame) -> Iterator[PlanItem]:
@@ -101,18 +112,18 @@ def divide_part(part: Part, id: str, job: BuildJob, plan: Plan, write_frame: Wri
     job.renew_lease()
     yield from part.rejects
     yield from part.entries
-    fresh = []
+    conversion, fresh = Conversion(plan, job.options, job.source), []
     for sample in part.samples:
-        yield from with_variants(sample, variants) if (variants := _old_variants(sample, plan)) else ()
-        fresh += [] if variants else [sample]
-    notes = _staging(job).finished_part(id) if fresh else None
-    if notes and job.source.is_remote and Reason.UNREADABLE_FILE in notes.remarks:
-        notes = None  # a permission change keeps the ETag, so retry unreadable files
+        if variants := _old_variants(sample, conversion):
+            yield from with_variants(sample, variants)
+        else:
+            fresh.append(sample)
+    notes = _finished_part(id, job) if fresh else None
     is_reused = notes is not None
     if fresh and not notes:
         with _staging(job).new_part(id, write_frame) as staged:
             notes = staged.notes
-            notes.remarks = to_json(list(_divided_files(fresh, staged, job, plan))).decode()
+            notes.remarks = to_json(list(_divided_files(fresh, staged, job, conversion))).decode()
     if notes:
         offsets = list(accumulate(notes.sizes, initial=0))
         for sample, file in zip(fresh, msgspec.convert(json.loads(notes.remarks), list[_DividedFile]), strict=True):
@@ -120,11 +131,20 @@ def divide_part(part: Part, id: str, job: BuildJob, plan: Plan, write_frame: Wri
     activity.report(activity.Advanced(CONVERTING, len(part.samples), is_reused))
 
 
-def _old_variants(sample: Sample, plan: Plan) -> list[Variant]:
-    """Those of an image that an update leaves as it is. A mask would be decoded again for each of them."""
+def _finished_part(id: str, job: BuildJob) -> PartNotes | None:
+    notes = _staging(job).finished_part(id)
+    if notes and job.source.is_remote and Reason.UNREADABLE_FILE in notes.remarks:
+        return None  # a permission change keeps the ETag, so retry unreadable files
+    return notes
+
+
+def _old_variants(sample: Sample, conversion: Conversion) -> list[Variant]:
+    """Those of an image that an update leaves as it is."""
     old = sample.previous
-    if not old or not old.records or any(isinstance(each, MaskFeature) for each in plan.features.values()):
+    if not old or not old.records or not conversion.can_reuse(old.records[0].outcome):
         return []
+    if any(target.is_per_pixel for target in conversion.plan.features.targets):
+        return []  # its mask would be decoded again for each tile
     before = old.name, old.split, old.digest, old.label, old.records[0].outcome.partner_versions
     if before != (sample.name, sample.split, sample.digest, label_print(sample), partner_versions(sample)):
         return []
@@ -132,26 +152,35 @@ def _old_variants(sample: Sample, plan: Plan) -> list[Variant]:
     return sorted(variants, key=lambda variant: [dict(variant).get(name, 0) for name in (PAGE, TILE, COPY)])
 
 
-def _divided_files(samples: Sequence[Sample], staged: PartWriter, job: BuildJob, plan: Plan) -> Iterator[_DividedFile]:
-    conversion = Conversion(plan, job.options, job.source)
-    are_streamed = [conversion.steps.is_streamed(sample.file) for sample in samples]
+def _divided_files(
+    samples: Sequence[Sample], staged: PartWriter, job: BuildJob, conversion: Conversion
+) -> Iterator[_DividedFile]:
+    are_streamed = [conversion.opener.first.is_streamed(sample.file) for sample in samples]
     small = [sample.file for sample, is_streamed in zip(samples, are_streamed, strict=True) if not is_streamed]
     fetched = job.source.read(small, job.options)
     for sample, is_streamed in zip(samples, are_streamed, strict=True):
-        data, records = None if is_streamed else next(fetched), []
+        data = None if is_streamed else next(fetched)
         try:
             if isinstance(data, Rejected):
                 raise Reject(data.reason, data.detail)
-            with conversion.opened(sample, data) as opened:
-                for own, made in records_of(sample, opened, conversion):
-                    job.renew_lease()
-                    records.append((own.variant, len(staged.notes.sizes), made.outcome))
-                    staged.append(made.record)
-                records[0] = *records[0][:2], replace(records[0][2], warnings=conversion.finish(sample, opened))
+            file = _DividedFile(_stage_file(sample, data, staged, job, conversion))
         except Reject as reject:
-            yield _DividedFile(reject=reject.of(sample.name))
-        else:
-            yield _DividedFile(records)
+            file = _DividedFile(reject=reject.of(sample.name))
+        yield file
+
+
+def _stage_file(
+    sample: Sample, data: bytes | None, staged: PartWriter, job: BuildJob, conversion: Conversion
+) -> list[_DividedRecord]:
+    """The first record has the file's warnings. Raises Reject."""
+    records = []
+    with conversion.opener.opened(sample, data) as opened:
+        for own, made in records_of(sample, opened, conversion):
+            job.renew_lease()
+            records.append(_DividedRecord(own.variant, len(staged.notes.sizes), made.outcome))
+            staged.append(made.record)
+        records[0] = records[0]._replace(outcome=replace(records[0].outcome, warnings=opened.finish()))
+    return records
 
 
 def _references(sample: Sample, file: _DividedFile, id: str, offsets: Sequence[int]) -> Iterator[Sample]:
@@ -159,28 +188,28 @@ def _references(sample: Sample, file: _DividedFile, id: str, offsets: Sequence[i
         yield replace(sample, file=replace(sample.file, fault=file.reject))
         return
     label, labels, first = label_print(sample), sample.target.label_count(), ""
-    variants = with_variants(sample, (variant for variant, _, _ in file.records))
+    variants = with_variants(sample, (record.variant for record in file.records))
     for own, (_, number, outcome) in zip(variants, file.records, strict=True):
         staged = StagedRecord(id, offsets[number], offsets[number + 1] - offsets[number], outcome, label, labels)
         first = first or own.variant_name
         # An aerial image has thousands of objects, which need not travel with each of its tiles.
-        yield replace(
-            own, staged=staged, values={} if outcome.annotations and own.variant_name != first else own.values
-        )
+        needs_values = not outcome.annotations or own.variant_name == first
+        yield replace(own, staged=staged, values=own.values if needs_values else {})
 
 
-def staged_records(references: Sequence[StagedRecord], job: BuildJob) -> Iterator[bytes]:
-    staging = _staging(job)
-
-    def read(staged: StagedRecord) -> bytes:
-        with contextlib.suppress(BrokenRecord, MissingFileError):
-            frame = staging.folder.read_range(f"parts/{staged.part}", staged.offset, staged.length)[0]
-            for record in read_frames(io.BytesIO(frame), staged.length):
-                return record
-        staging.forget(staged.part)
-        raise staging.lost(staged.part)
-
-    yield from concurrently(read, references) if staging.folder.is_remote else map(read, references)
+def staged_records(samples: Sequence[Sample], job: BuildJob, plan: Plan) -> Iterator[EncodedRecord]:
+    """Those of the samples that have one. They were made before the records were numbered, and get their ids now."""
+    id_key = plan.features.key_of(IMAGE, "source_id")
+    wanted = [(each.staged, each.record_id) for each in samples if each.staged]
+    places = [Borrowed(f"{_FOLDER}/parts/{at.part}", at.offset, at.length, id_key, str(id)) for at, id in wanted]
+    records = read_borrowed(job.staging.folder, places)
+    for (staged, _), place in zip(wanted, places, strict=True):
+        try:
+            record = next(records)
+        except (BrokenRecord, MissingFileError):
+            _staging(job).forget(staged.part)
+            raise _staging(job).lost(staged.part) from None
+        yield EncodedRecord(record, staged.outcome, b"", place)
 
 
 @dataclass

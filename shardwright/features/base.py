@@ -32,8 +32,9 @@ class TransformContext:
     source_size: Size  # upright
     geometry: Geometry | None = None  # from the upright source to the stored image, if a feature is spatial
     is_part: bool = False  # the record is one of several that each hold a part of the image
+    origin: tuple[int, int] = (0, 0)  # of its tile, in the upright source
     partners: Mapping[str, Image] = field(default_factory=dict)  # paired images as they are stored, by name
-    shared: dict[str, Any] = field(default_factory=dict)  # among the tiles of one image, for what is decoded once
+    shared: dict[str, Any] = field(default_factory=dict)  # among the tiles of one page, for what is decoded once
     annotations: AnnotationOutcome | None = None  # set by the feature that accounts for them
 
     def geometry_from(self, stated: Size | None, what: str, *, as_a_whole: bool = False) -> Geometry:
@@ -59,6 +60,19 @@ class Fitting(NamedTuple):
     scale: Any
     shift: Any
     size: Any
+
+
+class ImageForm(NamedTuple):
+    """How an image is stored, as far as `load` needs to know to decode and resize it."""
+
+    encoding: str
+    shape: tuple[int | None, ...]
+    dtype: str
+    tensor_dtype: str  # under the encoding tensor
+    is_deep: bool
+    is_third_party: bool
+    blends: bool
+    nodata: tuple[float, ...]
 
 
 @dataclass
@@ -131,6 +145,7 @@ class Target(Feature, frozen=True, kw_only=True):
     """What is to be learned from the image."""
 
     unit: ClassVar[str] = "record"  # what its classes are counted in
+    is_per_pixel: ClassVar[bool] = False  # each pixel has a class, and 0 is the background
     classes: dict[str, int] = {}
 
     @classmethod
@@ -145,6 +160,10 @@ class Target(Feature, frozen=True, kw_only=True):
     def stored_classes(self, values: RoleValues) -> tuple[Sequence[int], Sequence[bytes]]:
         """The class ids in a record, and their texts if it has them."""
         return (), ()
+
+    def shows_an_object(self, values: RoleValues) -> bool:
+        ids, _ = self.stored_classes(values)
+        return any(ids) if self.is_per_pixel else bool(ids)
 
     def training_target(self, tensors: Mapping[str, Any], settings: LoadSettings) -> Any:
         """What `load` pairs with the image. `tensors` are by role, with those of a mask beside it.

@@ -13,13 +13,14 @@ from shardwright.core.fields import BYTES, INT, Field, RoleValues
 from shardwright.core.geometry import Size
 from shardwright.core.listing import File
 from shardwright.core.rejects import Reject
+from shardwright.core.sample import Sample
 from shardwright.core.text import count, name_bytes, plain_text
 from shardwright.core.values import Value
-from shardwright.features.base import Feature, LoadSettings, TransformContext
+from shardwright.features.base import Feature, ImageForm, LoadSettings, TransformContext
 from shardwright.images import pillow, png, tiff
 from shardwright.images.encode import decode_stored, is_picture, stored_encoding
 from shardwright.images.image import Image, Pixels
-from shardwright.images.resize import fit_array
+from shardwright.images.resampling import fitted
 from shardwright.images.sniff import image_format
 from shardwright.images.thumbnails import stretched, thumbnail_of_file, thumbnail_of_pixels
 from shardwright.storage.base import Folder, content_version
@@ -97,6 +98,7 @@ class ImageFeature(Feature, frozen=True, kw_only=True):
     shape: tuple[int | None, ...]  # height, width and depth, with None where they vary
     is_third_party: bool = False  # so its keys for the format and the size cannot be relied on
     dtype: str = "uint8"  # of its values. A tensor holds such values as float32.
+    nodata: tuple[float, ...] = ()  # the values that mark gaps in its files, and that resizing must not blend
 
     @property
     def is_deep(self) -> bool:
@@ -106,6 +108,28 @@ class ImageFeature(Feature, frozen=True, kw_only=True):
     @property
     def in_words(self) -> str:
         return f"{self.dtype} in {count(self.shape[2] or 0, 'band')}"
+
+    @property
+    def blends(self) -> bool:
+        """Whether resampling may mix neighbouring pixels."""
+        return True
+
+    @property
+    def form(self) -> ImageForm:
+        return ImageForm(
+            encoding=self.encoding,
+            shape=self.shape,
+            dtype=self.dtype,
+            tensor_dtype=self.fields["image"].tensor or "float32",
+            is_deep=self.is_deep,
+            is_third_party=self.is_third_party,
+            blends=self.blends,
+            nodata=self.nodata,
+        )
+
+    def summary(self) -> dict[str, str]:
+        """The lines of a build's summary, by title."""
+        return {"Pixels": self.in_words} if self.is_deep else {}
 
     @classmethod
     def of(cls, keys: Mapping[str, str], encoding: str, depth: int, **settings: Any) -> Self:
@@ -165,13 +189,13 @@ class ImageFeature(Feature, frozen=True, kw_only=True):
         return {"image": self.stored(values).pixels()}
 
     def resized(self, pixels: Pixels, size: Size, fit: str) -> dict[str, Any]:
-        fitted = fit_array(pixels, size, fit)
-        return {"image": fitted, "height": np.int64(fitted.shape[0]), "width": np.int64(fitted.shape[1])}
+        pixels = fitted(pixels, size, fit, self.nodata)
+        return {"image": pixels, "height": np.int64(pixels.shape[0]), "width": np.int64(pixels.shape[1])}
 
     def decode_tensors(self, parsed: Mapping[str, Any], settings: LoadSettings) -> dict[str, Any]:
         from shardwright.features.image_ops import load_image
 
-        settings.image, settings.fitting, settings.is_resized = load_image(self, parsed, settings)
+        settings.image, settings.fitting, settings.is_resized = load_image(self.form, parsed, settings)
         return {"image": settings.image}
 
     def levels(self, values: RoleValues) -> Pixels:
@@ -209,3 +233,7 @@ class ImageFile(Value, frozen=True, gc=False):
 
     def identity(self) -> object:
         return self.file.name, self.file.size, content_version(self.file.stamp)
+
+
+def partner_files(sample: Sample) -> list[ImageFile]:
+    return [value for value in sample.values.values() if isinstance(value, ImageFile)]

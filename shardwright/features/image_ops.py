@@ -8,9 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from shardwright.core.geometry import Size
-from shardwright.features.base import Fitting, LoadSettings
-from shardwright.features.image import ImageFeature
-from shardwright.features.paired_image import PairedImage
+from shardwright.features.base import Fitting, ImageForm, LoadSettings
 from shardwright.images.resize import SMALLEST_REDUCED_SIDE
 
 
@@ -24,28 +22,51 @@ class Decoded(NamedTuple):
         return cls(pixels, tf.shape(pixels)[:2], tf.constant(1))
 
 
-def load_image(feature: ImageFeature, parsed: Mapping[str, Any], settings: LoadSettings) -> tuple[Any, Fitting, bool]:
+def load_image(form: ImageForm, parsed: Mapping[str, Any], settings: LoadSettings) -> tuple[Any, Fitting, bool]:
     """The image, where its points went, and whether it was resized."""
-    resize = None if feature.shape[1::-1] == settings.resize else settings.resize
-    decoded = _decoded(feature, parsed, resize, settings.fit)
-    image = fitted(decoded, resize, settings.fit) if resize else decoded.pixels
+    resize = None if form.shape[1::-1] == settings.resize else settings.resize
+    decoded = _decoded(form, parsed, resize, settings.fit)
+    image = fitted(decoded, form, resize, settings.fit) if resize else decoded.pixels
     fitting = fitting_of(decoded.size, resize, settings.fit)
     return tf.cast(image, settings.dtype) if settings.dtype else image, fitting, bool(resize)
 
 
-def load_partner(feature: PairedImage, parsed: Mapping[str, Any], settings: LoadSettings) -> Any:
+def load_partner(
+    form: ImageForm,
+    ratio: float,
+    resized_shape: tuple[int | None, ...],
+    parsed: Mapping[str, Any],
+    settings: LoadSettings,
+) -> Any:
     """It goes where the first image went, at its own scale."""
-    pixels = _pixels(feature, parsed)
+    pixels = _pixels(form, parsed)
     if settings.is_resized and settings.resize:
-        fitting, ratio = settings.fitting, float(feature.scale)
+        fitting = settings.fitting
         size = tf.maximum(1.0, tf.round(fitting.size * ratio))
         scale, shift = fitting.scale * size / fitting.size / ratio, fitting.shift * size / fitting.size
-        pixels = (_scaled if feature.blends else _nearest)(pixels, size, scale, shift)
-        pixels.set_shape(
-            feature.with_size(*((None, None) if settings.fit == "inside" else settings.resize[::-1])).shape
-        )
-    is_safe = settings.dtype and (not feature.is_deep or np.can_cast(feature.dtype, settings.dtype.as_numpy_dtype))
+        pixels = _resampled(pixels, form, size, scale, shift)
+        pixels.set_shape(resized_shape)
+    is_safe = settings.dtype and (not form.is_deep or np.can_cast(form.dtype, settings.dtype.as_numpy_dtype))
     return tf.cast(pixels, settings.dtype) if is_safe else pixels
+
+
+def _resampled(pixels: Any, form: ImageForm, size: Any, scale: Any, shift: Any) -> Any:
+    """`resampling.resampled`, in TensorFlow's operations."""
+    if not form.blends:
+        return _nearest(pixels, size, scale, shift)
+    if not (form.nodata or pixels.dtype.is_floating):
+        return _scaled(pixels, size, scale, shift)
+    values = tf.cast(pixels, tf.float32)
+    gaps = ~tf.math.is_finite(values)
+    for value in form.nodata:
+        gaps |= values == tf.cast(tf.constant(value, tf.float64), tf.float32)
+
+    def around_gaps() -> Any:
+        touches_a_gap = _scaled(tf.cast(gaps, tf.float32), size, scale, shift) > 0
+        blended = _scaled(tf.where(gaps, tf.zeros([], pixels.dtype), pixels), size, scale, shift)
+        return tf.where(touches_a_gap, _nearest(pixels, size, scale, shift), blended)
+
+    return tf.cond(tf.reduce_any(gaps), around_gaps, lambda: _scaled(pixels, size, scale, shift))
 
 
 def _scaled(pixels: Any, size: Any, scale: Any, shift: Any) -> Any:
@@ -69,11 +90,11 @@ def _nearest(pixels: Any, size: Any, scale: Any, shift: Any) -> Any:
     return pixels
 
 
-def _decoded(feature: ImageFeature, parsed: Mapping[str, Any], resize: Size | None, fit: str) -> Decoded:
+def _decoded(form: ImageForm, parsed: Mapping[str, Any], resize: Size | None, fit: str) -> Decoded:
     """A JPEG that is to shrink is decoded at a reduced scale, as in a build."""
-    if not resize or fit == "crop-or-pad" or feature.is_deep or feature.encoding in ("tensor", "raw", "base64"):
-        return Decoded.whole(_pixels(feature, parsed))
-    data, depth = parsed["image"], feature.shape[2]
+    if not resize or fit == "crop-or-pad" or form.is_deep or form.encoding in ("tensor", "raw", "base64"):
+        return Decoded.whole(_pixels(form, parsed))
+    data, depth = parsed["image"], form.shape[2]
 
     def reduced() -> Decoded:
         size = tf.io.extract_jpeg_shape(data)[:2]
@@ -81,23 +102,23 @@ def _decoded(feature: ImageFeature, parsed: Mapping[str, Any], resize: Size | No
         times = halvings(size, resize, fit)
         return Decoded(tf.switch_case(times, ways), size, 2**times)
 
-    decoded: Decoded = tf.cond(tf.io.is_jpeg(data), reduced, lambda: Decoded.whole(_pixels(feature, parsed)))
+    decoded: Decoded = tf.cond(tf.io.is_jpeg(data), reduced, lambda: Decoded.whole(_pixels(form, parsed)))
     decoded.pixels.set_shape([None, None, depth])
     return decoded
 
 
-def _pixels(feature: ImageFeature, parsed: Mapping[str, Any]) -> Any:
-    data, depth = parsed["image"], feature.shape[2]
-    if feature.encoding == "tensor":
-        pixels = tf.io.parse_tensor(data, tf.as_dtype(feature.fields["image"].tensor or "float32"))
+def _pixels(form: ImageForm, parsed: Mapping[str, Any]) -> Any:
+    data, depth = parsed["image"], form.shape[2]
+    if form.encoding == "tensor":
+        pixels = tf.io.parse_tensor(data, tf.as_dtype(form.tensor_dtype))
         pixels = tf.reshape(pixels, [tf.shape(pixels)[0], tf.shape(pixels)[1], depth])
-    elif feature.encoding in ("raw", "zlib", "base64"):
-        data = tf.io.decode_base64(data) if feature.encoding == "base64" else data
-        data = tf.io.decode_compressed(data, "ZLIB") if feature.encoding == "zlib" else data
-        pixels = tf.reshape(tf.io.decode_raw(data, feature.dtype), [parsed["height"], parsed["width"], depth])
-    elif feature.is_deep:
-        pixels = tf.io.decode_png(data, depth, tf.as_dtype(feature.dtype))
-    elif feature.is_third_party:
+    elif form.encoding in ("raw", "zlib", "base64"):
+        data = tf.io.decode_base64(data) if form.encoding == "base64" else data
+        data = tf.io.decode_compressed(data, "ZLIB") if form.encoding == "zlib" else data
+        pixels = tf.reshape(tf.io.decode_raw(data, form.dtype), [parsed["height"], parsed["width"], depth])
+    elif form.is_deep:
+        pixels = tf.io.decode_png(data, depth, tf.as_dtype(form.dtype))
+    elif form.is_third_party:
         pixels = tf.cond(
             tf.io.is_jpeg(data),
             lambda: _jpeg_or_png(data, depth),
@@ -105,7 +126,7 @@ def _pixels(feature: ImageFeature, parsed: Mapping[str, Any]) -> Any:
         )
     else:
         pixels = _jpeg_or_png(data, depth)
-    pixels.set_shape(feature.shape)
+    pixels.set_shape(form.shape)
     return pixels
 
 
@@ -144,11 +165,13 @@ def fitting_of(source: Any, resize: tuple[int, int] | None, fit: str) -> Fitting
     return scaling._replace(shift=scaling.shift + margin, size=size)
 
 
-def fitted(decoded: Decoded, resize: tuple[int, int], fit: str) -> Any:
+def fitted(decoded: Decoded, form: ImageForm, resize: tuple[int, int], fit: str) -> Any:
     pixels, depth = decoded.pixels, decoded.pixels.shape[2]
     if fit != "crop-or-pad":
         scaling = _scaling(decoded.size, resize, fit)
-        pixels = _scaled(pixels, scaling.size, scaling.scale * tf.cast(decoded.reduction, tf.float32), scaling.shift)
+        scale = scaling.scale * tf.cast(decoded.reduction, tf.float32)
+        pixels = _resampled(pixels, form, scaling.size, scale, scaling.shift)
+        pixels.set_shape([None, None, depth])
     if "pad" in fit:
         pixels = tf.image.resize_with_crop_or_pad(pixels, *resize[::-1])
     pixels.set_shape([None, None, depth] if fit == "inside" else [*resize[::-1], depth])

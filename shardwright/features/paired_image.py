@@ -9,19 +9,24 @@ from msgspec.structs import replace
 
 from shardwright.core.fields import RoleValues
 from shardwright.core.geometry import Geometry, Size
+from shardwright.core.rejects import Reason, Reject
+from shardwright.core.sample import Sample
 from shardwright.core.values import Value
 from shardwright.features.base import ExportedLabels, LoadSettings, Spatial, TransformContext
 from shardwright.features.image import SIDES, ImageFeature, ImageFile
 from shardwright.images.image import Pixels
-from shardwright.images.resize import fit_array, follow_fit
+from shardwright.images.resampling import followed
+from shardwright.images.resize import fit_array
 from shardwright.options.build import BuildOptions
 
+NEAREST, SMOOTH = "nearest", "smooth"
 _EXTENSIONS = {"jpeg": "jpg", "tiff": "tif"}
 
 
 class PairedImage(ImageFeature, Spatial, frozen=True, kw_only=True):
     kind: ClassVar[str] = "paired image"
     ratio: tuple[int, int] = (1, 1)  # of its sides to those of the first image
+    resampling: str = ""  # nearest or smooth. Where it is empty, its type decides.
 
     @classmethod
     def planned(cls, name: str, kind: type[Value], options: BuildOptions, classes: dict[str, int]) -> Self | None:
@@ -35,7 +40,28 @@ class PairedImage(ImageFeature, Spatial, frozen=True, kw_only=True):
     @property
     def blends(self) -> bool:
         """A depth or a flow between those of two surfaces belongs to neither."""
+        if self.resampling:
+            return self.resampling == SMOOTH
         return self.dtype == "uint8" or (self.shape[2] or 3) > 2
+
+    @property
+    def flag_name(self) -> str:
+        """As --pair takes it, to resample it as here."""
+        is_usual = self.blends == replace(self, resampling="").blends
+        return self.keys["image"] if is_usual else f"{self.keys['image']}:{self.resampling}"
+
+    def summary(self) -> dict[str, str]:
+        words = [self.in_words]
+        if self.scale != 1:
+            words.append(f"at {self.scale} times the size")
+        words.append("resampled smoothly" if self.blends else "resampled by the nearest pixel")
+        return {f"Pair {self.source}": ", ".join(words)}
+
+    def file_of(self, sample: Sample) -> ImageFile:
+        """Raises Reject."""
+        if not isinstance(value := sample.values.get(self.source), ImageFile):
+            raise Reject(Reason.MISSING_FILE, f"it has no {self.source}")
+        return value
 
     def with_size(self, height: int | None, width: int | None) -> Self:
         return replace(
@@ -48,10 +74,12 @@ class PairedImage(ImageFeature, Spatial, frozen=True, kw_only=True):
     def decode_tensors(self, parsed: Mapping[str, Any], settings: LoadSettings) -> dict[str, Any]:
         from shardwright.features.image_ops import load_partner
 
-        return {"image": load_partner(self, parsed, settings)}
+        width, height = settings.resize if settings.resize and settings.fit != "inside" else (None, None)
+        resized_shape = self.with_size(height, width).shape
+        return {"image": load_partner(self.form, float(self.scale), resized_shape, parsed, settings)}
 
     def moved(self, arrays: Mapping[str, Any], geometry: Geometry, fit: str) -> dict[str, Any]:
-        pixels = follow_fit(arrays["image"], geometry, self.blends)
+        pixels = followed(arrays["image"], geometry, self.blends, self.nodata)
         return {"image": pixels, "height": np.int64(pixels.shape[0]), "width": np.int64(pixels.shape[1])}
 
     def draw(self, values: RoleValues, thumbnail: Pixels) -> Pixels:
@@ -63,3 +91,9 @@ class PairedImage(ImageFeature, Spatial, frozen=True, kw_only=True):
     def export(self, values: RoleValues, size: Size, exported: ExportedLabels) -> None:
         format = (image := self.stored(values)).file_format()
         exported.files[self.keys["image"]] = _EXTENSIONS.get(format, format), image.as_file()
+
+
+def is_scaled(size: Size, first_size: Size, scale: Fraction) -> bool:
+    """Whether a paired image is `scale` times the size of the first. The smaller's size may be rounded down."""
+    small, large, shrink = (first_size, size, scale) if scale > 1 else (size, first_size, 1 / scale)
+    return small == (large[0] // shrink, large[1] // shrink)

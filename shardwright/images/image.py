@@ -27,10 +27,18 @@ class Image(Struct, frozen=True, gc=False):
     conversion: str = ""  # why the source's bytes cannot be kept
     orientation: int = 1  # the EXIF turn that made it upright
     warnings: tuple[ImageWarning, ...] = ()
+    lost_location: bool = False  # `encoded` is its file, but for the GPS data
+    blends: bool = True  # neighbouring pixels may be mixed, as those of a map of labels may not
+    nodata: tuple[float, ...] = ()  # the values that mark its gaps, besides NaN
 
     @property
     def size(self) -> Size:
         return self.width, self.height
+
+    @property
+    def dtype(self) -> str:
+        """A file that was only checked has 8 bits."""
+        return "uint8" if self.pixels is None else self.pixels.dtype.name
 
     def with_pixels(self, pixels: Pixels, why: str = "") -> Self:
         height, width, depth = pixels.shape
@@ -44,6 +52,7 @@ class Image(Struct, frozen=True, gc=False):
             reduction=1,
             encoded=None,
             conversion=conversion,
+            lost_location=False,
         )
 
     def decoded(self) -> Pixels:

@@ -9,6 +9,8 @@ from shardwright.core.rejects import Reason, Reject
 
 LARGE = 1 << 24  # pixels; a smaller picture can afford to be copied whole
 MOST_PAGES = 65_536
+MOST_TILES = 2_000_000  # of one file: a slide of 150,000 by 100,000 pixels has 1.2 million of 224 that overlap by half
+MOST_PIXELS = 10**12  # in all the pages of one file: the most pages, of 4K each, have half as many
 STRIP = 1 << 21  # pixels
 _OUT_OF_MEMORY = re.compile(r"(out of|insufficient|not enough) memory|memory allocation|decoder error -9", re.I)
 
@@ -47,3 +49,12 @@ def check_pixel_count(width: int, height: int, max_pixels: int) -> None:
 def check_page_count(count: int) -> None:
     if count > MOST_PAGES:
         raise Reject(Reason.UNSUPPORTED, f"it has over {MOST_PAGES:,} pages; divide it")
+
+
+def check_file_totals(pages: int, tiles: int, pixels: int) -> None:
+    check_page_count(pages)
+    if pixels > MOST_PIXELS:
+        raise Reject(Reason.TOO_MANY_PIXELS, f"its pages have over {MOST_PIXELS:,} in all; divide it")
+    if tiles > MOST_TILES:
+        hint = "give a larger --tile or a smaller --tile-overlap"
+        raise Reject(Reason.TOO_MANY_TILES, f"it has {tiles:,}, and the limit is {MOST_TILES:,}; {hint}")

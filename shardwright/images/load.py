@@ -1,9 +1,11 @@
 """From a file's bytes to checked pixels. This is the only step that rejects an image."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -13,7 +15,9 @@ from shardwright.core.rejects import ImageWarning
 from shardwright.images import dicom, jpeg, other_formats, png, png_pixels, tiff
 from shardwright.images.image import Image, Pixels
 from shardwright.images.limits import out_of_memory
+from shardwright.images.location import without_location
 from shardwright.images.orientation import upright
+from shardwright.images.pages import Page
 from shardwright.images.raster import Converted, PixelConverter, Raster, convert_raster, several_pages, stacked
 from shardwright.images.resize import largest_reduction, plan_size
 from shardwright.images.sniff import image_format, reject_unknown
@@ -21,6 +25,7 @@ from shardwright.options.images import ALL, OWN, ImageOptions
 from shardwright.options.running import WriteOptions
 
 _ORIENTED, _GREYED, _RESCALED, _COMPOSITED = "EXIF orientation", "made grey", "--value-range", "transparency"
+_MOST_GAP_VALUES = 16
 _ANIMATED = ("PNG", "GIF", "WEBP", "AVIF", "HEIF")
 
 
@@ -37,7 +42,7 @@ class _Decoded(Struct, frozen=True, gc=False):
 
 @dataclass
 class OpenImage:
-    """A file whose pages and windows are decoded as they are asked for, each page once."""
+    """A `PagedFile` whose pages can be had in any order. They are decoded as they are asked for, each once."""
 
     sizes: Sequence[Size]  # of each page, upright
     decode: Callable[[int, Window | None], Image]  # it may give the whole page for a window
@@ -45,10 +50,9 @@ class OpenImage:
     orientation: int = 1
     _held: tuple[int, Image] | None = None
 
-    @property
-    def is_decoded(self) -> bool:
-        """Whether a whole page has been decoded, and not only windows."""
-        return self._held is not None
+    def pages(self) -> Iterator[Page]:
+        for number, size in enumerate(self.sizes):
+            yield Page(number, size, self.orientation, functools.partial(self.image, number))
 
     def image(self, page: int = 0, window: Window | None = None) -> Image:
         """Raises Reject."""
@@ -77,13 +81,19 @@ class ImageLoader:
             return found
         return replace(found.image(), warnings=found.finish())
 
-    def open(self, file: bytes | IO[bytes], path: str = "") -> OpenImage:
-        """For --tile and --pages each. Only a TIFF may come as an open file. Raises Reject."""
+    def open(self, file: bytes | IO[bytes], path: str = "", needs_pixels: bool = True) -> OpenImage:
+        """Only a TIFF may come as an open file. Raises Reject."""
         if not isinstance(file, bytes):
             return _of_rasters(tiff.rasters(file, self._options), "TIFF", self._options, path)
-        if isinstance(found := self._load(file, True, path), OpenImage):
+        if isinstance(found := self._load(file, needs_pixels, path), OpenImage):
             return found
-        return OpenImage([found.size], lambda *_: found, lambda: found.warnings, found.orientation)
+
+        def decode(_: int, window: Window | None) -> Image:
+            if window and (found.pixels is None or found.reduction > 1):
+                return ImageLoader(self._options, may_reduce=False).load(file, True, path)
+            return found
+
+        return OpenImage([found.size], decode, lambda: found.warnings, found.orientation)
 
     def _load(self, data: bytes, needs_pixels: bool, path: str) -> Image | OpenImage:
         options, format = self._options, image_format(data)
@@ -94,18 +104,22 @@ class ImageLoader:
             pixels = found.pixels if options.dtype is None or found.pixels is None else _widened(found.pixels, options)
         except MemoryError:
             raise out_of_memory(path, "loading") from None
+        kept = None if found.conversion else data
+        if kept and not options.keep_location:
+            kept = without_location(kept)
         return Image(
             path,
             found.width,
             found.height,
             found.depth,
             format.lower(),
-            None if found.conversion else data,
+            kept,
             pixels,
             found.reduction,
             found.conversion,
             found.orientation,
             found.warnings,
+            lost_location=kept is not None and kept is not data,
         )
 
     def _decode(self, data: bytes, format: str, needs_pixels: bool) -> _Decoded | list[Raster]:
@@ -161,7 +175,8 @@ def _load_png(header: png.PngHeader, options: ImageOptions, needs_pixels: bool) 
     conversion = header.oddity or _conversion(header.orientation, header.is_grey, header.bits, options)
     if isinstance(options, WriteOptions) and not options.is_deep and options.dtype != OWN:
         is_misread = png_kind(header.bits, header.colour_type) in CONTAINERS[options.format].misread_pngs
-        conversion = conversion or f"--format {options.format}" * is_misread
+        if is_misread:
+            conversion = conversion or f"--format {options.format}"
     if options.takes_bands and header.has_alpha and header.colour_type != png.RGBA:
         conversion = conversion or "--bands"
     if not (conversion or needs_pixels or is_resized or header.has_alpha or header.bits == 16 or options.takes_bands):
@@ -181,7 +196,11 @@ def _of_converted(found: Converted, orientation: int, is_animated: bool, format:
 
 def _named_first(is_animated: bool, is_transparent: bool) -> str:
     """These conversions leave something out, so the summary counts them whatever else was done."""
-    return " with ".join([png.ANIMATION] * is_animated + [_COMPOSITED] * is_transparent)
+    if is_animated and is_transparent:
+        return f"{png.ANIMATION} with {_COMPOSITED}"
+    if is_animated:
+        return png.ANIMATION
+    return _COMPOSITED if is_transparent else ""
 
 
 def _conversion(orientation: int, is_grey: bool, bits: int, options: ImageOptions) -> str:
@@ -204,7 +223,10 @@ def _widened(pixels: Pixels, options: ImageOptions) -> Pixels:
 def _of_rasters(pages: list[Raster], format: str, options: ImageOptions, path: str) -> OpenImage:
     if len(pages) > 1 and not options.pages:
         raise several_pages(len(pages))
-    pages = [stacked(pages)] if options.pages == "bands" else pages if options.pages == "each" else pages[:1]
+    if options.pages == "bands":
+        pages = [stacked(pages)]
+    elif options.pages != "each":
+        pages = pages[:1]
     for page in pages:
         across, down = options.tile if options.tile and page.read_window else (page.width, page.height)
         plan_size(min(across, page.width), min(down, page.height), page.orientation, options, page.bands)
@@ -218,7 +240,19 @@ def _of_rasters(pages: list[Raster], format: str, options: ImageOptions, path: s
         except MemoryError:
             raise out_of_memory(path, "loading") from None
         conversion = _named_first(False, converter.is_transparent) or f"{format} file"
-        return Image(path, format=format.lower(), orientation=page.orientation).with_pixels(pixels, conversion)
+        image = Image(path, format=format.lower(), orientation=page.orientation, nodata=_nodata(page, values, options))
+        return image.with_pixels(pixels, conversion)
 
     sizes = [(page.height, page.width) if page.orientation > 4 else (page.width, page.height) for page in pages]
     return OpenImage(sizes, decode, converter.finish, pages[0].orientation)
+
+
+def _nodata(page: Raster, values: Pixels, options: ImageOptions) -> tuple[float, ...]:
+    """The values that the gaps among `values` have once they are converted. Scaled to 8 bits, they have none."""
+    has_gaps = np.ma.is_masked(values)  # type: ignore[no-untyped-call, unused-ignore]
+    if options.nodata is not None:
+        return (options.nodata,) if has_gaps or values.dtype.kind == "f" else ()
+    if not has_gaps or not (options.dtype or (page.scale.is_plain and not page.is_negative)):
+        return ()
+    found = np.unique(np.ma.getdata(values)[np.ma.getmask(values)] if page.nodata is None else page.nodata)
+    return tuple(map(float, found[np.isfinite(found)])) if len(found) <= _MOST_GAP_VALUES else ()

@@ -5,7 +5,7 @@ import contextlib
 from msgspec.structs import replace
 
 from shardwright.containers.example import parse_record
-from shardwright.converting.convert import Conversion, convert_alone
+from shardwright.converting.convert import Conversion, convert_sample
 from shardwright.core.counts import ConversionCounts
 from shardwright.core.outcome import COPY
 from shardwright.core.rejects import Reject
@@ -23,7 +23,7 @@ def augmented_previews(converted: ConversionCounts, job: BuildJob, plan: Plan) -
         with contextlib.suppress(Reject):
             for copy in range(min(job.options.copies, 5) + 1):
                 variant = tuple((name, copy if name == COPY else number) for name, number in sample.variant)
-                record = convert_alone(replace(sample, variant=variant), conversion).record
+                record = convert_sample(replace(sample, variant=variant), None, conversion).record
                 shown = Record(parse_record(record)[0], plan.features_of(sample.split)).thumbnail()
                 row.append(shown._replace(label=f"copy {copy}", note="") if copy else shown._replace(label="original"))
             rows.append(row)

@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from operator import itemgetter
 
@@ -13,7 +13,7 @@ from shardwright.containers.framing import write_frame
 from shardwright.containers.tfrecord import TFRecord
 from shardwright.converting.convert import Conversion, EncodedRecord, convert_sample
 from shardwright.converting.convert_part import count_image
-from shardwright.converting.expand import expanders_of, variants_of, with_variants
+from shardwright.converting.expand import expanders_of, needs_files, variants_of, with_variants
 from shardwright.converting.tiles_and_pages import records_of
 from shardwright.core.counts import ConversionCounts, Duplicates
 from shardwright.core.errors import ShardwrightError
@@ -48,7 +48,7 @@ class PlanCounts(Tally):
 
     @classmethod
     def of(cls, planned: Iterable[PlanItem], options: BuildOptions) -> "PlanCounts":
-        counts, expanders = cls(), [] if options.divides_files else expanders_of(options)
+        counts, expanders = cls(), [] if needs_files(options) else expanders_of(options)
         for each in planned:
             if isinstance(each, Sample):
                 counts.images[each.split] += 1
@@ -84,11 +84,11 @@ def _tried(sample: list[Sample], job: BuildJob, conversion: Conversion) -> Itera
         yield convert_sample(each, data, conversion)
 
     def divided(each: Sample) -> Iterator[EncodedRecord]:
-        with conversion.opened(each) as opened:
+        with conversion.opener.opened(each) as opened:
             yield from (made for _, made in records_of(each, opened, conversion))
-            conversion.finish(each, opened)
+            opened.finish()
 
-    if not job.options.divides_files:
+    if not conversion.needs_files:
         return map(whole, sample, job.source.read([each.file for each in sample], job.options))
     before = accumulate((each.file.size for each in sample), initial=0)
     return (divided(each) for each, read in zip(sample, before, strict=False) if read < _MOST_DIVIDED_BYTES)
@@ -98,58 +98,102 @@ def _shard_count(records: int, record_bytes: float, options: BuildOptions) -> in
     return options.num_shards or math.ceil(records / (options.shard_records or options.shard_size / record_bytes))
 
 
-def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> BuildResult:
-    options, plain, packed = job.options, _Meter(), _Meter()
-    drawn, conversion = [each for _, each in planned.draw], Conversion(plan, options, job.source)
-    times, tried, problems = list[float](), ConversionCounts(), list[str]()
-    sample, made_in = list[Sample](), Counter[str]()
-    with compressing(packed, options.compression) as stream:
+@dataclass
+class _Trial:
+    """What converting some of the images showed."""
+
+    files: Counter[str] = field(default_factory=Counter)  # by split
+    records: Counter[str] = field(default_factory=Counter)
+    seconds: list[float] = field(default_factory=list)  # for each record
+    plain: _Meter = field(default_factory=_Meter)
+    packed: _Meter = field(default_factory=_Meter)
+    counts: ConversionCounts = field(default_factory=ConversionCounts)
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def plain_size(self) -> float:
+        """Of one record."""
+        return self.plain.size / self.records.total()
+
+    def records_per_file(self, split: str) -> float:
+        if self.files[split]:
+            return self.records[split] / self.files[split]
+        return self.records.total() / self.files.total()
+
+
+def _trial(drawn: list[Sample], plan: Plan, job: BuildJob) -> _Trial:
+    trial, conversion = _Trial(), Conversion(plan, job.options, job.source)
+    with compressing(trial.packed, job.options.compression) as stream:
         started = time.perf_counter()
-        for each, made_of in zip(drawn, _tried(drawn, job, conversion), strict=False):
-            sample.append(each)
+        for sample, records in zip(drawn, _tried(drawn, job, conversion), strict=False):
+            trial.files[sample.split] += 1
             try:
-                for number, made in enumerate(made_of):
-                    write_frame(plain, made.record)
+                for number, made in enumerate(records):
+                    write_frame(trial.plain, made.record)
                     write_frame(stream, made.record)
                     if not number:
-                        count_image(tried, each, made.outcome)
-                    made_in[each.split] += 1
-                    times.append(time.perf_counter() - started)
+                        count_image(trial.counts, sample, made.outcome)
+                    trial.records[sample.split] += 1
+                    trial.seconds.append(time.perf_counter() - started)
                     started = time.perf_counter()
             except Reject as reject:
-                problems += [] if reject.reason.is_wanted else [f"{each.name}: {reject}"]
+                if not reject.reason.is_wanted:
+                    trial.problems.append(f"{sample.name}: {reject}")
             started = time.perf_counter()
-    if not times:
-        example = f"For example, {problems[-1]}." if problems else "All of them are left out."
-        raise ShardwrightError(f"None of {len(sample)} sampled images can be used. {example}")
-    records = {name: planned.records[name] for name in sorted(planned.images, key=split_order)}
-    for name in records if options.divides_files else ():
-        files = sum(each.split == name for each in sample)
-        records[name] = max(1, round(records[name] * (made_in[name] / files if files else len(times) / len(sample))))
-    plain_bytes = sum(records.values()) * plain.size / len(times)
-    splits = {
-        name: {
-            "records": number,
-            "shards": min(number, _shard_count(number, plain.size / len(times), options)),
-            "bytes": round(number * packed.size / len(times)),
+    if not trial.records:
+        example = f"For example, {trial.problems[-1]}." if trial.problems else "All of them are left out."
+        raise ShardwrightError(f"None of {trial.files.total()} sampled images can be used. {example}")
+    return trial
+
+
+def _splits(planned: PlanCounts, trial: _Trial, options: BuildOptions) -> dict[str, dict[str, int]]:
+    splits = {}
+    for name in sorted(planned.images, key=split_order):
+        records = planned.records[name]
+        if needs_files(options):  # each file was counted as one record
+            records = max(1, round(records * trial.records_per_file(name)))
+        splits[name] = {
+            "records": records,
+            "shards": min(records, _shard_count(records, trial.plain_size, options)),
+            "bytes": round(records * trial.packed.size / trial.records.total()),
         }
-        for name, number in records.items()
+    return splits
+
+
+def _costs(splits: dict[str, dict[str, int]], trial: _Trial, job: BuildJob, workers: int) -> dict[str, float]:
+    records, shards, bytes_out = (sum(each[key] for each in splits.values()) for key in ("records", "shards", "bytes"))
+    plain_bytes = records * trial.plain_size
+    warm = trial.seconds[1:] or trial.seconds  # the first image pays for imports
+    work = records * (sum(warm) / len(warm) + _SECONDS_PER_RECORD) + plain_bytes / _BYTES_PER_SECOND
+    twice: float = bytes_out
+    if isinstance(job.container, TFRecord) and not needs_files(job.options):
+        # Parts are freed as they go, but for those that straddle two shards and those of the shards in hand.
+        twice = min(bytes_out, shards * 32e6 + workers * bytes_out / shards)
+    return {
+        "seconds": round(_START_SECONDS + work / workers, 1),
+        "peak_disk_bytes": round(plain_bytes + twice),
+        "sample": trial.files.total(),
     }
-    bytes_in, bytes_out = plan.counts.bytes.total(), sum(split["bytes"] for split in splits.values())
-    shards = sum(split["shards"] for split in splits.values())
-    warm = times[1:] or times  # the first image pays for imports
-    work = sum(records.values()) * (sum(warm) / len(warm) + _SECONDS_PER_RECORD) + plain_bytes / _BYTES_PER_SECOND
-    # The parts that straddle two shards, and those of the shards in hand, exist twice. Only TFRecord frees the others.
-    twice = shards * 32e6 + workers * bytes_out / shards if isinstance(job.container, TFRecord) else bytes_out
+
+
+def _warnings(
+    planned: PlanCounts, splits: dict[str, dict[str, int]], trial: _Trial, plan: Plan, job: BuildJob
+) -> list[str]:
     counts = {
-        split: (number, {name: n for (where, name), n in planned.class_images.items() if where == split})
-        for split, number in records.items()
+        split: (sizes["records"], {name: n for (where, name), n in planned.class_images.items() if where == split})
+        for split, sizes in splits.items()
     }
-    warnings = findings(plan, job, counts, tried.trimmed(), Duplicates())
-    if problems:
-        warnings.append(f"{len(problems)} of {len(sample)} sampled images would be rejected, such as {problems[-1]}.")
-    warnings += exclusion_warnings(planned.named_now, job.inputs)
-    ignored = plan.profile.seen.ignored
+    warnings = findings(plan, job, counts, trial.counts.trimmed(), Duplicates())
+    if problems := trial.problems:
+        warnings.append(
+            f"{len(problems)} of {trial.files.total()} sampled images would be rejected, such as {problems[-1]}."
+        )
+    return warnings + exclusion_warnings(planned.named_now, job.inputs)
+
+
+def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> BuildResult:
+    trial = _trial([each for _, each in planned.draw], plan, job)
+    splits, ignored = _splits(planned, trial, job.options), plan.profile.seen.ignored
     return BuildResult(
         output=job.output.url,
         status="planned",
@@ -159,18 +203,14 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> Bu
         ignored=ignored.total() + planned.excluded + planned.left_out.total(),
         left_out=by_count(planned.left_out),
         excluded=planned.excluded,
-        bytes_in=bytes_in,
-        bytes_out=bytes_out,
+        bytes_in=plan.counts.bytes.total(),
+        bytes_out=sum(split["bytes"] for split in splits.values()),
         splits=splits,
         classes=plan.classes,
         targets=plan.features.described_targets(),
         reject_reasons=by_count(planned.reject_reasons),
         ignored_types=dict(ignored.most_common(20)),
-        warnings=warnings,
+        warnings=_warnings(planned, splits, trial, plan, job),
         inferred=inferred(plan),
-        estimate={
-            "seconds": round(_START_SECONDS + work / workers, 1),
-            "peak_disk_bytes": round(plain_bytes * (1 + options.divides_files) + min(bytes_out, twice)),
-            "sample": len(sample),
-        },
+        estimate=_costs(splits, trial, job, workers),
     )

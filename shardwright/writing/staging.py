@@ -2,7 +2,8 @@
 
 A part is `parts/ID`, a plain TFRecord file, and `parts/ID.json`, its notes, which are written second. Once a
 verified shard holds all of a part, the part's file gives way to `parts/ID.moved`, which points into that shard. A
-part that was written straight into its shard never has a file of its own.
+part that was written straight into its shard never has a file of its own. A record that lies in another staged file
+already, as a tile does, is not written again: the notes say where to borrow it.
 """
 
 import contextlib
@@ -11,8 +12,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
-from shardwright.containers.base import Position
-from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream, Writable
+from shardwright.containers.base import Position, with_crcs
+from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream, Writable, footer_of
 from shardwright.containers.tfrecord import TFRecord
 from shardwright.core import activity
 from shardwright.core.counts import FinishedPart
@@ -21,6 +22,7 @@ from shardwright.core.hashing import content_digest
 from shardwright.dataset.manifest import seal, unseal_or_none
 from shardwright.storage import Folder
 from shardwright.storage.base import ByteRange
+from shardwright.writing.borrowed import Borrowed, read_borrowed
 
 WriteFrame = Callable[[Writable, bytes], None]  # writes a whole frame in one call, as Beam's sink does
 
@@ -31,6 +33,7 @@ class PartNotes:
     crcs: str = ""  # the last four bytes of each frame, in hex
     remarks: Any = None  # JSON values of whoever made the records
     lines_digest: str = ""  # of `parts/ID.lines`, where each record has a line to say where it came from
+    borrowed: list[Any] = field(default_factory=list)  # the number of a record, and the fields of its Borrowed
 
     def size(self, split: str, place: int, id: str) -> FinishedPart:
         return FinishedPart(split, place, id, len(self.sizes), sum(self.sizes), max(self.sizes, default=0))
@@ -44,6 +47,12 @@ class PartWriter:
     def append(self, record: bytes) -> None:
         self._write_frame(self, record)
         self.notes.sizes.append(len(record) + FRAME_OVERHEAD)
+
+    def borrow(self, record: bytes, place: Borrowed) -> None:
+        """`record` is what `place` gives."""
+        self.notes.borrowed.append([len(self.notes.sizes), *place])
+        self.notes.sizes.append(len(record) + FRAME_OVERHEAD)
+        self._crcs.append(footer_of(record))
 
     def write(self, frame: bytes, /) -> None:
         self._file.write(frame)
@@ -59,6 +68,19 @@ class _Place(NamedTuple):
     offset: int = 0
     compression: str = "none"
     is_shard: bool = True
+
+
+def _places(file: str, notes: PartNotes) -> list[Borrowed]:
+    """Of all the records of a part that borrows some. The others follow each other in its own `file`."""
+    borrowed = {number: Borrowed(*fields) for number, *fields in notes.borrowed}
+    places, offset = [], 0
+    for number, size in enumerate(notes.sizes):
+        if number in borrowed:
+            places.append(borrowed[number])
+        else:
+            places.append(Borrowed(file, offset, size))
+            offset += size
+    return places
 
 
 @dataclass(frozen=True)
@@ -118,8 +140,12 @@ class Staging:
         return _Place(name, is_shard=False)
 
     def _frames(self, place: _Place, notes: PartNotes, wanted: range, crcs: bytearray | None = None) -> Iterator[bytes]:
-        start = Position(wanted.start, place.offset + sum(notes.sizes[: wanted.start]))
         activity.working_on(self.folder.path(place.file))
+        if notes.borrowed and not place.is_shard:
+            records = read_borrowed(self.folder, _places(place.file, notes)[wanted.start : wanted.stop])
+            yield from records if crcs is None else with_crcs(records, crcs)
+            return
+        start = Position(wanted.start, place.offset + sum(notes.sizes[: wanted.start]))
         frames = TFRecord(place.compression).records(self.folder, place.file, max(notes.sizes, default=0), start, crcs)
         yield from islice(frames, len(wanted))
 
@@ -129,7 +155,7 @@ class Staging:
     def byte_range(self, id: str, notes: PartNotes, wanted: range) -> ByteRange | None:
         """Where these records lie framed, if they can be copied into a shard as they are."""
         place = self._place(id)
-        if place.compression != "none":
+        if place.compression != "none" or (notes.borrowed and not place.is_shard):
             return None
         offset, length = sum(notes.sizes[: wanted.start]), sum(notes.sizes[wanted.start : wanted.stop])
         return ByteRange(place.file, place.offset + offset, length, not place.is_shard and length == sum(notes.sizes))

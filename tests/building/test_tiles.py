@@ -136,7 +136,9 @@ def test_an_update_gives_what_a_build_would_and_cuts_only_what_changed(tmp_path,
     assert changes == {"added": 1, "changed": 1, "relabelled": 1, "removed": 0, "unchanged": 6}
     assert opened.call_count <= 3 + 3 + 4 * 3 * bool(options)  # besides the first look, and the report's copies
     eager.build(source, tmp_path / "fresh", **TILES, **options)
-    assert digests(out, "train-*") == digests(tmp_path / "fresh", "train-*")
+    updated, fresh = (list(shardwright.read(path, decode=False)) for path in (out, tmp_path / "fresh"))
+    assert len({row.pop("image/source_id") for row in updated}) == len(fresh)  # an update keeps its own ids
+    np.testing.assert_equal(updated, [{key: row[key] for key in updated[0]} for row in fresh])
 
 
 def test_a_stopped_build_goes_on_without_cutting_again(tmp_path, out):

@@ -19,8 +19,8 @@ from shardwright.commands.inspect.contents import inspect
 from shardwright.containers import parquet
 from shardwright.containers.base import CONTAINERS
 from shardwright.containers.framing import BrokenRecord
-from shardwright.converting import image_steps
 from shardwright.dataset.shards import open_split, open_splits
+from shardwright.images import resampling
 from shardwright.storage import folder_at
 from shardwright.transforms import WriteShards
 from shardwright.writing import publish
@@ -163,7 +163,7 @@ def test_an_update_reuses_its_records_and_can_change_the_format(format, pets, tm
     source = shutil.copytree(pets, tmp_path / "in")
     eager.build(source, out, format=format, resize=16)
     make_files(source, {"cat/new.png": photo_bytes(1, format="PNG")})
-    with mock.patch.object(image_steps, "resize_image", wraps=image_steps.resize_image) as loads:
+    with mock.patch.object(resampling, "resize_image", wraps=resampling.resize_image) as loads:
         assert eager.build(source, out, format=format, resize=16, update=True).changes["added"] == 1
     assert loads.call_count == 1
     eager.build(source, out, resize=16, update=True, shard_records=40, format="tfrecord")
