@@ -23,12 +23,12 @@ MaskClasses = dict[tuple[str, int], tuple[str, int]]  # a name and an id, by tab
 
 def with_mask_classes(rules: LabelRules, declared: Sequence[Declarations]) -> LabelRules:
     """Each table names the masks below it, and the tables are joined by name. Raises UsageError."""
-    values, tables = defaultdict[str, set[int]](set), dict[str, dict[int, str]]()
+    values, tables = defaultdict[str, set[int]](set), dict[str, Declarations]()
     scopes = list(dict.fromkeys(each.scope for each in declared))
     for each in sorted(declared, key=lambda each: (scopes.index(each.scope), not each.mask_table)):
         if each.mask_values:
             values[each.mask_table].update(each.mask_values)
-            tables[each.mask_table] = dict(each.mask_names)
+            tables[each.mask_table] = each
     found, ids, warnings = MaskClasses(), dict[str, int](), list[str]()
     for name, table in tables.items():
         for value, (class_name, id) in _classes(values[name], table, rules, warnings).items():
@@ -53,9 +53,14 @@ def with_mask_classes(rules: LabelRules, declared: Sequence[Declarations]) -> La
 
 
 def _classes(
-    values: set[int], table: Mapping[int, str], rules: LabelRules, warnings: list[str]
+    values: set[int], declared: Declarations, rules: LabelRules, warnings: list[str]
 ) -> dict[int, tuple[str, int]]:
-    _check_negatives(values, rules)
+    table, stated = dict(declared.mask_names), dict(declared.mask_ids)
+    _check_negatives(values - stated.keys(), rules)
+    if any(map(is_colour, values)) and stated:
+        table = {}  # data.yaml knows no colours
+    elif stated and not (values <= {0, IGNORE} and stated == {0: 0, 1: 1}):  # there, white is the class
+        return _stated_classes(values, table, stated, rules)
     values = {value for value in values if value >= 0}
     ids = _ids(values, table, rules, warnings)
     is_binary = values <= {0, IGNORE}
@@ -68,6 +73,19 @@ def _classes(
         for value, id in sorted(ids.items(), key=lambda pair: (pair[0] in table, pair[0]))
     }
     return {value: (of_id[id], id) for value, id in sorted(ids.items(), key=lambda pair: pair[1])}
+
+
+def _stated_classes(
+    values: set[int], names: Mapping[int, str], ids: Mapping[int, int], rules: LabelRules
+) -> dict[int, tuple[str, int]]:
+    unknown = [str(value) for value in sorted(values - ids.keys()) if 0 <= value < IGNORE]
+    unknown = [value for value in unknown if value not in rules.class_map]
+    if unknown and rules.class_map.get(OTHERS) != "":
+        raise UsageError(
+            f"The masks hold {some_of(unknown, len(unknown))}, for which data.yaml has no class. Correct its names or "
+            f"its label_mapping. To ignore those pixels, add --class-map {','.join(f'{old}=' for old in unknown)}."
+        )
+    return {value: (names[value], id) for value, id in sorted(ids.items(), key=lambda pair: pair[1]) if id != IGNORE}
 
 
 def _check_negatives(values: set[int], rules: LabelRules) -> None:
@@ -133,7 +151,7 @@ def _mapped(found: MaskClasses, values: Mapping[str, Collection[int]], rules: La
             new[key] = mapping[written]
         elif key in found:
             new[key] = rules.mapped(found[key][0])
-        elif key[1] < 0 and not is_no_data(key[1]):
+        elif key[1] < 0 and not is_no_data(key[1]) and OTHERS in mapping:
             new[key] = rules.mapped(written)
     pairs = {(found[key][1] if key in found else None, name) for key, name in new.items() if name or key in found}
     if (
@@ -142,10 +160,14 @@ def _mapped(found: MaskClasses, values: Mapping[str, Collection[int]], rules: La
         and len(pairs) == len(dict(pairs)) == len({name for _, name in pairs})
     ):
         return {key: (new[key], id) for key, (_, id) in found.items()}
+    taken = {id for _, id in found.values()}
 
     def place(key: tuple[str, int]) -> int:
+        """A value that had no id comes last, unless there is room for it among the others."""
+        if key in found:
+            return found[key][1]
         value = stored_value(key[1])
-        return found[key][1] if key in found else IGNORE if value is None else min(value, IGNORE)
+        return IGNORE if value is None or max(0, value) in taken else min(value, IGNORE)
 
     by_id = [new[key] for key in sorted(new, key=place)]
     order = dict.fromkeys(filter(None, [*mapping.values(), *by_id] if mapping.get(OTHERS) == "" else by_id))

@@ -87,7 +87,7 @@ def _tiff_values(data: bytes, max_pixels: int) -> tuple[Array, Array, float | No
     if values.dtype.kind == "f":
         is_gap = is_gap | np.isnan(values)
     if values.shape[2] == 3 and values.dtype == np.uint8:
-        return values, is_gap.all(axis=2), page.nodata
+        return values, np.asarray(is_gap.all(axis=2)), page.nodata
     if values.shape[2] not in (1, 3) or ((values != values[..., :1]) & ~is_gap).any():
         found = f"{values.shape[2]} bands of {values.dtype}"
         raise Reject(Reason.UNSUPPORTED, f"it has {found}; save it as one band, with a value for each class")

@@ -70,9 +70,6 @@ def is_no_scan(head: bytes, read_all: Callable[[], bytes]) -> bool:
     return False
 
 
-lacks_pixels = is_no_scan
-
-
 def tags_of(data: bytes, keywords: Sequence[str]) -> list[str]:
     """As the cells of a table. `data` may stop at the pixels. Raises Reject."""
     import pydicom
@@ -111,14 +108,16 @@ def rasters(data: bytes) -> list[Raster]:
 
 def _frame_reader(dataset: "Dataset", count: int) -> Callable[[int], Array]:
     """Gives a frame's stored values, with colour as RGB."""
-    from pydicom import encaps, pixels, uid
+    from pydicom import encaps, uid
+    from pydicom.pixels import utils
+    from pydicom.pixels.decoders.base import get_decoder
 
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax in uid.UncompressedTransferSyntaxes:
         held = next(len(dataset[keyword].value or b"") for keyword in _PIXEL_KEYWORDS if keyword in dataset)
-        if held < pixels.utils.get_expected_length(dataset):
+        if held < utils.get_expected_length(dataset):
             raise Reject(Reason.TRUNCATED, "the DICOM picture stops early")
-        return lambda number: pixels.pixel_array(dataset, index=number)
+        return lambda number: utils.pixel_array(dataset, index=number)
     is_rle = syntax == uid.RLELossless
     if not (is_rle or dicom_plugin.is_available(syntax)):
         kind = "video" if syntax in uid.MPEGTransferSyntaxes else "a rare transfer syntax"
@@ -127,9 +126,9 @@ def _frame_reader(dataset: "Dataset", count: int) -> Callable[[int], Array]:
     if len(frames) < count:
         raise Reject(Reason.TRUNCATED, f"the DICOM file has {len(frames)} of its {count} frames")
     # Naming the plugin keeps those of the host from changing a verdict.
-    decoder, plugin = (pixels.get_decoder(syntax), "pydicom") if is_rle else (dicom_plugin.decoder(syntax), "")
+    decoder, plugin = (get_decoder(syntax), "pydicom") if is_rle else (dicom_plugin.decoder(syntax), "")
     # Given the whole dataset, pydicom would search it anew for each frame.
-    description = pixels.as_pixel_options(dataset, number_of_frames=1, extended_offsets=None)
+    description = utils.as_pixel_options(dataset, number_of_frames=1, extended_offsets=None)
 
     def decoded(number: int) -> Array:
         frame = frames[number]
@@ -213,8 +212,9 @@ def _coloured(dataset: "Dataset", indices: Array) -> Array:
         if table and len(table) == count:  # pydicom would cut the indices to the 8 bits of the entries
             dataset[keyword].value = (np.frombuffer(table, np.uint8) * np.uint16(257)).tobytes()
     colours = processing.apply_color_lut(np.arange(first, first + count), dataset)[:, :3]
-    levels: Array = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
-    return levels.take(indices.astype(np.int64) - first, axis=0, mode="clip")
+    levels = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+    found: Array = levels.take(indices.astype(np.int64) - first, axis=0, mode="clip")
+    return found
 
 
 def _physical(tags: "Dataset", values: Array) -> Array:

@@ -154,6 +154,9 @@ class PixelConverter:
     def _flattened(self, raster: Raster, values: Array) -> Pixels:
         """--value-range says nothing about alpha, which keeps the scale of its type."""
         (height, width, bands), colours = values.shape, len(raster.mode.rstrip("Aa"))
+        if raster.scale.is_plain and bands == colours == self._options.channels:  # nothing for Pillow to do
+            self._is_seen = True
+            return np.ascontiguousarray(self._levels(raster, values))
 
         def strip(rows: slice) -> Image.Image:
             levels = self._levels(raster, values[rows, :, :colours])

@@ -26,10 +26,6 @@ _ALPHAS = {1: "a", 2: "A"}  # premultiplied, and not
 _LEAST_WINDOWED = LARGE // 4  # pixels
 
 
-def decode_everyday(data: bytes, options: ImageOptions) -> None:
-    return None
-
-
 def rasters_in(data: bytes, options: ImageOptions, keeps_indices: bool = False) -> list[Raster]:
     """tifffile's objects refer to each other, and would hold `data` until the next garbage collection."""
     with contextlib.ExitStack() as stack:
