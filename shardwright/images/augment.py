@@ -1,5 +1,6 @@
 """Applies augmentations with each record's own randomness."""
 
+import copy
 import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from shardwright.images.effects import COLOUR_EFFECTS, GEOMETRIC_EFFECTS, warp
 from shardwright.images.image import Image, Pixels
 from shardwright.images.library_settings import one_opencv_thread
 from shardwright.images.limits import out_of_memory
+from shardwright.images.resampling import resampled
 from shardwright.options.augmentations import Augmentation
 from shardwright.options.functions import UserFunction
 
@@ -67,15 +69,26 @@ def augment_image(image: Image, draw: Draw, *, fills: bool = False, blends: bool
     try:
         with one_opencv_thread():
             if not np.array_equal(matrix, _IDENTITY):
-                pixels = warp(pixels, matrix, fills, blends)
+                pixels = resampled(pixels, lambda each, blend: warp(each, matrix, fills, blend), blends, image.nodata)
             for step, rng in later:
                 if step.function:
                     pixels = _augmented(step.function, step.name, pixels, rng, image.path)
+                elif step.name == "blur":
+                    pixels = _blurred(pixels, step, rng, image.nodata)
                 else:
                     pixels = COLOUR_EFFECTS[step.name](step.span, pixels, rng)
     except MemoryError:
         raise out_of_memory(image.path, "augmenting") from None
     return image if pixels is image.pixels else image.with_pixels(pixels, "augmented")
+
+
+def _blurred(pixels: Pixels, step: Augmentation, rng: np.random.Generator, nodata: Sequence[float]) -> Pixels:
+    """Pixels near a gap stay as they are."""
+
+    def blur(values: Pixels, blends: bool) -> Pixels:
+        return COLOUR_EFFECTS[step.name](step.span, values, copy.deepcopy(rng)) if blends else values
+
+    return resampled(pixels, blur, True, nodata)
 
 
 def _augmented(function: Callable[..., Any], name: str, pixels: Pixels, rng: np.random.Generator, path: str) -> Pixels:

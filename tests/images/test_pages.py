@@ -134,7 +134,7 @@ def test_windows_are_read_without_the_rest(layout, monkeypatch):
     for number in range(tile_count((101, 75), options)):
         window = left, top, right, bottom = tile_window((101, 75), number, options)
         assert np.array_equal(opened.image(0, window).pixels, values[top:bottom, left:right])
-    assert not opened.is_decoded
+    assert opened._held is None  # no whole page was decoded
 
 
 def test_a_flat_tile_is_judged_with_its_whole_image(monkeypatch):
