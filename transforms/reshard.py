@@ -1,6 +1,6 @@
 """Finds the records in TFRecord files, and puts references to them in their new order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import cast
 
@@ -19,20 +19,24 @@ from shardwright.commands.reshard.ordering import (
     input_part_key,
     input_parts,
     keep_order,
+    members_of,
     reshard_deal,
     shuffle_keys,
     sort_bucket,
     with_dealt_records,
+    with_moves,
 )
 from shardwright.commands.reshard.references import ReshardJob
 from shardwright.commands.reshard.scanning import ScannedSpans, ScanResult, counts_classes, join_spans, scan, spans_of
 from shardwright.core.batch import Batch, batches
 from shardwright.core.sample import Sample
+from shardwright.features.labels import ClassLabel
+from shardwright.splitting.coverage import Member
 from shardwright.splitting.leaks import GroupCounts
 from shardwright.transforms.base import Transform, call, call_flat, one
 from shardwright.transforms.relatives import BindRelatives, CountGroups
 from shardwright.transforms.shuffles import Group, Merge, Regroup, Spread, on_values, sum_of, values_of
-from shardwright.transforms.split import DealSplits
+from shardwright.transforms.split import CoverClasses, DealSplits
 
 
 class ScanRecords(Transform):
@@ -65,6 +69,8 @@ class OrderRecords(Transform):
             samples = samples | on_values(in_units) | DealSplits(deal)
             each = samples | Merge(each | call(_as_batch)) | "By part" >> Regroup(input_part_key)
             each = each | call(_with_dealt_records)
+            moves = each | call_flat(_members, job, one(self._inputs)) | CoverClasses(one(deal))
+            each = each | call(with_moves, one(moves), job)
         rules = scanned | call(group_rules, job, one(self._inputs))
         groups = samples | on_values(by_filename) | CountGroups(rules)
         if job.options.shuffle:
@@ -82,6 +88,11 @@ def _as_samples(piece: InputPart, job: ReshardJob, inputs: ReshardInputs) -> Ite
 def _with_groups(ordered: OrderedParts, groups: GroupCounts | None) -> OrderedParts:
     """No shard is written before the splits have been checked."""
     return replace(ordered, groups=groups) if groups else ordered
+
+
+def _members(piece: InputPart, job: ReshardJob, inputs: ReshardInputs) -> Iterable[Batch[Member]]:
+    has_several = inputs.manifest.classes and inputs.manifest.features.label_type != ClassLabel.kind
+    return batches(members_of(piece, job)) if has_several else ()
 
 
 def _as_batch(piece: InputPart) -> Batch[InputPart]:

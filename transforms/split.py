@@ -2,22 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 from apache_beam.pvalue import PCollection
 
-from shardwright.core.batch import Batch
+from shardwright.core.batch import Batch, batches
 from shardwright.core.listing import LabelNotes
 from shardwright.core.sample import PlanItem
 from shardwright.core.split_round import SplitRound, bucket_count
 from shardwright.core.text import flag
 from shardwright.discovery.inputs import Inputs
 from shardwright.discovery.plan import Plan
+from shardwright.features.labels import ClassLabel
 from shardwright.options.build import BuildOptions
-from shardwright.splitting import dealing, groups, leaks, subset
+from shardwright.splitting import coverage, dealing, groups, leaks, subset
 from shardwright.splitting.duplicates import Disagreements
 from shardwright.splitting.excluding import leave_out_excluded
-from shardwright.transforms.base import Transform, call, one
+from shardwright.transforms.base import Transform, call, call_flat, one
 from shardwright.transforms.relatives import BindRelatives, CountGroups, FindRelatives
 from shardwright.transforms.shuffles import Count, Merge, Regroup, on_values
 
@@ -25,9 +26,10 @@ from shardwright.transforms.shuffles import Count, Merge, Regroup, on_values
 class DealSplits(Transform):
     """One round: first the groups, the relatives and the identical files, then the single images."""
 
-    def __init__(self, deal: PCollection[SplitRound]) -> None:
+    def __init__(self, deal: PCollection[SplitRound], may_cover: bool = False) -> None:
+        """`may_cover` is False where it is certain that no image has several classes."""
         super().__init__()
-        self._deal = one(deal)
+        self._deal, self._may_cover = one(deal), may_cover
 
     def expand(self, images: PCollection[Batch[PlanItem]]) -> PCollection[Batch[PlanItem]]:
         deal = self._deal
@@ -44,7 +46,38 @@ class DealSplits(Transform):
         sizes = both | Count(dealing.StratumSizes, dealing.StratumSizes.of, deal, links)
         quotas = one(sizes | call(dealing.make_quotas, deal))
         buckets = both | "Gather images" >> Regroup(dealing.split_bucket, deal, links, quotas)
-        return cast(PCollection[Batch[PlanItem]], buckets | on_values(dealing.assign_splits, deal, links, quotas))
+        images = buckets | on_values(dealing.assign_splits, deal, links, quotas)
+        if self._may_cover:
+            moves = images | call_flat(_members, deal, links) | CoverClasses(deal)
+            images = images | call(_moved, one(moves), deal, links)
+        return images
+
+
+class CoverClasses(Transform):
+    """Members in; the moves that give each split its missing classes out, or nothing if no member came in."""
+
+    def __init__(self, deal: Any) -> None:
+        super().__init__()
+        self._deal = deal
+
+    def expand(self, members: PCollection[Batch[coverage.Member]]) -> PCollection[coverage.Moves]:
+        deal = self._deal
+        whole = members | Regroup(coverage.member_bucket, deal) | on_values(coverage.whole_members)
+        presence = whole | Count(coverage.Presence, coverage.Presence.of)
+        draw = whole | Count(
+            coverage.Draw, coverage.Draw.of, one(presence | call(coverage.classes_with_gaps, deal)), deal
+        )
+        return cast(PCollection[coverage.Moves], draw | call(coverage.find_moves, one(presence), deal))
+
+
+def _members(batch: Batch[PlanItem], deal: SplitRound, links: groups.Links) -> Iterable[Batch[coverage.Member]]:
+    return batches(coverage.members(batch, deal, links)) if deal.covers_classes else ()
+
+
+def _moved(
+    batch: Batch[PlanItem], moves: coverage.Moves | None, deal: SplitRound, links: groups.Links
+) -> Batch[PlanItem]:
+    return Batch(coverage.moved(batch, moves, deal, links)) if moves else batch
 
 
 class TakeSubset(Transform):
@@ -83,7 +116,8 @@ class AssignSplits(Transform):
             return images
         deal = self._plan | f"Plan the {option}" >> call(_deal, option, options)
         bound = images | f"Bind relatives for the {option}" >> BindRelatives(deal)
-        return cast(PCollection[Batch[PlanItem]], bound | f"Deal the {option}" >> DealSplits(deal))
+        may_cover = _may_have_several_classes(self._inputs)
+        return cast(PCollection[Batch[PlanItem]], bound | f"Deal the {option}" >> DealSplits(deal, may_cover))
 
     def _chosen(self, images: PCollection[Batch[PlanItem]]) -> PCollection[Batch[PlanItem]]:
         options = self._inputs.options
@@ -95,9 +129,21 @@ class AssignSplits(Transform):
         return images
 
 
+def _may_have_several_classes(inputs: Inputs) -> bool:
+    """False only where that is certain without the network."""
+    if inputs.options.label_type or any(path.is_remote for path in inputs.given.paths):
+        return True
+    return inputs.may_have_rows() or inputs.source.has_own_labels or inputs.source.is_packed
+
+
 def _deal(plan: Plan, option: str, options: BuildOptions) -> SplitRound:
-    keeps_groups = options.finds_groups or options.has_groups
-    return replace(plan.deals[option], finds_groups=options.finds_groups, keeps_groups=keeps_groups)
+    deal, has_several = plan.deals[option], plan.profile.labels.kind is not ClassLabel and bool(plan.counts.classes)
+    return replace(
+        deal,
+        finds_groups=options.finds_groups,
+        keeps_groups=options.finds_groups or options.has_groups,
+        covers_classes=has_several and not deal.is_stable,
+    )
 
 
 def _group_rules(plan: Plan, options: BuildOptions) -> leaks.GroupRules:

@@ -34,6 +34,7 @@ class SplitRound:
     has_folds: bool = False  # a later round deals the training split
     finds_groups: bool = True  # False under --split-group none
     keeps_groups: bool = True  # whether named groups bind. none also lets go of those that a dataset stores.
+    covers_classes: bool = False  # an image may have several, and each split is to get them all
 
     def takes(self, each: object) -> TypeGuard[Sample]:
         return isinstance(each, Sample) and each.split in self.pooled

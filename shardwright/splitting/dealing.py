@@ -48,7 +48,7 @@ class StratumSizes(Tally):
 
 
 def _check_enough_groups(strata: StratumSizes, deal: SplitRound) -> None:
-    """Raises UsageError if relatives would leave a split empty, or the smaller ones with under a quarter of their due."""
+    """Raises UsageError if relatives leave a split empty, or the smaller ones with under a quarter of their due."""
     images, largest = strata.single.total() + strata.settled.total(), max(strata.largest, default=0)
     groups, due = images - strata.bound, images * (1 - max(deal.shares.values()))
     if largest > 1 and (groups < len(deal.shares) <= images or images - largest < due / 4):

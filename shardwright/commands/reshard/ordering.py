@@ -21,6 +21,7 @@ from shardwright.core.tally import Tally, counter, listed
 from shardwright.core.traced_file import with_relatives
 from shardwright.core.values import LABEL
 from shardwright.features.labels import Tags
+from shardwright.splitting.coverage import Member, Moves
 from shardwright.splitting.identical_files import marked_as_copies
 from shardwright.splitting.leaks import GroupCounts, GroupRules
 
@@ -142,6 +143,21 @@ def _splits(piece: InputPart, references: References, options: ReshardOptions) -
     single.sort(key=lambda at: (classes[at], hash64(options.seed, "split", str(piece.first + at))))
     splits |= {at: names[split] for at, (_, split) in zip(single, quotas, strict=True)}
     return [splits[at] for at in range(piece.part.records)]
+
+
+def members_of(piece: InputPart, job: ReshardJob) -> Iterator[Member]:
+    """Each goes by its number. Those that were dealt with a group or with relatives stay where they are."""
+    references, in_units = job.staging.references(piece.part.id), dict(piece.dealt)
+    for at, split in enumerate(_splits(piece, references, job.options)):
+        classes = frozenset(map(str, references.classes[at]))
+        yield Member(str(piece.first + at), split, classes, 1, at not in in_units)
+
+
+def with_moves(piece: InputPart, moves: Moves | None, job: ReshardJob) -> InputPart:
+    if not moves:
+        return piece
+    splits = _splits(piece, job.staging.references(piece.part.id), job.options)
+    return piece._replace(dealt=tuple((at, moves.get(str(piece.first + at), own)) for at, own in enumerate(splits)))
 
 
 def keep_order(piece: InputPart, job: ReshardJob, counts_classes: bool) -> OrderedParts:
