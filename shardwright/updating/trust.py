@@ -3,22 +3,26 @@
 It may say how the images are read and stored. It may not run code, reach another bucket, or decide what is replaced.
 """
 
+import contextlib
 import os
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from shardwright.core.errors import DamageError, ForbiddenFileError, UsageError
+from shardwright.core.errors import ForbiddenFileError, UsageError
 from shardwright.core.filenames import MANIFEST
 from shardwright.core.text import flag
-from shardwright.dataset.manifest import SHARD_NAME, find_manifest
+from shardwright.dataset.manifest import SHARD_NAME
 from shardwright.options.build import BuildOptions
 from shardwright.options.config import is_recorded
 from shardwright.options.functions import user_function
 from shardwright.storage import Folder, folder_at
 from shardwright.updating.paths import INPUT, PLACE_NOTE, Anchor, paths_in
 from shardwright.writing.claim import real_path
+
+_WRITTEN_BY_US = re.compile(rb'"written_by":\s*"shardwright')
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,8 @@ class HandedConfig:
             if is_refused and value is not False:
                 typed = flag(name) if declared.is_switch else f"{flag(name)} {shlex.quote(str(value))}"
                 raise UsageError(
-                    f"{self.file.url} has {name}, which a dataset cannot decide for you. Delete that line, or add {typed}"
+                    f"{self.file.url} has {name}, which a dataset cannot decide for you. "
+                    f"Delete that line, or add {typed}"
                 )
 
     def check_paths(self, name: str, parsed: Any, anchor: Anchor) -> None:
@@ -113,13 +118,11 @@ def _lies_in(file: Folder, folder: str) -> bool:
 
 def _lies_in_dataset(file: Folder) -> bool:
     """Shards count too, since whoever hands a dataset on may have left out its manifest."""
-    folder = file.parent()[0]
-    try:
-        if any(SHARD_NAME.fullmatch(entry.name) for entry in folder.children()):
-            return True
-        return any(map(_has_our_manifest, _folders_above(file)))
-    except ForbiddenFileError:
-        return False
+    if any(map(_has_our_manifest, _folders_above(file))):
+        return True
+    with contextlib.suppress(ForbiddenFileError):
+        return any(SHARD_NAME.fullmatch(entry.name) for entry in file.parent()[0].children())
+    return False
 
 
 def _folders_above(file: Folder) -> Iterator[Folder]:
@@ -130,7 +133,8 @@ def _folders_above(file: Folder) -> Iterator[Folder]:
 
 
 def _has_our_manifest(folder: Folder) -> bool:
-    try:
-        return bool(find_manifest(folder))
-    except DamageError:  # another tool's file of that name, or ours in a poor state
-        return b"shardwright" in folder.read_range(MANIFEST, 0, 4096)[0]
+    """Other tools have files of that name too."""
+    with contextlib.suppress(ForbiddenFileError):
+        entry = folder.stat(MANIFEST)
+        return bool(entry and entry.size and _WRITTEN_BY_US.search(folder.read_range(MANIFEST, 0, 4096)[0]))
+    return False
