@@ -129,10 +129,6 @@ class ImageOptions(Options):
         is_picture = isinstance(self.bands, tuple) and len(self.bands) in (1, 3)
         return self.dtype not in (None, "uint8") or (self.takes_bands and not is_picture)
 
-    @property
-    def divides_files(self) -> bool:
-        return bool(self.tile) or self.pages == "each"
-
     def changed(self, **values: Any) -> Self:
         """Unchecked, for what a build has worked out."""
         other = copy.copy(self)

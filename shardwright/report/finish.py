@@ -7,6 +7,7 @@ from typing import Any
 
 from shardwright.converting.convert_part import annotation_counts
 from shardwright.converting.fingerprints import library_versions
+from shardwright.converting.pixel_types import with_nodata
 from shardwright.converting.rejects import parts_with_rejects, reject_lines
 from shardwright.core.counts import ConversionCounts, Duplicates
 from shardwright.core.errors import ShardwrightError
@@ -35,7 +36,7 @@ def describe_images(
     converted: ConversionCounts,
     duplicates: Duplicates,
 ) -> Description:
-    manifest = _image_manifest(written, job, plan, converted, duplicates)
+    manifest = _image_manifest(written, job, with_nodata(plan, converted), converted, duplicates)
     previews = previews_of(written, job, plan, manifest, converted, duplicates)
     report = render_report(input_name(job), manifest, converted, duplicates, previews)
     files = reader_files(manifest)

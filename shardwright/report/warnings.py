@@ -18,9 +18,7 @@ from shardwright.dataset.manifest import find_manifest
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
 from shardwright.features.base import Target
-from shardwright.features.image import ImageFeature
 from shardwright.features.labels import ClassLabel
-from shardwright.features.paired_image import PairedImage
 from shardwright.images.thumbnails import STRETCHED
 from shardwright.options.build import BuildOptions
 
@@ -207,11 +205,9 @@ def inferred(plan: Plan) -> dict[str, str]:
     found |= dict(profile.labels.inferred)
     if profile.seen.repeated_rows:
         found[REPEATED_ROWS] = repeats_in_words(profile.seen.repeated_rows)
-    images = [each for each in plan.features.values() if isinstance(each, ImageFeature)]
+    images = plan.features.images.values()
     for each in images:
-        if each.is_deep or isinstance(each, PairedImage):
-            scale = f", at {each.scale} times the size" if isinstance(each, PairedImage) and each.scale != 1 else ""
-            found[f"Pair {each.source}" if each.source else "Pixels"] = each.in_words + scale
+        found |= each.summary()
     if any(each.is_deep for each in images):
         found["Pictures"] = STRETCHED
     if plan.id_note:
