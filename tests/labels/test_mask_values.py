@@ -63,7 +63,7 @@ def test_no_data_is_ignored_and_any_value_can_be_mapped(tmp_path, out, values, d
 
 def test_a_negative_value_stops_with_a_flag_that_works(tmp_path, out):
     source = dataset(tmp_path, geotiff(stripes([0, 1, -1, -2], "i2")))
-    with pytest.raises(UsageError, match="hold -2.*-1") as stop:
+    with pytest.raises(UsageError, match=r"hold -2.*-1") as stop:
         eager.build(source, out)
     eager.command("build", source, out, flags=re.search(r"add (\S+)\. ", str(stop.value))[1])
     assert first_row(out, 4) == [0, 1, 255, 255]
