@@ -226,7 +226,7 @@ class _LabelFiles:
             flags = self._target_flags(target, flags)
         for each in self._features.values():
             if isinstance(each, PairedImage):
-                flags += ["--pair", f"{each.keys['image']}={self._job.output.path(each.keys['image'])}"]
+                flags += ["--pair", f"{each.flag_name}={self._job.output.path(each.keys['image'])}"]
         if self._listing.needs_split_folders and not self._is_tabled:
             folders = {name: name if self._has_table else split_folder(name) for name in self._listing.splits}
             flags += [

@@ -57,6 +57,7 @@ def own_form(path: str, manifest: Manifest, others: Sequence[Manifest]) -> Form:
             rest[f"the size of {key!r}"] = _shape([width, height]) or ("not fixed" if is_sized else None)
         if isinstance(feature, PairedImage):
             rest[f"the scale of {key!r}"] = str(feature.scale)
+            rest[f"the resampling of {key!r}"] = feature.resampling or None
     return Form(path, {key: _type(field) for key, field in manifest.features.fields.items()}, rest)
 
 
