@@ -38,7 +38,7 @@ class _JoinByName(Transform):
         return cast(Images, joined | on_values(self._join) | "Add the others" >> Merge(others))
 
 
-def _taken(batch: Batch[PlanItem], takes: Callable[[Sample], bool], has_rows: bool) -> Iterator[Batch[PlanItem]]:
+def _taken(batch: Batch[PlanItem], takes: Callable[[Sample], bool], has_rows: bool) -> Iterator[Batch[Sample]]:
     if has_rows:
         yield from batches(each for each in batch if isinstance(each, Sample) and takes(each))
 

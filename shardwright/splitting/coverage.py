@@ -23,6 +23,7 @@ _ANY_CLASS = None
 _DRAWN_FOR_A_CLASS, _DRAWN_FOR_A_SPLIT = 16, 2000
 _PARTNERS_TRIED = 64
 _PATIENCE = 1500  # exchanges that are tried in vain before the search ends
+_MOST_TRIES = 200_000  # in all, which takes about a minute
 _SETBACKS = 0.05  # the share of the exchanges for the worse that are made, to get out of a dead end
 _SIZE_SLACK = 0.1  # of a split's due, where groups of different sizes are exchanged
 
@@ -86,8 +87,12 @@ class Presence(Tally):
     def gaps(self, name: str, deal: SplitRound) -> list[str]:
         """The splits that lack this class, and could get it. The largest may even take another's last one."""
         found = {split: self.members[name, split] for split in deal.shares}
-        largest = max(deal.shares, key=deal.shares.__getitem__)
+        largest = _largest(deal)
         return [split for split in found if not found[split] and (split == largest or max(found.values()) > 1)]
+
+
+def _largest(deal: SplitRound) -> str:
+    return max(deal.shares, key=deal.shares.__getitem__)
 
 
 def classes_with_gaps(presence: Presence, deal: SplitRound) -> frozenset[str]:
@@ -134,14 +139,16 @@ class _Search:
             self._in_split[member.split].append(at)
             for name in sorted(member.classes):
                 self._with_class[name].append(at)
-        # A class that training never sees cannot be learnt, so that counts for more than all other splits.
-        self._worth = dict.fromkeys(deal.shares, 1) | {max(deal.shares, key=deal.shares.__getitem__): len(deal.shares)}
+        # A class that training never sees cannot be learnt, so it outweighs all the gaps of the other splits.
+        self._worth = dict.fromkeys(deal.shares, 1) | {_largest(deal): len(deal.shares) * len(self._with_class)}
         self._due = {split: share * presence.images.total() for split, share in deal.shares.items()}
         self._slack = {s: max(abs(presence.images[s] - due), _SIZE_SLACK * due) for s, due in self._due.items()}
 
     def run(self) -> Moves:
         ahead, in_vain, since_best = 0, 0, list[tuple[int, int]]()
-        while in_vain < _PATIENCE and (gaps := self._gaps()):
+        tries_left = _MOST_TRIES
+        while in_vain < _PATIENCE and (gaps := self._gaps()[:tries_left]):
+            tries_left -= len(gaps)
             for name, split in gaps:
                 in_vain += 1
                 if not self._presence.members[name, split] and (found := self._exchange_for(name, split)):

@@ -63,7 +63,7 @@ def test_every_class_reaches_every_split_and_the_sizes_hold(seed, shares):
 @given(st.lists(st.sets(st.sampled_from("abcdef"), max_size=3), min_size=5, max_size=11), st.integers(0, 5))
 def test_no_split_of_the_same_sizes_covers_more(classes, seed):
     def worth(splits):
-        return sum(2 if split == "train" else 1 for _, split in covered(samples, splits))
+        return sum(100 if split == "train" else 1 for _, split in covered(samples, splits))
 
     samples = tagged(classes)
     before, after = dealt(samples, seed, False), dealt(samples, seed)
@@ -71,6 +71,12 @@ def test_no_split_of_the_same_sizes_covers_more(classes, seed):
     best = max(worth({name: "validation" if name in held else "train" for name in before}) for held in choices)
     assert worth(after) == best
     assert after == before or worth(before) < best
+
+
+def test_training_gives_up_no_class():
+    samples = tagged([{*"abcd", "first"}, {*"abcd", "second"}, set(), set(), set()])
+    splits = dealt(samples)
+    assert splits["0"] == splits["1"] == "train"
 
 
 def test_groups_move_whole():
