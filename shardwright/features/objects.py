@@ -66,7 +66,7 @@ from shardwright.options.annotations import TARGET_NAMES
 from shardwright.options.build import BuildOptions
 
 # The traits of objects, which decide how the whole dataset is read.
-ORIENTED, UNPAIRED_POINTS = "oriented", "unpaired points"
+ORIENTED = "oriented"
 # YOLO writes oriented boxes, polygons and poses alike, so only all its lines together show which they are.
 OUTLINED, SLANTED_QUADRILATERAL, POLYGON = "outlined", "slanted quadrilateral", "polygon"
 MAY_BE_POSE = "may be a pose of so many numbers: "
@@ -138,8 +138,7 @@ class Objects(Paintable, frozen=True, gc=False):
                 )
         names = _joined_point_names(declared)
         keypoints = max([0, *(each.keypoints for each in declared), *map(len, names.values())])
-        unpaired = {UNPAIRED_POINTS for each in names.values() if PAIRED_BY_NAME in rules.traits and _is_unpaired(each)}
-        return replace(rules, keypoints=keypoints, point_names=names, traits=rules.traits | unpaired)
+        return replace(rules, keypoints=keypoints, point_names=names)
 
     def resolved(self, rules: LabelRules) -> Value:
         shapes, mask = self.shapes, self.mask
@@ -171,7 +170,7 @@ class Objects(Paintable, frozen=True, gc=False):
             if shape.polygons:
                 yield from _outline_traits(shape, self.is_relative)
             if shape.skeleton:
-                yield from _skeleton_traits(shape.skeleton)
+                yield _skeleton_trait(shape.skeleton)
         yield from self.mask.traits() if self.mask else ()
         if self.is_listed:
             yield _IMPLIES + ",".join(self.implies)
@@ -249,12 +248,12 @@ class Objects(Paintable, frozen=True, gc=False):
             if id(shape) in drawn:
                 is_inside, own = placer.mask(shape) > 0, _pixel_id(classes[shape.name])
                 under = canvas[is_inside]
-                covered += np.count_nonzero((under != own) & (under != 0) & (under != IGNORE))
+                covered += int(np.count_nonzero((under != own) & (under != 0) & (under != IGNORE)))
                 canvas[is_inside] = own
             elif shape.name in _REGION_IDS:
                 canvas[placer.mask(shape) > 0] = _REGION_IDS[shape.name]
         if "instances" not in options.targets:  # those keep every pixel
-            (context.annotations or outcome).covered_pixels = int(covered)
+            (context.annotations or outcome).covered_pixels = covered
         return canvas, outcome
 
 
@@ -367,11 +366,8 @@ def _outline_traits(shape: Shape, is_relative: bool) -> Iterator[str]:
 
 
 @functools.lru_cache(1024)
-def _skeleton_traits(skeleton: Skeleton) -> tuple[str, ...]:
-    if skeleton.is_partial:
-        return (PAIRED_BY_NAME,)
-    spelled = SKELETON + msgspec.json.encode(skeleton).decode()
-    return (spelled,) if skeleton.mirrored else (spelled, UNPAIRED_POINTS)
+def _skeleton_trait(skeleton: Skeleton) -> str:
+    return PAIRED_BY_NAME if skeleton.is_partial else SKELETON + msgspec.json.encode(skeleton).decode()
 
 
 def has_oriented_boxes(traits: Collection[str]) -> bool:
@@ -418,10 +414,6 @@ def _joined_point_names(declared: Sequence[Declarations]) -> dict[str, tuple[str
         if len({all(map(str.isdigit, each)) for each in own}) == 1:
             joined[name] = in_natural_order(points) if all(each == in_natural_order(each) for each in own) else points
     return joined
-
-
-def _is_unpaired(names: tuple[str, ...]) -> bool:
-    return not skeleton_of(names).mirrored
 
 
 def _with_points_of(names: tuple[str, ...], shape: Shape) -> Shape:

@@ -181,10 +181,7 @@ class Placer:
         outlines = self._outlines(shape)
         if (given := quadrilateral(outlines)) is not None:
             return visible_corners(given, self.geometry)
-        if shape.runs:
-            outlines = _row_ends(self.mask(shape))
-        else:
-            outlines = visible_part(outlines, self.geometry).outlines
+        outlines = _row_ends(self.mask(shape)) if shape.runs else visible_part(outlines, self.geometry).outlines
         if not outlines:
             return visible_corners(np.array(corners_of(shape.box)) * self._unit, self.geometry)
         return visible_corners(smallest_rectangle(np.concatenate(outlines)), Geometry.identity(self.geometry.size))

@@ -129,7 +129,7 @@ def moved_objects(arrays: Mapping[str, Any], geometry: Geometry) -> dict[str, An
 
 
 def _left_of_mask(mask: Pixels, geometry: Geometry) -> tuple[Any, float]:
-    """The box around what a crop leaves of it, in shares of the new picture, and the share of its pixels that is left."""
+    """The box around what a crop leaves of it, in shares of the new picture, and the share of it that is left."""
     low, high = (np.array([(0, 0, 1), (*geometry.size, 1)]) @ geometry.inverse.T)[:, :2]
     (left, top), (right, bottom) = np.maximum(0, [np.floor(low + GRAZED), np.ceil(high - GRAZED)]).astype(int)
     kept = mask[top:bottom, left:right]

@@ -114,9 +114,9 @@ class LabelStudioReader(FileForManyImages):
             free = [key for key in keys if key not in found.values()] or keys
             raise UsageError(
                 f"The tasks in {self.root.path(self.name)} have the images {some_of(map(repr, keys), len(keys))}, and "
-                f"nothing says which of them {some_of(map(repr, unknown), len(unknown))} annotates. If it is one image, "
-                f"name it, as in --path-column {shlex.quote(free[0])}. Otherwise give each Image tag the name of its "
-                "value, and export as JSON."
+                f"nothing says which of them {some_of(map(repr, unknown), len(unknown))} annotates. If it is one "
+                f"image, name it, as in --path-column {shlex.quote(free[0])}. Otherwise give each Image tag the name "
+                "of its value, and export as JSON."
             )
         return found
 

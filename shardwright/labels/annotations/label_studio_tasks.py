@@ -7,6 +7,8 @@ from itertools import dropwhile, takewhile
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from msgspec import Struct
+
 from shardwright.core.geometry import Size
 from shardwright.features.shapes import Shape
 from shardwright.labels.annotations.choices import Choices
@@ -20,7 +22,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _AFTER_THE_RESULTS = ("annotator", "annotation_id")
 
 
-class Marks(NamedTuple):
+class Marks(Struct, frozen=True):
     """What one annotation says of one image."""
 
     tag: str  # its name in the labelling interface, which need not be its key in the task's data

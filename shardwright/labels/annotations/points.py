@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from shardwright.core.rejects import Reason
 from shardwright.core.values import Declarations
 from shardwright.features.shapes import UNNAMED, MarkedPoints, Shape, box_around, in_natural_order, is_inside
-from shardwright.labels.annotations.shapes import box_of_points, unreadable
+from shardwright.labels.annotations.shapes import box_of_points
 
 POINT_TARGETS = ("boxes", "keypoints")  # the default where points are all there is
 _Marked = dict[str, tuple[float, ...]]  # x, y and visibility, by the point's name
@@ -53,7 +53,7 @@ def with_points(shapes: Sequence[Shape], groups: Mapping[int, object], are_alone
             without_object[groups.get(loose.place)].append(loose)
         else:
             detail = f"the point fits {len(owners)} objects; put it in one group with its object"
-            found[loose.place] = unreadable(loose.place, detail)
+            found[loose.place] = _unplaced(loose, detail)
     for together in without_object.values():
         _make_object(together, found)
     return tuple(found.values())
@@ -64,16 +64,23 @@ class PointNames:
 
     def __init__(self) -> None:
         self._by_class = defaultdict[str, set[str]](set)
+        self._fewest = 0
 
     def add(self, shapes: Iterable[Shape]) -> None:
         for shape in shapes:
             if shape.skeleton and shape.skeleton.is_partial:
                 self._by_class[shape.name].update(shape.skeleton.names)
+            elif shape.points and shape.fault and shape.fault[0] is Reason.BAD_ANNOTATION:
+                self._fewest = 1  # so that the build says why it is dropped, and not that there are no points
 
     def added_to(self, declared: Declarations) -> Declarations:
         names = tuple((name, in_natural_order(own)) for name, own in sorted(self._by_class.items()))
-        most = max([declared.keypoints, *(len(own) for _, own in names)])
+        most = max([declared.keypoints, self._fewest, *(len(own) for _, own in names)])
         return replace(declared, keypoints=most, point_names=declared.point_names + names)
+
+
+def _unplaced(loose: Shape, detail: str) -> Shape:
+    return replace(loose, fault=(Reason.BAD_ANNOTATION, detail[:200]))
 
 
 def _owners(loose: Shape, objects: list[Shape], groups: Mapping[int, object]) -> list[Shape]:
@@ -87,7 +94,7 @@ def _add_to(place: int, loose: Shape, found: dict[int, Shape]) -> None:
     own = _by_name(owner.skeleton.names, owner.points) if owner.skeleton else {}
     more = _named(loose, owner.name)
     if twice := own.keys() & more.keys():
-        found[loose.place] = unreadable(loose.place, f"its object has a point {min(twice)!r} already")
+        found[loose.place] = _unplaced(loose, f"its object has a point {min(twice)!r} already")
         return
     found[place] = _marked(owner, own | more)
     del found[loose.place]
@@ -97,7 +104,7 @@ def _make_object(together: list[Shape], found: dict[int, Shape]) -> None:
     points = {each.name: each.points for each in together}
     if len(points) < len(together):
         detail = "the image has points of several objects; draw a box around those of each"
-        found.update({each.place: unreadable(each.place, detail) for each in together})
+        found.update({each.place: _unplaced(each, detail) for each in together})
         return
     first, *others = together
     made = _marked(Shape(UNNAMED, first.place), points)

@@ -130,9 +130,10 @@ def _pairs(text: str) -> list[tuple[int, int]]:
 def _steps(pairs: list[tuple[int, int]], is_relative: bool) -> NDArray[np.int64]:
     """The lengths of the gaps and of the runs, in turn. A gap is negative where runs overlap."""
     if is_relative:
-        return np.ravel(pairs)
+        return np.array(pairs, np.int64).ravel()
     starts, lengths = np.array(sorted(pairs)).T
-    return np.diff(np.r_[0, np.c_[starts - 1, starts - 1 + lengths].ravel()])
+    edges: NDArray[np.int64] = np.c_[starts - 1, starts - 1 + lengths].ravel()
+    return np.diff(edges, prepend=0)
 
 
 def _shape(text: str, is_relative: bool, name: str, place: int) -> Shape:

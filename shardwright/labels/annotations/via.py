@@ -84,7 +84,7 @@ class ViaReader(FileForManyImages):
             warnings = self._check_unfinished(entries, options)
             targets = list(self._objects(entries, attribute, options, point_names))
         else:  # it classifies whole images, or is of a split that has no labels
-            attribute = self._class_attribute("images", [entry.attributes for entry in entries], options)
+            attribute = self._class_attribute("images", _telling_attributes(entries, options), options)
             targets = [
                 Choices.of(entry.attributes.get(attribute, ())) if attribute else Objects(is_listed=False)
                 for entry in entries
@@ -177,6 +177,16 @@ class ViaReader(FileForManyImages):
                 is_listed=bool(shapes) or not options.unannotated,
                 implies=POINT_TARGETS if has_points_alone else (),
             )
+
+
+def _telling_attributes(entries: list[_Entry], options: BuildOptions) -> list[_Attributes]:
+    """Those of whole images that could be their class. VIA fills in a default, which all images then share."""
+    if options.targets:
+        return []
+    values = {(name, tuple(ticked)) for entry in entries for name, ticked in entry.attributes.items()}
+    spellings = Counter(name for name, _ in values)
+    names = options.label_column or [name for name in spellings if spellings[name] > 1 or _CLASS.fullmatch(name)]
+    return [{name: ticked for name, ticked in entry.attributes.items() if name in names} for entry in entries]
 
 
 def _json_in(row: dict[str, str], column: str, number: int) -> Any:
