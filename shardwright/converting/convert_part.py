@@ -76,7 +76,8 @@ def account_for(part: Part, done: PartOutcomes, plan: Plan) -> tuple[ConversionC
         if sample.is_first:
             count_image(counts, sample, outcome)
             label = str(sample.target) if has_labels else ""
-            written.append(WrittenImage(sample.name, part.split, label, outcome.digest, place))
+            digest = outcome.digest + outcome.partner_digests  # a pair is a duplicate only if all its images are
+            written.append(WrittenImage(sample.name, part.split, label, digest, place))
     _count_unwritten(counts, done)
     if plan.profile.old:
         _count_changes(counts, part, done)
