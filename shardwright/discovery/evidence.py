@@ -179,6 +179,11 @@ def check_unread_lists(sample: FileSample, root: Folder, options: BuildOptions) 
         word = split_in(stem_of(name))
         if word and not is_training(word) and stem_of(name) not in stems and not _ABOUT_THE_DATASET.fullmatch(name):
             text, _ = _text_of(root, name, options)
+            if extension(name) in ("txt", "lst") and stem_of(name).lower() == word and not text.strip():
+                raise UsageError(
+                    f"{root.path(name)} is empty, so no image would be in {word} and all would be written as train. "
+                    "Restore or delete that list. To go without the lists, add --splits-from none."
+                )
             if extension(name) in ("txt", "csv", "tsv", "lst") and len(list(_named_in(text, images))) >= min(
                 2, len(images)
             ):

@@ -91,6 +91,12 @@ def _given_lists(given: Folder) -> tuple[SplitList, ...]:
             "--splits-from takes files with a word such as train, val or test in their names, unlike "
             f"{root.path(odd[0])}."
         )
+    held_out = [name for name in names if split_kind(_split_of(name)) not in ("train", _BOTH)]
+    if held_out and not any(root.read(name).strip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n") for name in held_out):
+        raise UsageError(
+            f"{root.path(held_out[0])} is empty, so all images would be written as train. Restore that list, or leave "
+            "it out of --splits-from."
+        )
     return tuple(_list_at(root, name, _split_of(name), "") for name in names)
 
 
