@@ -187,7 +187,7 @@ class Inputs:
         found = (
             select_files(at.find(self.source, self.spool, self.options), None, "Check --pair.") for at in self.pairs_at
         )
-        names = (name for name, _ in self.options.pair)
+        names = self.options.partners
         return [PartnerFiles(name, own, self.source.selection) for name, own in zip(names, found, strict=True)]
 
     def readers(self) -> Sequence[LabelReader]:

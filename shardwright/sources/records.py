@@ -32,6 +32,7 @@ from shardwright.dataset.statistics import identify
 from shardwright.features.image import ImageFile
 from shardwright.features.labels import Placeholder
 from shardwright.features.schema import Features
+from shardwright.features.variant import check_tiling_again
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
 from shardwright.sources.contents import InputContents
@@ -100,6 +101,8 @@ class RecordSource(PackedSource):
         ours, path = own_shard(self.contents, file.name), self.root.path(file.name)
         if sample := self._sample(file):
             features = ours.manifest.features if ours else Features()
+            if ours:
+                check_tiling_again(features.fields, ours.manifest.options, path, self.options)
             renamed = [new for _, new in (ours and ours.manifest.options.get("rename")) or ()]
             keys = find_keys(sample, file.name, features, self.contents, self.options, renamed)
             if ours and not self.options.has_groups:
