@@ -10,7 +10,7 @@ import shardwright
 from shardwright import DamageError, UsageError, pipeline
 from shardwright.commands.audit.findings import Findings
 from shardwright.commands.audit.observations import AuditedImage, ImageFlaw, Observations
-from shardwright.commands.audit.output import render_audit
+from shardwright.commands.audit.page import render_audit
 from shardwright.commands.audit.result import AuditResult
 from shardwright.containers.framing import write_frame
 from tests import job_server, servers
@@ -102,7 +102,7 @@ def test_the_page_stays_small_for_many_findings():
     matches = [(record, records[min(record.id // 5 * 5, 3000)]) for record in records if record.id % 5]
     findings = Findings.of(Observations(matches=matches, flaws=[ImageFlaw("blank", 0, record) for record in records]))
     result, pixels = AuditResult(path="", output="", status="audited"), np.zeros((2, 2, 3), np.uint8)
-    page = render_audit("many", result, findings, lambda images: {image.id: pixels for image in images})
+    page = render_audit("many", result, findings, lambda views: dict.fromkeys(views, pixels))
     assert 100 < page.count("<img ") <= 264
 
 

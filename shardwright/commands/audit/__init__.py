@@ -1,1 +1,1 @@
-"""`audit`: near duplicates, blank, dark and tiny images, and channel statistics."""
+"""`audit`: copies, useless pictures, suspect annotations and labels, and channel statistics."""

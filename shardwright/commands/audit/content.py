@@ -11,6 +11,7 @@ _WORKING_SIDE = 128
 _BLANK_RANGE, _DARK_LEVEL = 6, 40
 _FAINT, _BOLD = 0.1, 0.3  # of the picture's own range, so that a brighter copy is cut at the same place
 _SMALLEST_CONTENT = 6
+MIRROR = np.array([[-1.0, 0, 1], [0, 1, 0], [0, 0, 1]])  # of places that are shares of a picture
 
 
 class PixelBox(NamedTuple):
@@ -38,6 +39,17 @@ class PixelBox(NamedTuple):
 def shrunk(pixels: np.ndarray, width: int, height: int) -> Pixels:
     """Each pixel is the mean of those that it covers."""
     return np.asarray(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA))
+
+
+def moved_cells(cells: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A square grid over one picture as it lies on the other, and which cells of the other it covers."""
+    side = len(cells)
+    to_shares = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, side]]) / side
+    in_cells = (np.linalg.inv(to_shares) @ matrix @ to_shares)[:2]
+    flags = cv2.INTER_LINEAR if cells.dtype.kind == "f" else cv2.INTER_NEAREST
+    moved = cv2.warpAffine(cells, in_cells, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    covered = cv2.warpAffine(np.ones((side, side), np.uint8), in_cells, (side, side), flags=cv2.INTER_NEAREST)
+    return moved, covered > 0
 
 
 def working_copy(pixels: Pixels) -> Pixels:

@@ -1,21 +1,31 @@
 """Groups the similar pairs, orders the findings, and chooses what to exclude."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
-from shardwright.commands.audit.observations import AuditedImage, ImageFlaw, Observations
+from shardwright.commands.audit.annotations import OBJECT_KINDS, StoredObject
+from shardwright.commands.audit.observations import (
+    AuditedImage,
+    Example,
+    ImageFlaw,
+    LabelFindings,
+    ObjectIssue,
+    Observations,
+    Suspect,
+)
 from shardwright.commands.audit.plan import AuditPlan
-from shardwright.commands.audit.result import AuditResult, ListedImage
+from shardwright.commands.audit.result import AuditResult, Finding, ListedImage
 from shardwright.commands.audit.scan import BLANK, DARK, TINY, UNREADABLE
 from shardwright.core.disjoint_sets import DisjointSets
 from shardwright.core.splits import held_out_order, split_order
 from shardwright.core.text import count
 
 CopyGroup = list[AuditedImage]
+_MOST_CONFUSED = 20
 
 
 def copy_groups(matches: Iterable[tuple[AuditedImage, AuditedImage]]) -> list[CopyGroup]:
@@ -64,19 +74,59 @@ class Findings:
     """Each list has its worst first."""
 
     groups: list[CopyGroup]
+    conflicts: list[CopyGroup]  # those of the groups whose labels disagree
     flaws: dict[str, list[ImageFlaw]]  # by kind
+    object_issues: list[ObjectIssue]
+    suspects: list[Suspect]
+    typical: dict[tuple[str, str], list[Example]]  # by target and class
 
     @classmethod
-    def of(cls, observed: Observations) -> Self:
+    def of(cls, observed: Observations, is_annotated: bool = False) -> Self:
         flaws: dict[str, dict[int, ImageFlaw]] = {kind: {} for kind in (BLANK, DARK, TINY, UNREADABLE)}
         for flaw in sorted(
             observed.flaws, key=lambda f: (-f.badness, held_out_order(f.image.split), f.image.filename, f.image)
         ):
             flaws[flaw.kind].setdefault(flaw.image.origin, flaw)
-        return cls(copy_groups(observed.matches), {kind: list(found.values()) for kind, found in flaws.items()})
+        groups, typical = copy_groups([*observed.matches, *observed.edited]), defaultdict(list)
+        for _, example in observed.labels.typical:
+            typical[example.target, example.label].append(example)
+        return cls(
+            groups,
+            _conflicts(groups, observed, is_annotated),
+            {kind: list(found.values()) for kind, found in flaws.items()},
+            _distinct_issues(observed.object_issues),
+            sorted(observed.labels.suspects, key=lambda each: (-round(each.log_odds, 2), each.example.place)),
+            dict(typical),
+        )
 
 
-def audit_result(findings: Findings, observed: Observations, plan: AuditPlan, path: str, output: str) -> AuditResult:
+def _conflicts(groups: list[CopyGroup], observed: Observations, is_annotated: bool) -> list[CopyGroup]:
+    """A cropped copy rightly has fewer objects, so there only the places of boxes and masks count."""
+    disputed = {issue.image.origin for issue in observed.object_issues if issue.copy}
+    cropped = {image.origin for pair in observed.edited for image in pair if is_annotated}
+
+    def is_conflict(group: CopyGroup) -> bool:
+        origins = {image.origin for image in group}
+        return bool(origins & disputed) or (labels_disagree(group) and not origins & cropped)
+
+    return list(filter(is_conflict, groups))
+
+
+def _distinct_issues(issues: list[ObjectIssue]) -> list[ObjectIssue]:
+    """Two copies disagree once, however many of their augmented records do."""
+
+    def order(issue: ObjectIssue) -> tuple[object, ...]:
+        return OBJECT_KINDS.index(issue.oddity.kind), _place(issue.image), issue.oddity, issue.copy or issue.image
+
+    distinct = dict[object, ObjectIssue]()
+    for issue in sorted(issues, key=order):
+        distinct.setdefault((issue.image.origin, issue.copy.origin) if issue.copy else issue, issue)
+    return list(distinct.values())
+
+
+def audit_result(
+    findings: Findings, observed: Observations, plan: AuditPlan, path: str, output: str, model: str
+) -> AuditResult:
     groups, dtype = findings.groups, plan.files[0][0].dtype
     pixels = [observed.pixels[band] or 1 for band in range(max(observed.depths, default=0))]
     means = [Fraction(observed.sums[band], count) for band, count in enumerate(pixels)]
@@ -99,13 +149,23 @@ def audit_result(findings: Findings, observed: Observations, plan: AuditPlan, pa
         measured_on=plan.measured_splits,
         groups_across_splits=sum(map(spans_splits, groups)),
         near_duplicates=list(map(_listed, groups)),
-        label_conflicts=[
-            [_entry(image) | {"label": image.label} for image in group] for group in filter(labels_disagree, groups)
-        ],
+        label_conflicts=[[_entry(image) | {"label": image.label} for image in group] for group in findings.conflicts],
         blank=blank,
         dark=dark,
         tiny=tiny,
         unreadable=[_entry(flaw.image) | {"cause": flaw.cause} for flaw in findings.flaws[UNREADABLE]],
+        object_issues=list(map(_object_entry, findings.object_issues)),
+        is_annotated=plan.is_annotated,
+        model=model,
+        embedded=observed.embedded,
+        reused=observed.reused,
+        labels_checked=observed.labels.judged,
+        label_issues=list(map(_suspect_entry, findings.suspects)),
+        confused_classes=_confused_classes(observed.labels),
+        unchecked_classes=[
+            _target_entry(target) | {"label": label, "labels": number}
+            for (target, label), number in sorted(observed.labels.unjudged.items())
+        ],
         exclude=sorted({image.filename for image in to_exclude(groups)}),
         warnings=_warnings(groups),
     )
@@ -117,6 +177,38 @@ def _entry(image: AuditedImage) -> ListedImage:
 
 def _listed(images: Iterable[AuditedImage]) -> list[ListedImage]:
     return list(map(_entry, images))
+
+
+def _box_entry(stored: StoredObject, image: AuditedImage) -> Finding:
+    """Left, top, right and bottom, in the record's pixels."""
+    box = [round(edge * side, 1) for edge, side in zip(stored.box, image.size * 2, strict=True)]
+    return {"object": stored.number, "label": stored.name, "box": box}
+
+
+def _object_entry(issue: ObjectIssue) -> Finding:
+    entry: Finding = {**_entry(issue.image), "kind": issue.oddity.kind, "detail": issue.oddity.detail}
+    entry["objects"] = [_box_entry(each, issue.image) for each in issue.oddity.objects]
+    return entry | {"copy": _entry(issue.copy)} if issue.copy else entry
+
+
+def _target_entry(target: str) -> Finding:
+    return {"target": target} if target else {}
+
+
+def _suspect_entry(suspect: Suspect) -> Finding:
+    example = suspect.example
+    entry = {**_entry(example.image), "label": example.label, "suggested": suspect.suggested}
+    box = _box_entry(example.object, example.image) if example.object else {}
+    return entry | {"score": round(suspect.chance, 3)} | _target_entry(example.target) | box
+
+
+def _confused_classes(labels: LabelFindings) -> list[Finding]:
+    suspects = Counter((each.example.target, each.example.label, each.suggested) for each in labels.suspects)
+    most = sorted(labels.confusions.items(), key=lambda pair: (-pair[1], pair[0]))[:_MOST_CONFUSED]
+    return [
+        _target_entry(key[0]) | {"label": key[1], "looks_like": key[2], "labels": number, "suspects": suspects[key]}
+        for key, number in most
+    ]
 
 
 def _warnings(groups: list[CopyGroup]) -> list[str]:

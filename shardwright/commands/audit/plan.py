@@ -2,20 +2,18 @@
 
 import math
 import statistics
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
-
-import cv2
-import numpy as np
 
 from shardwright.commands.audit.observations import NUMBER_BITS, AuditedImage
 from shardwright.core import activity
 from shardwright.core.errors import UsageError
+from shardwright.core.hashing import hash64
 from shardwright.core.rejects import Reject
 from shardwright.core.splits import is_training
+from shardwright.dataset.groups import group_of
 from shardwright.dataset.inference import schema_of
 from shardwright.dataset.records import Record
 from shardwright.dataset.shards import SplitShards, open_splits
@@ -28,7 +26,6 @@ from shardwright.storage import Folder
 _ENOUGH = 128  # pixels a side, for a signature or a thumbnail
 AUDITING = "Auditing"
 _TINY, _SAMPLED, _MOST_LANES, _BUCKET_RECORDS = 32, 15, 16, 20_000
-_SIDE, _LARGEST_KEPT = 160, 48
 
 
 class DecodedRecord(NamedTuple):
@@ -38,6 +35,7 @@ class DecodedRecord(NamedTuple):
     size: tuple[int, int] = (0, 0)  # before any reduction
     fault: str = ""  # why there are no pixels
     values: Pixels | None = None  # of a deep image, whose `pixels` are stretched
+    record: Record | None = None
 
 
 class SplitPictures:
@@ -51,17 +49,29 @@ class SplitPictures:
         self.name, self.shards, self._manifest, self._image = name, shards, manifest, image
         self.is_ours, self.dtype = not manifest.is_opaque, image.dtype if image.is_deep else ""
         limit = {"max_pixels": 2**40} if self.is_ours else {}  # ours have passed the limit that their builder chose
-        options = {"channels": 1 if image.shape[2] == 1 else 3} | limit
-        self._full, self._reduced = ImageOptions.of(options), ImageOptions.of(options | {"resize": _ENOUGH})
+        self._options = {"channels": 1 if image.shape[2] == 1 else 3} | limit
+        self.is_annotated = manifest.features.has_spatial_target
+        self._group_key = manifest.features.group_key
+
+    def _loader(self, enough: int | None) -> ImageLoader:
+        """A JPEG may come smaller than it is, but with `enough` pixels a side."""
+        return ImageLoader(ImageOptions.of(self._options | {"resize": enough}))
+
+    def image_of(self, id: int, decoded: DecodedRecord) -> AuditedImage:
+        # In third-party records a name need not be unique, so it cannot tell which are copies of one image.
+        origin = hash64(0, self.name, decoded.filename) if self.is_ours else id
+        group = group_of(decoded.record.example, [self._group_key]) if decoded.record else ""
+        shared = hash64(0, "split group", group) if group else origin
+        return AuditedImage(id, origin, self.name, decoded.filename, decoded.label, decoded.size, shared)
 
     def every(self, at: int, first: int, step: int, *, in_full: bool) -> Iterator[tuple[int, DecodedRecord]]:
         """Of the shard at that position, with their numbers in it. Unless `in_full`, a JPEG may come smaller."""
-        loader = ImageLoader(self._full if in_full else self._reduced)
+        loader = self._loader(None if in_full else _ENOUGH)
         for number, record in islice(enumerate(self.shards.records(at)), first, None, step):
             yield number, self._opened(record, at, number, loader)
 
-    def chosen(self, at: int, numbers: Collection[int]) -> Iterator[tuple[int, DecodedRecord]]:
-        loader, ordered = ImageLoader(self._reduced), sorted(numbers)
+    def chosen(self, at: int, numbers: Collection[int], enough: int | None) -> Iterator[tuple[int, DecodedRecord]]:
+        loader, ordered = self._loader(enough), sorted(numbers)
         for number, record in zip(ordered, self.shards.records_at(at, ordered), strict=True):
             yield number, self._opened(record, at, number, loader)
 
@@ -73,12 +83,12 @@ class SplitPictures:
             name, stored = parsed.text("filename") or name, parsed.image
             if self._image.is_deep:
                 values = stored.pixels()
-                return DecodedRecord(name, parsed.caption, stretched(values), values.shape[1::-1], values=values)
+                return DecodedRecord(name, parsed.caption, stretched(values), values.shape[1::-1], "", values, parsed)
             if stored.is_array:
                 pixels = self._image.levels(parsed.values(self._image))
-                return DecodedRecord(name, parsed.caption, pixels, (pixels.shape[1], pixels.shape[0]))
+                return DecodedRecord(name, parsed.caption, pixels, (pixels.shape[1], pixels.shape[0]), record=parsed)
             image = loader.load(stored.data, needs_pixels=True)
-            return DecodedRecord(name, parsed.caption, image.decoded(), image.size)
+            return DecodedRecord(name, parsed.caption, image.decoded(), image.size, record=parsed)
         except (Reject, ValueError) as fault:
             return DecodedRecord(name, fault=str(fault))
 
@@ -97,9 +107,24 @@ class AuditPlan:
     measured_splits: list[str]
     tiny_below: int  # of the shorter side
     buckets: int
+    has_model: bool = False
+
+    @property
+    def is_annotated(self) -> bool:
+        return any(split.is_annotated for split, _ in self.files)
+
+    def split_of(self, id: int) -> SplitPictures:
+        return self.files[id >> NUMBER_BITS][0]
+
+    def decoded(self, ids: Iterable[int], enough: int | None) -> Iterator[tuple[int, DecodedRecord]]:
+        """In the order of their ids."""
+        for file, own in groupby(sorted(set(ids)), lambda id: id >> NUMBER_BITS):
+            split, at = self.files[file]
+            for number, opened in split.chosen(at, [id - (file << NUMBER_BITS) for id in own], enough):
+                yield file << NUMBER_BITS | number, opened
 
 
-def plan_audit(path: Folder, workers: int) -> tuple[AuditPlan, list[AuditTask]]:
+def plan_audit(path: Folder, workers: int, has_model: bool) -> tuple[AuditPlan, list[AuditTask]]:
     splits = [
         SplitPictures(name, shards.checked())
         for name, shards in open_splits(path).items()
@@ -115,7 +140,8 @@ def plan_audit(path: Folder, workers: int) -> tuple[AuditPlan, list[AuditTask]]:
     activity.report(activity.Started(AUDITING, records))
     names = [split.name for split in splits]
     training = [name for name in names if is_training(name)]
-    return AuditPlan(files, training or names, _tiny_below(splits[0]), 4 + records // _BUCKET_RECORDS), tasks
+    buckets = 4 + records // _BUCKET_RECORDS
+    return AuditPlan(files, training or names, _tiny_below(splits[0]), buckets, has_model), tasks
 
 
 def _about_how_many(split: SplitPictures) -> int:
@@ -131,25 +157,3 @@ def _tiny_below(split: SplitPictures) -> int:
     opened = (each for at in range(len(split.shards.shards)) for _, each in split.every(at, 0, 1, in_full=False))
     sides = [min(each.size) for each in islice(opened, _SAMPLED) if each.pixels is not None]
     return min(_TINY, max(4, statistics.median_high(sides or [2 * _TINY]) // 2))
-
-
-def thumbnails_of(images: Iterable[AuditedImage], plan: AuditPlan) -> dict[int, Pixels]:
-    """By id."""
-    numbers, found = defaultdict[int, set[int]](set), {}
-    for image in images:
-        file, number = divmod(image.id, 1 << NUMBER_BITS)
-        numbers[file].add(number)
-    for file, wanted in numbers.items():
-        split, at = plan.files[file]
-        for number, opened in split.chosen(at, wanted):
-            if opened.pixels is not None:
-                found[file << NUMBER_BITS | number] = _fitted(opened.pixels)
-    return found
-
-
-def _fitted(pixels: Pixels) -> Pixels:
-    """Small pictures go into a page without loss, which would make a page of middling ones large."""
-    if (longest := max(pixels.shape[:2])) <= _LARGEST_KEPT:
-        return pixels
-    height, width = (max(1, round(side * _SIDE / longest)) for side in pixels.shape[:2])
-    return np.atleast_3d(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA))

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from shardwright.commands.audit import content
+from shardwright.commands.audit.annotations import annotations_of
 from shardwright.commands.audit.observations import (
     NUMBER_BITS,
     AuditedImage,
@@ -15,12 +16,13 @@ from shardwright.commands.audit.observations import (
     ImageFlaw,
     Observations,
     Signed,
+    Subject,
 )
 from shardwright.commands.audit.plan import AUDITING, AuditPlan, AuditTask
-from shardwright.commands.audit.search import band_entries
+from shardwright.commands.audit.search import Searching, band_entries
 from shardwright.commands.audit.signature import as_array, signatures_of
+from shardwright.commands.audit.subjects import subject_of
 from shardwright.core import activity
-from shardwright.core.hashing import hash64
 from shardwright.images.image import Pixels
 from shardwright.images.library_settings import one_opencv_thread
 
@@ -29,36 +31,33 @@ _SMALLEST_COMPARED = 8  # pixels a side; below it, different pictures look alike
 _AT_ONCE, _REPORTED_EVERY = 5000, 50
 
 
-def scan_images(task: AuditTask, plan: AuditPlan) -> Iterator[Signed | BandEntries | Observations]:
+def scan_images(task: AuditTask, plan: AuditPlan) -> Iterator[tuple[list[Searching], list[Subject]]]:
+    """A few thousand records at a time: what the search for copies needs, and what the checks of labels need."""
     observed = Observations()
-    signed = _signed(task, plan, observed)
+    scanned = _scanned(task, plan, observed)
     with one_opencv_thread():
-        while some := list(islice(signed, _AT_ONCE)):
-            yield from some
-            yield from _by_bucket(some, plan.buckets)
-    yield observed
+        while some := list(islice(scanned, _AT_ONCE)):
+            signed = [each for each, _ in some if each.signatures]
+            yield [*signed, *_by_bucket(signed, plan.buckets)], [subject for _, subject in some if subject]
+    yield [observed], []
 
 
-def _signed(task: AuditTask, plan: AuditPlan, observed: Observations) -> Iterator[Signed]:
+def _scanned(task: AuditTask, plan: AuditPlan, observed: Observations) -> Iterator[tuple[Signed, Subject | None]]:
     split, at = plan.files[task.file]
     is_measured = split.name in plan.measured_splits
-    for number, (filename, label, pixels, size, fault, values) in split.every(
-        at, task.first, task.step, in_full=is_measured
-    ):
-        id = task.file << NUMBER_BITS | number
-        # In third-party records a name need not be unique, so it cannot tell which are copies of one image.
-        origin = hash64(0, split.name, filename) if split.is_ours else id
-        image = AuditedImage(id, origin, split.name, filename, label, size)
+    for number, decoded in split.every(at, task.first, task.step, in_full=is_measured):
+        image = split.image_of(task.file << NUMBER_BITS | number, decoded)
         observed.records[split.name] += 1
         if not observed.records[split.name] % _REPORTED_EVERY:
             activity.report(activity.Advanced(AUDITING, _REPORTED_EVERY))
-        if pixels is None:
-            observed.flaws.append(ImageFlaw(UNREADABLE, 0, image, fault))
+        if decoded.pixels is None or decoded.record is None:
+            observed.flaws.append(ImageFlaw(UNREADABLE, 0, image, decoded.fault))
             continue
         if is_measured:
-            _measure(pixels, observed) if values is None else _measure_bands(values, observed)
-        if signatures := _look_at(image, pixels, plan, observed.flaws):
-            yield Signed(image, signatures)
+            _measure(decoded.pixels, observed) if decoded.values is None else _measure_bands(decoded.values, observed)
+        signatures = _look_at(image, decoded.pixels, plan, observed.flaws)
+        signed = Signed(image, signatures, annotations_of(decoded.record, image.size))
+        yield signed, subject_of(signed, decoded.record) if signed.annotations or plan.has_model else None
     activity.report(activity.Advanced(AUDITING, observed.records[split.name] % _REPORTED_EVERY))
 
 
@@ -101,6 +100,8 @@ def _look_at(image: AuditedImage, pixels: Pixels, plan: AuditPlan, flaws: list[I
 
 
 def _by_bucket(signed: list[Signed], buckets: int) -> Iterator[BandEntries]:
+    if not signed:
+        return iter(())
     images = [each.image for each in signed for _ in each.signatures]
     signatures = as_array(signature for each in signed for signature in each.signatures)
     entries = band_entries(signatures, [image.id for image in images], [image.origin for image in images])

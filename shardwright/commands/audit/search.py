@@ -9,9 +9,10 @@ from typing import TypeAlias
 import numpy as np
 from msgspec import Struct
 
+from shardwright.commands.audit.annotations import disagreement
 from shardwright.commands.audit.observations import BandEntries, Observations, Signed
 from shardwright.commands.audit.plan import AuditPlan
-from shardwright.commands.audit.signature import CELLS, are_copies, as_array
+from shardwright.commands.audit.signature import CELLS, are_copies, as_array, placements
 from shardwright.core.disjoint_sets import DisjointSets
 
 _BANDS, _KEY_BITS, _SKETCH_BITS = 20, 24, 128
@@ -98,13 +99,13 @@ Searching: TypeAlias = Signed | BandEntries | Wanted | Offered | Observations
 
 def bucket_of(value: Searching, plan: AuditPlan) -> int:
     if isinstance(value, Signed):
-        return _home(value.image.id, plan)
+        return home_of(value.image.id, plan)
     if isinstance(value, Wanted):
-        return _home(value.id, plan)
+        return home_of(value.id, plan)
     return 0 if isinstance(value, Observations) else value.bucket
 
 
-def _home(id: int, plan: AuditPlan) -> int:
+def home_of(id: int, plan: AuditPlan) -> int:
     return (id * 0x9E3779B97F4A7C15 >> 32) % plan.buckets
 
 
@@ -133,12 +134,12 @@ def fetch_signatures(values: Iterable[Searching], plan: AuditPlan) -> Iterator[S
         else:
             yield value
     for id, partners in wanted.items():
-        yield Offered(_home(id, plan), signed[id], [other for other in partners if other > id])
-        for bucket in {_home(other, plan) for other in partners if other < id} - {_home(id, plan)}:
+        yield Offered(home_of(id, plan), signed[id], [other for other in partners if other > id])
+        for bucket in {home_of(other, plan) for other in partners if other < id} - {home_of(id, plan)}:
             yield Offered(bucket, signed[id], [])
 
 
-def compare_pairs(values: Iterable[Searching]) -> Observations:
+def compare_pairs(values: Iterable[Searching]) -> Iterator[Observations]:
     observed, signed, pairs = Observations(), dict[int, Signed](), list[tuple[int, int]]()
     for value in values:
         if isinstance(value, Offered):
@@ -147,11 +148,21 @@ def compare_pairs(values: Iterable[Searching]) -> Observations:
         elif isinstance(value, Observations):
             observed.absorb(value)
     joined = DisjointSets()
-    still_apart = ((signed[one], signed[other]) for one, other in pairs if not joined.are_joined(one, other))
+    still_apart = ((signed[one], signed[other]) for one, other in sorted(pairs) if not joined.are_joined(one, other))
     while some := list(islice(still_apart, _COMPARED_AT_ONCE)):
         views = [(pair, *both) for pair in some for both in product(pair[0].signatures, pair[1].signatures)]
         owners, firsts, seconds = zip(*views, strict=True)
         for (one, other), is_copy in zip(owners, are_copies(as_array(firsts), as_array(seconds)), strict=True):
             if is_copy and joined.join(one.image.id, other.image.id):
                 observed.matches.append((one.image, other.image))
-    return observed
+                observed.note_disagreement(one.image, other.image, _disagreement(one, other))
+    yield observed
+
+
+def _disagreement(one: Signed, other: Signed) -> str:
+    """Empty if their annotations agree in any of the ways in which their pictures do."""
+    if not (one.annotations and other.annotations):
+        return ""
+    firsts, seconds = zip(*product(one.signatures, other.signatures), strict=True)
+    matrices = placements(as_array(firsts), as_array(seconds))
+    return min((disagreement(one.annotations, other.annotations, matrix) for matrix in matrices), default="")

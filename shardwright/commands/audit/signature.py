@@ -1,10 +1,10 @@
 """A picture's perceptual signature, and whether two signatures are of one picture."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from shardwright.commands.audit.content import PixelBox, shrunk
+from shardwright.commands.audit.content import MIRROR, PixelBox, shrunk
 from shardwright.images.image import Pixels
 
 CELLS, _COLOUR_CELLS = 16, 4
@@ -48,6 +48,18 @@ def _mirrored(signatures: np.ndarray) -> np.ndarray:
 def are_copies(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """For each pair of signatures, straight or mirrored."""
     return np.asarray(_are_alike(first, second) | _are_alike(first, _mirrored(second)))
+
+
+def placements(first: np.ndarray, second: np.ndarray) -> Iterator[np.ndarray]:
+    """The matrices that take a place in one picture to its copy. A symmetrical picture has two."""
+    for view, mirror in ((second, np.eye(3)), (_mirrored(second), MIRROR)):
+        for at in np.flatnonzero(_are_alike(first, view)):
+            yield mirror @ _onto_content(view["box"][at]) @ np.linalg.inv(_onto_content(first["box"][at]))
+
+
+def _onto_content(box: np.ndarray) -> np.ndarray:
+    left, top, right, bottom = box / 100
+    return np.array([[right - left, 0, left], [0, bottom - top, top], [0, 0, 1]])
 
 
 def _are_alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
