@@ -53,6 +53,8 @@ setup(
         "aws": ["boto3>=1.36"],
         "gcp": ["apache-beam[gcp]>=2.77", "google-cloud-storage>=3.1"],
         "heic": ["pillow-heif>=1.0"],
+        # KerasHub 0.26 to 0.32 do not import under Keras 3.16, and 0.25 needs sentencepiece without saying so.
+        "model": ["keras-hub>=0.25.1,<0.26", "huggingface-hub>=1.0", "safetensors>=0.4", "sentencepiece>=0.2"],
     },
     entry_points={"console_scripts": ["shardwright = shardwright.pipeline.__main__:start"]},
 )

@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from apache_beam.options.pipeline_options import S3Options
 
+from shardwright.commands.audit.options import AuditOptions
 from shardwright.commands.audit.result import AuditResult
 from shardwright.commands.extract.options import ExtractOptions
 from shardwright.commands.extract.plan import ExtractJob
@@ -32,7 +33,7 @@ from shardwright.discovery.inputs import opened_inputs, without_frame
 from shardwright.discovery.job import BuildJob
 from shardwright.features.schema import check_keys
 from shardwright.options import parsers
-from shardwright.options.running import RunOptions, WriteOptions
+from shardwright.options.running import WriteOptions
 from shardwright.pipeline import graphs
 from shardwright.pipeline.runners.beam_options import pipeline_options
 from shardwright.sources.frames import Frame
@@ -215,21 +216,29 @@ def extract(
 def audit(
     path: PathLike, output: PathLike, *, progress: bool | None = None, beam_args: Sequence[str] = (), **options: Any
 ) -> AuditResult:
-    """Finds near duplicates and useless pictures in a dataset, or third-party TFRecord files, and measures channels.
+    """Finds copies, useless pictures and suspect annotations in a dataset, or third-party TFRecord files.
 
-    Writes audit.html, audit.json and exclude.txt into `output`. Findings are in the result, not raised. `options` are
-    `workers` and `stall_timeout`.
+    With `model`, it also finds wrong labels and edited copies. Writes audit.html, audit.json and exclude.txt into
+    `output`. Findings are in the result, not raised. The other `options` are `workers` and `stall_timeout`.
     """
-    from shardwright.transforms.audit import audit_graph  # the other jobs are spared the import of OpenCV
+    # The other jobs are spared the import of OpenCV.
+    from shardwright.commands.audit.model.loading import EXTRA, find_model
+    from shardwright.transforms.audit import audit_graph
 
-    launcher = Launcher(beam_args, RunOptions.of(options), _parsed_switch("progress", progress))
+    parsed = AuditOptions.of(options)
+    extras = [EXTRA] if parsed.model else []
+    shown = _parsed_switch("progress", progress)
+    launcher = Launcher(beam_args, parsed, shown, needs_tensorflow=bool(parsed.model), extras=extras)
     source, destination = dataset_folder(folder_at(path, launcher.s3)), folder_at(output, launcher.s3)
     launcher.check_reach([source, destination])
     workers = launcher.workers if launcher.is_local else _CLUSTER_WORKERS
     with launcher:
+        model = find_model(parsed.model, launcher.s3) if parsed.model else None
+        if model and model.folder:
+            launcher.check_reach([model.folder])
         result_file = launcher.result_file(destination)
         graph = functools.partial(
-            audit_graph, path=source, output=destination, workers=workers, result_file=result_file
+            audit_graph, path=source, output=destination, workers=workers, result_file=result_file, model=model
         )
         return _run(graph, launcher, result_file, AuditResult, path=source, output=destination)
 
