@@ -22,6 +22,7 @@ from shardwright.storage.hashing_reader import HashingReader
 from shardwright.storage.remote import concurrently
 from shardwright.updating.config import has_other_paths
 from shardwright.updating.mask_values import keeping_mask_classes, mask_values
+from shardwright.updating.point_order import keeping_point_order
 from shardwright.writing.claim import end_job
 from shardwright.writing.commit import existing_dataset
 
@@ -128,7 +129,7 @@ def for_update(profile: InputProfile, job: BuildJob) -> InputProfile:
     unlabelled = frozenset(name for name in old.splits if not old.of_split(name).features.target)
     moves = moved_folders(job.inputs, Remembered.of(old))
     return replace(
-        keeping_mask_classes(profile, old, job.options),
+        keeping_point_order(keeping_mask_classes(profile, old, job.options), old),
         targets=profile.targets.continuing(old.features),
         old=PreviousDataset(
             old.summary["written"], old.classes, old.container, unlabelled, keeps_bytes or has_same_names, moves

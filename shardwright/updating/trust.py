@@ -38,7 +38,7 @@ class HandedConfig:
     def of(cls, file: Folder, comments: frozenset[str], inputs: list[str], output: Folder) -> "HandedConfig | None":
         """None for a file of the user's own."""
         places = [file] if file.is_remote else [file, folder_at(real_path(file.url))]
-        is_in_dataset = any(_lies_in_dataset(place) or _lies_in(place, output.url) for place in places)
+        is_in_dataset = any(_lies_in(place, output.url) or _lies_in_dataset(place) for place in places)
         if not is_in_dataset and not any(_lies_in(place, url) for place in places for url in inputs):
             return None
         return cls(file, comments, is_in_dataset, frozenset(map(_bucket, [file.url, output.url, *inputs])))

@@ -148,7 +148,8 @@ class Chain(RuleBasedStateMachine):
         # Identical files cannot be told apart, and may take each other's ids.
         doubled = {file.stem for file in wanted if copies[file.picture] > 1}
         dataset.ids = {stem: id for stem, id in (dataset.ids | ids).items() if stem not in doubled}
-        assert dataset.classes.items() <= (classes := manifest(dataset.path)["classes"]).items()
+        classes = manifest(dataset.path)["classes"]
+        assert dataset.classes.items() <= classes.items()
         dataset.classes = classes
 
     @initialize(kind=st.sampled_from(list(KINDS)), method=st.sampled_from(["stratified", "stable"]))

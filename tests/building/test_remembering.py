@@ -237,6 +237,24 @@ def test_the_annotations_own_ids_count_unless_an_old_image_has_them(tmp_path, ou
     assert ids() == expected | {"b/6.jpg": 6}
 
 
+def test_keypoints_keep_their_places(tmp_path, out):
+    def export(points):
+        document = json.loads((coco(tmp_path / "in", {0: 1, 1: 2}) / "coco.json").read_text())
+        document["categories"][0]["keypoints"] = list(points)
+        for each in document["annotations"]:
+            each["keypoints"] = [value for x in points.values() for value in (x, 6, 2)]
+        return make_files(tmp_path / "in", {"coco.json": json.dumps(document)})
+
+    def places():
+        return [list(row["image/object/keypoint/x"] * 16) for _, row in rows(out)]
+
+    build(export({"nose": 4, "tial": 8}), out, targets="keypoints")
+    build(export({"nose": 4, "tail": 8}), out, update=True)
+    assert places() == [[4, 8]] * 2
+    build(export({"ear": 12, "tail": 8, "nose": 4}), out, update=True)
+    assert places() == [[4, 8, 12]] * 2
+
+
 def test_objects_in_a_named_table_have_ids_too(tmp_path, out):
     objects = {"bbox": [[2, 2, 12, 8]], "category": ["car"]}
     table = "".join(json.dumps({"file_name": f"{n}.jpg", "objects": objects}) + "\n" for n in range(4))
