@@ -26,7 +26,7 @@ from shardwright.commands.audit.model import embedding, neighbours, suspects
 from shardwright.commands.audit.model.embedding import Embedded
 from shardwright.commands.audit.model.loading import find_model
 from shardwright.commands.audit.model.space import VectorSample, sample_vectors, spaces_of
-from shardwright.commands.audit.observations import AuditedImage, Observations, Subject, add_up
+from shardwright.commands.audit.observations import AuditedImage, Subject, add_up
 from shardwright.commands.audit.options import RECOMMENDED_MODEL
 from shardwright.commands.audit.plan import AuditPlan, plan_audit
 from shardwright.commands.audit.scan import scan_images
@@ -201,9 +201,7 @@ def scaling(given: argparse.Namespace, work: Path) -> None:
         embedded = list(as_embedded(rows, noisy := flipped(truth, 0), range(images)))
         plan, started = AuditPlan([], [], 0, 4 + images // 20_000), time.process_time()
         spaces, examples, classifiers = fitted(embedded)
-        found: Observations = add_up(
-            each for some in batches(examples) for each in suspects.judge_labels(some, classifiers)
-        )
+        found = add_up(each for some in batches(examples) for each in suspects.judge_labels(some, classifiers))
         placed = (each for batch in batches(embedded) for each in neighbours.place_in_cells(batch, spaces))
         cells = grouped(placed, neighbours.cell_of)
         near = (each for cell in cells for each in neighbours.find_neighbours(cell))

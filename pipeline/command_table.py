@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from shardwright.commands.audit.options import AuditOptions
 from shardwright.commands.audit.result import audit_lines
 from shardwright.commands.extract.options import ExtractOptions
 from shardwright.commands.extract.result import extract_lines
@@ -44,9 +45,9 @@ COMMANDS = {
         verdict_lines,
     ),
     "audit": Command(
-        "PATH OUTPUT [--json] [Beam options]",
-        "Find near duplicates and blank, dark or tiny pictures in any dataset, and each channel's mean and deviation.",
-        RunOptions,
+        "PATH OUTPUT [--model NAME|FOLDER] [--json] [Beam options]",
+        "Find wrong labels, suspect boxes, copies and useless pictures in any dataset, and measure its channels.",
+        AuditOptions,
         audit_lines,
     ),
     "reshard": Command(
@@ -74,6 +75,7 @@ _TITLES = {
     ExtractOptions: "Records",
     WriteOptions: "Shards",
     VerifyOptions: "Checks",
+    AuditOptions: "Checks",
     RunOptions: "Running",
 }
 

@@ -20,7 +20,7 @@ from shardwright.commands.audit.model.alignment import (
     landmarks_of,
 )
 from shardwright.commands.audit.model.embedding import Embedded, run_of
-from shardwright.commands.audit.model.space import Spaces
+from shardwright.commands.audit.model.space import LENGTH, Spaces, stacked
 from shardwright.commands.audit.observations import AuditedImage, Observations
 from shardwright.commands.audit.plan import AuditPlan
 from shardwright.commands.audit.search import Wanted, home_of
@@ -49,17 +49,12 @@ class Neighbours(Struct, frozen=True, gc=False):
     distances: list[float]
 
 
-def _of_length_1(rows: np.ndarray) -> np.ndarray:
-    rows = rows.astype(np.float32)
-    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1))
-
-
 def place_in_cells(values: Iterable[Embedded], spaces: Spaces) -> Iterator[Placed]:
     images = [each for each in values if each.subject.is_distinct and min(each.subject.image.size) >= SMALLEST_ALIGNED]
     if not images:
         return
     vectors = spaces.of_images.shortened(np.array([each.rows()[0] for each in images]))
-    pivots = _of_length_1(spaces.pivots[: max(1, spaces.images // _IMAGES_A_PIVOT)])
+    pivots = spaces.pivots[: max(1, spaces.images // _IMAGES_A_PIVOT)]
     nearest = _smallest(-vectors.astype(np.float32) @ pivots.T, _CELLS_EACH)
     for each, vector, cells in zip(images, vectors, nearest.tolist(), strict=True):
         for cell in cells:
@@ -82,7 +77,7 @@ def find_neighbours(cell: Iterable[Placed]) -> Iterator[Neighbours]:
     ordered = iter(sorted(cell, key=lambda each: (sorted(each.cells), each.id)))
     while block := list(islice(ordered, _MOST_COMPARED)):
         activity.working_on("")
-        vectors = _of_length_1(np.frombuffer(b"".join(each.vector for each in block), np.int16).reshape(len(block), -1))
+        vectors = stacked([each.vector for each in block]).astype(np.float32) / LENGTH
         ids, origins = np.array([(each.id, each.origin) for each in block], np.uint64).T
         distances = 1 - vectors @ vectors.T
         distances[origins[:, None] == origins] = np.inf  # itself, and its own tiles and pages

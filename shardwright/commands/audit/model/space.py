@@ -11,7 +11,7 @@ from shardwright.core.hashing import hash64
 from shardwright.core.tally import Tally, listed
 
 _SAMPLED, _COMPONENTS = 4096, 256
-_SCALE = 4096  # whole numbers add up the same in any order, so the findings do not depend on the workers
+LENGTH = 4096  # whole numbers add up the same in any order, so the findings do not depend on the workers
 
 
 @dataclass
@@ -35,7 +35,12 @@ def sample_vectors(values: Iterable[Embedded]) -> VectorSample:
     return sample.trimmed()
 
 
-def rows_of(sampled: list[tuple[int, bytes]]) -> np.ndarray:
+def stacked(vectors: list[bytes]) -> np.ndarray:
+    """Shortened vectors as the rows of one array."""
+    return np.frombuffer(b"".join(vectors), np.int16).reshape(len(vectors), -1)
+
+
+def _rows_of(sampled: list[tuple[int, bytes]]) -> np.ndarray:
     return np.array([np.frombuffer(vector, "<f2") for _, vector in sampled], np.float64)
 
 
@@ -48,10 +53,13 @@ class Space:
     def of(cls, rows: np.ndarray) -> Self:
         centred = rows - rows.mean(axis=0)
         _, axes = np.linalg.eigh(centred.T @ centred)
-        return cls(rows.mean(axis=0), _SCALE * axes[:, : -_COMPONENTS - 1 : -1])
+        return cls(rows.mean(axis=0), axes[:, : -_COMPONENTS - 1 : -1])
 
     def shortened(self, rows: np.ndarray) -> np.ndarray:
-        return np.asarray(np.rint((rows - self.mean) @ self.axes), np.int16)
+        """All of one length, as whole numbers."""
+        turned = (rows - self.mean) @ self.axes
+        lengths = np.maximum(np.linalg.norm(turned, axis=1, keepdims=True), 1e-6)
+        return np.asarray(np.rint(LENGTH * turned / lengths), np.int16)
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,7 @@ class Spaces:
 
 
 def spaces_of(sample: VectorSample) -> Spaces:
-    wholes = rows_of(sample.wholes)
+    wholes = _rows_of(sample.wholes)
     of_images = Space.of(wholes)
-    of_crops = Space.of(rows_of(sample.crops)) if sample.crops else of_images
+    of_crops = Space.of(_rows_of(sample.crops)) if sample.crops else of_images
     return Spaces(of_images, of_crops, of_images.shortened(wholes), sample.images)

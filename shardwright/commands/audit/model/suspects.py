@@ -12,14 +12,14 @@ from msgspec.structs import replace
 
 from shardwright.commands.audit.model.classifier import FOLDS, Classifier, Labelled, Sums
 from shardwright.commands.audit.model.embedding import Embedded, cropped_objects
-from shardwright.commands.audit.model.space import Spaces
+from shardwright.commands.audit.model.space import Spaces, stacked
 from shardwright.commands.audit.observations import Example, LabelFindings, Observations, Suspect
 from shardwright.commands.audit.plan import AuditPlan
 from shardwright.core.disjoint_sets import DisjointSets
 from shardwright.core.hashing import hash64
 from shardwright.core.tally import Tally, counter, listed
 
-SUSPECT_FROM = 0.35  # the chance that a label is wrong
+SUSPECT_FROM = 0.5  # the chance that a label is wrong
 _SAMPLED = 6000
 
 
@@ -66,7 +66,7 @@ def dealt_into_folds(
 
 
 def _vectors(examples: list[Example]) -> np.ndarray:
-    return np.frombuffer(b"".join(each.vector for each in examples), np.int16).reshape(len(examples), -1)
+    return stacked([each.vector for each in examples])
 
 
 def _by(examples: Iterable[Example], key: Callable[[Example], Any]) -> dict[Any, list[Example]]:
