@@ -162,7 +162,9 @@ def label_kind_of(picture: Picture) -> type[Value]:
 def _type_of(value: object) -> str:
     if isinstance(value, tuple):
         return LIST_OF + _type_of(value[0] if value else 0)
-    return "int64" if isinstance(value, numbers.Integral) else "bytes" if isinstance(value, str) else "float"
+    if isinstance(value, numbers.Integral):
+        return "int64"
+    return "bytes" if isinstance(value, str) else "float"
 
 
 class PictureEncoder:

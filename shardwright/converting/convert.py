@@ -69,7 +69,7 @@ class Conversion:
             step.needs_pixels(sample) for step in self.steps
         )
         opened = self.opener.open(sample, data, needs_pixels)
-        page = opened.page(0)
+        page = opened.only_page()
         loaded = self.load(sample, page)
         return self._converted(loaded, page, opened.finish())
 
@@ -99,7 +99,7 @@ class Conversion:
     def _with_partners(self, outcome: Outcome, loaded: LoadedSample, page: OpenPage) -> Outcome:
         trimmed = self.load.trimmed(loaded.source_size)
         is_trimmed = trimmed != loaded.source_size or any(
-            page.pages[name].size != (trimmed[0] * each.scale, trimmed[1] * each.scale)
+            page.pages[name].size != (int(trimmed[0] * each.scale), int(trimmed[1] * each.scale))
             for name, each in self._partners.items()
         )
         return replace(

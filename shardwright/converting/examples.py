@@ -21,7 +21,7 @@ from shardwright.core.text import as_text
 from shardwright.core.values import LABEL, Value
 from shardwright.dataset.manifest import Manifest
 from shardwright.features.columns import GROUP_KEYS
-from shardwright.features.image import IMAGE_KEYS
+from shardwright.features.image import IMAGE_KEYS, SIDES
 from shardwright.features.labels import LABEL_KEYS, ClassLabel, Number, Tags
 from shardwright.features.schema import Features, plan_features
 from shardwright.images.encode import ENCODERS
@@ -170,55 +170,85 @@ def describe_examples(written: FinishedShards, job: Job, counts: ExampleCounts) 
 
 def _with_images(manifest: Manifest, counts: ExampleCounts, written: FinishedShards) -> Manifest | None:
     """So that `load` gives images and labels, and `verify` decodes them, as for a dataset from `build`."""
-    if not (keys := _image_keys(manifest.features.fields)):
+    keys = _image_keys(manifest.features.fields)
+    if not keys or not (images := _images_of(counts)) or not (classes := _classes_of(counts)):
         return None
     schema, unlabelled = _schemas(manifest, counts, keys["label"])
+    options = BuildOptions(schema=_schema_name(schema), channels=images.shape[2] or 3)
+    if not (planned := _features_that_fit(schema, options, classes.ids, images.encoding)):
+        return None
+    roles = _roles(planned, schema, options, classes.has_names)
+
+    def features(fields: Fields) -> Features:
+        own = {key: role for key, role in roles.items() if key in fields}
+        fields = fields | {key: planned.fields[key] for key in own if key in planned.fields}
+        return Features.of_roles(fields, own, planned.label_type, classes.ids, **images._asdict())
+
+    class_records = Counter[tuple[str, str]]()
+    for (split, id, _), records in counts.labels.items():
+        class_records[split, classes.names[id]] += records
+    splits = split_entries(written.shards, class_records)
+    for name in splits.keys() & unlabelled.keys():
+        splits[name] = replace(splits[name], features=features(unlabelled[name]))
+    return replace(manifest, features=features(schema), splits=splits)
+
+
+class _Images(NamedTuple):
+    encoding: str
+    shape: tuple[int | None, ...]
+
+
+def _images_of(counts: ExampleCounts) -> _Images | None:
+    """None unless they are all grey or all RGB, and encoded as a build could have encoded them."""
     seen = {role: {value for of, value in counts.shapes if of == role} for role in _IMAGE_KEYS}
     formats = {str(format).lower() for format in seen["format"]}
     encoding = "original" if formats == {"jpeg", "png"} else "/".join(formats)
     if encoding not in ("original", *ENCODERS) or seen["depth"] not in ({1}, {3}):
         return None
-    options = BuildOptions(schema=_schema_name(schema), channels=min(seen["depth"]))
-    has_groups = getattr(schema.get(GROUP_KEYS[options.schema != "default"]), "type", "") == "bytes"
+    return _Images(encoding, tuple(min(seen[side]) if len(seen[side]) == 1 else None for side in SIDES))
+
+
+@dataclass
+class _Classes:
+    names: dict[int, str]
+    has_names: bool  # or else each is named by its id
+
+    @property
+    def ids(self) -> dict[str, int]:
+        return {self.names[id]: id for id in sorted(self.names)}
+
+
+def _classes_of(counts: ExampleCounts) -> _Classes | None:
+    """None if the labels cannot be the ids of classes."""
     names = {id: as_text(text) for _, id, text in counts.labels}
+    if len(counts.labels) > _MOST_CLASSES or min(names, default=0) < 0:
+        return None
     pairs = {(id, text) for _, id, text in counts.labels}
-    if not (has_names := all(names.values()) and len(pairs) == len(names) == len(set(names.values()))):
-        names = {id: str(id) for id in names}
-    classes = {names[id]: id for id in sorted(names)}
+    if all(names.values()) and len(pairs) == len(names) == len(set(names.values())):
+        return _Classes(names, has_names=True)
+    return _Classes({id: str(id) for id in names}, has_names=False)
+
+
+def _features_that_fit(
+    schema: Fields, options: BuildOptions, classes: dict[str, int], encoding: str
+) -> Features | None:
+    """Those of a build with the first kind of label whose keys the records have."""
     for kind in (ClassLabel, Tags, Number, Value):
         planned = plan_features({LABEL: kind}, {}, False, options, classes, encoding)
         if all(key in schema and _fits(schema[key], field) for key, field in planned.fields.items()):
-            break
-    else:
-        return None
-    if len(counts.labels) > _MOST_CLASSES or min(names, default=0) < 0:
-        return None
-    # Texts that are no names of the ids are plain columns.
-    roles = {
-        key: role
-        for each in planned.values()
-        for role, key in each.keys.items()
-        if has_names or role not in ("label_text", "synset")
-    }
-    roles |= {GROUP_KEYS[options.schema != "default"]: "group"} if has_groups else {}
-    shape = tuple(min(seen[side]) if len(seen[side]) == 1 else None for side in ("height", "width", "depth"))
+            return planned
+    return None
 
-    def features(fields: Fields) -> Features:
-        own = {key: role for key, role in roles.items() if key in fields}
-        fields = {key: planned.fields[key] if key in own and key in planned.fields else fields[key] for key in fields}
-        return Features.of_roles(fields, own, kind.kind, classes, encoding=encoding, shape=shape)
 
-    class_records = Counter[tuple[str, str]]()
-    for (split, id, _), records in counts.labels.items():
-        class_records[split, names[id]] += records
-    return replace(
-        manifest,
-        features=features(schema),
-        splits={
-            name: replace(split, features=features(unlabelled[name])) if name in unlabelled else split
-            for name, split in split_entries(written.shards, class_records).items()
-        },
-    )
+def _roles(planned: Features, schema: Fields, options: BuildOptions, has_names: bool) -> dict[str, str]:
+    """By key. Texts that are no names of the ids have none, and so are plain columns."""
+    roles = {key: role for each in planned.values() for role, key in each.keys.items()}
+    if not has_names:
+        roles = {key: role for key, role in roles.items() if role not in ("label_text", "synset")}
+    group_key = GROUP_KEYS[0] if options.schema == "default" else GROUP_KEYS[1]
+    if group_key in schema and schema[group_key].type == "bytes":
+        roles[group_key] = "group"
+    return roles
 
 
 def _schemas(manifest: Manifest, counts: ExampleCounts, label: str) -> tuple[Fields, dict[str, Fields]]:

@@ -54,11 +54,6 @@ class OpenSample(Struct, frozen=True):
 
     def pages(self) -> Iterator[OpenPage]:
         """In one pass over each file. Raises Reject."""
-        if len(self.files) == 1:
-            return (OpenPage(self.files, {IMAGE: page}, {}) for page in self.files[IMAGE].content.pages())
-        return self._paired_pages()
-
-    def _paired_pages(self) -> Iterator[OpenPage]:
         for found in zip_longest(*(_pages_of(name, file) for name, file in self.files.items())):
             pages = dict(zip(self.files, found, strict=True))
             for name, page in pages.items():
@@ -66,6 +61,13 @@ class OpenSample(Struct, frozen=True):
                     with blamed_on(name, self.files[name].name):
                         raise Reject(Reason.PAGES, f"it has {'more' if page else 'fewer'} than the image")
             yield OpenPage(self.files, pages, {})
+
+    def only_page(self) -> OpenPage:
+        """Of files that were opened for one record, and so have one each."""
+        pages = {}
+        for name, file in self.files.items():
+            pages[name] = next(file.content.pages())
+        return OpenPage(self.files, pages, {})
 
     def page(self, number: int) -> OpenPage:
         """Raises Reject."""

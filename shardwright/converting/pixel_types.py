@@ -15,7 +15,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from shardwright.converting.expand import needs_files
-from shardwright.converting.opening import FileOpener, OpenSample, partner_options
+from shardwright.converting.opening import FileOpener, OpenFile, OpenSample, partner_options
 from shardwright.converting.steps import partner_encoding
 from shardwright.core.counts import ConversionCounts
 from shardwright.core.errors import UsageError
@@ -120,22 +120,23 @@ def _worth_a_look(plan: Plan, options: BuildOptions) -> list[Sample]:
     return others if 2 * len(others) > len(samples) else []
 
 
-def _glance(
+def _opened(
     opener: FileOpener, file: File, folder: Folder | None, options: BuildOptions, needs_pixels: bool
-) -> tuple[Image, Size]:
-    """The first page or a tile of it, and the size of that page. Raises Reject."""
+) -> contextlib.AbstractContextManager[OpenFile]:
     if needs_files(options):
-        opening = opener.opened(file, folder, is_glance=True)
-    else:
-        opening = contextlib.nullcontext(opener.open(file, folder, None, needs_pixels))
-    with opening as opened:
-        page = next(OpenSample({IMAGE: opened}, options).limited_pages()).first
-        if options.tile and page.size[0] * page.size[1] > _MOST_SEEN_WHOLE:
-            return page.image(tile_window(page.size, tile_count(page.size, options) // 2, options)), page.size
-        image = page.image(None)
-        if len(opened.content.sizes) == 1:
-            opened.content.finish()
-        return image, page.size
+        return opener.opened(file, folder, is_glance=True)
+    return contextlib.nullcontext(opener.open(file, folder, None, needs_pixels))
+
+
+def _glance(file: OpenFile, options: BuildOptions) -> tuple[Image, Size]:
+    """The first page or a tile of it, and the size of that page. Raises Reject."""
+    page = next(file.content.pages())
+    if options.tile and page.size[0] * page.size[1] > _MOST_SEEN_WHOLE:
+        return page.image(tile_window(page.size, tile_count(page.size, options) // 2, options)), page.size
+    image = page.image(None)
+    if len(file.content.sizes) == 1:
+        file.content.finish()
+    return image, page.size
 
 
 def _look_at(samples: list[Sample], plan: Plan, options: BuildOptions, job: BuildJob) -> list[tuple[Sample, _Seen]]:
@@ -144,7 +145,9 @@ def _look_at(samples: list[Sample], plan: Plan, options: BuildOptions, job: Buil
     seen, rejects, read = list[tuple[Sample, _Seen]](), list[str](), 0
     for sample in samples:
         try:
-            image, size = _glance(opener, sample.file, None, options, bool(plan.features.partners))
+            with _opened(opener, sample.file, None, options, needs_pixels=bool(plan.features.partners)) as file:
+                OpenSample({IMAGE: file}, options).check_stated_sizes()
+                image, size = _glance(file, options)
             seen.append((sample, _Seen(image.dtype, image.depth, size, _mean(image))))
         except Reject as reject:
             if reject.reason in _NEED_A_FLAG:
@@ -197,7 +200,8 @@ def _seen_partners(
     for sample, first in seen:
         with contextlib.suppress(Reject):
             value = feature.file_of(sample)
-            image, size = _glance(opener, value.file, value.folder, own_options, needs_pixels=False)
+            with _opened(opener, value.file, value.folder, own_options, needs_pixels=False) as file:
+                image, size = _glance(file, own_options)
             depth = 3 if _has_opaque_alpha(image) else image.depth
             partners.append(_SeenPartner(image.dtype, depth, size, first.size, _is_label_map(image, size, first)))
     return partners

@@ -49,15 +49,15 @@ class LoadedSample(Struct, frozen=True):
 
     def context(self, options: BuildOptions) -> TransformContext:
         return TransformContext(
-            sample=self.sample,
-            options=options,
-            image=self.images[IMAGE],
-            source_size=self.source_size,
-            geometry=self.geometry,
-            is_part=self.is_part,
-            origin=self.origin,
-            partners=self.images,
-            shared=self.shared,
+            self.sample,
+            options,
+            self.images[IMAGE],
+            self.source_size,
+            self.geometry,
+            self.is_part,
+            self.origin,
+            self.images,
+            self.shared,
         )
 
 
@@ -92,6 +92,8 @@ class Load:
         return size[0] - size[0] % self._multiple, size[1] - size[1] % self._multiple
 
     def _window(self, sample: Sample, size: Size) -> Window:
+        if self._multiple == 1 and not self._options.tile:
+            return 0, 0, size[0], size[1]
         return tile_window(self.trimmed(size), sample.number_in(TILE), self._options)
 
     def _loaded(
@@ -177,6 +179,10 @@ class Encode(Step):
     def needs_pixels(self, sample: Sample) -> bool:
         return False  # the loader tells from --encoding
 
+    def __call__(self, loaded: LoadedSample) -> LoadedSample:
+        is_kept = self.options.encoding == "original" and loaded.images[IMAGE].encoded is not None
+        return loaded if is_kept and len(loaded.images) == 1 else super().__call__(loaded)
+
     def apply(self, image: Image, sample: Sample) -> Image:
         return self._encoded(image, self.options.encoding)
 
@@ -191,7 +197,7 @@ class Encode(Step):
         encoding = stored_encoding(asked, image.dtype, image.depth)
         if encoding == "original" and not image.blends:
             encoding = "png"  # even if its file is a JPEG
-        return replace(encode_image(image, encoding, self.options.quality), lost_location=False)
+        return encode_image(image, encoding, self.options.quality)
 
 
 def partner_encoding(asked: str, dtype: str, depth: int, blends: bool) -> str:

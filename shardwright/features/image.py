@@ -55,6 +55,7 @@ class StoredImage(NamedTuple):
     format: str
     shape: tuple[int, int, int]  # in third-party records, a side that is not stated is 0
     dtype: str = "uint8"
+    nodata: tuple[float, ...] = ()
 
     @property
     def is_array(self) -> bool:
@@ -62,7 +63,7 @@ class StoredImage(NamedTuple):
 
     def pixels(self) -> np.ndarray:
         """Raises ValueError."""
-        return np.atleast_3d(decode_stored(*self))
+        return np.atleast_3d(decode_stored(self.data, self.format, self.shape, self.dtype))
 
     def size(self) -> Size:
         """Of the picture itself, since a third-party record may state another. Raises ValueError."""
@@ -89,7 +90,8 @@ class StoredImage(NamedTuple):
             return self.data
         if self.file_format() == "png":
             return png.encode(self.pixels().astype(self.dtype, copy=False))
-        return tiff.encode(self.pixels()[None])
+        pixels = self.pixels()
+        return tiff.encode(pixels[None], next((value for value in self.nodata if value in pixels), None))
 
 
 class ImageFeature(Feature, frozen=True, kw_only=True):
@@ -163,7 +165,7 @@ class ImageFeature(Feature, frozen=True, kw_only=True):
                 data, format = base64.urlsafe_b64decode(data + b"=="), "raw"
             elif format == "original":
                 format = image_format(data)
-        return StoredImage(data, plain_text(format).lower(), (height, width, depth), self.dtype)
+        return StoredImage(data, plain_text(format).lower(), (height, width, depth), self.dtype, self.nodata)
 
     def with_size(self, height: int | None, width: int | None) -> Self:
         """Once the size of the records' first images is known. None where it varies."""
@@ -177,7 +179,7 @@ class ImageFeature(Feature, frozen=True, kw_only=True):
 
     def check(self, values: RoleValues) -> None:
         """That TensorFlow decodes it is checked apart, since that is slow."""
-        data, format, shape, dtype = stored = self.stored(values)
+        data, format, shape, dtype, _ = stored = self.stored(values)
         if min(shape) < 1 or any(side not in (None, found) for side, found in zip(self.shape, shape, strict=True)):
             raise ValueError(f"its stated shape {shape} is not the manifest's")
         if format == "raw" and len(data) != math.prod(shape) * np.dtype(dtype).itemsize:

@@ -60,7 +60,7 @@ def encode_image(image: Image, encoding: str, quality: int) -> Image:
     except MemoryError:
         raise out_of_memory(image.path, "encoding") from None
     conversion = image.conversion or f"--encoding {encoding}"
-    return replace(image, encoded=data, format=encoding, pixels=None, conversion=conversion)
+    return replace(image, encoded=data, format=encoding, pixels=None, conversion=conversion, lost_location=False)
 
 
 def decode_stored(data: bytes, format: str, shape: tuple[int, int, int], dtype: str = "uint8") -> np.ndarray:

@@ -38,7 +38,7 @@ class Image(Struct, frozen=True, gc=False):
     @property
     def dtype(self) -> str:
         """A file that was only checked has 8 bits."""
-        return "uint8" if self.pixels is None else self.pixels.dtype.name
+        return "uint8" if self.pixels is None else self.pixels.dtype.type.__name__  # dtype.name takes microseconds
 
     def with_pixels(self, pixels: Pixels, why: str = "") -> Self:
         height, width, depth = pixels.shape

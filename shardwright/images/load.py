@@ -40,7 +40,7 @@ class _Decoded(Struct, frozen=True, gc=False):
     reduction: int = 1
 
 
-@dataclass
+@dataclass(slots=True)
 class OpenImage:
     """A `PagedFile` whose pages can be had in any order. They are decoded as they are asked for, each once."""
 
@@ -51,8 +51,10 @@ class OpenImage:
     _held: tuple[int, Image] | None = None
 
     def pages(self) -> Iterator[Page]:
-        for number, size in enumerate(self.sizes):
-            yield Page(number, size, self.orientation, functools.partial(self.image, number))
+        return map(self._page, range(len(self.sizes)))
+
+    def _page(self, number: int) -> Page:
+        return Page(number, self.sizes[number], self.orientation, functools.partial(self.image, number))
 
     def image(self, page: int = 0, window: Window | None = None) -> Image:
         """Raises Reject."""
@@ -170,15 +172,19 @@ def _load_jpeg(
     return _Decoded(width, height, pixels.shape[2], pixels, conversion, header.orientation, (), reduction)
 
 
+def _png_conversion(header: png.PngHeader, options: ImageOptions) -> str:
+    if conversion := header.oddity or _conversion(header.orientation, header.is_grey, header.bits, options):
+        return conversion
+    if isinstance(options, WriteOptions) and not options.is_deep and options.dtype != OWN:
+        misread = CONTAINERS[options.format].misread_pngs
+        if png_kind(header.bits, header.colour_type) in misread:
+            return f"--format {options.format}"
+    return "--bands" if options.takes_bands and header.has_alpha and header.colour_type != png.RGBA else ""
+
+
 def _load_png(header: png.PngHeader, options: ImageOptions, needs_pixels: bool) -> _Decoded:
     width, height, is_resized = plan_size(header.width, header.height, header.orientation, options)
-    conversion = header.oddity or _conversion(header.orientation, header.is_grey, header.bits, options)
-    if isinstance(options, WriteOptions) and not options.is_deep and options.dtype != OWN:
-        is_misread = png_kind(header.bits, header.colour_type) in CONTAINERS[options.format].misread_pngs
-        if is_misread:
-            conversion = conversion or f"--format {options.format}"
-    if options.takes_bands and header.has_alpha and header.colour_type != png.RGBA:
-        conversion = conversion or "--bands"
+    conversion = _png_conversion(header, options)
     if not (conversion or needs_pixels or is_resized or header.has_alpha or header.bits == 16 or options.takes_bands):
         png.check(header)
         return _Decoded(width, height, options.channels)

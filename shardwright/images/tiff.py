@@ -147,12 +147,14 @@ def _of_rows(rows: list[Raster], options: ImageOptions) -> Raster:
     return replace(rows[0], width=width, height=len(rows), bands=bands, read=read, mode="", read_window=None)
 
 
-def encode(pages: Array) -> bytes:
+def encode(pages: Array, nodata: float | None = None) -> bytes:
     """Of page, row, column and band, in any type."""
     import tifffile
 
     file, bands = io.BytesIO(), pages.shape[3]
     layout: dict[str, Any] = {"photometric": "rgb" if bands == 3 else "minisblack"}
     layout |= {"planarconfig": "contig"} if bands > 1 else {}
+    if nodata is not None:
+        layout["extratags"] = [(tifffile.TIFF.TAGS["GDAL_NODATA"], "s", 0, f"{nodata:.17g}", True)]
     tifffile.imwrite(file, pages[..., 0] if bands == 1 else pages, metadata=None, software=False, **layout)
     return file.getvalue()

@@ -16,6 +16,7 @@ from PIL import Image
 import shardwright
 from shardwright import ShardwrightError, UsageError
 from shardwright.images.load import ImageLoader
+from shardwright.writing.staging import PartWriter
 from tests import eager
 from tests.helpers import digests, make_files, manifest, photo, saved
 
@@ -189,3 +190,25 @@ def test_a_tiled_tiff_beyond_the_limits_is_cut_in_windows(tmp_path, out):
     small = make_files(tmp_path / "small", {"a.jpg": saved(photo(0, 1024, 1024))})
     assert peak(tmp_path / "in", out) - peak(small, tmp_path / "of small") < side * side
     assert len({row["image"].tobytes() for row in shardwright.read(out)}) == 1 and len(shardwright.read(out)) == 64
+
+
+def test_tiles_of_tiles_keep_their_place_in_the_image(tmp_path, out):
+    source = coco(tmp_path / "in", 2)
+    eager.build(source, out, tile="40x30")
+    eager.build(out, tmp_path / "again", tile="20x15")
+    rows = list(shardwright.read(tmp_path / "again"))
+    assert len({(row["image/filename"], row["tile/x"], row["tile/y"]) for row in rows}) == len(rows) == 32
+    for row in rows:
+        x, y = row["tile/x"], row["tile/y"]
+        assert np.array_equal(row["image/encoded"], picture(int(row["image/filename"][:1]))[y : y + 15, x : x + 20])
+    eager.build(source, tmp_path / "resized", tile="40x30", resize="20x15")
+    with pytest.raises(UsageError, match="tiles that went through --resize"):
+        eager.build(tmp_path / "resized", tmp_path / "never", tile=8)
+
+
+@pytest.mark.parametrize("options", [{}, {"format": "webdataset"}, {"num_shards": 3, "compression": "gzip"}], ids=str)
+def test_a_tile_is_staged_once_and_then_written_into_its_shard(tmp_path, out, options):
+    with mock.patch.object(PartWriter, "append", autospec=True, side_effect=PartWriter.append) as staged:
+        eager.build(coco(tmp_path / "in"), out, **TILES, **options)
+    assert staged.call_count == len({row["image/source_id"] for row in shardwright.read(out)}) == 36
+    assert eager.verify(out).ok
