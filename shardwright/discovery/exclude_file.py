@@ -50,9 +50,9 @@ class Exclusions:
     def clears(self) -> bool:
         """Whether the file is empty, which ends the exclusions that a dataset remembers."""
         is_empty = bool(self.inputs.options.exclude) and not self._text.strip()
-        return is_empty and not self.is_of_a_clean_audit()
+        return is_empty and not self._is_of_a_clean_audit()
 
-    def is_of_a_clean_audit(self) -> bool:
+    def _is_of_a_clean_audit(self) -> bool:
         """Such a list is empty because the earlier exclusions worked."""
         if not (file := self.inputs.exclude_file) or file.name != "exclude.txt" or self.names:
             return False

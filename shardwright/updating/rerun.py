@@ -56,6 +56,7 @@ def input_state(profile: InputProfile, job: BuildJob) -> dict[str, Any]:
 
 def _fingerprints(profile: InputProfile, job: BuildJob) -> dict[str, Any]:
     seen, exclusions = profile.seen, Exclusions(job.inputs)
+    adds_no_name = job.options.exclude and not exclusions.names and not exclusions.clears  # unlike an empty file
     return {
         "images": seen.images,
         "names": fingerprint(seen.names_sum),
@@ -64,7 +65,7 @@ def _fingerprints(profile: InputProfile, job: BuildJob) -> dict[str, Any]:
             seen.labels_sum,
             profile.labels.classes,
             *sorted(exclusions.names),
-            *(["nothing more to exclude"] if exclusions.is_of_a_clean_audit() else []),
+            *(["nothing more to exclude"] if adds_no_name else []),
             *profile.labels.class_map.items(),
             *profile.targets.identity(),
         ),

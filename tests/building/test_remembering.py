@@ -12,6 +12,7 @@ from PIL import Image
 import shardwright
 from shardwright import UsageError
 from shardwright.dataset.manifest import seal, unseal
+from tests import pool
 from tests.eager import build, command
 from tests.helpers import digests, make_files, manifest, photo, photo_bytes, saved
 
@@ -208,6 +209,14 @@ def test_records_keep_their_source_ids(tmp_path, out, age, options):
     before = source_ids(out)
     build(voc(source, range(8, 11)), out, update=True)
     assert source_ids(out).items() > before.items()
+
+
+@pytest.mark.slow
+def test_source_ids_through_beam(tmp_path, out):
+    build(source := voc(tmp_path / "in", range(8)), out, augment="flip", copies=2)
+    before = source_ids(out)
+    pool.build(voc(source, range(8, 11)), out, update=True)
+    assert source_ids(out).items() > before.items() and pool.build(source, out, update=True).status == "up to date"
 
 
 def test_the_id_of_an_image_that_is_gone_waits_for_it(tmp_path, out):

@@ -70,6 +70,16 @@ def test_the_user_may_name_it_by_flag_or_in_a_file_of_their_own(here, records):
     assert (here / "MARKER").exists() and digests(here / "new", "train-*") == digests(here / "third", "train-*")
 
 
+@pytest.mark.slow
+def test_the_same_holds_on_a_store(here, store):
+    store.write("mine/c.yaml", b"preprocess: numpy:flipud")
+    eager.build("photos", store.path("records"), config=store.path("mine/c.yaml"))
+    for output, how in ((store.path("records"), {"update": True}), ("new", {"config": store.path("records")})):
+        with pytest.raises(UsageError, match="add --preprocess numpy:flipud"):
+            eager.build("photos", output, **how)
+    assert eager.build("photos", store.path("records"), update=True, preprocess="numpy:flipud").status == "up to date"
+
+
 def options_with(records, line, source="photos", **flags):
     """Only reads the file: nothing that it names is opened."""
     make_files(records, {"build.yaml": line})
