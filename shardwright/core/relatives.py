@@ -42,10 +42,10 @@ def patient_keys(patient_id: str) -> list[str]:
     return [] if _NOBODY.fullmatch(plain) else [PATIENT + fingerprint(plain)]
 
 
-def export_keys(path: str, label: str) -> list[str]:
-    """`label` is the image's one class, if it has one: cat/1.jpg and dog/1.jpg are exported under one name."""
+def export_keys(path: str) -> list[str]:
+    """Whatever its folder, since one of the copies may have been moved to another class."""
     copy = _EXPORTED_COPY.match(path.rpartition("/")[2]) if ".rf." in path else None
-    return [EXPORT + fingerprint(copy[1], label)] if copy else []
+    return [EXPORT + fingerprint(copy[1])] if copy else []
 
 
 def image_key(digest: str) -> str:

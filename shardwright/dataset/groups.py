@@ -8,7 +8,7 @@ from typing import Any
 from shardwright.containers.example import ValueList
 from shardwright.core.errors import DamageError, UsageError
 from shardwright.core.hashing import fingerprint
-from shardwright.core.relatives import AUGMENTED, GROUPS_TITLE, IMAGE, has_image_key, image_key
+from shardwright.core.relatives import AUGMENTED, GROUPS_TITLE, IMAGE, NO_GROUPS, has_image_key, image_key
 from shardwright.core.text import as_text
 from shardwright.dataset.manifest import Manifest, sources_name
 
@@ -29,7 +29,7 @@ def has_copies(options: Mapping[str, Any]) -> bool:
 def group_column(manifest: Manifest) -> str:
     """The --split-group that it was built with."""
     column = manifest.options.get("split_group") or ""
-    return "" if column == "none" else str(column)
+    return "" if column == NO_GROUPS else str(column)
 
 
 def group_keys(manifest: Manifest, path: str) -> tuple[str, ...]:
@@ -59,9 +59,6 @@ class ShardIndex:
         self._dataset = "" if self._lines else fingerprint([each.sha256 for each in manifest.shards])
         self._has_groups = GROUPS_TITLE in manifest.summary.get("inferred", {})
 
-    def __len__(self) -> int:
-        return len(self._lines)
-
     def require(self, path: str) -> None:
         """Raises DamageError if the groups have been lost with the index. `path` is the shard's."""
         if self._has_groups and not self._lines:
@@ -70,13 +67,14 @@ class ShardIndex:
                 "dataset's folder index from a copy, or go without those groups with --split-group none."
             )
 
-    def line(self, number: int) -> IndexLine | None:
-        """Of the record with this number, from 0."""
-        return json.loads(self._lines[number]) if number < len(self._lines) else None
+    def lines(self) -> list[IndexLine]:
+        return list(map(json.loads, self._lines))
 
     def relatives(self, number: int, filename: str) -> tuple[str, ...]:
-        line = self.line(number)
-        return relatives_in(line) if line else self.relatives_by_name(filename)
+        """Of the record with this number, from 0."""
+        if number < len(self._lines):
+            return relatives_in(json.loads(self._lines[number]))
+        return self.relatives_by_name(filename)
 
     def relatives_by_name(self, filename: str) -> tuple[str, ...]:
         """Without an index, only their name tells the tiles, pages and copies of one image."""
@@ -105,6 +103,6 @@ def with_record_length(line: IndexLine, length: int) -> IndexLine:
     return [*line[:_LENGTH], length, *line[_LENGTH + 1 :]]
 
 
-def line_without_source(filename: str, length: int, digest: str, relatives: Sequence[str]) -> IndexLine:
+def line_without_source(filename: str, digest: str, relatives: Sequence[str]) -> IndexLine:
     """For a record whose own dataset had no index. It is enough to tell relatives, and of no use to an update."""
-    return [filename, [], length, "", "", [digest], "", 0, list(relatives)]
+    return [filename, [], 0, "", "", [digest], "", 0, list(relatives)]

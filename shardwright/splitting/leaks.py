@@ -12,7 +12,17 @@ from msgspec import Struct
 
 from shardwright.core.errors import UsageError
 from shardwright.core.hashing import hash64
-from shardwright.core.relatives import AUGMENTED, GROUP, GROUPS_TITLE, KINDS, NAMED_TITLE, PATIENT, group_key, kind_of
+from shardwright.core.relatives import (
+    AUGMENTED,
+    EXPORT,
+    GROUP,
+    GROUPS_TITLE,
+    KINDS,
+    NAMED_TITLE,
+    PATIENT,
+    group_key,
+    kind_of,
+)
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.splits import is_fold, is_training, split_kind, split_order
 from shardwright.core.tally import Tally, counter, listed
@@ -50,7 +60,11 @@ class _Sightings(dict[str, Sighting]):
 def _keys(sample: Sample, rules: GroupRules) -> Iterator[str]:
     if sample.group and (rules.finds_groups or rules.named_by):
         yield group_key(sample.group)
-    yield from (key for key in sample.relatives if key == AUGMENTED or (rules.finds_groups and kind_of(key) in KINDS))
+    for key in sample.relatives:
+        if key == AUGMENTED or (rules.finds_groups and kind_of(key) in KINDS):
+            # cat/1.jpg and dog/1.jpg are exported under one name. Dealing them together is harmless, a warning wrong.
+            is_by_class = key.startswith(EXPORT) and not sample.target.annotations()
+            yield f"{key} {sample.target.classes()}" if is_by_class else key
 
 
 def sightings(planned: Iterable[PlanItem], rules: GroupRules) -> Iterable[Sighting]:

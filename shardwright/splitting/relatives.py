@@ -25,7 +25,6 @@ from shardwright.discovery.dicom_tags import header_tags
 from shardwright.discovery.inputs import Inputs
 from shardwright.discovery.plan import Plan
 from shardwright.features.image import ImageFile
-from shardwright.features.labels import ClassLabel
 from shardwright.sources.base import Source
 from shardwright.sources.combined import CombinedSource
 from shardwright.sources.fetching import fetch_all
@@ -39,7 +38,7 @@ _PHOTOGRAPHS = IMAGE_EXTENSIONS - DICOM_EXTENSIONS
 class KeyFinder:
     def __init__(self, inputs: Inputs, plan: Plan) -> None:
         self._inputs, source = inputs, inputs.source
-        self._has_own_labels, self._is_single_class = source.has_own_labels, plan.profile.labels.kind is ClassLabel
+        self._has_own_labels = source.has_own_labels
         partners = sum(each.source != "" for each in plan.features.values() if "image" in each.keys)
         # Else the digests that converting notes in the index are all that a later split needs.
         is_needed_now = inputs.options.deals_splits or len(plan.counts.images) > 1
@@ -66,8 +65,8 @@ class KeyFinder:
         return ending in DICOM_EXTENSIONS if self._has_own_labels else ending not in _PHOTOGRAPHS
 
     def _keys(self, sample: Sample) -> list[str]:
-        keys = export_keys(sample.name, str(sample.target) if self._is_single_class else "")
-        if has_image_key(sample.relatives):  # it was a record, and its keys are those of its first build
+        keys = export_keys(sample.name)
+        if has_image_key(sample.relatives):  # it was a record, and has the keys of its first build
             return keys + self._image_keys(sample) if self._has_new_partners(sample) else keys
         if known := _unchanged_keys(sample):
             return keys + known

@@ -87,6 +87,7 @@ def test_folds_are_not_made_of_augmented_copies(tmp_path, out, way):
 
 def test_a_pair_is_a_duplicate_only_if_all_its_images_are(tmp_path, out):
     source, options = pairs(tmp_path, lambda n, k: n, lambda n, k: own(n, min(k, 1)))
+    assert "8 duplicate files" in build(source, tmp_path / "all", **options).warnings[0]
     assert build(source, out, drop_duplicates=True, **options, **HALVES).written == 16
     assert rejects(out).keys() == {f"s{n}_2.jpg" for n in range(8)} and not torn(out)
 
@@ -158,3 +159,32 @@ def test_splits_that_were_dealt_in_place_outlast_an_update(tmp_path, out):
     before = set(placed(out))
     assert sizes(build(photos(source, range(20, 24)), out, update=True)) == {"train": 7, "test": 7}
     assert before < set(placed(out))
+
+
+@pytest.mark.parametrize("format", ["tfrecord", "webdataset"])
+def test_a_rescue_in_place_never_passes_for_up_to_date(tmp_path, out, format):
+    build(source := photos(tmp_path / "in"), out, format=format)
+    (shard,) = out.glob("train-*")
+    data = shard.read_bytes()
+    at = data.index(photo_bytes(4, 32, 32)) + 700
+    shard.write_bytes(data[:at] + bytes(8) + data[at + 8 :])
+    assert sizes(rescued := reshard(out, out, overwrite=True, skip_damaged=True, format=format)) == {"train": 9}
+    if format == "tfrecord":
+        assert sizes(build(source, out, update=True)) == {"train": 10} and verify(out).ok
+    else:
+        assert any("--update cannot go on" in each for each in rescued.warnings)
+
+
+@pytest.mark.parametrize(
+    "lists, options",
+    [
+        ({"test.txt": ""}, {}),
+        ({"train.txt": "0.jpg\n1.jpg", "val.txt": "\r\n"}, {}),
+        ({"test.txt": ""}, {"splits_from": "test.txt"}),
+    ],
+)
+def test_an_empty_list_does_not_make_everything_train(tmp_path, out, lists, options):
+    source = make_files(photos(tmp_path / "in"), lists)
+    with pytest.raises(UsageError, match=r"\.txt is empty"):
+        build(source, out, **options)
+    assert build(source, out, splits_from="none").written == 10

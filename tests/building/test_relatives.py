@@ -182,6 +182,14 @@ def test_relatives_in_the_inputs_own_splits_are_a_warning(tmp_path, out):
         assert result.splits["test"]["records"] == 3
 
 
+def test_exported_copies_are_relatives_in_any_class_and_namesakes_are_no_warning(tmp_path, out):
+    names = [f"{label}/img{n}_jpg.rf.{label * 31}{n}.jpg" for n in range(8) for label in "ab"]
+    build(make_files(tmp_path / "in", names), out, **HALVES)
+    assert not torn(out)
+    apart = make_files(tmp_path / "apart", [f"{'train' if name[0] == 'a' else 'test'}/{name}" for name in names])
+    assert not any("Relatives" in each for each in build(apart, out, overwrite=True).warnings)
+
+
 def test_an_update_moves_no_relative_and_new_ones_join_theirs(tmp_path, out):
     build(source := scans(tmp_path / "in"), out, split_group="none", **HALVES)
     before = set(placed(out))

@@ -21,7 +21,6 @@ from shardwright.dataset.groups import (
 from shardwright.dataset.manifest import sources_name
 from shardwright.dataset.statistics import ExampleValues, filename_key, identify
 from shardwright.features.columns import GROUP_KEYS
-from shardwright.features.labels import ClassLabel
 from shardwright.features.schema import IMAGE
 from shardwright.images.sniff import image_format
 
@@ -34,10 +33,9 @@ class RecordTracer:
         self._group_keys = inputs.group_keys.get(source.folder.url, GROUP_KEYS) if inputs.looks_at_groups else ()
         self._image_key, self._name_key = features.key_of(IMAGE, "image"), features.key_of(IMAGE, "filename")
         self._partner_keys = [each.keys["image"] for each in features.values() if each.source and "image" in each.keys]
-        self._is_single_class = features.label_type == ClassLabel.kind
-        self._is_traced_further = bool(job.options.split) or inputs.looks_at_groups
+        self._makes_samples = bool(job.options.split) or inputs.looks_at_groups
         self._index = _index_of(source, inputs, job)
-        lines = [line for at in range(len(self._index or ())) if self._index and (line := self._index.line(at))]
+        lines = self._index.lines() if self._index else []
         offsets = accumulate((record_length(line) + FRAME_OVERHEAD for line in lines), initial=0)
         # Only TFRecord has offsets, by which a line is found in a range of the file, and after damage.
         self._by_offset = dict(zip(offsets, lines, strict=False)) if source.file.format == TFRecord.name else None
@@ -45,28 +43,21 @@ class RecordTracer:
         self.is_traced, self.has_augmented = True, False
 
     def add(self, record: bytes, offset: int, follows_damage: bool, references: References) -> None:
-        """After the record's classes."""
-        if not (self._is_traced_further or self._inputs.has_index):
+        if not (self._makes_samples or self._inputs.has_index):
             return
         line = self._line(len(record), offset, follows_damage)
         features = identify(record)[1] if self._options.split or self._group_keys or not line else {}
         name = line[0] if line else group_of(features, [self._name_key or filename_key(features)])
-        relatives = (
-            relatives_in(line) if line else self._index.relatives_by_name(name) if self._index is not None else ()
-        )
+        relatives = self._relatives(line, name)
         image = self._image(features)
         digest = content_digest(image) if image else ""
         if self._inputs.has_index:
             self.is_traced &= bool(line)
-            own = (
-                with_record_length(line, len(record))
-                if line
-                else line_without_source(name, len(record), digest, relatives)
-            )
+            own = with_record_length(line or line_without_source(name, digest, relatives), len(record))
             references.lines.append(json.dumps(own, separators=(",", ":")))
-        if self._is_traced_further:
+        if self._makes_samples:
             self.has_augmented |= AUGMENTED in relatives
-            keys = [*relatives, *self._keys_in(features, name, references)] if self._options.finds_groups else []
+            keys = [*relatives, *self._keys_in(features, name)] if self._options.finds_groups else []
             references.groups.append(group_of(features, self._group_keys))
             references.digests.append(digest)
             references.relatives.append(keys)
@@ -78,6 +69,11 @@ class RecordTracer:
         line = self._by_offset.get(offset)
         return line if line and record_length(line) == length else None
 
+    def _relatives(self, line: IndexLine | None, name: str) -> tuple[str, ...]:
+        if line:
+            return relatives_in(line)
+        return self._index.relatives_by_name(name) if self._index else ()
+
     def _image(self, features: ExampleValues) -> bytes:
         """A record's longest value that is an image file, or in our own records the one so named."""
         if self._image_key in features:
@@ -85,10 +81,9 @@ class RecordTracer:
         values = (data for each in features.values() if each.kind == "bytes" for data in each.items)
         return max(filter(image_format, values), key=len, default=b"")
 
-    def _keys_in(self, features: ExampleValues, name: str, references: References) -> list[str]:
+    def _keys_in(self, features: ExampleValues, name: str) -> list[str]:
         """Those that the record itself shows, for want of which an older index would part relatives."""
-        label = str(references.classes[-1]) if self._is_single_class and references.classes else ""
-        keys = export_keys(name, label) if self._options.split else []
+        keys = export_keys(name) if self._options.split else []
         pair = [self._image_key, *self._partner_keys] if self._partner_keys else []
         return keys + [image_key(content_digest(b"".join(features[key].items))) for key in pair if key in features]
 
