@@ -20,6 +20,7 @@ setup(
     install_requires=[
         # pipeline/runners extends Beam's batch engine, so each new Beam is tested before it is let in.
         "apache-beam>=2.77,<2.80",
+        "argcomplete>=3.5",
         "chardet>=7.7,<8",
         # It has no wheel for Linux on ARM, where Pillow resizes instead.
         "cykooz.resizer>=4.0,<5; platform_machine != 'aarch64'",

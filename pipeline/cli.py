@@ -12,12 +12,16 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
+import argcomplete
+
 from shardwright import pipeline
 from shardwright.commands.verify.result import VerifyResult
 from shardwright.core.errors import ShardwrightError, UsageError
-from shardwright.core.text import flag, printable
+from shardwright.core.filenames import REJECTS
+from shardwright.core.text import count, flag, printable
 from shardwright.options.declare import Options
 from shardwright.pipeline.command_table import COMMANDS, option_groups
+from shardwright.pipeline.short_help import short_help
 from shardwright.pipeline.streams import ForgivingStream, point_at_null, reserve_standard_descriptors
 from shardwright.version import VERSION
 
@@ -53,6 +57,12 @@ class _ShowVersions(argparse.Action):
         parser.exit()
 
 
+class _ShowShortHelp(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        print(short_help())
+        parser.exit()
+
+
 def _declare(parser: argparse.ArgumentParser, kind: type[Options]) -> None:
     declared = kind.declared()
     for title, names in option_groups(kind).items():
@@ -64,7 +74,9 @@ def _declare(parser: argparse.ArgumentParser, kind: type[Options]) -> None:
                 "action": "append" if option.repeatable else "store",
             }
             how = {"action": "store_true"} if option.is_switch else how
-            group.add_argument(flag(name), help=option.description.replace("%", "%%"), default=None, **how)
+            added = group.add_argument(flag(name), help=option.description.replace("%", "%%"), default=None, **how)
+            if re.fullmatch(r"[a-z\d|-]+", option.metavar):  # only words, and no placeholder such as FILE
+                vars(added)["completer"] = argcomplete.ChoicesCompleter(option.metavar.split("|"))
             if "_" in name:  # Beam spells its flags this way, so people will
                 parser.add_argument(f"--{name}", help=argparse.SUPPRESS, default=None, **how)
 
@@ -83,13 +95,25 @@ def make_parser() -> argparse.ArgumentParser:
     def add(name: str, usage: str, purpose: str) -> argparse.ArgumentParser:
         description = f"{purpose} A path may be local, gs:// or s3://."
         added = commands.add_parser(
-            name, usage=f"shardwright {name} {usage}", help=purpose, description=description, allow_abbrev=False
+            name,
+            usage=f"shardwright {name} {usage}",
+            help=purpose,
+            description=description,
+            allow_abbrev=False,
+            add_help=False,
         )
+        if name == "build":
+            added.add_argument("-h", "--help", action=_ShowShortHelp, nargs=0, help="Show the usual options.")
+            added.add_argument("--help-all", action="help", help="Show every option.")
+        else:
+            added.add_argument("-h", "--help", "--help-all", action="help", help="Show every option.")
         added.add_argument("--json", action="store_true", help="Print the result as JSON.")
         return added
 
     for name, command in COMMANDS.items():
-        _declare(add(name, command.usage, command.purpose), command.options)
+        added = add(name, command.usage, command.purpose)
+        added.add_argument("--quiet", action="store_true", default=None, help="Print only warnings and errors.")
+        _declare(added, command.options)
     commands.choices["build"].add_argument(
         "--plan", action="store_true", help="Write nothing; estimate the size, shards, disk and time."
     )
@@ -109,9 +133,9 @@ def _paths_and_beam_args(command: str, usage: str, words: list[str]) -> tuple[li
         beam_args, words = split_beam_args(words)
     wanted = usage.partition(" [")[0].split()
     if len(words) < len(wanted) or (len(words) > len(wanted) and not wanted[0].endswith("...")):
-        hint = " Put a glob in quotes, so that the shell leaves it alone." * (len(words) > len(wanted))
+        hint = " Put a glob in quotes, so that the shell leaves it alone." if len(words) > len(wanted) else ""
         raise UsageError(
-            f"{command} takes {' and '.join(wanted).replace('...', '')}, but got {len(words)} paths.{hint} "
+            f"{command} takes {' and '.join(wanted).replace('...', '')}, but got {count(len(words), 'path')}.{hint} "
             f"See shardwright {command} --help."
         )
     return words, beam_args
@@ -134,15 +158,31 @@ def _import_beam_for_the_pool() -> None:
 
 def _run_job(name: str, paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
     command, started = COMMANDS[name], time.monotonic()
+    is_quiet = options.pop("quiet", False)
+    if is_quiet and options.get("plan"):
+        raise UsageError("--plan only prints, so with --quiet it would do nothing. Leave out one of them.")
     if not options.keys() & {"config", "update"}:  # which may bring further options
         command.options.of({key: options[key] for key in options if key != "plan"})  # before Beam has loaded
     if not beam_args:
         _import_beam_for_the_pool()
     given = (paths[:-1], paths[-1]) if len(paths) > 2 else paths
-    result = getattr(pipeline, name)(*given, progress=True, beam_args=beam_args, **options)
+    result = getattr(pipeline, name)(*given, progress=not is_quiet, beam_args=beam_args, **options)
     verdict = {"ok": result.ok} if isinstance(result, VerifyResult) else {}
-    _show(result, command.lines(result, time.monotonic() - started), as_json, **verdict)
-    return int(result.status == "damaged")
+    is_damaged = result.status == "damaged"
+    if is_quiet and not (as_json or is_damaged):
+        _warn(result)
+    else:
+        _show(result, command.lines(result, time.monotonic() - started), as_json, **verdict)
+    return int(is_damaged)
+
+
+def _warn(result: Any) -> None:
+    """Under --quiet. A rejected image is news that a script's author must not miss."""
+    warnings = list(getattr(result, "warnings", ()))
+    if rejected := getattr(result, "rejected", 0):
+        warnings.append(f"{count(rejected, 'file was', 'files were')} rejected. See {result.output}/{REJECTS}.")
+    for warning in warnings:
+        print(f"Warning: {printable(warning)}", file=sys.stderr)
 
 
 def _inspect(paths: list[str], beam_args: list[str], as_json: bool, options: dict[str, Any]) -> int:
@@ -162,11 +202,11 @@ def _inspect(paths: list[str], beam_args: list[str], as_json: bool, options: dic
     choices = [name for name in ("split", "class", "count") if name in options]
     if choices and "grid" not in options:
         raise UsageError(f"--{choices[0]} chooses the pictures of a grid. Add --grid FILE.png.")
-    if not 0 < (count := options.get("count", GRID)) <= _MOST_DRAWN:
-        raise UsageError(f"--count {count}: a grid holds 1 to {_MOST_DRAWN} pictures.")
+    if not 0 < (drawn := options.get("count", GRID)) <= _MOST_DRAWN:
+        raise UsageError(f"--count {drawn}: a grid holds 1 to {_MOST_DRAWN} pictures.")
     contents, pictures = inspect(path := folder_at(paths[0], s3))
     if choices:
-        pictures = iter(chosen_samples(path, options.get("split"), options.get("class"), count))
+        pictures = iter(chosen_samples(path, options.get("split"), options.get("class"), drawn))
     _show(contents, content_lines(contents), as_json)
     if "grid" in options:
         if not (samples := list(pictures)):
@@ -179,7 +219,9 @@ def _inspect(paths: list[str], beam_args: list[str], as_json: bool, options: dic
 
 def main(arguments: Sequence[str]) -> int:
     try:
-        parsed, rest = make_parser().parse_known_args(arguments)
+        parser = make_parser()
+        argcomplete.autocomplete(parser)
+        parsed, rest = parser.parse_known_args(arguments)
         options = {name: value for name, value in vars(parsed).items() if value is not None}
         command, as_json = options.pop("command"), options.pop("json")
         if command == "inspect":
@@ -189,10 +231,9 @@ def main(arguments: Sequence[str]) -> int:
         print(f"shardwright: {printable(str(error))}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
-        resumes = " Run the same command again to carry on." * any(
-            name in COMMANDS and COMMANDS[name].resumes for name in arguments[:1]
-        )
-        print(f"\nshardwright: Stopped.{resumes}", file=sys.stderr)
+        resumes = any(name in COMMANDS and COMMANDS[name].resumes for name in arguments[:1])
+        hint = " Run the same command again to carry on." if resumes else ""
+        print(f"\nshardwright: Stopped.{hint}", file=sys.stderr)
         return _INTERRUPTED
 
 

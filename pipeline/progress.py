@@ -86,7 +86,7 @@ class Progress(activity.Watcher):
             if self._bar:
                 self._show()
             else:
-                self.say(f"{event.phase}: {event.total:,} to do")
+                self.say(f"{event.phase}...")
         elif isinstance(event, activity.Advanced) and event.phase == self._phase:
             self._advance(event)
 

@@ -100,4 +100,6 @@ def unrun_lines(status: str, job_id: str, done: str, *more: str) -> list[str]:
     """Empty if the job has run. `done` completes "Nothing has been"."""
     if status == "submitted":
         return [f"Submitted the job {job_id}".rstrip() + f". Nothing has been {done} yet.", *more]
-    return [f"Dry run: the job was translated, but not submitted. Nothing has been {done}."] * (status == "dry run")
+    if status == "dry run":
+        return [f"Dry run: the job was translated, but not submitted. Nothing has been {done}."]
+    return []

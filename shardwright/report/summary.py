@@ -43,7 +43,8 @@ def summary_lines(result: BuildResult, seconds: float) -> list[str]:
     if result.reused:
         rows.append(("Resumed", f"reused {count(result.reused, 'image')} from an earlier run"))
     if result.classes:
-        names = (f"{name}={id}" for name, id in result.classes.items())
+        is_numbered = all(name == str(id) for name, id in result.classes.items())
+        names = (name if is_numbered else f"{name}={id}" for name, id in result.classes.items())
         rows.append(("Classes", f"{len(result.classes):,}: {some_of(names, len(result.classes), 8)}"))
     for name, split in result.splits.items():
         shards = f"{about}{count(split['shards'], 'shard')}, {byte_size(split['bytes'])}"

@@ -22,7 +22,7 @@ def test_a_log_gets_plain_lines_and_the_summary_goes_to_standard_output(pets, ou
     done = run("build", pets, out, "--split", "train=0.9,test=0.1", "--encoding", "tensor", cwd=tmp_path)
     assert done.returncode == 0
     assert re.fullmatch(
-        r"Converting: 60 to do\nWarning: --encoding tensor makes .* times the size.*\nWriting shards: 60 to do\n",
+        r"Converting\.\.\.\nWarning: --encoding tensor makes .* times the size.*\nWriting shards\.\.\.\n",
         without_ticks(done.stderr),
     )
     assert re.search(
@@ -31,7 +31,7 @@ def test_a_log_gets_plain_lines_and_the_summary_goes_to_standard_output(pets, ou
     )
     assert re.search(r"Bytes +[\d.]+ KB in, [\d.]+ MB out", done.stdout)
     verified = run("verify", out)
-    assert (verified.returncode, without_ticks(verified.stderr)) == (0, "Verifying: 2 to do\n")
+    assert (verified.returncode, without_ticks(verified.stderr)) == (0, "Verifying...\n")
     assert verified.stdout.startswith("OK")
 
 
