@@ -1,5 +1,6 @@
 """The limits on the tiles and pages of one file, and files whose pages come only once and in order."""
 
+import functools
 from unittest import mock
 
 import numpy as np
@@ -20,9 +21,9 @@ from tests.helpers import make_files, photo, photo_bytes, rejects, saved
 @pytest.mark.parametrize("options", [{"tile": 1}, {"tile": 256, "tile_overlap": 255}])
 def test_a_photograph_in_millions_of_tiles_is_refused_before_any_is_made(tmp_path, out, options):
     source = make_files(tmp_path / "in", {"a.jpg": saved(photo(0, 8, 8).resize((2000, 1600)))})
-    with mock.patch.object(PartWriter, "append") as append:
-        with pytest.raises(UsageError, match="too many tiles.*limit is 2,000,000; give a larger --tile"):
-            eager.build(source, out, labels_from="none", **options)
+    refusal = r"too many tiles.*limit is 2,000,000; give a larger --tile"
+    with mock.patch.object(PartWriter, "append") as append, pytest.raises(UsageError, match=refusal):
+        eager.build(source, out, labels_from="none", **options)
     assert not append.called and not (out / "manifest.json").exists()
 
 
@@ -49,8 +50,9 @@ class Film:
         self._frames, self._in_hand = iter(range(int(data))), None
 
     def pages(self):
-        for self._in_hand in self._frames:
-            yield Page(self._in_hand, (8, 4), 1, lambda window, number=self._in_hand: self._image(number, window))
+        for number in self._frames:
+            self._in_hand = number
+            yield Page(number, (8, 4), 1, functools.partial(self._image, number))
 
     def _image(self, number, window):
         assert number == self._in_hand
@@ -76,5 +78,5 @@ def test_the_pages_of_paired_files_are_read_together_in_one_pass(films, out):
 
 def test_a_file_of_unstated_length_is_rejected_whole_at_the_limit(films, out, monkeypatch):
     monkeypatch.setattr(limits, "MOST_PAGES", 4)
-    with pytest.raises(ShardwrightError, match="1.png: .*over 4 pages"):
+    with pytest.raises(ShardwrightError, match=r"1\.png: .*over 4 pages"):
         eager.build(films / "a", out, pages="each", labels_from="none")

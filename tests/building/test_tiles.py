@@ -212,3 +212,12 @@ def test_a_tile_is_staged_once_and_then_written_into_its_shard(tmp_path, out, op
         eager.build(coco(tmp_path / "in"), out, **TILES, **options)
     assert staged.call_count == len({row["image/source_id"] for row in shardwright.read(out)}) == 36
     assert eager.verify(out).ok
+
+
+@pytest.mark.slow
+def test_tiles_on_a_store_are_those_on_a_disk(tmp_path, out, s3):
+    source = coco(tmp_path / "in")
+    for output in (out, s3.url):
+        eager.build(source, output, num_shards=2, **TILES)
+    shards = sorted(out.glob("train-*"))
+    assert len(shards) == 2 and all(s3.read(shard.name) == shard.read_bytes() for shard in shards)

@@ -251,7 +251,8 @@ def test_a_build_counts_and_removes_it_unless_it_is_to_be_kept(tmp_path, photos,
     assert (result.lost_location, result.conversions, leaks(out)) == (4, {}, [])
     assert "GPS data was removed from 4 images" in (out / "report.html").read_text()
     assert stored(out)["b/plain.jpg"] == (photos / "b/plain.jpg").read_bytes() and eager.verify(out).ok
-    assert eager.build(photos, kept := tmp_path / "kept", keep_location=True).lost_location == 0
+    kept = tmp_path / "kept"
+    assert eager.build(photos, kept, keep_location=True).lost_location == 0
     assert stored(kept) == {name: (photos / name).read_bytes() for name in stored(out)}
     assert leaks(kept) == ["train-00000-of-00001.tfrecord"]
     sources = [[json.loads(line)[5][0] for line in next(path.glob("index/*.sources")).open()] for path in (out, kept)]
