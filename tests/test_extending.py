@@ -11,7 +11,7 @@ import shardwright
 from shardwright import labels, sources
 from shardwright.core.fields import Field
 from shardwright.core.listing import File, LabelRow, RowOrigin
-from shardwright.core.values import Value
+from shardwright.core.values import LABEL, Value
 from shardwright.features.base import Target
 from shardwright.labels.base import LabelReader
 from shardwright.sources.base import Source
@@ -56,7 +56,10 @@ class Protractor(LabelReader):
         return [cls()]
 
     def read(self, search):
-        return (LabelRow(str(n), Angle(90.0 * n), origin=RowOrigin("protractor", n + 1, str(n))) for n in range(3))
+        return (
+            LabelRow(str(n), columns={LABEL: Angle(90.0 * n)}, origin=RowOrigin("protractor", n + 1, str(n)))
+            for n in range(3)
+        )
 
 
 def test_new_kinds_need_no_other_change(tmp_path, monkeypatch):

@@ -22,7 +22,6 @@ from shardwright.images.encode import encode_image
 from shardwright.images.load import ImageLoader
 from shardwright.labels.base import LabelFile
 from shardwright.labels.classes import read_classes
-from shardwright.labels.table import read_rows
 from shardwright.options.build import BuildOptions
 from shardwright.options.images import ImageOptions
 from shardwright.options.labels import LabelOptions
@@ -30,6 +29,7 @@ from shardwright.storage import folder_at
 from shardwright.storage.selection import Selection
 from tests.containers.test_records import RECORDS, framed
 from tests.helpers import ROOT, photo, saved
+from tests.label_rows import read_rows
 from tests.labels.test_label_files import SPELLINGS
 
 EFFORT = int(os.environ.get("SHARDWRIGHT_FUZZ", 1))

@@ -12,20 +12,20 @@ from shardwright.core.errors import UsageError
 from shardwright.core.listing import ListingItem
 from shardwright.core.sample import PlanItem
 from shardwright.discovery import listing
-from shardwright.discovery.dicom_tags import may_name_tags, tag_images
+from shardwright.discovery.dicom_tags import named_tags, tag_images
 from shardwright.discovery.exclude_file import Exclusions
 from shardwright.discovery.inputs import Inputs
-from shardwright.discovery.labelling import assign_labels, mark_ignored, unmapped_classes, with_checked_class_map
+from shardwright.discovery.labelling import assign_labels, unmapped_classes, with_checked_class_map
 from shardwright.discovery.listing_counts import ListingCounts
 from shardwright.discovery.plan import ClassCounts, Plan, make_plan
 from shardwright.discovery.profile import InputProfile, make_profile
-from shardwright.labels import matching
 from shardwright.options.build import BuildOptions
 from shardwright.options.labels import LabelOptions
 from shardwright.splitting.excluding import mark_excluded
 from shardwright.storage import PathLike
 from shardwright.transforms.base import Transform, call, call_flat, one, s3_of
 from shardwright.transforms.images import Rejects, as_reject, pictures_and_rejects
+from shardwright.transforms.join import JoinColumns
 from shardwright.transforms.picture import Picture, picture_of
 from shardwright.transforms.shuffles import Count, Group, Regroup, Spread, on_values, values_of
 from shardwright.transforms.split import AssignSplits
@@ -33,45 +33,39 @@ from shardwright.transforms.update import MatchContent
 
 
 class FindFiles(Transform):
-    """One element in; files out, with the rows of label files matched to them."""
+    """One element in; a row out for each image, with the columns that its sources give it."""
 
     def __init__(self, inputs: Inputs, match_buckets: int = 4096) -> None:
         super().__init__()
         self._inputs, self._buckets, self.has_rows = inputs, match_buckets, inputs.may_have_rows()
 
     def expand(self, start: PCollection[bytes]) -> PCollection[Batch[ListingItem]]:
-        if self._inputs.may_need_preparing():
+        inputs = self._inputs
+        if inputs.may_need_preparing():
             start = (
                 start
-                | "List archives" >> call_flat(listing.list_preparations, self._inputs)
+                | "List archives" >> call_flat(listing.list_preparations, inputs)
                 | "Spread archives" >> Spread()
-                | "Index archives" >> call_flat(listing.prepare, self._inputs)
+                | "Index archives" >> call_flat(listing.prepare, inputs)
                 | "Wait for the indexes" >> Spread()
             )
+        join: Any = (
+            listing.find_join(b"", inputs) if inputs.is_at_hand else one(start | call(listing.find_join, inputs))
+        )
         found: PCollection[Batch[ListingItem]] = (
             start
-            | "List the top" >> call_flat(listing.list_top, self._inputs)
+            | "List the top" >> call_flat(listing.list_top, join, inputs)
             | "Spread folders" >> Spread()
-            | "List folders" >> call_flat(listing.list_branches, self._inputs)
+            | "List folders" >> call_flat(listing.list_branches, join, inputs)
             | "Spread subfolders" >> Spread()
-            | "List the rest" >> call_flat(listing.list_rest, self._inputs)
+            | "List the rest" >> call_flat(listing.list_rest, join, inputs)
         )
-        if self.has_rows:
-            found = (
-                found
-                | "Group by path" >> Regroup(matching.path_bucket, self._buckets)
-                | on_values(matching.match_paths)
-                | "Group by name" >> Regroup(matching.name_bucket, self._buckets)
-                | on_values(listing.match_rest, self._inputs)
-                | on_values(mark_ignored)
-            )
-        if self._inputs.may_have_surroundings():
-            around = one(start | call(listing.find_surroundings, self._inputs))
-            found = found | on_values(listing.apply_surroundings, around, self._inputs)
-        if may_name_tags(self._inputs.options):
-            found = found | on_values(tag_images, self._inputs)
-        if self._inputs.options.pair:
-            found = found | on_values(listing.pair_images, self._inputs)
+        if join.rounds if inputs.is_at_hand else inputs.possible_rounds():
+            found = found | JoinColumns(inputs, join, self._buckets)
+        if named_tags(inputs.options):
+            found = found | on_values(tag_images, inputs)
+        if inputs.options.named_targets:
+            found = found | on_values(listing.make_fields_targets, inputs)
         return found
 
 
@@ -101,9 +95,8 @@ class AssignLabels(Transform):
         self._inputs, self._with_work, self._start, self._buckets = inputs, with_work, start, buckets
 
     def expand(self, found: PCollection[Batch[ListingItem]]) -> tuple[PCollection[Batch[PlanItem]], PCollection[Plan]]:
-        profile = one(
-            found | Count(ListingCounts, ListingCounts.of) | call_flat(_profile, self._inputs, self._with_work)
-        )
+        seen = found | Count(ListingCounts, listing.count_rows, self._inputs)
+        profile = one(seen | call_flat(_profile, self._inputs, self._with_work))
         options = self._inputs.options
         images = found | on_values(label, profile, options)
         if options.update or options.deals_splits or options.drop_duplicates:

@@ -1,13 +1,18 @@
-"""What sources and label readers find, before it is known what each image is for."""
+"""What sources and label readers find: one row for each image, with whatever is known of it by name."""
 
-from typing import TypeAlias
+from collections.abc import Mapping
+from typing import Any, Self, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from shardwright.core.rejects import Reason, Rejected
-from shardwright.core.splits import split_kind
-from shardwright.core.values import Declarations, NamedTarget, Value
+from shardwright.core.values import LABEL, NO_VALUE, Declarations, NamedTarget, Value
+
+# These columns hold text. Any other holds a Value: LABEL, a target under TARGET_PREFIX, or a partner under its name.
+SPLIT, GROUP = "stated/split", "stated/group"
+FIELD_PREFIX = "fields/"  # a table's column, a field of COCO's or a DICOM tag, under the name that the options give it
+Cells: TypeAlias = Mapping[str, Any]
 
 
 class File(Struct, frozen=True, gc=False):
@@ -35,50 +40,65 @@ class RowOrigin(Struct, frozen=True, order=True, gc=False):
         return f"row {self.number} of {self.file}" if self.number else self.file
 
 
-class LabelRow(Struct, frozen=True, gc=False):
-    """What a label file, or a file's own name, says about one image."""
+class _WithColumns(Struct, frozen=True, kw_only=True, gc=False):
+    columns: Cells = {}
+    origin: RowOrigin | None = None  # of the label file's row that gave it its label, or else its first column
+    fault: Rejected | None = None  # why it makes no record
 
-    name: str  # the likeliest path of the image, relative to INPUT
-    target: Value
-    split: str = ""
-    group: str = ""
-    columns: tuple[str, ...] = ()
-    origin: RowOrigin | None = None
-    fault: Rejected | None = None
-    is_ignored: bool = False  # the file is a mask, or is otherwise known to be no part of the dataset
-    is_split_only: bool = False  # it comes from a list of a split's images, and says nothing of the label
-    repeats: int = 0  # further rows that say just the same
-    left_out: str = ""  # why the image is no part of the dataset, though it is sound
-    values: tuple[tuple[str, Value], ...] = ()  # further targets and images, by name
-    is_beside: bool = False  # it has only `values`, and annotations give the target
-    is_partner: bool = False  # the file is another row's further image, and is ignored unless it has a row too
+    @property
+    def target(self) -> Value:
+        """The plain label or the annotations, if it has any."""
+        found: Value = self.columns.get(LABEL, NO_VALUE)
+        return found
 
-    def with_values_of(self, other: "LabelRow") -> "LabelRow":
-        """`other` is a row beside this one."""
-        values = dict(self.values)
-        agree = all(values.setdefault(name, value) == value for name, value in other.values)
-        agree &= not (self.split and other.split) or split_kind(self.split) == split_kind(other.split)
-        detail = f"{other.origin} says something else than this one"
-        return replace(
-            self,
-            values=tuple(values.items()),
-            split=self.split or other.split,
-            group=self.group or other.group,
-            columns=self.columns or other.columns,
-            fault=self.fault or other.fault or (None if agree else Rejected(self.name, Reason.ROWS_DISAGREE, detail)),
-        )
+    @property
+    def split(self) -> str:
+        """As a label file or a list states it."""
+        return str(self.columns.get(SPLIT, ""))
+
+    @property
+    def is_left_out(self) -> bool:
+        """Whether the image is no part of the dataset, though it is sound."""
+        return self.fault is not None and self.fault.reason is Reason.LEFT_OUT
+
+    def with_columns(self, columns: Cells) -> Self:
+        return replace(self, columns={**self.columns, **columns})
+
+    def with_fault(self, fault: Rejected) -> Self:
+        """The first one stays, but an image that is left out is no reject."""
+        is_new = not self.fault or (fault.reason is Reason.LEFT_OUT and not self.is_left_out)
+        return replace(self, fault=fault) if is_new else self
 
 
-class Labelled(Struct, frozen=True, gc=False):
+class Row(_WithColumns, frozen=True, gc=False):
+    """An image with its columns. One that has none travels as its bare File."""
+
     file: File
-    row: LabelRow
+    repeats: int = 0  # further rows of a table that say just the same
+
+    @property
+    def name(self) -> str:
+        return self.file.name
 
 
-class Paired(Struct, frozen=True, gc=False):
-    """An image with further values, such as a second image."""
+class LabelRow(_WithColumns, frozen=True, gc=False):
+    """What a label file says about an image that it only names. The join finds the image."""
 
-    image: File | Labelled
-    values: tuple[tuple[str, Value], ...]  # by name
+    name: str  # its likeliest path, relative to INPUT
+
+
+class UsedFile(Struct, frozen=True, gc=False):
+    """A file that a row names as its mask or further image. It makes no record, unless it has a row too."""
+
+    name: str
+
+
+def field_columns(fields: Mapping[str, str]) -> dict[str, Any]:
+    return {FIELD_PREFIX + name: text for name, text in fields.items()}
+
+
+def as_row(image: File | Row) -> Row:
+    return Row(image) if isinstance(image, File) else image
 
 
 class LabelNotes(Struct, frozen=True):
@@ -89,10 +109,11 @@ class LabelNotes(Struct, frozen=True):
     declared: Declarations = Declarations()
     classes: tuple[tuple[str, int], ...] = ()  # names with the ids that the file gives them
     targets: tuple[NamedTarget, ...] = ()  # those of its rows, in their order
-    obeyed: tuple[str, ...] = ()  # options that only some readers take. One that none takes is refused.
+    obeyed: tuple[str, ...] = ()  # options and fields that only some readers take. One that none takes is refused.
 
 
-ListingItem: TypeAlias = File | Ignored | LabelRow | Labelled | Paired | LabelNotes
+# Once the join is done, a LabelRow is one that found no image.
+ListingItem: TypeAlias = File | Row | Ignored | LabelRow | UsedFile | LabelNotes
 
 
 REPEATED_ROWS = "Repeated rows"

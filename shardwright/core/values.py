@@ -22,6 +22,7 @@ class NamedTarget(Struct, frozen=True):
     type: str  # class, multi, float or vector; empty where its values are to show that
     classes: tuple[tuple[str, int], ...] = ()  # names with their ids
     length: int = 0  # of a vector
+    has_empty_cells: bool = False
 
 
 def main_target(targets: Sequence[NamedTarget]) -> NamedTarget | None:
@@ -37,6 +38,7 @@ class Declarations(Struct, frozen=True):
     is_annotations: bool = False
     unlisted: "Value | None" = None  # for an image that it does not mention; None makes that a reject
     has_parent_class: bool = False  # an id 0 that no object has is no class
+    has_nameless_classes: bool = False  # they are only numbered
     keypoints: int = 0  # the most that an object has
     point_names: tuple[tuple[str, tuple[str, ...]], ...] = ()  # by class
     mask_table: str = ""  # a fingerprint of `mask_names`

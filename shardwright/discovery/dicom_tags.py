@@ -9,47 +9,49 @@ from shardwright.core import activity
 from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.errors import ForbiddenFileError
 from shardwright.core.filenames import DICOM_EXTENSIONS, IMAGE_EXTENSIONS, extension
-from shardwright.core.listing import File, Labelled, LabelRow, ListingItem, Paired
+from shardwright.core.listing import FIELD_PREFIX, File, ListingItem, Row, as_row, field_columns
 from shardwright.core.rejects import Reject, Rejected
-from shardwright.core.values import NO_VALUE
 from shardwright.discovery.inputs import Inputs
 from shardwright.images.dicom import tags_of
 from shardwright.images.sniff import image_format, reject_unknown
 from shardwright.options.build import BuildOptions
 from shardwright.storage.remote import concurrently
+from shardwright.tables.columns import plain_name
 
 _HEAD = 1 << 16
 _PIXEL_DATA = b"\xe0\x7f\x10\x00"
 
 
-def may_name_tags(options: BuildOptions) -> bool:
-    return any(map(is_dicom_keyword, filter(None, (options.group_column, *options.keep_columns))))
+def named_tags(options: BuildOptions) -> list[str]:
+    return list(filter(is_dicom_keyword, options.field_flags))
 
 
 def tag_images(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[ListingItem]:
-    """A header fills the cells that no label file has filled."""
-    names = (inputs.options.group_column or "", *inputs.options.keep_columns)
-    keywords = [name for name in names if is_dicom_keyword(name)]
+    """A header fills the fields that no label file has filled."""
+    keywords = named_tags(inputs.options)
 
-    def tagged(image: File | Labelled) -> File | Labelled:
-        file = image if isinstance(image, File) else image.file
-        row = LabelRow(file.name, NO_VALUE, is_split_only=True) if isinstance(image, File) else image.row
-        cells = (row.group, *(row.columns or [""] * (len(names) - 1)))
-        is_wanted = any(not cell and name in keywords for name, cell in zip(names, cells, strict=True))
+    def tagged(item: ListingItem) -> ListingItem:
+        if not isinstance(item, File | Row):
+            return item
+        row = as_row(item)
+        if not (wanted := [name for name in keywords if not row.columns.get(FIELD_PREFIX + name)]):
+            return item
         try:
-            if not is_wanted or not (tags := header_tags(file, keywords, inputs)):
-                return image
+            fields = header_tags(row.file, wanted, inputs) or _columns_spelled_alike(row, wanted)
         except Reject as reject:
-            return Labelled(replace(file, fault=reject.of(file.name)), row)
-        group, *columns = (cell or tags.get(name, "") for name, cell in zip(names, cells, strict=True))
-        return Labelled(file, replace(row, group=group, columns=tuple(columns)))
+            return replace(row, file=replace(row.file, fault=reject.of(row.name)))
+        return row.with_columns(field_columns(fields)) if fields else item
 
-    def of_item(item: ListingItem) -> ListingItem:
-        if isinstance(item, Paired):
-            return replace(item, image=tagged(item.image))
-        return tagged(item) if isinstance(item, File | Labelled) else item
+    yield from concurrently(tagged, found) if inputs.source.is_remote else map(tagged, found)
 
-    yield from concurrently(of_item, found) if inputs.source.is_remote else map(of_item, found)
+
+def _columns_spelled_alike(row: Row, keywords: list[str]) -> dict[str, str]:
+    """Of an image that is no DICOM file, Modality can only mean the column modality."""
+    fields = {
+        name.removeprefix(FIELD_PREFIX): cell for name, cell in row.columns.items() if name.startswith(FIELD_PREFIX)
+    }
+    own = {plain_name(name): cell for name, cell in fields.items() if name not in keywords}
+    return {name: own[plain_name(name)] for name in keywords if plain_name(name) in own}
 
 
 def header_tags(file: File, keywords: list[str], inputs: Inputs) -> dict[str, str]:

@@ -7,14 +7,12 @@ the unclaimed images, a file for each, a file that names many, or a mask or a tw
 import contextlib
 import dataclasses
 import functools
-import heapq
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, takewhile
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -24,30 +22,24 @@ from shardwright.core.errors import ForbiddenFileError, MissingFileError, UsageE
 from shardwright.core.filenames import CAMERA_EXTENSIONS, IMAGE_EXTENSIONS, extension, without_extension
 from shardwright.core.rejects import Reject
 from shardwright.core.splits import is_training, split_in
-from shardwright.core.tally import Tally, listed
 from shardwright.core.vocabulary import hints_at_mask
+from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED, FileSample, folder_order
 from shardwright.images import pillow
 from shardwright.images.sniff import image_format
 from shardwright.labels.annotations.base import AnnotationReader
 from shardwright.labels.base import LabelFile, LabelSearch
 from shardwright.labels.folders import parts_of
-from shardwright.labels.search_area import folder_of, is_format_folder, is_image, signature, stem_of
+from shardwright.labels.search_area import folder_of, is_format_folder, is_image, stem_of
 from shardwright.labels.table import read_table
 from shardwright.labels.wildcards import globs_for
 from shardwright.options.build import BuildOptions
-from shardwright.sources.combined import CombinedSource
 from shardwright.storage.archives.unpacking import has_hidden_part
 from shardwright.storage.base import Folder
 from shardwright.tables.formats import open_table
 from shardwright.tables.table import SAMPLE_ROWS, TableError, cell_text
 
-# The sample is the first names of some folders. Files that belong together sort alike, so it holds both or neither.
-_NAMES, _FOLDERS, _DOCUMENTS = 24, 300, 40
 _MANY = 0.25  # of the sampled images
 _READ_BYTES, _SEARCHED_IMAGES = 16_000_000, 64
-_DOCUMENT = frozenset(
-    ("csv", "tsv", "txt", "json", "jsonl", "ndjson", "odgt", "xml", "lst", "list", "xlsx", "parquet", "geojson")
-)
 _TABLES = ("csv", "tsv", "xlsx", "parquet")
 # What cameras, editors and download tools leave beside a photograph.
 _HARMLESS = CAMERA_EXTENSIONS | {"xmp", "aae", "mov", "mp4", "wav", "psd", "xcf", "dop", "pp3", "md5", "sha256", "bak"}
@@ -59,61 +51,7 @@ _TOKEN = re.compile(r"""[^\s"',;|<>=:\[\]{}()\\/]+""")
 _IMAGE_NAME = re.compile(rf"\.({'|'.join(IMAGE_EXTENSIONS)})\b", re.IGNORECASE)
 
 
-class SampledFile(NamedTuple):
-    folder: str
-    kind: str  # UNCLAIMED, CLAIMED, or the extension of a file that is no image
-    name: str
-
-
 _Pairs = Sequence[tuple[str, str]]
-UNCLAIMED, CLAIMED = "/unclaimed", "/claimed"
-
-
-@functools.lru_cache(1 << 16)
-def _order(folder: str) -> tuple[str, ...]:
-    return signature(folder)[::-1]
-
-
-@dataclass
-class FileSample(Tally):
-    # By folder and kind, under an order that is the same for the folders of images and of their annotations.
-    names: dict[tuple[str, ...], dict[tuple[str, str], list[str]]] = field(default_factory=dict)
-    documents: list[tuple[int, str]] = listed(keep=_DOCUMENTS)  # the nearest to the top
-
-    @classmethod
-    def of(cls, names: Mapping[tuple[str, str], list[str]]) -> "FileSample":
-        """`names` are by folder and kind."""
-        sample, orders = cls(), set(heapq.nsmallest(_FOLDERS, {_order(folder) for folder, _ in names}))
-        for (folder, kind), own in names.items():
-            first = sorted(own)[:_NAMES] if kind in _DOCUMENT or _order(folder) in orders else []
-            if _order(folder) in orders:
-                sample.names.setdefault(_order(folder), {})[folder, kind] = first
-            if kind in _DOCUMENT:
-                sample.documents += [(name.count("/") + len(own) // _NAMES, name) for name in first]
-        return sample.trimmed()
-
-    def absorb(self, other: Self) -> Self:
-        """Costs by what is added, since it is called for each batch of the listing."""
-        for order, theirs in other.names.items():
-            mine = self.names.setdefault(order, {})
-            for key, names in theirs.items():
-                mine[key] = sorted(mine[key] + names)[:_NAMES] if key in mine else names
-        if len(self.names) > 2 * _FOLDERS:
-            self.names = {order: self.names[order] for order in sorted(self.names)[:_FOLDERS]}
-        self.documents += other.documents
-        return self.trimmed()
-
-    @property
-    def files(self) -> Iterator[SampledFile]:
-        for order in sorted(self.names)[:_FOLDERS]:
-            yield from (SampledFile(*key, name) for key, own in sorted(self.names[order].items()) for name in own)
-
-    def leave_out(self, is_unwanted: Callable[[str], bool]) -> None:
-        for own in self.names.values():
-            own.update({key: [name for name in names if not is_unwanted(name)] for key, names in own.items()})
-
-    def named(self, kind: str) -> list[str]:
-        return [each.name for each in self.files if each.kind == kind]
 
 
 def check_evidence(sample: FileSample, images: Sequence[str], search: LabelSearch, reading: str) -> None:
@@ -129,33 +67,47 @@ def check_evidence(sample: FileSample, images: Sequence[str], search: LabelSearc
         "folder": "To take the folders for classes all the same, add --labels-from folder.",
         "none": "For the images alone, add --labels-from none.",
     }[reading]
-    if found := _masks_or_twins(images, sample.named(CLAIMED), root):
-        pairs, what = found
-        one, other = pairs[0]
-        said = f"{root.path(one)} looks like {what} of {other}, and so do other files. It would be taken for an image."
-        if what == "a mask" and not options.unannotated:
-            raise UsageError(f"{said} {_pairing_hint(pairs, search)}" + f" {go_on}" * (not is_claimed))
-        if not is_claimed:
-            partners, firsts = (shlex.quote(root.path(glob)) for glob in globs_for(pairs))
-            raise UsageError(
-                f"{said} If they are pairs, give {firsts} as INPUT, and add --pair target={partners}. {go_on}"
-            )
+    _check_masks_and_twins(sample, images, search, is_claimed, go_on)
     if options.annotations or options.unannotated:
         return
     if found_file := _file_for_each(images, sample):
         raise UsageError(
-            f"Many images have a file of their name that was not read, such as {root.path(found_file)}. "
+            f"Many images have a file of their name that was not read, such as {root.real_path(found_file)}. "
             f"{_reading_hint(search, is_claimed)} {go_on}"
         )
+    if name := _file_naming_many(sample, images, search, is_claimed):
+        path, how = root.real_path(name), _reading_hint(search, is_claimed)
+        if not is_claimed and _is_label_table(root, name, options):
+            how = f"If it holds their labels, add --labels-from {shlex.quote(path)}."
+        raise UsageError(f"{path} names many of the images, and was not read. {how} {go_on}")
+
+
+def _check_masks_and_twins(
+    sample: FileSample, images: Sequence[str], search: LabelSearch, is_claimed: bool, go_on: str
+) -> None:
+    root = search.source.root
+    if not (found := _masks_or_twins(images, sample.named(CLAIMED), root)):
+        return
+    pairs, what = found
+    one, other = pairs[0]
+    said = f"{root.real_path(one)} looks like {what} of {other}, and so do other files. It would be taken for an image."
+    if what == "a mask" and not search.options.unannotated:
+        hint = _pairing_hint(pairs, search)
+        raise UsageError(f"{said} {hint}" if is_claimed else f"{said} {hint} {go_on}")
+    if not is_claimed:
+        partners, firsts = (shlex.quote(root.real_path(glob)) for glob in globs_for(pairs))
+        raise UsageError(f"{said} If they are pairs, give {firsts} as INPUT, and add --pair target={partners}. {go_on}")
+
+
+def _file_naming_many(sample: FileSample, images: Sequence[str], search: LabelSearch, is_claimed: bool) -> str:
     for _, name in sample.documents:
         is_read = is_claimed and stem_of(name) == "metadata"
-        if not (is_read or _ABOUT_THE_DATASET.fullmatch(name.rpartition("/")[2]) or has_hidden_part(name)):
-            text, is_whole = _text_of(root, name, options)
-            if _names_many(text, is_whole, images, name) and not _repeats_the_folders(text, name, sample):
-                how = _reading_hint(search, is_claimed)
-                if not is_claimed and _is_label_table(root, name, options):
-                    how = f"If it holds their labels, add --labels-from {shlex.quote(root.path(name))}."
-                raise UsageError(f"{root.path(name)} names many of the images, and was not read. {how} {go_on}")
+        if is_read or _ABOUT_THE_DATASET.fullmatch(name.rpartition("/")[2]) or has_hidden_part(name):
+            continue
+        text, is_whole = _text_of(search.source.root, name, search.options)
+        if _names_many(text, is_whole, images, name) and not _repeats_the_folders(text, name, sample):
+            return name
+    return ""
 
 
 def _reading_hint(search: LabelSearch, is_claimed: bool) -> str:
@@ -177,23 +129,21 @@ def check_unread_lists(sample: FileSample, root: Folder, options: BuildOptions) 
     stems = set(map(stem_of, images))
     for _, name in sample.documents:
         word = split_in(stem_of(name))
-        if word and not is_training(word) and stem_of(name) not in stems and not _ABOUT_THE_DATASET.fullmatch(name):
-            text, _ = _text_of(root, name, options)
-            if extension(name) in ("txt", "lst") and stem_of(name).lower() == word and not text.strip():
-                raise UsageError(
-                    f"{root.path(name)} is empty, so no image would be in {word} and all would be written as train. "
-                    "Restore or delete that list. To go without the lists, add --splits-from none."
-                )
-            if extension(name) in ("txt", "csv", "tsv", "lst") and len(list(_named_in(text, images))) >= min(
-                2, len(images)
-            ):
-                pattern = re.sub(f"(?i){word}(?=[^/]*$)", "*", name)
-                raise UsageError(
-                    f"{root.path(name)} lists some of the images as {word}, and all would be written as train. For "
-                    "those "
-                    f"splits, add --splits-from {shlex.quote(root.path(pattern))}. To go without, add --splits-from "
-                    "none."
-                )
+        if not word or is_training(word) or stem_of(name) in stems or _ABOUT_THE_DATASET.fullmatch(name):
+            continue
+        text, path = _text_of(root, name, options)[0], root.real_path(name)
+        if extension(name) in ("txt", "lst") and stem_of(name).lower() == word and not text.strip():
+            raise UsageError(
+                f"{path} is empty, so no image would be in {word} and all would be written as train. Restore or delete "
+                "that list. To go without the lists, add --splits-from none."
+            )
+        is_list = extension(name) in ("txt", "csv", "tsv", "lst")
+        if is_list and len(list(_named_in(text, images))) >= min(2, len(images)):
+            lists = root.real_path(re.sub(f"(?i){word}(?=[^/]*$)", "*", name))
+            raise UsageError(
+                f"{path} lists some of the images as {word}, and all would be written as train. For those splits, add "
+                f"--splits-from {shlex.quote(lists)}. To go without, add --splits-from none."
+            )
 
 
 def _file_for_each(images: Sequence[str], sample: FileSample) -> str:
@@ -299,7 +249,7 @@ def _keys(name: str) -> list[object]:
     """Those that a mask or a twin may share with its image."""
     stem, folder = stem_of(name), folder_of(name)
     number = max(re.findall("[0-9]+", stem), key=len, default="")
-    own_folder = [_order(folder)] if _order(folder) and is_format_folder(folder.rpartition("/")[2]) else []
+    own_folder = [folder_order(folder)] if folder_order(folder) and is_format_folder(folder.rpartition("/")[2]) else []
     return [stem, re.sub("[ ._-][^ ._-]+$", "", stem), *filter(None, [number]), *own_folder]
 
 
@@ -316,7 +266,9 @@ def _masks_or_twins(images: Sequence[str], claimed: Sequence[str], root: Folder)
     for name in images:
         sharing = sorted((by_key[key] for key in _keys(name)), key=len)  # the rarer a key, the more it says
         others = (other for names in sharing for other in names[:50] if _role_marks(other) != _role_marks(name))
-        if partner := max(others, key=lambda other: _order(folder_of(other)) == _order(folder_of(name)), default=None):
+        if partner := max(
+            others, key=lambda other: folder_order(folder_of(other)) == folder_order(folder_of(name)), default=None
+        ):
             groups[_role_marks(name)].append((name, partner))
     look = functools.cache(functools.partial(_look_at, root))
     likely = sorted(groups.values(), key=lambda pairs: not hints_at_mask(pairs[0][0]))
@@ -345,13 +297,12 @@ def _role_marks(name: str) -> tuple[str, ...]:
     """What tells masks from images: a word in a folder's name, the end of the stem, or the extension."""
     folders = (part for part in parts_of(folder_of(name)) if hints_at_mask(part))
     ending = re.search("[ ._-]([A-Za-z]+)[0-9]?$", stem_of(name))
-    top = "" if ending or is_format_folder(folder_of(name).rpartition("/")[2]) else folder_of(name)
-    return (
-        "/".join(folders) or top,
-        ending[1] if ending else "",
-        extension(name),
-        folder_of(name).rpartition("/")[2] * (not top and not ending),
-    )
+    own = folder_of(name).rpartition("/")[2]
+    if ending:
+        return "/".join(folders), ending[1], extension(name), ""
+    if is_format_folder(own):
+        return "/".join(folders), "", extension(name), own
+    return "/".join(folders) or folder_of(name), "", extension(name), ""
 
 
 class _Look(NamedTuple):
@@ -397,12 +348,12 @@ def _is_twin(one: _Look | None, other: _Look | None) -> bool:
 
 
 def _pairing_hint(pairs: _Pairs, search: LabelSearch) -> str:
-    if isinstance(search.source, CombinedSource):
+    if any(name for name, _ in search.source.inputs):
         return "Build that input by itself, which gives the globs for its masks, and then join the datasets."
     (masks, images), root = globs_for(pairs), search.source.root
-    flags = f"--annotations {shlex.quote(root.path(masks))}"
+    flags = f"--annotations {shlex.quote(root.real_path(masks))}"
     if search.input.glob or not all(stem_of(image) in stem_of(mask) for mask, image in pairs):
-        flags = f"give {shlex.quote(root.path(images))} as INPUT, and add {flags}"
+        flags = f"give {shlex.quote(root.real_path(images))} as INPUT, and add {flags}"
     else:
         flags = f"add {flags}"
     return (

@@ -4,8 +4,8 @@ import contextlib
 import functools
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, cast
 
 from shardwright.core.errors import UsageError
@@ -13,16 +13,18 @@ from shardwright.core.filenames import MANIFEST
 from shardwright.core.names import class_name
 from shardwright.dataset.manifest import read_manifest
 from shardwright.discovery.class_ids import GivenClasses
-from shardwright.discovery.several_inputs import input_names, with_class_folders
 from shardwright.features.schema import Features
-from shardwright.labels import find_readers
-from shardwright.labels.annotations.masks import MaskReader
+from shardwright.labels import find_join
 from shardwright.labels.annotations.python_rows import ROWS, save_rows
 from shardwright.labels.annotations.run_table import RunTableReader
-from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
+from shardwright.labels.annotations.sidecar import ANNOTATIONS_ROUND
+from shardwright.labels.base import LabelFile, LabelSearch, PartnerArea
 from shardwright.labels.classes import read_class_map, read_classes
-from shardwright.labels.partner_files import PartnerFiles
-from shardwright.labels.split_lists import SplitList, find_split_lists
+from shardwright.labels.column_source import BY_NAME, BY_PLACE
+from shardwright.labels.join import Join
+from shardwright.labels.named_rows import NamedRows
+from shardwright.labels.partner_files import round_of_partner
+from shardwright.labels.search_area import area_at
 from shardwright.options.build import BuildOptions
 from shardwright.sources import frames
 from shardwright.sources.base import Source
@@ -33,7 +35,7 @@ from shardwright.storage import Folder, Settings, folder_at
 from shardwright.storage.archives.folder import ArchiveFolder, Archives
 from shardwright.storage.archives.member import is_archive
 from shardwright.storage.local import storage_error
-from shardwright.storage.selection import select_files, split_glob
+from shardwright.storage.selection import Selection, select_files, split_glob
 from shardwright.storage.spool import Spool
 
 
@@ -73,6 +75,31 @@ class NamedPath:
         top = ArchiveFolder(url, Archives(url, unpacker_of(contents, options), contents.files))
         return top.sub(_below(top, inside))
 
+    def for_each_input(self, source: Source) -> list[tuple[str, Folder]]:
+        """Its own path for each of several inputs, by their names. Nothing where one path is for them all.
+
+        A relative path may lie in each, and a glob may have a wildcard where the paths of the inputs differ.
+        """
+        inputs = [(name, own.root) for name, own in source.inputs if name]
+        if self.in_input:
+            if _exists(source.root, self.in_input):
+                return []
+            return [(name, root.sub(self.in_input)) for name, root in inputs if _exists(root, self.in_input)]
+        found = [(name, _narrowed(self.path, root)) for name, root in inputs]
+        if len({path.url for _, path in found} - {self.path.url}) < len(found):
+            return []
+        return [(name, path) for name, path in found if replace(path, url=split_glob(path.url)[0]).is_folder()]
+
+
+def _narrowed(glob: Folder, input: Folder) -> Folder:
+    """With the folders of the input's path in place of the wildcards that match them."""
+    parts, own = glob.url.split("/"), input.url.split("/")
+    for at, (part, folder) in enumerate(zip(parts[:-1], own, strict=False)):
+        if part != folder and (part == "**" or not Selection(input, part).includes(folder)):
+            break
+        parts[at] = folder
+    return replace(glob, url="/".join(parts))
+
 
 def _exists(folder: Folder, name: str) -> bool:
     """A glob does if the folder before its pattern does. One that starts with its pattern is taken as it is."""
@@ -87,13 +114,6 @@ def _below(folder: Folder, name: str) -> str:
     if isinstance(folder, ArchiveFolder) and f"{name}/".startswith(wrapper := folder.archives.wrapper):
         return name[len(wrapper) :] if _exists(folder, name[len(wrapper) :]) else name
     return name
-
-
-class Surroundings(NamedTuple):
-    """What applies to the images whatever their labels come from."""
-
-    split_lists: tuple[SplitList, ...] = ()
-    has_unread_masks: bool = False
 
 
 @dataclass(frozen=True)
@@ -154,7 +174,7 @@ class Inputs:
 
     def __getstate__(self) -> dict[str, Any]:
         """What a search has listed stays behind, or the job would grow with its input."""
-        return {name: value for name, value in vars(self).items() if name not in ("search", "_readers", "pairings")}
+        return {name: value for name, value in vars(self).items() if name not in ("search", "join")}
 
     @property
     def _named(self) -> list[NamedPath]:
@@ -178,28 +198,23 @@ class Inputs:
     @functools.cached_property
     def search(self) -> LabelSearch:
         files = tuple(filter(None, map(self._file, self.labels_at)))
-        return LabelSearch(self.source, self.options, files, self._find(self.annotations_at))
+        by_input = self.annotations_at.for_each_input(self.source) if self.annotations_at else []
+        annotations = self._find(self.annotations_at)
+        return LabelSearch(self.source, self.options, files, annotations, tuple(by_input), tuple(self._partners()))
+
+    def _partners(self) -> Iterator[PartnerArea]:
+        for name, named in zip(self.options.partners, self.pairs_at, strict=True):
+            paths = named.for_each_input(self.source) or [("", named.find(self.source, self.spool, self.options))]
+            for below, path in paths:
+                select_files(path, None, "Check --pair.")  # it has to be a folder or a glob
+                yield PartnerArea(name, area_at(path, self.source.selection, "--pair"), below)
 
     @functools.cached_property
-    def pairings(self) -> list[PartnerFiles]:
-        if self.pairs_at and input_names(self.source):
-            raise UsageError("--pair takes one INPUT. Build each with its own --pair, and then join the datasets.")
-        found = (
-            select_files(at.find(self.source, self.spool, self.options), None, "Check --pair.") for at in self.pairs_at
-        )
-        names = self.options.partners
-        return [PartnerFiles(name, own, self.source.selection) for name, own in zip(names, found, strict=True)]
-
-    def readers(self) -> Sequence[LabelReader]:
-        return self._readers
-
-    @functools.cached_property
-    def _readers(self) -> Sequence[LabelReader]:
-        needs_none = self.source.has_own_labels and not (self.labels_at or self.annotations_at)
-        readers = () if needs_none else with_class_folders(find_readers(self.search), self.search)
-        if self.options.run_order and not any(isinstance(getattr(r, "reader", r), RunTableReader) for r in readers):
+    def join(self) -> Join:
+        join = find_join(self.search, self._find(self.lists_at))
+        if self.options.run_order and not any(RunTableReader in each.formats for each in join.sources):
             raise UsageError("--run-order is for a table of run lengths, and none is read. Leave it out.")
-        return readers
+        return join
 
     @property
     def exclude_file(self) -> LabelFile | None:
@@ -226,22 +241,22 @@ class Inputs:
             return read_class_map(file, self.options.label_encoding)
         return dict(cast(Any, self.options.class_map or ()))
 
-    def surroundings(self) -> Surroundings:
-        if self.source.has_own_labels and not self.lists_at:
-            return Surroundings()
-        options, search = self.options, self.search
-        has_masks = (
-            options.has_label_rule
-            and not (options.targets or options.label_files or options.pair)
-            and MaskReader.is_seen(search)
-        )
-        return Surroundings(find_split_lists(search, self.readers(), self._find(self.lists_at)), has_masks)
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether the launcher can look at the input, which it cannot over the network or through the spool."""
+        return not (any(folder.is_remote for folder in self.files) or self._uses_spool())
 
-    def may_have_surroundings(self) -> bool:
-        """False only where that is certain without the network and the spool."""
-        if any(folder.is_remote for folder in self.files) or self._uses_spool():
-            return True
-        return self.surroundings() != Surroundings()
+    def possible_rounds(self) -> list[str]:
+        """Those that the join may need, going by the options alone."""
+        options, rounds = self.options, []
+        if any(_is_glob(path) for path in self.given.paths):
+            named = dict(zip(map(round_of_partner, options.partners), self.pairs_at, strict=True))
+            globs = {ANNOTATIONS_ROUND: self.annotations_at, **named}
+            rounds = [round for round, each in globs.items() if each and _is_glob(each.path)]
+        may_have_lists = options.splits_from != "none" and not options.split_folders
+        if options.may_have_table or options.targets or options.pair or may_have_lists:
+            rounds += [BY_PLACE, BY_NAME]
+        return rounds
 
     def check(self) -> None:
         """Raises UsageError for the mistakes that show without a listing, and without writing to the spool."""
@@ -251,11 +266,13 @@ class Inputs:
     def check_labels(self) -> None:
         self.classes()
         self.class_map()
-        _ = self.pairings
+        _ = self.search
         if (file := self.exclude_file) and not file.folder.stat(file.name):
             raise UsageError(f"The file {file.path} does not exist. Check --exclude.")
-        for reader in self.readers() if self.labels_at else ():
-            next(reader.read(self.search), None)
+        if self.labels_at:
+            readers = (reader for each in self.join.sources if isinstance(each, NamedRows) for reader in each.readers)
+            for reader in readers:
+                next(reader.read(reader.own_search(self.search)), None)
 
     def _uses_spool(self) -> bool:
         return self.source.is_packed or any(each.may_be_packed for each in self._named)
@@ -269,12 +286,15 @@ class Inputs:
         return self._is_remote or bool(self.source.preparations())
 
     def may_have_rows(self) -> bool:
-        """False only where that is certain without the network and the spool."""
-        if self.options.has_name_beside_annotations:
-            return True
-        if self.labels_at or self.annotations_at or not self.options.may_have_table or self._is_remote:
-            return self.options.may_have_table
-        return not self.source.has_own_labels and (self._uses_spool() or bool(self.readers()))
+        """From label files or annotations. False only where that is certain without the network and the spool."""
+        if self.is_at_hand:
+            return any(each.formats and each.rounds for each in self.join.sources)
+        may_be_read = self.labels_at or self.annotations_at or self._is_remote or not self.source.has_own_labels
+        return bool(may_be_read and (self.options.may_have_table or self.options.targets))
+
+
+def _is_glob(path: Folder) -> bool:
+    return bool(split_glob(path.url)[1])
 
 
 class _AnnotationRows(NamedTuple):

@@ -1,4 +1,4 @@
-"""Gives each image its target, and the split that the input itself puts it in."""
+"""Makes a sample of each row, as the reading says: its targets, partners, kept columns, group and split."""
 
 import dataclasses
 import functools
@@ -7,24 +7,25 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from shardwright.core.listing import File, Ignored, Labelled, LabelRow, ListingItem, Paired
-from shardwright.core.names import cell_value
+from shardwright.core.listing import FIELD_PREFIX, SPLIT, File, LabelRow, ListingItem, Row
+from shardwright.core.names import cell_value, class_name
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.splits import is_split_name
 from shardwright.core.traced_file import own_name
-from shardwright.core.values import LABEL, TARGET_PREFIX, Value
+from shardwright.core.values import LABEL, NO_VALUE, Value
 from shardwright.discovery.plan import ClassCounts, Plan
-from shardwright.discovery.profile import InputProfile
+from shardwright.discovery.reading import Reading
 from shardwright.features.columns import COLUMN_PREFIX, Scalar
-from shardwright.features.image import ImageFile
-from shardwright.features.labels import RawLabel, Tags
+from shardwright.features.labels import EmptyCell, RawLabel, Tags
 from shardwright.features.objects import Objects
 from shardwright.labels.file_names import label_from_filename, label_from_pattern
 from shardwright.labels.folders import FolderLayout
+from shardwright.labels.merging import for_each_caption
 from shardwright.labels.search_area import is_format_folder
 from shardwright.options.build import BuildOptions
 
+_BLANK, _NO_TAGS = RawLabel(""), RawLabel(())
 _NO_LABEL = {
     "folder": "it is not in a class's folder",
     "filename": "its name has nothing but a number",
@@ -32,111 +33,97 @@ _NO_LABEL = {
 }
 
 
-def assign_labels(found: Iterable[ListingItem], profile: InputProfile, options: BuildOptions) -> Iterator[PlanItem]:
-    """Drops the ignored files, which the profile has counted."""
-    labeller = _Labeller(profile, options)
+def assign_labels(found: Iterable[ListingItem], reading: Reading, options: BuildOptions) -> Iterator[PlanItem]:
+    """Drops the ignored files, which have been counted."""
+    labeller = _Labeller(reading, options)
     for item in found:
-        item, values = (item.image, item.values) if isinstance(item, Paired) else (item, ())
         if isinstance(item, File):
-            yield labeller.planned(item, None, values)
-        elif isinstance(item, Labelled):
-            yield labeller.planned(item.file, item.row, values)
+            yield labeller.planned(Row(item))
+        elif isinstance(item, Row):
+            yield labeller.planned(item)
         elif isinstance(item, LabelRow) and item.fault:
             yield _at_row(replace(item.fault, name=item.origin.written if item.origin else item.name), item)
 
 
-def mark_ignored(found: Iterable[ListingItem]) -> Iterator[ListingItem]:
-    """Masks and the like are ignored files."""
-    for item in found:
-        if isinstance(item, Labelled) and item.row.is_ignored:
-            yield Ignored(item.file.name)
-        elif not (isinstance(item, LabelRow) and item.is_ignored):
-            yield item
-
-
-def _at_row(rejected: Rejected, row: LabelRow | None) -> Rejected:
-    if not row or not row.origin or rejected.reason is Reason.LEFT_OUT:
+def _at_row(rejected: Rejected, row: Row | LabelRow) -> Rejected:
+    if not row.origin or rejected.reason is Reason.LEFT_OUT:
         return rejected
     detail = ", ".join(filter(None, (str(row.origin), rejected.detail)))
     return replace(rejected, detail=detail, annotations=row.target.annotations())
 
 
 class _Labeller:
-    def __init__(self, profile: InputProfile, options: BuildOptions) -> None:
-        self._profile, self._types = profile, profile.column_types
-        self._options, self._split_of = options, functools.cache(profile.split_of)
-        self._images = sorted(name for name, kind in profile.seen.value_kinds if kind is ImageFile)
-        self._folder_target = functools.cache(self._from_folder)
+    """Its private methods raise Reject."""
 
-    def planned(self, file: File, row: LabelRow | None, paired: Iterable[tuple[str, Value]]) -> PlanItem:
-        if row and row.left_out:
-            return Rejected(file.name, Reason.LEFT_OUT, row.left_out, annotations=row.target.annotations())
-        if fault := file.fault or (row.fault if row else None):
+    def __init__(self, reading: Reading, options: BuildOptions) -> None:
+        self._reading, self._options, self._split_of = reading, options, functools.cache(reading.split_of)
+        self._first_column = reading.targets.column_of(LABEL)
+        self._from_folder = functools.cache(self._class_of)
+        self._has_further_values = bool(reading.kept or reading.carried or reading.partners or reading.targets.further)
+
+    def planned(self, row: Row) -> PlanItem:
+        file = row.file
+        if row.fault and row.is_left_out:
+            return replace(row.fault, name=file.name, annotations=row.target.annotations())
+        if fault := file.fault or row.fault:
             return _at_row(replace(fault, name=file.name), row)
         try:
-            return self._sample(file, row, dict(paired))
+            return self._sample(row)
         except Reject as reject:
             return _at_row(reject.of(file.name), row)
 
-    def _sample(self, file: File, row: LabelRow | None, values: dict[str, Value]) -> Sample:
-        profile, folder = self._profile, file.name.rpartition("/")[0]
-        split = self._split_of(folder, row.split if row else "")
-        is_unlabelled = split in profile.unlabelled_splits
-        fields = row if row and (not row.is_split_only or row.group or row.columns) else None
-        row, unlisted = None if row and row.is_split_only else row, None
-        if profile.rule == "table" and not is_unlabelled and (not row or (profile.declared and row.target.is_blank())):
-            if self._options.unannotated == "skip":
-                raise Reject(Reason.LEFT_OUT, "by --unannotated skip")
-            unlisted = Objects() if self._options.unannotated else profile.unlisted(file.name)
-        if profile.rule == "table" and not row and not is_unlabelled and unlisted is None:
-            raise Reject(Reason.NO_ROW, "the label file does not list it")
+    def _sample(self, row: Row) -> Sample:
+        reading, folder = self._reading, row.file.name.rpartition("/")[0]
+        split = self._split_of(folder, row.columns.get(SPLIT, ""))
+        is_labelled = split not in reading.unlabelled_splits
+        takes_folder = row.file.name.startswith(reading.folder_inputs)
+        cell = self._first_cell(row) if is_labelled and not takes_folder else NO_VALUE
         if not split:
-            raise Reject(Reason.OUTSIDE_SPLITS, f"move it into one of {', '.join(sorted(profile.layout.splits))}")
-        group = self._group(own_name(file), fields, is_needed=not is_unlabelled)
-        has_columns = self._types and (not is_unlabelled or split in profile.splits_with_rows)
-        if has_columns and not (fields and fields.columns):
-            raise Reject(Reason.NO_ROW, "no row gives its --keep-columns")
-        cells = fields.columns if fields and has_columns else ()
-        for (name, type), cell in zip(self._types.items(), cells, strict=False):
-            values[COLUMN_PREFIX + name] = Scalar(cell_value(cell, type))
-        values |= self._further_values(file.name, row, is_unlabelled)
-        if lacking := [name for name in self._images if name not in values]:
-            raise Reject(Reason.NO_ROW, f"no row gives its {lacking[0]!r}")
-        if is_unlabelled:
-            target = Value()
-        elif unlisted is not None:
-            target = unlisted.resolved(profile.labels)
+            raise Reject(Reason.OUTSIDE_SPLITS, f"move it into one of {', '.join(sorted(reading.layout.splits))}")
+        group = self._group(row, is_needed=is_labelled) if reading.has_groups else ""
+        values = self._further_values(row, split) if self._has_further_values else {}
+        if not is_labelled:
+            values[LABEL] = NO_VALUE
         else:
-            target = self._resolved(row.target) if row else self._folder_target(folder)
-        values[LABEL] = target
-        return Sample(file, split, values, group)
+            values[LABEL] = self._from_folder(folder) if takes_folder else self._first_target(cell)
+        return Sample(row.file, split, values, group)
 
-    def _further_values(self, name: str, row: LabelRow | None, is_unlabelled: bool) -> dict[str, Value]:
-        further, given = self._profile.targets.further, dict(row.values if row else ())
-        values = {key: value for key, value in given.items() if not key.startswith(TARGET_PREFIX)}
-        if is_unlabelled:
-            if any(key in further and not value.is_blank() for key, value in given.items()):
-                raise Reject(Reason.EMPTY_LABEL, "it has further targets, and no image of its split has the main one")
-            return values
-        if self._options.has_name_beside_annotations:
-            given[TARGET_PREFIX + LABEL] = RawLabel(_label_in_path(name, self._options))
-        for key, rules in further.items():
-            column = key.removeprefix(TARGET_PREFIX)
-            if key not in given:
-                raise Reject(Reason.NO_ROW, f"no row gives its {column!r}")
-            try:
-                if given[key].is_blank() and rules.kind is not Tags:
-                    raise Reject(Reason.EMPTY_LABEL)
-                values[key] = given[key].resolved(rules)
-            except Reject as reject:
-                if reject.reason is Reason.LEFT_OUT:
-                    raise
-                raise Reject(reject.reason, f"in {column!r}: {reject.detail}".removesuffix(": ")) from None
-        return values
+    def _first_cell(self, row: Row) -> Value:
+        reading = self._reading
+        cell: Value = row.columns.get(self._first_column, row.columns.get(LABEL, _BLANK))
+        if reading.rule != "table" or not cell.is_blank():
+            return cell
+        if self._first_column != LABEL and self._has_further_targets(row):
+            if reading.labels.kind is Tags:
+                return _NO_TAGS
+            raise Reject(Reason.EMPTY_LABEL, f"in {reading.targets.names[LABEL]!r}")
+        is_listed = bool(row.origin) or LABEL in row.columns
+        if is_listed and not reading.declared:
+            return cell
+        if self._options.unannotated == "skip":
+            raise Reject(Reason.LEFT_OUT, "by --unannotated skip")
+        background = Objects() if self._options.unannotated else reading.unlisted(row.name)
+        if background is None and not is_listed:
+            raise Reject(Reason.NO_ROW, "the label file does not list it")
+        return cell if background is None else background
 
-    def _group(self, name: str, row: LabelRow | None, is_needed: bool) -> str:
+    def _has_further_targets(self, row: Row) -> bool:
+        return any(not row.columns.get(name, _BLANK).is_blank() for name in self._reading.targets.further)
+
+    def _class_of(self, folder: str) -> Value:
+        return self._first_target(RawLabel(self._reading.layout.class_of(folder)), "folder")
+
+    def _first_target(self, cell: Value, rule: str = "") -> Value:
+        rule, rules = rule or self._reading.rule, self._reading.labels
+        if rules.kind is Value:
+            return NO_VALUE
+        if cell.is_blank():
+            raise Reject(Reason.EMPTY_LABEL) if rule == "table" else Reject(Reason.NO_LABEL, _NO_LABEL[rule])
+        return cell.resolved(rules)
+
+    def _group(self, row: Row, is_needed: bool) -> str:
         if pattern := self._options.group_pattern:
-            found = re.search(pattern, name)
+            found = re.search(pattern, own_name(row.file))
             if is_needed and not found:
                 raise Reject(
                     Reason.NO_GROUP,
@@ -144,22 +131,61 @@ class _Labeller:
                     "images ungrouped",
                 )
             return (found and found[1]) or ""
-        if is_needed and self._options.group_column and not row:
+        if not self._options.group_column:
+            return str(row.columns.get(self._reading.group, ""))
+        cell = row.columns.get(self._reading.group)
+        if is_needed and cell is None:
             raise Reject(
                 Reason.NO_GROUP, "no row gives its --split-group. Add a row without a box, or use --group-pattern"
             )
-        return row.group if row else ""
+        groups = set(map(class_name, for_each_caption(cell or "", 1))) - {""}
+        if len(groups) > 1:
+            raise Reject(Reason.ROWS_DISAGREE, f"its rows have the groups {min(groups)!r} and {max(groups)!r}")
+        return "".join(groups)
 
-    def _from_folder(self, folder: str) -> Value:
-        return self._resolved(RawLabel(self._profile.layout.class_of(folder)))
+    def _further_values(self, row: Row, split: str) -> dict[str, Value]:
+        """Their order is part of an update's fingerprint of the labels."""
+        reading, is_labelled = self._reading, split not in self._reading.unlabelled_splits
+        values = self._kept(row) if reading.kept and (is_labelled or split in reading.splits_with_rows) else {}
+        values |= {name: cell for name, cell in row.columns.items() if name.startswith(COLUMN_PREFIX)}
+        if is_labelled:
+            values |= {name: self._further_target(row, name) for name in reading.targets.further}
+        elif self._has_further_targets(row):
+            raise Reject(Reason.EMPTY_LABEL, "it has further targets, and no image of its split has the main one")
+        for name in reading.partners:
+            if name not in row.columns:
+                raise Reject(Reason.NO_ROW, f"no row gives its {name!r}")
+            values[name] = row.columns[name]
+        return values
 
-    def _resolved(self, target: Value) -> Value:
-        rule, labels = self._profile.rule, self._profile.labels
-        if labels.kind is Value:
-            return Value()
-        if target.is_blank():
-            raise Reject(Reason.EMPTY_LABEL) if rule == "table" else Reject(Reason.NO_LABEL, _NO_LABEL[rule])
-        return target.resolved(labels)
+    def _kept(self, row: Row) -> dict[str, Value]:
+        values: dict[str, Value] = {}
+        for name, type in self._reading.kept.items():
+            if (cell := row.columns.get(FIELD_PREFIX + name)) is None:
+                raise Reject(Reason.NO_ROW, "no row gives its --keep-columns")
+            if name in self._reading.per_caption:
+                texts = for_each_caption(cell, row.target.label_count())
+                values[COLUMN_PREFIX + name] = Scalar(tuple(cell_value(text, type) for text in texts))
+            else:
+                values[COLUMN_PREFIX + name] = Scalar(cell_value(cell, type))
+        return values
+
+    def _further_target(self, row: Row, value: str) -> Value:
+        rules, name = self._reading.targets.further[value], self._reading.targets.names[value]
+        is_in_path = name == LABEL and self._options.has_name_beside_annotations
+        cell = RawLabel(_label_in_path(row.name, self._options)) if is_in_path else row.columns.get(value)
+        if cell is None:
+            raise Reject(Reason.NO_ROW, f"no row gives its {name!r}")
+        if cell.is_blank() and rules.kind is not Tags:
+            if is_in_path:
+                raise Reject(Reason.EMPTY_LABEL, f"in {name!r}")
+            return EmptyCell()
+        try:
+            return cell.resolved(rules)
+        except Reject as reject:
+            if reject.reason is Reason.LEFT_OUT:
+                raise
+            raise Reject(reject.reason, f"in {name!r}: {reject.detail}".removesuffix(": ")) from None
 
 
 def _label_in_path(name: str, options: BuildOptions) -> str:
@@ -172,7 +198,7 @@ def _label_in_path(name: str, options: BuildOptions) -> str:
     return FolderLayout(level=options.label_level or -1).class_of("/".join(folders))
 
 
-def unmapped_classes(found: Iterable[ListingItem], profile: InputProfile | None, options: BuildOptions) -> ClassCounts:
+def unmapped_classes(found: Iterable[ListingItem], profile: Reading | None, options: BuildOptions) -> ClassCounts:
     """Those that --class-map may name."""
     if not profile:
         return ClassCounts()
@@ -183,7 +209,7 @@ def unmapped_classes(found: Iterable[ListingItem], profile: InputProfile | None,
 
 def with_checked_class_map(plan: Plan, unmapped: ClassCounts) -> Plan:
     rules, targets = plan.profile.labels, plan.profile.targets
-    classes = {name: set(each.declared) for name, each in {LABEL: rules, **targets.further}.items()}
+    classes = {name: set(each.declared) for name, each in plan.profile.rules.items()}
     classes[LABEL].update(unmapped.classes)
     for name, each in unmapped.further_classes:
         classes[name].add(each)

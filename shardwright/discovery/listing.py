@@ -1,20 +1,25 @@
-"""Lists INPUT and reads its label files, in three rounds, so that more workers can join in each."""
+"""Lists INPUT and the sources of its columns, in three rounds, so that more workers can join in each."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 from shardwright.core.batch import BATCH_SIZE, Batch, batches
-from shardwright.core.listing import File, Ignored, Labelled, ListingItem
-from shardwright.discovery.inputs import Inputs, Surroundings
-from shardwright.labels.annotations.masks import is_named_as_mask
-from shardwright.labels.base import LabelReader
+from shardwright.core.listing import FIELD_PREFIX, LabelNotes, ListingItem, Row
+from shardwright.core.values import TARGET_PREFIX
+from shardwright.discovery.inputs import Inputs
+from shardwright.discovery.listing_counts import ListingCounts
 from shardwright.labels.file_names import with_name_label
-from shardwright.labels.matching import match_names
-from shardwright.labels.partner_files import with_partners, without_partners
-from shardwright.labels.split_lists import with_listed_splits
+from shardwright.labels.join import Join, JoinItem
 from shardwright.sources.base import Branch
+from shardwright.tables.cells import field_target
 
-ListingTask: TypeAlias = Batch[ListingItem] | Branch | LabelReader  # a batch is done, and passes through
+
+class Task(NamedTuple):
+    branch: Branch
+    source: int | None = None  # among those of the join. None is INPUT itself.
+
+
+ListingTask: TypeAlias = Batch[JoinItem] | Task  # a batch is done, and passes through
 
 
 def list_preparations(start: bytes, inputs: Inputs) -> Iterator[bytes | Branch]:
@@ -30,66 +35,64 @@ def prepare(task: bytes | Branch, inputs: Inputs) -> Iterator[bytes]:
         yield task
 
 
-def list_top(_: bytes, inputs: Inputs) -> Iterator[ListingTask]:
+def find_join(_: bytes, inputs: Inputs) -> Join:
     inputs.check_labels()
+    return inputs.join
+
+
+def list_top(_: bytes, join: Join, inputs: Inputs) -> Iterator[ListingTask]:
     yield Batch([])  # so that an empty input is profiled too
-    yield from inputs.readers()
-    yield from list_branches(Branch(), inputs)
+    for source in (*range(len(join.sources)), None):
+        yield from list_branches(Task(Branch(), source), join, inputs)
 
 
-def list_branches(task: ListingTask, inputs: Inputs) -> Iterator[ListingTask]:
-    if not isinstance(task, Branch):
+def list_branches(task: ListingTask, join: Join, inputs: Inputs) -> Iterator[ListingTask]:
+    if not isinstance(task, Task):
         yield task
         return
-    found: list[ListingItem] = []
-    for item in inputs.source.list(task, to_the_bottom=False):
+    found: list[JoinItem] = []
+    for item in _listed(task, join, inputs, to_the_bottom=False):
         if isinstance(item, Branch):
-            yield item
+            yield Task(item, task.source)
             continue
         found.append(item)
         if len(found) == BATCH_SIZE:
-            yield from _batches(found, inputs)
+            yield Batch(found)
             found = []
-    yield from _batches(found, inputs)
+    yield from batches(found)
 
 
-def list_rest(task: ListingTask, inputs: Inputs) -> Iterator[Batch[ListingItem]]:
-    if isinstance(task, Branch):
-        yield from _batches(cast(Iterator[ListingItem], inputs.source.list(task, to_the_bottom=True)), inputs)
-    elif isinstance(task, LabelReader):
-        yield from batches(task.read(inputs.search))
+def list_rest(task: ListingTask, join: Join, inputs: Inputs) -> Iterator[Batch[JoinItem]]:
+    if isinstance(task, Task):
+        yield from batches(cast(Iterable[JoinItem], _listed(task, join, inputs, to_the_bottom=True)))
     else:
         yield task
 
 
-def _batches(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[Batch[ListingItem]]:
-    """Labels in file names are read before the profile, which decides their type."""
-    options = inputs.options
-    if options.pair:
-        found = without_partners(found, inputs.pairings)
+def _listed(task: Task, join: Join, inputs: Inputs, to_the_bottom: bool) -> Iterable[JoinItem | Branch]:
+    if task.source is not None:
+        source = join.sources[task.source]
+        own = source.list(task.branch, inputs.search, to_the_bottom=to_the_bottom)
+        return (source.scoped(item) if isinstance(item, LabelNotes) else item for item in own)
+    found, options = inputs.source.list(task.branch, to_the_bottom=to_the_bottom), inputs.options
+    if join.sources:
+        found = map(join.marked, found)
+    # The columns that a path gives need no join.
     if (options.label_pattern or options.labels_from == "filename") and not options.has_name_beside_annotations:
-        found = (with_name_label(item, inputs.options) for item in found)
-    return batches(found)
+        found = (item if isinstance(item, Branch) else with_name_label(item, options) for item in found)
+    return found
 
 
-def match_rest(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[ListingItem]:
-    return match_names(found, inputs.source.root.url)
+def make_fields_targets(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[ListingItem]:
+    """A target of --label-column that no table has read is taken from the field of its name."""
+    wanted = [(FIELD_PREFIX + each.name, TARGET_PREFIX + each.name, each) for each in inputs.options.named_targets]
+    for item in found:
+        if isinstance(item, Row):
+            own = item.columns
+            lacking = ((field, name, each) for field, name, each in wanted if field in own and name not in own)
+            item = item.with_columns({name: field_target(each, str(own[field])) for field, name, each in lacking})
+        yield item
 
 
-def pair_images(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[ListingItem]:
-    return with_partners(found, inputs.pairings)
-
-
-def find_surroundings(_: bytes, inputs: Inputs) -> Surroundings:
-    return inputs.surroundings()
-
-
-def apply_surroundings(found: Iterable[ListingItem], around: Surroundings, inputs: Inputs) -> Iterable[ListingItem]:
-    if around.has_unread_masks:
-        found = map(_without_mask, found)
-    return with_listed_splits(found, around.split_lists, inputs.options) if around.split_lists else found
-
-
-def _without_mask(item: ListingItem) -> ListingItem:
-    file = item.file if isinstance(item, Labelled) else item
-    return Ignored(file.name) if isinstance(file, File) and is_named_as_mask(file.name) else item
+def count_rows(found: Iterable[ListingItem], inputs: Inputs) -> ListingCounts:
+    return ListingCounts.of(found, inputs.options, [name for name, _ in inputs.source.inputs if name])

@@ -1,23 +1,22 @@
-"""Counts of all that was found, and its fingerprint."""
+"""A bounded summary of the joined rows, and their fingerprint."""
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from shardwright.core.filenames import extension
 from shardwright.core.hashing import hash64
-from shardwright.core.listing import File, Ignored, Labelled, LabelNotes, LabelRow, ListingItem, Paired
-from shardwright.core.names import SEPARATORS, cell_kind
+from shardwright.core.listing import FIELD_PREFIX, GROUP, SPLIT, File, Ignored, LabelNotes, LabelRow, ListingItem, Row
+from shardwright.core.names import SEPARATORS, cell_kind, class_name
 from shardwright.core.rejects import Rejected
 from shardwright.core.tally import Tally, counter, listed
-from shardwright.core.values import Value
-from shardwright.discovery.evidence import CLAIMED, UNCLAIMED, FileSample
+from shardwright.core.values import LABEL, TARGET_PREFIX, Value, main_target
+from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED, FileSample, InputSamples
 from shardwright.features.columns import COLUMN_PREFIX
-from shardwright.features.labels import facts_of
 from shardwright.labels.annotations.sidecar import OUTSIDE_THE_EXPORT
-from shardwright.sources.record_values import CarriedColumn
+from shardwright.options.labels import LabelOptions
 from shardwright.storage.base import content_version
 
 _MOST_FOLDERS = 100_000  # of more, an even sample shows the layout
@@ -25,9 +24,22 @@ _MOST_FOLDERS = 100_000  # of more, an even sample shows the layout
 
 class FolderKey(NamedTuple):
     folder: str
-    split: str  # as the image's row gives it
-    has_label: bool
-    has_row: bool
+    split: str = ""  # as the image's row gives it
+    has_label: bool = False
+    has_row: bool = False  # in a label file
+    has_targets: bool = False  # with names
+    has_fields: bool = False
+
+
+class ColumnFacts(NamedTuple):
+    """How many cells of a column have each."""
+
+    kinds: Counter[str]  # of a label's, those that are not empty
+    traits: Counter[str]
+    separators: Counter[str]
+
+    def joined(self, other: "ColumnFacts") -> "ColumnFacts":
+        return ColumnFacts(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
 
 @dataclass
@@ -35,14 +47,15 @@ class ListingCounts(Tally):
     images: int = 0
     ignored: Counter[str] = counter()  # by extension
     places: Counter[FolderKey] = counter()
-    label_kinds: Counter[str] = counter()
-    separators: Counter[str] = counter()
-    column_kinds: Counter[tuple[int, str]] = counter()
-    value_kinds: Counter[tuple[str, type[Value]]] = counter()  # of paired values, by name
+    # These three are by column. All labels, targets and fields are counted alike.
+    kinds: Counter[tuple[str, str]] = counter()
+    traits: Counter[tuple[str, str]] = counter()
+    separators: Counter[tuple[str, str]] = counter()
+    per_caption: Counter[str] = counter()  # fields in which the rows of an image differ
+    partners: Counter[tuple[str, type[Value]]] = counter()  # by name
     carried: Counter[tuple[str, str, str]] = counter()  # the columns of our own records, by key, type and split
-    target_facts: Counter[tuple[str, str]] = counter()  # of further targets, by name
-    traits: Counter[str] = counter()
     sample: FileSample = field(default_factory=FileSample)
+    input_samples: InputSamples = field(default_factory=InputSamples)
     repeated_rows: int = 0
     left_out: int = 0
     matched: int = 0
@@ -58,39 +71,34 @@ class ListingCounts(Tally):
     labels_sum: int = 0
 
     @classmethod
-    def of(cls, found: Iterable[ListingItem]) -> "ListingCounts":
-        seen, names, places = cls(), defaultdict[tuple[str, str], list[str]](list), list[tuple[str, str, bool, bool]]()
+    def of(cls, found: Iterable[ListingItem], options: LabelOptions, inputs: Sequence[str] = ()) -> "ListingCounts":
+        """`inputs` are the folders that stand for them, where there are several."""
+        seen, names, prints = cls(), defaultdict[tuple[str, str], list[str]](list), _Fingerprints(options)
+        folders, places = list[str](), list[tuple[str, str, bool, bool, bool, bool]]()
         for item in found:
-            if isinstance(item, Paired):
-                seen._add_values(item.image if isinstance(item.image, File) else item.image.file, item.values)
-                item = item.image
             if isinstance(item, File):
                 seen._add_file(item)
                 seen.file_examples.append(item.name)
-                places.append((folder := item.name.rpartition("/")[0], "", False, False))
+                folders.append(folder := item.name.rpartition("/")[0])
                 names[folder, UNCLAIMED].append(item.name)
-            elif isinstance(item, Labelled):
-                seen._add_file(item.file)
-                seen._add_label(item.file, item.row)
-                row, folder = item.row, item.file.name.rpartition("/")[0]
-                has_label = not row.target.is_blank()
-                if not row.left_out:
-                    places.append((folder, row.split, has_label, bool(row.origin)))
-                    names[folder, CLAIMED if has_label or row.origin else UNCLAIMED].append(item.file.name)
-                elif row.left_out == OUTSIDE_THE_EXPORT and not row.origin:  # it may be in an export of another format
-                    names[folder, UNCLAIMED].append(item.file.name)
+            elif isinstance(item, Row):
+                folder = item.name.rpartition("/")[0]
+                has_label, has_targets, has_fields = seen._add_row(item, prints)
+                if not item.is_left_out:
+                    places.append((folder, item.split, has_label, bool(item.origin), has_targets, has_fields))
+                    names[folder, CLAIMED if has_label or item.origin else UNCLAIMED].append(item.name)
+                elif item.fault and item.fault.detail == OUTSIDE_THE_EXPORT and not item.origin:
+                    names[folder, UNCLAIMED].append(item.name)  # it may be in an export of another format
             elif isinstance(item, LabelRow):
-                seen._add_row(item.name, item, item.fault)
-                seen.unmatched_rows += 1
-                if item.origin:
-                    seen.row_examples.append((item.origin.number, f"{item.origin} says {item.origin.written!r}"))
+                seen._add_unmatched(item, prints)
             elif isinstance(item, Ignored):
                 seen.ignored[_short_extension(item.name)] += 1
                 names[item.name.rpartition("/")[0], extension(item.name)].append(item.name)
-            else:
+            elif isinstance(item, LabelNotes):
                 seen.notes.append(item)
+        seen.places.update({FolderKey(folder): images for folder, images in Counter(folders).items()})
         seen.places.update({FolderKey(*place): images for place, images in Counter(places).items()})
-        seen.sample = FileSample.of(names)
+        seen.sample, seen.input_samples = FileSample.of(names), InputSamples.of(names, inputs)
         return seen.trimmed()
 
     def _add_file(self, file: File) -> None:
@@ -99,43 +107,68 @@ class ListingCounts(Tally):
         self.stamps_sum += hash64(file.size, str(content_version(file.stamp)), file.name)
         self.newest.append((-file.stamp, file.name))
 
-    def _add_values(self, file: File, values: Iterable[tuple[str, Value]], split: str = "") -> None:
-        for name, value in values:
-            if isinstance(value, CarriedColumn):
-                self.carried[name.removeprefix(COLUMN_PREFIX), value.type, split] += 1
-            else:
-                self.value_kinds[name, type(value)] += 1
-                self.target_facts.update((name, fact) for fact in facts_of(value))
-            self.labels_sum += hash64(0, repr((name, value.identity())), file.name)
+    def _add_unmatched(self, row: LabelRow, prints: "_Fingerprints") -> None:
+        self.labels_sum += prints.of_row(row, row.fault)
+        self.unmatched_rows += 1
+        if row.origin:
+            self.row_examples.append((row.origin.number, f"{row.origin} says {row.origin.written!r}"))
 
-    def _add_row(self, name: str, row: LabelRow, fault: Rejected | None) -> None:
-        said = (row.target.identity(), row.split, row.group, row.columns, fault.message if fault else row.left_out)
-        self.labels_sum += hash64(0, repr(said), name)
-
-    def _add_label(self, file: File, row: LabelRow) -> None:
-        self._add_row(file.name, row, fault := file.fault or row.fault)
+    def _add_row(self, row: Row, prints: "_Fingerprints") -> tuple[bool, bool, bool]:
+        """Returns whether it has a label, named targets and fields."""
+        self._add_file(row.file)
+        self.labels_sum += prints.of_row(row, fault := row.file.fault or row.fault)
         self.matched += bool(row.origin)
-        self.grouped += bool(row.group)
+        self.grouped += bool(prints.group_of(row))
         self.repeated_rows += row.repeats
-        self.left_out += bool(row.left_out)
-        if row.is_split_only:
-            self.file_examples.append(file.name)
-        if fault or row.left_out:
-            return
-        self._add_values(file, row.values, row.split)
-        for trait in set(row.target.traits()):
-            self.traits[trait] += 1
-        if not row.target.is_blank():
-            self.label_kinds[row.target.likely_kind()] += 1
-        if isinstance(text := row.target.as_written(), str):
-            self.separators.update(separator for separator in SEPARATORS if separator in text)
-        self.column_kinds.update(enumerate(map(cell_kind, row.columns)))
+        self.left_out += row.is_left_out
+        if not row.origin:
+            self.file_examples.append(row.name)
+        has_label = has_targets = has_fields = False
+        for name, cell in row.columns.items():
+            if name == LABEL:
+                has_label = not cell.is_blank()
+            elif name.startswith(TARGET_PREFIX):
+                has_targets = has_targets or not cell.is_blank()
+            elif name.startswith(FIELD_PREFIX):
+                has_fields = True
+            if not fault and name not in (SPLIT, GROUP):
+                self._add_cell(name, cell, row)
+                self.labels_sum += prints.of_value(row, name)
+        return has_label, has_targets, has_fields
+
+    def _add_cell(self, name: str, cell: Any, row: Row) -> None:
+        if name == LABEL or name.startswith(TARGET_PREFIX):
+            self._add_label(name, cell)
+        elif name.startswith(FIELD_PREFIX):
+            self.per_caption[name] += isinstance(cell, tuple)
+            for text in cell if isinstance(cell, tuple) else (cell,):
+                self.kinds[name, cell_kind(text)] += 1
+        elif name.startswith(COLUMN_PREFIX):
+            self.carried[name.removeprefix(COLUMN_PREFIX), cell.type, row.split] += 1
+        else:
+            self.partners[name, type(cell)] += 1
+
+    def _add_label(self, name: str, value: Value) -> None:
+        for trait in set(value.traits()):
+            self.traits[name, trait] += 1
+        if not value.is_blank():
+            self.kinds[name, value.likely_kind()] += 1
+        if isinstance(text := value.as_written(), str):
+            for separator in (each for each in SEPARATORS if each in text):
+                self.separators[name, separator] += 1
+
+    def facts(self, column: str) -> ColumnFacts:
+        def own(counts: Counter[tuple[str, str]]) -> Counter[str]:
+            return Counter({fact: number for (name, fact), number in counts.items() if name == column})
+
+        return ColumnFacts(own(self.kinds), own(self.traits), own(self.separators))
 
     @property
     def has_every_place(self) -> bool:
         return self.places.total() + self.left_out == self.images
 
     def trimmed(self) -> Self:
+        self.notes = list(dict.fromkeys(self.notes))
         return self._sampled(2 * _MOST_FOLDERS)
 
     def sampled(self) -> Self:
@@ -147,6 +180,41 @@ class ListingCounts(Tally):
             kept = heapq.nsmallest(_MOST_FOLDERS, self.places, key=lambda place: hash64(0, "place", repr(place)))
             self.places = Counter({place: self.places[place] for place in kept})
         return super().trimmed()
+
+
+class _Fingerprints:
+    """What a row adds to `labels_sum`. Existing manifests fix the form of what is hashed."""
+
+    def __init__(self, options: LabelOptions) -> None:
+        main = None if options.asks_for_annotations else main_target(options.named_targets)
+        self._main = TARGET_PREFIX + main.name if main else LABEL
+        self._group = FIELD_PREFIX + options.group_column if options.group_column else GROUP
+        self._kept = [FIELD_PREFIX + name for name in options.keep_columns]
+
+    def group_of(self, row: Row | LabelRow) -> str:
+        group = row.columns.get(self._group, "")
+        return class_name(group) if group and isinstance(group, str) else ""
+
+    def of_row(self, row: Row | LabelRow, fault: Rejected | None) -> int:
+        columns, group = row.columns, self.group_of(row)
+        has_kept = any(name in columns for name in self._kept)
+        kept = tuple([columns.get(name, "") for name in self._kept]) if has_kept else ()
+        label: object = None
+        if (value := columns.get(LABEL, columns.get(self._main))) is not None:
+            label = value.identity()
+        elif row.origin or SPLIT in columns or row.is_left_out:
+            label = ""
+        elif self._group not in columns and not kept:
+            return 0
+        why = "" if not fault else fault.detail if fault is row.fault and row.is_left_out else fault.message
+        return hash64(0, repr((label, row.split, group, kept, why)), row.name)
+
+    def of_value(self, row: Row, name: str) -> int:
+        """For the columns that `of_row` leaves out."""
+        is_main = name == LABEL or (name == self._main and LABEL not in row.columns)
+        if is_main or name.startswith(FIELD_PREFIX):
+            return 0
+        return hash64(0, repr((name, row.columns[name].identity())), row.name)
 
 
 def _short_extension(name: str) -> str:

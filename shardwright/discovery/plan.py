@@ -5,7 +5,7 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from operator import itemgetter
 
@@ -22,6 +22,7 @@ from shardwright.core.values import LABEL, NO_VALUE, TARGET_PREFIX, Value
 from shardwright.discovery.class_ids import keeping_ids, number_classes
 from shardwright.discovery.profile import InputProfile
 from shardwright.discovery.targets import Bins, in_words
+from shardwright.features.columns import COLUMN_PREFIX
 from shardwright.features.labels import ClassLabel, numbers_in
 from shardwright.features.objects import Objects
 from shardwright.features.schema import Features
@@ -49,6 +50,7 @@ class ClassCounts(Tally):
     excluded_classes: Counter[str] = counter()
     entries: int = 0  # for the history
     further_classes: Counter[tuple[str, str]] = counter()  # by the name of the value
+    empty_cells: Counter[str] = counter()  # of further targets and of kept numbers, by the name of the value
     ranges: list[tuple[str, float, float]] = listed()  # of each value that has numbers
     draw: list[tuple[int, Sample]] = listed(keep=20, key=itemgetter(0))  # whose pixels are looked at beforehand
     examples: list[tuple[int, str, str]] = listed(keep=20)  # a random draw of names, with their labels
@@ -59,33 +61,40 @@ class ClassCounts(Tally):
         for each in planned:
             if isinstance(each, PreviousEntry):
                 counts.entries += 1
-                continue
-            if isinstance(each, Rejected):
-                counts.reject_reasons[each.reason] += 1
-                counts.reject_examples.append(each)
-                if each.reason is Reason.NO_GROUP:
-                    counts.ungrouped_examples.append(each)
-                if each.class_name:
-                    counts.left_out[each.class_name] += 1
-                continue
-            counts.images[each.split] += 1
-            counts.annotations += each.target.annotations()
-            if isinstance(each.target, Objects) and each.target.shapes and (fault := each.target.shapes[0].fault):
-                counts.fault_examples.append(fault)
-            counts.bytes[each.split] += each.file.size
-            for name in each.target.classes():
-                counts.classes[name] += 1
-            if each.is_excluded:
-                counts.excluded_classes.update(each.target.classes())
-                counts.entries += 2
-            for name, value in each.values.items():
-                if name == LABEL or name.startswith(TARGET_PREFIX):
-                    counts._add_target(name, value)
-            draw.append((hash64(0, "example", each.name), each))
+            elif isinstance(each, Rejected):
+                counts._add_reject(each)
+            else:
+                counts._add_sample(each)
+                draw.append((hash64(0, "example", each.name), each))
         for place, sample in heapq.nsmallest(20, draw, key=lambda pair: pair[0]):
             counts.draw.append((place, sample))
             counts.examples.append((place, sample.name, _targets_in_words(sample)))
         return counts.trimmed()
+
+    def _add_reject(self, each: Rejected) -> None:
+        self.reject_reasons[each.reason] += 1
+        self.reject_examples.append(each)
+        if each.reason is Reason.NO_GROUP:
+            self.ungrouped_examples.append(each)
+        if each.class_name:
+            self.left_out[each.class_name] += 1
+
+    def _add_sample(self, each: Sample) -> None:
+        self.images[each.split] += 1
+        self.annotations += each.target.annotations()
+        if isinstance(each.target, Objects) and each.target.shapes and (fault := each.target.shapes[0].fault):
+            self.fault_examples.append(fault)
+        self.bytes[each.split] += each.file.size
+        for name in each.target.classes():
+            self.classes[name] += 1
+        if each.is_excluded:
+            self.excluded_classes.update(each.target.classes())
+            self.entries += 2
+        for name, value in each.values.items():
+            if name == LABEL or name.startswith(TARGET_PREFIX):
+                self._add_target(name, value)
+            if name != LABEL and value.is_blank():
+                self.empty_cells[name] += 1
 
     def _add_target(self, name: str, value: Value) -> None:
         if numbers := numbers_in(value):
@@ -170,6 +179,28 @@ class Plan:
 
 
 def make_plan(counts: ClassCounts, profile: InputProfile, options: BuildOptions) -> Plan:
+    _check_what_is_left(counts, profile, options)
+    is_typed = options.label_type or options.classes or options.label_level or profile.targets.names
+    if profile.labels.kind is ClassLabel and not is_typed:
+        _check_single_classes(counts, profile)
+    deals, images = _plan_deals(counts, profile, options)
+    if options.augment and not any(split in ("train", "training") for split in images):
+        raise UsageError(
+            f"--augment acts on the split train, and there are only {', '.join(sorted(images))}. Leave it out."
+        )
+    cost = _bytes_per_record(counts.bytes.total() / counts.images.total(), options)
+    bits = {split: part_bits_for(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
+    beyond = counts.images.total() if options.limit or options.max_per_class else 0
+    bits[REJECTED] = _bits_for((counts.reject_reasons.total() + counts.entries + beyond) / _PART_RECORDS)
+    classes, id_note = _class_ids(counts, profile, options)
+    further = profile.targets.class_ids(counts.further_classes, options)
+    features = profile.features(options, classes, further, counts.empty_cells)
+    profile = replace(profile, warnings=[*profile.warnings, *_empty_cell_warnings(counts, profile)])
+    return Plan(profile, counts, classes, features, deals, bits, id_note)
+
+
+def _check_what_is_left(counts: ClassCounts, profile: InputProfile, options: BuildOptions) -> None:
+    """Raises where the rejects leave no dataset."""
     ungrouped = counts.reject_reasons[Reason.NO_GROUP]
     if not options.max_rejects.allows(ungrouped, counts.images.total() + ungrouped):
         example = counts.ungrouped_examples[0]
@@ -196,18 +227,10 @@ def make_plan(counts: ClassCounts, profile: InputProfile, options: BuildOptions)
         raise UsageError(
             f"None of the {count(counts.annotations, 'object')} would be written: {reason}, as with {detail}. {hint}"
         )
-    is_typed = options.label_type or options.classes or options.label_level or profile.targets.names
-    if profile.labels.kind is ClassLabel and not is_typed:
-        _check_single_classes(counts, profile)
-    deals, images = _plan_deals(counts, profile, options)
-    if options.augment and not any(split in ("train", "training") for split in images):
-        raise UsageError(
-            f"--augment acts on the split train, and there are only {', '.join(sorted(images))}. Leave it out."
-        )
-    cost = _bytes_per_record(counts.bytes.total() / counts.images.total(), options)
-    bits = {split: part_bits_for(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
-    beyond = counts.images.total() if options.limit or options.max_per_class else 0
-    bits[REJECTED] = _bits_for((counts.reject_reasons.total() + counts.entries + beyond) / _PART_RECORDS)
+
+
+def _class_ids(counts: ClassCounts, profile: InputProfile, options: BuildOptions) -> tuple[dict[str, int], str]:
+    """Of the first target, with what the summary says of them."""
     classes, id_note = number_classes(counts.classes, profile.labels, profile.declared, options)
     if profile.old:
         listed = set(classes) - set(counts.classes) | set(counts.classes - counts.excluded_classes)
@@ -215,8 +238,20 @@ def make_plan(counts: ClassCounts, profile: InputProfile, options: BuildOptions)
         if options.drop_unused_classes and (unused := [name for name in classes if name not in listed]):
             classes = {name: id for name, id in classes.items() if name in listed}
             id_note = f"{id_note or 'as they were'}; dropped: {some_of(unused, len(unused))}"
-    further = profile.targets.class_ids(counts.further_classes, options)
-    return Plan(profile, counts, classes, profile.features(options, classes, further), deals, bits, id_note)
+    return classes, id_note
+
+
+def _empty_cell_warnings(counts: ClassCounts, profile: InputProfile) -> Iterator[str]:
+    for value, empty in sorted(counts.empty_cells.items()):
+        images = f"{empty:,} of {count(counts.images.total(), 'image')}"
+        if rules := profile.targets.further.get(value):
+            stored = "-1" if rules.kind is ClassLabel else "NaN"
+            yield (
+                f"The target {profile.targets.names[value]!r} is empty for {images}, and is stored as {stored} there. "
+                "load gives those a sample weight of 0."
+            )
+        else:
+            yield f"The column {value.removeprefix(COLUMN_PREFIX)!r} is empty for {images}, and is stored as NaN there."
 
 
 def _check_single_classes(counts: ClassCounts, profile: InputProfile) -> None:

@@ -1,8 +1,8 @@
-"""Several targets for one image. The main one is the sample's label, and each further one has rules of its own."""
+"""The targets of a dataset. All are settled alike, and the first is the one that a sample holds as its label."""
 
+import dataclasses
 import math
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -21,12 +21,17 @@ from shardwright.core.values import (
     VALUE_KINDS,
     LabelRules,
     NamedTarget,
+    Value,
     check_class_map,
-    main_target,
 )
-from shardwright.discovery.class_ids import joined_classes, keeping_ids, number_classes
+from shardwright.discovery.class_ids import first_id, given_ids, joined_classes, keeping_ids, number_classes
+from shardwright.discovery.listing_counts import ColumnFacts, ListingCounts
+from shardwright.discovery.several_inputs import with_ids_from_one
+from shardwright.discovery.summary import Summary
+from shardwright.features.captions import Captions
 from shardwright.features.labels import LENGTH, LIST, NUMBERS, ClassLabel, Number, Tags, Vector
 from shardwright.features.masks import Segmentation
+from shardwright.features.objects import Objects
 from shardwright.features.schema import Features
 from shardwright.options.build import BuildOptions
 
@@ -44,7 +49,7 @@ class NamedTargets:
     class_map: Mapping[str, str] = field(default_factory=dict)  # as it was given
 
     def continuing(self, old: Features) -> Self:
-        return type(self)(self.names, self.further, _classes_by_source(old), self.class_map)
+        return dataclasses.replace(self, previous=_classes_by_source(old))
 
     def unmapped(self) -> Self:
         plain = {name: replace(rules, class_map={}, classes=None) for name, rules in self.further.items()}
@@ -54,10 +59,21 @@ class NamedTargets:
         """What changes their labels without showing in the rows."""
         return [(name, rules.classes, rules.declared, rules.class_map) for name, rules in self.further.items()]
 
-    def planned(self, main: LabelRules, classes: Mapping[str, ClassIds]) -> dict[str, NamedTarget]:
-        rules = {LABEL: main, **self.further}
+    def column_of(self, value: str) -> str:
+        """Where the rows hold it."""
+        return TARGET_PREFIX + name if (name := self.names.get(value)) else value
+
+    def planned(
+        self, rules: Mapping[str, LabelRules], classes: Mapping[str, ClassIds], with_empty_cells: Collection[str]
+    ) -> dict[str, NamedTarget]:
         return {
-            value: NamedTarget(name, rules[value].kind.kind, tuple(classes.get(value, {}).items()), rules[value].length)
+            value: NamedTarget(
+                name,
+                rules[value].kind.kind,
+                tuple(classes.get(value, {}).items()),
+                rules[value].length,
+                has_empty_cells=value in with_empty_cells,
+            )
             for value, name in self.names.items()
         }
 
@@ -98,59 +114,15 @@ def _target_of(old: str, names: Mapping[str, str]) -> str:
     return next((value for value, name in names.items() if name and old.startswith(f"{name}:")), "")
 
 
-def settle_targets(
-    labels: LabelRules,
-    notes: Sequence[LabelNotes],
-    facts: Counter[tuple[str, str]],
-    options: BuildOptions,
-    given: Features | None,
-) -> tuple[LabelRules, NamedTargets]:
-    """`facts` are counted by the name of the value. `given` is the schema of the dataset that --classes names."""
-    targets = _joined_targets(notes, options)
-    _check_options(labels, notes, targets, options)
-    if options.image_columns[1:] and not any(fact == "image" for _, fact in facts):
-        raise UsageError(f"--image-column {options.image_column}: the input has no such columns of images. Use --pair.")
-    main = None if labels.kind.offers else main_target(targets)
-    names = {LABEL if each is main else TARGET_PREFIX + each.name: each.name for each in targets}
-
-    def facts_of(value: str) -> Counter[str]:
-        return Counter({fact: number for (name, fact), number in facts.items() if name == value})
-
-    def class_map(value: str) -> dict[str, str]:
-        is_shared = labels.kind is not Segmentation
-        return {
-            old.removeprefix(f"{names[value]}:" if owner else ""): new
-            for old, new in sorted(labels.class_map.items(), key=lambda pair: bool(_target_of(pair[0], names)))
-            if (owner := _target_of(old, names)) == value
-            or (not owner and (value == LABEL or (is_shared and old != OTHERS)))
-        }
-
-    ids = {} if given is None else {name: each.classes for name, each in given.named_targets.items()}
-    further = {
-        value: replace(
-            _typed(LabelRules(ClassLabel), each.type, facts_of(value)),
-            classes=ids.get(each.name) or None,
-            separator=next((separator for separator in SEPARATORS if facts[value, separator]), None),
-            declared=dict(each.classes),
-            class_map=class_map(value),
-        )
-        for value, each in zip(names, targets, strict=True)
-        if each is not main
-    }
-    rules = replace(labels, class_map=class_map(LABEL))
-    if main:
-        rules = _typed(replace(rules, classes=ids.get(main.name) or rules.classes), main.type, facts_of(LABEL))
-    elif labels.kind in (ClassLabel, Number, Tags) and facts[LABEL, NUMBERS] > _singles(facts_of(LABEL)):
-        rules, names = _typed(rules, Vector.kind, facts_of(LABEL)), {LABEL: ""}
-    if rules.kind in (Number, Vector) and options.classes:
-        raise UsageError("Float labels have no classes. Leave out --classes.")
-    return rules, NamedTargets(names, further, class_map=labels.class_map)
-
-
-def _joined_targets(notes: Sequence[LabelNotes], options: BuildOptions) -> list[NamedTarget]:
+def named_targets(notes: Sequence[LabelNotes], seen: ListingCounts, options: BuildOptions) -> list[NamedTarget]:
+    """Those of all inputs, each with the classes of them all."""
     found: dict[str, list[NamedTarget]] = {}
     for each in (target for own in notes for target in own.targets):
         found.setdefault(each.name, []).append(each)
+    if not found and any(seen.facts(TARGET_PREFIX + each.name).kinds for each in options.named_targets):
+        found = {each.name: [each] for each in options.named_targets}  # they were fields
+        if lacking := [name for name in found if not seen.facts(TARGET_PREFIX + name).kinds]:
+            raise UsageError(f"--label-column {lacking[0]}: it is empty for every image. Name another column.")
     if options.has_name_beside_annotations:
         found[LABEL] = [NamedTarget(LABEL, options.label_type or ClassLabel.kind)]
     for name, alike in found.items():
@@ -164,13 +136,95 @@ def _joined_targets(notes: Sequence[LabelNotes], options: BuildOptions) -> list[
     ]
 
 
+def settle_targets(
+    summary: Summary,
+    of_label: ColumnFacts,
+    notes: Sequence[LabelNotes],
+    targets: Sequence[NamedTarget],
+    main: NamedTarget | None,
+) -> tuple[LabelRules, NamedTargets]:
+    """The rules of the first target, and all the others. Without `main`, the first is the plain label."""
+    options, seen, dataset = summary.search.options, summary.counts, summary.classes_dataset
+    names = {LABEL if each is main else TARGET_PREFIX + each.name: each.name for each in targets}
+    ids = {name: each.classes for name, each in dataset.named_targets.items()} if dataset is not None else {}
+    rules: dict[str, LabelRules] = {}
+    for value, each in zip(names, targets, strict=True):
+        facts = seen.facts(TARGET_PREFIX + each.name)
+        own = _rules_for(each.type, facts.joined(of_label) if each is main else facts, has_classes=False)
+        rules[value] = replace(own, classes=ids.get(each.name) or None, declared=dict(each.classes))
+    if not main:
+        rules[LABEL] = _plain_rules(of_label, notes, options, bool(summary.classes))
+    first = rules.pop(LABEL)
+    if first.kind is Vector and not main:
+        names = {LABEL: "", **names}
+    _check_options(first, notes, targets, summary, main)
+    first = replace(
+        first,
+        classes=first.classes or given_ids(summary.classes, first_id(first.kind, options)),
+        class_map=_class_map_of(LABEL, summary.class_map, names, first),
+        formerly_mapped=summary.formerly_mapped,
+    )
+    further = {
+        value: replace(own, class_map=_class_map_of(value, summary.class_map, names, first))
+        for value, own in rules.items()
+    }
+    return first, NamedTargets(names, further, class_map=summary.class_map)
+
+
+def _plain_rules(
+    facts: ColumnFacts, notes: Sequence[LabelNotes], options: BuildOptions, has_classes: bool
+) -> LabelRules:
+    """Of annotations, or of a label without a name. Values that have their kind already decide it."""
+    type = Captions.kind if options.wants_only_captions else options.label_type or ""
+    if known := facts.kinds.keys() & VALUE_KINDS.keys():
+        type = max(known, key=lambda kind: (len(VALUE_KINDS[kind].offers), kind != Value.kind, kind))
+    rules = _rules_for(type, facts, has_classes)
+    return replace(rules, declared=joined_classes(with_ids_from_one(notes) if rules.kind is Objects else notes))
+
+
+def _rules_for(type: str, facts: ColumnFacts, has_classes: bool) -> LabelRules:
+    """Without a type, the cells show it."""
+    kinds, length = facts.kinds, 0
+    singles = kinds["fraction"] + kinds["whole"]
+    if type == Vector.kind or (type in ("", Number.kind) and kinds[NUMBERS] > singles):
+        lengths = {int(trait.removeprefix(LENGTH)): n for trait, n in facts.traits.items() if trait.startswith(LENGTH)}
+        type, length = Vector.kind, max(sorted(lengths), key=lengths.__getitem__, default=1)
+    elif not type and kinds[LIST]:
+        type = Tags.kind
+    elif not type:
+        # A few words among the numbers are slips, and must not turn every number into a class.
+        is_float = kinds["fraction"] and singles > kinds["text"] and not has_classes
+        type = Number.kind if is_float else ClassLabel.kind
+    separator = next((each for each in SEPARATORS if facts.separators[each]), None)
+    return LabelRules(VALUE_KINDS[type], separator=separator, length=length, traits=frozenset(facts.traits))
+
+
+def _class_map_of(
+    value: str, class_map: Mapping[str, str], names: Mapping[str, str], first: LabelRules
+) -> dict[str, str]:
+    """An entry without a target's name is for all. A bare * is for the first alone, and so are a mask's values."""
+    shared = {old: new for old, new in class_map.items() if not _target_of(old, names)}
+    if value != LABEL:
+        shared = {} if first.kind is Segmentation else {old: new for old, new in shared.items() if old != OTHERS}
+    own = (old for old in class_map if _target_of(old, names) == value)
+    return shared | {old.removeprefix(f"{names[value]}:"): class_map[old] for old in own}
+
+
 def _check_options(
-    labels: LabelRules, notes: Sequence[LabelNotes], targets: Sequence[NamedTarget], options: BuildOptions
+    first: LabelRules,
+    notes: Sequence[LabelNotes],
+    targets: Sequence[NamedTarget],
+    summary: Summary,
+    main: NamedTarget | None,
 ) -> None:
+    options = summary.search.options
     if options.named_targets and not targets:
-        raise UsageError(f"--label-column {options.label_names[0]}: the input has no such column. Give --labels-from.")
-    if targets and not labels.kind.offers and any(each.classes and not each.targets for each in notes):
+        name = options.named_targets[0].name
+        raise UsageError(f"--label-column {name}: the input has no such column. Give --labels-from.")
+    if main and any(each.classes and not each.targets for each in notes):
         raise UsageError("One input has several targets and another has one label. Build each by itself.")
+    if first.kind in (Number, Vector) and options.classes:
+        raise UsageError("Float labels have no classes. Leave out --classes.")
     obeyed = {name for each in notes for name in each.obeyed}
     if options.image_column and "image_column" not in obeyed:
         raise UsageError("The input has no columns to take images from. Leave out --image-column.")
@@ -178,21 +232,8 @@ def _check_options(
         raise UsageError("--box-angle is for COCO boxes of five numbers, and the input has none. Leave it out.")
     if options.box_format and "box_format" not in obeyed:
         raise UsageError("--box-format is for a column of objects, and the input has none. Leave it out.")
-
-
-def _singles(facts: Counter[str]) -> int:
-    return facts["fraction"] + facts["whole"]
-
-
-def _typed(rules: LabelRules, type: str, facts: Counter[str]) -> LabelRules:
-    lengths = {int(fact.removeprefix(LENGTH)): number for fact, number in facts.items() if fact.startswith(LENGTH)}
-    singles = _singles(facts)
-    if type == Vector.kind or (type in ("", Number.kind) and facts[NUMBERS] > singles):
-        return replace(rules, kind=Vector, length=max(sorted(lengths), key=lengths.__getitem__, default=1))
-    is_float = facts["fraction"] and singles > facts["text"]
-    return replace(
-        rules, kind=VALUE_KINDS[type] if type else Tags if facts[LIST] else Number if is_float else ClassLabel
-    )
+    if options.image_columns[1:] and not summary.counts.partners:
+        raise UsageError(f"--image-column {options.image_column}: the input has no such columns of images. Use --pair.")
 
 
 class Bins(NamedTuple):

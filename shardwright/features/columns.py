@@ -1,5 +1,6 @@
 """Features of one key that are stored as they come: kept columns, the group, and any key of third-party records."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -18,6 +19,10 @@ class Scalar(Value, frozen=True, gc=False):
 
     def as_written(self) -> object:
         return self.value
+
+    def is_blank(self) -> bool:
+        """Whether it is a number whose cell was empty."""
+        return isinstance(self.value, float) and math.isnan(self.value)
 
 
 class Column(Feature, frozen=True, kw_only=True):

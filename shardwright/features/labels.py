@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from shardwright.core.fields import BYTES, FLOAT, INT, Field, RoleValues, list_of
 from shardwright.core.geometry import Size
-from shardwright.core.names import SEPARATORS, label_kind, number, split_tags
+from shardwright.core.names import label_kind, number, split_tags
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.text import as_text, name_bytes, some_of
 from shardwright.core.values import BY_CLASS_MAP, TARGET_PREFIX, LabelRules, NamedTarget, Value
@@ -58,14 +58,14 @@ class RawNumbers(RawLabel, frozen=True, gc=False):
         return Vector(tuple(map(_number, self.label)))
 
 
-def facts_of(value: Value) -> Iterator[str]:
-    """What decides how all the values of a further target are read."""
-    if not isinstance(value, RawLabel):
-        yield value.kind
-    elif not value.is_blank():
-        yield value.likely_kind()
-        yield from value.traits()
-        yield from (each for each in SEPARATORS if isinstance(value.label, str) and each in value.label)
+class EmptyCell(Value, frozen=True, gc=False):
+    """In place of a further target that an image lacks."""
+
+    def is_blank(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        return "empty"
 
 
 def _number(text: str) -> float:
@@ -175,6 +175,7 @@ class LabelFeature(Target, frozen=True, kw_only=True):
 
     kind: ClassVar[str] = "label"
     label_field: ClassVar[Field]
+    has_empty_cells: bool = False  # which are stored as -1 for a class, and as NaN for numbers
 
     @classmethod
     def planned(cls, name: str, kind: type[Value], options: BuildOptions, classes: dict[str, int]) -> Self | None:
@@ -193,7 +194,11 @@ class LabelFeature(Target, frozen=True, kw_only=True):
         text = list_of("bytes") if label.is_list else BYTES
         fields = {role: label if role == "label" else text for role in keys if role == "label" or has_text}
         return cls(
-            fields=fields, keys={role: keys[role] for role in fields}, source=source, classes=dict(target.classes)
+            fields=fields,
+            keys={role: keys[role] for role in fields},
+            source=source,
+            classes=dict(target.classes),
+            has_empty_cells=target.has_empty_cells,
         )
 
     def labels(self, value: Any) -> tuple[Sequence[int | float], Sequence[str]]:
@@ -202,13 +207,32 @@ class LabelFeature(Target, frozen=True, kw_only=True):
         return [self.classes[name] for name in names], names
 
     def encode(self, value: Value, context: TransformContext) -> RoleValues:
-        return label_values(*self.labels(value))
+        if not value.is_blank():
+            return label_values(*self.labels(value))
+        field = self.fields["label"]
+        return label_values([-1] if field.type == "int64" else [math.nan] * (field.length or 1), [""])
+
+    def is_empty(self, values: RoleValues) -> bool:
+        return self.has_empty_cells and all(
+            each == -1 if isinstance(each, int) else math.isnan(each) for each in values["label"]
+        )
+
+    def filled(self, label: Any) -> tuple[Any, Any]:
+        """For `load`: the tensor with 0 in place of an empty cell, and a sample weight that is 0 there."""
+        import tensorflow as tf
+
+        is_empty = tf.reduce_any(tf.math.is_nan(label) if label.dtype.is_floating else label < 0)
+        return tf.where(is_empty, tf.zeros_like(label), label), tf.where(is_empty, 0.0, 1.0)
 
     def describe(self, values: RoleValues) -> str:
+        if self.is_empty(values):
+            return "empty"
         shown = values.get("label_text") or values["label"]
         return ", ".join(as_text(each) if isinstance(each, bytes) else _short(each) for each in shown)
 
     def stored_classes(self, values: RoleValues) -> tuple[Sequence[int], Sequence[bytes]]:
+        if self.is_empty(values):
+            return (), ()
         return [id for id in values["label"] if isinstance(id, int)], values.get("label_text", ())
 
     def has_one_hot(self) -> bool:
@@ -228,6 +252,8 @@ class LabelFeature(Target, frozen=True, kw_only=True):
 
     def written(self, values: RoleValues) -> list[str | float]:
         """As a table gives it."""
+        if self.is_empty(values):
+            return []
         labels = values.get("label_text") or values["label"]
         return [as_text(each) if isinstance(each, bytes) else each for each in labels]
 
@@ -264,7 +290,8 @@ class ClassFeature(LabelFeature, frozen=True, kw_only=True):
         return (self.classes[value.name],), (value.name,)
 
     def check(self, values: RoleValues) -> None:
-        check_classes(values["label"], values.get("label_text"), self.classes)
+        if not self.is_empty(values):
+            check_classes(values["label"], values.get("label_text"), self.classes)
 
 
 class TagsFeature(LabelFeature, frozen=True, kw_only=True):
@@ -292,7 +319,7 @@ class NumberFeature(LabelFeature, frozen=True, kw_only=True):
         return (value.value,), (str(value),)
 
     def check(self, values: RoleValues) -> None:
-        if not math.isfinite(values["label"][0]):
+        if not (math.isfinite(values["label"][0]) or self.is_empty(values)):
             raise ValueError(f"the label is {values['label'][0]}")
 
 
@@ -304,7 +331,8 @@ class VectorFeature(LabelFeature, frozen=True, kw_only=True):
         return value.values, ()
 
     def check(self, values: RoleValues) -> None:
-        if odd := [each for each in values["label"] if not math.isfinite(each)]:
+        odd = [each for each in values["label"] if not math.isfinite(each)]
+        if odd and not self.is_empty(values):
             raise ValueError(f"the vector {self.keys['label']!r} holds {odd[0]}")
 
     def build_flags(self, targets: Sequence[Target]) -> list[str]:

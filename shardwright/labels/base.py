@@ -2,11 +2,14 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, TypeAlias
 
+from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.listing import ListingItem
-from shardwright.labels.search_area import SearchArea, area_at
+from shardwright.labels.column_source import ColumnSource
+from shardwright.labels.search_area import SearchArea, area_at, is_image
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Source
 from shardwright.storage import Folder
@@ -23,6 +26,15 @@ class LabelFile:
 
 
 @dataclass(frozen=True)
+class PartnerArea:
+    """Where --pair says that partners are."""
+
+    name: str
+    area: SearchArea
+    below: str = ""  # the one input that they are for, where each has its own
+
+
+@dataclass(frozen=True)
 class LabelSearch:
     """Where labels may be."""
 
@@ -30,22 +42,62 @@ class LabelSearch:
     options: BuildOptions
     label_files: tuple[LabelFile, ...] = ()  # --labels-from
     annotations: Folder | None = None  # --annotations: a file, a folder or a glob
+    annotations_by_input: tuple[tuple[str, Folder], ...] = ()  # in its place, where each input has its own
+    partners: tuple[PartnerArea, ...] = ()
     below: str = ""  # the folder of one export, where INPUT has several
+    target_fields: tuple[str, ...] = ()  # targets of --label-column that annotations may give as fields
+    has_table_beside: bool = False  # the annotations
+
+    def within(self, below: str) -> "LabelSearch":
+        return self if below == self.below else replace(self, below=below)
+
+    @property
+    def scope(self) -> str:
+        """What the names of its images start with."""
+        return f"{self.below}/" if self.below else ""
+
+    @functools.cached_property
+    def for_annotations(self) -> "LabelSearch":
+        """Without the label files and the columns that are meant for a table beside them."""
+        options = self.options
+        if not (options.named_targets or options.has_table_beside_annotations):
+            return self
+        own = options.changed(label_column=None, path_column=None if self.label_files else options.path_column)
+        names = tuple(each.name for each in options.named_targets)
+        return replace(self, options=own, label_files=(), target_fields=names, has_table_beside=bool(self.label_files))
 
     @property
     def fields(self) -> tuple[str, ...]:
         """What annotations are to give of each image beside its objects, if they have it."""
-        return tuple(filter(None, (self.options.group_column, *self.options.keep_columns)))
+        return tuple(dict.fromkeys((*self.options.field_flags, *(() if self.has_table_beside else self.target_fields))))
 
     @property
     def needed_fields(self) -> dict[str, str]:
         """Those of `fields` that nothing else can give, each with the flag that names it."""
-        group = self.options.group_column
-        return {name: "--split-group" if name == group else "--keep-columns" for name in self.fields}
+        if self.has_table_beside or self.target_fields:
+            return {}
+        return {name: flag for name, flag in self.options.field_flags.items() if not is_dicom_keyword(name)}
+
+    def is_partner(self, root: Folder, name: str) -> bool:
+        return any(each.area.name_of(root, name) is not None for each in self.partners)
+
+    def is_image(self, name: str) -> bool:
+        """Of a file of INPUT. A partner is none."""
+        return is_image(name) and not self.is_partner(self.source.root, name)
+
+    @property
+    def first_images(self) -> list[str]:
+        return [entry.name for entry in self.input.first_entries if self.is_image(entry.name)]
 
     @functools.cached_property
     def input(self) -> SearchArea:
         return SearchArea(self.source.selection, self.below)
+
+    @property
+    def input_globs(self) -> tuple[tuple[str, str], ...]:
+        """Each with what the names of its images start with."""
+        found = ((f"{name}/" if name else "", own.selection.pattern) for name, own in self.source.inputs)
+        return tuple((start, glob) for start, glob in found if glob and start.startswith(self.scope))
 
     @functools.cached_property
     def area(self) -> SearchArea:
@@ -57,17 +109,22 @@ class LabelSearch:
 
 
 class LabelReader(ABC):
-    """One worker's share of the reading: a file, or a folder of small ones. It is pickled, and has a stable repr."""
+    """One worker's share of the reading: a file that names many images. It is pickled."""
+
+    gives_rows: ClassVar[bool] = True
 
     @classmethod
     @abstractmethod
-    def recognise(cls, search: LabelSearch) -> "Sequence[LabelReader]":
+    def recognise(cls, search: LabelSearch) -> "Sequence[Found]":
         """Nothing, if the labels are not in this format."""
 
-    @abstractmethod
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
-        """Rows, which the build matches with images by their names, and notes on the whole."""
+        """Rows, which the join matches with images by their names, and notes on the whole."""
+        raise NotImplementedError
 
-    def split_lists(self) -> Mapping[str, str] | None:
-        """The splits of the lists that it names, by their paths in INPUT. None where it does not decide the splits."""
-        return None
+    def own_search(self, search: LabelSearch) -> LabelSearch:
+        """The one that it reads with."""
+        return search
+
+
+Found: TypeAlias = LabelReader | ColumnSource  # a format with a file for each image is a source of its own

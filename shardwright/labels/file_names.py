@@ -3,8 +3,9 @@
 import re
 
 from shardwright.core.filenames import extension
-from shardwright.core.listing import File, Labelled, LabelRow, ListingItem
+from shardwright.core.listing import File, ListingItem, Row, as_row
 from shardwright.core.names import class_name
+from shardwright.core.values import LABEL
 from shardwright.features.labels import RawLabel
 from shardwright.options.labels import LabelOptions
 
@@ -23,8 +24,8 @@ def label_from_pattern(name: str, pattern: str) -> str:
 
 
 def with_name_label(item: ListingItem, options: LabelOptions) -> ListingItem:
-    if not isinstance(item, File):
+    if not isinstance(item, File | Row):
         return item
     pattern = options.label_pattern
     label = label_from_pattern(item.name, pattern) if pattern else label_from_filename(item.name)
-    return Labelled(item, LabelRow(item.name, RawLabel(label)))
+    return as_row(item).with_columns({LABEL: RawLabel(label)})

@@ -15,8 +15,8 @@ from shardwright.core.splits import is_split_name, split_in, split_in_path, spli
 from shardwright.core.text import some_of
 
 Parts = tuple[str, ...]
-# Names that say what a folder holds, and not what is in its pictures.
 _MOST_EXPORTS = 100
+# Names that say what a folder holds, and not what is in its pictures.
 CONTAINER = re.compile(r"(jpeg|all|raw)?[ _-]?(images?|imgs?|photos|pictures|files|data)|unknown|unlabell?ed", re.I)
 
 
@@ -77,7 +77,9 @@ class FolderLayout(Struct, frozen=True):
                 else parts[len(self.wrapper) + 1 :]
             )
         if isinstance(self.level, int):
-            return parts[self.level - 1 :] if self.level > 0 else parts[self.level :] * (len(parts) >= -self.level)
+            if self.level > 0:
+                return parts[self.level - 1 :]
+            return parts[self.level :] if len(parts) >= -self.level else ()
         wrapper = self.inner_wrappers.get(top, ()) if top else self.wrapper
         return parts[len(wrapper) :] if parts[: len(wrapper)] == wrapper else ()
 

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -99,7 +99,7 @@ class SearchArea:
     def root(self) -> Folder:
         return self.selection.root
 
-    @property
+    @functools.cached_property
     def glob(self) -> str:
         """As the user gave it, from `below` on."""
         return "/".join(parts_of(self.selection.pattern)[len(parts_of(self.below)) :])
@@ -151,16 +151,31 @@ class SearchArea:
             ]
         return sorted({entry for entry in found if self._takes(entry)}, key=lambda entry: entry.name)
 
+    def walk(self, folder: str = "") -> Iterator[Entry]:
+        """All the files below one of its folders, or all that it has. They are streamed in any order."""
+        if not folder and self.below and (only := self.root.stat(self.below)):
+            return iter([only])
+        if self.root.is_remote:
+            return filter(self._takes, self.root.walk(folder or self.below))
+        return self.root.descend(folder or self.below, self._takes)
+
+    def children(self, folder: str = "") -> Iterator[Entry]:
+        """As `walk`, but the files and folders of one level."""
+        if not folder and self.below and (only := self.root.stat(self.below)):
+            return iter([only])
+        return filter(self._takes, self.root.children(folder or self.below))
+
     @functools.cached_property
     def everything(self) -> list[Entry]:
-        if self.below and (only := self.root.stat(self.below)):
-            return [only]
-        found = (
-            filter(self._takes, self.root.walk(self.below))
-            if self.root.is_remote
-            else self.root.descend(self.below, self._takes)
-        )
-        return sorted(found, key=lambda entry: entry.name)
+        """For an area that cannot grow with the dataset."""
+        return sorted(self.walk(), key=lambda entry: entry.name)
+
+    def name_of(self, root: Folder, name: str) -> str | None:
+        """What a file of that folder is called here. None if it is not in the area."""
+        own = name if root == self.root else self.root.name_of(root.real_path(name))
+        if own is None or (self.below and not f"{own}/".startswith(f"{self.below}/")):
+            return None
+        return own if self.selection.includes(own) else None
 
     def export_folders(self) -> list[str]:
         """The folders side by side that could each be an export, since nothing around them speaks of them all."""
@@ -181,11 +196,11 @@ class SearchArea:
         return is_wanted and not entry.fault and not any(map(is_hidden_or_system, entry.name.split("/")))
 
 
-def area_at(given: Folder, input: Selection) -> SearchArea:
-    """For --annotations. Names below INPUT stay relative to it, and others start with their own folder."""
+def area_at(given: Folder, input: Selection, flag: str = "--annotations") -> SearchArea:
+    """For a path that the user gave. Names below INPUT stay relative to it, and others start with their own folder."""
     parent, name = given.parent()
     is_file = bool((not given.is_remote or given.url.count("/") > 2) and parent.stat(name))
-    found = Selection(parent) if is_file else select_files(given, None, "Check --annotations.")
+    found = Selection(parent) if is_file else select_files(given, None, f"Check {flag}.")
     if is_file and extension(name) in ("yaml", "yml", "data"):  # these only describe the files around them
         is_file = False
     start, inside = found.root.path(name) if is_file else found.root.url, input.root.url.rstrip("/") + "/"

@@ -3,74 +3,52 @@
 import contextlib
 import functools
 import posixpath
-import re
-import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import msgspec
 
 from shardwright.core import activity
 from shardwright.core.errors import MissingFileError, UsageError
 from shardwright.core.filenames import comparable, extension, is_absolute
-from shardwright.core.listing import LabelNotes, LabelRow, ListingItem, RowOrigin
-from shardwright.core.names import number
+from shardwright.core.listing import LabelRow, ListingItem, RowOrigin
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.splits import SPLITS, is_training, split_in
 from shardwright.core.text import some_of
-from shardwright.core.values import NamedTarget
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.options.build import BuildOptions
 from shardwright.options.labels import LabelOptions
 from shardwright.storage import Folder
-from shardwright.tables.cells import CellReader, check_for_sentences, field_target
-from shardwright.tables.columns import CAPTION_NUMBER, UNASSIGNED, Columns, find_columns, names_image
+from shardwright.tables.cells import CellReader
+from shardwright.tables.columns import CAPTION_NUMBER, UNASSIGNED, ColumnFinder, names_image
 from shardwright.tables.formats import open_table
 from shardwright.tables.linked import LinkedColumns, costly_columns
 from shardwright.tables.objects import SampledRow
+from shardwright.tables.roles import Roles, TableFacts, check_label, find_roles
 from shardwright.tables.table import SAMPLE_ROWS, Cell, Table, TableError, cell_text, excerpt
 
-_NO_LABEL = re.compile(r"notes?|remarks?|comments?|url|link|date|time|timestamp|license|md5|sha[0-9]*", re.IGNORECASE)
 _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
-def table_notes(
-    name: str, table: Table, columns: Columns, sample: Sequence[list[Cell]], options: LabelOptions
-) -> LabelNotes:
-    """Raises TableError where the labels may be something else."""
-    said = []
-    if columns.split is not None and any(UNASSIGNED in cells[columns.split :][:1] for cells in sample):
+# What a table gives. With further targets, annotations give the main one. With fields alone, so do they or the paths.
+TableRole = Literal["labels", "further targets", "fields"]
+
+
+def _inferred(name: str, start: "FirstRows", sample: Sequence[list[Cell]]) -> list[tuple[str, str]]:
+    roles = start.roles
+    where, columns = f"{name} ({_format(start.table)})", _in_words(start.table, roles)
+    if start.facts.has_label_elsewhere and roles.learned:
+        said = [("Further labels", f"{where}, {columns}")]
+    elif start.role != "labels":
+        said = [("Columns", f"{where}, {columns}")]
+    else:
+        said = [("Labels", where), ("Columns", columns)]
+    if roles.split is not None and any(UNASSIGNED in cells[roles.split :][:1] for cells in sample):
         said.append(("Splits", "rows that name none go to training"))
-    if len(columns.labels) == 1 and columns.reading == "cell" and not (options.label_type or options.classes):
-        labels = [cells[at] for cells in sample for at in columns.labels if at < len(cells)]
-        check_for_sentences(table.columns[columns.labels[0]], labels)
-        if not options.label_column and _NO_LABEL.fullmatch(title := table.columns[columns.labels[0]]):
-            raise TableError(
-                f"its only other column is {excerpt(title)}, which does not sound like a label. If it is one, add "
-                f"--label-column {shlex.quote(title)}"
-            )
-        if table.delimiter == " " and len(table.columns) == 2 and _could_be_columns(labels):
-            raise TableError(
-                f"what follows the name, as in {excerpt(str(labels[0]))}, may be one class or several columns. For one "
-                "class, add --label-type class. For a column, add --label-column 2, or its number"
-            )
-    inferred: tuple[tuple[str, str], ...] = (
-        ("Labels", f"{name} ({_format(table)})"),
-        ("Columns", _roles(table, columns)),
-    )
-    if columns.is_beside and columns.labels:
-        inferred = (("Further labels", ", ".join(text for _, text in inferred)),)
-    return LabelNotes((*inferred, *said), targets=columns.named(options.label_type))
-
-
-def _could_be_columns(labels: list[Cell]) -> bool:
-    rows = [str(label).split() for label in labels]
-    if len(set(map(len, rows))) != 1 or len(rows[0]) < 2:
-        return False
-    return any(all(number(word) is not None for word in column) for column in zip(*rows, strict=True))
+    return said
 
 
 def _format(table: Table) -> str:
@@ -80,25 +58,27 @@ def _format(table: Table) -> str:
     return ", ".join(filter(None, facts))
 
 
-def _roles(table: Table, columns: Columns) -> str:
-    def shown(at: int) -> str:
-        return excerpt(table.columns[at]) if table.has_header else f"column {at + 1}"
+def _in_words(table: Table, roles: Roles) -> str:
+    def shown(*columns: int) -> str:
+        names = (excerpt(table.columns[at]) if table.has_header else f"column {at + 1}" for at in columns)
+        return some_of(names, len(columns))
 
-    labels = some_of(map(shown, columns.labels), len(columns.labels))
-    roles = [f"the image is {shown(columns.path)}"]
-    if columns.reading == "captions":
-        roles.append(f"the caption is {labels}")
-    elif columns.reading == "unlabelled":
-        roles.append("there is no label")
-    elif columns.reading in ("targets", "vector"):
-        roles.append(f"the {'targets are' if columns.reading == 'targets' else 'vector is'} {labels}")
-    elif columns.reading != "cell":
-        roles.append(f"the labels are {labels}{' and all further cells' if columns.is_open_ended else ''}")
+    labels, said = shown(*roles.labels), [f"the image is {shown(roles.path or 0)}"]
+    if roles.form == "captions":
+        said.append(f"the caption is {labels}")
+    elif roles.form == "blank":
+        said.append("there is no label")
+    elif roles.form == "vector":
+        said.append(f"the vector is {labels}")
+    elif roles.form in ("tags", "words"):
+        said.append(f"the labels are {labels}{' and all further cells' if roles.is_open_ended else ''}")
     elif labels:
-        roles.append(f"the label is {labels}" if len(columns.labels) == 1 else f"the one-hot labels are {labels}")
-    if columns.split is not None:
-        roles.append(f"the split is {shown(columns.split)}")
-    return ", ".join(roles)
+        said.append(f"the label is {labels}" if len(roles.labels) == 1 else f"the one-hot labels are {labels}")
+    if roles.targets:
+        said.append(f"the targets are {shown(*(at for at, _ in roles.targets))}")
+    if roles.split is not None:
+        said.append(f"the split is {shown(roles.split)}")
+    return ", ".join(said)
 
 
 class TablePlace(NamedTuple):
@@ -107,7 +87,8 @@ class TablePlace(NamedTuple):
     is_for_one_split: bool = False  # it lies in that split's folder
     folder: str = ""  # where bare names are looked for first
     training_labels: tuple[str, ...] = ()  # the training table's label columns, which a test set's may lack
-    is_beside: bool = False  # annotations give the main target
+    role: TableRole = "labels"
+    has_others: bool = False  # further tables, or annotations, which may have the fields that it lacks
     training_rows: Callable[[], Iterable[SampledRow]] = tuple  # for what the table's own rows leave open
 
 
@@ -132,90 +113,24 @@ def reading(file: LabelFile) -> Iterator[None]:
 
 def read_table(
     file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace = _ALONE
-) -> Iterator[LabelNotes | LabelRow]:
-    """The notes come first, once the first rows have been found sound."""
+) -> Iterator[ListingItem]:
+    """The notes come first, once the first rows have been found sound. Names may be relative to `file`."""
     with _opened(file, options) as table:
-        yield from notes_and_rows(table, file, root, options, place)
-
-
-def first_rows(file: LabelFile, root: Folder, options: LabelOptions, is_beside: bool = False) -> "FirstRows":
-    with _opened(file, options) as table:
-        return FirstRows(table, file, root, options, TablePlace(is_beside=is_beside))
-
-
-class FirstRows:
-    """What they show of a table. Raises TableError as it is made."""
-
-    def __init__(self, table: Table, file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace) -> None:
-        self.rows = table.columnar.sample() if table.columnar else list(islice(table.rows, SAMPLE_ROWS))
-        if not self.rows:
-            raise TableError("it has no rows. It needs one per image, with the image's name and its label")
-        self._table, self._place, self.options = table, place, options
-        sample = [cells for _, cells in self.rows]
-        if table.columnar and (costly := costly_columns(table.columns)):
-            for cells, (_, read) in zip(sample, table.columnar.rows(costly), strict=False):
-                cells[:] = [read[at] if at in costly else cell for at, cell in enumerate(cells)]
-        self.linked = None
-        if isinstance(options, BuildOptions) and table.has_header:
-            self.linked = LinkedColumns(table, sample, file.folder, root, options, place.is_beside)
-            self.options = self.linked.options
-
-    @functools.cached_property
-    def columns(self) -> Columns:
-        table, linked, sample = self._table, self.linked, [cells for _, cells in self.rows]
-        taken, needs_label = (linked.taken, linked.needs_label) if linked else ((), True)
-        found = find_columns(
-            table.columns, sample, self.options, table.delimiter, self._place.training_labels, taken, needs_label
-        )
-        return replace(found, is_beside=self._place.is_beside or bool(linked and linked.layout.is_annotated))
-
-    @property
-    def label_columns(self) -> tuple[str, ...]:
-        """The names of those that give a target, if the table has a header."""
-        labels = [self._table.columns[at] for at in self.columns.labels if self._table.has_header]
-        return (*labels, *(self.linked.annotation_columns if self.linked else ()))
-
-    def sampled(self) -> list[SampledRow]:
-        return self.linked.sampled(self.columns.path) if self.linked else []
-
-
-@contextlib.contextmanager
-def _opened(file: LabelFile, options: LabelOptions) -> Iterator[Table]:
-    given = {options.path_column or "", *options.label_names} - {""}
-    with reading(file), file.folder.local_copy(file.name) as source:
-        yield open_table(source, given, options.label_encoding, file.name)
-
-
-def read_rows(file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace = _ALONE) -> Iterator[LabelRow]:
-    return (item for item in read_table(file, root, options, place) if isinstance(item, LabelRow))
-
-
-def rows_of(
-    table: Table, file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace = _ALONE
-) -> Iterator[LabelRow]:
-    return (item for item in notes_and_rows(table, file, root, options, place) if isinstance(item, LabelRow))
-
-
-def notes_and_rows(
-    table: Table, file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace = _ALONE
-) -> Iterator[LabelNotes | LabelRow]:
-    """`file` is where the table came from: errors name it, and names may be relative to it."""
-    with reading(file):
         start = FirstRows(table, file, root, options, place)
-        rows, top, columns, options = table.rows, start.rows, start.columns, start.options
-        if linked := start.linked if start.linked and start.linked.are_there else None:
-            linked.prepare(columns.path, place.training_rows)
+        rows, top, roles = table.rows, start.rows, start.roles
+        linked = start.linked if start.linked and start.linked.are_there else None
+        if linked:
+            linked.prepare(roles.path or 0, place.training_rows)
         if table.columnar:
-            used = (columns.path, columns.split, columns.group, *columns.labels, *columns.kept)
-            rows = table.columnar.rows(
-                [at for at in (*used, *(linked.used if linked else ())) if at is not None and at >= 0]
-            )
+            rows = table.columnar.rows([*roles.used, *(linked.used if linked else ())])
             top = list(islice(rows, SAMPLE_ROWS))
         sample = [cells for _, cells in top]
-        reader = _RowReader(file, root, columns, CellReader(table, columns, sample, options), place)
+        cells = CellReader(table, roles, sample, start.options, {})
+        reader = _RowReader(file, root, roles, cells, place)
         first = [reader.row(*row) for row in top]
-        notes = table_notes(file.name, table, columns, sample, options)
-        yield msgspec.structs.replace(notes, obeyed=start.linked.obeyed) if start.linked else notes
+        check_label(ColumnFinder(table.columns, sample), roles, start.options, start.facts)
+        notes = cells.notes(_inferred(file.name, start, sample))
+        yield msgspec.structs.replace(notes, obeyed=notes.obeyed + start.linked.obeyed) if start.linked else notes
         if linked:
             pairs = chain(zip(first, sample, strict=True), ((reader.row(*row), row[1]) for row in rows))
             yield from linked.with_files(pairs, file.path)
@@ -227,35 +142,84 @@ def notes_and_rows(
             yield reader.row(*row)
 
 
+def first_rows(file: LabelFile, root: Folder, options: LabelOptions, role: TableRole = "labels") -> "FirstRows":
+    with _opened(file, options) as table:
+        return FirstRows(table, file, root, options, TablePlace(role=role, has_others=True))
+
+
+class FirstRows:
+    """What they show of a table. Raises TableError as it is made."""
+
+    def __init__(self, table: Table, file: LabelFile, root: Folder, options: LabelOptions, place: TablePlace) -> None:
+        self.rows = table.columnar.sample() if table.columnar else list(islice(table.rows, SAMPLE_ROWS))
+        if not self.rows:
+            raise TableError("it has no rows. It needs one per image, with the image's name and its label")
+        self.table, self.options, self.role = table, options, place.role
+        sample = [cells for _, cells in self.rows]
+        if table.columnar and (costly := costly_columns(table.columns)):
+            for cells, (_, read) in zip(sample, table.columnar.rows(costly), strict=False):
+                cells[:] = [read[at] if at in costly else cell for at, cell in enumerate(cells)]
+        self.facts = TableFacts(
+            delimiter=table.delimiter,
+            has_label_elsewhere=place.role != "labels",
+            needs_no_label=place.role == "fields",
+            training_labels=place.training_labels,
+            may_lack_fields=place.has_others,
+        )
+        self.linked = None
+        if isinstance(options, BuildOptions) and table.has_header:
+            self.linked = linked = LinkedColumns(table, sample, file.folder, root, options, place.role != "labels")
+            self.options = linked.options
+            self.facts = replace(
+                self.facts,
+                taken=linked.taken,
+                has_label_elsewhere=self.facts.has_label_elsewhere or linked.layout.is_annotated,
+                needs_no_label=self.facts.needs_no_label or linked.needs_no_label,
+            )
+
+    @functools.cached_property
+    def roles(self) -> Roles:
+        sample = [cells for _, cells in self.rows]
+        return find_roles(ColumnFinder(self.table.columns, sample), sample, self.options, self.facts)
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The names of those that give a target, if the table has a header."""
+        labels = [self.table.columns[at] for at in self.roles.learned if self.table.has_header]
+        return (*labels, *(self.linked.annotation_columns if self.linked else ()))
+
+    def sampled(self) -> list[SampledRow]:
+        return self.linked.sampled(self.roles.path or 0) if self.linked else []
+
+
+@contextlib.contextmanager
+def _opened(file: LabelFile, options: LabelOptions) -> Iterator[Table]:
+    given = {options.path_column or "", *options.label_names} - {""}
+    with reading(file), file.folder.local_copy(file.name) as source:
+        yield open_table(source, given, options.label_encoding, file.name)
+
+
 class _RowReader:
-    def __init__(self, file: LabelFile, root: Folder, columns: Columns, cells: CellReader, place: TablePlace) -> None:
-        self._columns, self._cells, self._place = columns, cells, place
-        self._root = comparable(root.url).rstrip("/") + "/"
-        self._beside = comparable(file.folder.url).rstrip("/") + "/"
-        self._title = comparable(file.path).removeprefix(self._root) if place.is_for_one_split else file.name
+    def __init__(self, file: LabelFile, root: Folder, roles: Roles, cells: CellReader, place: TablePlace) -> None:
+        self._roles, self._cells, self._place, self._root = roles, cells, place, root
+        self._beside = file.folder.url.rstrip("/") + "/"
+        folder = root.name_of(file.folder.url)
+        self._folder = None if folder is None else comparable(posixpath.join(folder, ""))  # the table's, in INPUT
+        self._title = f"{self._folder or ''}{file.name}" if place.is_for_one_split else file.name
 
     def row(self, number: int, cells: list[Cell]) -> LabelRow:
-        columns, width = self._columns, self._cells.width
-        is_too_wide = not columns.is_open_ended and any(cells[width:])
-        fault = Reject(Reason.UNREADABLE_ROW, "it has more cells than the header") if is_too_wide else None
+        roles, width = self._roles, self._cells.width
+        is_too_wide = not roles.is_open_ended and any(cells[width:])
         cells = cells + [""] * (width - len(cells))
-        written = cell_text(self._cells.checked(number, cells[columns.path]))
-        if columns.reading == "captions" and names_image(written):
+        written = cell_text(self._cells.checked(number, cells[roles.path or 0]))
+        if roles.form == "captions" and names_image(written):
             written = CAPTION_NUMBER.sub("", written)
-        target, split, group, kept, own_fault, values = self._cells.read(number, cells)
-        fault = fault or own_fault
+        columns, fault = self._cells.read(number, cells)
+        if is_too_wide:
+            fault = Reject(Reason.UNREADABLE_ROW, "it has more cells than the header")
         written, name = self._locate(written)
-        return LabelRow(
-            name=name,
-            target=target,
-            split=split,
-            group=group,
-            columns=kept,
-            origin=RowOrigin(self._title, number, written),
-            fault=fault.of(name) if fault else None,
-            values=values,
-            is_beside=columns.is_beside,
-        )
+        origin = RowOrigin(self._title, number, written)
+        return LabelRow(name, columns=columns, origin=origin, fault=fault.of(name) if fault else None)
 
     def _locate(self, written: str) -> tuple[str, str]:
         """The tidied name, and the likeliest path that it stands for, relative to INPUT."""
@@ -263,18 +227,17 @@ class _RowReader:
         if "://" not in name and ("./" in name or "//" in name):
             name = posixpath.normpath(name)
         if is_absolute(name):
-            return name, name.removeprefix(self._root)
+            return name, self._root.name_of(name) or name
         if self._place.is_for_one_split:
-            split = self._beside.removeprefix(self._root)
+            split = self._folder or ""
             name = name if name.startswith(split) else posixpath.normpath(split + name)
             return name, name
         if self._place.folder and "/" not in name:
             return name, f"{self._place.folder}/{name}"
-        beside = self._beside + name
-        if name.startswith("../"):
-            scheme, slashes, rest = beside.rpartition("://")
-            beside = scheme + slashes + posixpath.normpath(rest)
-        return name, beside.removeprefix(self._root) if beside.startswith(self._root) else name
+        if self._folder is not None and not name.startswith("../"):
+            return name, self._folder + name
+        scheme, slashes, rest = (self._beside + name).rpartition("://")
+        return name, self._root.name_of(scheme + slashes + posixpath.normpath(rest)) or name
 
 
 @dataclass(frozen=True)
@@ -282,15 +245,17 @@ class TableReader(LabelReader):
     file: LabelFile
     is_for_one_split: bool = False
     training_file: LabelFile | None = None  # where there are several: a table without its label column has no labels
-    is_beside: bool = False
+    role: TableRole = "labels"
 
     @classmethod
     def recognise(cls, search: LabelSearch) -> Sequence[Self]:
         found = [cls(file) for file in search.label_files] or cls._metadata_files(search)
+        if search.options.has_label_in_path or search.options.labels_from == "none":
+            found = [replace(each, role="fields") for each in found]
         if len(found) < 2:
             return found
         training = min(found, key=lambda each: not is_training(each._split)).file
-        return [each if each.file == training else replace(each, training_file=training) for each in found]
+        return [replace(each, training_file=training) for each in found]
 
     @classmethod
     def _metadata_files(cls, search: LabelSearch) -> list[Self]:
@@ -298,10 +263,8 @@ class TableReader(LabelReader):
             return []
         found, root = [], search.source.root
         splits = (posixpath.join(search.below, name) for name in root.sub(search.below).folders_named(SPLITS))
-        for folder in [
-            search.below,
-            *(name for name in splits if search.source.selection.includes(name, is_folder=True)),
-        ]:
+        included = (name for name in splits if search.source.selection.includes(name, is_folder=True))
+        for folder in (search.below, *included):
             names = [name for name in _METADATA if root.sub(folder).stat(name)]
             if len(names) > 1:
                 raise UsageError(f"{root.path(folder)} has {' and '.join(names)}. Choose one with --labels-from FILE.")
@@ -314,54 +277,24 @@ class TableReader(LabelReader):
 
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         root, options = search.source.root, search.options
-        is_held_out = self.training_file and self._split and not is_training(self._split)
+        training = None if self.training_file == self.file else self.training_file
         labels: tuple[str, ...] = ()
-        if self.training_file and is_held_out:
-            with reading(self.training_file):
-                labels = first_rows(self.training_file, root, options, self.is_beside).label_columns
+        if training and self._split and not is_training(self._split):
+            with reading(training):
+                labels = first_rows(training, root, options, self.role).label_columns
 
         def training_rows() -> Iterable[SampledRow]:
-            return first_rows(self.training_file, root, options).sampled() if self.training_file else ()
+            return first_rows(training, root, options).sampled() if training else ()
 
         # In a competition's download, train.csv names the images of train/, and test/ may have the same names.
-        named = [] if self.is_for_one_split else list(filter(None, [split_in(self.file.name)]))
-        folders = root.folders_named(named) if named else []
-        place = TablePlace(self.is_for_one_split, "".join(folders[:1]), labels, self.is_beside, training_rows)
+        word = "" if self.is_for_one_split else split_in(self.file.name)
+        folders = root.folders_named([word]) if word else []
+        has_others = bool(self.training_file) or self.role == "further targets"
+        place = TablePlace(self.is_for_one_split, "".join(folders[:1]), labels, self.role, has_others, training_rows)
         return read_table(self.file, root, options, place)
 
 
-@dataclass(frozen=True)
-class WithOwnColumns(LabelReader):
-    """Annotations whose images have fields. Those are the further targets, or else a table beside them has all."""
-
-    reader: LabelReader
-    targets: tuple[NamedTarget, ...] = ()
-
-    @classmethod
-    def recognise(cls, search: LabelSearch) -> Sequence[Self]:
-        return ()
-
-    def read(self, search: LabelSearch) -> Iterator[ListingItem]:
-        options, kept = search.options, len(search.options.keep_columns)
-        own = options.changed(label_column=None, keep_columns=(*options.keep_columns, *options.label_names))
-        for item in self.reader.read(replace(search, options=own) if self.targets else _without_table(search)):
-            if isinstance(item, LabelNotes):
-                item = msgspec.structs.replace(item, targets=self.targets)
-            elif isinstance(item, LabelRow) and self.targets and item.columns:
-                values = tuple(map(field_target, self.targets, item.columns[kept:]))
-                item = msgspec.structs.replace(item, columns=item.columns[:kept], values=values)
-            yield item
-
-    def split_lists(self) -> Mapping[str, str] | None:
-        return self.reader.split_lists()
-
-
-def _without_table(search: LabelSearch) -> LabelSearch:
-    unset = dict.fromkeys(("labels_from", "label_column", "path_column", "split_group"))
-    return replace(search, options=search.options.changed(**unset, keep_columns=()), label_files=())
-
-
-def _tables_with_linked_columns(search: LabelSearch) -> Sequence[TableReader]:
+def tables_with_linked_columns(search: LabelSearch) -> Sequence[TableReader]:
     """Nothing, unless the tables themselves give what is asked for: objects, masks or further images."""
     options, tables = search.options, list(TableReader.recognise(search))
     if search.annotations:
@@ -374,27 +307,6 @@ def _tables_with_linked_columns(search: LabelSearch) -> Sequence[TableReader]:
     if extension(file.name) not in ("jsonl", "parquet", "csv", "tsv"):
         return ()
     linked = first_rows(file, search.source.root, options).linked
-    is_enough = linked and (linked.layout.is_annotated or (linked.are_there and not options.asks_for_annotations))
-    return tables if is_enough else ()
-
-
-def with_target_columns(
-    search: LabelSearch, choose: Callable[[LabelSearch], Sequence[LabelReader]]
-) -> Sequence[LabelReader]:
-    """`choose` finds the readers of the main target. Beside annotations, columns may give further ones."""
-    options = search.options
-
-    def wrapped(reader: LabelReader, targets: tuple[NamedTarget, ...] = ()) -> LabelReader:
-        return WithOwnColumns(reader, targets) if getattr(reader, "has_columns", False) else reader
-
-    if tables := _tables_with_linked_columns(search):
-        return tables
-    is_beside = options.has_table_beside_annotations or (options.named_targets and options.asks_for_annotations)
-    if is_beside and (tables := TableReader.recognise(search)):
-        bare = _without_table(search)
-        annotations = choose(replace(bare, options=bare.options.changed(labels_from="none")))
-        return [*(replace(each, is_beside=True) for each in tables), *map(wrapped, annotations)]
-    if options.named_targets and not search.label_files:
-        found = choose(replace(search, options=options.changed(label_column=None)))
-        return [wrapped(reader, options.named_targets) for reader in found]
-    return choose(search)
+    if linked and linked.layout.is_annotated:
+        return [replace(each, role="labels") for each in tables]
+    return tables if linked and linked.are_there and not options.asks_for_annotations else ()

@@ -1,11 +1,11 @@
-"""Pairs the files of two globs by what their wildcards match, as '*_sat.jpg' with '*_mask.png'."""
+"""What the wildcards of a glob match, and globs that pair files, as '*_sat.jpg' and '*_mask.png' do."""
 
 import difflib
 import fnmatch
 import functools
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 from shardwright.core.filenames import comparable, extension
 from shardwright.core.splits import split_in
@@ -53,42 +53,6 @@ def captured(pattern: str, name: str, takes_braces: bool = True) -> Captures | N
     dot = name.rfind(".") if extension(name) else len(name)
     spans = (match.span(group) for group in range(1, match.re.groups + 1))
     return tuple(comparable(name[start : min(end, dot)]) for start, end in spans if 0 <= start <= dot)
-
-
-def pair_by_wildcards(
-    images: Iterable[str], image_pattern: str, files: Iterable[str], file_pattern: str
-) -> dict[str, list[str]]:
-    """The files of each image that has any. The names of each side are relative to where its pattern starts.
-
-    The first wildcard of one glob goes with the first of the other, and so on. Later ones may differ as long as the
-    earlier ones tell all images apart, which is how an image gets several files.
-    """
-    images, files = list(images), sorted(files)
-    for takes_braces in (True, False)[: 1 + ("{" in image_pattern + file_pattern)]:
-        of_images, of_files = (
-            {name: found for name in names if (found := captured(pattern, name, takes_braces))}
-            for names, pattern in ((images, image_pattern), (files, file_pattern))
-        )
-        if paired := _by_leading_captures(of_images, of_files):
-            return paired
-    return {}
-
-
-def _by_leading_captures(images: Mapping[str, Captures], files: Mapping[str, Captures]) -> dict[str, list[str]]:
-    most = max(map(len, images.values()), default=0)
-    for length in range(min(most, max(map(len, files.values()), default=0)), 0, -1):
-        owners = defaultdict[Captures, list[str]](list)
-        for image, captures in images.items():
-            owners[captures[:length]].append(image)
-        if len(owners) < len(set(images.values())):
-            break
-        paired = defaultdict[str, list[str]](list)
-        for file, captures in files.items():
-            for image in owners.get(captures[:length], ()):
-                paired[image].append(file)
-        if paired:
-            return dict(paired)
-    return {}
 
 
 def globs_for(pairs: Sequence[tuple[str, str]]) -> tuple[str, str]:

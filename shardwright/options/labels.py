@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.errors import UsageError
 from shardwright.core.names import class_name
 from shardwright.core.relatives import NO_GROUPS
@@ -29,13 +30,10 @@ def label_columns(value: Any) -> tuple[str, ...]:
     if isinstance(value, Mapping):
         value = [f"{name}:{parsers.one_of(*TARGET_TYPES)(type)}" for name, type in value.items()]
     columns = parsers.names(value)
-    if not any(targets := list(map(_named_target, columns))):
-        return columns
-    if None in targets:
-        column = columns[targets.index(None)]
-        raise ValueError(f"give each target one of the types {', '.join(TARGET_TYPES)}, unlike {column!r}")
-    parsers.names([each.name for each in targets if each])
-    return tuple(f"{each.name}:{each.type}" for each in targets if each)
+    targets = list(map(_named_target, columns))
+    if any(targets):
+        parsers.names([each.name for each in targets if each])
+    return tuple(f"{each.name}:{each.type}" if each else column for column, each in zip(columns, targets, strict=True))
 
 
 def _named_target(column: str) -> NamedTarget | None:
@@ -164,9 +162,33 @@ class LabelOptions(Options):
         return tuple(filter(None, map(_named_target, self.label_column or ())))
 
     @property
+    def plain_label_names(self) -> tuple[str, ...]:
+        """The columns of --label-column that have no type. Together they make one label."""
+        return tuple(name for name in self.label_column or () if not _named_target(name))
+
+    @property
     def label_names(self) -> tuple[str, ...]:
         """The columns of --label-column, without their types."""
-        return tuple(each.name for each in self.named_targets) or self.label_column or ()
+        return (*self.plain_label_names, *(each.name for each in self.named_targets))
+
+    @property
+    def field_flags(self) -> dict[str, str]:
+        """The columns that are read as text, each with the flag that names it."""
+        kept = dict.fromkeys(self.keep_columns, "--keep-columns")
+        return kept | {self.group_column: "--split-group"} if self.group_column else kept
+
+    @property
+    def needs_table_for_fields(self) -> bool:
+        """Whether some are asked for that no DICOM header can give."""
+        return not all(map(is_dicom_keyword, self.field_flags))
+
+    @property
+    def wants_only_captions(self) -> bool:
+        return isinstance(self, AnnotationOptions) and self.targets == ("captions",)
+
+    @property
+    def has_label_in_path(self) -> bool:
+        return bool(self.labels_from in ("folder", "filename") or self.label_pattern or self.label_level)
 
     @property
     def asks_for_annotations(self) -> bool:
@@ -175,8 +197,7 @@ class LabelOptions(Options):
     @property
     def has_name_beside_annotations(self) -> bool:
         """Whether each image's path gives a label as well."""
-        is_in_path = self.labels_from in ("folder", "filename") or self.label_pattern or self.label_level
-        return bool(is_in_path) and self.asks_for_annotations
+        return self.has_label_in_path and self.asks_for_annotations
 
     @property
     def has_table_beside_annotations(self) -> bool:
@@ -188,6 +209,11 @@ class LabelOptions(Options):
         super().__post_init__()
         if self.named_targets and self.label_type:
             raise UsageError("--label-column gives each target its type. Leave out --label-type.")
+        if self.named_targets and self.plain_label_names and not self.wants_only_captions:
+            raise UsageError(
+                f"--label-column: give each target one of the types {', '.join(TARGET_TYPES)}, unlike "
+                f"{self.plain_label_names[0]!r}."
+            )
 
     @property
     def group_column(self) -> str | None:

@@ -3,13 +3,11 @@
 from shardwright.options.build import BuildOptions
 from shardwright.sources.archive import ArchiveSource
 from shardwright.sources.base import Source
-from shardwright.sources.contents import InputContents, look_at
+from shardwright.sources.contents import InputContents
 from shardwright.sources.folder import FolderSource
 from shardwright.sources.own_shards import OwnShardSource
 from shardwright.sources.row_sources import ROW_SOURCES
 from shardwright.sources.webdataset import WebDatasetSource
-from shardwright.storage import Folder
-from shardwright.storage.spool import Spool
 
 SOURCES: list[type[Source]] = [
     OwnShardSource,  # first: its tars and Parquet files hold more than other programs' do
@@ -18,10 +16,6 @@ SOURCES: list[type[Source]] = [
     *ROW_SOURCES,  # an archive may hold these too
     FolderSource,  # last: it takes whatever is left, or says why not
 ]
-
-
-def open_source(given: Folder, output: Folder | None, options: BuildOptions) -> Source:
-    return source_of(look_at(given, output, Spool.of(output) if output else None), options)
 
 
 def source_of(contents: InputContents, options: BuildOptions) -> Source:

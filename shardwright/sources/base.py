@@ -79,6 +79,16 @@ class Source(ABC):
         """Does one of the preparations."""
 
     @property
+    def inputs(self) -> "Sequence[tuple[str, Source]]":
+        """Each with the folder that stands for it. A single one has none."""
+        return [("", self)]
+
+    @property
+    def names(self) -> Sequence[str]:
+        """Those of the inputs, or none where there is one or they are only the splits of one dataset."""
+        return ()
+
+    @property
     def root(self) -> Folder:
         return self.selection.root
 

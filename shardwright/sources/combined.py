@@ -7,11 +7,10 @@ from typing import Self, TypeVar
 from msgspec.structs import replace
 
 from shardwright.core.errors import UsageError
-from shardwright.core.listing import File, Ignored, Labelled, LabelNotes, ListingItem
+from shardwright.core.listing import File, Ignored, LabelNotes, ListingItem, Row
 from shardwright.core.rejects import Rejected
 from shardwright.core.splits import is_split_name
 from shardwright.core.traced_file import in_input
-from shardwright.core.values import Value
 from shardwright.features.image import ImageFile
 from shardwright.options.build import BuildOptions
 from shardwright.options.images import ImageOptions
@@ -50,8 +49,11 @@ class CombinedSource(Source):
         return cls(_JoinedSelection(root, parts=tuple((name, each.selection) for name, each in parts)), tuple(parts))
 
     @property
+    def inputs(self) -> Sequence[tuple[str, Source]]:
+        return self.parts
+
+    @property
     def names(self) -> Sequence[str]:
-        """Those of the inputs, or none where they are only the splits of one dataset."""
         names = [name for name, _ in self.parts]
         return () if all(map(is_split_name, names)) else names
 
@@ -84,7 +86,7 @@ class CombinedSource(Source):
                 elif isinstance(item, LabelNotes):
                     yield notes_in(folder, item) if self.names else item
                 else:
-                    yield _image_in(item, at, folder) if isinstance(item, File | Labelled) else item
+                    yield _image_in(item, at, folder) if isinstance(item, File | Row) else item
 
     def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
         answers = self._ask(files, lambda source, own: source.read(own, options))
@@ -122,13 +124,15 @@ def notes_in(folder: str, notes: LabelNotes) -> LabelNotes:
     return replace(notes, inferred=inferred, declared=replace(notes.declared, scope=f"{folder}/"))
 
 
-def _image_in(image: File | Labelled, at: int, folder: str) -> File | Labelled:
+def _image_in(image: File | Row, at: int, folder: str) -> File | Row:
     if isinstance(image, File):
         return in_input(image, at, folder)
-    values = tuple((name, _moved_value(value, at, folder)) for name, value in image.row.values)
-    return Labelled(file := in_input(image.file, at, folder), replace(image.row, name=file.name, values=values))
+    columns = {name: _moved_cell(cell, at, folder) for name, cell in image.columns.items()}
+    return replace(image, file=in_input(image.file, at, folder), columns=columns)
 
 
-def _moved_value(value: Value, at: int, folder: str) -> Value:
-    is_own = isinstance(value, ImageFile) and value.folder is None
-    return ImageFile(None, in_input(value.file, at, folder)) if isinstance(value, ImageFile) and is_own else value
+def _moved_cell(cell: object, at: int, folder: str) -> object:
+    """A further image without a folder is read by the build's own source."""
+    if isinstance(cell, ImageFile) and cell.folder is None:
+        return ImageFile(None, in_input(cell.file, at, folder))
+    return cell

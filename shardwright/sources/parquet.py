@@ -96,7 +96,9 @@ class ParquetSource(PackedSource):
     def _found(self, file: Member, parquet: Any, groups: range) -> Iterator[ListingItem]:
         schema, (image, further) = parquet.schema_arrow, self._image_columns(file, parquet)
         where = RowFile(file, split_of(file, self), f"the column {image!r}", _class_names(schema), columns=schema.names)
-        wanted = [name for name in further if takes_own_labels(self.options) and may_be_read(name, self.options)]
+        wanted = [name for name in further if may_be_read(name, self.options)]
+        if not takes_own_labels(self.options):
+            wanted = [name for name in wanted if name in self.options.image_columns]
         names = [name for name in schema.names if name not in further or name in wanted]
         name_column = next((name for name in names if plain_name(name) in _NAME_COLUMNS), "")
         first = sum(parquet.metadata.row_group(group).num_rows for group in range(groups.start))

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from shardwright.core.fields import Fields
+from shardwright.core.fields import Field, Fields
 from shardwright.core.names import LIST_OF, class_name
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.text import as_text
@@ -39,10 +39,14 @@ class CarriedColumn(Scalar, frozen=True, gc=False):
 
 def carried_columns(features: ExampleValues, fields: Fields) -> tuple[tuple[str, Value], ...]:
     return tuple(
-        (COLUMN_PREFIX + key, CarriedColumn(tuple(features[key].items), LIST_OF * (field.length != 1) + field.type))
+        (COLUMN_PREFIX + key, CarriedColumn(tuple(features[key].items), _type_of(field)))
         for key, field in fields.items()
         if key in features
     )
+
+
+def _type_of(field: Field) -> str:
+    return field.type if field.length == 1 else LIST_OF + field.type
 
 
 def _column(features: ExampleValues, key: str, kind: str) -> Sequence[Any]:

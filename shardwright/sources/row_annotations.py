@@ -16,8 +16,9 @@ from shardwright.features.image import ImageFile
 from shardwright.features.labels import RawLabel
 from shardwright.features.masks import StoredMasks
 from shardwright.sources.packed import PackedSource
-from shardwright.sources.rows import ImageRow, RowFile, distinct_names, labelled_rows, takes_own_labels
+from shardwright.sources.rows import ImageRow, RowFile, labelled_rows, takes_own_labels
 from shardwright.storage.spans import Span
+from shardwright.tables.cells import distinct_names
 from shardwright.tables.columns import is_label_name
 from shardwright.tables.layout import RowLayout, find_layout, pair_name
 from shardwright.tables.objects import ObjectReader, SampledRow, box_format_of, find_object_columns
@@ -49,13 +50,6 @@ def annotated_rows(
     """`image` and `further` name the columns of images. `training` gives the first rows of the whole dataset."""
     options, rows, path = source.options, iter(rows), source.root.path(where.file.name)
     where = dataclasses.replace(where, passed_over=tuple(further), unread_hint=_UNKNOWN_LAYOUT)
-    if not takes_own_labels(options):
-        if options.image_columns[1:]:
-            raise UsageError(
-                f"The images of {path} are paired only where the labels are its own. Leave out the others."
-            )
-        yield from labelled_rows((each.row for each in rows), where, source)
-        return
     sample = list(islice(rows, SAMPLE_ROWS))
     try:
         reader = _AnnotationReader(sample, image, further, where, source, training)
@@ -91,7 +85,9 @@ class _AnnotationReader:
         names = dict.fromkeys(name for each in cells for name in each if name not in options.keep_columns)
         labels = [name for name in names if is_label_name(name) or name in where.declared]
         found = [each for each in find_object_columns(cells, True) if each.name in names]
-        self.layout: RowLayout = find_layout(image, further, found, labels, options, first_of)
+        self.layout = RowLayout(tuple(options.image_columns[1:]))
+        if takes_own_labels(options):
+            self.layout = find_layout(image, further, found, labels, options, first_of)
         self._masks = StoredMasks(source.unpacker.spans, {}, options.max_pixels)
         self._objects: ObjectReader | None = None
         if columns := self.layout.objects:

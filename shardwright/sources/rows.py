@@ -4,7 +4,6 @@ import dataclasses
 import posixpath
 import re
 import shlex
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -17,14 +16,12 @@ from shardwright.core import activity
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import is_hidden_or_system
 from shardwright.core.hashing import hash64
-from shardwright.core.listing import File, Labelled, LabelNotes, LabelRow, ListingItem, RowOrigin
-from shardwright.core.names import class_name
-from shardwright.core.rejects import Reason, Reject
+from shardwright.core.listing import GROUP, SPLIT, File, LabelNotes, ListingItem, Row, RowOrigin
 from shardwright.core.splits import is_split_name, split_in_path, split_kind
 from shardwright.core.text import some_of
-from shardwright.core.values import NO_VALUE, TARGET_PREFIX, NamedTarget, Value, main_target
+from shardwright.core.values import LABEL, NO_VALUE, NamedTarget, Value
 from shardwright.core.vocabulary import is_mask_column, may_hold_annotations
-from shardwright.features.labels import Number, RawLabel
+from shardwright.features.labels import numbers_in
 from shardwright.images.sniff import image_format
 from shardwright.options.build import BuildOptions
 from shardwright.options.parsers import SPLIT_NAME
@@ -32,15 +29,14 @@ from shardwright.sources.packed import PackedSource, file_in
 from shardwright.storage.archives.member import Member
 from shardwright.storage.spans import Span
 from shardwright.storage.spool import SpoolWriter
-from shardwright.tables.cells import CellReader, check_for_sentences
+from shardwright.tables.cells import CellReader
 from shardwright.tables.columns import (
     ColumnFinder,
-    find_row_columns,
-    is_label_name,
     may_be_label,
     plain_name,
 )
-from shardwright.tables.layout import RowLayout
+from shardwright.tables.layout import RowLayout, pair_name
+from shardwright.tables.roles import TableFacts, check_label, find_roles
 from shardwright.tables.table import SAMPLE_ROWS, Cell, Table, TableError, to_cell
 
 RowCells = Mapping[str, Any]
@@ -141,6 +137,10 @@ class RowFile:
     layout: RowLayout = field(default_factory=RowLayout)  # the columns that gave its annotations and further images
     unread_hint: str = "To read them, give --targets"
 
+    @property
+    def pair_names(self) -> list[str]:
+        return list(map(pair_name, self.layout.pairs))
+
 
 def takes_own_labels(options: BuildOptions) -> bool:
     """Otherwise the labels come from the images' names, or from a label file."""
@@ -152,7 +152,10 @@ def labelled_rows(rows: Iterable[ImageRow], where: RowFile, source: PackedSource
     rows = _with_distinct_names(rows, where, source.root.path(where.file.name))
     yield LabelNotes((("Images", where.images),), obeyed=("image_column",))
     if not takes_own_labels(source.options):
-        yield from (_in_split_folder(row.file, "" if source.contents.split else where.split) for row in rows)
+        for row in rows:
+            file = _in_split_folder(row.file, "" if source.contents.split else where.split)
+            partners = {name: each for name, each in row.images if name in where.pair_names}
+            yield Row(file, columns=partners) if partners else file
         return
     if not (sample := list(islice(rows, SAMPLE_ROWS))):
         return
@@ -185,175 +188,101 @@ def _in_split_folder(file: File, split: str) -> File:
     return file if is_there else replace(file, name=f"{split}/{file.name}")
 
 
-def distinct_names(names: Mapping[int, str]) -> dict[int, str]:
-    """ImageNet has two classes that are both called crane."""
-    tidy = {id: class_name(name) or str(id) for id, name in names.items()}
-    uses = Counter(tidy.values())
-    return {id: name if uses[name] == 1 else f"{name} ({id})" for id, name in tidy.items()}
-
-
 class _Labeller:
-    """Hands the rows to the table engine. A source may have made a cell into a Value already."""
+    """Reads the rows as those of a label file are read. A source may have made a cell into a Value already."""
 
     def __init__(self, sample: Sequence[ImageRow], where: RowFile, source: PackedSource) -> None:
         self._where, self._options = where, source.options
-        training = training_file(source)
-        is_training = split_kind(where.split or "train") == "train"
-        # A test set may go without labels, if a training set is there to have some.
-        may_lack = (
-            where.may_lack_labels or where.is_unlabelled or (not is_training and (training or source.contents.split))
-        )
-        names = list(dict.fromkeys(name for row in sample for name in row.values))
-        plain = set(map(plain_name, names))
-        names += [
-            name
-            for name in self._options.keep_columns
-            if may_lack and plain_name(name) not in plain and not name.isdigit()
-        ]
+        self._names = names = list(dict.fromkeys(name for row in sample for name in row.values))
         cells = [[_cell(row.values.get(name)) for name in names] for row in sample]
-        self._finder = ColumnFinder(names, cells, where.columns)
-        options = where.layout.remaining(self._options)
-        targets = options.named_targets if options.label_column else where.targets
-        offered = [*names, *(source.column_names(training) if training and where.layout.pairs else ())]
-        offered = [
-            name for name in offered if name not in (*options.keep_columns, *where.layout.columns, *where.passed_over)
-        ]
-        has_none = where.layout.needs_no_label(offered, where.declared, options) and not targets
-        if where.is_annotated or has_none:
-            options = options.changed(labels_from="none", targets=())
-        columns = find_row_columns(self._finder, options, where.declared, not may_lack, targets)
-        columns = dataclasses.replace(
-            columns, is_beside=where.is_annotated, reading="cell" if has_none else columns.reading
-        )
-        labels = [names[at] for at in columns.labels]
-        is_named = (
-            self._options.label_column
-            or self._options.targets
-            or targets
-            or any(is_label_name(n) or n in where.declared for n in labels)
-        )
-        # The label is likelier to be a column that only the training file has.
-        is_elsewhere = (
-            labels and not is_named and training and not is_training and _has_more(training, where.file, source)
-        )
-        if where.is_unlabelled or is_elsewhere:
-            columns, labels = dataclasses.replace(columns, labels=(), targets=(), reading="unlabelled"), []
-        self._columns = dataclasses.replace(columns, split=None) if source.contents.split else columns
-        self._used = {
-            at: names[at] for at in (*columns.labels, columns.split, columns.group, *columns.kept) if at is not None
-        }
-        main = None if where.is_annotated else main_target(columns.targets)
-        self._label = labels[columns.targets.index(main)] if main else labels[0] if len(labels) == 1 else ""
-        self._label = "" if where.is_annotated else self._label
-        # The names of the classes by id: those of the label, and those of each further target by its value's name.
-        self._classes = self._declared(self._label) if not main or main.type in ("class", "multi") else {}
-        self._targets = columns.named(options.label_type)
-        self._further = {
-            TARGET_PREFIX + each.name: self._declared(column)
-            for column, each in zip(labels, self._targets, strict=False)
-            if each is not main and each.type not in ("float", "vector")
-        }
-        with_classes = [at for at in columns.labels if where.declared.get(names[at])]
-        self._cells = CellReader(Table(names, iter(())), self._columns, cells, self._options, with_classes)
-
-    def _declared(self, column: str) -> dict[str, str]:
-        return {str(id): name for id, name in distinct_names(self._where.declared.get(column, {})).items()}
+        finder, options = ColumnFinder(names, cells, where.columns), where.layout.remaining(source.options)
+        facts = _facts(finder, where, source, options)
+        roles = find_roles(finder, cells, options, facts)
+        self._roles = dataclasses.replace(roles, split=None) if source.contents.split else roles
+        self._used = {at: names[at] for at in self._roles.used}
+        self._cells = CellReader(Table(names, iter(())), self._roles, cells, options, where.declared)
+        self._label = names[roles.labels[0]] if len(roles.labels) == 1 and not roles.label_as else ""
+        check_label(finder, roles, options, facts)
 
     def notes(self) -> LabelNotes:
-        columns, names, inferred = self._columns, self._finder.names, []
-        if columns.labels and self._label != NO_LABEL:
-            labels, noun = (
-                [repr(names[at]) for at in columns.labels],
-                "captions" if columns.reading == "captions" else "labels",
-            )
-            inferred.append(
-                ("Further labels" if columns.is_beside else "Labels", f"{noun} in {some_of(labels, len(labels))}")
-            )
-            if (
-                self._label
-                and columns.reading == "cell"
-                and not (self._classes or self._options.label_type or self._options.classes)
-            ):
-                check_for_sentences(self._label, self._finder.values[columns.labels[0]])
-        unused = sorted(
-            name
-            for name in (*names, *self._where.passed_over)
-            if name not in self._used.values() and may_be_label(name)
-        )
-        if unused:
+        roles, inferred = self._roles, []
+        if roles.learned and self._label != NO_LABEL:
+            labels = [repr(self._names[at]) for at in roles.learned]
+            noun = "captions" if roles.form == "captions" and not roles.targets else "labels"
+            title = "Further labels" if self._where.is_annotated else "Labels"
+            inferred.append((title, f"{noun} in {some_of(labels, len(labels))}"))
+        others = (name for name in (*self._names, *self._where.passed_over) if name not in self._used.values())
+        if unused := sorted(filter(may_be_label, others)):
             inferred.append(("Columns", f"left out: {some_of(unused, len(unused), 8)}"))
-        is_told = (
-            self._options.label_column
-            or self._options.image_column
-            or self._options.labels_from
-            or self._options.targets
-            or self._where.is_annotated
-        )
-        unread = [name for name in unused if name in self._where.passed_over or may_hold_annotations(name)]
-        if not any("object/class/" in name for name in names):  # as ImageNet's, which only say where the class is
+            self._check_unused(unused)
+        return self._cells.notes(inferred)
+
+    def _check_unused(self, unused: list[str]) -> None:
+        options, where = self._options, self._where
+        is_told = options.label_column or options.image_column or options.labels_from or options.targets
+        if is_told or options.has_label_in_path or where.is_annotated or where.keeps_names:
+            return
+        unread = [name for name in unused if name in where.passed_over or may_hold_annotations(name)]
+        if not any("object/class/" in name for name in self._names):  # as ImageNet's, which only say where the class is
             unread = [name for name in unread if "object/bbox/" not in name]
-        if unread and not is_told and not self._where.keeps_names:
+        if unread:
             flag = f"--label-column {shlex.quote(self._label)}" if self._label else "--labels-from none"
             raise TableError(
                 f"its {some_of(map(repr, unread), len(unread), 3)} may hold boxes, masks or further images, which this "
-                f"reading leaves out. {self._where.unread_hint}. To go without them, add {flag}"
+                f"reading leaves out. {where.unread_hint}. To go without them, add {flag}"
             )
-        targets = (
-            replace(each, classes=_ids(self._further.get(TARGET_PREFIX + each.name, {}))) for each in self._targets
-        )
-        return LabelNotes(tuple(inferred), classes=_ids(self._classes), targets=tuple(targets))
 
-    def labelled(self, row: ImageRow) -> Labelled:
+    def labelled(self, row: ImageRow) -> Row:
         cells: list[Cell] = [""] * self._cells.width
         for at, column in self._used.items():
             cells[at] = _cell(row.values.get(column))
-        name, (target, split, group, kept, fault, values) = row.file.name, self._cells.read(row.number, cells)
-        try:
-            if self._where.is_annotated:
-                target = row.annotation
-            elif isinstance(ready := row.values.get(self._label), Value):
-                target = ready
-            else:
-                target = _with_names(target, self._classes)
-            values = tuple([(key, _with_names(each, self._further.get(key, {}))) for key, each in values])
-        except Reject as reject:
-            fault = fault or reject
-        label = LabelRow(
-            name=name,
-            target=NO_VALUE if fault else target,
-            split="train" if split == "training" else split or self._where.split or "train",
-            group=row.group if self._columns.group is None else group,
-            columns=kept,
-            origin=None if self._options.labels_from == "none" else RowOrigin(self._where.file.name, row.number, name),
-            fault=fault.of(name) if fault else None,
-            values=(*values, *row.images),
-        )
-        return Labelled(row.file, label)
+        columns, fault = self._cells.read(row.number, cells)
+        if fault:
+            columns[LABEL] = NO_VALUE
+        elif self._where.is_annotated:
+            columns[LABEL] = row.annotation
+        elif isinstance(ready := row.values.get(self._label), Value):
+            columns[LABEL] = ready
+        split = columns.get(SPLIT, "")
+        columns[SPLIT] = "train" if split == "training" else split or self._where.split or "train"
+        if row.group:
+            columns[GROUP] = row.group
+        columns.update(row.images)
+        name, has_labels = row.file.name, self._options.labels_from != "none"
+        origin = RowOrigin(self._where.file.name, row.number, name) if has_labels else None
+        return Row(row.file, columns=columns, origin=origin, fault=fault.of(name) if fault else None)
 
 
-def _ids(classes: Mapping[str, str]) -> tuple[tuple[str, int], ...]:
-    return tuple((name, int(id)) for id, name in classes.items())
+def _facts(finder: ColumnFinder, where: RowFile, source: PackedSource, options: BuildOptions) -> TableFacts:
+    training = training_file(source)
+    is_held_out = split_kind(where.split or "train") != "train"
+    # A test set may go without labels, if a training set is there to have some.
+    may_lack = where.may_lack_labels or (is_held_out and bool(training or source.contents.split))
+    offered = [*finder.names, *(source.column_names(training) if training and where.layout.pairs else ())]
+    used = (*options.keep_columns, *where.layout.columns, *where.passed_over)
+    is_alone = where.layout.needs_no_label([name for name in offered if name not in used], where.declared, options)
+    about_the_file = [name for name in finder.names if not may_be_label(name) and name not in where.declared]
 
+    def has_more_in_training() -> bool:
+        if not (training and is_held_out):
+            return False
+        return bool(set(filter(may_be_label, source.column_names(training))) - {*source.column_names(where.file)})
 
-def _with_names(label: Value, classes: Mapping[str, str]) -> Value:
-    """In place of its ids. Raises Reject."""
-
-    def named(id: str) -> str:
-        if id in ("", "-1"):  # as Hugging Face and TFDS mark a row without a label
-            return ""
-        if id not in classes:
-            raise Reject(Reason.UNREADABLE_ROW, f"its label {id} is none of the {len(classes):,} classes")
-        return classes[id]
-
-    if not classes or not isinstance(label, RawLabel):
-        return label
-    ids = label.label
-    return RawLabel(named(ids) if isinstance(ids, str) else tuple(sorted(filter(None, map(named, ids)))))
+    return TableFacts(
+        holds_images=True,
+        taken=[*about_the_file, *(finder.names[at] for at in finder.nested)],
+        declared=where.declared,
+        own_targets=where.targets,
+        has_label_elsewhere=where.is_annotated,
+        needs_no_label=where.is_annotated or is_alone or options.labels_from == "none",
+        may_lack_labels=may_lack,
+        lacks_labels=where.is_unlabelled,
+        has_more_in_training=has_more_in_training,
+        may_lack_fields=may_lack,
+    )
 
 
 def _cell(value: Any) -> Cell:
-    return (str(value) if isinstance(value, Number) else "") if isinstance(value, Value) else to_cell(value)
-
-
-def _has_more(training: Member, file: Member, source: PackedSource) -> bool:
-    return bool(set(filter(may_be_label, source.column_names(training))) - {*source.column_names(file)})
+    if isinstance(value, Value):
+        return "".join(map(str, numbers_in(value)))
+    return to_cell(value)

@@ -58,6 +58,10 @@ class Folder(ABC):
     def path(self, name: str) -> str:
         return f"{self.url.rstrip('/')}/{name}" if name else self.url
 
+    def real_path(self, name: str) -> str:
+        """Where the file lies, even if this folder only stands for others."""
+        return self.path(name)
+
     def name_of(self, path: str) -> str | None:
         """The reverse of `path`. None for a path that lies elsewhere."""
         top = self.url.rstrip("/") + "/"

@@ -20,6 +20,10 @@ class JoinedFolder(ReadOnlyFolder):
     def is_remote(self) -> bool:
         return any(folder.is_remote for _, folder in self.folders)
 
+    def real_path(self, name: str) -> str:
+        folder, rest = self._find(name)
+        return folder.real_path(rest) if folder else self.path(name)
+
     def name_of(self, path: str) -> str | None:
         """Also from the path at which a file really lies."""
         for top, folder in self.folders:

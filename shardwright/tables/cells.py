@@ -1,21 +1,26 @@
 """What the cells of a row say: a label, tags, a number or captions, a split and a group."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any
 
+from msgspec.structs import replace
+
+from shardwright.core.listing import FIELD_PREFIX, SPLIT, LabelNotes
 from shardwright.core.names import class_name
 from shardwright.core.names import number as as_number
 from shardwright.core.rejects import Reason, Reject
-from shardwright.core.values import LABEL, NO_VALUE, TARGET_PREFIX, NamedTarget, Value, main_target
+from shardwright.core.values import LABEL, NO_VALUE, TARGET_PREFIX, NamedTarget, Value
 from shardwright.features.captions import Captions
 from shardwright.features.labels import RawLabel, RawNumbers, texts_in
 from shardwright.options.labels import LabelOptions
 from shardwright.options.parsers import SPLIT_NAME
 from shardwright.tables import limits
-from shardwright.tables.columns import BINARY, IN_HEADER, UNASSIGNED, Columns, sentences_in
+from shardwright.tables.columns import BINARY, UNASSIGNED
 from shardwright.tables.numbers import has_fractions, holds_vectors, is_list, items_of
+from shardwright.tables.roles import Roles
 from shardwright.tables.table import Cell, NestedCell, StrayQuoted, Table, TableError, cell_text, excerpt
 
 
@@ -53,15 +58,7 @@ def plain_number(text: str, mark: str) -> str | None:
         if len(marks) > 1 and "," in text:
             return None
         mark = marks[0]
-    return re.sub(r"[.,\s]", lambda found: "." * (found[0] == mark), text).replace("−", "-")
-
-
-def check_for_sentences(column: str, cells: Sequence[Cell]) -> None:
-    if sentences := sentences_in(column, cells):
-        raise TableError(
-            f"its column {excerpt(column)} holds sentences, such as {excerpt(sentences[0])}. For captions, give "
-            "--targets captions. If each is a class, give --label-type class; if they are tags, --label-type multi"
-        )
+    return re.sub(r"[.,\s]", lambda found: "." if found[0] == mark else "", text).replace("−", "-")
 
 
 def is_run_lengths(text: str) -> bool:
@@ -92,45 +89,67 @@ def _check_label(column: str, cell: Cell, is_names: bool) -> None:
     )
 
 
-class RowValues(NamedTuple):
-    target: Value
-    split: str
-    group: str
-    kept: tuple[str, ...]
-    fault: Reject | None
-    values: tuple[tuple[str, Value], ...]  # the further targets
+def distinct_names(names: Mapping[int, str]) -> dict[int, str]:
+    """ImageNet has two classes that are both called crane."""
+    tidy = {id: class_name(name) or str(id) for id, name in names.items()}
+    uses = Counter(tidy.values())
+    return {id: name if uses[name] == 1 else f"{name} ({id})" for id, name in tidy.items()}
 
 
 class CellReader:
+    """Makes the columns of an image's row from the cells of a table's. Raises TableError as it is made."""
+
     def __init__(
         self,
         table: Table,
-        columns: Columns,
+        roles: Roles,
         sample: Sequence[list[Cell]],
         options: LabelOptions,
-        with_classes: Collection[int] = (),
+        declared: Mapping[str, Mapping[int, str]],
     ) -> None:
-        """`with_classes` are the columns whose classes the file declares."""
-        self.width = len(table.columns)
-        self.table, self._columns = table, columns
-        self._is_one_cell = columns.reading == "cell" and len(columns.labels) == 1
+        """`declared` has the names of the class ids, for the columns where the file gives them."""
+        self.width, self._table, self._roles, self._kept = len(table.columns), table, roles, options.keep_columns
+        self._is_one_cell = roles.form == "cell" and len(roles.labels) == 1
+        self._label_name = TARGET_PREFIX + roles.label_as.name if roles.label_as else LABEL
         # Spreadsheets separate cells with semicolons where the comma is the decimal mark.
-        self._usual_mark = "," * (table.delimiter == ";")
+        self._usual_mark = "," if table.delimiter == ";" else ""
         self._marks = {
-            at: decimal_mark(cell_text(cells[at])[:100] for cells in sample if 0 <= at < len(cells))
-            for at in (*columns.labels, *columns.kept)
+            at: decimal_mark(cell_text(cells[at])[:100] for cells in sample if at < len(cells)) for at in roles.used
         }
-        self._types = dict.fromkeys(columns.labels, options.label_type or "")
-        self._types |= {at: each.type for at, each in zip(columns.labels, columns.targets, strict=False)}
-        for at in columns.labels if columns.reading != "captions" else ():
-            name, own = table.columns[at], [cells[at] for cells in sample if at < len(cells) and cells[at]]
-            own = [plain_number(each, self._marks[at]) or "" if type(each) is str else each for each in own]
-            if self._is_one_cell and not (self._types[at] or options.classes or at in with_classes):
-                self._types[at] = "vector" if holds_vectors(name, own) else ""
-            for cell in own:
-                _check_label(name, cell, self._types[at] not in ("float", "vector"))
-        self._main = None if columns.is_beside else main_target(columns.targets)
+        self._types = dict.fromkeys(roles.labels, options.label_type or "")
+        self._types |= {at: each.type for at, each in roles.targets}
+        with_classes = [at for at, each in roles.targets if each.type in ("class", "multi")]
+        with_classes += roles.labels if self._is_one_cell else ()
+        self._classes = {
+            at: {str(id): name for id, name in distinct_names(names).items()}
+            for at in with_classes
+            if (names := declared.get(table.columns[at]))
+        }
+        for at in roles.learned:
+            if roles.form != "captions" or at not in roles.labels:
+                self._settle_type(at, sample, may_be_vector=self._is_one_cell and not options.classes)
         self._first_no: dict[bool, tuple[int, str]] = {}  # of one-hot columns: by whether it is -1
+
+    def _settle_type(self, at: int, sample: Sequence[list[Cell]], may_be_vector: bool) -> None:
+        name, own = self._table.columns[at], [cells[at] for cells in sample if at < len(cells) and cells[at]]
+        own = [plain_number(each, self._marks[at]) or "" if type(each) is str else each for each in own]
+        if may_be_vector and not (self._types[at] or at in self._classes) and holds_vectors(name, own):
+            self._types[at] = "vector"
+        for cell in own:
+            _check_label(name, cell, self._types[at] not in ("float", "vector"))
+
+    def notes(self, inferred: Iterable[tuple[str, str]]) -> LabelNotes:
+        """With its targets, and the ids that the file gives their classes."""
+        roles = self._roles
+        of_label = self._class_ids(roles.labels[0]) if roles.labels else ()
+        targets = [replace(each, classes=self._class_ids(at)) for at, each in roles.targets]
+        if roles.label_as:
+            targets, of_label = [replace(roles.label_as, classes=of_label), *targets], ()
+        fields = tuple(FIELD_PREFIX + name for name, at in roles.fields.items() if at is not None)
+        return LabelNotes(tuple(inferred), classes=of_label, targets=tuple(targets), obeyed=fields)
+
+    def _class_ids(self, at: int) -> tuple[tuple[str, int], ...]:
+        return tuple((name, int(id)) for id, name in self._classes.get(at, {}).items())
 
     def checked(self, number: int, cell: Cell, is_prose: bool = False) -> Cell:
         if (len(cell) if isinstance(cell, str) else sum(map(len, cell))) > limits.LABEL_CHARACTERS:
@@ -145,42 +164,56 @@ class CellReader:
             raise TableError(f"row {number} runs over several lines. Look for a quote that is never closed{hint}")
         return cell
 
-    def read(self, number: int, cells: list[Cell]) -> RowValues:
-        """Raises TableError for what would spoil more than this row."""
-        columns, fault = self._columns, None
-        values: tuple[tuple[str, Value], ...] = ()
-        if columns.reading == "targets":
-            target, values, fault = self._targets(number, cells)
-        elif (target := self._target(number, cells)) is not None and columns.is_beside:
-            target, values = RawLabel(""), ((TARGET_PREFIX + LABEL, target),) * bool(columns.labels)
-        split = "" if columns.split is None else cell_text(self.checked(number, cells[columns.split]))
-        split = "training" if split == UNASSIGNED else split.lower().replace(" ", "_").replace("-", "_")
-        if target is None:
-            fault = Reject(Reason.UNREADABLE_ROW, "a one-hot column holds something else than 0 or 1")
-        elif split == "all":
-            raise TableError(f"row {number} names the split all, which TensorFlow Datasets reserves. Rename it")
-        elif columns.split is not None and not SPLIT_NAME.fullmatch(split):
-            fault = Reject(Reason.BAD_SPLIT, f"{split!r} is no name for one" if split else "it is empty")
-        group = (
-            "" if columns.group is None or columns.group == IN_HEADER else class_name(cell_text(cells[columns.group]))
-        )
-        kept = tuple(["" if at == IN_HEADER else self.value(number, cells, at) for at in columns.kept])
-        if self.table.encoding.is_guess:
-            self.table.encoding.check([*texts_in(target), *kept, *(t for _, each in values for t in texts_in(each))])
-        return RowValues(NO_VALUE if target is None else target, split, group, kept, fault, values)
+    def read(self, number: int, cells: list[Cell]) -> tuple[dict[str, Any], Reject | None]:
+        """The columns, and any fault of this one row. Raises TableError for what would spoil more."""
+        roles, fault = self._roles, None
+        columns: dict[str, Any] = {}
+        try:
+            if roles.form != "absent":
+                columns[self._label_name] = self._plain_label(number, cells)
+            for at, each in roles.targets:
+                columns[TARGET_PREFIX + each.name] = self._with_names(self._label(number, cells, at), at)
+        except Reject as reject:
+            fault = reject
+            columns.setdefault(LABEL, NO_VALUE)
+        if self._table.encoding.is_guess:
+            self._table.encoding.check(text for value in columns.values() for text in texts_in(value))
+        for name, position in roles.fields.items():
+            columns[FIELD_PREFIX + name] = "" if position is None else self._field(name, number, cells, position)
+        if roles.split is not None:
+            columns[SPLIT] = split = self._split(number, cells[roles.split])
+            if not (fault or SPLIT_NAME.fullmatch(split)):
+                fault = Reject(Reason.BAD_SPLIT, f"{split!r} is no name for one" if split else "it is empty")
+        return columns, fault
 
-    def _targets(
-        self, number: int, cells: list[Cell]
-    ) -> tuple[Value | None, tuple[tuple[str, Value], ...], Reject | None]:
-        """The main one and the further ones. A row without any has no label, as in a test set."""
-        columns = self._columns
-        found = {each: self._label(number, cells, at) for at, each in zip(columns.labels, columns.targets, strict=True)}
-        is_blank, fault = all(each.is_blank() for each in found.values()), None
-        target = found.pop(self._main) if self._main else RawLabel("")
-        if self._main and target.is_blank() and not is_blank:
-            target = RawLabel(())
-            fault = None if self._main.type == "multi" else Reject(Reason.EMPTY_LABEL, f"in {self._main.name!r}")
-        return target, tuple([(TARGET_PREFIX + each.name, value) for each, value in found.items()]), fault
+    def _field(self, name: str, number: int, cells: list[Cell], at: int) -> str:
+        if name not in self._kept:
+            return str(cell_text(cells[at]))
+        text = self.value(number, cells, at)
+        self._table.encoding.check([text])
+        return text
+
+    def _split(self, number: int, cell: Cell) -> str:
+        split = cell_text(self.checked(number, cell))
+        split = "training" if split == UNASSIGNED else split.lower().replace(" ", "_").replace("-", "_")
+        if split == "all":
+            raise TableError(f"row {number} names the split all, which TensorFlow Datasets reserves. Rename it")
+        return split
+
+    def _with_names(self, label: RawLabel, at: int) -> RawLabel:
+        """In place of its ids. Raises Reject."""
+        if not (classes := self._classes.get(at)):
+            return label
+
+        def named(id: str) -> str:
+            if id in ("", "-1"):  # as Hugging Face and TFDS mark a row without a label
+                return ""
+            if id not in classes:
+                raise Reject(Reason.UNREADABLE_ROW, f"its label {id} is none of the {len(classes):,} classes")
+            return classes[id]
+
+        ids = label.label
+        return RawLabel(named(ids) if isinstance(ids, str) else tuple(sorted(filter(None, map(named, ids)))))
 
     def _label(self, number: int, cells: list[Cell], at: int) -> RawLabel:
         type = self._types[at]
@@ -190,48 +223,48 @@ class CellReader:
             cell = self.value(number, cells, at)
         if is_numeric and cell and (type == "vector" or not isinstance(cell, str) or as_number(cell) is None):
             items = items_of(cell)
+            if items and not any(items):  # as our own records store an empty cell
+                return RawLabel("")
             if type == "vector" or (len(items) > 1 and (is_list(cell) or as_number(items[0]) is not None)):
                 return RawNumbers(items)
         if isinstance(cell, str):
             return RawLabel(class_name(cell))
         return RawLabel(tuple(sorted(filter(None, map(class_name, cell)))))
 
-    def _target(self, number: int, cells: list[Cell]) -> Value | None:
-        """None if a one-hot column holds something else."""
-        columns = self._columns
-        if columns.reading == "unlabelled":
+    def _plain_label(self, number: int, cells: list[Cell]) -> Value:
+        """Raises Reject."""
+        labels, form = self._roles.labels, self._roles.form
+        surplus = [cell for cell in cells[self.width :] if cell] if self._roles.is_open_ended else []
+        if self._is_one_cell and not surplus:
+            return self._with_names(self._label(number, cells, labels[0]), labels[0])
+        if form == "blank":
             return RawLabel("")
-        goes_on = columns.is_open_ended and any(cells[self.width :])
-        if self._is_one_cell and not goes_on:
-            return self._label(number, cells, columns.labels[0])
-        if columns.reading == "vector":
-            items = tuple([self.value(number, cells, at) for at in columns.labels])
+        if form == "vector":
+            items = tuple([self.value(number, cells, at) for at in labels])
             return RawNumbers(items) if any(items) else RawLabel("")
-        is_prose = columns.reading == "captions"
-        said = [self.checked(number, cells[at], is_prose) for at in columns.labels]
-        further = [self.checked(number, cell) for cell in cells[self.width :] if cell] if goes_on else []
-        if is_prose:
-            return Captions(tuple(map(str, _texts(said))))
-        if columns.reading == "words":
-            return RawLabel(class_name(" ".join(_texts(said + further))))
-        if columns.reading == "tags" or len(said) == 1:
-            return RawLabel(tuple(sorted(filter(None, map(class_name, _texts(said + further))))))
-        return self._one_hot(number, cells) if said else Value()
+        if form == "captions":
+            return Captions(tuple(map(str, _texts(self.checked(number, cells[at], is_prose=True) for at in labels))))
+        texts = _texts([self.checked(number, cell) for cell in (*(cells[at] for at in labels), *surplus)])
+        if form == "words":
+            return RawLabel(class_name(" ".join(texts)))
+        if form == "tags" or len(labels) == 1:
+            return RawLabel(tuple(sorted(filter(None, map(class_name, texts)))))
+        return self._one_hot(number, cells) if labels else Value()
 
     def value(self, number: int, cells: list[Cell], at: int) -> str:
         text = str(cell_text(cells[at]))
-        value = plain_number(text, self._marks[at]) if self.table.delimiter else text
-        if value is None and (value := plain_number(text, self._usual_mark)) is None and at in self._columns.labels:
+        value = plain_number(text, self._marks[at]) if self._table.delimiter else text
+        if value is None and (value := plain_number(text, self._usual_mark)) is None and at in self._types:
             raise TableError(
                 f"row {number} says {text!r}, which could be {text.replace(',', '.')} or {text.replace(',', '')}. "
                 "Save the numbers with a decimal point and no thousands separator; for tags, give --label-type multi"
             )
         return value or text
 
-    def _one_hot(self, number: int, cells: list[Cell]) -> Value | None:
-        marks = {at: class_name(self.value(number, cells, at)).lower() for at in self._columns.labels}
+    def _one_hot(self, number: int, cells: list[Cell]) -> Value:
+        marks = {at: class_name(self.value(number, cells, at)).lower() for at in self._roles.labels}
         if not BINARY.keys() >= (distinct := set(marks.values())):
-            return None
+            raise Reject(Reason.UNREADABLE_ROW, "a one-hot column holds something else than 0 or 1")
         for mark in sorted(distinct):
             if not BINARY[mark]:
                 self._first_no.setdefault(mark == "-1", (number, mark or "an empty cell"))
@@ -242,14 +275,15 @@ class CellReader:
                 "What does -1 mean? If it is no, replace it with 0. If it is unsure, choose 0 or 1 for it, or drop "
                 "those rows. To keep it as a class, choose one column with --label-column"
             )
-        return RawLabel(tuple(sorted(class_name(self.table.columns[at]) for at, mark in marks.items() if BINARY[mark])))
+        ones = (self._table.columns[at] for at, mark in marks.items() if BINARY[mark])
+        return RawLabel(tuple(sorted(map(class_name, ones))))
 
 
 def _texts(cells: Iterable[Cell]) -> list[str]:
     return [text for cell in cells for text in ((cell,) if isinstance(cell, str) else cell) if text]
 
 
-def field_target(target: NamedTarget, text: str) -> tuple[str, Value]:
-    """A further target, from the text of a field that annotations give an image."""
+def field_target(target: NamedTarget, text: str) -> Value:
+    """From the text of a field, such as one that annotations give an image."""
     is_vector = text and (target.type == "vector" or (target.type == "float" and len(items_of(text)) > 1))
-    return TARGET_PREFIX + target.name, RawNumbers(items_of(text)) if is_vector else RawLabel(class_name(text))
+    return RawNumbers(items_of(text)) if is_vector else RawLabel(class_name(text))

@@ -1,21 +1,15 @@
-"""Which column of a table names the image, and which hold the label, the split and the group."""
+"""What the names and the first cells of a table's columns say about each. tables/roles.py decides from that."""
 
 import re
 import shlex
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
 
-from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
 from shardwright.core.names import class_name, number
 from shardwright.core.splits import SPLITS
 from shardwright.core.text import some_of
-from shardwright.core.values import LABEL, NamedTarget
 from shardwright.core.vocabulary import says_mask
-from shardwright.options.annotations import AnnotationOptions
-from shardwright.options.build import BuildOptions
-from shardwright.options.labels import TARGET_TYPES, LabelOptions
+from shardwright.options.labels import TARGET_TYPES
 from shardwright.tables.numbers import has_fractions
 from shardwright.tables.table import Cell, NestedCell, TableError, excerpt
 
@@ -45,16 +39,11 @@ _ABOUT_THE_FILE = re.compile(
     r"|(image|original)?(height|width|depth|channels|rows|cols|format|colorspace|shape)|status|errormessage|exif"
 )
 CAPTION_NUMBER = re.compile(r"#[0-9]+$")  # Flickr8k's a.jpg#0
-IN_HEADER = -1  # in place of a position
 UNASSIGNED = "UNASSIGNED"  # Vertex AI's word for a row that names no split
 _SPLIT_CELL = re.compile("|".join([*SPLITS, UNASSIGNED, "(public|private)[ _]?test"]), re.IGNORECASE)
 BINARY = {"1": True, "true": True, "0": False, "false": False, "": False, "-1": False, "+1": True}
 _SMALL_WORD = re.compile(r"(^(an?|the|this|two|ein|eine|une?|una)|\s(an?|the|is|are|in|on|with|at))\s", re.IGNORECASE)
-_AS_TAGS = "; if they are tags, give --label-type multi"
-
-# cell: one label, or one-hot columns. tags: each cell is a tag. words: the cells are the words of one label.
-# vector: each cell is one of its numbers. targets: each cell is a target of its own.
-Reading = Literal["cell", "tags", "words", "vector", "targets", "captions", "unlabelled"]
+AS_TAGS = "; if they are tags, give --label-type multi"
 
 
 def plain_name(name: str) -> str:
@@ -106,40 +95,6 @@ def sentences_in(column: str, cells: Sequence[Cell]) -> list[str]:
     return sentences if 2 * len(sentences) > len(texts) else []
 
 
-def wants_captions(options: LabelOptions) -> bool:
-    return isinstance(options, AnnotationOptions) and options.targets == ("captions",)
-
-
-@dataclass(frozen=True)
-class Columns:
-    """Positions in a row."""
-
-    path: int  # -1 where the rows hold the images themselves
-    labels: tuple[int, ...]  # none means a dataset without labels
-    split: int | None
-    group: int | None
-    kept: tuple[int, ...]
-    reading: Reading = "cell"
-    is_open_ended: bool = False  # cells past the last column belong to the label too
-    targets: tuple[NamedTarget, ...] = ()  # one for each of `labels`, where each is a target of its own
-    is_beside: bool = False  # the labels are further targets, beside annotations
-
-    def named(self, label_type: str | None) -> tuple[NamedTarget, ...]:
-        """Beside annotations, a plain label is a target with a name too."""
-        return self.targets or (NamedTarget(LABEL, label_type or ""),) * bool(self.is_beside and self.labels)
-
-
-@dataclass(frozen=True)
-class _Extent:
-    longer: int  # rows with more cells than there are columns
-    rows: int
-
-    @property
-    def is_ragged(self) -> bool:
-        """A few longer rows are slips."""
-        return self.longer > self.rows // 10
-
-
 class ColumnFinder:
     def __init__(self, names: list[str], sample: Sequence[list[Cell]], in_file: Sequence[str] = ()) -> None:
         """`in_file` are all the file's columns, where `names` leave out those with images."""
@@ -182,12 +137,14 @@ class ColumnFinder:
             raise self.unclear(f"it has {len(found) or 'no'} columns named {name!r}", f"Correct {option}{types}")
         return found[0]
 
-    def field(self, name: str, option: str) -> int:
-        """For a group or a kept column, which the image's own header may give instead."""
-        return IN_HEADER if not self.has(name) and is_dicom_keyword(name) else self.named(name, option)
-
     def has(self, name: str) -> bool:
         return plain_name(name) in map(plain_name, self.names)
+
+    def labels_by_name(self, among: Sequence[int]) -> list[int]:
+        return self.ranked(_LABEL_RANKS, among)
+
+    def numbered_tags(self, among: Sequence[int]) -> list[int]:
+        return [] if self.labels_by_name(among) else self.ranked([_NUMBERED_TAG], among)
 
     def ranked(self, ranks: Sequence[re.Pattern[str]], among: Sequence[int]) -> list[int]:
         matches = ([at for at in among if rank.fullmatch(plain_name(self.names[at]))] for rank in ranks)
@@ -234,30 +191,23 @@ class ColumnFinder:
     def candidates(self, free: list[int]) -> list[int]:
         return [at for at in free if self.values[at] and not _ROW_INDEX.fullmatch(plain_name(self.names[at]))]
 
-    def labels(self, free: list[int], kept: Sequence[int], has_group: bool, other_way: str) -> list[int]:
+    def labels(self, free: list[int], kept: Sequence[int], other_way: str) -> list[int]:
+        """Empty if no column could be the label."""
         usual = self.ranked(_LABEL_RANKS, free) or self.ranked(_LABEL_RANKS[:1], kept)
         others = self.candidates(free)
         rivals = [at for at in others if at not in usual and _AGAINST_Y.fullmatch(plain_name(self.names[at]))]
-        is_weak = len(usual) == 1 and plain_name(self.names[usual[0]]) == "y" and rivals
+        is_weak = len(usual) == 1 and plain_name(self.names[usual[0]]) == "y" and bool(rivals)
         if len(usual) == 1 and not is_weak:
             return usual
-        if not usual and (
-            len(others) == 1 or (others and self.is_binary(others)) or ((kept or has_group) and not others)
-        ):
+        if not usual and (len(others) < 2 or self.is_binary(others)):
             return others
-        if not usual and not others:
-            raise self.unclear("it has no label column", "Add one, or use --labels-from folder, filename or none")
         if any(is_caption_name(self.names[at]) for at in others):
             other_way += "; for captions, give --targets captions"
         if 1 < len(others) < 7 and not (usual or self.is_numbered or {*others} & {*self.nested}):
             other_way += f"; for several targets, give {self.as_targets(others)}"
-        likeliest = sorted(others, key=lambda at: (self.is_numeric(at), at not in usual))
-        raise self.choose(
-            "it is not clear which column holds the label",
-            "--label-column",
-            likeliest if is_weak or not usual else usual,
-            other_way,
-        )
+        if is_weak or not usual:
+            usual = sorted(others, key=lambda at: (self.is_numeric(at), at not in usual))
+        raise self.choose("it is not clear which column holds the label", "--label-column", usual, other_way)
 
     def as_targets(self, among: Sequence[int]) -> str:
         """The flag that makes each of these columns a target, with the likeliest types."""
@@ -273,13 +223,6 @@ class ColumnFinder:
 
         return "--label-column " + shlex.quote(",".join(f"{self.names[at]}:{type_of(at)}" for at in among))
 
-    def targets(self, among: Sequence[int], wanted: Sequence[NamedTarget]) -> tuple[NamedTarget, ...]:
-        """One that is given by its position still goes by its column's name."""
-        return tuple(
-            NamedTarget(self.names[at] if each.name.isdigit() else each.name, each.type)
-            for at, each in zip(among, wanted, strict=True)
-        )
-
     def check_one_hot(self, among: Sequence[int]) -> None:
         """A few other cells are slips, which reject their rows."""
         cells = [[class_name(str(cell)[:100]).lower() in BINARY for cell in self.values[at]] for at in among]
@@ -287,14 +230,19 @@ class ColumnFinder:
             vector = "; for one vector, add --label-type float" if all(map(self.is_numeric, among)) else ""
             raise TableError(
                 f"the columns of --label-column are not one-hot. For several targets, give {self.as_targets(among)}"
-                f"{vector}{_AS_TAGS}"
+                f"{vector}{AS_TAGS}"
             )
+
+    def likely_captions(self, free: list[int]) -> list[int]:
+        """By their names, or else by their sentences."""
+        by_name = self.ranked([_NUMBERED_CAPTION, *_CAPTION_RANKS], free)
+        return by_name or [at for at in self.candidates(free) if sentences_in(self.names[at], self.values[at])]
 
     def captions(self, free: list[int]) -> list[int]:
         if numbered := self.ranked([_NUMBERED_CAPTION], free):
             return numbered
         texts = [at for at in self.candidates(free) if not self.is_numeric(at)]
-        found = self.ranked(_CAPTION_RANKS, free) or texts or self.candidates(free)
+        found = self.likely_captions(free) or texts or self.candidates(free)
         if len(found) != 1:
             raise self.choose("it is not clear which column holds the caption", "--label-column", found)
         return found
@@ -302,150 +250,3 @@ class ColumnFinder:
 
 def column_named(names: list[str], name: str, option: str) -> int:
     return ColumnFinder(names, ()).named(name, option)
-
-
-def find_columns(
-    names: list[str],
-    sample: Sequence[list[Cell]],
-    options: LabelOptions,
-    delimiter: str = "",
-    training_labels: Sequence[str] = (),
-    taken: Collection[str] = (),
-    needs_label: bool = True,
-) -> Columns:
-    """`training_labels` are the label columns of the training split's table, where this is another split's.
-
-    `taken` are the columns of further images and of annotations.
-    """
-    finder = ColumnFinder(names, sample)
-    if (
-        training_labels
-        and not any(map(finder.has, training_labels))
-        and not ((finder.is_numbered and len(names) > 1) or any(map(is_label_name, names)))
-    ):
-        return _without_labels(finder, options, taken)
-    labels = [finder.named(name, "--label-column") for name in options.label_names]
-    kept = tuple(finder.field(name, "--keep-columns") for name in options.keep_columns)
-    group = finder.field(options.group_column, "--split-group") if options.group_column else None
-    free = [at for at in range(len(names)) if at not in labels and names[at] not in taken]
-    path = finder.named(options.path_column, "--path-column") if options.path_column else finder.path(free)
-    split = finder.split([at for at in free if at != path] + labels[:1])
-    split = None if split in labels else split
-    free = [at for at in free if at not in (path, split, group, *kept)]
-    if not needs_label:
-        return Columns(path, (), split, group, kept)
-    if options.named_targets:
-        targets = finder.targets(labels, options.named_targets)
-        return Columns(path, tuple(labels), split, group, kept, "targets", targets=targets)
-    if len(labels) > 1 and options.label_type == "float":
-        return Columns(path, tuple(labels), split, group, kept, "vector")
-    if wants_captions(options):
-        return Columns(path, tuple(labels or finder.captions(free)), split, group, kept, "captions")
-    extent = _Extent(sum(any(cells[len(names) :]) for cells in sample), len(sample))
-    if finder.is_numbered and not labels:
-        after = [at for at in free if at > path]
-        if reading := _unnamed_reading(finder, after, extent, options, delimiter == " " and after == free):
-            return Columns(path, tuple(after), split, group, kept, reading, is_open_ended=True)
-    numbered_tags = [] if finder.ranked(_LABEL_RANKS, free) else finder.ranked([_NUMBERED_TAG], free)
-    if options.label_type != "multi":
-        finder.check_one_hot(labels)
-        other_way = _AS_TAGS if finder.is_numbered or numbered_tags else ""
-        return Columns(
-            path, tuple(labels or finder.labels(free, kept, group is not None, other_way)), split, group, kept
-        )
-    labels = labels or numbered_tags or finder.labels(free, kept, False, "")
-    if len(labels) > 1 and any(finder.is_binary([at]) for at in labels if finder.values[at]):
-        return Columns(path, tuple(labels), split, group, kept)
-    # Beside any other column, a surplus cell could as well come from a comma in that one.
-    is_open_ended = len(names) - 1 in labels and {path, split, *labels} >= set(range(len(names)))
-    are_tags = len(labels) > 1 or (is_open_ended and extent.is_ragged)
-    return Columns(path, tuple(labels), split, group, kept, "tags" if are_tags else "cell", is_open_ended)
-
-
-def find_row_columns(
-    finder: ColumnFinder,
-    options: BuildOptions,
-    declared: Collection[str],
-    needs_label: bool,
-    targets: Sequence[NamedTarget] = (),
-) -> Columns:
-    """For rows that hold their images. `declared` are the columns that the file calls labels. A test set needs none.
-
-    `targets` are those of --label-column, or of the file itself.
-    """
-
-    def named(name: str, option: str) -> list[int]:
-        is_there = finder.has(name) or name.isdigit()
-        return [finder.named(name, option)] if is_there or needs_label else []
-
-    wanted = [each.name for each in targets] or options.label_names
-    labels = [at for name in wanted for at in named(name, "--label-column")]
-    labels = [finder.named(name, "--label-column") for name in wanted] if labels else []
-    kept = tuple(finder.named(name, "--keep-columns") for name in options.keep_columns)
-    group = next(iter(named(options.group_column, "--split-group")), None) if options.group_column else None
-    free = [at for at in range(len(finder.names)) if at not in labels]
-    split = finder.split(free + labels[:1])
-    split = None if split in labels else split
-    if labels and targets:
-        return Columns(-1, tuple(labels), split, group, kept, "targets", targets=finder.targets(labels, targets))
-    if len(labels) > 1 and options.label_type == "float":
-        return Columns(-1, tuple(labels), split, group, kept, "vector")
-    are_captions = "captions" in options.targets
-    if options.label_type != "multi" and not are_captions:
-        finder.check_one_hot(labels)
-    if not wanted and options.labels_from != "none":
-        free = [at for at in free if at not in (split, group, *finder.nested)]
-        stated = [at for at in free if finder.names[at] in declared]
-        others = [at for at in free if may_be_label(finder.names[at]) and at not in kept]
-        captions = finder.ranked(_CAPTION_RANKS, free) or [
-            at for at in others if sentences_in(finder.names[at], finder.values[at])
-        ]
-        labels = finder.ranked(_LABEL_RANKS, stated) or stated or finder.ranked(_LABEL_RANKS, free)
-        are_captions = are_captions or bool(captions and not (labels or options.label_type or options.classes))
-        labels = captions if are_captions else labels or captions or others
-        noun = "caption" if are_captions else "label"
-        if not labels and needs_label:
-            raise finder.unclear(
-                f"it has no {noun}s", "Name their column with --label-column, or give --labels-from none"
-            )
-        if len(labels) > 1 and not (
-            labels == others and not finder.ranked(_LABEL_RANKS, labels) and finder.is_binary(labels)
-        ):
-            raise finder.choose(f"it is not clear which column holds the {noun}", "--label-column", labels)
-    reading: Reading = "unlabelled" if not labels else "captions" if are_captions else "cell"
-    if reading == "cell" and options.label_type == "multi" and len(labels) > 1:
-        reading = "cell" if any(finder.is_binary([at]) for at in labels if finder.values[at]) else "tags"
-    return Columns(-1, tuple(labels), split, group, kept, reading)
-
-
-def _without_labels(finder: ColumnFinder, options: LabelOptions, taken: Collection[str]) -> Columns:
-    free = [at for at, name in enumerate(finder.names) if name not in taken]
-    kept = tuple(finder.field(name, "--keep-columns") for name in options.keep_columns)
-    has_group = options.group_column and finder.has(options.group_column)
-    group = finder.named(options.group_column or "", "--split-group") if has_group else None
-    path = finder.named(options.path_column, "--path-column") if options.path_column else finder.path(free)
-    return Columns(path, (), finder.split([at for at in free if at != path]), group, kept, "unlabelled")
-
-
-def _unnamed_reading(
-    finder: ColumnFinder, after: list[int], extent: _Extent, options: LabelOptions, is_spaced: bool
-) -> Reading | None:
-    """How the cells after the name make one label, in a file without a header. None leaves it to the columns."""
-    is_multi, are_numbers = options.label_type == "multi", set(map(finder.is_numeric, after))
-    is_one_hot = len(after) > 1 and not extent.longer and finder.is_binary(after)
-    if is_spaced and (len(after) > 1 or extent.longer):
-        if is_multi:
-            return None if is_one_hot else "words"
-        if options.label_type == "class" and False in are_numbers:
-            return "words"
-        other_way = _AS_TAGS + ("; if they are one name, --label-type class" if False in are_numbers else "")
-        problem = "several values follow each name, and it is not clear which is the label"
-        raise finder.choose(problem, "--label-column", after, other_way)
-    if is_multi:
-        are_alike = len(finder.candidates(after)) > 1 and len(are_numbers) == 1
-        return "tags" if not is_one_hot and (extent.is_ragged or are_alike) else None
-    if extent.is_ragged and extent.longer > 1:
-        raise TableError(
-            "its rows are of unequal length. If each cell after the name is a tag, give --label-type multi"
-        )
-    return None

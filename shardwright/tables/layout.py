@@ -47,9 +47,6 @@ def pair_name(column: str) -> str:
     return f"{column}_image" if column in _TAKEN_NAMES else column
 
 
-is_mask_name = is_mask_column
-
-
 def may_be_mask(name: str, options: BuildOptions) -> bool:
     return is_mask_column(name) or "segmentation" in options.targets or name in options.label_names
 
@@ -73,35 +70,35 @@ def find_layout(
     """
     given = options.image_columns[1:]
     spare = [name for name in further if name not in given]
-    masks = [name for name in spare if is_mask_column(name)]
     named = () if options.named_targets else options.label_names
-    if chosen := [name for name in spare if name in named]:
-        masks = chosen
-    objects = (
-        [each for each in objects if each.name in named]
-        or [each for each in objects if each.name == "objects"]
-        or objects
-    )
-    is_named = bool(chosen) or any(each.name in named for each in objects)
-    wants_masks = options.asks_for_annotations and "segmentation" in options.targets
-    if wants_masks and not (masks or objects):
+    named_masks = [name for name in spare if name in named]
+    named_objects = [each for each in objects if each.name in named]
+    masks = named_masks or [name for name in spare if is_mask_column(name)]
+    objects = named_objects or [each for each in objects if each.name == "objects"] or objects
+    if "segmentation" in options.targets and not (masks or objects):
         masks = spare
     pairs = tuple(given if options.image_columns else [name for name in spare if name not in masks])
     labels = [name for name in labels if not any(name in each.columns for each in objects)]
     if options.asks_for_annotations and options.targets:
-        masks, objects = masks * wants_masks, () if masks and options.targets == ("segmentation",) else objects
-    elif is_named:
-        masks, objects = chosen, () if chosen else objects
-    elif options.label_column or options.targets or options.labels_from == "none" or (options.image_column and labels):
+        if masks and options.targets == ("segmentation",):
+            objects = ()
+        return _layout_of(pairs, masks if "segmentation" in options.targets else (), objects)
+    if named_masks or named_objects:
+        return _layout_of(pairs, named_masks, () if named_masks else objects)
+    if options.label_column or options.targets or options.labels_from == "none" or (options.image_column and labels):
         return RowLayout(pairs)
-    else:
-        _check_one_reading(masks, objects, labels)
-        if len(masks) == 1 and not _looks_like_a_mask(first_of(masks[0]), options):
-            both = shlex.quote(",".join([image, *pairs, masks[0]]))
-            raise TableError(
-                f"its column {excerpt(masks[0])} is named as masks are, but its first image has the many values of a "
-                f"picture. For a pair of images, add --image-column {both}. For masks, add --targets segmentation"
-            )
+    _check_one_reading(masks, objects, labels)
+    if len(masks) == 1 and not _looks_like_a_mask(first_of(masks[0]), options):
+        both = shlex.quote(",".join([image, *pairs, masks[0]]))
+        raise TableError(
+            f"its column {excerpt(masks[0])} is named as masks are, but its first image has the many values of a "
+            f"picture. For a pair of images, add --image-column {both}. For masks, add --targets segmentation"
+        )
+    return _layout_of(pairs, masks, objects)
+
+
+def _layout_of(pairs: tuple[str, ...], masks: Sequence[str], objects: Sequence[ObjectColumns]) -> RowLayout:
+    """Raises TableError unless there is at most one of each."""
     for what, names in (("masks", masks), ("objects", [each.name for each in objects])):
         if len(names) > 1:
             flags = " or ".join(f"--label-column {shlex.quote(name)}" for name in names[:4])

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from shardwright.core import activity
 from shardwright.core.filenames import comparable, is_absolute
 from shardwright.core.geometry import Size
-from shardwright.core.listing import File, LabelNotes, LabelRow
+from shardwright.core.listing import File, LabelNotes, LabelRow, ListingItem, UsedFile
 from shardwright.core.rejects import Reason, Reject
-from shardwright.core.values import NO_VALUE, Declarations, Value
+from shardwright.core.values import LABEL, NO_VALUE, Declarations, Value
 from shardwright.core.vocabulary import is_mask_column
 from shardwright.features.image import ImageFile
 from shardwright.features.labels import RawLabel
@@ -57,7 +57,8 @@ def _key_of(column: re.Match[str]) -> str:
 
 def _spellings(name: str) -> list[str]:
     """Hugging Face makes the column image of file_name, and depth of depth_file_name."""
-    return [name, f"{name}_file_name", *["file_name"] * (name == "image")]
+    spellings = [name, f"{name}_file_name"]
+    return [*spellings, "file_name"] if name == "image" else spellings
 
 
 def costly_columns(names: Sequence[str]) -> list[int]:
@@ -94,35 +95,42 @@ class LinkedColumns:
         names = [name for name in table.columns if name not in (*options.keep_columns, options.group_column)]
         self._images = {_key_of(found): name for name in names if (found := _FILE_NAME.fullmatch(name))}
         self.path_column = self._path_column()
-        if wanted := options.image_columns[1:]:
-            self._images |= {name: self._column(name) for name in wanted}
-        further = {
-            short: name for short, name in self._images.items() if name != self.path_column and self._files(name)
-        }
-        aliases = {name: short for short, name in further.items()}
-        if wanted and (twice := [name for name in wanted if name not in further]):
-            raise TableError(f"--image-column names its column {self._images[twice[0]]!r} twice. Name each once")
-        named = tuple(aliases.get(name, name) for name in options.label_column or ()) or None
+        self._images |= {name: self._column(name) for name in options.image_columns[1:]}
+        self._further = self._further_images()
         nested = [name for name in names if self._may_hold_objects(name)] if table.has_header else []
         objects = find_object_columns([self._decoded(cells, nested) for cells in sample], not table.delimiter)
-        labels = [name for name in names if is_label_name(name)]
-        own = options.changed(
-            label_column=named, image_column=options.image_column if self._has_image_columns else None
-        )
+        own = self._options_for_layout(has_annotations)
         if has_annotations:
-            objects, own = [], own.changed(annotations=None, targets=(), labels_from="none", label_column=None)
+            objects = []
+        labels = [name for name in names if is_label_name(name)]
         image = self.path_column or "file_name"
-        self.layout: RowLayout = find_layout(image, list(further), objects, labels, own, self._first_of)
+        self.layout: RowLayout = find_layout(image, list(self._further), objects, labels, own, self._first_of)
         is_used = self.layout.is_annotated and not self.layout.remaining(own).label_column
         self.options = options.changed(
             path_column=self.path_column, label_column=None if is_used else options.label_column
         )
-        self._further = further
-        self._hidden = [*further.values(), *(name for each in objects if each.column for name in each.columns)]
+        self._hidden = [*self._further.values(), *(name for each in objects if each.column for name in each.columns)]
         offered = [name for name in names if name not in self.taken]
-        self.needs_label = not self.layout.needs_no_label(offered, (), self.options)
+        self.needs_no_label = self.layout.needs_no_label(offered, (), self.options)
         for name in self.layout.pairs:
             self._check_files(self._images[name])
+
+    def _further_images(self) -> dict[str, str]:
+        """Their columns, by their names in the records."""
+        others = {short: name for short, name in self._images.items() if name != self.path_column}
+        further = {short: name for short, name in others.items() if self._files(name)}
+        if twice := [name for name in self._options.image_columns[1:] if name not in further]:
+            raise TableError(f"--image-column names its column {self._images[twice[0]]!r} twice. Name each once")
+        return further
+
+    def _options_for_layout(self, has_annotations: bool) -> BuildOptions:
+        """In which the columns of images go by their names in the records."""
+        options = self._options
+        own = options.changed(image_column=options.image_column if self._has_image_columns else None)
+        if has_annotations:
+            return own.changed(annotations=None, targets=(), labels_from="none", label_column=None)
+        aliases = {name: short for short, name in self._further.items()}
+        return own.changed(label_column=tuple(aliases.get(name, name) for name in options.label_column or ()) or None)
 
     @property
     def taken(self) -> list[str]:
@@ -136,7 +144,7 @@ class LinkedColumns:
 
     @property
     def obeyed(self) -> tuple[str, ...]:
-        return ("image_column",) * self._has_image_columns
+        return ("image_column",) if self._has_image_columns else ()
 
     @property
     def annotation_columns(self) -> list[str]:
@@ -226,8 +234,8 @@ class LinkedColumns:
         """Outside INPUT and the table's folder, only a local table may name a file."""
         beside, root = self._folders
         for folder in (root, beside):
-            if path.startswith(prefix := folder.url.rstrip("/") + "/"):
-                return folder, path.removeprefix(prefix)
+            if name := folder.name_of(path):
+                return folder, name
         return folder_at(path).parent() if path.startswith("/") and "\0" not in path and not beside.is_remote else None
 
     def sampled(self, path: int) -> list[SampledRow]:
@@ -248,7 +256,7 @@ class LinkedColumns:
             self._objects = ObjectReader(columns, format, {})
         self._used = {self._names[at]: at for at in self.used}
 
-    def with_files(self, rows: Iterable[tuple[LabelRow, list[Cell]]], path: str) -> Iterator[LabelRow | LabelNotes]:
+    def with_files(self, rows: Iterable[tuple[LabelRow, list[Cell]]], path: str) -> Iterator[ListingItem]:
         """`path` is the table's."""
         is_remote = any(folder.is_remote for folder in self._folders)
         for own in (concurrently if is_remote else map)(lambda pair: self._rows(*pair), rows):
@@ -256,7 +264,7 @@ class LinkedColumns:
             yield from own
         yield from self._notes()
 
-    def _rows(self, row: LabelRow, cells: list[Cell]) -> list[LabelRow]:
+    def _rows(self, row: LabelRow, cells: list[Cell]) -> list[ListingItem]:
         """The row with its annotations and further images, and one for each of those files that lies in INPUT."""
         own = {name: cells[at] if at < len(cells) else "" for name, at in self._used.items()}
         written = {name: cell_text(own[column]) for name, column in self._further.items()}
@@ -266,15 +274,14 @@ class LinkedColumns:
                 if not found[name] and (written[name] or name != self.layout.mask):
                     raise Reject(Reason.MISSING_FILE, written[name] or f"it names no image in {self._images[name]!r}")
             files = {name: each for name, each in found.items() if each}
-            images = ((pair_name(name), ImageFile(*files[name][:2])) for name in self.layout.pairs)
-            row = replace(row, values=(*row.values, *images))
+            row = row.with_columns({pair_name(name): ImageFile(*files[name][:2]) for name in self.layout.pairs})
             if self.layout.is_annotated:
-                row = replace(row, target=self._annotation(own, files.get(self.layout.mask)), is_beside=False)
+                row = row.with_columns({LABEL: self._annotation(own, files.get(self.layout.mask))})
         except Reject as reject:
-            row = replace(row, fault=row.fault or reject.of(row.name))
-            row = replace(row, target=NO_VALUE, is_beside=False) if self.layout.is_annotated else row
-        partners = (each.file.name for each in found.values() if each and each.is_in_input)
-        return [row, *(LabelRow(comparable(name), NO_VALUE, is_ignored=True, is_partner=True) for name in partners)]
+            row = row.with_fault(reject.of(row.name))
+            if self.layout.is_annotated:
+                row = row.with_columns({LABEL: NO_VALUE})
+        return [row, *(UsedFile(comparable(each.file.name)) for each in found.values() if each and each.is_in_input)]
 
     def _annotation(self, cells: dict[str, Cell], file: Found | None) -> Value:
         """Raises Reject."""

@@ -200,7 +200,7 @@ def test_an_update_keeps_the_ids_of_every_target(tmp_path, out):
 
 
 def test_a_bad_cell_rejects_its_row_and_names_its_column(tmp_path, out):
-    faults = {"00.jpg": {"age": "old"}, "01.jpg": {"sex": ""}, "02.jpg": {"pose": [1, 2]}, "03.jpg": {"age": ""}}
+    faults = {"00.jpg": {"age": "old"}, "01.jpg": {"sex": ""}, "02.jpg": {"pose": [1, 2]}, "03.jpg": {"age": "?"}}
     source = faces(tmp_path / "in", {name: row | faults.get(name, {}) for name, row in ROWS.items()})
     eager.build(source, out, label_column=TARGETS, max_rejects=4)
     lines = {json.loads(line)["path"]: line for line in (out / "rejects.jsonl").read_text().splitlines()}

@@ -9,14 +9,17 @@ import pyarrow.parquet
 import pytest
 
 from shardwright import UsageError
-from shardwright.core.listing import File, Labelled, LabelRow
+from shardwright.core.listing import File, LabelRow, Row
 from shardwright.core.rejects import Reason, Rejected
+from shardwright.labels import join
 from shardwright.labels.base import LabelFile
 from shardwright.labels.classes import read_classes
-from shardwright.labels.matching import match_names, match_paths, name_bucket, path_bucket
-from shardwright.labels.table import read_rows
+from shardwright.labels.column_source import BY_NAME, Claim, Claimed
+from shardwright.labels.named_rows import NamedRows
+from shardwright.labels.table import TableReader
 from shardwright.options.labels import LabelOptions
 from shardwright.storage import folder_at
+from tests.label_rows import fields_of, read_rows
 
 ROWS = [("a.jpg", "café"), ("b c.jpg", "NA"), ("007", "None"), ("d.jpg", "café")]
 CSV = "path,label\n" + "".join(f"{name},{label}\n" for name, label in ROWS)
@@ -216,7 +219,19 @@ def test_a_number_with_two_readings_is_not_guessed(read):
         "950",
         "1,234",
     ]
-    assert read('path,label,place\na.jpg,x,"1,234"\n', keep_columns="place")[0].columns == ("1,234",)
+    assert fields_of(read('path,label,place\na.jpg,x,"1,234"\n', keep_columns="place")[0]) == {"place": "1,234"}
+
+
+def of_rows(root):
+    return join.Join((NamedRows(name="rows", readers=(TableReader(None),), root=str(root)),))
+
+
+def joined(rows, names, root, buckets=1):
+    sources, items = of_rows(root), [*(Claim("rows", row.name, row) for row in rows), *map(File, names)]
+    for round in sources.rounds:
+        groups = ([each for each in items if join.bucket(each, sources, round, buckets) == at] for at in range(buckets))
+        items = [found for group in groups for found in join.match(group, sources, round)]
+    return list(join.read_claims(items, sources, None))
 
 
 FILES = ["cats/007.jpg", "cats/1.JPG", "cats/é.png", "dogs/1.jpg", "dogs/2.jpg", "dogs/2.png", "v1.2.jpg"]
@@ -242,23 +257,19 @@ FILES = ["cats/007.jpg", "cats/1.JPG", "cats/é.png", "dogs/1.jpg", "dogs/2.jpg"
 )
 def test_a_row_finds_its_file_or_says_why_not(read, tmp_path, written, expected):
     rows = read(f"path,label\n{written.format(root=tmp_path, base=tmp_path.name)},x\n")
-    items = list(match_names(match_paths([*rows, *map(File, FILES)]), str(tmp_path)))
+    items = joined(rows, FILES, tmp_path)
     (found,) = [item for item in items if not isinstance(item, File)]
-    assert (found.file.name if isinstance(found, Labelled) else found.fault.reason) == expected
+    assert (found.file.name if isinstance(found, Row) else found.fault.reason) == expected
     assert sorted(getattr(item, "file", item).name for item in items if not isinstance(item, LabelRow)) == FILES
 
 
 @pytest.mark.parametrize("buckets", [1, 97])
 @pytest.mark.parametrize(("second", "fault"), [("dog", Reason.ROWS_DISAGREE), ("cat", None)])
 def test_two_spellings_of_one_file_are_one_image(read, tmp_path, second, fault, buckets):
-    def by_bucket(items, bucket, match):
-        return [found for at in range(buckets) for found in match([i for i in items if bucket(i, buckets) == at])]
-
     rows = read(f"path,label\na.jpg,{second}\npets/a.jpg,cat\npets/b.jpg,owl\n")
-    items = by_bucket([*rows, File("pets/a.jpg"), File("pets/b.jpg")], path_bucket, match_paths)
-    items = by_bucket(items, name_bucket, lambda found: match_names(found, str(tmp_path)))
+    items = joined(rows, ["pets/a.jpg", "pets/b.jpg"], tmp_path, buckets)
     assert len(items) == 2
-    assert {item.file.name: item.row.fault and item.row.fault.reason for item in items} == {
+    assert {item.file.name: item.fault and item.fault.reason for item in items} == {
         "pets/a.jpg": fault,
         "pets/b.jpg": None,
     }
@@ -266,4 +277,5 @@ def test_two_spellings_of_one_file_are_one_image(read, tmp_path, second, fault, 
 
 def test_a_million_namesakes_do_not_meet_on_one_worker(read):
     rows = read("".join(f"{n:06}/image.jpg,cat\n" for n in range(100)))
-    assert len({name_bucket(Labelled(File(row.name), row), 4096) for row in rows}) > 90
+    found = (Claimed(File(row.name), (Claim("rows", row.name, row),)) for row in rows)
+    assert len({join.bucket(image, of_rows("/"), BY_NAME, 4096) for image in found}) > 90

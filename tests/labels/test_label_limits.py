@@ -21,7 +21,7 @@ import pyarrow.parquet
 from shardwright import UsageError
 from shardwright.labels.base import LabelFile
 from shardwright.labels.classes import read_classes
-from shardwright.labels.table import read_rows
+from tests.label_rows import read_rows
 from shardwright.options.labels import LabelOptions
 from shardwright.storage import folder_at
 

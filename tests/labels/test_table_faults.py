@@ -15,6 +15,7 @@ from shardwright.labels.classes import read_classes
 from shardwright.labels.table import read_table
 from shardwright.options.build import BuildOptions
 from shardwright.storage import folder_at
+from tests.label_rows import fields_of
 from tests.labels.test_label_files import excel, parquet
 
 PET = ["cat", "dog"]
@@ -75,7 +76,9 @@ def test_a_quoted_cell_may_have_several_lines(read, delimiter, extension, order)
     writer.writeheader()
     writer.writerows(rows)
     found = read(content.getvalue(), keep_columns="note")[1]
-    assert [(row.name, *row.columns, row.target.as_written()) for row in found] == [tuple(r.values()) for r in rows]
+    assert [(row.name, *fields_of(row).values(), row.target.as_written()) for row in found] == [
+        tuple(r.values()) for r in rows
+    ]
     assert csv.field_size_limit() == 131_072
 
 

@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardwright.labels.wildcards import captured, pair_by_wildcards
+from shardwright.labels.file_matching import ByWildcards
+from shardwright.labels.search_area import SearchArea
+from shardwright.labels.wildcards import captured
 from shardwright.storage.selection import Selection
 
 
@@ -50,4 +52,5 @@ def test_a_glob_captures_from_just_the_names_that_it_selects(pieces, name):
 )
 def test_pairing(images, files, paired):
     (image_pattern, *images), (file_pattern, *files) = images.split(), files.split()
-    assert pair_by_wildcards(images, image_pattern, files, file_pattern) == paired
+    _, pairs = ByWildcards(SearchArea(Selection(None, file_pattern)), "", (("", image_pattern),)).fitted(files, images)
+    assert pairs == {file: [image] for image, own in paired.items() for file in own}

@@ -10,8 +10,10 @@ from PIL import Image
 
 from shardwright import DamageError, StorageError, UsageError
 from shardwright.options.build import BuildOptions
-from shardwright.sources import open_source
+from shardwright.sources import source_of
+from shardwright.sources.contents import look_at
 from shardwright.storage import folder_at
+from shardwright.storage.spool import Spool
 from tests.helpers import make_files, photo_bytes, saved
 from tests.sources.made import photos, take, tarred, zipped
 
@@ -242,7 +244,7 @@ def test_a_bad_archive_is_named_with_the_cause(tmp_path, name):
 
 
 def source_at(path, output):
-    return open_source(folder_at(path), folder_at(output), BuildOptions())
+    return source_of(look_at(folder_at(path), folder_at(output), Spool.of(folder_at(output))), BuildOptions())
 
 
 def test_the_folder_view(tmp_path, out):

@@ -7,19 +7,17 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import ClassVar, Self
 
 from msgspec.structs import replace
 
 from shardwright.core import activity
-from shardwright.core.batch import BATCH_SIZE
 from shardwright.core.errors import ShardwrightError, UsageError
-from shardwright.core.listing import LabelNotes, LabelRow, ListingItem
-from shardwright.core.values import NO_VALUE, Declarations
+from shardwright.core.listing import LabelNotes, ListingItem
+from shardwright.core.values import Declarations
 from shardwright.features.captions import Captions
-from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
-from shardwright.labels.search_area import has_class_folders, is_image
+from shardwright.labels.base import Found, LabelFile, LabelReader, LabelSearch
+from shardwright.labels.search_area import has_class_folders
 from shardwright.labels.table import TableReader
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Folder
@@ -32,7 +30,7 @@ class AnnotationReader(LabelReader):
     annotation_format: ClassVar[str]  # its name, for messages
     offers: ClassVar[tuple[str, ...]]  # of --targets
     is_of_masks: ClassVar[bool] = False
-    has_columns: ClassVar[bool] = False  # for --split-group and --keep-columns
+    has_columns: ClassVar[bool] = False  # whether it gives `LabelSearch.fields`
 
     @classmethod
     @abstractmethod
@@ -44,13 +42,16 @@ class AnnotationReader(LabelReader):
         """Whether it has more of what --targets asks for than the formats that are tried before it."""
         return False
 
+    def own_search(self, search: LabelSearch) -> LabelSearch:
+        return search.for_annotations
+
 
 @dataclass(frozen=True)
 class SearchNotes(LabelReader):
     """Says what was settled while the annotations were looked for."""
 
-    notes: LabelNotes = LabelNotes()
-    rows: tuple[LabelRow, ...] = ()
+    gives_rows = False
+    notes: LabelNotes
 
     @classmethod
     def recognise(cls, search: LabelSearch) -> Sequence[Self]:
@@ -58,56 +59,52 @@ class SearchNotes(LabelReader):
 
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         yield self.notes
-        yield from self.rows
-
-
-def ignoring(names: Iterable[str]) -> list[SearchNotes]:
-    """For masks and other images that are no part of the dataset."""
-    rows = (LabelRow(name, NO_VALUE, is_ignored=True) for name in names)
-    return [SearchNotes(rows=some) for some in iter(lambda: tuple(islice(rows, BATCH_SIZE)), ())]
 
 
 def choose_annotations(
-    formats: Sequence[type[AnnotationReader]], search: LabelSearch, others: Sequence[LabelReader]
-) -> Sequence[LabelReader]:
+    formats: Sequence[type[AnnotationReader]], search: LabelSearch, others: Sequence[Found]
+) -> Sequence[Found]:
     """`others` are the readers of plain labels that were found. They win unless annotations were asked for."""
-    options, wanted = search.options, set(search.options.targets)
-    is_asked = bool(search.annotations or wanted - {Captions.kind} or (wanted and not others))
+    wanted = set(search.options.targets)
+    is_needed = bool(search.annotations or wanted - {Captions.kind})
+    is_asked = is_needed or bool(wanted and not others)
     able = [kind for kind in formats if wanted <= set(kind.offers)]
     if wanted:  # masks that are there beat masks that would have to be painted
         able.sort(key=lambda kind: (set(kind.offers) != wanted, not kind.goes_first(search)))
     for kind in (kind for kind in able if kind.is_seen(search)):
-        images = (entry.name for entry in search.input.first_entries if is_image(entry.name))
-        if not is_asked and options.has_label_rule:
+        if not is_asked and search.options.has_label_rule:
             return [*others, SearchNotes(LabelNotes((("Not read", kind.annotation_format),)))]
-        if not is_asked and (others or has_class_folders(name.removeprefix(f"{search.below}/") for name in images)):
+        if not is_asked and (
+            others or has_class_folders(name.removeprefix(search.scope) for name in search.first_images)
+        ):
             raise _two_readings(kind, others, search)
-        if (options.group_column or options.keep_columns) and not kind.has_columns:
-            raise UsageError(
-                f"The annotations ({kind.annotation_format}) have no columns for --split-group or --keep-columns; "
-                "COCO JSON and tables do. To take groups from the images' paths, give --group-pattern."
-            )
-        if readers := list[LabelReader](kind.recognise(search)):
-            if wanted > {"segmentation"} and not kind.is_of_masks:  # beside boxes
-                masks = [each for each in formats if each.offers == ("segmentation",) and each.is_seen(search)]
-                readers += [reader for each in masks for reader in each.recognise(search)]
-            return readers
-    if (
-        search.annotations
-        and wanted == {Captions.kind}
-        and (file := LabelFile(*search.annotations.parent())).folder.stat(file.name)
-    ):
-        return [TableReader(file)]
-    if search.annotations or wanted - {Captions.kind}:
-        where = search.area.root.path(search.area.below)
-        raise UsageError(
-            f"{where} holds no annotations{f' with {options.targets[-1]}' if wanted else ''} in a known format: "
-            f"{', '.join(kind.annotation_format for kind in able)}. Check --annotations and --targets."
-        )
+        if found := kind.recognise(search):
+            is_beside_boxes = wanted > {"segmentation"} and not kind.is_of_masks
+            return [*found, *_masks(formats, search)] if is_beside_boxes else found
+    if search.annotations and wanted == {Captions.kind}:
+        file = LabelFile(*search.annotations.parent())
+        if file.folder.stat(file.name):
+            return [TableReader(file)]
+    if is_needed:
+        raise _no_annotations(able, search)
     return others
 
 
-def _two_readings(kind: type[AnnotationReader], others: Sequence[LabelReader], search: LabelSearch) -> UsageError:
+def _masks(formats: Sequence[type[AnnotationReader]], search: LabelSearch) -> Iterator[Found]:
+    for kind in formats:
+        if kind.offers == ("segmentation",) and kind.is_seen(search):
+            yield from kind.recognise(search)
+
+
+def _no_annotations(able: Sequence[type[AnnotationReader]], search: LabelSearch) -> UsageError:
+    where, targets = search.area.root.path(search.area.below), search.options.targets
+    return UsageError(
+        f"{where} holds no annotations{f' with {targets[-1]}' if targets else ''} in a known format: "
+        f"{', '.join(kind.annotation_format for kind in able)}. Check --annotations and --targets."
+    )
+
+
+def _two_readings(kind: type[AnnotationReader], others: Sequence[Found], search: LabelSearch) -> UsageError:
     tables = [each.file.path for each in others if isinstance(each, TableReader)]
     what = tables[0] if tables else "images in folders that could be classes"
     plain = " ".join(f"--labels-from {shlex.quote(path)}" for path in tables) or "--labels-from folder"

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from shardwright.core import activity
 from shardwright.core.filenames import extension
-from shardwright.core.listing import LabelRow, ListingItem, RowOrigin
+from shardwright.core.listing import FIELD_PREFIX, LabelRow, ListingItem, RowOrigin, field_columns
 from shardwright.core.names import class_name
 from shardwright.core.names import number as as_number
 from shardwright.core.rejects import Reason, Rejected
@@ -32,8 +32,9 @@ from shardwright.labels.annotations.shapes import (
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.search_area import SearchArea, stem_of
 from shardwright.options.build import BuildOptions
-from shardwright.tables.columns import column_named, names_image
+from shardwright.tables.columns import ColumnFinder, names_image
 from shardwright.tables.formats import open_table
+from shardwright.tables.roles import find_fields
 from shardwright.tables.table import SAMPLE_ROWS, Cell, Row, TableError, cell_text
 
 _BOX = r"(?:bbox|box|roi|bndbox)?"
@@ -102,13 +103,7 @@ class BoxTableReader(FileForManyImages):
                 raise ValueError("it has a header, and no boxes")
             if not (columns := _find_columns(table.columns, [cells for _, cells in sample], options)):
                 raise ValueError("it has no columns of boxes")
-            fields = [
-                column_named(table.columns, name, option) if name else None
-                for option, name in (
-                    ("--split-group", options.group_column),
-                    *(("--keep-columns", n) for n in options.keep_columns),
-                )
-            ]
+            fields = _field_positions(table.columns, search)
             is_relative = _is_relative([_coordinates(cells, columns) for _, cells in sample])
             if has_format := bool(options.box_format) and len(columns.box) == 1:
                 is_relative = str(options.box_format).startswith("rel_")
@@ -119,13 +114,16 @@ class BoxTableReader(FileForManyImages):
             for _, rows in groupby(chain(sample, table.rows), lambda row: cell_at(row[1], columns.roles["image"])):
                 activity.working_on(self.root.path(self.name))
                 of_image = list(rows)
-                row = _with_fields(self._row(of_image, columns, is_relative, finder), of_image, fields, table.columns)
-                table.encoding.check((*row.target.classes(), *row.columns))
+                row = _with_fields(self._row(of_image, columns, is_relative, finder), of_image, fields)
+                kept = (row.columns.get(FIELD_PREFIX + name, "") for name in options.keep_columns)
+                table.encoding.check((*row.target.classes(), *kept))
                 yield row
         notes = annotation_notes(type(self), self.title, Declarations(unlisted=Objects()))
         unit = "from 0 to 1" if is_relative else "in pixels"
         said = f"{', '.join(columns.names[at] for at in columns.box)} as {columns.inferred}, {unit}"
-        yield replace(notes, inferred=(*notes.inferred, ("Columns", said)), obeyed=("box_format",) * has_format)
+        yield replace(
+            notes, inferred=(*notes.inferred, ("Columns", said)), obeyed=("box_format",) if has_format else ()
+        )
 
     def _row(self, rows: list[Row], columns: _Columns, is_relative: bool, finder: ImageFinder) -> LabelRow:
         def cell(cells: list[Cell], role: str) -> str:
@@ -164,16 +162,23 @@ def first_rows(
         return [], []
 
 
-def _with_fields(row: LabelRow, rows: list[Row], fields: list[int | None], names: list[str]) -> LabelRow:
-    """`fields` are the positions of the group and of the kept columns, which describe the image and not one box."""
-    values = []
-    for at in fields:
-        found = sorted({class_name(cell_at(cells, at)) for _, cells in rows} - {""}) if at is not None else []
-        if at is not None and len(found) > 1:
-            detail = f"its rows have {found[0]!r} and {found[1]!r} in the column {names[at]!r}"
-            return replace(row, fault=Rejected(row.name, Reason.ROWS_DISAGREE, detail))
-        values.append("".join(found))
-    return replace(row, group=values[0], columns=tuple(values[1:]))
+def _field_positions(names: list[str], search: LabelSearch) -> dict[str, int | None]:
+    finder = ColumnFinder(names, ())
+    targets = {name: finder.named(name, "--label-column") for name in search.target_fields if finder.has(name)}
+    fields = find_fields(finder, search.options, may_lack=not search.needed_fields)
+    return fields if search.has_table_beside else fields | targets
+
+
+def _with_fields(row: LabelRow, rows: list[Row], fields: dict[str, int | None]) -> LabelRow:
+    """They describe the image, and not one box."""
+    texts = {}
+    for name, at in fields.items():
+        found = [] if at is None else sorted({class_name(cell_at(cells, at)) for _, cells in rows} - {""})
+        if len(found) > 1:
+            detail = f"its rows have {found[0]!r} and {found[1]!r} in the column {name!r}"
+            return row.with_fault(Rejected(row.name, Reason.ROWS_DISAGREE, detail))
+        texts[name] = "".join(found)
+    return row.with_columns(field_columns(texts)) if texts else row
 
 
 def _plain(name: str) -> str:

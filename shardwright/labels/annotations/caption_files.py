@@ -26,15 +26,12 @@ class CaptionFileReader(TextForEachImage):
     @classmethod
     def is_seen(cls, search: LabelSearch) -> bool:
         """Other tools leave text beside images too, so unasked it has to be prose."""
-        files = cls.files_among(search.area.first_entries, search)[:20]
-        words = (
-            [word for entry in files for word in search.area.head(entry.name).split()]
-            if super().is_seen(search)
-            else []
-        )
-        is_prose = sum(not re.search(rb"[0-9]", word) for word in words) > 0.7 * len(words) and len(words) > 2 * len(
-            files
-        )
+        if not super().is_seen(search):
+            return False
+        files = cls.first_files(search)[:20]
+        words = [word for entry in files for word in search.area.head(entry.name).split()]
+        without_digits = sum(not re.search(rb"[0-9]", word) for word in words)
+        is_prose = without_digits > 0.7 * len(words) and len(words) > 2 * len(files)
         return bool(words) and (is_prose or bool(search.options.targets))
 
     def parse(self, text: str, file: Entry) -> Value:

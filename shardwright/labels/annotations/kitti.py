@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -33,7 +34,7 @@ class KittiReader(TextForEachImage):
         return any(re.search(r"\s([3-9]|[1-9][0-9]+)\b", line[2]) and not _is_something_else(line) for line in found)
 
     @classmethod
-    def chosen(cls, files: list[Entry], area: SearchArea) -> list[Entry]:
+    def chosen(cls, files: Sequence[Entry], area: SearchArea) -> list[Entry]:
         """Each image has a file of its name in calib, too."""
         chosen = []
         for _, group in groupby(sorted(files, key=lambda file: folder_of(file.name)), lambda f: folder_of(f.name)):

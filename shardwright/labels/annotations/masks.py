@@ -1,12 +1,11 @@
 """A mask for each image, named as the image or with an ending such as _mask."""
 
 import csv
-import functools
 import io
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, without_extension
@@ -14,17 +13,19 @@ from shardwright.core.hashing import fingerprint
 from shardwright.core.listing import File, LabelNotes
 from shardwright.core.names import class_name
 from shardwright.core.values import Declarations, Value
-from shardwright.core.vocabulary import MASK_ENDING, NOT_OF_CLASSES, ends_in_mask, image_stems_of_mask
+from shardwright.core.vocabulary import MASK_ENDING, NOT_OF_CLASSES, ends_in_mask, image_stems_of_mask, says_mask
 from shardwright.features.mask_files import COLOUR, as_bad_mask, colour_value, joined_masks, read_mask, values_in
 from shardwright.features.masks import Segmentation
 from shardwright.images.sniff import image_format
 from shardwright.labels.annotations.base import annotation_notes, parsing, read_text
+from shardwright.labels.annotations.class_lists import one_class_list
 from shardwright.labels.annotations.mask_yaml import mask_table
-from shardwright.labels.annotations.sidecar import FileForEachImage, Pair, one_class_list
+from shardwright.labels.annotations.sidecar import AnnotationFiles, FileForEachImage, Pair
 from shardwright.labels.annotations.yolo import load_yaml
-from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
+from shardwright.labels.base import Found, LabelFile, LabelSearch, PartnerArea
+from shardwright.labels.column_source import ColumnSource
+from shardwright.labels.image_files import FileFilter
 from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, signature, stem_of
-from shardwright.labels.wildcards import captured
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Entry
 
@@ -35,6 +36,73 @@ _VOC_CLASSES = (
     "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike person "
     "pottedplant sheep sofa train tvmonitor"
 ).split()
+
+
+@dataclass(frozen=True)
+class MaskFiles:
+    """Tells the masks in an area by their names. Its first entries show where they are."""
+
+    area: SearchArea
+    partners: tuple[PartnerArea, ...]
+    where: Literal["anywhere", "annotation folders", "beside their images", "mask folders", "nowhere"] = "anywhere"
+    endings: frozenset[str] = frozenset()  # of those beside their images
+    takes_only_label_ids: bool = False  # Cityscapes has colours and instances beside them
+
+    @classmethod
+    def found_in(cls, search: LabelSearch) -> "MaskFiles":
+        anywhere = cls(replace(search.area), search.partners)
+        images = [entry.name for entry in search.area.first_entries if anywhere.is_image(entry.name)]
+        if search.annotations and search.area.glob and _leaves_images(search):
+            found = anywhere
+        elif any(map(is_among_annotations, images)):
+            found = replace(anywhere, where="annotation folders")
+        elif endings := _endings_beside_images(images):
+            found = replace(anywhere, where="beside their images", endings=endings)
+        elif search.annotations and not _holds_the_input(search):
+            found = anywhere
+        else:
+            found = replace(anywhere, where="mask folders" if _are_asked_for(search) else "nowhere")
+        return replace(
+            found, takes_only_label_ids=any(_has_label_ids(name) for name in images if found._is_there(name))
+        )
+
+    def is_image(self, name: str) -> bool:
+        """And no partner."""
+        return is_image(name) and all(each.area.name_of(self.area.root, name) is None for each in self.partners)
+
+    def _is_there(self, name: str) -> bool:
+        if self.where == "annotation folders":
+            return is_among_annotations(name)
+        if self.where == "beside their images":
+            return _ending_of(name) in self.endings
+        if self.where == "mask folders":
+            return ends_in_mask(folder_of(name).rpartition("/")[2])
+        return self.where == "anywhere"
+
+    def __call__(self, name: str) -> bool:
+        if not (self._is_there(name) and self.is_image(name)):
+            return False
+        if self.takes_only_label_ids:
+            return _has_label_ids(name)
+        is_of_classes = not NOT_OF_CLASSES.search(self.area.relative(folder_of(name)))
+        return is_of_classes or bool(NOT_OF_CLASSES.search(self.area.glob))
+
+
+def _has_label_ids(name: str) -> bool:
+    return stem_of(name).endswith("_labelIds")
+
+
+def _ending_of(name: str) -> str:
+    found = MASK_ENDING.search(stem_of(name))
+    return found[0].lower() if found else ""
+
+
+def _endings_beside_images(images: Sequence[str]) -> frozenset[str]:
+    """Those of the files that are named as another, but for an ending such as _mask."""
+    stems = set(map(without_extension, images))
+    beside = [name for name in images if _ending_of(name) and MASK_ENDING.sub("", without_extension(name)) in stems]
+    # One picture that happens to be named so makes no dataset of masks.
+    return frozenset(map(_ending_of, beside) if len(beside) * 50 > len(images) else ())
 
 
 @dataclass(frozen=True)
@@ -55,72 +123,37 @@ class MaskReader(FileForEachImage):
         return image_stems_of_mask(without_extension(stem_of(file)))
 
     @classmethod
-    def files_among(cls, entries: Iterable[Entry], search: LabelSearch) -> list[Entry]:
-        images = [entry for entry in entries if is_image(entry.name)]
-        stems = {entry.name.rpartition(".")[0] for entry in images}
-        in_folders = [entry for entry in images if is_among_annotations(entry.name)]
-        # One picture that happens to be named so makes no dataset of masks.
-        beside = [
-            e
-            for e in images
-            if (bare := MASK_ENDING.sub("", own := e.name.rpartition(".")[0])) != own and bare in stems
-        ]
-        is_apart = search.annotations and not search.input.root.url.startswith(search.area.root.path(search.area.below))
-        if search.annotations and search.area.glob and _leaves_images(search):
-            in_folders = images
-        found = in_folders or (beside if len(beside) * 50 > len(images) else []) or (images if is_apart else [])
-        if not found and _are_asked_for(search):
-            found = [entry for entry in images if ends_in_mask(folder_of(entry.name).rpartition("/")[2])]
-        if labels := [entry for entry in found if stem_of(entry.name).endswith("_labelIds")]:
-            return labels  # Cityscapes has colours and instances beside them
-        if NOT_OF_CLASSES.search(search.area.glob):
-            return found
-        return [entry for entry in found if not NOT_OF_CLASSES.search(search.area.relative(folder_of(entry.name)))]
+    def file_filter(cls, search: LabelSearch) -> FileFilter:
+        return MaskFiles.found_in(search)
 
     @classmethod
-    def recognise(cls, search: LabelSearch) -> Sequence[LabelReader]:
-        readers = super().recognise(search)
-        pairs = pairs_of(readers)
-        if cls is not MaskReader or not any(pair.more for pair in pairs):
-            return readers
-        if not search.options.targets:
-            image, file, more = next(pair for pair in pairs if pair.more)
-            raise UsageError(
-                f"{search.input.root.path(image)} has several masks, such as {file.name} and {more[0].name}. For an "
-                "object from each, add --targets instances. To join them in one, add --targets segmentation."
-            )
-        return () if have_class_names(pairs) else readers  # those are painted as objects
+    def recognise(cls, search: LabelSearch) -> Sequence[Found]:
+        source, pairs = cls.sampled(search, AnnotationFiles)
+        for pair in pairs:
+            _check_one_mask(pair, search.input.root.path(pair.image), search.options)
+        return [source] if source and not have_class_names(pairs) else []  # those are painted as objects
 
     @classmethod
     def is_seen(cls, search: LabelSearch) -> bool:
-        masks = {entry.name for entry in cls.files_among(search.area.first_entries, search)}
-        others = {
-            signature(folder_of(entry.name))
-            for entry in search.input.first_entries
-            if is_image(entry.name) and entry.name not in masks
-        }
-        # Beside no_mask/, a folder named mask/ is a class.
-        is_asked = search.annotations or (others and _are_asked_for(search))
-        stems = {
-            stem_of(entry.name)
-            for entry in search.input.first_entries
-            if is_image(entry.name) and entry.name not in masks
-        }
-        have_own_folders = any(folder_of(name).rpartition("/")[2] in stems for name in masks)
-        return (
-            bool(masks and is_asked) or have_own_folders or any(signature(folder_of(name)) in others for name in masks)
-        )
+        masks = {entry.name for entry in cls.first_files(search)}
+        if not masks or search.annotations:
+            return bool(masks)
+        images = [name for name in search.first_images if name not in masks]
+        if images and _are_asked_for(search):
+            return True
+        # Unasked, it takes more than its name to make a folder one of masks: beside no_mask/, mask/ is a class.
+        folders, stems = set(map(folder_of, images)), set(map(stem_of, images))
+        places = set(map(signature, folders))
+        if search.partners and not any(map(says_mask, folders)):  # as in rgb/, depth/ and masks/, which are no classes
+            places |= {place[:-1] for place in places}
+        own_folders = set(map(folder_of, masks))
+        return any(signature(folder) in places or folder.rpartition("/")[2] in stems for folder in own_folders)
 
     @classmethod
-    def better(cls, first: Entry | None, second: Entry, area: SearchArea) -> Entry:
+    def better(cls, first: Entry, second: Entry, area: SearchArea) -> Entry:
         """LabelMe writes SegmentationClassPNG beside SegmentationClass, and SBD SegmentationClassAug."""
-        if (
-            first
-            and folder_of(second.name).startswith(folder_of(first.name))
-            and folder_of(first.name) != folder_of(second.name)
-        ):
-            return first
-        return super().better(first, second, area)
+        one, other = folder_of(first.name), folder_of(second.name)
+        return first if other != one and other.startswith(one) else super().better(first, second, area)
 
     @property
     def _table(self) -> str:
@@ -157,13 +190,9 @@ class MaskReader(FileForEachImage):
     def colours(self) -> tuple[int, ...]:
         return tuple(value for value, _ in self.class_names if value >= COLOUR)
 
-    def target(self, data: bytes, file: Entry, options: BuildOptions) -> Value:
-        return self._joined([(file, data)], options)
-
-    def target_of(self, pair: Pair, options: BuildOptions) -> Callable[[], Value]:
-        return functools.partial(self._joined, [(each, self.fetch(each)) for each in (pair.file, *pair.more)], options)
-
-    def _joined(self, masks: Sequence[tuple[Entry, bytes]], options: BuildOptions) -> Value:
+    def target(self, pair: Pair, options: BuildOptions) -> Value:
+        _check_one_mask(pair, pair.image, options)
+        masks = [(each, self.fetch(each)) for each in (pair.file, *pair.more)]
         with as_bad_mask():
             found = values_in(joined_masks(read_mask(data, self.colours, options.max_pixels) for _, data in masks))
         file, *more = (File(each.name, each.size, each.stamp) for each, _ in masks)
@@ -191,13 +220,20 @@ def _are_asked_for(search: LabelSearch) -> bool:
 
 def _leaves_images(search: LabelSearch) -> bool:
     """Whether INPUT has images that the glob of --annotations does not match, so that the glob picks the masks."""
-    top, area = search.area.root.path(search.area.below) + "/", search.area
-    paths = (search.input.root.path(entry.name) for entry in search.input.first_entries if is_image(entry.name))
-    return any(not path.startswith(top) or captured(area.glob, path[len(top) :]) is None for path in paths)
+    return any(search.area.name_of(search.input.root, name) is None for name in search.first_images)
 
 
-def pairs_of(readers: Iterable[LabelReader]) -> list[Pair]:
-    return [pair for reader in readers if isinstance(reader, MaskReader) for pair in reader.pairs]
+def _holds_the_input(search: LabelSearch) -> bool:
+    area = search.area
+    return area.root.sub(area.below).name_of(search.input.root.real_path(search.below)) is not None
+
+
+def _check_one_mask(pair: Pair, path: str, options: BuildOptions) -> None:
+    if pair.more and not options.targets:
+        raise UsageError(
+            f"{path} has several masks, such as {pair.file.name} and {pair.more[0].name}. For an object from each, add "
+            "--targets instances. To join them in one, add --targets segmentation."
+        )
 
 
 def word_in(file: str, image: str) -> str:
@@ -243,5 +279,15 @@ def _voc_colour(id: int) -> int:
     )
 
 
-def is_named_as_mask(name: str) -> bool:
-    return is_among_annotations(name) or bool(MASK_ENDING.search(stem_of(name)))
+@dataclass(frozen=True, kw_only=True)
+class UnreadMasks(ColumnSource):
+    """Where the user takes the labels from elsewhere, masks are still no images."""
+
+    @classmethod
+    def are_in(cls, search: LabelSearch) -> bool:
+        options = search.options
+        is_told = options.has_label_rule and not (options.targets or options.annotations or options.label_files)
+        return is_told and MaskReader.is_seen(search)
+
+    def uses(self, image: str) -> bool:
+        return is_among_annotations(image) or bool(_ending_of(image))

@@ -5,26 +5,27 @@ import posixpath
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import ClassVar
 
 from msgspec.structs import replace
 
 from shardwright.core.filenames import comparable, extension
-from shardwright.core.listing import LabelNotes, LabelRow, RowOrigin
-from shardwright.core.names import class_name
+from shardwright.core.listing import SPLIT, LabelNotes, LabelRow, RowOrigin, field_columns
 from shardwright.core.splits import split_in, split_in_path, split_kind
 from shardwright.core.text import some_of
-from shardwright.core.values import Value
-from shardwright.labels.annotations.base import AnnotationReader, SearchNotes, ignoring
-from shardwright.labels.base import LabelReader, LabelSearch
+from shardwright.core.values import LABEL, Value
+from shardwright.labels.annotations.base import AnnotationReader, SearchNotes
+from shardwright.labels.base import Found, LabelReader, LabelSearch
+from shardwright.labels.column_source import ColumnSource
 from shardwright.labels.folders import Parts, parts_of
 from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, stem_of
 from shardwright.options.build import BuildOptions
-from shardwright.storage import Folder
+from shardwright.storage import Entry, Folder
 
-_MOST_SNIFFED, _MOST_PROBES = 40, 5
+_MOST_SNIFFED, _MOST_PROBES, _MOST_SEARCHED = 40, 5, 5000
 
 
 @dataclass(frozen=True)
@@ -53,21 +54,13 @@ class FileForManyImages(AnnotationReader):
         )
 
     @classmethod
-    def _candidates(cls, search: LabelSearch) -> Iterator[str]:
-        area = search.area
-        stems = search.input.first_stems
-        entries = area.everything if search.annotations else area.first_entries
-        if cls.may_be_named_as_image:
-            first = next(
-                (e.name for e in entries if extension(e.name) in cls.extensions and stem_of(e.name) in stems), ""
-            )
-            if first and cls.looks_right(area, first, search.options):
-                entries, stems = area.everything, frozenset()
-        names = [
-            e.name
-            for e in entries
-            if (extension(e.name) in cls.extensions and stem_of(e.name) not in stems) or e.name == area.below
-        ]
+    def _candidates(cls, search: LabelSearch, entries: Iterable[Entry]) -> Iterator[str]:
+        area, stems = search.area, search.input.first_stems
+        names = [e.name for e in entries if extension(e.name) in cls.extensions or e.name == area.below]
+        named_as_images = (name for name in names if stem_of(name) in stems)
+        first = next(named_as_images, "") if cls.may_be_named_as_image else ""
+        if not (first and cls.looks_right(area, first, search.options)):
+            names = [name for name in names if stem_of(name) not in stems or name == area.below]
         misses = 0
         # A folder can hold a file of some other format for each image.
         for name in sorted(names, key=lambda name: (not re.search("(?i)annot|coco|instances|label|box", name), name)):
@@ -78,21 +71,46 @@ class FileForManyImages(AnnotationReader):
 
     @classmethod
     def is_seen(cls, search: LabelSearch) -> bool:
-        return any(cls._candidates(search))
+        entries = search.area.first_entries
+        if search.annotations:
+            entries = sorted({*entries, *islice(search.area.walk(), _MOST_SEARCHED)}, key=lambda entry: entry.name)
+        return any(cls._candidates(search, entries))
 
     @classmethod
-    def recognise(cls, search: LabelSearch) -> Sequence[LabelReader]:
-        images = [entry.name for entry in search.input.first_entries if is_image(entry.name)]
+    def _files(cls, search: LabelSearch) -> list[str]:
+        """Once the format has been seen."""
+        names = list(cls._candidates(search, search.area.first_entries))
+        is_for_each_image = any(stem_of(name) in search.input.first_stems for name in names)
+        if search.annotations or is_for_each_image:
+            names = list(cls._candidates(search, search.area.walk()))
+        return cls.chosen(sorted(names), search.options)
+
+    @classmethod
+    def recognise(cls, search: LabelSearch) -> Sequence[Found]:
+        images = search.first_images
         folders = sorted({folder_of(name) for name in images if not is_among_annotations(name)})
-        if search.options.split_folders:
-            return [*cls._for_given_splits(folders, search), *_ignoring_masks(images, search)]
-        stems = (
-            {stem_of(e.name) for e in search.input.everything if is_image(e.name)} if cls.may_be_named_as_image else ()
+        readers = (
+            cls._for_given_splits(folders, search) if search.options.split_folders else cls._of_use(folders, search)
         )
-        splits = {
-            name: split_in(stem_of(name)) * (stem_of(name) not in stems) or split_in_path(folder_of(name))
-            for name in cls.chosen(sorted(cls._candidates(search)), search.options)
+        if any(map(is_among_annotations, images)):
+            return [*readers, _AnnotationFolders(name=f"{search.scope}folders of annotations", scope=search.scope)]
+        return list(readers)
+
+    @classmethod
+    def _splits(cls, search: LabelSearch) -> dict[str, str]:
+        """Of each file. One that is named after an image says nothing by its name."""
+        names = cls._files(search)
+        telling = {stem_of(name) for name in names if split_in(stem_of(name))}
+        if cls.may_be_named_as_image and telling:
+            telling.difference_update(stem_of(entry.name) for entry in search.input.walk() if is_image(entry.name))
+        return {
+            name: split_in(stem_of(name)) if stem_of(name) in telling else split_in_path(folder_of(name))
+            for name in names
         }
+
+    @classmethod
+    def _of_use(cls, folders: list[str], search: LabelSearch) -> Iterable[LabelReader]:
+        splits = cls._splits(search)
         present = {split_kind(split_in_path(folder)) for folder in folders}
 
         def is_of_use(split: str) -> bool:
@@ -106,18 +124,18 @@ class FileForManyImages(AnnotationReader):
         if unused := [name for name in splits if name not in used]:
             said = f"{some_of(unused, len(unused))}, as no split with images here is theirs"
             readers.append(SearchNotes(LabelNotes((("Not read", said),))))
-        return [*readers, *_ignoring_masks(images, search)]
+        return readers
 
     @classmethod
     def _for_given_splits(cls, folders: list[str], search: LabelSearch) -> Iterator[LabelReader]:
         """A file that is named after a split's folder, or lies in it, names the images there."""
         given = sorted((folder for folder, _ in search.options.split_folders or ()), key=len, reverse=True)
-        for name in cls.chosen(sorted(cls._candidates(search)), search.options):
+        for name in cls._files(search):
             path = f"/{name.rpartition('.')[0]}/"
             own = next((each for each in given if re.search(rf"[/ ._-]{re.escape(each)}/", path)), "")
             inside = [folder for folder in folders if own in parts_of(folder)]
             if own and not inside:  # the first entries are those of only some folders
-                everywhere = {folder_of(entry.name) for entry in search.input.everything if is_image(entry.name)}
+                everywhere = {folder_of(entry.name) for entry in search.input.walk() if search.is_image(entry.name)}
                 inside = sorted(f for f in everywhere if own in parts_of(f) and not is_among_annotations(f"{f}/"))
             yield cls(search.area.root, name, "", tuple(inside) or _likeliest(folders, name, "", search))
 
@@ -126,10 +144,12 @@ def split_named(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
 
 
-def _ignoring_masks(images: list[str], search: LabelSearch) -> Sequence[LabelReader]:
-    if not any(map(is_among_annotations, images)):
-        return ()
-    return ignoring(e.name for e in search.input.everything if is_image(e.name) and is_among_annotations(e.name))
+@dataclass(frozen=True, kw_only=True)
+class _AnnotationFolders(ColumnSource):
+    """Pictures there are masks or previews."""
+
+    def uses(self, image: str) -> bool:
+        return image.startswith(self.scope) and is_among_annotations(image)
 
 
 def _likeliest(folders: list[str], name: str, split: str, search: LabelSearch) -> tuple[str, ...]:
@@ -155,7 +175,6 @@ class ImageFinder:
 
     def __init__(self, search: LabelSearch, folders: Sequence[str]) -> None:
         self._root, self._folders = search.source.root, folders
-        self._options = search.options
         self._found: dict[tuple[str, str], str] = {}
         self._misses = Counter[tuple[str, str]]()
 
@@ -168,16 +187,19 @@ class ImageFinder:
         subset: str = "",
         fields: Mapping[str, str] = {},
     ) -> LabelRow:
-        """`fields` are those of `LabelSearch.fields`, by name."""
-        group = class_name(fields.get(self._options.group_column or "", ""))
-        kept = tuple(fields.get(name, "") for name in self._options.keep_columns) if fields else ()
-        return replace(self._row(written, target, split, origin, subset), group=group, columns=kept)
+        """`subset` is the name of the folder that the image is in, if there is such a folder.
 
-    def _row(self, written: str, target: Value, split: str, origin: RowOrigin, subset: str = "") -> LabelRow:
-        """`subset` is the name of the folder that the image is in, if there is such a folder."""
+        `fields` are those of `LabelSearch.fields`, by name.
+        """
         written = posixpath.normpath(comparable(written))
+        columns = {LABEL: target, **field_columns(fields)}
+        if split:
+            columns[SPLIT] = split
+        return LabelRow(self._path(written, split, subset), columns=columns, origin=replace(origin, written=written))
+
+    def _path(self, written: str, split: str, subset: str) -> str:
         if subset and (home := next((each for each in self._folders if each.rpartition("/")[2] == subset), None)):
-            return LabelRow(f"{home}/{written}", target, split, origin=replace(origin, written=written))
+            return f"{home}/{written}"
         folder, _, name = written.rpartition("/")
         key = folder, split
         if key not in self._found and self._misses[key] < _MOST_PROBES:
@@ -186,8 +208,7 @@ class ImageFinder:
             else:
                 self._found[key] = found
         # A name that is not settled here is matched by its end, as a label file's is.
-        path = posixpath.join(self._found[key], name) if key in self._found else written
-        return LabelRow(path, target, split, origin=replace(origin, written=written))
+        return posixpath.join(self._found[key], name) if key in self._found else written
 
     def has(self, written: str, split: str) -> bool:
         folder, _, name = posixpath.normpath(comparable(written)).rpartition("/")

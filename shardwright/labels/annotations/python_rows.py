@@ -13,9 +13,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from shardwright.core import activity
+from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.errors import UsageError
 from shardwright.core.listing import ListingItem, RowOrigin
-from shardwright.core.names import class_name
 from shardwright.core.values import Declarations
 from shardwright.features.mask_files import runs_of
 from shardwright.features.objects import Objects
@@ -52,10 +52,11 @@ def save_rows(rows: Iterable[object], folder: Folder, options: BuildOptions) -> 
 def _checked(row: object, options: BuildOptions) -> dict[str, Any]:
     if not isinstance(row, Mapping):
         raise ValueError(f"it is {reprlib.repr(row)}, and no dict")
-    fields = list(filter(None, (options.group_column, *options.keep_columns)))
+    fields = [*options.field_flags, *(each.name for each in options.named_targets)]
     if unknown := [key for key in row if key not in (*_KEYS, *fields)]:
         raise ValueError(f"its key {unknown[0]!r} is none of {', '.join(_KEYS)}, nor in keep_columns")
-    if missing := [key for key in ("filename", "labels", *fields) if key not in row]:
+    needed = [] if options.label_files else [key for key in fields if not is_dicom_keyword(key)]
+    if missing := [key for key in ("filename", "labels", *needed) if key not in row]:
         raise ValueError(f"it lacks the key {missing[0]!r}")
     if not isinstance(row["filename"], str | os.PathLike):
         raise ValueError(f"its filename is {reprlib.repr(row['filename'])}")
@@ -100,7 +101,7 @@ class PythonRowReader(FileForManyImages):
         return options.annotations == ROWS
 
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
-        finder, options = ImageFinder(search, self.image_folders), search.options
+        finder = ImageFinder(search, self.image_folders)
         with self.root.local_copy(self.name) as file:
             for number, given in enumerate(map(json.loads, file), 1):
                 activity.working_on(ROWS)
@@ -110,10 +111,8 @@ class PythonRowReader(FileForManyImages):
                 size = size_from(given.get("width"), given.get("height"))
                 target = Objects(tuple(shapes), "object {} of its row", size)
                 split = split_named(cell_text(to_cell(given.get("split"))))
-                row = finder.row(given["filename"], target, split, RowOrigin("annotations", number, ""))
-                fields = (options.group_column or "", *options.keep_columns)
-                group, *columns = (cell_text(to_cell(given.get(key))) for key in fields)
-                yield replace(row, group=class_name(group), columns=tuple(columns))
+                fields = {key: cell_text(to_cell(given.get(key))) for key in search.fields}
+                yield finder.row(given["filename"], target, split, RowOrigin("annotations", number, ""), fields=fields)
         yield annotation_notes(type(self), "", Declarations(unlisted=Objects()))
 
 

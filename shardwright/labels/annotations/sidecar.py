@@ -1,61 +1,69 @@
-"""What the formats with one file for each image share: pairing those files with the images."""
+"""What the formats with one file for each image share. The join finds each file's image, and then it is parsed."""
 
 import functools
-import os
 import re
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, islice
-from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
+from types import MappingProxyType
+from typing import ClassVar, NamedTuple, Self
 
 import msgspec
 
-from shardwright.core.batch import BATCH_SIZE
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import comparable, extension, without_extension
-from shardwright.core.listing import LabelNotes, LabelRow, ListingItem, RowOrigin
-from shardwright.core.rejects import Reject
-from shardwright.core.splits import SPLITS, is_split_name, split_in_path, split_kind
+from shardwright.core.filenames import extension, without_extension
+from shardwright.core.listing import SPLIT, Cells, LabelNotes, LabelRow, ListingItem, Row, RowOrigin
+from shardwright.core.rejects import Reason, Reject, Rejected
+from shardwright.core.splits import SPLITS
 from shardwright.core.text import byte_size
-from shardwright.core.values import Declarations, Value
+from shardwright.core.values import LABEL, Declarations, Value
 from shardwright.features.labels import RawLabel, texts_in
 from shardwright.features.objects import Objects
-from shardwright.labels.annotations.base import AnnotationReader, SearchNotes, annotation_notes, ignoring, parsing
-from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
-from shardwright.labels.folders import parts_of
-from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, signature, stem_of
-from shardwright.labels.wildcards import captured, pair_by_wildcards
+from shardwright.labels.annotations.base import AnnotationReader, annotation_notes, parsing
+from shardwright.labels.annotations.class_lists import ClassLists
+from shardwright.labels.base import Found, LabelFile, LabelSearch
+from shardwright.labels.column_source import MOST_FACTS, Claim, ClaimsOf, Fact
+from shardwright.labels.file_matching import ByWildcards, Way
+from shardwright.labels.image_files import FileFilter, ImageFiles, PairSearch, entries_of
+from shardwright.labels.merging import merged
+from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, stem_of
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Entry, Folder
 from shardwright.storage.remote import concurrently
-from shardwright.storage.selection import Selection
 from shardwright.tables.table import decode
 
-_PAIRS_FOR_A_WORKER, _MOST_SNIFFED, _LARGEST_FILE = 500, 12, 200_000_000
+OUTSIDE_THE_EXPORT = "in a folder that data.yaml does not name"
+ANNOTATIONS_ROUND = "wildcards of the annotations"
+_MOST_SNIFFED, _LARGEST_FILE = 12, 200_000_000
 _NO_ANNOTATION = re.compile(
     rf"classes|labels|labelmap|notes|readme.*|licen[sc]e.*|requirements|trainval|{'|'.join(SPLITS)}", re.IGNORECASE
 )
 
 
-OUTSIDE_THE_EXPORT = "in a folder that data.yaml does not name"
-_Reader = TypeVar("_Reader", bound="FileForEachImage")
-
-
 class Pair(NamedTuple):
-    image: str  # where there is no such image, the name that it would have
+    image: str
     file: Entry
     more: tuple[Entry, ...] = ()  # as where each object has a mask of its own
+    columns: Cells = MappingProxyType({})  # what earlier sources know of the image
+
+
+@dataclass(frozen=True)
+class WithExtension:
+    extensions: tuple[str, ...]
+
+    def __call__(self, name: str) -> bool:
+        return extension(name) in self.extensions
 
 
 @dataclass(frozen=True)
 class FileForEachImage(AnnotationReader):
+    """A format, with what the class list of some folder says."""
+
     extensions: ClassVar[tuple[str, ...]]
     class_lists: ClassVar[str] = ""  # the pattern of the names of the files that name its classes
     takes_several: ClassVar[bool] = False  # files for one image
     root: Folder
-    pairs: tuple[Pair, ...] = ()
     class_names: tuple[tuple[int, str], ...] = ()  # by id, or by a mask's value
     names_file: str = ""
 
@@ -64,12 +72,8 @@ class FileForEachImage(AnnotationReader):
     def looks_right(cls, head: bytes) -> bool: ...
 
     @abstractmethod
-    def target(self, data: bytes, file: Entry, options: BuildOptions) -> Value:
+    def target(self, pair: Pair, options: BuildOptions) -> Value:
         """Raises ValueError for a malformed file, and Reject to lose just the image."""
-
-    def target_of(self, pair: Pair, options: BuildOptions) -> Callable[[], Value]:
-        """Fetches the files. The result parses them."""
-        return functools.partial(self.target, self.fetch(pair.file), pair.file, options)
 
     def fetch(self, file: Entry) -> bytes:
         if file.size > _LARGEST_FILE:
@@ -87,13 +91,28 @@ class FileForEachImage(AnnotationReader):
         """Empty to go by its folders, and None for an image that is no part of the export."""
         return ""
 
-    @classmethod
-    def files_among(cls, entries: Iterable[Entry], search: LabelSearch) -> list[Entry]:
-        return [entry for entry in entries if extension(entry.name) in cls.extensions]
+    def split_lists(self) -> Mapping[str, str] | None:
+        """As `ColumnSource.split_lists`."""
+        return None
 
     @classmethod
-    def chosen(cls, files: list[Entry], area: SearchArea) -> list[Entry]:
-        """Of all the files that `files_among` gives."""
+    def plain(cls, search: LabelSearch) -> Self:
+        """Before any class list is read."""
+        return cls(search.area.root)
+
+    @classmethod
+    def file_filter(cls, search: LabelSearch) -> FileFilter:
+        """Which files of the area may be its own, going by the name of each."""
+        return WithExtension(cls.extensions)
+
+    @classmethod
+    def first_files(cls, search: LabelSearch) -> list[Entry]:
+        takes = cls.file_filter(search)
+        return [entry for entry in search.area.first_entries if takes(entry.name)]
+
+    @classmethod
+    def chosen(cls, files: Sequence[Entry], area: SearchArea) -> Sequence[Entry]:
+        """Of some files that pass its filter."""
         return files
 
     @classmethod
@@ -102,154 +121,82 @@ class FileForEachImage(AnnotationReader):
         return folder
 
     @classmethod
-    def image_stems(cls, file: str) -> list[str]:
+    def image_stems(cls, file: str) -> Sequence[str]:
         return [without_extension(stem_of(file))]
 
     @classmethod
-    def is_seen(cls, search: LabelSearch) -> bool:
-        files = [entry for entry in cls.files_among(search.area.first_entries, search) if entry.size]
-        stems = search.input.first_stems
-        likely = [e for e in files if is_among_annotations(e.name) or stems.intersection(cls.image_stems(e.name))]
-        likely = [
-            e
-            for e in (likely or files if search.annotations else likely)
-            if not _NO_ANNOTATION.fullmatch(stem_of(e.name))
-        ]
-        sniffed = likely[:: max(1, len(likely) // _MOST_SNIFFED)]
-        return any(cls.looks_right(search.area.head(entry.name)) for entry in sniffed)
-
-    @classmethod
-    def recognise(cls, search: LabelSearch) -> Sequence[LabelReader]:
-        area = search.area
-        files = cls.chosen(cls.files_among(area.everything, search), area)
-        images = [entry.name for entry in search.input.everything if is_image(entry.name)]
-        paths = {area.root.path(file.name) for file in files if is_image(file.name)}
-        ignored = {name for name in images if search.input.root.path(name) in paths} if paths else set()
-        paired = cls._by_wildcards([name for name in images if name not in ignored], files, search)
-        ignored.update(name for name in images if name not in paired and is_among_annotations(name))
-        images = [name for name in images if name not in ignored]
-        paired, left = (paired, _unpaired(files, paired)) if paired else cls._by_name(images, files, area)
-        if not paired:
-            return cls._refuse(files, images, search)
-        left = [file for file in left if not file.size or cls.looks_right(area.head(file.name))]
-        reader_of, pairs, outside = (
-            _Described(cls(area.root), search),
-            defaultdict[FileForEachImage, list[Pair]](list),
-            [],
-        )
-        for image, own in [*((image, paired.get(image)) for image in images), *((f.name, [f]) for f in left)]:
-            reader = reader_of(folder_of(own[0].name if own else image))
-            if own and (image in paired or reader.split_of(image) is not None):
-                pairs[reader].append(Pair(image, own[0], tuple(own[1:])))
-            elif not own and (split := reader.split_of(image)) != "":
-                left_out = OUTSIDE_THE_EXPORT * (split is None)
-                outside.append(LabelRow(image, RawLabel(""), split or "", is_split_only=True, left_out=left_out))
-        return [
-            *(
-                replace(reader, pairs=tuple(own[at : at + _PAIRS_FOR_A_WORKER]))
-                for reader, own in pairs.items()
-                for at in range(0, len(own), _PAIRS_FOR_A_WORKER)
-            ),
-            *ignoring(sorted(ignored)),
-            *(SearchNotes(rows=tuple(outside[at : at + BATCH_SIZE])) for at in range(0, len(outside), BATCH_SIZE)),
-        ]
-
-    @classmethod
-    def _refuse(cls, files: list[Entry], images: list[str], search: LabelSearch) -> Sequence[LabelReader]:
-        if files and images and (search.annotations or search.options.targets):
-            raise UsageError(
-                f"No annotation file is named after an image: one is {search.area.root.path(files[0].name)}, and an "
-                f"image is {search.input.root.path(images[0])}. Give each its image's name, or give INPUT and "
-                "--annotations as globs whose wildcards match the same text, as '*_sat.jpg' and '*_mask.png' do."
-            )
-        return ()
-
-    @classmethod
-    def _by_wildcards(cls, images: list[str], files: list[Entry], search: LabelSearch) -> dict[str, list[Entry]]:
-        """Nothing, unless INPUT and --annotations are globs whose wildcards pair most of the images or files."""
-        area, glob = search.area, search.input.glob
-        if not (glob and area.glob and search.annotations):
-            return {}
-        entries = {area.relative(file.name): file for file in files}
-        found = pair_by_wildcards(images, glob, entries, area.glob)
-        if 2 * len(found) < min(len(images), len(files)):
-            return {}
-        paired = {image: [entries[name] for name in names] for image, names in found.items()}
-        if cls.takes_several:
-            return paired
-        return {image: [functools.reduce(lambda a, b: cls.better(a, b, area), own)] for image, own in paired.items()}
-
-    @classmethod
-    def _by_name(
-        cls, images: list[str], files: list[Entry], area: SearchArea
-    ) -> tuple[dict[str, list[Entry]], list[Entry]]:
-        """The files of each image that has any, and the files that should have had an image."""
-        by_stem, sign, paired = defaultdict(list), functools.cache(signature), dict[str, list[Entry]]()
-        for image in images:
-            by_stem[comparable(stem_of(image)).casefold()].append(image)
-        left = []
-        for file in files:
-            folder, stems = cls.image_folder(folder_of(file.name)), cls.image_stems(file.name)
-            if area.glob:  # as in labels/*_P.png, where the wildcard is the image's name
-                stems += map(stem_of, (captured(area.glob, area.relative(file.name)) or ())[-1:])
-            namesakes = next(filter(None, (by_stem.get(comparable(stem).casefold()) for stem in stems)), [])
-            signs = sign(folder), sign(area.relative(folder))
-            found = (
-                [image for image in namesakes if folder_of(image) == folder]
-                or [
-                    image
-                    for image in namesakes
-                    if "/" in folder
-                    and parts_of(folder_of(image))[1:] == parts_of(folder)[1:]
-                    and sign(folder_of(image)) in signs
-                ]
-                or [image for image in namesakes if sign(folder_of(image)) in signs]
-                or _if_one([image for image in namesakes if _may_share_a_split(image, file.name)])
-            )
-            # Letter case and the extension matter only where they tell images apart.
-            found = [
-                image for image in found if stem_of(file.name) in (stem_of(image), image.rpartition("/")[2])
-            ] or found
-            for image in found:
-                paired[image] = [cls.better(paired[image][0] if image in paired else None, file, area)]
-            if not found and not _NO_ANNOTATION.fullmatch(stem_of(file.name)):
-                left.append(file)
-        if cls.takes_several:
-            paired |= (in_folders := _by_own_folder([image for image in images if image not in paired], images, left))
-            left = _unpaired(left, in_folders)
-        folders = {folder_of(own[0].name) for own in paired.values()}
-        return paired, [file for file in left if folder_of(file.name) in folders]
-
-    @classmethod
-    def better(cls, first: Entry | None, second: Entry, area: SearchArea) -> Entry:
+    def better(cls, first: Entry, second: Entry, area: SearchArea) -> Entry:
         """Of two files for one image."""
-        if first and area.root.read(first.name) != area.root.read(second.name):
+        if area.root.read(first.name) != area.root.read(second.name):
             raise UsageError(
                 f"{area.root.path(first.name)} and {area.root.path(second.name)} annotate the same image. "
                 "Choose one folder with --annotations."
             )
-        return first or second
+        return first
 
-    def read(self, search: LabelSearch) -> Iterator[ListingItem]:
-        targets, fetch = [], functools.partial(self.target_of, options=search.options)
-        fetched = concurrently(fetch, self.pairs) if self.root.is_remote else map(fetch, self.pairs)
-        for (image, file, _), parse in zip(self.pairs, fetched, strict=True):
-            split = self.split_of(image)
-            row = LabelRow(
-                image,
-                RawLabel(()),
-                split or "",
-                origin=RowOrigin(file.name, 0, image),
-                left_out=OUTSIDE_THE_EXPORT * (split is None),
-            )
-            try:
-                with parsing(self.root, file.name):
-                    targets.append(parse())
-            except Reject as reject:
-                yield msgspec.structs.replace(row, fault=reject.of(image))
-            else:
-                yield msgspec.structs.replace(row, target=targets[-1])
-        yield self.notes(targets)
+    @classmethod
+    def is_seen(cls, search: LabelSearch) -> bool:
+        files, stems = [entry for entry in cls.first_files(search) if entry.size], search.input.first_stems
+        likely = [e for e in files if is_among_annotations(e.name) or stems.intersection(cls.image_stems(e.name))]
+        if search.annotations and not likely:
+            likely = files
+        likely = [entry for entry in likely if not _NO_ANNOTATION.fullmatch(stem_of(entry.name))]
+        sniffed = likely[:: max(1, len(likely) // _MOST_SNIFFED)]
+        return any(cls.looks_right(search.area.head(entry.name)) for entry in sniffed)
+
+    @classmethod
+    def recognise(cls, search: LabelSearch) -> Sequence[Found]:
+        source, _ = cls.sampled(search, AnnotationFiles)
+        return [source] if source else []
+
+    @classmethod
+    def sampled(cls, search: LabelSearch, kind: "type[AnnotationFiles]") -> "tuple[AnnotationFiles | None, list[Pair]]":
+        """Their source with some of its pairs, if any file has an image. Raises UsageError if they were asked for."""
+        area, input, takes = search.area, search.input.root, cls.file_filter(search)
+
+        def chosen(entries: Sequence[Entry]) -> Sequence[Entry]:
+            return cls.chosen([entry for entry in entries if takes(entry.name)], area)
+
+        def is_picture(image: str) -> bool:
+            name = area.name_of(input, image)
+            return not (search.is_partner(input, image) or (name is not None and takes(name)))
+
+        round = ANNOTATIONS_ROUND if search.annotations else ""
+        pairs = PairSearch(search, area, cls, chosen, is_picture, round, cls.takes_several, True)
+        if not (found := pairs.pairing()):
+            _refuse(pairs, search)
+            return None, []
+        lists = ClassLists.around(cls.plain(search), search)
+        stated = [lists.reader_for(folder_of(files[0].name)).split_lists() for files in found.files.values()]
+        named = {pair for each in stated for pair in (each or {}).items()}
+        source = kind(
+            name=f"{search.scope}{cls.annotation_format}",
+            scope=search.scope,
+            way=found.way,
+            takes=takes,
+            input=input,
+            lists=lists,
+            given=search.annotations,
+            skips_annotation_folders=not any(map(is_among_annotations, found.files)),
+            lists_of_splits=None if all(each is None for each in stated) else tuple(sorted(named)),
+        )
+        return source, [cls.pair_of(image, files, found.way) for image, files in found.files.items()]
+
+    @classmethod
+    def pair_of(cls, image: str, files: Sequence[Entry], way: Way) -> Pair:
+        if cls.takes_several and way.gives_several:
+            return Pair(image, files[0], tuple(files[1:]))
+        return Pair(image, functools.reduce(lambda first, second: cls.better(first, second, way.area), files))
+
+
+def _refuse(pairs: PairSearch, search: LabelSearch) -> None:
+    files, images = pairs.first_files(), [name for name in pairs.first_images() if not is_among_annotations(name)]
+    if files and images and (search.annotations or search.options.targets):
+        raise UsageError(
+            f"No annotation file is named after an image: one is {search.area.root.path(files[0].name)}, and an "
+            f"image is {search.input.root.path(images[0])}. Give each its image's name, or give INPUT and "
+            "--annotations as globs whose wildcards match the same text, as '*_sat.jpg' and '*_mask.png' do."
+        )
 
 
 class TextForEachImage(FileForEachImage):
@@ -257,92 +204,109 @@ class TextForEachImage(FileForEachImage):
     def parse(self, text: str, file: Entry) -> Value:
         """Raises ValueError for a malformed file."""
 
-    def target(self, data: bytes, file: Entry, options: BuildOptions) -> Value:
-        text, encoding = decode(data, options.label_encoding)
-        target = self.parse(text, file)
+    def target(self, pair: Pair, options: BuildOptions) -> Value:
+        text, encoding = decode(self.fetch(pair.file), options.label_encoding)
+        target = self.parse(text, pair.file)
         if encoding.is_guess:
             encoding.check(texts_in(target))
         return target
 
 
-def one_class_list(found: Sequence[tuple[LabelFile, _Reader]]) -> _Reader | None:
-    """Of the lists in one folder, the first. Raises UsageError if another names the same ids differently."""
-    for (file, reader), (other_file, other) in combinations(found, 2):
-        names = dict(reader.class_names)
-        if any(names.get(id, name) != name for id, name in other.class_names):
+@dataclass(frozen=True, kw_only=True)
+class AnnotationFiles(ImageFiles):
+    """Its facts are the names of the class lists in its area."""
+
+    lists: ClassLists[FileForEachImage]
+    given: Folder | None  # by --annotations
+    skips_annotation_folders: bool  # pictures there are masks or previews, whatever format is read
+    lists_of_splits: tuple[tuple[str, str], ...] | None
+
+    @property
+    def format(self) -> type[FileForEachImage]:
+        return type(self.lists.plain)
+
+    @property
+    def formats(self) -> Sequence[type]:
+        return [self.format]
+
+    def split_lists(self) -> Mapping[str, str] | None:
+        return None if self.lists_of_splits is None else dict(self.lists_of_splits)
+
+    def uses(self, image: str) -> bool:
+        if self.skips_annotation_folders and image.startswith(self.scope) and is_among_annotations(image):
+            return True
+        return self.format.is_of_masks and self.has(image)
+
+    def claims_among(self, files: Sequence[Entry]) -> Iterator[Claim | Fact]:
+        for file in self.format.chosen([file for file in files if self.takes(file.name)], self.area):
+            yield Claim(self.name, file.name, (file.size, file.stamp))
+        yield from (Fact(self.name, file.name) for file in files if self.lists.is_list(file.name))
+
+    @property
+    def has_facts(self) -> bool:
+        return bool(self.format.class_lists)
+
+    def with_facts(self, facts: Sequence[str], search: LabelSearch) -> Self:
+        if len(facts) == MOST_FACTS:
             raise UsageError(
-                f"{file.path} and {other_file.path} name the classes differently. Move the wrong one away."
+                f"{MOST_FACTS:,} files or more are named as class lists, such as {self.area.root.path(facts[0])}. "
+                "Pick the annotations with a glob in --annotations."
             )
-    return found[0][1] if found else None
+        own = replace(search.within(self.scope.removesuffix("/")), annotations=self.given)
+        return replace(self, lists=self.lists.with_files(self.area.root, facts, own.for_annotations))
+
+    def read(self, rows: Sequence[Row], claims_of: ClaimsOf, search: LabelSearch) -> Iterator[ListingItem]:
+        targets = defaultdict[int, list[Value]](list)
+        readers: dict[int, FileForEachImage] = {}
+
+        def with_file(row: Row) -> tuple[Row, FileForEachImage | None, LabelRow | None]:
+            if not (files := entries_of(claims_of(row, self.name))):
+                return self._without_file(row), None, None
+            pair = self.format.pair_of(row.name, files, self.way)._replace(columns=row.columns)
+            reader = self.lists.reader_for(folder_of(pair.file.name))
+            return row, reader, _label_row(reader, pair, search.options)
+
+        for row, reader, said in concurrently(with_file, rows) if self.area.root.is_remote else map(with_file, rows):
+            if reader and said:
+                readers[id(reader)] = reader
+                targets[id(reader)] += [] if said.target == _UNREAD else [said.target]
+            yield merged(row, said) if said else row
+        yield from (reader.notes(targets[key]) for key, reader in readers.items())
+
+    def _without_file(self, row: Row) -> Row:
+        split = self.lists.reader_for(folder_of(row.name)).split_of(row.name)
+        if split is None:
+            return row.with_fault(Rejected(row.name, Reason.LEFT_OUT, OUTSIDE_THE_EXPORT))
+        return row.with_columns({SPLIT: split}) if split and not row.split else row
+
+    @property
+    def has_strays(self) -> bool:
+        return True
+
+    def stray(self, claim: Claim, is_in_used_folder: bool, search: LabelSearch) -> Iterable[ListingItem]:
+        (file,), reader = entries_of([claim]), self.lists.reader_for(folder_of(claim.name))
+        if not (is_in_used_folder or isinstance(self.way, ByWildcards)) or _NO_ANNOTATION.fullmatch(stem_of(file.name)):
+            return ()
+        if is_image(file.name) and search.input.name_of(self.area.root, file.name) is not None:
+            return ()  # it is counted among the ignored files of INPUT
+        if reader.split_of(file.name) is None or (file.size and not self.format.looks_right(self.area.head(file.name))):
+            return ()
+        row = _label_row(reader, Pair(file.name, file), search.options)
+        return [msgspec.structs.replace(row, fault=Rejected(file.name, Reason.NO_IMAGE))]
 
 
-def _unpaired(files: list[Entry], paired: Mapping[str, list[Entry]]) -> list[Entry]:
-    taken = {file.name for own in paired.values() for file in own}
-    return [file for file in files if file.name not in taken and not _NO_ANNOTATION.fullmatch(stem_of(file.name))]
+_UNREAD = RawLabel(())  # in place of what a damaged file would say. Unlike a blank, it counts as a mention.
 
 
-def _if_one(images: list[str]) -> list[str]:
-    return images if len(images) == 1 else []
-
-
-def _by_own_folder(bare: list[str], images: list[str], files: list[Entry]) -> dict[str, list[Entry]]:
-    """For masks/NAME/1.png, and for NAME/masks/1.png beside the only image of NAME. `bare` images have no file yet."""
-    by_folder, by_stem, paired = defaultdict(list), defaultdict(list), defaultdict[str, list[Entry]](list)
-    sign, wanting = functools.cache(signature), set(bare)
-    for image in images if bare and files else ():
-        by_folder[sign(folder_of(image))].append(image)
-        by_stem[stem_of(image)].append(image)
-    for file in files if by_stem else ():
-        folder = folder_of(file.name)
-        named = [image for image in by_stem[folder.rpartition("/")[2]] if _may_share_a_split(image, file.name)]
-        beside = [] if all(map(is_split_name, sign(folder))) else by_folder[sign(folder)]
-        for image in wanting.intersection(_if_one(named) or _if_one(beside)):
-            paired[image].append(file)
-    return paired
-
-
-def _may_share_a_split(one: str, other: str) -> bool:
-    return len({split_kind(split_in_path(folder_of(name))) for name in (one, other)} - {""}) < 2
-
-
-class _Described(Generic[_Reader]):
-    """Gives the reader for the files of a folder. A class list holds for the files below it."""
-
-    def __init__(self, plain: _Reader, search: LabelSearch) -> None:
-        area, self._plain, self._search = search.area, plain, search
-        self._lists, self._readers = defaultdict[str, list[LabelFile]](list), dict[str, _Reader]()
-        above = list(islice(area.root.children(folder_of(area.below)), 2000)) if area.below and not search.below else []
-        above += SearchArea(Selection(area.root), area.below).first_entries if area.glob else []
-        for root, entries in ((area.root, [*area.everything, *above]), (search.input.root, search.input.first_entries)):
-            for name in sorted({entry.name for entry in entries if not entry.is_folder}):
-                file = LabelFile(*root.sub(name).parent())
-                if plain.class_lists and re.fullmatch(plain.class_lists, file.name, re.IGNORECASE):
-                    self._lists[file.folder.url] += [file] * (file not in self._lists[file.folder.url])
-        described = {url: plain.described_by(lists, search) for url, lists in self._lists.items()}
-        self._described = {url: reader for url, reader in described.items() if reader != plain}
-
-    def __call__(self, folder: str) -> _Reader:
-        if folder not in self._readers:
-            self._readers[folder] = self._nearest(self._search.area.root.path(folder))
-        return self._readers[folder]
-
-    def _nearest(self, url: str) -> _Reader:
-        """One above it, or else the one that shares most of its path. An export's own description wins."""
-        if not self._described:
-            return self._plain.described_by((), self._search)
-
-        def nearness(other: str) -> tuple[bool, bool, int]:
-            is_above = f"{url}/".startswith(f"{other}/")
-            shared = os.path.commonprefix([url.split("/"), other.split("/")])  # noqa: RUF071  # part by part
-            return is_above, is_above and self._described[other].split_lists() is not None, len(shared)
-
-        best = max(map(nearness, self._described))
-        first, *others = (each for each in sorted(self._described) if nearness(each) == best)
-        if rival := next(
-            (each for each in others if self._described[each].class_names != self._described[first].class_names), None
-        ):
-            raise UsageError(
-                f"{self._lists[first][0].path} and {self._lists[rival][0].path} name the classes differently, and "
-                f"neither lies above {url}. Copy the right one into that folder."
-            )
-        return self._described[first]
+def _label_row(reader: FileForEachImage, pair: Pair, options: BuildOptions) -> LabelRow:
+    fault = None
+    try:
+        with parsing(reader.root, pair.file.name):
+            target = reader.target(pair, options)
+    except Reject as reject:
+        target, fault = _UNREAD, reject.of(pair.image)
+    split = reader.split_of(pair.image)
+    if split is None:
+        fault = Rejected(pair.image, Reason.LEFT_OUT, OUTSIDE_THE_EXPORT)
+    columns = {LABEL: target, SPLIT: split} if split else {LABEL: target}
+    return LabelRow(pair.image, columns=columns, origin=RowOrigin(pair.file.name, 0, pair.image), fault=fault)

@@ -4,7 +4,6 @@ import functools
 import io
 import math
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
@@ -26,6 +25,7 @@ from shardwright.labels.annotations.shapes import (
 )
 from shardwright.labels.annotations.sidecar import TextForEachImage
 from shardwright.labels.base import LabelSearch
+from shardwright.labels.image_files import FileFilter
 from shardwright.labels.search_area import is_among_annotations
 from shardwright.storage import Entry
 
@@ -41,14 +41,9 @@ class VocReader(TextForEachImage):
         return bool(re.search(rb"<annotation[\s>]", head.replace(b"\0", b"")))
 
     @classmethod
-    def files_among(cls, entries: Iterable[Entry], search: LabelSearch) -> list[Entry]:
+    def file_filter(cls, search: LabelSearch) -> FileFilter:
         """Where boxes are asked for, those in a folder of annotations may have no extension."""
-        is_asked = search.annotations or search.options.targets
-        return [
-            e
-            for e in entries
-            if extension(e.name) == "xml" or (is_asked and not extension(e.name) and is_among_annotations(e.name))
-        ]
+        return _is_xml_or_bare if search.annotations or search.options.targets else super().file_filter(search)
 
     def parse(self, text: str, file: Entry) -> Value:
         # Tools write the encoding of their machine, and seldom declare it.
@@ -63,6 +58,10 @@ class VocReader(TextForEachImage):
         )
         size = size_from(root.findtext("size/width"), root.findtext("size/height"))
         return Objects(tuple(shapes), f"object {{}} of {file.name}", size)
+
+
+def _is_xml_or_bare(name: str) -> bool:
+    return extension(name) == "xml" or (not extension(name) and is_among_annotations(name))
 
 
 def _shape(element: Element, name: str, place: int) -> Shape:

@@ -3,23 +3,24 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from msgspec.structs import replace
 
 from shardwright.core.filenames import comparable, extension
-from shardwright.core.listing import LabelNotes, ListingItem
+from shardwright.core.listing import LabelNotes
 from shardwright.core.names import class_name
 from shardwright.core.splits import SPLITS, split_in_path, split_kind
 from shardwright.core.values import Declarations, Value
 from shardwright.features.objects import Objects
 from shardwright.features.shapes import Skeleton, skeleton_of
 from shardwright.labels.annotations.base import annotation_notes, parsing, read_text
+from shardwright.labels.annotations.class_lists import one_class_list
 from shardwright.labels.annotations.points import PointNames
 from shardwright.labels.annotations.shapes import OBJECT_TARGETS
-from shardwright.labels.annotations.sidecar import TextForEachImage, one_class_list
+from shardwright.labels.annotations.sidecar import TextForEachImage
 from shardwright.labels.annotations.yolo_lines import MOST_CLASSES, YoloLines, has_a_line
 from shardwright.labels.base import LabelFile, LabelSearch
 from shardwright.labels.folders import parts_of
@@ -52,9 +53,7 @@ class YoloReader(TextForEachImage):
                 if extension(file.name) not in _YAML:
                     names = tuple(enumerate(map(class_name, text.strip().splitlines())))
                     found.append((file, dataclasses.replace(self, class_names=names, names_file=file.name)))
-                elif (description := load_yaml(text)).keys() & {"names", "nc"} and not description.keys() & {
-                    "backbone"
-                }:
+                elif _describes_a_dataset(description := load_yaml(text)):
                     found.append((file, self._described(description, file, search)))
                 encoding.check(name for _, reader in found[-1:] for _, name in reader.class_names)
         found = [each for each in found if each[0].path == given] or found
@@ -64,47 +63,33 @@ class YoloReader(TextForEachImage):
         return dataclasses.replace(described, class_names=reader.class_names, names_file=reader.names_file)
 
     def _described(self, description: dict[str, Any], file: LabelFile, search: LabelSearch) -> Self:
-        names = description.get("names") or list(
-            map(str, range(min(MOST_CLASSES, *_whole_numbers(description, "nc") or [0])))
-        )
-        numbered = list(
-            names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ()
-        )
-        if not numbered or not all(isinstance(name, str) and str(id).isdigit() for id, name in numbered):
-            raise ValueError("its names are neither a list, nor a map from ids to names")
         points, width = _whole_numbers(description, "kpt_shape") or (0, 3)
         mirrored = _whole_numbers(description, "flip_idx")
         if width not in (2, 3) or points > 10_000 or (points and mirrored and sorted(mirrored) != list(range(points))):
             raise ValueError("its kpt_shape is not [points, 2 or 3], or its flip_idx does not list each point once")
-        point_names = description.get("kpt_names")
-        point_names = next(iter(point_names.values()), None) if isinstance(point_names, dict) else point_names
-        if not (
-            isinstance(point_names, list)
-            and len(point_names) == points
-            and all(isinstance(n, str) for n in point_names)
-        ):
-            point_names = list(map(str, range(points)))
         return dataclasses.replace(
             self,
-            class_names=tuple((int(id), class_name(name)) for id, name in numbered),
+            class_names=_class_names(description),
             names_file=file.name,
-            skeleton=skeleton_of(point_names, mirrored) if points else None,
+            skeleton=skeleton_of(_point_names(description, points), mirrored) if points else None,
             point_width=width,
-            splits=_splits(description, file, search),
+            splits=None if search.options.split_folders else _splits(description, file, search),
         )
 
     def split_of(self, image: str) -> str | None:
         if not self.splits:
             return ""
         named = [(len(path), split) for path, split in self.splits if f"{image}/".startswith(f"{path}/") or not path]
-        return max(named)[1] if named else "" if self.split_lists() else None
+        if named:
+            return max(named)[1]
+        return "" if self.split_lists() else None
 
     def split_lists(self) -> Mapping[str, str] | None:
         return None if self.splits is None else {path: split for path, split in self.splits if path.endswith(".txt")}
 
-    def read(self, search: LabelSearch) -> Iterator[ListingItem]:
-        reader = dataclasses.replace(self, wants_points="keypoints" in search.options.targets)
-        return TextForEachImage.read(reader, search)
+    @classmethod
+    def plain(cls, search: LabelSearch) -> Self:
+        return cls(search.area.root, wants_points="keypoints" in search.options.targets)
 
     @functools.cached_property
     def _lines(self) -> YoloLines:
@@ -121,9 +106,38 @@ class YoloReader(TextForEachImage):
         declared = Declarations(unlisted=Objects(), keypoints=len(points), point_names=point_names)
         numbered = PointNames()
         numbered.add(shape for each in targets if isinstance(each, Objects) for shape in each.shapes)
-        declared = numbered.added_to(declared)
+        is_nameless = all(name == str(id) for id, name in names)
+        declared = replace(numbered.added_to(declared), has_nameless_classes=is_nameless)
         notes = annotation_notes(type(self), "", declared, ((name, id) for id, name in names if name))
         return replace(notes, inferred=(*notes.inferred, ("Class names", self.names_file or "none were found")))
+
+
+def _class_names(description: dict[str, Any]) -> tuple[tuple[int, str], ...]:
+    """Raises ValueError."""
+    names = description.get("names")
+    if not names:
+        names = list(map(str, range(min(MOST_CLASSES, *_whole_numbers(description, "nc") or [0]))))
+    if isinstance(names, list):
+        names = dict(enumerate(names))
+    numbered = names.items() if isinstance(names, dict) else ()
+    if not numbered or not all(isinstance(name, str) and str(id).isdigit() for id, name in numbered):
+        raise ValueError("its names are neither a list, nor a map from ids to names")
+    return tuple((int(id), class_name(name)) for id, name in numbered)
+
+
+def _point_names(description: dict[str, Any], points: int) -> list[str]:
+    """Their numbers, unless kpt_names has a name for each."""
+    names = description.get("kpt_names")
+    if isinstance(names, dict):
+        names = next(iter(names.values()), None)
+    if isinstance(names, list) and len(names) == points and all(isinstance(name, str) for name in names):
+        return names
+    return list(map(str, range(points)))
+
+
+def _describes_a_dataset(description: dict[str, Any]) -> bool:
+    """A model's file has classes too."""
+    return bool(description.keys() & {"names", "nc"}) and "backbone" not in description
 
 
 def _splits(description: dict[str, Any], file: LabelFile, search: LabelSearch) -> tuple[tuple[str, str], ...] | None:

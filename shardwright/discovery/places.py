@@ -1,0 +1,137 @@
+"""What the folders of the images stand for, and which splits have labels."""
+
+import struct
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from shardwright.core.errors import UsageError
+from shardwright.core.names import label_kind, number
+from shardwright.core.splits import is_training
+from shardwright.core.text import some_of
+from shardwright.discovery.listing_counts import FolderKey
+from shardwright.labels.base import LabelSearch
+from shardwright.labels.folders import FolderLayout, find_layout, given_layout
+from shardwright.labels.search_area import is_format_folder
+
+
+@dataclass(frozen=True)
+class Places:
+    """How many images there are in each, under one reading of the folders."""
+
+    counts: Mapping[FolderKey, int]
+    layout: FolderLayout
+    folder_inputs: tuple[str, ...] = ()  # the starts of the names whose folder is the class. "" is for all.
+
+    def split_of(self, place: FolderKey) -> str:
+        return self.layout.split_of(place.folder, place.split)
+
+    def takes_folder(self, place: FolderKey) -> bool:
+        return f"{place.folder}/".startswith(self.folder_inputs)
+
+    @property
+    def splits(self) -> set[str]:
+        return set(map(self.split_of, self.counts))
+
+    @property
+    def class_folders(self) -> Counter[str]:
+        """With the images whose class they give."""
+        return by_folder({place: images for place, images in self.counts.items() if self.takes_folder(place)})
+
+    @property
+    def unlabelled_splits(self) -> frozenset[str]:
+        """Such as a competition's test set. A training split without labels is a mistake."""
+        labelled = set()
+        for place in self.counts:
+            if self.layout.from_class(place.folder) if self.takes_folder(place) else place.has_label:
+                labelled |= {self.split_of(place), self.layout.split_of(place.folder)}
+        return frozenset(split for split in self.splits - labelled if labelled and split and not is_training(split))
+
+    @property
+    def needing_no_row(self) -> int:
+        """How many of the images that have none."""
+        unlabelled = self.unlabelled_splits
+        bare = ((place, images) for place, images in self.counts.items() if not place.has_row)
+        return sum(
+            n for place, n in bare if self.takes_folder(place) or self.layout.split_of(place.folder) in unlabelled
+        )
+
+
+def by_folder(counts: Mapping[FolderKey, int]) -> Counter[str]:
+    folders = Counter[str]()
+    for place, images in counts.items():
+        folders[place.folder] += images
+    return folders
+
+
+def find_places(counts: Mapping[FolderKey, int], search: LabelSearch, rule: str, is_annotated: bool) -> Places:
+    options, folders, inputs = search.options, by_folder(counts), search.source.names
+    if options.split_folders:
+        layout = given_layout(folders, dict(options.split_folders), options.label_level, is_annotated)
+    elif is_annotated:
+        layout = FolderLayout(has_splits_anywhere=True)
+    else:
+        layout = find_layout(folders, options.label_level, options.splits_from != "none", inputs)
+    if rule == "folder":
+        return Places(counts, layout, ("",))
+    if is_annotated:
+        return Places(counts, layout)
+    places = Places(counts, layout, _inputs_of_class_folders(counts, layout, search) if rule == "table" else ())
+    if options.split_folders or places.folder_inputs or places.unlabelled_splits:
+        return places
+    # Where folders give no labels, it takes more to make them splits.
+    layout = find_layout(folders, None, False, inputs)
+    return Places(counts, FolderLayout() if layout.wrapper and len(layout.splits) == 1 else layout)
+
+
+def _inputs_of_class_folders(
+    counts: Mapping[FolderKey, int], layout: FolderLayout, search: LabelSearch
+) -> tuple[str, ...]:
+    """Those of several that have no table, beside others that have one."""
+    root, options = search.source.root, search.options
+    tables = [root.name_of(file.path) for file in search.label_files]
+    if options.targets or None in tables:  # a table that lies in no input is for them all
+        return ()
+    found = []
+    for start in (f"{name}/" for name in search.source.names):
+        own = [place for place in counts if f"{place.folder}/".startswith(start)]
+        has_classes = len({layout.class_of(place.folder) for place in own}) > 1
+        has_table = any(place.has_row for place in own) or any(str(name).startswith(start) for name in tables)
+        if own and not has_table and (has_classes or not tables):
+            found.append(start)
+    return tuple(found)
+
+
+def folder_kinds(places: Places, where: str) -> Counter[str]:
+    """As `ColumnFacts.kinds`, of the class folders' names. Raises UsageError where they are no classes."""
+    names, layout = Counter[str](), places.layout
+    for folder, images in places.class_folders.items():
+        if layout.split_of(folder) and (name := layout.class_of(folder)):
+            names[name] += images
+    if "" in places.folder_inputs:
+        _check_class_names(sorted(names), places, where)
+    values = [struct.pack("f", value) for value in map(number, names) if value is not None]
+    are_versions = len(set(values)) < len(values)  # as numbers, 1.1 and 1.10 would be one label
+    kinds = Counter[str]()
+    for name, images in names.items():
+        kinds["text" if are_versions else label_kind(name)] += images
+    return kinds
+
+
+def _check_class_names(names: Sequence[str], places: Places, where: str) -> None:
+    level = places.layout.level
+    if not names and level:
+        raise UsageError(
+            f"No image in {where} has a folder at --label-level {level}: one is in "
+            f"{max(places.class_folders) or '.'!r}. The level counts from INPUT, or from the split's folder."
+        )
+    if not names:
+        raise UsageError(
+            f"The images in {where} are not in one folder per class. Say where their labels are: --labels-from "
+            "filename (as in cat.12.jpg), --labels-from FILE, --label-pattern REGEX or --labels-from none."
+        )
+    if not level and all(map(is_format_folder, names)) and any("image" in name.lower() for name in names):
+        raise UsageError(
+            f"The folders in {where} ({some_of(names, len(names))}) are no classes, and no annotations were "
+            "recognised there. Give --annotations or --labels-from, or confirm the folders with --label-level."
+        )

@@ -1,0 +1,167 @@
+"""Stops a reading that the options, or the files that it leaves over, speak against. Each check raises UsageError."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from shardwright.core.dicom_tags import is_dicom_keyword
+from shardwright.core.errors import UsageError
+from shardwright.core.listing import FIELD_PREFIX, LabelNotes
+from shardwright.core.splits import is_training
+from shardwright.core.text import count, flag
+from shardwright.core.values import VALUE_KINDS, Declarations, LabelRules, Value
+from shardwright.discovery.evidence import check_evidence, check_unread_lists
+from shardwright.discovery.file_sample import UNCLAIMED, FileSample
+from shardwright.discovery.folder_checks import check_class_level, check_split_words
+from shardwright.discovery.listing_counts import ListingCounts
+from shardwright.discovery.places import Places
+from shardwright.discovery.reading import Reading
+from shardwright.features.captions import Captions
+from shardwright.features.objects import Objects
+from shardwright.labels.base import LabelSearch
+from shardwright.labels.search_area import folder_of
+from shardwright.options.build import BuildOptions
+
+
+def check_images(seen: ListingCounts, where: str) -> None:
+    if not seen.images:
+        others = f", only {count(seen.ignored.total(), 'other file')}" if seen.ignored else ""
+        raise UsageError(
+            f"No images in {where}{others}. Check the path of INPUT, and unpack any 7z or RAR archive first."
+        )
+    if not seen.places:
+        raise UsageError(
+            f"All images in {where} are left out by its lists of splits. To take none, add --splits-from none."
+        )
+
+
+def check_columns(seen: ListingCounts, notes: Sequence[LabelNotes], options: BuildOptions) -> None:
+    """Some source has to give each column that a flag names."""
+    has_rows = bool(seen.matched or seen.unmatched_rows or options.label_files)
+    for name in ("path_column", "label_column"):
+        if getattr(options, name) and not has_rows:
+            raise UsageError(f"{flag(name)} needs a label file. Give one with --labels-from FILE.")
+    if seen.unmatched_rows and not seen.matched:
+        return  # which is the greater fault
+    known = {name for each in notes for name in each.obeyed}
+    for name, option in options.field_flags.items():
+        kinds, is_tag = seen.facts(FIELD_PREFIX + name).kinds, is_dicom_keyword(name)
+        if not (is_tag or FIELD_PREFIX + name in known or any(place.has_fields for place in seen.places)):
+            raise _no_columns(option, notes, has_rows, name)
+        if option == "--split-group" and not seen.grouped:
+            raise UsageError(f"--split-group {name}: it is empty for every image. Name another column.")
+        if kinds and kinds.keys() != {"empty"}:
+            continue
+        if name in options.keep_columns and (is_tag or FIELD_PREFIX + name not in known):
+            raise UsageError(f"--keep-columns {name}: it is empty for every image. Name another tag or column.")
+
+
+def _no_columns(option: str, notes: Sequence[LabelNotes], has_rows: bool, name: str) -> UsageError:
+    if any(each.declared.is_annotations for each in notes):
+        return UsageError(
+            f"The annotations have no columns, and so no {name!r} for {option}; COCO JSON and tables do. Give a table "
+            "with --labels-from, beside --annotations. To take groups from the images' paths, give --group-pattern."
+        )
+    if has_rows:
+        return UsageError(f"No table has a column {name!r}. Correct {option}.")
+    return UsageError(f"{option} needs a label file. Give one with --labels-from FILE.")
+
+
+def check_left_over_files(seen: ListingCounts, places: Places, search: LabelSearch, rule: str) -> None:
+    """In the input as a whole, and in each of several by itself."""
+    has_classes = any(places.layout.from_class(place.folder) for place in places.counts)
+    reading = "table" if rule == "table" else "folder" if has_classes else "none"
+    own_rows = {name for name, own in search.source.inputs if own.has_own_labels}
+    samples = {name: sample for name, sample in sorted(seen.input_samples.by_input.items()) if name not in own_rows}
+    for name, sample in {**samples, "": seen.sample}.items():
+        if search.partners:
+            sample = sample.without(lambda file: search.is_partner(search.source.root, file))
+        check_evidence(sample, _without_label(sample, places), search.within(name), reading)
+
+
+def _without_label(sample: FileSample, places: Places) -> list[str]:
+    """The sample's unclaimed images, but for those of a split without labels."""
+    unlabelled = places.unlabelled_splits
+    stated = {place.folder for place in places.counts if place.split and place.split not in unlabelled}
+    held_out = {place.folder for place in places.counts if place.split in unlabelled}
+
+    def needs_label(folder: str) -> bool:
+        return folder in stated or not (folder in held_out or places.layout.split_of(folder) in unlabelled)
+
+    return [name for name in sample.named(UNCLAIMED) if needs_label(folder_of(name))]
+
+
+def check_folders(seen: ListingCounts, places: Places, search: LabelSearch) -> None:
+    """For folders that may be splits, and for another level that may be the class."""
+    options, layout, where = search.options, places.layout, str(search.source)
+    class_folders = places.class_folders
+    if not (options.split_folders or options.splits_from):
+        others = Counter[str]()
+        for place, images in places.counts.items():
+            if not (place.split or places.takes_folder(place)):
+                others[place.folder] += images
+        for folders, are_classes in ((class_folders, True), (others, False)):
+            for own, inside in layout.by_export(folders):
+                check_split_words(own, inside, are_classes, where)
+        if all(map(is_training, places.splits)):
+            check_unread_lists(seen.sample, search.source.root, options)
+    if class_folders and not options.label_level:
+        check_class_level(layout, class_folders, where)
+
+
+def check_matches(seen: ListingCounts, places: Places, options: BuildOptions, is_annotated: bool) -> None:
+    if seen.matched and (options.unannotated or is_annotated) and seen.matched * 10 >= seen.unmatched_rows:
+        return
+    rows = seen.matched + seen.unmatched_rows
+    unmatched_files = max(0, seen.images - seen.matched - places.needing_no_row - seen.left_out)
+    is_expected = options.max_rejects.allows(seen.unmatched_rows + unmatched_files, rows + unmatched_files)
+    if seen.matched * 10 < min(rows, seen.matched + unmatched_files) and not (seen.matched and is_expected):
+        raise UsageError(
+            f"{f'Only {seen.matched:,}' if seen.matched else 'None'} of {count(rows, 'label row')} "
+            f"match one of the {count(seen.images, 'image')}. "
+            f"For example, {seen.row_examples[0][1]}, and an image is {seen.file_examples[0]!r}. "
+            "Check INPUT and the label file, or name the right column with --path-column."
+        )
+
+
+def check_targets(kind: type[Value], declared: list[Declarations], options: BuildOptions) -> None:
+    if "keypoints" in options.targets and not any(each.keypoints for each in declared):
+        raise UsageError("--targets keypoints: the annotations have none. Check them, or leave that out.")
+    if lacking := [name for name in options.targets if name not in kind.offers]:
+        raise UsageError(
+            f"--targets {lacking[0]}: INPUT has no such annotations. Say where they are with --annotations."
+        )
+
+
+def check_kinds(kinds: Counter[str], declared: list[Declarations], labels: LabelRules) -> None:
+    found = sorted(kinds.keys() & VALUE_KINDS.keys() - {Value.kind, Captions.kind})
+    if len({each.scope for each in declared}) > 1 and len(found) > 1:
+        raise UsageError(
+            f"One export has {found[0]} and another {found[1]}, which make no one dataset. Build each by itself."
+        )
+    if declared and kinds.keys() - VALUE_KINDS.keys() and labels.is_spatial:
+        raise UsageError(
+            "One input has annotations and another has labels, which make no one dataset. Build each by itself."
+        )
+
+
+def backgrounds(reading: Reading, places: Places, options: BuildOptions) -> int:
+    """How many images are kept as having no objects. Unasked, that may be a quarter of a split at most."""
+    if options.unannotated == "keep" and reading.labels.kind is not Objects:
+        raise UsageError("--unannotated keep takes an image for one without objects, and these labels are no objects.")
+    if options.unannotated == "skip":
+        return 0
+    images, bare, examples = Counter[str](), Counter[str](), dict[str, str]()
+    for place, found in sorted(places.counts.items()):
+        images[split := reading.split_of(place.folder, place.split)] += found
+        is_background = options.unannotated or reading.unlisted(f"{place.folder}/") is not None
+        if not place.has_label and is_background and split not in reading.unlabelled_splits:
+            bare[split] += found
+            examples[split] = place.folder
+    for split in bare:
+        if 4 * bare[split] > images[split] and not options.unannotated:
+            raise UsageError(
+                f"No annotation mentions {bare[split]:,} of the {count(images[split], 'image')} of {split}, such as "
+                f"those in {examples[split] or 'the top folder'}. If they have no objects, add --unannotated keep. To "
+                "leave them out, add --unannotated skip."
+            )
+    return bare.total()

@@ -1,0 +1,86 @@
+"""What becomes of an image's row when a further row, or a further file, says something about it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from shardwright.core.errors import UsageError
+from shardwright.core.listing import FIELD_PREFIX, SPLIT, LabelRow, Row
+from shardwright.core.rejects import Reason, Rejected
+from shardwright.core.splits import split_kind
+from shardwright.core.values import LABEL, TARGET_PREFIX, Annotation
+from shardwright.features.captions import Captions
+from shardwright.features.labels import RawLabel
+
+
+def merged(row: Row, other: LabelRow) -> Row:
+    """No cell is lost: two that disagree reject the image. Raises UsageError where two files annotate it."""
+    if not row.columns and not row.fault:
+        return Row(row.file, columns=other.columns, origin=other.origin, fault=other.fault)
+    gives_the_label = LABEL in other.columns and LABEL not in row.columns
+    origin = other.origin if gives_the_label else row.origin or other.origin
+    result = Row(row.file, row.repeats + _is_repeat(row, other), columns=row.columns, origin=origin, fault=row.fault)
+    if other.fault and (gives_the_label or LABEL not in other.columns or other.is_left_out):
+        result = result.with_fault(other.fault)
+    columns = dict(other.columns)
+    for name in (name for name in other.columns if name in row.columns):
+        columns[name] = _merged_cell(name, row, other)
+        if columns[name] is None:
+            return result.with_fault(Rejected(row.name, Reason.ROWS_DISAGREE, _disagreement(name, row, other)))
+    if other.fault:
+        result = result.with_fault(Rejected(row.name, Reason.ROWS_DISAGREE, _disagreement("", row, other)))
+    return result.with_columns(columns)
+
+
+def _is_repeat(row: Row, other: LabelRow) -> int:
+    """1 if it gives a label once more, where objects and captions would add to those that are there."""
+    labels = (name for name in other.columns if name == LABEL or name.startswith(TARGET_PREFIX))
+    first = next(labels, "")
+    return int(first in row.columns and isinstance(other.columns[first], RawLabel))
+
+
+def _merged_cell(name: str, row: Row, other: LabelRow) -> Any:
+    """None if the two disagree."""
+    one, two = row.columns[name], other.columns[name]
+    if name == LABEL:
+        return _merged_label(row, other)
+    if one == two:
+        return one
+    if name == SPLIT:
+        return one if split_kind(one) == split_kind(two) else None
+    if not name.startswith(FIELD_PREFIX):
+        return None
+    if isinstance(row.target, Captions) and isinstance(other.target, Captions):
+        return (*for_each_caption(one, row.target.label_count()), *for_each_caption(two, other.target.label_count()))
+    return None if one and two else one or two
+
+
+def for_each_caption(cell: str | Sequence[str], captions: int) -> tuple[str, ...]:
+    """A field in which an image's rows differ holds a tuple, with an item for each caption."""
+    return (cell,) * captions if isinstance(cell, str) else tuple(cell)
+
+
+def _merged_label(row: Row, other: LabelRow) -> Any:
+    """Rows of one table that disagree reject their image. Two files, or two ids, are two readings."""
+    target = row.target.merged(other.target)
+    are_annotations = isinstance(row.target, Annotation) and isinstance(other.target, Annotation)
+    if target is not None or not (are_annotations and row.origin and other.origin):
+        return target
+    if row.origin.file != other.origin.file:
+        raise UsageError(
+            f"{row.origin.file} and {other.origin.file} both annotate {row.name}, and disagree. Choose one with "
+            "--annotations."
+        )
+    if not row.origin.number:
+        raise UsageError(
+            f"{row.origin.file} lists {row.name} under two ids, with different annotations. Remove one, and export it "
+            "again."
+        )
+    return None
+
+
+def _disagreement(name: str, row: Row, other: LabelRow) -> str:
+    if name == LABEL:
+        return f"{other.origin} says {other.target.as_written()!r}, not {row.target.as_written()!r} as this one"
+    if name.startswith((FIELD_PREFIX, TARGET_PREFIX)):
+        return f"{other.origin} says something else than this one in {name.partition('/')[2]!r}"
+    return f"{other.origin} says something else than this one"
