@@ -1,42 +1,55 @@
 """The few lines that read a dataset in the usual library of its format."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from shardwright.core.results import BuildResult
 
 LIBRARIES = {"arrayrecord": "TensorFlow Datasets", "webdataset": "webdataset", "parquet": "Hugging Face datasets"}
+_FEW_SHARDS = 16  # to hand whole ones to the workers of several ranks
 
 
 def reading_code(format: str, folder: str, shards: Mapping[str, int]) -> str:
     """For the first split of `shards`, which has each split's number of files. Empty for other formats."""
     split, total = next(iter(shards.items()))
-    is_remote = "://" in folder
     if format == "arrayrecord":
-        lines = [
-            "import tensorflow_datasets as tfds",
-            f"dataset = tfds.builder_from_directory({folder!r}).as_data_source(split={split!r})",
-        ]
-        if folder.startswith("s3://"):
-            lines[1:] = [
-                "# ArrayRecord reads no S3: copy the folder here first.",
-                lines[1].replace(repr(folder), "'.'"),
-            ]
-    elif format == "webdataset":
-        lines = [
-            "import webdataset",
-            f"shards = [{folder!r} + f'/{split}-{{n:05d}}-of-{total:05d}.tar' for n in range({total})]",
-            "dataset = webdataset.WebDataset(shards, shardshuffle=False).decode('pil')",
-        ]
-        if is_remote:
-            tool = "aws s3 cp {} -" if folder.startswith("s3://") else "gcloud storage cat {}"
-            lines[0] = "import shlex, webdataset"
-            lines.insert(2, f"shards = ['pipe:{tool}'.format(shlex.quote(shard)) for shard in shards]")
-    elif format == "parquet":
-        source = f"'parquet', data_files={{{split!r}: {f'{folder}/{split}-*'!r}}}" if is_remote else repr(folder)
-        lines = ["import datasets", f"dataset = datasets.load_dataset({source}, split={split!r})"]
+        return "\n".join(_tfds_lines(folder, split))
+    if format == "webdataset":
+        return "\n".join(_webdataset_lines(folder, split, total))
+    if format == "parquet":
+        return "\n".join(_datasets_lines(folder, split))
+    return ""
+
+
+def _tfds_lines(folder: str, split: str) -> Iterator[str]:
+    yield "import tensorflow_datasets as tfds"
+    if folder.startswith("s3://"):
+        yield "# ArrayRecord reads no S3: copy the folder here first."
+        folder = "."
+    yield f"dataset = tfds.builder_from_directory({folder!r}).as_data_source(split={split!r})"
+
+
+def _webdataset_lines(folder: str, split: str, total: int) -> Iterator[str]:
+    """In a DataLoader, each worker of each rank gets its own samples."""
+    is_remote = "://" in folder
+    yield "import shlex, webdataset" if is_remote else "import webdataset"
+    yield f"shards = [{folder!r} + f'/{split}-{{n:05d}}-of-{total:05d}.tar' for n in range({total})]"
+    if is_remote:
+        tool = "aws s3 cp {} -" if folder.startswith("s3://") else "gcloud storage cat {}"
+        yield f"shards = ['pipe:{tool}'.format(shlex.quote(shard)) for shard in shards]"
+    if total < _FEW_SHARDS:
+        yield "# There are few shards, so each rank and worker reads them all, and decodes its own share."
+        yield "samples = webdataset.WebDataset(shards, shardshuffle=False, nodesplitter=None, workersplitter=None)"
+        yield "dataset = samples.compose(webdataset.split_by_node, webdataset.split_by_worker).decode('pil')"
     else:
-        return ""
-    return "\n".join(lines)
+        yield "sharing = {'nodesplitter': webdataset.split_by_node, 'empty_check': False}"
+        yield "dataset = webdataset.WebDataset(shards, shardshuffle=False, **sharing).decode('pil')"
+
+
+def _datasets_lines(folder: str, split: str) -> Iterator[str]:
+    is_remote = "://" in folder
+    source = f"'parquet', data_files={{{split!r}: {f'{folder}/{split}-*'!r}}}" if is_remote else repr(folder)
+    yield "import datasets"
+    yield f"dataset = datasets.load_dataset({source}, split={split!r})"
 
 
 def reading_lines(result: BuildResult) -> list[str]:

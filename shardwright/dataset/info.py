@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from shardwright.core.splits import is_fold
+from shardwright.core.splits import is_training
 from shardwright.dataset.files import dataset_folder
 from shardwright.dataset.inference import schema_of
 from shardwright.dataset.manifest import read_manifest
@@ -72,7 +72,7 @@ def info(path: PathLike) -> DatasetInfo:
     """
     splits = open_splits(folder_at(path))
     names, counts = dict[int, str](), Counter[int]()
-    training = ["train"] if "train" in splits else list(filter(is_fold, splits)) or list(splits)
+    training = ["train"] if "train" in splits else list(filter(is_training, splits)) or list(splits)
     for split, shards in splits.items():
         named, counted = count_classes(shards)
         names |= named

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from shardwright.containers.example import mismatch, parse_record
 from shardwright.core.fields import RoleValues
+from shardwright.core.geometry import Size
 from shardwright.core.rejects import Reject
 from shardwright.core.text import plain_text
 from shardwright.core.values import LABEL
@@ -103,9 +104,17 @@ class Record:
         ]
         return Thumbnail(pixels, self.caption, " ".join([self.text("filename"), *place]), is_stretched)
 
-    def export(self) -> ExportedLabels:
-        """Raises ValueError."""
-        exported, size = ExportedLabels(), self.image.size() if self.features.has_spatial_target else (0, 0)
-        for feature in self.features.values():
-            feature.export(self.values(feature), size, exported)
+    def export(self, size: Size) -> ExportedLabels:
+        """Its labels. `size` is the image's. Raises ValueError."""
+        exported = ExportedLabels()
+        for name, feature in self.features.items():
+            if name not in self.features.partners:
+                feature.export(self.values(feature), size, exported)
         return exported
+
+    def partner_files(self) -> dict[str, tuple[str, bytes]]:
+        """By key: an extension and the content. Raises ValueError."""
+        exported = ExportedLabels()
+        for feature in self.features.partners.values():
+            feature.export(self.values(feature), (0, 0), exported)
+        return exported.files

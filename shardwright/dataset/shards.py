@@ -93,7 +93,10 @@ def open_split(path: Folder, split: str | Sequence[str] | None, fold: int | None
 
 
 def splits_named(name: str, fold: int | None, present: Sequence[str], url: str) -> list[str]:
-    """In a dataset of folds, train is all of them but `fold`, and validation is `fold`."""
+    """A name also finds the one split that means the same, as validation finds val.
+
+    In a dataset of folds, train is all of them but `fold`, and validation is `fold`.
+    """
     folds = list(filter(is_fold, present))
     if fold is not None:
         if not folds:
@@ -105,6 +108,10 @@ def splits_named(name: str, fold: int | None, present: Sequence[str], url: str) 
             return [each for each in folds if (each == held_out) == (split_kind(name) == "validation")]
     if found := [each for each in (name, split_kind(name)) if each in present]:
         return found[:1]
+    if alike := [each for each in present if split_kind(each) == split_kind(name)]:
+        if len(alike) > 1:
+            raise UsageError(f"{url} has no split {name!r}, and both {' and '.join(alike)} could be meant. Name one.")
+        return alike
     if folds and split_kind(name) == "train":
         return folds
     hint = ", or give fold=" if folds and split_kind(name) == "validation" else ""

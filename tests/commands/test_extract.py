@@ -9,14 +9,14 @@ from PIL import Image
 import shardwright
 from shardwright import UsageError, pipeline
 from shardwright.commands.extract import images, naming
-from shardwright.commands.extract.label_files import finish_extract
+from shardwright.commands.extract.finish import finish_extract
 from shardwright.commands.extract.options import ExtractOptions
 from shardwright.commands.extract.plan import ExtractJob, list_records
-from shardwright.pipeline.cli import make_parser
+from shardwright.commands.extract.safe_names import safe_name
 from shardwright.storage import folder_at
 from tests import job_server
+from tests.commands.exports import rebuilt
 from tests.commands.test_inspection import write
-from tests.eager import build
 from tests.helpers import ROOT, digests, make_files, photo, photo_bytes, records
 
 
@@ -29,16 +29,6 @@ def extracted(path, output, finish=True, **options):
     for task in tasks:
         done.absorb(images.write_images(task, [named for named in renamed if named.task == task], listing, job))
     return finish_extract(done, listing, job) if finish else None
-
-
-def rebuilt(result, output):
-    options = vars(make_parser().parse_args(["build", *result.build_flags]))
-    build(
-        result.output,
-        output,
-        **{k: v for k, v in options.items() if v is not None and k not in ("command", "json", "plan")},
-    )
-    return output
 
 
 def table(output):
@@ -81,8 +71,7 @@ def test_names_are_below_the_output_and_apart_however_they_are_grouped(seed):
     rng, pieces = random.Random(seed), ["a", "A", ".", "..", "/", "\\", ".jpg", ".png", "~2", "~3", " ", "é", "e\u0301"]
     written = ("".join(rng.choices(pieces, k=rng.randrange(6))) for _ in range(2000))
     names = [
-        naming.ProposedName(0, n, naming.safe_name(name, rng.choice(["jpeg", "png"]), "x"))
-        for n, name in enumerate(written)
+        naming.ProposedName(0, n, safe_name(name, rng.choice(["jpeg", "png"]), "x")) for n, name in enumerate(written)
     ]
     final = {named.number: named.name for named in names}
     for bucket in range(7):

@@ -1,67 +1,68 @@
 """extract, and then the command that it prints."""
 
-import json
-
 import pytest
 
 import shardwright
-from shardwright.pipeline import cli
+from shardwright.features import keys
+from tests.commands.exports import contents, make_export, rebuilt
 from tests.eager import build, extract
-from tests.helpers import digests, make_files, photo_bytes
+from tests.helpers import digests, make_files
 
-NAMES = ["7 up", "a, b", "=sum", "12", "#1: 'x'", "x.jpg", "void", "猫"]
+MASKS = {"annotations": "{}/painted", "class_map": "255="}
 KINDS = {
     "none": {"labels_from": "none"},
-    "classes": {"labels_from": "labels.jsonl"},
+    "classes": {"labels_from": "{}/labels.jsonl"},
+    "several labels": {"labels_from": "{}/labels.jsonl", "label_column": "label:class,age:float"},
     "boxes": {"keep_columns": "lux", "split_group": "video"},
+    "boxes and a label": {"labels_from": "{}/labels.jsonl", "label_column": "age:float", "targets": "boxes"},
     "instances": {"targets": "instances"},
-    "masks": {"targets": "segmentation"},
+    "poses": {"targets": "keypoints"},
+    "oriented boxes": {"targets": "oriented-boxes"},
+    "painted masks": {"targets": "segmentation"},
+    "masks with ignored pixels": MASKS,
+    "padded masks": {"targets": "segmentation", "resize": 64, "fit": "pad"},
+    "boxes and padded masks": {"targets": "boxes,segmentation", "resize": 64, "fit": "pad"},
 }
+SPLITS = {
+    "usual": {"split": "train=0.5,validation=0.25,test=0.25"},
+    "odd": {"split": "train=0.25,holdout=0.25,train_extra=0.25,masks=0.25"},
+    "alike": {"split": "val=0.25,validation=0.25,fold0=0.25,2024=0.25"},
+    "folds": {"split": "train=0.75,test=0.25", "folds": 3},
+}
+NOT_FOR_YOLO = ("none", "boxes and a label", "boxes and padded masks")
+# YOLO has no place for columns or an area, and takes a polygon's box from its outline.
+LOST_IN_YOLO = {"boxes": ["lux", "image/split_group"], "instances": keys.BOX}
 
 
 @pytest.fixture(scope="module")
 def export(tmp_path_factory):
-    numbers, outline = range(24), [[4, 4, 30, 4, 4, 30]]
-    document = {
-        "images": [{"id": n, "file_name": f"{n}/frame.jpg", "video": n // 2, "lux": n / 4} for n in numbers],
-        "annotations": [
-            {"id": n, "image_id": n, "category_id": 1 + n % 8, "bbox": [4, 4, 26, 26], "segmentation": outline}
-            for n in numbers
-        ],
-        "categories": [{"id": id, "name": name} for id, name in enumerate(NAMES, 1)],
-    }
-    labels = "\n".join(json.dumps({"file_name": f"{n}/frame.jpg", "label": NAMES[n % 8]}) for n in numbers)
-    files = {f"images/{n}/frame.jpg": photo_bytes(n) for n in numbers}
-    return make_files(
-        tmp_path_factory.mktemp("export"), files | {"coco.json": json.dumps(document), "labels.jsonl": labels}
-    )
+    return make_export(tmp_path_factory.mktemp("export"))
 
 
-def contents(output):
-    skipped = ("filename", "image/filename", "image/source_id")
-    return {
-        split: sorted(
-            str({k: v for k, v in row.items() if k not in skipped})
-            for row in shardwright.read(output, split, decode=False)
-        )
-        for split in shardwright.info(output).splits
-    }
+def cases(splits, partners, mark=()):
+    return [
+        pytest.param(kind, format, each, partner, marks=mark)
+        for kind in KINDS
+        for format in (None, "yolo")
+        for each in splits
+        for partner in partners
+        if not (format and kind in NOT_FOR_YOLO)
+    ]
 
 
-@pytest.mark.parametrize("splits", ["train,holdout,train_extra,masks", "val,validation,fold0,2024"])
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_split_and_class_comes_back(export, tmp_path, kind, splits):
-    first = build(export, tmp_path / "first", split=dict.fromkeys(splits.split(","), 0.25), **KINDS[kind])
-    flags = extract(tmp_path / "first", tmp_path / "files").build_flags
-    options = {
-        k: v
-        for k, v in vars(cli.make_parser().parse_args(["build", *flags])).items()
-        if k not in ("command", "json", "version")
-    }
-    second = build(tmp_path / "files", tmp_path / "second", **options)
-    assert first.classes.items() <= second.classes.items() and contents(tmp_path / "first") == contents(
-        tmp_path / "second"
-    )
+@pytest.mark.parametrize(
+    ("kind", "format", "splits", "partner"),
+    cases(["folds"], [None]),
+)
+def test_the_printed_command_gives_every_split_class_and_record_again(export, tmp_path, kind, format, splits, partner):
+    options = {name: value.format(export) if isinstance(value, str) else value for name, value in KINDS[kind].items()}
+    if partner:
+        options["pair"] = f"{partner}={export}/partners"
+    first = build(export / "data", tmp_path / "first", **SPLITS[splits], **options)
+    again = rebuilt(extract(first.output, tmp_path / "files", format=format), tmp_path / "again")
+    skipped = [keys.AREA, *LOST_IN_YOLO.get(kind, ())] if format else ()
+    assert first.classes.items() <= shardwright.info(again).classes.items()
+    assert contents(again, skipped) == contents(first.output, skipped)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,7 @@ def test_a_rerun_clears_away_what_a_kill_left(pets, tmp_path, out, left, monkeyp
     extract(tmp_path / "records", tmp_path / "unbroken")
     if len(left) > 1:
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr("shardwright.commands.extract.label_files._LabelFiles.write", lambda _: 1 / 0)
+            patch.setattr("shardwright.commands.extract.label_files.LabelFiles.write", lambda _: 1 / 0)
             extract(tmp_path / "records", out)
     extract(tmp_path / "records", make_files(out, left))
     assert digests(out) == digests(tmp_path / "unbroken")
