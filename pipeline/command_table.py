@@ -58,7 +58,7 @@ COMMANDS = {
         resumes=True,
     ),
     "extract": Command(
-        "PATH OUTPUT [--split NAME] [--limit N] [Beam options]",
+        "PATH OUTPUT [--format yolo] [--no-images] [--split NAME] [--limit N] [Beam options]",
         "Write the images of any TFRecord files back to files, with their labels.",
         ExtractOptions,
         extract_lines,
