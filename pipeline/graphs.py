@@ -6,7 +6,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardwright.commands.extract.label_files import finish_extract
+from shardwright.commands.extract.finish import finish_extract
 from shardwright.commands.extract.plan import ExtractJob, ExtractPlan, list_records
 from shardwright.commands.reshard.describing import describe_resharded
 from shardwright.commands.reshard.inputs import ReshardInputs, find_inputs

@@ -201,7 +201,8 @@ def extract(
 ) -> ExtractResult:
     """Writes the images of a dataset, or of any TFRecord files, as files, with metadata.csv, COCO JSON or masks.
 
-    `options` are `split`, `limit` and `workers`. The result's `build_flags` build the same dataset from `output`.
+    `options` are those of the command line, as in `format="yolo"` or `split="test"`. The result's `build_flags` build
+    the same dataset from `output`.
     """
     parsed = ExtractOptions.of(options)
     launcher = Launcher(beam_args, parsed, _parsed_switch("progress", progress))
