@@ -46,11 +46,18 @@ class Arrangement(NamedTuple):
     def keys(self) -> list[str]:
         return [*_keys(self.inputs), *_keys(self.targets)]
 
-    def applied(self, tensors: Mapping[str, Any]) -> Any:
-        def picked(wanted: Wanted) -> Any:
-            return tensors[wanted] if isinstance(wanted, str) else {name: tensors[key] for name, key in wanted.items()}
+    def applied(self, tensors: Mapping[str, Any], weights: Mapping[str, Any]) -> Any:
+        """`weights` are those of the targets that have empty cells. With any, Keras needs one for each target."""
 
-        return (picked(self.inputs), picked(self.targets)) if self.targets else picked(self.inputs)
+        def picked(wanted: Wanted, among: Mapping[str, Any] = tensors) -> Any:
+            return among[wanted] if isinstance(wanted, str) else {name: among[key] for name, key in wanted.items()}
+
+        if not self.targets:
+            return picked(self.inputs)
+        if weights.keys().isdisjoint(_keys(self.targets)):
+            return picked(self.inputs), picked(self.targets)
+        every = {key: weights.get(key, tf.constant(1.0)) for key in _keys(self.targets)}
+        return picked(self.inputs), picked(self.targets), picked(self.targets, every)
 
 
 def _keys(wanted: Wanted) -> Sequence[str]:
@@ -92,21 +99,23 @@ class Decoder:
             for key, feature in self._fields.items()
         }
         example = tf.io.parse_single_example(record, specs) if specs else {}
-        settings, annotations = copy.copy(self._settings), dict[str, Any]()
+        settings, annotations, weights = copy.copy(self._settings), dict[str, Any](), dict[str, Any]()
         for feature in self._features:
             settings.one_hot_width = self._widths.get(feature.source, 0)
             own = {role: example[key] for role, key in feature.keys.items() if key in example}
+            if isinstance(feature, LabelFeature) and feature.has_empty_cells:
+                own["label"], weights[feature.keys["label"]] = feature.filled(own["label"])
             own |= feature.decode_tensors(own, settings)
             example |= {feature.keys[role]: tensor for role, tensor in own.items() if role in feature.keys}
             annotations |= own if isinstance(feature, Target) and not isinstance(feature, LabelFeature) else {}
         if not self._arrangement:
-            return example
+            return example | {f"{key}_weight": weight for key, weight in weights.items()}
         for name, feature in self._named.items():
             if name not in feature.keys.values():
                 example[name] = (
                     feature.training_target(annotations, settings) if isinstance(feature, Target) else settings.image
                 )
-        return self._arrangement.applied(example)
+        return self._arrangement.applied(example, weights)
 
     def batched(self, dataset: Any, size: int, drop_remainder: bool) -> Any:
         spec = dataset.element_spec

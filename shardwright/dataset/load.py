@@ -63,6 +63,7 @@ def load(
     """A `tf.data.Dataset` of `(image, label)`, or of dicts with `all_features` and for rows that are no images.
 
     Several targets come as `(image, {name: target})`, and a second image without a label as `(image, pair)`.
+    Where a target has empty cells, they come as 0, and sample weights follow the targets, which are 0 there.
     `inputs` and `targets` name the keys for any other arrangement: one key gives a tensor, and a list a dict. A dict
     gives each key the name that the model has for it.
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import extension
 from shardwright.core.splits import is_fold
@@ -131,8 +130,9 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
 
     @property
     def may_have_table(self) -> bool:
-        is_in_path = self.labels_from in LABEL_RULES or self.label_pattern or self.label_level
-        return not is_in_path or self.has_name_beside_annotations
+        """Beside labels in the paths, or none, a table may still give fields."""
+        has_other_labels = self.has_label_in_path or self.labels_from == "none"
+        return not has_other_labels or self.has_name_beside_annotations or self.needs_table_for_fields
 
     def copy_numbers(self, split: str) -> range:
         """Copy 0 is the plain image; the others are augmented."""
@@ -149,12 +149,6 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
     def functions(self) -> list[Callable[..., Any]]:
         """The user's own."""
         return [step.function for step in (*self.augment, self.preprocess) if step and step.function]
-
-    def _names_tags(self, name: str) -> bool:
-        if name == "split_group" and not self.finds_groups:
-            return True  # none needs no table either
-        names = {"keep_columns": self.keep_columns, "split_group": (self.split_group or "",)}.get(name, ("",))
-        return all(map(is_dicom_keyword, names))
 
     def for_annotations(self) -> Self:
         """With pad as the default fit, which cuts no object off."""
@@ -176,8 +170,6 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
         is_beside = self.has_name_beside_annotations or self.has_table_beside_annotations
         if self.annotations and given & {"labels_from", "label_type"} and not is_beside:
             raise UsageError("--annotations gives the labels. Leave out --labels-from none and --label-type.")
-        if self.named_targets and self.targets == ("captions",) and not self.annotations:
-            raise UsageError("--targets captions takes one column without a type. Name it alone in --label-column.")
         if self.targets and (self.labels_from == "none" or (self.label_type and not is_beside)):
             raise UsageError("--targets says what the labels are. Leave out --labels-from none and --label-type.")
         if isinstance(self.labels_from, tuple) and set(self.labels_from) & set(LABEL_RULES):
@@ -201,14 +193,23 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
         for name, needed in needs.items():
             if name in given and needed not in given:
                 raise UsageError(f"{flag(name)} does nothing without {flag(needed)}. Add that, or leave it out.")
-        for name in given & {"path_column", "label_column", "keep_columns", "split_group"}:
-            if not self.may_have_table and not self._names_tags(name):
-                raise UsageError(f"{flag(name)} needs a label file. Give one with --labels-from FILE.")
-        if self.label_pattern and self.labels_from not in (None, "folder", "filename"):
-            raise UsageError("--label-pattern reads labels from paths. Leave out --labels-from.")
-        if self.label_level and (self.label_pattern or self.labels_from not in (None, "folder")):
-            raise UsageError("--label-level picks the folder that is the class. Leave out the other source of labels.")
+        self._check_labels_in_paths()
         if self.labels_from == "none" and (odd := given & {"classes", "label_type", "class_map", "max_per_class"}):
             raise UsageError(f"--labels-from none writes no labels. Leave out {flag(min(odd))}.")
         if self.classes and self.label_type == "float":
             raise UsageError("Float labels have no classes. Leave out --classes or --label-type.")
+
+    def _check_labels_in_paths(self) -> None:
+        """A table beside them is for --keep-columns and --split-group."""
+        other = None if self.label_files and self.field_flags else self.labels_from
+        if self.label_pattern and other not in (None, "folder", "filename"):
+            raise UsageError("--label-pattern reads labels from paths. Leave out --labels-from.")
+        if self.label_level and (self.label_pattern or other not in (None, "folder")):
+            raise UsageError("--label-level picks the folder that is the class. Leave out the other source of labels.")
+        has_no_table = (self.has_label_in_path and not self.asks_for_annotations) or self.labels_from == "none"
+        if self.label_column and has_no_table:
+            raise UsageError(
+                "--label-column needs a label file. Give one with --labels-from FILE, and no other labels."
+            )
+        if self.path_column and not self.may_have_table:
+            raise UsageError("--path-column needs a label file. Give one with --labels-from FILE.")
