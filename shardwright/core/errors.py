@@ -1,10 +1,72 @@
-"""The errors that reach users. Each message names the file, the cause and what to do."""
+"""The errors that reach users. Each message names the file and the cause.
+
+Where other options would mend a stop, its message does not guess at them. It proposes candidates, and
+`pipeline/ways_on.py` tries each one and prints those that work:
+
+    raise UsageError("The label 'sun sea' may be several tags.", Candidate(label_type="multi"))
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+
+class Candidate:
+    """A change to the user's command that may mend a stop. Nobody has tried it yet.
+
+    `options` have the values that their flags take: text or a number, True for a switch, and a list for a flag that is
+    repeated. None takes a flag away. `pair` and `class_map` are added to the user's own, and any other option replaces
+    the user's. `input` replaces INPUT. Paths are whole ones, as `Folder.real_path` gives them.
+
+    `when` says which reading this is, where the flags and the counts would not: "if they are masks".
+    """
+
+    def __init__(self, when: str = "", *, input: str | Sequence[str] = (), **options: Any) -> None:
+        self.when, self.options = when, options
+        self.input = [input] if isinstance(input, str) else list(input)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Candidate) and vars(self) == vars(other)
+
+    def __repr__(self) -> str:
+        return f"Candidate({self.when!r}, input={self.input!r}, **{self.options!r})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WayOn:
+    """A whole command that has been tried, with what it gives."""
+
+    command: str  # quoted for the shell
+    gives: str  # in words
+    input: list[str] = field(default_factory=list)  # empty if it is not made of paths
+    options: dict[str, Any] = field(default_factory=dict)  # for `build`
+    splits: dict[str, int] = field(default_factory=dict)  # the images of each
+    classes: list[str] = field(default_factory=list)
+    is_exact: bool = True  # False if the counts come from a sample
+
+    def __str__(self) -> str:
+        return f"  {self.command}\n      {self.gives}"
 
 
 class ShardwrightError(Exception):
-    """The work could not be done."""
+    """The work could not be done. `candidates` come with the likeliest first, and so do `ways_on`."""
 
     exit_status = 1
+
+    def __init__(self, message: str = "", *candidates: Candidate) -> None:
+        super().__init__(message, *candidates)
+        self.message, self.candidates = message, candidates
+        self.ways_on: list[WayOn] = []
+
+    def reworded(self, message: str) -> Self:
+        """The same stop, with the same candidates."""
+        return type(self)(message, *self.candidates)
+
+    def __str__(self) -> str:
+        if not self.ways_on:
+            return self.message
+        lead = "Choose a way on:" if len(self.ways_on) > 1 else "This is a way on:"
+        return "\n\n".join([f"{self.message} {lead}", *map(str, self.ways_on)])
 
 
 class UsageError(ShardwrightError, ValueError):
