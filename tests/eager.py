@@ -73,10 +73,16 @@ def _value_of(argument):
     return next(iter(argument.pvalue.elements), None) if isinstance(argument, AsSideInput) else argument
 
 
-def labelled(inputs):
+def joined(inputs):
+    """The rows of an input, before it is decided how they are read."""
+    with _unpickled():
+        return [each for batch in (Collection([b""]) | FindFiles(inputs, 1)).elements for each in batch]
+
+
+def labelled(inputs, buckets=1):
     """The samples and rejects of an input before any split is dealt, and the plan."""
     with _unpickled():
-        images, plan = Collection([b""]) | FindFiles(inputs, 1) | AssignLabels(inputs)
+        images, plan = Collection([b""]) | FindFiles(inputs, buckets) | AssignLabels(inputs)
     return [each for batch in images.elements for each in batch], plan.elements[0]
 
 

@@ -276,7 +276,7 @@ class TableReader(LabelReader):
         return split_in(self.file.name) or split_in(self.file.folder.parent()[1])
 
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
-        root, options = search.source.root, search.options
+        root, options = search.source.root, _table_options(search)
         training = None if self.training_file == self.file else self.training_file
         labels: tuple[str, ...] = ()
         if training and self._split and not is_training(self._split):
@@ -294,6 +294,11 @@ class TableReader(LabelReader):
         return read_table(self.file, root, options, place)
 
 
+def _table_options(search: LabelSearch) -> BuildOptions:
+    """Where INPUT holds its images in rows, --image-column names the columns of those."""
+    return search.options.changed(image_column=None) if search.source.has_own_labels else search.options
+
+
 def tables_with_linked_columns(search: LabelSearch) -> Sequence[TableReader]:
     """Nothing, unless the tables themselves give what is asked for: objects, masks or further images."""
     options, tables = search.options, list(TableReader.recognise(search))
@@ -306,7 +311,7 @@ def tables_with_linked_columns(search: LabelSearch) -> Sequence[TableReader]:
     file = tables[0].training_file or tables[0].file
     if extension(file.name) not in ("jsonl", "parquet", "csv", "tsv"):
         return ()
-    linked = first_rows(file, search.source.root, options).linked
+    linked = first_rows(file, search.source.root, _table_options(search)).linked
     if linked and linked.layout.is_annotated:
         return [replace(each, role="labels") for each in tables]
     return tables if linked and linked.are_there and not options.asks_for_annotations else ()

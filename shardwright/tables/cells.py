@@ -223,7 +223,7 @@ class CellReader:
             cell = self.value(number, cells, at)
         if is_numeric and cell and (type == "vector" or not isinstance(cell, str) or as_number(cell) is None):
             items = items_of(cell)
-            if items and not any(items):  # as our own records store an empty cell
+            if not any(items):  # as [], or the NaNs of our own records
                 return RawLabel("")
             if type == "vector" or (len(items) > 1 and (is_list(cell) or as_number(items[0]) is not None)):
                 return RawNumbers(items)
