@@ -31,6 +31,7 @@ setup(
         "isal>=1.6",
         "Jinja2>=3.1",
         "msgspec>=0.19",
+        "nibabel>=5.3",
         "numpy>=2.0",
         "opencv-python-headless>=4.12; sys_platform != 'darwin'",
         "opencv-python-headless>=4.12,<5.1; sys_platform == 'darwin'",  # later wheels need macOS 15
@@ -56,6 +57,7 @@ setup(
         "heic": ["pillow-heif>=1.0"],
         # KerasHub 0.26 to 0.32 do not import under Keras 3.16, and 0.25 needs sentencepiece without saying so.
         "model": ["keras-hub>=0.25.1,<0.26", "huggingface-hub>=1.0", "safetensors>=0.4", "sentencepiece>=0.2"],
+        "video": ["av>=18.1"],  # its wheels bundle encoders under the GPL
     },
     entry_points={"console_scripts": ["shardwright = shardwright.pipeline.__main__:start"]},
 )

@@ -59,7 +59,9 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
         "image out.",
         scope="record",
     )
-    empty_tiles: float = option(share, "SHARE", "The share to keep of the training tiles that have no object.", 1)
+    empty_tiles: float = option(
+        share, "SHARE", "The share to keep of the training tiles or slices that have no object.", 1
+    )
     pair: tuple[tuple[str, str], ...] = option(
         _named_paths,
         "NAME=PATH",
@@ -163,8 +165,8 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
                 f"--augment {effects[0]} is for 8-bit grey or colour, and has no meaning for the values that --dtype "
                 "or --bands keep. Leave it out."
             )
-        if self.empty_tiles < 1 and not self.tile:
-            raise UsageError("--empty-tiles does nothing without --tile. Add that, or leave it out.")
+        if self.empty_tiles < 1 and not self.tile and self.pages != "each":
+            raise UsageError("--empty-tiles does nothing without --tile or --pages each. Add one, or leave it out.")
         if self.update and self.overwrite:
             raise UsageError("--update keeps what --overwrite would throw away. Give one of them.")
         is_beside = self.has_name_beside_annotations or self.has_table_beside_annotations

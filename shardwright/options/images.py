@@ -94,9 +94,12 @@ class ImageOptions(Options):
     )
     pages: str | None = choice(
         ("first", "each", "bands"),
-        "Of a file with several pages or frames: the first, a record for each, or all as bands. "
-        "Default: the first of an animation, and any other such file is a reject.",
+        "Of a file with several pages, slices or frames: the first, a record for each, or all as bands. Videos are "
+        "read only with each. Default: the first of an animation, and any other such file is a reject.",
         scope="record",
+    )
+    page_step: int = option(
+        parsers.whole(1), "N", "With --pages each, take every Nth page, slice or frame, from the first.", 1, "record"
     )
     nodata: float | None = option(
         _finite,
@@ -148,6 +151,8 @@ class ImageOptions(Options):
         if high and self.nodata is not None and (not low <= self.nodata <= high or self.nodata % 1):
             hint = f"Give a whole number from {low} to {high}, or another --dtype."
             raise UsageError(f"--nodata {self.nodata:g} is no value of {dtype}. {hint}")
+        if self.page_step > 1 and self.pages != "each":
+            raise UsageError("--page-step does nothing without --pages each. Add that, or leave it out.")
         if self.tile_overlap and not self.tile:
             raise UsageError("--tile-overlap does nothing without --tile. Add that, or leave it out.")
         if self.tile and self.tile_overlap >= min(self.tile):

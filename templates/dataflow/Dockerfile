@@ -4,7 +4,7 @@ FROM apache/beam_python3.11_sdk:2.77.0
 
 COPY --from=launcher /opt/google/dataflow/python_template_launcher /opt/google/dataflow/python_template_launcher
 COPY . /tmp/shardwright
-RUN pip install --no-cache-dir -r /tmp/shardwright/requirements.txt "/tmp/shardwright[aws,gcp,arrayrecord,heic,model]" \
+RUN pip install --no-cache-dir -r /tmp/shardwright/requirements.txt "/tmp/shardwright[aws,gcp,arrayrecord,heic,model,video]" \
     && mkdir /template && cp /tmp/shardwright/templates/dataflow/main.py /template/ \
     && rm -rf /tmp/shardwright
 
