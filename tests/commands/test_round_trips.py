@@ -29,7 +29,7 @@ SPLITS = {
     "alike": {"split": "val=0.25,validation=0.25,fold0=0.25,2024=0.25"},
     "folds": {"split": "train=0.75,test=0.25", "folds": 3},
 }
-NOT_FOR_YOLO = ("none", "boxes and a label", "boxes and padded masks")
+NOT_FOR_YOLO = ("none", "boxes and padded masks")
 # YOLO has no place for columns or an area, and takes a polygon's box from its outline.
 LOST_IN_YOLO = {"boxes": ["lux", "image/split_group"], "instances": keys.BOX}
 
@@ -52,14 +52,16 @@ def cases(splits, partners, mark=()):
 
 @pytest.mark.parametrize(
     ("kind", "format", "splits", "partner"),
-    cases(["folds"], [None]),
+    cases(["folds"], ["after"])
+    + cases(["usual"], ["mask"], pytest.mark.slow)
+    + cases(["odd", "alike"], [None], pytest.mark.slow),
 )
 def test_the_printed_command_gives_every_split_class_and_record_again(export, tmp_path, kind, format, splits, partner):
     options = {name: value.format(export) if isinstance(value, str) else value for name, value in KINDS[kind].items()}
     if partner:
         options["pair"] = f"{partner}={export}/partners"
     first = build(export / "data", tmp_path / "first", **SPLITS[splits], **options)
-    again = rebuilt(extract(first.output, tmp_path / "files", format=format), tmp_path / "again")
+    again = rebuilt(extract(first.output, tmp_path / "it's [1], a={b}", format=format), tmp_path / "again")
     skipped = [keys.AREA, *LOST_IN_YOLO.get(kind, ())] if format else ()
     assert first.classes.items() <= shardwright.info(again).classes.items()
     assert contents(again, skipped) == contents(first.output, skipped)

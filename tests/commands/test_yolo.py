@@ -138,10 +138,10 @@ def test_no_images_writes_the_same_labels_alone(export, tmp_path, out, format, o
     build(export / "data", tmp_path / "records", pair=f"after={export}/partners", **options)
     extract(tmp_path / "records", tmp_path / "whole", format=format)
     result = extract(tmp_path / "records", out, format=format, no_images=True)
-    assert (
-        digests(out) == {name: each for name, each in digests(tmp_path / "whole").items() if name[-4:] != ".jpg"} != {}
-    )
-    assert "the labels of 24 images" in extract_lines(result, 0)[0] and "build" not in extract_lines(result, 0)[-1][:12]
+    labels = {name: each for name, each in digests(tmp_path / "whole").items() if not name.endswith(".jpg")}
+    assert labels and digests(out) == labels
+    said = "\n".join(extract_lines(result, 0))
+    assert "the labels of 24 images" in said and "To build" not in said
 
 
 def test_the_labels_alone_are_ground_truth_for_coco(export, tmp_path, out):

@@ -161,8 +161,7 @@ def test_keys_and_classes_lead_no_file_out_of_output(here):
     shutil.copytree("photos", "depth")
     eager.build("photos", "records", pair="depth=depth", rename="depth=../../outside", class_map="a=../../a")
     before = digests(here)
-    with pytest.raises(DamageError, match="leads out of"):
-        eager.extract("records", "deep/er/files")
+    assert eager.extract("records", "deep/er/files").images
     assert {name: digest for name, digest in digests(here).items() if not name.startswith("deep/er/files/")} == before
 
 

@@ -1,5 +1,7 @@
 """The flags with which `build` reads an extract as the dataset that it came from."""
 
+import re
+
 from shardwright.commands.extract.contents import CLASS_LIST, METADATA, Contents
 from shardwright.commands.extract.images import MASKS
 from shardwright.commands.extract.plan import ExtractJob
@@ -50,7 +52,11 @@ def _annotation_flags(contents: Contents, own: list[str], job: ExtractJob) -> li
 def _pair_flags(contents: Contents, job: ExtractJob) -> list[str]:
     flags = []
     for each in contents.features.partners.values():
-        flags += ["--pair", f"{each.flag_name}={job.output.path(partner_folder(each.keys['image']))}"]
+        key, resampling = each.keys["image"], each.flag_name.removeprefix(each.keys["image"])
+        name = key if re.fullmatch(r"[A-Za-z]\w*", key) else re.sub(r"\W", "_", f"pair_{key}")  # as --pair takes it
+        flags += ["--pair", f"{name}{resampling}={job.output.path(partner_folder(key))}"]
+        if name != key:
+            flags.append(f"--rename={name}={key}")
     return flags
 
 

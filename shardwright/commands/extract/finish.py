@@ -74,8 +74,9 @@ def _yolo_warnings(plan: YoloPlan, contents: Contents) -> list[str]:
     warnings = [loss.warning(losses[loss]) for loss in Loss if losses[loss]]
     if plan.others:
         warnings.append(
-            f"YOLO's files hold one kind of annotation, so all {count(contents.done.images.total(), 'image')} go "
-            f"without their {' and '.join(plan.others)}. Extract those into another folder with --targets {plan.others[0]}."
+            f"YOLO's files hold one kind of annotation, so the {' and '.join(plan.others)} of "
+            f"{count(contents.done.images.total(), 'image')} were left out. Extract them into another folder with "
+            f"--targets {plan.others[0]}."
         )
     if plan.target == CLASSES:
         if any(map(is_fold, listing.splits)):

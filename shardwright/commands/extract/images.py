@@ -152,15 +152,15 @@ def _for_yolo(
     record: Record, name: str, size: Size, exported: ExportedLabels, plan: YoloPlan, done: ExtractCounts
 ) -> list[_File]:
     """The record's text file, if it gets one. Takes out of `exported` whatever is not to be written besides."""
-    faults = {
-        Loss.SMALL: min(size) < _SMALLEST_FOR_YOLO,
-        Loss.DEEP: record.features.image and record.features.image.is_deep,
-        Loss.UNCLASSED: plan.target == CLASSES
-        and record.features.target
-        and not plan.names.keys() & record.class_ids(),
-    }
-    done.losses.update(loss for loss, applies in faults.items() if applies)
-    if plan.target == CLASSES or not record.features.target:
+    if min(size) < _SMALLEST_FOR_YOLO:
+        done.losses[Loss.SMALL] += 1
+    if record.features.image and record.features.image.is_deep:
+        done.losses[Loss.DEEP] += 1
+    if not record.features.target:
+        return []
+    if plan.target == CLASSES:
+        if plan.names.keys().isdisjoint(record.class_ids()):
+            done.losses[Loss.UNCLASSED] += 1
         return []
     done.losses[Loss.CAPTION] += len(exported.captions)
     objects, exported.objects, exported.captions = exported.objects, (), ()

@@ -159,9 +159,3 @@ class LabelFiles:
         """The records' own, if each has a number and no two the same."""
         ids = np.fromiter((line["id"] for _, line in self._lines()), np.int64)
         return bool(ids.min() >= 0 and len(np.unique(ids)) == len(ids))
-
-
-def finish_extract(done: Any, listing: Any, job: ExtractJob) -> Any:
-    from shardwright.commands.extract import finish
-
-    return finish.finish_extract(done, listing, job)

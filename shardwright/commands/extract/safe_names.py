@@ -1,4 +1,4 @@
-"""Names from records as names of files and folders, which stay below OUTPUT and which a build reads as they are meant."""
+"""Names from records as names of files and folders, which stay below OUTPUT and mislead no reader."""
 
 import re
 import unicodedata
