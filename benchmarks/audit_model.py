@@ -196,7 +196,7 @@ def synthetic(images: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
 
 def scaling(given: argparse.Namespace, work: Path) -> None:
     """All steps between the model and the geometry, which both cost the same for each image."""
-    for images, classes in ((10_000, 10), (100_000, 10), (10_000, 1000), (100_000, 1000)):
+    for images, classes in ((5000, 10), (50_000, 10), (50_000, 1000)):
         rows, truth = synthetic(images, classes)
         embedded = list(as_embedded(rows, noisy := flipped(truth, 0), range(images)))
         plan, started = AuditPlan([], [], 0, 4 + images // 20_000), time.process_time()

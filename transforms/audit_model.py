@@ -1,9 +1,11 @@
 """The steps of `audit --model`: embed each image, find its edited copies, and judge its labels."""
 
 import os
+import resource
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, cast
 
+from apache_beam.ml.inference import base as inference
 from apache_beam.ml.inference.base import ModelHandler, RunInference
 from apache_beam.pvalue import PCollection
 
@@ -19,6 +21,9 @@ from shardwright.core.batch import Batch, batches
 from shardwright.storage import Folder
 from shardwright.transforms.base import Transform, call, call_flat, one
 from shardwright.transforms.shuffles import Count, Group, Merge, Regroup, Spread, on_values, values_of
+
+# Beam forgets this module when an unrelated optional import fails, and then logs a warning each time a model loads.
+inference.resource = resource  # type: ignore[attr-defined]
 
 Observed = PCollection[Batch[Observations]]
 Embeddings = PCollection[Batch[Embedded]]

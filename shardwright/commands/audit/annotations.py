@@ -1,4 +1,4 @@
-"""A record's boxes and masks: what is suspect in them, and whether those of two copies agree."""
+"""A record's boxes and masks, and what is suspect in them."""
 
 import contextlib
 import zlib
@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from msgspec import Struct
 
-from shardwright.commands.audit.content import moved_cells
+from shardwright.commands.audit.content import shrunk, working_copy
 from shardwright.core.fields import RoleValues
 from shardwright.core.geometry import Size
 from shardwright.core.text import plain_text
@@ -26,6 +26,7 @@ from shardwright.features.keys import (
     XMIN,
 )
 from shardwright.features.mask_files import decode_mask
+from shardwright.images.image import Pixels
 
 DOUBLED, TWO_CLASSES, TINY_BOX, ODD_SIZE, ODD_SHAPE, EMPTY_MASK, COPIES_DISAGREE = OBJECT_KINDS = (
     "doubled", "two_classes", "tiny", "odd_size", "odd_shape", "empty_mask", "copies_disagree",
@@ -33,8 +34,8 @@ DOUBLED, TWO_CLASSES, TINY_BOX, ODD_SIZE, ODD_SHAPE, EMPTY_MASK, COPIES_DISAGREE
 _SAME_OBJECT = 0.9  # intersection over union; people in a crowd stay under it
 _TINY_BELOW = 2.5  # pixels
 _EDGE = 0.002  # of the picture
-_SLACK, _LEAST_SHARED, _LEAST_INSIDE = 0.02, 0.5, 0.9
-_MASK_CELLS, _MOST_STRAY_CELLS, _MOST_STRAY_SHARE = 64, 8, 0.2
+LEAST_SHARED = 0.5  # of two outlines of one object
+CELLS = 64
 
 Box = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the picture
 
@@ -69,15 +70,18 @@ class Oddity(Struct, frozen=True, order=True, gc=False):
 
 class Annotations(Struct, frozen=True, gc=False):
     objects: tuple[StoredObject, ...]
-    mask: bytes  # the class ids of 64x64 cells, deflated; empty without masks
-    oddities: tuple[Oddity, ...]
+    oddities: tuple[Oddity, ...] = ()
+    # These three serve to compare the record with its copies.
+    mask: bytes = b""  # the class ids of 64x64 cells, deflated; empty without masks
+    brightness: bytes = b""  # of the same cells
+    further: tuple[str, ...] = ()  # the labels of the other targets
 
 
-def annotations_of(record: Record, size: Size) -> Annotations | None:
+def annotations_of(record: Record, pixels: Pixels, size: Size) -> Annotations | None:
     """None where the records have neither boxes nor masks. What is malformed is left out: `verify` names it."""
     if not record.features.has_spatial_target:
         return None
-    values = {role: found for each in record.features.targets for role, found in record.values(each).items()}
+    values = target_values(record)
     objects = _objects_in(values) if XMIN in values else []
     oddities = [Oddity(TINY_BOX, (each,), _pixels_of(each, size)) for each in objects if each.is_tiny(size)]
     oddities += _repeated([each for each in objects if not each.is_crowd], values)
@@ -91,7 +95,14 @@ def annotations_of(record: Record, size: Size) -> Annotations | None:
             # Among boxes, an image without objects is a deliberate negative.
             if (objects or XMIN not in values) and not np.any((mask > 0) & (mask != IGNORE)):
                 oddities.append(Oddity(EMPTY_MASK, (), "no pixel has a class"))
-    return Annotations(tuple(objects), b"" if cells is None else zlib.compress(cells.tobytes(), 1), tuple(oddities))
+    deflated = b"" if cells is None else zlib.compress(cells.tobytes(), 1)
+    brightness = shrunk(working_copy(pixels)[..., 0], CELLS, CELLS).tobytes()
+    further = tuple(each.describe(record.values(each)) for each in record.features.further_targets.values())
+    return Annotations(tuple(objects), tuple(oddities), deflated, brightness, further)
+
+
+def target_values(record: Record) -> RoleValues:
+    return {role: found for each in record.features.targets for role, found in record.values(each).items()}
 
 
 def _objects_in(values: RoleValues) -> list[StoredObject]:
@@ -110,12 +121,12 @@ def _pixels_of(stored: StoredObject, size: Size) -> str:
 
 
 def _cells_of(mask: np.ndarray) -> np.ndarray:
-    return cv2.resize(mask, (_MASK_CELLS, _MASK_CELLS), interpolation=cv2.INTER_NEAREST_EXACT)
+    return cv2.resize(mask, (CELLS, CELLS), interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 def _painted(objects: list[StoredObject], values: RoleValues, oddities: list[Oddity]) -> np.ndarray:
     """The objects' masks as one mask of classes. The empty ones go into `oddities`."""
-    cells = np.zeros((_MASK_CELLS, _MASK_CELLS), np.uint8)
+    cells = np.zeros((CELLS, CELLS), np.uint8)
     for each in objects:
         if not (mask := decode_mask(values[INSTANCE_MASK][each.number])).any():
             oddities.append(Oddity(EMPTY_MASK, (each,), "its mask has no pixel"))
@@ -125,25 +136,25 @@ def _painted(objects: list[StoredObject], values: RoleValues, oddities: list[Odd
     return cells
 
 
-def _boxes(objects: Sequence[StoredObject]) -> np.ndarray:
+def boxes_of(objects: Sequence[StoredObject]) -> np.ndarray:
     return np.array([each.box for each in objects], float).reshape(-1, 4)
 
 
-def _areas(boxes: np.ndarray) -> np.ndarray:
+def areas(boxes: np.ndarray) -> np.ndarray:
     return np.asarray(np.maximum(boxes[..., 2:] - boxes[..., :2], 0).prod(axis=-1))
 
 
-def _overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
+def overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Intersection over union."""
-    shared = _areas(np.hstack([np.maximum(box[:2], others[:, :2]), np.minimum(box[2:], others[:, 2:])]))
-    return np.asarray(shared / np.maximum(_areas(box) + _areas(others) - shared, 1e-30))
+    shared = areas(np.hstack([np.maximum(box[:2], others[:, :2]), np.minimum(box[2:], others[:, 2:])]))
+    return np.asarray(shared / np.maximum(areas(box) + areas(others) - shared, 1e-30))
 
 
 def _repeated(objects: list[StoredObject], values: RoleValues) -> Iterator[Oddity]:
     """Each box that repeats an earlier one, once."""
-    boxes = _boxes(objects)
+    boxes = boxes_of(objects)
     for at, later in enumerate(objects[1:], 1):
-        close = np.flatnonzero(_overlaps(boxes[at], boxes[:at]) >= _SAME_OBJECT)
+        close = np.flatnonzero(overlaps(boxes[at], boxes[:at]) >= _SAME_OBJECT)
         earlier = sorted((objects[each] for each in close), key=lambda each: each.name != later.name)
         if first := next((each for each in earlier if _are_one_object(each, later, values)), None):
             if first.name == later.name:
@@ -159,59 +170,11 @@ def _are_one_object(one: StoredObject, other: StoredObject, values: RoleValues) 
         corners = np.nan_to_num(np.array([values[CORNER_X][: 4 * last + 4], values[CORNER_Y][: 4 * last + 4]], "f").T)
         first, second = (cv2.convexHull(1000 * corners.reshape(-1, 4, 2)[each.number]) for each in (one, other))
         shared = cv2.intersectConvexConvex(first, second)[0]
-        return shared >= _LEAST_SHARED * (cv2.contourArea(first) + cv2.contourArea(second) - shared)
+        return shared >= LEAST_SHARED * (cv2.contourArea(first) + cv2.contourArea(second) - shared)
     if len(values.get(INSTANCE_MASK, ())) > last:
         with contextlib.suppress(ValueError):
             first, second = (decode_mask(values[INSTANCE_MASK][each.number]) > 0 for each in (one, other))
-            return bool(np.count_nonzero(first & second) >= _LEAST_SHARED * np.count_nonzero(first | second))
+            return bool(np.count_nonzero(first & second) >= LEAST_SHARED * np.count_nonzero(first | second))
     # Any two things that are larger than the picture have the picture for their box.
     cut_sides = sum(not _EDGE < edge < 1 - _EDGE for edge in one.box)
     return cut_sides < 3 or one.name == other.name
-
-
-def disagreement(one: Annotations | None, other: Annotations | None, matrix: np.ndarray) -> str:
-    """What differs in the part that both pictures show, if anything. `matrix` takes a place in one to the other."""
-    if not (one and other):
-        return ""
-    ways = (one, other, matrix), (other, one, np.linalg.inv(matrix))
-    if any(_has_lone_box(*way) for way in ways):
-        return "boxes"
-    return "masks" if one.mask and other.mask and _masks_differ(*ways[0]) else ""
-
-
-def _has_lone_box(one: Annotations, other: Annotations, matrix: np.ndarray) -> bool:
-    slack = np.array([-_SLACK, -_SLACK, _SLACK, _SLACK])
-    partners, names = _boxes(other.objects) + slack, np.array([each.name for each in other.objects], object)
-    for each in one.objects:
-        left, top, right, bottom = each.box
-        corners = matrix[:2] @ [[left, right, right, left], [top, top, bottom, bottom], [1, 1, 1, 1]]
-        moved = np.concatenate([corners.min(axis=1), corners.max(axis=1)])
-        if each.is_crowd or _areas(moved.clip(0, 1)) < _LEAST_INSIDE * _areas(moved):
-            continue
-        # The other picture may show more of an object that this one's edge cuts.
-        candidates = partners[names == each.name]
-        if each.is_at_edge:
-            view = matrix[:2] @ [[0, 1, 1, 0], [0, 0, 1, 1], [1, 1, 1, 1]]
-            candidates = candidates.clip(np.tile(view.min(axis=1) - _SLACK, 2), np.tile(view.max(axis=1) + _SLACK, 2))
-        if not np.any(_overlaps(moved + slack, candidates) >= _LEAST_SHARED):
-            return True
-    return False
-
-
-def _masks_differ(one: Annotations, other: Annotations, matrix: np.ndarray) -> bool:
-    """An outline may be off by a cell."""
-    first, second = (
-        np.frombuffer(zlib.decompress(each.mask), np.uint8).reshape(_MASK_CELLS, -1) for each in (one, other)
-    )
-    first, covered = moved_cells(first, matrix)
-    known = covered & (first != IGNORE) & (second != IGNORE)
-    for id in np.union1d(first[known], second[known]).tolist():
-        mine, theirs = first == id, second == id
-        stray = np.count_nonzero(known & ((mine & ~_widened(theirs)) | (theirs & ~_widened(mine))))
-        if id and stray > max(_MOST_STRAY_CELLS, _MOST_STRAY_SHARE * np.count_nonzero(known & (mine | theirs))):
-            return True
-    return False
-
-
-def _widened(cells: np.ndarray) -> np.ndarray:
-    return cv2.dilate(cells.view(np.uint8), np.ones((3, 3), np.uint8)) > 0

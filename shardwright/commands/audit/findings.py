@@ -101,26 +101,22 @@ class Findings:
 
 
 def _conflicts(groups: list[CopyGroup], observed: Observations, is_annotated: bool) -> list[CopyGroup]:
-    """A cropped copy rightly has fewer objects, so there only the places of boxes and masks count."""
+    """Counting objects would not do: a cropped copy rightly has fewer."""
+    if not is_annotated:
+        return list(filter(labels_disagree, groups))
     disputed = {issue.image.origin for issue in observed.object_issues if issue.copy}
-    cropped = {image.origin for pair in observed.edited for image in pair if is_annotated}
-
-    def is_conflict(group: CopyGroup) -> bool:
-        origins = {image.origin for image in group}
-        return bool(origins & disputed) or (labels_disagree(group) and not origins & cropped)
-
-    return list(filter(is_conflict, groups))
+    return [group for group in groups if any(image.origin in disputed for image in group)]
 
 
 def _distinct_issues(issues: list[ObjectIssue]) -> list[ObjectIssue]:
-    """Two copies disagree once, however many of their augmented records do."""
+    """An image disagrees with its copies once, however many they are."""
 
     def order(issue: ObjectIssue) -> tuple[object, ...]:
         return OBJECT_KINDS.index(issue.oddity.kind), _place(issue.image), issue.oddity, issue.copy or issue.image
 
     distinct = dict[object, ObjectIssue]()
     for issue in sorted(issues, key=order):
-        distinct.setdefault((issue.image.origin, issue.copy.origin) if issue.copy else issue, issue)
+        distinct.setdefault(issue.image.origin if issue.copy else issue, issue)
     return list(distinct.values())
 
 

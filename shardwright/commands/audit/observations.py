@@ -40,7 +40,7 @@ class Subject(Struct, frozen=True, gc=False):
     """A record whose labels are checked."""
 
     image: AuditedImage
-    part: str  # which page or tile of its image it is
+    part: str  # tells the pages, tiles and differently labelled rows of one image apart
     digest: str  # of its stored image
     classes: tuple[tuple[str, str], ...]  # a target's name, which is empty for the main one, and its class
     annotations: Annotations | None

@@ -7,14 +7,15 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from shardwright.commands.audit.annotations import COPIES_DISAGREE, OBJECT_KINDS, Box, StoredObject
+from shardwright.commands.audit.annotations import COPIES_DISAGREE, OBJECT_KINDS, Box, StoredObject, target_values
 from shardwright.commands.audit.findings import CopyGroup, Findings, spans_splits
 from shardwright.commands.audit.model.embedding import crop_of
 from shardwright.commands.audit.observations import AuditedImage, Example, ObjectIssue, Suspect
 from shardwright.commands.audit.options import RECOMMENDED_MODEL
-from shardwright.commands.audit.plan import AuditPlan, DecodedRecord
+from shardwright.commands.audit.plan import AuditPlan
 from shardwright.commands.audit.result import OBJECT_NOUNS, AuditResult, unchecked_line
 from shardwright.commands.audit.scan import BLANK, DARK, TINY
+from shardwright.dataset.records import Record
 from shardwright.features.drawing import draw_annotations
 from shardwright.images.image import Pixels
 from shardwright.images.thumbnails import Thumbnail
@@ -132,20 +133,16 @@ def pictures_of(views: Iterable[View], plan: AuditPlan) -> dict[View, Pixels]:
     for view in views:
         by_id[view.image.id].add(view)
     for id, decoded in plan.decoded(by_id, None if plan.is_annotated else _SIDE):
-        if decoded.pixels is not None:
+        if (pixels := decoded.pixels) is not None:
             for view in by_id[id]:
-                found[view] = (
-                    _close_up(decoded.pixels, view.objects) if view.objects else _whole(decoded, decoded.pixels)
-                )
+                found[view] = _close_up(pixels, view.objects) if view.objects else _whole(decoded.record, pixels)
     return found
 
 
-def _whole(decoded: DecodedRecord, pixels: Pixels) -> Pixels:
+def _whole(record: Record | None, pixels: Pixels) -> Pixels:
     """Small pictures go into a page without loss, which would make a page of middling ones large."""
-    record = decoded.record
     if record and record.features.has_spatial_target:
-        values = {role: found for each in record.features.targets for role, found in record.values(each).items()}
-        return draw_annotations(values, _fitted(pixels))
+        return draw_annotations(target_values(record), _fitted(pixels))
     return pixels if max(pixels.shape[:2]) <= _LARGEST_KEPT else _fitted(pixels)
 
 
@@ -161,7 +158,7 @@ def _close_up(pixels: Pixels, objects: tuple[StoredObject, ...]) -> Pixels:
     size = np.array(pixels.shape[1::-1] * 2)
     left, top, right, bottom = _around(objects[0].box, size)
     shown = _fitted(crop_of(pixels, (left, top, right, bottom)))
-    shown = np.ascontiguousarray(np.broadcast_to(shown, (*shown.shape[:2], 3))).copy()
+    shown = np.broadcast_to(shown, (*shown.shape[:2], 3)).copy()
     scale = np.array(shown.shape[1::-1] * 2) / np.maximum([right - left, bottom - top] * 2, 1e-6)
     for step, (each, colour) in enumerate(zip(objects, _OUTLINES, strict=False)):
         outwards = (1 + 2 * step) * np.array([-1, -1, 1, 1])

@@ -25,6 +25,7 @@ from shardwright.storage import Folder
 
 _ENOUGH = 128  # pixels a side, for a signature or a thumbnail
 AUDITING = "Auditing"
+_MOST_CLASSES = 10_000  # their classifiers are fitted in the memory of one worker
 _TINY, _SAMPLED, _MOST_LANES, _BUCKET_RECORDS = 32, 15, 16, 20_000
 
 
@@ -51,6 +52,7 @@ class SplitPictures:
         limit = {"max_pixels": 2**40} if self.is_ours else {}  # ours have passed the limit that their builder chose
         self._options = {"channels": 1 if image.shape[2] == 1 else 3} | limit
         self.is_annotated = manifest.features.has_spatial_target
+        self.most_classes = max((len(each.classes) for each in manifest.features.targets), default=0)
         self._group_key = manifest.features.group_key
 
     def _loader(self, enough: int | None) -> ImageLoader:
@@ -132,6 +134,10 @@ def plan_audit(path: Folder, workers: int, has_model: bool) -> tuple[AuditPlan, 
     ]
     if not splits:
         raise UsageError(f"{path.url} holds no records, so there is nothing to audit. Check the path.")
+    if has_model and (classes := max(split.most_classes for split in splits)) > _MOST_CLASSES:
+        raise UsageError(
+            f"{path.url} has {classes:,} classes, and --model checks at most {_MOST_CLASSES:,}. Leave out --model."
+        )
     files = [(split, at) for split in splits for at in range(len(split.shards.shards))]
     sizes = [split.shards.shards[at].size for split, at in files]
     lanes = [min(_MOST_LANES, max(1, math.ceil(4 * workers * size / sum(sizes)))) for size in sizes]

@@ -56,7 +56,7 @@ def _scanned(task: AuditTask, plan: AuditPlan, observed: Observations) -> Iterat
         if is_measured:
             _measure(decoded.pixels, observed) if decoded.values is None else _measure_bands(decoded.values, observed)
         signatures = _look_at(image, decoded.pixels, plan, observed.flaws)
-        signed = Signed(image, signatures, annotations_of(decoded.record, image.size))
+        signed = Signed(image, signatures, annotations_of(decoded.record, decoded.pixels, image.size))
         yield signed, subject_of(signed, decoded.record) if signed.annotations or plan.has_model else None
     activity.report(activity.Advanced(AUDITING, observed.records[split.name] % _REPORTED_EVERY))
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from shardwright.commands.audit.annotations import disagreement
+from shardwright.commands.audit.agreement import disagreement
 from shardwright.commands.audit.observations import BandEntries, Observations, Signed
 from shardwright.commands.audit.plan import AuditPlan
 from shardwright.commands.audit.signature import CELLS, are_copies, as_array, placements

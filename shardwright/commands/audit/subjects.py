@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from shardwright.commands.audit.annotations import EMPTY_MASK
+from shardwright.commands.audit.annotations import EMPTY_MASK, Annotations
 from shardwright.commands.audit.observations import Signed, Subject
 from shardwright.commands.audit.plan import AuditPlan
 from shardwright.core.hashing import content_digest
@@ -18,9 +18,10 @@ _NO_CLASS = "-1"
 
 def subject_of(signed: Signed, record: Record) -> Subject:
     variants = (each for each in record.features.values() if each.kind == VariantFeature.kind)
-    part = repr([list(values) for each in variants for values in record.values(each).values()])
-    digest = content_digest(record.image.data)
-    return Subject(signed.image, part, digest, _classes_of(record), signed.annotations, bool(signed.signatures))
+    place = [list(values) for each in variants for values in record.values(each).values()]
+    classes, digest = _classes_of(record), content_digest(record.image.data)
+    annotations = signed.annotations and Annotations(signed.annotations.objects, signed.annotations.oddities)
+    return Subject(signed.image, repr((place, classes)), digest, classes, annotations, bool(signed.signatures))
 
 
 def _classes_of(record: Record) -> tuple[tuple[str, str], ...]:

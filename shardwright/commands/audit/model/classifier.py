@@ -11,7 +11,7 @@ import numpy as np
 
 FOLDS = 20
 LEAST_WITNESSES = 5  # examples of a class in the other folds; with fewer it is neither judged nor suggested
-_SHRINKAGES = (0.03, 0.1, 0.3, 0.6, 1.2)  # of the mean variance of a component
+_SHRINKAGES = (0.03, 0.1, 0.3, 0.6, 1.2, 2.5)  # of the mean variance of a component
 _SHARPNESSES = 2.0 ** np.arange(-4, 3, 0.25)
 _ERROR_RATES = np.geomspace(0.002, 0.4, 30)
 

@@ -11,7 +11,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shardwright.commands.audit.annotations import Annotations, annotations_of, disagreement
+from shardwright.commands.audit.agreement import disagreement
+from shardwright.commands.audit.annotations import Annotations, annotations_of
 from shardwright.commands.audit.model.alignment import (
     ALIGNED_SIDE,
     SMALLEST_ALIGNED,
@@ -27,7 +28,7 @@ from shardwright.commands.audit.search import Wanted, home_of
 from shardwright.core import activity
 from shardwright.images.library_settings import one_opencv_thread
 
-_CELLS_EACH, _IMAGES_A_PIVOT, _MOST_COMPARED = 4, 128, 2048
+_CELLS_EACH, _IMAGES_A_PIVOT, _MOST_COMPARED = 8, 96, 4096
 _NEIGHBOURS, _PARTNERS = 8, 2
 # A copy is much nearer than the eighth neighbour is, unless that is a copy too.
 _NEARER, _SURELY_NEAR = 0.75, 0.1
@@ -129,7 +130,8 @@ def find_landmarks(values: Iterable[Wanted], plan: AuditPlan) -> Iterator[Marked
                 continue
             later = sorted(other for other in wanted[id] if other > id)
             landmarks = landmarks_of(decoded.pixels, with_mirror=bool(later))
-            image, annotations = plan.split_of(id).image_of(id, decoded), annotations_of(decoded.record, decoded.size)
+            image = plan.split_of(id).image_of(id, decoded)
+            annotations = annotations_of(decoded.record, decoded.pixels, decoded.size)
             yield Marked(run_of(id), image, annotations, landmarks, later)
             for run in {run_of(other) for other in wanted[id] if other < id} - {run_of(id)}:
                 yield Marked(run, image, annotations, replace(landmarks, mirrored=None), [])
