@@ -43,6 +43,7 @@ class Reason(StrEnum):
     UNREADABLE_ROW = "unreadable row"
     AMBIGUOUS_ROW = "ambiguous row"
     ROWS_DISAGREE = "rows disagree"
+    BAD_ROW = "unusable row"  # under --each-row, one of an image whose other rows are written
     NO_IMAGE = "row without an image"
     NO_ROW = "image without a row"
     NO_GROUP = "no group"
@@ -69,7 +70,7 @@ class Reason(StrEnum):
 
 def rejected_rows(reasons: Mapping[Any, int]) -> int:
     """These rejects are rows of a label file, and no files."""
-    return reasons.get(Reason.NO_IMAGE, 0) + reasons.get(Reason.AMBIGUOUS_ROW, 0)
+    return sum(reasons.get(reason, 0) for reason in (Reason.NO_IMAGE, Reason.AMBIGUOUS_ROW, Reason.BAD_ROW))
 
 
 def rejected_images(reasons: Mapping[Any, int]) -> int:
