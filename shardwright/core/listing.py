@@ -70,15 +70,27 @@ class _WithColumns(Struct, frozen=True, kw_only=True, gc=False):
         return replace(self, fault=fault) if is_new else self
 
 
+class FurtherRow(_WithColumns, frozen=True, gc=False):
+    """Under --each-row, a later row of an image. It has only the columns in which it differs from the first."""
+
+
 class Row(_WithColumns, frozen=True, gc=False):
     """An image with its columns. One that has none travels as its bare File."""
 
     file: File
     repeats: int = 0  # further rows of a table that say just the same
+    further: tuple[FurtherRow, ...] = ()
 
     @property
     def name(self) -> str:
         return self.file.name
+
+    def further_rows(self) -> "list[Row]":
+        """Each as if it were the image's only one."""
+        return [
+            Row(self.file, columns={**self.columns, **each.columns}, origin=each.origin, fault=each.fault)
+            for each in self.further
+        ]
 
 
 class LabelRow(_WithColumns, frozen=True, gc=False):

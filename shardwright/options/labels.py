@@ -16,7 +16,8 @@ from shardwright.options.annotations import AnnotationOptions
 from shardwright.options.declare import Options, choice, option, switch
 
 LABEL_RULES = ("folder", "filename", "none")
-TARGET_TYPES = ("class", "multi", "float", "vector")
+VERBATIM_TYPES = ("text", "json")
+TARGET_TYPES = ("class", "multi", "float", "vector", *VERBATIM_TYPES)
 
 
 def folder_level(value: Any) -> int | str:
@@ -110,7 +111,11 @@ class LabelOptions(Options):
         label_columns,
         "COLUMN[:TYPE],...",
         "The label file's column with the label, or its one-hot columns. With types, as in "
-        "age:float,sex:class,tags:multi, each is a target under its own name.",
+        "age:float,sex:class,tags:multi, each is a target under its own name. The type text keeps a cell as it was "
+        "typed, and json any nested value.",
+    )
+    each_row: bool = switch(
+        "Write a record for each row of the table, as for several questions about an image. Its records share a split."
     )
     keep_columns: tuple[str, ...] = option(
         parsers.names, "a,b,c", "Other columns, or fields of COCO's images, to carry into each record.", ()
@@ -160,6 +165,11 @@ class LabelOptions(Options):
     @property
     def named_targets(self) -> tuple[NamedTarget, ...]:
         return tuple(filter(None, map(_named_target, self.label_column or ())))
+
+    @property
+    def verbatim_names(self) -> tuple[str, ...]:
+        """The columns of --label-column whose cells are kept as they were typed."""
+        return tuple(each.name for each in self.named_targets if each.type in VERBATIM_TYPES)
 
     @property
     def plain_label_names(self) -> tuple[str, ...]:
