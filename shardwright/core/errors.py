@@ -18,18 +18,29 @@ class Candidate:
     repeated. None takes a flag away. `pair` and `class_map` are added to the user's own, and any other option replaces
     the user's. `input` replaces INPUT. Paths are whole ones, as `Folder.real_path` gives them.
 
-    `when` says which reading this is, where the flags and the counts would not: "if they are masks".
+    `when` says which reading this is, where the flags and the counts would not: "if they are masks". Of those
+    that have the same `when` and the same flags, only the first that works is printed.
     """
 
     def __init__(self, when: str = "", *, input: str | Sequence[str] = (), **options: Any) -> None:
         self.when, self.options = when, options
         self.input = [input] if isinstance(input, str) else list(input)
 
+    def undoes(self, earlier: "Candidate") -> bool:
+        return any(self.options.get(name, value) != value for name, value in earlier.options.items())
+
+    def is_like(self, other: "Candidate") -> bool:
+        """Whether it is the same reading with another value, such as a wider type."""
+        return bool(self.when) and self.when == other.when and self.options.keys() == other.options.keys()
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Candidate) and vars(self) == vars(other)
 
     def __repr__(self) -> str:
         return f"Candidate({self.when!r}, input={self.input!r}, **{self.options!r})"
+
+
+REPLACING = Candidate("to replace the dataset that is there", overwrite=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +56,7 @@ class WayOn:
     is_exact: bool = True  # False if the counts come from a sample
 
     def __str__(self) -> str:
-        return f"  {self.command}\n      {self.gives}"
+        return self.command
 
 
 class ShardwrightError(Exception):
@@ -57,16 +68,22 @@ class ShardwrightError(Exception):
         super().__init__(message, *candidates)
         self.message, self.candidates = message, candidates
         self.ways_on: list[WayOn] = []
+        self.is_tried = False
 
     def reworded(self, message: str) -> Self:
         """The same stop, with the same candidates."""
         return type(self)(message, *self.candidates)
 
-    def __str__(self) -> str:
+    def lines(self) -> list[str]:
         if not self.ways_on:
-            return self.message
-        lead = "Choose a way on:" if len(self.ways_on) > 1 else "This is a way on:"
-        return "\n\n".join([f"{self.message} {lead}", *map(str, self.ways_on)])
+            return [self.message]
+        lines = [f"{self.message} {'Choose a way on:' if len(self.ways_on) > 1 else 'This is a way on:'}"]
+        for way in self.ways_on:
+            lines += ["", f"  {way.command}", f"      {way.gives}"]
+        return lines
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
 
 
 class UsageError(ShardwrightError, ValueError):

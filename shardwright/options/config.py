@@ -3,7 +3,7 @@
 import contextlib
 import difflib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import yaml
@@ -94,10 +94,16 @@ def _hint(name: str, declared: Mapping[str, Option]) -> str:
     return f"Did you mean {close[0]}? Correct it" if close else "The options are listed in docs/options.md"
 
 
+def rivals_of(names: Iterable[str]) -> set[str]:
+    """The options that these replace, themselves included."""
+    given = set(names)
+    return given.union(*(group for group in _RIVALS if group & given))
+
+
 def under_flags(config: Mapping[str, Any], flags: Mapping[str, Any], path: str) -> dict[str, Any]:
     """Those of the file's options that the flags leave."""
     given = {name for name, value in flags.items() if value is not None}
-    beaten = given.union(*(group for group in _RIVALS if any(flags[name] is not False for name in group & given)))
+    beaten = given | rivals_of(name for name in given if flags[name] is not False)
     left = {name: value for name, value in config.items() if name not in beaten}
     for name, value in left.items():
         for item in value if isinstance(value, list) else [value]:
