@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from shardwright.core.errors import DamageError, UsageError
+from shardwright.core.errors import REPLACING, Candidate, DamageError, UsageError
 from shardwright.core.filenames import HISTORY
 from shardwright.core.hashing import fingerprint
 from shardwright.core.text import count, flag
@@ -75,6 +75,14 @@ def _fingerprints(profile: InputProfile, job: BuildJob) -> dict[str, Any]:
 
 def with_work(profile: InputProfile, job: BuildJob) -> InputProfile | None:
     """Ends the job if its dataset is there already, and raises if another one is in the way."""
+    left = work_left(profile, job)
+    if left is None and (old := existing_dataset(job.output)):
+        end_job(job, result_of(old, job.output.url, "up to date"))
+    return left
+
+
+def work_left(profile: InputProfile, job: BuildJob) -> InputProfile | None:
+    """None if the dataset is there already. It changes nothing."""
     old = existing_dataset(job.output)
     if old is None or job.options.overwrite:
         return profile
@@ -85,18 +93,17 @@ def with_work(profile: InputProfile, job: BuildJob) -> InputProfile | None:
     are_whole = concurrently(lambda shard: _is_whole(shard, job), shards, 4)
     broken = next((shard for shard, is_whole in zip(shards, are_whole, strict=True) if not is_whole), None)
     if not changes and not broken:
-        end_job(job, result_of(old, job.output.url, "up to date"))
         return None
     if job.options.update:
         return for_update(profile, job)
     if broken:
         raise DamageError(
-            f"{job.output.path(broken.file)} is missing or damaged. Add --update to mend it, or --overwrite."
+            f"{job.output.path(broken.file)} is missing or damaged.", Candidate("to mend it", update=True), REPLACING
         )
-    can_update = not _obstacles(old, profile, job)
     raise UsageError(
-        f"{job.output.url} holds a dataset already, and {'; '.join(changes)}. "
-        f"Add {'--update to bring it up to date, or ' if can_update else ''}--overwrite to replace it."
+        f"{job.output.url} holds a dataset already, and {'; '.join(changes)}.",
+        Candidate("to bring it up to date", update=True),
+        REPLACING,
     )
 
 
@@ -116,7 +123,8 @@ def for_update(profile: InputProfile, job: BuildJob) -> InputProfile:
     if obstacles := _obstacles(old, profile, job):
         raise UsageError(
             f"--update cannot keep the records in {job.output.url}: {'; '.join(obstacles)}. "
-            "Give the options that it was built with, or build again with --overwrite."
+            "It needs the options that they were built with.",
+            REPLACING,
         )
     if old.summary.get("excluded") and HISTORY not in old.files and not job.options.exclude:
         raise UsageError(
