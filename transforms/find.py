@@ -21,6 +21,7 @@ from shardwright.discovery.plan import ClassCounts, Plan, make_plan
 from shardwright.discovery.profile import InputProfile, make_profile
 from shardwright.options.build import BuildOptions
 from shardwright.options.labels import LabelOptions
+from shardwright.sources.input_patterns import with_typed_patterns
 from shardwright.splitting.excluding import mark_excluded
 from shardwright.storage import PathLike
 from shardwright.transforms.base import Transform, call, call_flat, one, s3_of
@@ -136,11 +137,12 @@ class FindImages(Transform):
         super().__init__()
         if unknown := options.keys() - LabelOptions.declared().keys() - {"seed", "max_rejects"}:
             raise UsageError(f"FindImages takes only the label and split options, and {min(unknown)!r} is none.")
-        self._input, self._options = input, BuildOptions.of(options)
+        self._input, self._flags = input, options
 
     def expand(self, begin: PBegin) -> tuple[PCollection[Picture], Rejects]:
-        inputs = Inputs.at(self._input, None, self._options, s3_of(begin.pipeline))
+        s3 = s3_of(begin.pipeline)
+        inputs = Inputs.at(self._input, None, BuildOptions.of(with_typed_patterns(self._flags, self._input, s3)), s3)
         images, plan = begin | beam.Impulse() | FindFiles(inputs) | AssignLabels(inputs)
         images, plan = images | AssignSplits(inputs, plan)
-        parts = images | Regroup(part_key, one(plan), self._options.seed)
+        parts = images | Regroup(part_key, one(plan), inputs.options.seed)
         return pictures_and_rejects(parts, call_flat(_to_pictures, inputs, one(plan)))

@@ -13,6 +13,7 @@ from shardwright.core.filenames import MANIFEST
 from shardwright.core.names import class_name
 from shardwright.dataset.manifest import read_manifest
 from shardwright.discovery.class_ids import GivenClasses
+from shardwright.discovery.path_columns import check_roles
 from shardwright.features.schema import Features
 from shardwright.labels import find_join
 from shardwright.labels.annotations.python_rows import ROWS, save_rows
@@ -26,10 +27,12 @@ from shardwright.labels.named_rows import NamedRows
 from shardwright.labels.partner_files import round_of_partner
 from shardwright.labels.search_area import area_at
 from shardwright.options.build import BuildOptions
+from shardwright.options.labels import input_patterns
 from shardwright.sources import frames
 from shardwright.sources.base import Source
 from shardwright.sources.contents import archive_around, file_at, look_at
 from shardwright.sources.given import InputSpec, given_as, has_table
+from shardwright.sources.input_patterns import with_typed_patterns
 from shardwright.sources.packed import unpacker_of
 from shardwright.storage import Folder, Settings, folder_at
 from shardwright.storage.archives.folder import ArchiveFolder, Archives
@@ -142,6 +145,9 @@ class Inputs:
         label_frame: object = None,
     ) -> Self:
         """DataFrames and rows of annotations are saved in `tables`."""
+        if not options.input_pattern and (typed := with_typed_patterns({}, value, s3)):
+            options = options.changed(input_pattern=input_patterns(typed["input_pattern"]))
+        check_roles(options)
         given = given_as(value, options, s3, tables)
         may_hold_labels = all(not path.is_remote or is_archive(path.url) for path in given.paths)
 
@@ -253,7 +259,7 @@ class Inputs:
             named = dict(zip(map(round_of_partner, options.partners), self.pairs_at, strict=True))
             globs = {ANNOTATIONS_ROUND: self.annotations_at, **named}
             rounds = [round for round, each in globs.items() if each and _is_glob(each.path)]
-        may_have_lists = options.splits_from != "none" and not options.split_folders
+        may_have_lists = options.splits_from != "none" and not options.states_splits
         if options.may_have_table or options.targets or options.pair or may_have_lists:
             rounds += [BY_PLACE, BY_NAME]
         return rounds

@@ -8,7 +8,7 @@ from shardwright.core.listing import FIELD_PREFIX, LabelNotes, ListingItem, Row
 from shardwright.core.values import TARGET_PREFIX
 from shardwright.discovery.inputs import Inputs
 from shardwright.discovery.listing_counts import ListingCounts
-from shardwright.labels.file_names import with_name_label
+from shardwright.discovery.path_columns import with_path_columns
 from shardwright.labels.join import Join, JoinItem
 from shardwright.sources.base import Branch
 from shardwright.tables.cells import field_target
@@ -74,13 +74,8 @@ def _listed(task: Task, join: Join, inputs: Inputs, to_the_bottom: bool) -> Iter
         source = join.sources[task.source]
         own = source.list(task.branch, inputs.search, to_the_bottom=to_the_bottom)
         return (source.scoped(item) if isinstance(item, LabelNotes) else item for item in own)
-    found, options = inputs.source.list(task.branch, to_the_bottom=to_the_bottom), inputs.options
-    if join.sources:
-        found = map(join.marked, found)
-    # The columns that a path gives need no join.
-    if (options.label_pattern or options.labels_from == "filename") and not options.has_name_beside_annotations:
-        found = (item if isinstance(item, Branch) else with_name_label(item, options) for item in found)
-    return found
+    found = inputs.source.list(task.branch, to_the_bottom=to_the_bottom)
+    return with_path_columns(map(join.marked, found) if join.sources else found, inputs.search)
 
 
 def make_fields_targets(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[ListingItem]:

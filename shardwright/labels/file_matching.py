@@ -4,6 +4,7 @@ A build pairs all such files in one way. A sample shows which, and the join then
 """
 
 import functools
+import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,11 +12,12 @@ from dataclasses import dataclass, replace
 from typing import Literal, Protocol, TypeAlias
 
 from shardwright.core.filenames import comparable, without_extension
+from shardwright.core.patterns import names_in, without_names
 from shardwright.core.splits import is_split_name, split_in_path, split_kind
 from shardwright.labels.column_source import BY_NAME, BY_PLACE
 from shardwright.labels.folders import Parts, parts_of
 from shardwright.labels.search_area import SearchArea, folder_of, signature, stem_of
-from shardwright.labels.wildcards import Captures, captured
+from shardwright.labels.wildcards import Captures, InputGlobs, captured
 
 Pairs: TypeAlias = Mapping[str, Sequence[str]]  # the images of each file that has any
 _MOST_NAMESAKES = 50  # among more, a file needs its folders to find its image
@@ -193,13 +195,14 @@ class ByFolder(Way):
 
 @dataclass(frozen=True)
 class ByWildcards(Way):
-    """The first wildcard of the files' glob matches the same text as the first of INPUT's, and so on.
+    """A name that the files' glob shares with INPUT's matches the same text in both. So do their first unnamed
+    wildcards, and so on.
 
     Later ones may differ as long as the earlier ones tell all images apart, which is how an image gets several files.
     """
 
     round: str
-    input_globs: tuple[tuple[str, str], ...]  # each with the start of its images' names, where INPUT is several paths
+    input_globs: InputGlobs
     takes_braces: bool = True
     length: int = 0  # how many wildcards have to agree
 
@@ -207,13 +210,19 @@ class ByWildcards(Way):
     def rounds(self) -> Sequence[str]:
         return (self.round,)
 
+    @functools.cached_property
+    def shared(self) -> tuple[str, ...]:
+        """The names that all the globs have."""
+        others = [names_in(glob) for _, glob in self.input_globs]
+        return tuple(name for name in names_in(self.area.glob) if all(name in names for names in others))
+
     def of_file(self, file: str) -> Captures:
-        return captured(self.area.glob, self.area.relative(file), self.takes_braces) or ()
+        return captured(self.area.glob, self.area.relative(file), self.takes_braces, self.shared) or ()
 
     def of_image(self, image: str) -> Captures:
         for start, glob in self.input_globs:
             if image.startswith(start):
-                return captured(glob, image.removeprefix(start), self.takes_braces) or ()
+                return captured(glob, image.removeprefix(start), self.takes_braces, self.shared) or ()
         return ()
 
     def key(self, captures: Captures) -> str:
@@ -231,20 +240,26 @@ class ByWildcards(Way):
     def _are_one(self, images: Mapping[str, Captures]) -> bool:
         """As a.jpg and a.png are, but no namesakes in two inputs."""
         inputs = {start for start, _ in self.input_globs for image in images if image.startswith(start)}
-        return len(set(images.values())) == 1 and len(inputs) == 1
+        return (len(set(images.values())) == 1 or self._is_all_of(self.length)) and len(inputs) == 1
 
     def possible(self, files: Sequence[str], images: Sequence[str]) -> Iterator["ByWildcards"]:
         """Those that tell these images apart, the strictest first."""
-        has_braces = any("{" in glob for glob in (self.area.glob, *(glob for _, glob in self.input_globs)))
+        has_braces = any(
+            "{" in without_names(glob) for glob in (self.area.glob, *(glob for _, glob in self.input_globs))
+        )
         for way in (self, replace(self, takes_braces=False)) if has_braces else (self,):
             distinct = set(map(way.of_image, images)) - {()}
             most = min(max(map(len, distinct), default=0), max((len(way.of_file(file)) for file in files), default=0))
-            for length in range(most, 0, -1):
-                if len({captures[:length] for captures in distinct}) < len(distinct):
+            for length in range(most, max(0, len(self.shared) - 1), -1):
+                if len({captures[:length] for captures in distinct}) < len(distinct) and not self._is_all_of(length):
                     break
                 yield replace(way, length=length)
+
+    def _is_all_of(self, length: int) -> bool:
+        """Whether the files have names and no other wildcard, so that one may serve many images, as for a {scene}."""
+        return length == len(self.shared) and not re.search(r"[*?[]", self.area.glob)
 
     def fitted(self, files: Sequence[str], images: Sequence[str]) -> tuple["ByWildcards", Pairs]:
         """The strictest that pairs any of a sample."""
         found = ((way, way.pairs(files, images, self.round)) for way in self.possible(files, images))
-        return next(((way, pairs) for way, pairs in found if pairs), (self, {}))
+        return next(((way, pairs) for way, pairs in found if pairs), (replace(self, length=len(self.shared)), {}))

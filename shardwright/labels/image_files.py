@@ -107,7 +107,15 @@ class PairSearch:
 
     @property
     def plain_way(self) -> Way:
+        if (way := self._by_wildcards) and way.shared:
+            return replace(way, length=len(way.shared))
         return ByName(replace(self.area), self.naming)  # without what the area has listed
+
+    @property
+    def _by_wildcards(self) -> ByWildcards | None:
+        if self.round and self.area.glob and (globs := self.search.input_globs):
+            return ByWildcards(replace(self.area), self.round, globs)
+        return None
 
     def pairing(self) -> Pairing | None:
         """The first entries of two large folders may share no name. Then it reads on, until something pairs."""
@@ -150,8 +158,10 @@ class PairSearch:
 
     def _tried(self, files: list[str], images: list[str]) -> Iterator[tuple[Way, Pairs]]:
         area = replace(self.area)
-        if self.round and area.glob and (globs := self.search.input_globs):
-            yield ByWildcards(area, self.round, globs).fitted(files, images)
+        if by_wildcards := self._by_wildcards:
+            yield by_wildcards.fitted(files, images)
+            if by_wildcards.shared:
+                return  # the user has said how they pair
         if self.skips_annotation_folders:
             images = [image for image in images if not is_among_annotations(image)]
         ways = [ByName(area, self.naming)]

@@ -250,7 +250,8 @@ class TableReader(LabelReader):
     @classmethod
     def recognise(cls, search: LabelSearch) -> Sequence[Self]:
         found = [cls(file) for file in search.label_files] or cls._metadata_files(search)
-        if search.options.has_label_in_path or search.options.labels_from == "none":
+        options = search.options
+        if options.has_label_in_path or options.has_only_wildcard_labels or options.labels_from == "none":
             found = [replace(each, role="fields") for each in found]
         if len(found) < 2:
             return found

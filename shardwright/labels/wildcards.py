@@ -1,58 +1,68 @@
-"""What the wildcards of a glob match, and globs that pair files, as '*_sat.jpg' and '*_mask.png' do."""
+"""The columns that named wildcards give, and globs that pair files, as '*_sat.jpg' and '*_mask.png' do."""
 
 import difflib
-import fnmatch
-import functools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from shardwright.core.filenames import comparable, extension
+from shardwright.core.filenames import comparable
+from shardwright.core.listing import FIELD_PREFIX, GROUP, SPLIT, Row
+from shardwright.core.names import class_name
+from shardwright.core.patterns import GROUP_WILDCARD, SPLIT_WILDCARD, literal, named_texts, wildcards_in
+from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.splits import split_in
+from shardwright.core.values import LABEL, TARGET_PREFIX
+from shardwright.features.labels import RawLabel
+from shardwright.options.labels import LabelOptions
+from shardwright.options.parsers import SPLIT_NAME
+from shardwright.tables.cells import field_target
 
 Captures = tuple[str, ...]
-_WILDCARDS = re.compile(
-    r"((?<![^/])\*\*(?:/|$)|(?:\*|\?|\[[!^]?\]?[^]/]*\])+|\{[^{}]*,[^{}]*\}|\{[0-9]+\.\.[0-9]+\})",
-)
-_ONE_WILDCARD = re.compile(r"\*+|\?|\[[!^]?\]?[^]/]*\]")
+InputGlobs = tuple[tuple[str, str], ...]  # each with the start of its images' names, where INPUT is several paths
 
 
-def _expression(pattern: str, takes_braces: bool, group: str = "(") -> str:
-    pieces = []
-    for at, piece in enumerate(_WILDCARDS.split(pattern)):
-        if not at % 2:
-            pieces.append(re.escape(piece))
-        elif piece.startswith("{"):
-            choices = (_expression(choice, False, "(?:") for choice in piece[1:-1].split(","))
-            pieces.append(f"{group if takes_braces else '(?:'}{'|'.join(choices) if ',' in piece else '[0-9]+'})")
-        elif piece == "**/":
-            pieces.append(f"{group}(?:[^/]+/)*)")
-        else:
-            pieces.append(f"{group}{_ONE_WILDCARD.sub(_within_a_name, piece)})")
-    return "".join(pieces)
-
-
-def _within_a_name(wildcard: re.Match[str]) -> str:
-    if wildcard[0].startswith("["):
-        return fnmatch.translate(wildcard[0].replace("[^", "[!")).removesuffix(r"\Z").removesuffix(r"\z")
-    return "[^/]" if wildcard[0] == "?" else "[^/]*"
-
-
-@functools.cache
-def _compiled(pattern: str, takes_braces: bool) -> re.Pattern[str]:
-    return re.compile(_expression(pattern, takes_braces) + "(?:/(.*))?", re.DOTALL)  # a folder brings all that it holds
-
-
-def captured(pattern: str, name: str, takes_braces: bool = True) -> Captures | None:
+def captured(pattern: str, name: str, takes_braces: bool = True, shared: Sequence[str] = ()) -> Captures | None:
     """What each wildcard matches, without the file's extension. None if the glob does not match.
 
-    Wildcards side by side count as one, and an earlier one takes as much as it can.
+    With `shared`, those names come first, and any other name is left out.
     """
-    if not (match := _compiled(pattern, takes_braces).fullmatch(name)):
+    if (found := wildcards_in(pattern, name)) is None:
         return None
-    dot = name.rfind(".") if extension(name) else len(name)
-    spans = (match.span(group) for group in range(1, match.re.groups + 1))
-    return tuple(comparable(name[start : min(end, dot)]) for start, end in spans if 0 <= start <= dot)
+    found = [each for each in found if takes_braces or not each.is_choice]
+    if shared:
+        named = {each.name: each for each in found}
+        found = [*(named[each] for each in shared), *(each for each in found if not each.name)]
+    return tuple(comparable(name[each.start : each.end]) for each in found)
+
+
+def texts_of_image(globs: InputGlobs, image: str) -> dict[str, str]:
+    """By the names of the wildcards of its input."""
+    for start, glob in globs:
+        if image.startswith(start):
+            return named_texts(glob, image.removeprefix(start)) or {}
+    return {}
+
+
+def with_wildcard_columns(row: Row, texts: Mapping[str, str], options: LabelOptions) -> Row:
+    """Those that have a role, or that a flag names."""
+    columns: dict[str, Any] = {}
+    for name in (*options.keep_columns, options.group_column):
+        if name in texts:
+            columns[FIELD_PREFIX + name] = texts[name]
+    for target in options.named_targets:
+        if target.name in texts:
+            columns[TARGET_PREFIX + target.name] = field_target(target, texts[target.name])
+    if options.label_wildcard in texts:
+        column = TARGET_PREFIX + LABEL if options.has_name_beside_annotations else LABEL
+        columns[column] = RawLabel(class_name(texts[options.label_wildcard]))
+    if GROUP_WILDCARD in texts:
+        columns[GROUP] = class_name(texts[GROUP_WILDCARD])
+    if SPLIT_WILDCARD in texts:
+        columns[SPLIT] = split = re.sub("[ .-]", "_", texts[SPLIT_WILDCARD].lower())
+        if not SPLIT_NAME.fullmatch(split) or split == "all":
+            row = row.with_fault(Rejected(row.name, Reason.BAD_SPLIT, f"{split!r} is no name for one"))
+    return row.with_columns(columns)
 
 
 def globs_for(pairs: Sequence[tuple[str, str]]) -> tuple[str, str]:
@@ -92,5 +102,5 @@ def _globs_for(one: str, other: str, keeps_rest: bool = True) -> tuple[str, str]
 
 def _literal(text: str) -> str:
     """But for the name of a split, so that the glob takes the other splits too."""
-    text, word = re.sub(r"([*?[{])", r"[\1]", text), split_in(text)
+    text, word = literal(text), split_in(text)
     return re.sub(f"(?i)(?<![a-z]){word}(?![a-z])", "*", text) if word else text

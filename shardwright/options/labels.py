@@ -1,6 +1,7 @@
 """Where images and labels are found, and how the images are split."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,12 +10,14 @@ from typing import Any
 from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.errors import UsageError
 from shardwright.core.names import class_name
+from shardwright.core.patterns import GROUP_WILDCARD, LABEL_WILDCARD, SPLIT_WILDCARD, names_in
 from shardwright.core.relatives import NO_GROUPS
 from shardwright.core.values import NamedTarget
 from shardwright.options import parsers
 from shardwright.options.annotations import AnnotationOptions
 from shardwright.options.declare import Options, choice, option, switch
 
+NO_PATTERN = "."  # for one of several inputs
 LABEL_RULES = ("folder", "filename", "none")
 VERBATIM_TYPES = ("text", "json")
 TARGET_TYPES = ("class", "multi", "float", "vector", *VERBATIM_TYPES)
@@ -25,6 +28,18 @@ def folder_level(value: Any) -> int | str:
         if level := "path" if str(value).lower() == "path" else parsers.whole(-100, 100)(value):
             return level
     raise ValueError("expected 1 for the first folder, 2 for the second, -1 for the image's own, or path")
+
+
+def input_patterns(value: Any) -> str | tuple[str, ...]:
+    patterns = tuple(map(parsers.text, value if isinstance(value, list | tuple) and value else [value]))
+    if any(each.startswith("/") or "://" in each or ".." in each.split("/") for each in patterns):
+        raise ValueError("expected the part below INPUT, as in '{split}/{label}/*.jpg'")
+    return patterns if len(set(patterns)) > 1 else patterns[0]
+
+
+@functools.cache
+def _wildcards_of(patterns: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return names_in("/".join(patterns) if isinstance(patterns, tuple) else patterns or "")
 
 
 def label_columns(value: Any) -> tuple[str, ...]:
@@ -66,6 +81,13 @@ def class_pairs(value: Any) -> tuple[tuple[str, str], ...] | str:
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOptions(Options):
+    input_pattern: str | tuple[str, ...] | None = option(
+        input_patterns,
+        "PATTERN",
+        "The same as writing the pattern after INPUT, as in 'data/{split}/{label}/*.jpg', which is how build.yaml "
+        "keeps named wildcards. With several inputs, give one for all or one for each, where . is none.",
+        repeatable=True,
+    )
     labels_from: str | tuple[str, ...] | None = option(
         parsers.one_or_more_texts,
         "folder|filename|none|FILE",
@@ -163,6 +185,27 @@ class LabelOptions(Options):
     drop_duplicates: bool = switch("Keep one of each set of identical files, and list the others as rejects.")
 
     @property
+    def wildcards(self) -> tuple[str, ...]:
+        """The names of those in INPUT."""
+        return _wildcards_of(self.input_pattern)
+
+    @property
+    def label_wildcard(self) -> str:
+        """The name of the one that gives the plain label, if any does."""
+        names = self.plain_label_names if self.label_column else (LABEL_WILDCARD,)
+        return names[0] if len(names) == 1 and names[0] in self.wildcards else ""
+
+    @property
+    def has_only_wildcard_labels(self) -> bool:
+        """Whether wildcards give the label or every target, so that no table has to."""
+        return bool(self.label_wildcard or (self.label_column and set(self.label_names) <= set(self.wildcards)))
+
+    @property
+    def states_splits(self) -> bool:
+        """Whether the user said which part of a path is the split."""
+        return bool(self.split_folders) or SPLIT_WILDCARD in self.wildcards
+
+    @property
     def named_targets(self) -> tuple[NamedTarget, ...]:
         return tuple(filter(None, map(_named_target, self.label_column or ())))
 
@@ -183,9 +226,11 @@ class LabelOptions(Options):
 
     @property
     def field_flags(self) -> dict[str, str]:
-        """The columns that are read as text, each with the flag that names it."""
-        kept = dict.fromkeys(self.keep_columns, "--keep-columns")
-        return kept | {self.group_column: "--split-group"} if self.group_column else kept
+        """The columns that are read as text, each with the flag that names it. No wildcard is among them."""
+        flags = dict.fromkeys(self.keep_columns, "--keep-columns")
+        if self.group_column:
+            flags[self.group_column] = "--split-group"
+        return {name: flag for name, flag in flags.items() if name not in self.wildcards}
 
     @property
     def needs_table_for_fields(self) -> bool:
@@ -198,7 +243,8 @@ class LabelOptions(Options):
 
     @property
     def has_label_in_path(self) -> bool:
-        return bool(self.labels_from in ("folder", "filename") or self.label_pattern or self.label_level)
+        is_by_rule = self.labels_from in ("folder", "filename") or self.label_pattern or self.label_level
+        return bool(is_by_rule or self.label_wildcard)
 
     @property
     def asks_for_annotations(self) -> bool:
@@ -235,7 +281,7 @@ class LabelOptions(Options):
 
     @property
     def has_groups(self) -> bool:
-        return bool(self.group_column or self.group_pattern)
+        return bool(self.group_column or self.group_pattern or GROUP_WILDCARD in self.wildcards)
 
     @property
     def deals_splits(self) -> bool:

@@ -8,11 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from shardwright.core.errors import UsageError
+from shardwright.core.patterns import CHOICES, NAMED, RANGE, wildcards_in, without_names
 from shardwright.storage import Folder
 
-_MAGIC = re.compile(r"[*?[]|\{.*,.*\}|\{\d+\.\.\d+\}")
-_RANGE = re.compile(r"\{(\d{1,18})\.\.(\d{1,18})\}")
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_MAGIC = re.compile(rf"[*?[]|\{{.*,.*\}}|{RANGE.pattern}|{NAMED.pattern}")
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,9 @@ class Selection:
         if not self.pattern:
             return True
         parts = name.split("/")
-        return any(_matches(steps, parts, is_folder) for steps in _compile(self.pattern))
+        if not any(_matches(steps, parts, is_folder) for steps in _compile(self.pattern)):
+            return False
+        return is_folder or not _repeats_a_name(self.pattern) or wildcards_in(self.pattern, name) is not None
 
     def __str__(self) -> str:
         return self.root.path(self.pattern)
@@ -37,11 +38,7 @@ class Selection:
 def select_files(given: Folder, output: Folder | None, hint: str = "Check the path of INPUT.") -> Selection:
     """A folder that exists is never read as a pattern, whatever its name holds."""
     parts = given.url.split("/")
-    length = len(parts)
-    for position in range(3 if given.is_remote else 1, len(parts)):
-        if _MAGIC.search(parts[position]) and not _up(given, len(parts) - position - 1).is_folder():
-            length = position
-            break
+    length = _fixed_parts(given)
     root = _up(given, len(parts) - length)
     if not root.is_folder():
         parent, name = root.parent()
@@ -51,6 +48,24 @@ def select_files(given: Folder, output: Folder | None, hint: str = "Check the pa
             )
         raise UsageError(f"{root.url} does not exist{' or is empty' * root.is_remote}. {hint}")
     return Selection(root, "/".join(parts[length:]), _relative(output, root) if output else "")
+
+
+def pattern_of(given: Folder) -> str:
+    """Below the last folder that exists as it is written."""
+    return "/".join(given.url.split("/")[_fixed_parts(given) :])
+
+
+def _fixed_parts(given: Folder) -> int:
+    parts = given.url.split("/")
+    for position in range(3 if given.is_remote else 1, len(parts)):
+        if _MAGIC.search(parts[position]) and not _exists(_up(given, len(parts) - position - 1)):
+            return position
+    return len(parts)
+
+
+def _exists(path: Folder) -> bool:
+    folder, name = path.parent()
+    return path.is_folder() or bool(NAMED.search(name) and folder.stat(name))
 
 
 def split_glob(path: str) -> tuple[str, str]:
@@ -78,8 +93,15 @@ _Step = Callable[[str], object] | None  # None is **
 
 
 @functools.cache
+def _repeats_a_name(pattern: str) -> bool:
+    """It then has to match the same text each time, which no plain glob can say."""
+    return len(names := NAMED.findall(pattern)) > len(set(names))
+
+
+@functools.cache
 def _compile(pattern: str) -> list[list[_Step]]:
-    if braces := _BRACES.search(pattern):
+    pattern = without_names(pattern)
+    if braces := CHOICES.search(pattern):
         before, after = pattern[: braces.start()], pattern[braces.end() :]
         return [steps for choice in braces[1].split(",") for steps in _compile(before + choice + after)]
     parts = pattern.replace("[^", "[!").split("/")
@@ -88,7 +110,7 @@ def _compile(pattern: str) -> list[list[_Step]]:
 
 def _step(part: str) -> Callable[[str], object]:
     """WebDataset shards are named by a range, as in train-{0000..0146}.tar."""
-    if not (found := _RANGE.search(part)):
+    if not (found := RANGE.search(part)):
         return re.compile(fnmatch.translate(part)).match
     before, after = _step(part[: found.start()]), _step(part[found.end() :])
     low, high = sorted(map(int, found.groups()))

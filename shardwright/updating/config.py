@@ -7,6 +7,7 @@ from shardwright.core.errors import UsageError
 from shardwright.core.text import flag, some_of
 from shardwright.options.build import BuildOptions
 from shardwright.options.config import LARGEST_CONFIG, comments_in, parse_config, stated, to_yaml, under_flags, written
+from shardwright.sources.input_patterns import has_glob, with_typed_patterns
 from shardwright.storage import Folder, Settings, folder_at
 from shardwright.updating.paths import INPUT, PLACE_NOTE, Anchor, input_urls, paths_in
 from shardwright.updating.trust import HandedConfig
@@ -25,6 +26,7 @@ class Configured(NamedTuple):
 
 def configured(flags: Mapping[str, Any], input: Any, output: Folder, s3: Settings) -> Configured:
     """The flags, over the options of --config or of the dataset that is being updated."""
+    flags = with_typed_patterns(flags, input, s3)
     if not (file := _config_file(flags, output, s3)):
         return Configured(options := BuildOptions.of(flags), _yaml(options, flags, Anchor(input, s3), {}))
     data = _read(file)
@@ -32,6 +34,8 @@ def configured(flags: Mapping[str, Any], input: Any, output: Folder, s3: Setting
     anchor = Anchor(input, s3, comments)
     # An update remembers the excluded names themselves, so their file may be gone.
     kept = {} if flags.get("config") or "exclude" not in config else {"exclude": config.pop("exclude")}
+    if "input_pattern" in config and has_glob(input, s3):
+        del config["input_pattern"]  # it is for a plain folder
     config = under_flags(config, flags, file.url)
     if handed := HandedConfig.of(file, comments, input_urls(input, s3), output):
         handed.check_keys(config)

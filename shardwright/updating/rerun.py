@@ -32,7 +32,7 @@ _FREE_IN_AN_UPDATE = frozenset(
     (*_PATH_OPTIONS, "shard_size", "num_shards", "shard_records", "compression", "format", "max_pixels",
      "max_file_size", "label_pattern", "label_level", "label_encoding", "path_column", "label_column", "split_method",
      "split_group", "group_pattern", "split_folders", "drop_duplicates", "unannotated", "limit", "max_per_class",
-     "run_order", "box_angle", "keep_location")
+     "run_order", "box_angle", "keep_location", "input_pattern")
 )  # fmt: skip
 
 
