@@ -133,7 +133,7 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
     @property
     def may_have_table(self) -> bool:
         """Beside labels in the paths, or none, a table may still give fields."""
-        has_other_labels = self.has_label_in_path or self.labels_from == "none"
+        has_other_labels = self.has_label_in_path or self.has_only_wildcard_labels or self.labels_from == "none"
         return not has_other_labels or self.has_name_beside_annotations or self.needs_table_for_fields
 
     def copy_numbers(self, split: str) -> range:
@@ -145,7 +145,7 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
     @property
     def has_label_rule(self) -> bool:
         """Whether the user said where the labels are."""
-        return bool(self.labels_from or self.label_pattern or self.label_level)
+        return bool(self.labels_from or self.label_pattern or self.label_level or self.has_only_wildcard_labels)
 
     @property
     def functions(self) -> list[Callable[..., Any]]:
@@ -209,7 +209,7 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
         if self.label_level and (self.label_pattern or other not in (None, "folder")):
             raise UsageError("--label-level picks the folder that is the class. Leave out the other source of labels.")
         has_no_table = (self.has_label_in_path and not self.asks_for_annotations) or self.labels_from == "none"
-        if self.label_column and has_no_table:
+        if self.label_column and has_no_table and not self.has_only_wildcard_labels:
             raise UsageError(
                 "--label-column needs a label file. Give one with --labels-from FILE, and no other labels."
             )

@@ -27,7 +27,7 @@ _JOINERS = re.compile(r"[\s_\u00ad\u200b-\u200f\u2060\ufeff]|(?<=[^\W\d])[-‐-�
 _AS_LATIN = str.maketrans("аеорсухіјѕοαικνρ", "aeopcyxijsoaikvp")  # Cyrillic and Greek
 _STRONG_IMBALANCE = 10
 SplitCounts = Mapping[str, tuple[int, Mapping[str, int]]]  # each split's records, and those of each class
-_RULES = {"folder": "folders", "filename": "file names", "pattern": "--label-pattern", "none": "none"}
+_RULES = {"folder": "folders", "filename": "file names", "pattern": "--label-pattern", "wildcards": "named wildcards", "none": "none"}
 
 
 def class_findings(plan: Plan, job: BuildJob) -> Iterator[str]:
