@@ -21,7 +21,7 @@ _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.
 def explained(error: BaseException) -> ShardwrightError | None:
     """For an error of a step that ran in this thread. None for a bug, which deserves its traceback."""
     if isinstance(error, ShardwrightError):
-        return type(error)(str(error).partition(" [while running")[0])
+        return error.reworded(error.message.partition(" [while running")[0])
     if not _is_out_of_memory(error):
         return None
     place = f" at {file}" if (file := activity.file_in_hand()) else ""
