@@ -3,7 +3,7 @@
 FROM apache/beam_python3.11_sdk:2.77.0
 
 COPY . /tmp/shardwright
-RUN pip install --no-cache-dir -r /tmp/shardwright/requirements.txt "/tmp/shardwright[aws,gcp,arrayrecord,heic,model]" \
+RUN pip install --no-cache-dir -r /tmp/shardwright/requirements.txt "/tmp/shardwright[aws,gcp,arrayrecord,heic,model,video]" \
     && cp /tmp/shardwright/templates/flink/worker_pool.py /opt/ \
     && rm -rf /tmp/shardwright
 ENV OPENBLAS_NUM_THREADS=1 HOME=/tmp
