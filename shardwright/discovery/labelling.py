@@ -29,6 +29,7 @@ _BLANK, _NO_TAGS = RawLabel(""), RawLabel(())
 _NO_LABEL = {
     "folder": "it is not in a class's folder",
     "filename": "its name has nothing but a number",
+    "wildcards": "no wildcard in its path gives one",
     "pattern": "--label-pattern finds none in its path",
 }
 
@@ -173,7 +174,9 @@ class _Labeller:
     def _further_target(self, row: Row, value: str) -> Value:
         rules, name = self._reading.targets.further[value], self._reading.targets.names[value]
         is_in_path = name == LABEL and self._options.has_name_beside_annotations
-        cell = RawLabel(_label_in_path(row.name, self._options)) if is_in_path else row.columns.get(value)
+        cell = row.columns.get(value)
+        if is_in_path and not self._options.label_wildcard:
+            cell = RawLabel(_label_in_path(row.name, self._options))
         if cell is None:
             raise Reject(Reason.NO_ROW, f"no row gives its {name!r}")
         if cell.is_blank() and rules.kind is not Tags:

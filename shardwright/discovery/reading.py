@@ -18,7 +18,7 @@ from shardwright.options.build import BuildOptions
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    rule: str  # where the labels come from: folder, filename, pattern, table or none
+    rule: str  # where the labels come from: folder, filename, pattern, wildcards, table or none
     layout: FolderLayout
     folder_inputs: tuple[str, ...] = ()  # the starts of the names whose folder is the class, beside inputs with tables
 

@@ -37,7 +37,7 @@ def check_images(seen: ListingCounts, where: str) -> None:
 def check_columns(seen: ListingCounts, notes: Sequence[LabelNotes], options: BuildOptions) -> None:
     """Some source has to give each column that a flag names."""
     has_rows = bool(seen.matched or seen.unmatched_rows or options.label_files)
-    for name in ("path_column", "label_column"):
+    for name in ("path_column",) if options.has_only_wildcard_labels else ("path_column", "label_column"):
         if getattr(options, name) and not has_rows:
             raise UsageError(f"{flag(name)} needs a label file. Give one with --labels-from FILE.")
     if seen.unmatched_rows and not seen.matched:
@@ -94,7 +94,7 @@ def check_folders(seen: ListingCounts, places: Places, search: LabelSearch) -> N
     """For folders that may be splits, and for another level that may be the class."""
     options, layout, where = search.options, places.layout, str(search.source)
     class_folders = places.class_folders
-    if not (options.split_folders or options.splits_from):
+    if not (options.states_splits or options.splits_from):
         others = Counter[str]()
         for place, images in places.counts.items():
             if not (place.split or places.takes_folder(place)):

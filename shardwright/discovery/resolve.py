@@ -80,6 +80,8 @@ def _rule(seen: ListingCounts, options: BuildOptions, is_annotated: bool) -> str
     """Where the labels come from. Beside labels in the paths, or none, a table gives only fields."""
     if is_annotated and options.labels_from != "none":
         return "table"
+    if options.has_only_wildcard_labels:
+        return "wildcards"
     if options.label_pattern:
         return "pattern"
     if options.labels_from in ("filename", "none"):

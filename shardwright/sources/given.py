@@ -19,6 +19,7 @@ from shardwright.sources.combined import CombinedSource
 from shardwright.sources.contents import InputContents, file_at, look_at, look_at_files
 from shardwright.sources.folder import FolderSource
 from shardwright.sources.frames import ListedSource
+from shardwright.sources.input_patterns import with_patterns
 from shardwright.storage import Folder, Settings, folder_at
 from shardwright.storage.archives.member import archive_stem, is_archive
 from shardwright.storage.selection import Selection
@@ -150,6 +151,8 @@ def has_table(value: object) -> bool:
 
 def given_as(value: Any, options: BuildOptions, s3: Settings, tables: Folder | None) -> InputSpec:
     """A DataFrame is saved in `tables`."""
+    if options.input_pattern:
+        value = with_patterns(value, options.input_pattern, s3)
     if tables and has_table(value):
         saved = frames.as_input(_table(value), tables, options)
         if isinstance(saved, str):
