@@ -15,14 +15,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from shardwright.converting.expand import needs_files
+from shardwright.converting.mends import mends_for, without_hint
 from shardwright.converting.opening import FileOpener, OpenFile, OpenSample, partner_options
 from shardwright.converting.steps import partner_encoding
 from shardwright.core.counts import ConversionCounts
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import extension
 from shardwright.core.geometry import Size
 from shardwright.core.listing import File
-from shardwright.core.rejects import Reason, Reject
+from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.sample import Sample
 from shardwright.dataset.manifest import read_manifest
 from shardwright.discovery.job import BuildJob
@@ -86,14 +87,16 @@ def with_nodata(plan: Plan, converted: ConversionCounts) -> Plan:
 
 def _check_options(features: Features, options: BuildOptions) -> None:
     if options.empty_tiles < 1 and not features.has_spatial_target:
-        raise UsageError("--empty-tiles needs boxes or masks to tell which tiles are empty. Leave it out.")
+        raise UsageError(
+            "--empty-tiles needs boxes or masks to tell which tiles are empty.", Candidate(empty_tiles=None)
+        )
     if options.pages == "each" and features.has_spatial_target:
         raise UsageError(
             "The annotations describe one picture, and --pages each makes several of a file. "
             "Give --pages first or --pages bands, or save each page as a file with its own annotations."
         )
     if features.has_spatial_target and _cuts_tiles(options):
-        raise UsageError(f"--fit {options.fit} would cut objects off the tiles. Give --fit pad, or another --tile.")
+        raise UsageError(f"--fit {options.fit} would cut objects off the tiles.", Candidate(fit="pad"))
     effects = [step for step in options.augment if step.function or step.name not in GEOMETRIC_EFFECTS]
     if features.partners and effects:
         raise UsageError(
@@ -142,7 +145,7 @@ def _glance(file: OpenFile, options: BuildOptions) -> tuple[Image, Size]:
 def _look_at(samples: list[Sample], plan: Plan, options: BuildOptions, job: BuildJob) -> list[tuple[Sample, _Seen]]:
     """Raises UsageError if most would be rejected for want of a flag."""
     opener = FileOpener(options, job.source, may_reduce=not needs_files(options))
-    seen, rejects, read = list[tuple[Sample, _Seen]](), list[str](), 0
+    seen, rejects, read = list[tuple[Sample, _Seen]](), list[Rejected](), 0
     for sample in samples:
         try:
             with _opened(opener, sample.file, None, options, needs_pixels=bool(plan.features.partners)) as file:
@@ -151,7 +154,7 @@ def _look_at(samples: list[Sample], plan: Plan, options: BuildOptions, job: Buil
             seen.append((sample, _Seen(image.dtype, image.depth, size, _mean(image))))
         except Reject as reject:
             if reject.reason in _NEED_A_FLAG:
-                rejects.append(f"{sample.name}: {reject}")
+                rejects.append(reject.of(sample.name))
         read += sample.file.size
         is_enough = read > _ENOUGH_BYTES or (len(seen) >= _ENOUGH_FILES and not plan.features.partners)
         if is_enough and not rejects and len({each.depth for _, each in seen}) == 1:
@@ -160,7 +163,7 @@ def _look_at(samples: list[Sample], plan: Plan, options: BuildOptions, job: Buil
     return seen
 
 
-def _check_flags(rejects: Sequence[str], drawn: int, images: int, options: BuildOptions) -> None:
+def _check_flags(rejects: Sequence[Rejected], drawn: int, images: int, options: BuildOptions) -> None:
     if 2 * len(rejects) <= drawn:
         return
     # Halved, so that an unlucky draw stops no build that would have stayed within its limit.
@@ -168,7 +171,8 @@ def _check_flags(rejects: Sequence[str], drawn: int, images: int, options: Build
     if not options.max_rejects.allows(expected, images):
         raise UsageError(
             f"{len(rejects)} of the {drawn} images that were looked at cannot be stored as they are, such as "
-            f"{rejects[0]}."
+            f"{rejects[0].name}: {without_hint(rejects[0].message)}.",
+            *mends_for(each.reason for each in rejects),
         )
 
 
@@ -187,7 +191,7 @@ def _typed_image(
     dtype = options.dtype or "uint8"
     if not (encoding := stored_encoding(options.encoding, dtype, depth)):
         raise UsageError(
-            f"--encoding {options.encoding} cannot hold {depth} bands of {dtype}. Leave it out, or give raw."
+            f"--encoding {options.encoding} cannot hold {depth} bands of {dtype}.", Candidate(encoding=None)
         )
     return replace(feature, dtype=dtype, shape=(None, None, depth), encoding=encoding)
 
