@@ -7,6 +7,9 @@ SPLITS = {
     "train": "train", "training": "train", "test": "test", "testing": "test", "val": "validation",
     "valid": "validation", "validation": "validation", "dev": "validation", "eval": "validation",
 }  # fmt: skip
+# What people run together with a split's name, as in trainset. Any other letters may make a word, such as valley.
+_USUAL = "(?:data)?sets?|data|images?|imgs?|pics?|files?|dir|folder|lists?|splits?|labels?|masks?|annot[a-z]*|samples?"
+_GLUED = re.compile(f"(?:{_USUAL})?({'|'.join(SPLITS)})(?:{_USUAL})?")
 
 
 def is_split_name(name: str) -> bool:
@@ -48,11 +51,11 @@ def words_of(name: str) -> list[str]:
 
 
 def split_in(name: str) -> str:
-    """The last split word in a name such as train2017, seg_test or XTrain, in lower case.
+    """The last split word in a name such as train2017, seg_test, XTrain or testset, in lower case.
 
     It is empty if there is none, or if two splits stand side by side, as in train_val.
     """
-    words = words_of(name)
+    words = [glued[1] if (glued := _GLUED.fullmatch(word)) else word for word in words_of(name)]
     if any(one in SPLITS and other in SPLITS and SPLITS[one] != SPLITS[other] for one, other in pairwise(words)):
         return ""
     return next((word for word in reversed(words) if word in SPLITS), "")
