@@ -14,6 +14,7 @@ _SLACK = 0.02 * np.array([-1, -1, 1, 1])  # of the picture, so that small boxes 
 _LEAST_INSIDE = 0.9
 _MOST_STRAY_CELLS, _MOST_STRAY_SHARE = 8, 0.2
 _MOST_CHANGE, _OVERSHOOT = 12, 0.1  # in levels, and of the contrast around a cell
+_MOST_CHANGED_SHARE = 0.01  # of the cells in dispute
 _AROUND = np.ones((3, 3), np.uint8)
 
 
@@ -31,7 +32,9 @@ def disagreement(one: Annotations | None, other: Annotations | None, matrix: np.
     lone = [_moved(box, matrix) for box in _lone_boxes(one, other, matrix)]
     lone += map(np.array, _lone_boxes(other, one, np.linalg.inv(matrix)))
     disputed = _cells_under(lone) | _stray_cells(one, other, matrix)
-    if not disputed.any() or np.any(disputed & _changed_cells(one, other, matrix)):
+    if not disputed.any():
+        return ""
+    if _changed_cells(one, other, matrix)[disputed].mean() > _MOST_CHANGED_SHARE:
         return ""
     return "boxes" if lone else "masks"
 
