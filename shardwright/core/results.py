@@ -15,7 +15,11 @@ _TABLE = """<table class="tex2jax_ignore mathjax_ignore">{% for title, lines in 
 </table>"""
 
 
+@dataclass(frozen=True, kw_only=True)
 class JobResult:
+    # Beam's, as the runner reports them once the job has ended
+    counters: dict[str, int] = field(default_factory=dict, compare=False, repr=False)
+
     def __init_subclass__(cls) -> None:
         # IPython looks no further than the first class that has a __repr__, as every dataclass does.
         cls._repr_pretty_ = JobResult._repr_pretty_  # type: ignore[method-assign]
@@ -25,7 +29,7 @@ class JobResult:
         return cls(**values)
 
     def _rows(self) -> list[tuple[str, list[str]]]:
-        fields = ((name, value) for name, value in vars(self).items() if value)
+        fields = ((name, value) for name, value in vars(self).items() if value and name != "counters")
         return [(name, [printable(line) for line in _lines(name, value)]) for name, value in fields]
 
     def _repr_html_(self) -> str:
