@@ -106,6 +106,13 @@ def _check_options(features: Features, options: BuildOptions) -> None:
         )
 
 
+def check_steps(features: Features, options: BuildOptions) -> None:
+    """For options that come after the pixel types are settled, as in a user's own pipeline. Raises UsageError."""
+    _check_options(features, options)
+    for partner in features.partners.values():
+        _check_ratio(partner, options)
+
+
 def _cuts_tiles(options: BuildOptions) -> bool:
     if not (options.tile and options.resize):
         return False
