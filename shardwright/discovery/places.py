@@ -114,7 +114,7 @@ def folder_kinds(places: Places, where: str) -> Counter[str]:
     are_versions = len(set(values)) < len(values)  # as numbers, 1.1 and 1.10 would be one label
     kinds = Counter[str]()
     for name, images in names.items():
-        kinds["text" if are_versions else label_kind(name)] += images
+        kinds["word" if are_versions else label_kind(name)] += images
     return kinds
 
 

@@ -14,7 +14,7 @@ class Choices(RawLabel, frozen=True, gc=False):
         return cls(tuple(sorted({class_name(str(name)) for name in names} - {""})))
 
     def likely_kind(self) -> str:
-        return LIST if len(self.label) > 1 else "text"
+        return LIST if len(self.label) > 1 else "word"
 
     def is_blank(self) -> bool:
         return not self.label
