@@ -61,6 +61,11 @@ class FindFiles(Transform):
             | "Spread subfolders" >> Spread()
             | "List the rest" >> call_flat(listing.list_rest, join, inputs)
         )
+        return self.with_columns(found, join)
+
+    def with_columns(self, found: PCollection[Batch[Any]], join: Any) -> PCollection[Batch[ListingItem]]:
+        """From what has been listed. A trial lists only a sample, and comes in here."""
+        inputs = self._inputs
         if join.rounds if inputs.is_at_hand else inputs.possible_rounds():
             found = found | JoinColumns(inputs, join, self._buckets)
         if named_tags(inputs.options):
