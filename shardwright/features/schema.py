@@ -118,6 +118,10 @@ class Features(dict[str, Feature]):
     def changed(self, **features: Feature) -> "Features":
         return Features({**self, **features})
 
+    def renamed(self, rename: Mapping[str, str]) -> "Features":
+        """With other keys, as --rename gives them. Raises UsageError."""
+        return Features(zip(self, _renamed(list(self.values()), rename), strict=True))
+
     def with_image_size(self, height: int | None, width: int | None) -> "Features":
         """Further images follow the size of the first."""
         return self.changed(**{name: each.with_size(height, width) for name, each in self.images.items()})

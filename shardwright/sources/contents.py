@@ -36,8 +36,8 @@ class InputContents:
     def spans(self) -> Spans:
         if not self.spool:
             raise UsageError(
-                f"FindImages gives the paths of image files, and the images in {self.selection} have none. "
-                "Unpack it, or use shardwright.build."
+                f"To read {self.selection}, FindImages needs a folder that all workers reach. Name one with Beam's "
+                "--temp_location."
             )
         return Spans(self.stored_in or self.selection.root, self.spool)
 

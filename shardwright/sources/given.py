@@ -135,7 +135,7 @@ def _kind(path: str) -> str:
 
 def _combined(parts: Sequence[tuple[str, Source]], spool: Spool | None) -> Source:
     if not spool:
-        raise UsageError("FindImages takes one folder or glob. Apply it to each, or use shardwright.build.")
+        raise UsageError("For several inputs, FindImages needs a folder that all workers reach. Add --temp_location.")
     return CombinedSource.of(parts)
 
 
