@@ -52,6 +52,8 @@ class Value(Struct, frozen=True):
 
     kind: ClassVar[str] = "none"
     first_id: ClassVar[int] = 0
+    is_spatial: ClassVar[bool] = False
+    is_one_label: ClassVar[bool] = False  # a second row can only repeat it, where it would add to objects or captions
     offers: ClassVar[tuple[str, ...]] = ()  # of --targets
 
     def __init_subclass__(cls) -> None:
@@ -98,6 +100,14 @@ class Value(Struct, frozen=True):
         """How many classes, numbers, objects, masks and captions it has. An update checks that few are lost."""
         return len(self.classes())
 
+    def caption_count(self) -> int | None:
+        """Where it is nothing but captions, of which each row of a table gives its own."""
+        return None
+
+    def first_fault(self) -> tuple[Reason, str] | None:
+        """Why its first annotation cannot be written, if it cannot."""
+        return None
+
     def traits(self) -> Iterable[str]:
         """Facts about it that decide how all the dataset's values are read, such as that a box is oriented."""
         return ()
@@ -116,6 +126,8 @@ NO_VALUE = Value()
 
 class Annotation(Value, frozen=True):
     """Positions in the picture, which have to follow its pixels."""
+
+    is_spatial: ClassVar[bool] = True
 
     def image_id(self) -> int | None:
         """The id that the annotations give the image."""
@@ -141,7 +153,7 @@ class LabelRules(Struct, frozen=True):
 
     @property
     def is_spatial(self) -> bool:
-        return issubclass(self.kind, Annotation)
+        return self.kind.is_spatial
 
     def mapped(self, name: str) -> str:
         """Empty for a class that --class-map leaves out."""

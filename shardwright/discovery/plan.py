@@ -24,7 +24,6 @@ from shardwright.discovery.profile import InputProfile
 from shardwright.discovery.targets import Bins, in_words
 from shardwright.features.columns import COLUMN_PREFIX
 from shardwright.features.labels import ClassLabel, numbers_in
-from shardwright.features.objects import Objects
 from shardwright.features.schema import Features
 from shardwright.options.build import BuildOptions
 
@@ -82,7 +81,7 @@ class ClassCounts(Tally):
     def _add_sample(self, each: Sample) -> None:
         self.images[each.split] += 1
         self.annotations += each.target.annotations()
-        if isinstance(each.target, Objects) and each.target.shapes and (fault := each.target.shapes[0].fault):
+        if fault := each.target.first_fault():
             self.fault_examples.append(fault)
         self.bytes[each.split] += each.file.size
         for name in each.target.classes():

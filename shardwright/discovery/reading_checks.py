@@ -43,15 +43,15 @@ def check_columns(seen: ListingCounts, notes: Sequence[LabelNotes], options: Bui
     if seen.unmatched_rows and not seen.matched:
         return  # which is the greater fault
     known = {name for each in notes for name in each.obeyed}
+    has_fields = any(place.has_fields for place in seen.places)
     for name, option in options.field_flags.items():
-        kinds, is_tag = seen.facts(FIELD_PREFIX + name).kinds, is_dicom_keyword(name)
-        if not (is_tag or FIELD_PREFIX + name in known or any(place.has_fields for place in seen.places)):
+        if not (has_fields or is_dicom_keyword(name) or FIELD_PREFIX + name in known):
             raise _no_columns(option, notes, has_rows, name)
-        if option == "--split-group" and not seen.grouped:
-            raise UsageError(f"--split-group {name}: it is empty for every image. Name another column.")
-        if kinds and kinds.keys() != {"empty"}:
-            continue
-        if name in options.keep_columns and (is_tag or FIELD_PREFIX + name not in known):
+    if options.group_column and not seen.grouped:
+        raise UsageError(f"--split-group {options.group_column}: it is empty for every image. Name another column.")
+    # A table's column may be empty. Anything else that is, is likelier a slip.
+    for name in (name for name in options.keep_columns if FIELD_PREFIX + name not in known):
+        if seen.facts(FIELD_PREFIX + name).kinds.keys() <= {"empty"}:
             raise UsageError(f"--keep-columns {name}: it is empty for every image. Name another tag or column.")
 
 

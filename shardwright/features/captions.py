@@ -32,6 +32,9 @@ class Captions(Value, frozen=True, gc=False):
             return Captions(self.captions + other.captions)
         return other.merged(self) if isinstance(other, Annotation) else None
 
+    def caption_count(self) -> int:
+        return len(self.captions)
+
     def label_count(self) -> int:
         return len(self.captions)
 

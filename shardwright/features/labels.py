@@ -25,6 +25,7 @@ LABEL_KEYS = {
 class RawLabel(Value, frozen=True, gc=False):
     """A label as it was written, until all labels together show whether it is a class, a number or tags."""
 
+    is_one_label: ClassVar[bool] = True
     label: str | tuple[str, ...]
 
     def likely_kind(self) -> str:

@@ -102,6 +102,9 @@ class Objects(Paintable, frozen=True, gc=False):
     def identity(self) -> object:
         return bulk_fingerprint(self.as_written())
 
+    def first_fault(self) -> tuple[Reason, str] | None:
+        return self.shapes[0].fault if self.shapes else None
+
     def is_blank(self) -> bool:
         return not self.is_listed
 

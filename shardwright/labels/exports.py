@@ -13,16 +13,21 @@ from shardwright.labels.search_area import is_among_annotations, is_format_folde
 def find_exports(search: LabelSearch, formats: Sequence[type[AnnotationReader]]) -> list[LabelSearch]:
     """Nothing, unless INPUT is several paths or its folders each hold a whole export."""
     if search.annotations_by_input:
-        searches = [
-            dataclasses.replace(search, below=name, annotations=own) for name, own in search.annotations_by_input
-        ]
-        return [each for each in searches if each.area.first_entries] or searches
+        return _inputs_with_annotations(search)
     if search.annotations or search.options.has_label_rule:
         return []
     if any(name for name, _ in search.source.inputs):
         return _inputs(search, formats)
-    if not any(kind.is_seen(search) for kind in formats):
-        return []
+    return _folders(search, formats) if _format_in(search, formats) else []
+
+
+def _inputs_with_annotations(search: LabelSearch) -> list[LabelSearch]:
+    """Each with its own part of --annotations. One that has none there, such as a test set, is passed over."""
+    searches = [dataclasses.replace(search, below=name, annotations=own) for name, own in search.annotations_by_input]
+    return [each for each in searches if each.area.first_entries] or searches
+
+
+def _folders(search: LabelSearch, formats: Sequence[type[AnnotationReader]]) -> list[LabelSearch]:
     searches = list(map(search.within, search.input.export_folders()))
     seen = [(each, kind) for each in searches if (kind := _format_in(each, formats))]
     if all(kind.is_of_masks and _has_one_image(each) for each, kind in seen):

@@ -7,9 +7,7 @@ from shardwright.core.errors import UsageError
 from shardwright.core.listing import FIELD_PREFIX, SPLIT, LabelRow, Row
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.splits import split_kind
-from shardwright.core.values import LABEL, TARGET_PREFIX, Annotation
-from shardwright.features.captions import Captions
-from shardwright.features.labels import RawLabel
+from shardwright.core.values import LABEL, TARGET_PREFIX
 
 
 def merged(row: Row, other: LabelRow) -> Row:
@@ -35,7 +33,7 @@ def _is_repeat(row: Row, other: LabelRow) -> int:
     """1 if it gives a label once more, where objects and captions would add to those that are there."""
     labels = (name for name in other.columns if name == LABEL or name.startswith(TARGET_PREFIX))
     first = next(labels, "")
-    return int(first in row.columns and isinstance(other.columns[first], RawLabel))
+    return int(first in row.columns and other.columns[first].is_one_label)
 
 
 def _merged_cell(name: str, row: Row, other: LabelRow) -> Any:
@@ -49,8 +47,9 @@ def _merged_cell(name: str, row: Row, other: LabelRow) -> Any:
         return one if split_kind(one) == split_kind(two) else None
     if not name.startswith(FIELD_PREFIX):
         return None
-    if isinstance(row.target, Captions) and isinstance(other.target, Captions):
-        return (*for_each_caption(one, row.target.label_count()), *for_each_caption(two, other.target.label_count()))
+    captions, further = row.target.caption_count(), other.target.caption_count()
+    if captions is not None and further is not None:
+        return (*for_each_caption(one, captions), *for_each_caption(two, further))
     return None if one and two else one or two
 
 
@@ -62,7 +61,7 @@ def for_each_caption(cell: str | Sequence[str], captions: int) -> tuple[str, ...
 def _merged_label(row: Row, other: LabelRow) -> Any:
     """Rows of one table that disagree reject their image. Two files, or two ids, are two readings."""
     target = row.target.merged(other.target)
-    are_annotations = isinstance(row.target, Annotation) and isinstance(other.target, Annotation)
+    are_annotations = row.target.is_spatial and other.target.is_spatial
     if target is not None or not (are_annotations and row.origin and other.origin):
         return target
     if row.origin.file != other.origin.file:

@@ -130,27 +130,43 @@ def as_input(table: FrameColumns, folder: Folder, options: BuildOptions) -> str 
         return save({name: cells for name, cells in table.items() if name not in held} | images, folder)
     if holds_pixels([list(table), [str(cell) for cell in firsts.values()]], options.image_column):
         return _save_as_text(table, folder)
-    paths = [name for name, cell in firsts.items() if isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS]
-    rivals = paths = [name for name in paths if not says_mask(name) and not str(firsts[name]).startswith("http")]
+    return _listed_files(table, firsts, wanted, folder, options)
+
+
+def _listed_files(
+    table: FrameColumns, firsts: Mapping[str, Any], wanted: str | None, folder: Folder, options: BuildOptions
+) -> ListedFiles:
+    """`firsts` has the first cell of each column, and `wanted` is the column of paths that the user named."""
+    with_paths = [name for name, cell in firsts.items() if _is_path_of_image(cell) and not says_mask(name)]
     linked = [name for name in table if name.endswith("_file_name") or name in options.image_columns[1:]]
-    paths = [name for name in paths if name not in linked] or paths
+    column = _path_column([name for name in with_paths if name not in linked] or with_paths, firsts, wanted)
+    root, names = _below_one_folder(table[column])
+    saved: FrameColumns = {}
+    for name, cells in table.items():
+        is_kept = name in options.keep_columns
+        if name == column:
+            saved[name] = names
+        elif name in linked and isinstance(firsts[name], str) and not is_kept:
+            saved[name] = [_whole_path(cell) if cell else None for cell in cells]
+        elif is_kept or name in linked or name not in with_paths:
+            saved[name] = cells
+    return ListedFiles(root, save(saved, folder), column)
+
+
+def _is_path_of_image(cell: Any) -> bool:
+    return isinstance(cell, str) and extension(cell) in IMAGE_EXTENSIONS and not cell.startswith("http")
+
+
+def _path_column(candidates: Sequence[str], firsts: Mapping[str, Any], wanted: str | None) -> str:
     if wanted and isinstance(firsts.get(wanted), str):
-        paths = [wanted]
-    if len(paths) != 1 or wanted not in (None, paths[0]):
+        return wanted
+    if len(candidates) != 1 or wanted:
         raise UsageError(
             f"It is not clear which column of the DataFrame holds the images or their paths. Its columns are "
-            f"{some_of(map(repr, table), len(table), 20)}. Name it with image_column, or give the images' folder as "
+            f"{some_of(map(repr, firsts), len(firsts), 20)}. Name it with image_column, or give the images' folder as "
             "the input and the DataFrame as labels_from."
         )
-    root, names = _below_one_folder(table[paths[0]])
-    table = {
-        name: [_whole_path(cell) if cell else None for cell in cells]
-        if name in linked and isinstance(firsts[name], str) and name not in options.keep_columns
-        else cells
-        for name, cells in table.items()
-        if name not in rivals or name in (*paths, *linked, *options.keep_columns)
-    }
-    return ListedFiles(root, save(table | {paths[0]: names}, folder), paths[0])
+    return candidates[0]
 
 
 def _is_image(cell: Any) -> bool:

@@ -72,8 +72,7 @@ class Paths(InputSpec):
             name = archive_stem(path.url) if is_file else contents.selection.root.parent()[1]
             split = self.split or split_in(name) or split_in(path.url.rpartition("/")[2])
             above = (path if is_file else contents.selection.root).url.split("/")[:-1]
-            trails.append([*filter(None, above), name, *[split] * (not self.split and split not in ("", name.lower()))])
-            trails[-1][-1] = name if self.split else split or name
+            trails.append([*filter(None, above), *_last_folders(name, "" if self.split else split)])
             sources.append(source_of(replace(contents, split=split), options))
         return _combined(list(zip(_distinct_endings(trails), sources, strict=True)), spool)
 
@@ -119,6 +118,13 @@ class ListedPaths(InputSpec):
         if not self.root.is_folder():
             raise UsageError(f"The images' folder {self.root.url} does not exist. Check their paths.")
         return ListedSource(Selection(self.root), self.table, self.column)
+
+
+def _last_folders(name: str, split: str) -> list[str]:
+    """An input whose name has a split word ends in a folder of just that word."""
+    if not split:
+        return [name]
+    return [split] if split == name.lower() else [name, split]
 
 
 def _distinct_endings(paths: Sequence[Sequence[str]]) -> list[str]:

@@ -18,6 +18,7 @@ from shardwright.core.errors import UsageError
 from shardwright.core.listing import File, Ignored, LabelNotes, ListingItem
 from shardwright.core.splits import split_in, split_in_path, split_kind, words_of
 from shardwright.core.text import byte_size, some_of
+from shardwright.core.vocabulary import is_mask_column
 from shardwright.images.tiff_pages import has_bands_first
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
@@ -34,7 +35,6 @@ from shardwright.storage.spans import Span
 _BLOCK = 4 << 20
 _IMAGE_WORDS = frozenset(("x", "image", "images", "img", "imgs", "data", "input", "inputs", "pixels", "features"))
 _LABEL_WORDS = frozenset(("y", "label", "labels", "lbl", "lbls", "target", "targets", "class", "classes"))
-_MASK_WORDS = frozenset(("mask", "masks", "seg", "segmentation"))
 _SAMPLE_ROWS = 50
 
 
@@ -180,18 +180,27 @@ def _listed(arrays: Sequence[StoredArray]) -> str:
     return some_of((f"{array.name} {array.shape}" for array in arrays), len(arrays), 10) or "none"
 
 
+def _is_named_as_target(array: StoredArray) -> bool:
+    return any(word in _LABEL_WORDS or is_mask_column(word) for word in _words(array))
+
+
+def _likely_images(arrays: Sequence[StoredArray]) -> list[StoredArray]:
+    """Going by their names. Raises UsageError for one that is named as images are and cannot be read."""
+    others = [array for array in arrays if not _is_named_as_target(array)] or list(arrays)
+    usual = [array for array in others if _words(array) & _IMAGE_WORDS and len(array.shape) > 1]
+    for array in usual:
+        array.check()
+    if not usual:
+        return others
+    return [array for array in others if array in usual or len(array.shape) > 2 or not array.key]
+
+
 def find_stacks(arrays: Sequence[StoredArray], where: str, options: BuildOptions) -> list[Stack]:
-    if wanted := options.image_column:
-        chosen = [array for array in arrays if _is_named(array, wanted)]
-    else:
-        chosen = [array for array in arrays if not _words(array) & (_LABEL_WORDS | _MASK_WORDS)] or list(arrays)
-        usual = {array for array in chosen if _words(array) & _IMAGE_WORDS and len(array.shape) > 1}
-        for array in chosen:
-            if array in usual:
-                array.check()
-        chosen = [array for array in chosen if array in usual or len(array.shape) > 2 or not array.key or not usual]
+    wanted = options.image_column
+    chosen = [array for array in arrays if _is_named(array, wanted)] if wanted else _likely_images(arrays)
     stacks = list(filter(None, (_stack(array, options) for array in chosen)))
-    if odd := [array for array in chosen if len(array.shape) > 2 and not _stack(array, options)] if stacks else arrays:
+    odd = [array for array in chosen if len(array.shape) > 2 and not _stack(array, options)] if stacks else arrays
+    if odd:
         for array in chosen:
             array.check()
         raise UsageError(
@@ -248,9 +257,7 @@ def find_labels(stack: Stack, others: Sequence[StoredArray], options: BuildOptio
                 "Correct --label-column."
             )
     else:
-        named = [array for array in near if _words(array) & _LABEL_WORDS]
-        fitting = [array for array in near if array.shape[0] == stack.rows]
-        found = [array for array in named if array in fitting] or named or fitting
+        found = _likely_labels(near, stack.rows)
     found = [array for array in found if array.file == images.file] or _likest(images, found)
     if len(found) > 1:
         raise UsageError(f"The labels of {images.path} could be {_listed(found)}. Choose with --label-column.")
@@ -260,6 +267,12 @@ def find_labels(stack: Stack, others: Sequence[StoredArray], options: BuildOptio
             "Save them again, with one label for each image."
         )
     return found[0] if found else None
+
+
+def _likely_labels(arrays: Sequence[StoredArray], rows: int) -> list[StoredArray]:
+    named = [array for array in arrays if _words(array) & _LABEL_WORDS]
+    fitting = [array for array in arrays if array.shape[0] == rows]
+    return [array for array in named if array in fitting] or named or fitting
 
 
 def _likest(images: StoredArray, arrays: Sequence[StoredArray]) -> list[StoredArray]:

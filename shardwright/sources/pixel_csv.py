@@ -65,17 +65,27 @@ def _shape(top: Sequence[list[str]], image_column: str | None) -> _Shape | None:
     if width < _FEWEST_PIXELS or any(number_in(cell.strip()) is None for cell in first[8 : _FEWEST_PIXELS - 8]):
         return None
     counts_up = all(name.isdigit() for name in names[1:-1]) and len(set(names[1:-1])) == width - 2
-    if not counts_up and all(number_in(name) is not None for name in names[1:-1]):
-        is_labelled = not square_layout(width, "f4")
-        if is_labelled and _is_label_last(top):
-            return _Shape([*names[:-1], "label"], False, slice(0, width - 1), [width - 1])
-        return _Shape(["label", *names[1:]], False, slice(int(is_labelled), width), [0] if is_labelled else [])
+    is_row_of_pixels = not counts_up and all(number_in(name) is not None for name in names[1:-1])
+    return _shape_without_header(names, top) if is_row_of_pixels else _shape_with_header(names)
+
+
+def _shape_without_header(first: list[str], top: Sequence[list[str]]) -> _Shape:
+    """A row that is no square has a label too."""
+    width = len(first)
+    if square_layout(width, "f4"):
+        return _Shape(["label", *first[1:]], False, slice(0, width), [])
+    if _is_label_last(top):
+        return _Shape([*first[:-1], "label"], False, slice(0, width - 1), [width - 1])
+    return _Shape(["label", *first[1:]], False, slice(1, width), [0])
+
+
+def _shape_with_header(names: list[str]) -> _Shape | None:
     pixels = [at for at, name in enumerate(names) if _PIXEL_NAME.fullmatch(name)]
     if len(pixels) < _FEWEST_PIXELS or pixels[-1] - pixels[0] + 1 != len(pixels):
         return None
-    start = pixels[0]
+    start, width = pixels[0], len(names)
     if len(pixels) == width and not square_layout(width, "f4"):  # the label's column has a number for a name too
-        names[0], start = "label", 1
+        names, start = ["label", *names[1:]], 1
     return _Shape(names, True, slice(start, pixels[-1] + 1), [*range(start), *range(pixels[-1] + 1, width)])
 
 

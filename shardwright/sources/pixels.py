@@ -26,7 +26,8 @@ class PixelLayout(NamedTuple):
     pages: int = 1
 
     def __str__(self) -> str:
-        return " ".join(map(str, (*self[:4], int(self.is_planar), self.white, *[self.pages] * (self.pages > 1))))
+        one_page = " ".join(map(str, (*self[:4], int(self.is_planar), self.white)))
+        return f"{one_page} {self.pages}" if self.pages > 1 else one_page
 
     @property
     def in_words(self) -> str:

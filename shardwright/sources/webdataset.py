@@ -5,7 +5,7 @@ import functools
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
@@ -36,6 +36,9 @@ _PEEKED_MEMBERS, _PEEKED_BYTES = 60, 16 << 20
 _ANNOTATION = re.compile(rb'\s*(\d+([ \t]+[-+.\deE]+){4,}\s*(\n|$)|\{.*"(shapes|objects|annotations)"\s*:)', re.DOTALL)
 
 
+_Runs = dict[str, list[dict[str, File | bytes]]]  # by key
+
+
 def _key_and_field(name: str) -> tuple[str, str]:
     """The field starts at the first dot of the file's own name."""
     folder, slash, own = name.rpartition("/")
@@ -49,6 +52,13 @@ def _is_image(field: str) -> bool:
 
 def _is_sidecar(member: Member) -> bool:
     return extension(member.name) in _SIDECARS and not member.flaw and member.span.size <= _LARGEST_SIDECAR
+
+
+def _has_pairs(parts: Iterable[set[str]], samples: int) -> bool:
+    """Samples of input.jpg and target.png have no text beside them, but the same parts each."""
+    for usual, alike in Counter(map(frozenset, parts)).most_common(1):
+        return len(usual) > 1 and 2 * alike > samples and not any(each[:1].isdigit() for each in usual)
+    return False
 
 
 @dataclass(frozen=True)
@@ -84,30 +94,15 @@ class WebDatasetSource(PackedSource):
         paired = [key for key in images if fields[key].intersection(_SIDECARS)]
         # Class folders with a text beside each image are as likely, unless the tar is numbered as shards are.
         is_shard = archive_stem(shard.name)[-1].isdigit() or not any("/" in key for key in images)
-        # Samples of input.jpg and target.png have no text beside them, but the same fields each.
-        usual, samples = next(iter(Counter(map(frozenset, parts.values())).most_common(1)), (frozenset[str](), 0))
-        has_pairs = len(usual) > 1 and 2 * samples > len(images) and not any(each[:1].isdigit() for each in usual)
-        return is_shard and (2 * len(paired) > len(images) or has_pairs)
+        return is_shard and (2 * len(paired) > len(images) or _has_pairs(parts.values(), len(images)))
 
     def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[ListingItem | Branch]:
         if not branch.place:
             yield from self.a_branch_each()
             return
         shard = self.file_of(branch)
-        runs, last = defaultdict[str, list[dict[str, File | bytes]]](list), None
-        tar = TarReader(self.unpacker.spans, shard.span, self.root.path(shard.name))
-        with self.unpacker.writer(shard.span, "samples") as spool:
-            for member in tar:
-                key, field = _key_and_field(member.name)
-                is_image = _is_image(field) and not (
-                    has_hidden_part(member.name) and member.flaw is not Flaw.UNSAFE_NAME
-                )
-                if is_image or _is_sidecar(member):
-                    if key != last or field in runs[key][-1]:
-                        runs[last := key].append({})
-                    runs[key][-1][field] = self._image(tar, member, spool) if is_image else tar.read(member)
-                if not is_image:
-                    yield Ignored(member.name)
+        runs = defaultdict[str, list[dict[str, File | bytes]]](list)
+        yield from self._read_members(shard, runs)
         rows, columns, image = list[WideRow](), Counter[str](), ""
         for sample in (sample for own in runs.values() for sample in _samples(own)):
             if images := _by_column(sample, self.options.image_columns):
@@ -126,6 +121,23 @@ class WebDatasetSource(PackedSource):
             name for name in sorted(columns) if 2 * columns[name] > len(rows) or name in self.options.image_columns
         ]
         yield from annotated_rows(rows, image, usual, RowFile(shard, split_of(shard, self), "WebDataset samples"), self)
+
+    def _read_members(self, shard: Member, runs: _Runs) -> Iterator[Ignored]:
+        """Fills `runs` with the fields of each stretch of members that share a key. Yields those that are no images."""
+        last = None
+        tar = TarReader(self.unpacker.spans, shard.span, self.root.path(shard.name))
+        with self.unpacker.writer(shard.span, "samples") as spool:
+            for member in tar:
+                key, field = _key_and_field(member.name)
+                is_image = _is_image(field) and not (
+                    has_hidden_part(member.name) and member.flaw is not Flaw.UNSAFE_NAME
+                )
+                if is_image or _is_sidecar(member):
+                    if key != last or field in runs[key][-1]:
+                        runs[last := key].append({})
+                    runs[key][-1][field] = self._image(tar, member, spool) if is_image else tar.read(member)
+                if not is_image:
+                    yield Ignored(member.name)
 
     def _further_image(self, file: File) -> FurtherImage:
         if file.fault:

@@ -5,7 +5,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import chain, islice, takewhile
+from itertools import chain, filterfalse, islice, takewhile
 
 from shardwright.core.filenames import IMAGE_EXTENSIONS
 from shardwright.core.names import label_kind, number
@@ -46,16 +46,12 @@ def find_delimiter(lines: list[str], given_names: Collection[str], file_name: st
 
 def _samples(lines: list[str], given_names: Collection[str]) -> list[list[str]]:
     """Stretches without titles, the most telling first. A single line is for rows of unequal length."""
-    for line in lines[:HEADER_WITHIN]:
-        if sum(map(is_usual_name, _pieces(line))) > 1 and is_header(_pieces(line), ()) and not _around_name(line):
-            return [[line]]
+    if sure := next(filter(_is_sure_header, lines[:HEADER_WITHIN]), ""):
+        return [[sure]]
     starts = list(map(_around_name, lines))
-    named = [start for start in starts if start]
+    named = list(filter(None, starts))
     top = lines[: min(HEADER_WITHIN, starts.index(named[0]) if named else len(lines))]
-    headers = [line for line in top if is_header(re.split(f'[{_DELIMITERS} "]+', line), given_names)]
-    if not named:
-        spaced = [line for line in headers if is_path_name(line.split()[0])]
-        headers = [line for line in headers if is_header(_pieces(line), given_names)] or spaced
+    headers = _likely_headers(top, given_names, are_above_names=bool(named))
     if len(named) > (len(lines) - len(top)) // 10 and len(lines) > len(top):
         return [(headers or top)[-1:] + named[:20], named[:20], named[:1]]
     if headers:
@@ -64,6 +60,19 @@ def _samples(lines: list[str], given_names: Collection[str]) -> list[list[str]]:
         return [lines[at : at + 10], [header]]
     parted = [line for line in lines[1:][-10:] if len(line.split()) > 1 or len(_pieces(line)) > 1]
     return [lines[-10:], sorted(parted, key=lambda line: len(_pieces(line)))[:1]]
+
+
+def _is_sure_header(line: str) -> bool:
+    return sum(map(is_usual_name, _pieces(line))) > 1 and is_header(_pieces(line), ()) and not _around_name(line)
+
+
+def _likely_headers(lines: list[str], given_names: Collection[str], are_above_names: bool) -> list[str]:
+    """Where no image's name shows the rows, a usual word in a line is not enough."""
+    headers = [line for line in lines if is_header(re.split(f'[{_DELIMITERS} "]+', line), given_names)]
+    if are_above_names:
+        return headers
+    delimited = [line for line in headers if is_header(_pieces(line), given_names)]
+    return delimited or [line for line in headers if is_path_name(line.split()[0])]
 
 
 def _pieces(line: str) -> list[str]:
@@ -89,23 +98,29 @@ def split_at_blanks(line: str, most: int = limits.COLUMNS + 1) -> list[str]:
 def split_at_spaces(lines: Iterable[Line], sample: list[str], given_names: Collection[str]) -> Iterator[Row]:
     """`sample` is the start of `lines`."""
     top = [words for words in map(split_at_blanks, sample) if len(words) > 1]
-    header = next((words for words in top[:HEADER_WITHIN] if _is_long_header(words)), None)
-    body = [words for words in top if names_image(words[0])] or [words for words in top if _has_values(words)]
+    header = next(filter(_is_long_header, top[:HEADER_WITHIN]), None)
+    body = [words for words in top if names_image(words[0])] or list(filter(_has_values, top))
     width = _width(body, given_names) if 2 * len(body) >= len(top) else 0
     above = top[top.index(body[0]) - 1] if width and top[0] != body[0] else []
-    most = limits.COLUMNS + 1 if width else 2
-    if header:  # its last column takes the rest of the line, which a split cannot
-        most = limits.COLUMNS + 1 if header[-1].lower() == "split" else len(header)
-    elif len(above) == 2 and is_path_name(above[0]):
-        most = 2
+    most = _most_cells(header, above, width)
     has_count = bool(sample) and sample[0].strip().isdigit()
     lacks_image = most > 2 and not header and (has_count or len(above) > 2) and _names_numbers(above, body)
     for line_number, line in lines:
         cells: list[Cell] = [*split_at_blanks(line, most)]
-        if cells == above and lacks_image:
-            cells.insert(0, "file_name")
-        if not (cells == above and len(above) < min(width, most)):  # a title
+        if cells != above:
             yield line_number, cells
+        elif lacks_image:
+            yield line_number, ["file_name", *cells]
+        elif len(above) >= min(width, most):  # a shorter one is a title
+            yield line_number, cells
+
+
+def _most_cells(header: list[str] | None, above: list[str], width: int) -> int:
+    """The last takes the rest of its line. `above` is the line before the first row."""
+    if header:
+        return limits.COLUMNS + 1 if header[-1].lower() == "split" else len(header)  # a split is one word
+    has_two_names = len(above) == 2 and is_path_name(above[0])
+    return limits.COLUMNS + 1 if width and not has_two_names else 2
 
 
 def _names_numbers(words: list[str], body: list[list[str]]) -> bool:
@@ -132,44 +147,58 @@ def _width(body: list[list[str]], given_names: Collection[str]) -> int:
     if width < 3 or 10 * rows < 9 * len(body):
         return 0
     columns = list(zip(*(words[1:] for words in body if len(words) == width), strict=True))
-    kinds = [set(map(label_kind, column)) for column in columns]
-    numeric = [each for each in kinds if "text" not in each]
-    has_splits = any(len(set(column)) > 1 and all(map(is_split_name, column)) for column in columns)
-    is_asked_for = any(name.isdigit() and (numeric or int(name) > 2) for name in given_names)
-    has_splits = has_splits or (bool(numeric) and any(all(map(is_split_name, column)) for column in columns))
-    return width if len(numeric) > 1 or any("fraction" in each for each in numeric) or has_splits or is_asked_for else 0
+    return width if _are_columns(columns, given_names) else 0
+
+
+def _are_columns(columns: list[tuple[str, ...]], given_names: Collection[str]) -> bool:
+    """And not the words of one label."""
+    numeric = [kinds for column in columns if "text" not in (kinds := set(map(label_kind, column)))]
+    of_splits = [set(column) for column in columns if all(map(is_split_name, column))]
+    if len(numeric) > 1 or any("fraction" in kinds for kinds in numeric):
+        return True
+    if any(numeric or len(splits) > 1 for splits in of_splits):
+        return True
+    return any(name.isdigit() and (numeric or int(name) > 2) for name in given_names)
 
 
 def read_delimited(lines: Iterator[Line], given_names: Collection[str], file_name: str) -> Table:
-    top, plain = list[Line](), list[str]()
     lines = _without_fence(lines)
-    for line in lines:
-        top.append(line)
-        if line[1].strip() and not line[1].startswith("#"):
-            plain.append(line[1])
-        if len(plain) == SAMPLE_ROWS or len(top) == 50 * SAMPLE_ROWS:
-            break
-    if any("\0" in text for _, text in top):
-        raise not_a_table()
-    marked = [text for _, text in top if text.startswith("#") and not _SURE_COMMENT.match(text)]
+    top = _first_lines(lines)
+    texts = [text for _, text in top if text.strip()]
+    telling = [text for text in texts if not _SURE_COMMENT.match(text)]
+    plain = [text for text in telling if not text.startswith("#")]
+    marked = [text for text in telling if text.startswith("#")]
     # Where most lines start with #, that is how the names or the labels start.
-    telling = [text for _, text in top if text.strip() and not _SURE_COMMENT.match(text)]
-    delimiter = find_delimiter(
-        telling if len(marked) > max(10, len(plain)) or len(plain) < 2 else plain, given_names, file_name
-    )
+    are_rows_marked = len(marked) > max(10, len(plain)) or len(plain) < 2
+    delimiter = find_delimiter(telling if are_rows_marked else plain, given_names, file_name)
 
     def cells_of(text: str) -> list[str]:
         return split_at_blanks(text) if delimiter == SPACES else parse(text, delimiter)[0]
 
-    is_comment = _comment_test(cells_of, plain[-1] if len(plain) > 1 or not marked else marked[-1]) if telling else bool
-    above = takewhile(lambda text: not text.strip() or is_comment(text), (text for _, text in top))
-    comments = [cells_of(text.lstrip("#").lstrip(" ")) for text in above if text.strip()]
+    usual_rows = marked if marked and len(plain) < 2 else plain
+    is_comment = _comment_test(cells_of, usual_rows[-1]) if usual_rows else bool
+    comments = [cells_of(text.lstrip("#").lstrip(" ")) for text in takewhile(is_comment, texts)]
     if delimiter == SPACES:
         kept = (line for line in chain(top, lines) if not is_comment(line[1]))
-        rows = split_at_spaces(kept, [text for text in telling if not is_comment(text)], given_names)
+        rows = split_at_spaces(kept, list(filterfalse(is_comment, telling)), given_names)
     else:
         rows = split_rows(chain(top, lines), delimiter, is_comment)
     return find_header(rows, given_names, comments)._replace(delimiter=delimiter)
+
+
+def _first_lines(lines: Iterator[Line]) -> list[Line]:
+    """Enough to hold a sample of the rows, among blank lines and comments."""
+    top, plain = list[Line](), 0
+    for line in lines:
+        top.append(line)
+        text = line[1]
+        if "\0" in text:
+            raise not_a_table()
+        if text.strip() and not text.startswith("#"):
+            plain += 1
+        if plain == SAMPLE_ROWS or len(top) == 50 * SAMPLE_ROWS:
+            break
+    return top
 
 
 def _without_fence(lines: Iterator[Line]) -> Iterator[Line]:

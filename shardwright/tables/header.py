@@ -30,21 +30,23 @@ def find_header(rows: Iterator[Row], given_names: Collection[str], comments: Seq
     place, has_header = _first_row(sample, width, given_names)
     first = sample[place][1]
     if not (has_header and is_header(first, given_names)):
+        is_above_names = not has_header and names_image(first[0])
         for comment in reversed(comments):
-            is_plain = not has_header and names_image(first[0]) and all(len(name.split()) == 1 for name in comment)
-            if (
-                len(comment) == width > 1
-                and ":" not in "".join(comment)
-                and (is_header(comment, given_names) or is_plain)
-            ):
+            if len(comment) == width > 1 and _is_header_in_comment(comment, given_names, is_above_names):
                 return Table(comment, chain(sample[place:], rows))
-    body: Iterator[Row] = chain(sample[place + has_header :], rows)
+    body: Iterator[Row] = chain(sample[place:], rows)
     if has_header:  # files that were joined repeat it
         return Table([str(cell).lstrip("# ") for cell in first], (row for row in body if row[1] != first))
     if any(_starts_with_split(cells) for _, cells in sample):
         body = ((at, [UNASSIGNED, *cells] if names_image(cells[0]) else cells) for at, cells in body)
         width = max(width, 3)
     return Table([str(position + 1) for position in range(width)], body, has_header=False)
+
+
+def _is_header_in_comment(comment: list[str], given_names: Collection[str], is_above_names: bool) -> bool:
+    if ":" in "".join(comment):  # as in "# exported: 2024, by: me"
+        return False
+    return is_header(comment, given_names) or (is_above_names and all(len(name.split()) == 1 for name in comment))
 
 
 def _is_remark(cells: list[Cell]) -> bool:
@@ -65,19 +67,26 @@ def _first_row(sample: list[Row], width: int, given_names: Collection[str]) -> t
     wide = [place for place, cells in above if sum(map(bool, cells)) > 1]
     full = [place for place in wide if len(top[place]) >= width]
     if named:  # a title may hold one of the usual names by chance; the header holds more
-        place = max(named, key=lambda at: (at in full, sum(is_usual_name(str(cell)) for cell in top[at])))
-        has_header = first_data is not None or any(is_path_name(str(cell)) for cell in top[place])
+        place = max(named, key=lambda at: (at in full, sum(map(is_usual_name, map(str, top[at])))))
+        has_header = first_data is not None or any(map(is_path_name, map(str, top[place])))
         return place, has_header or not _looks_like_data(sample[place:])
     if first_data is not None:
         return (full[-1], not _looks_like_data(sample[full[-1] :])) if full else (first_data, False)
-    if wide and 5 * sum(len(top[at]) == width for at in wide) < 4 * len(wide):
-        tags = {cell for _, cells in sample[wide[0] + 1 :] for cell in cells[1:] if cell}
-        if tags.intersection(top[wide[0]][1:]) or len({len(top[at]) for at in wide}) > 2:
-            return wide[0], False  # rows with any number of tags
+    if wide and _has_any_number_of_tags(sample, wide, width):
+        return wide[0], False
     place = full[0] if full else 0
     if not _looks_like_data(sample[place:]):
         return place, True
     return next((at for at in wide if at < place and _looks_like_data(sample[at:])), place), False
+
+
+def _has_any_number_of_tags(sample: list[Row], wide: list[int], width: int) -> bool:
+    """`wide` are the places of the first rows that have more than one cell."""
+    lengths = [len(sample[at][1]) for at in wide]
+    if 5 * lengths.count(width) >= 4 * len(wide):
+        return False
+    tags = {cell for _, cells in sample[wide[0] + 1 :] for cell in cells[1:] if cell}
+    return bool(tags.intersection(sample[wide[0]][1][1:])) or len(set(lengths)) > 2
 
 
 def _looks_like_data(rows: list[Row]) -> bool:

@@ -83,15 +83,28 @@ def _entries(document: Any) -> list[Any]:
     tables = [value for value in values if value and isinstance(value, list) and isinstance(value[0], dict | list)]
     if len(tables) == 1 and not any(map(names_image, document)):
         return tables[0]
-    if any(map(is_path_name, document)) or any(map(names_image, values)):
-        if all(isinstance(value, dict) for value in values):  # as pandas writes a table
-            return [{name: column.get(key) for name, column in document.items()} for key in values[0]]
-        if all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
-            return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
-        if not all(isinstance(value, list) for value in values):
-            return [document]
+    has_columns = any(map(is_path_name, document)) or any(map(names_image, values))
+    if has_columns and (rows := _from_columns(document)) is not None:
+        return rows
+    return _from_mapping(document)
+
+
+def _from_columns(document: dict[str, Any]) -> list[Any] | None:
+    """None for lists of unequal length, which are no columns."""
+    values = list(document.values())
+    if all(isinstance(value, dict) for value in values):  # as pandas writes a table
+        return [{name: column.get(key) for name, column in document.items()} for key in values[0]]
+    if not all(isinstance(value, list) for value in values):
+        return [document]
+    if len(set(map(len, values))) > 1:
+        return None
+    return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+
+
+def _from_mapping(document: dict[str, Any]) -> list[Any]:
+    """From images to their labels, or from classes to their images."""
     pairs = document.pairs if isinstance(document, _Repeated) else document.items()
-    if all(isinstance(value, list) for value in values) and _lists_images(document):
+    if all(isinstance(value, list) for value in document.values()) and _lists_images(document):
         return [[name, label] for label, names in pairs for name in names]
     return [{**value, "file_name": name} if isinstance(value, dict) else [name, value] for name, value in pairs]
 

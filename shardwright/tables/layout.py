@@ -68,23 +68,16 @@ def find_layout(
 
     `first_of` gives the first file in a column.
     """
-    given = options.image_columns[1:]
-    spare = [name for name in further if name not in given]
-    named = () if options.named_targets else options.label_names
-    named_masks = [name for name in spare if name in named]
-    named_objects = [each for each in objects if each.name in named]
-    masks = named_masks or [name for name in spare if is_mask_column(name)]
-    objects = named_objects or [each for each in objects if each.name == "objects"] or objects
-    if "segmentation" in options.targets and not (masks or objects):
-        masks = spare
-    pairs = tuple(given if options.image_columns else [name for name in spare if name not in masks])
+    pairs, masks, objects = _candidates(further, objects, options)
     labels = [name for name in labels if not any(name in each.columns for each in objects)]
     if options.asks_for_annotations and options.targets:
         if masks and options.targets == ("segmentation",):
             objects = ()
         return _layout_of(pairs, masks if "segmentation" in options.targets else (), objects)
-    if named_masks or named_objects:
-        return _layout_of(pairs, named_masks, () if named_masks else objects)
+    if set(masks).intersection(_named(options)):
+        return _layout_of(pairs, masks, ())
+    if any(each.name in _named(options) for each in objects):
+        return _layout_of(pairs, (), objects)
     if options.label_column or options.targets or options.labels_from == "none" or (options.image_column and labels):
         return RowLayout(pairs)
     _check_one_reading(masks, objects, labels)
@@ -95,6 +88,25 @@ def find_layout(
             f"picture. For a pair of images, add --image-column {both}. For masks, add --targets segmentation"
         )
     return _layout_of(pairs, masks, objects)
+
+
+def _named(options: BuildOptions) -> Sequence[str]:
+    """The columns that --label-column may mean as masks or objects."""
+    return () if options.named_targets else options.label_names
+
+
+def _candidates(
+    further: Sequence[str], objects: Sequence[ObjectColumns], options: BuildOptions
+) -> tuple[tuple[str, ...], Sequence[str], Sequence[ObjectColumns]]:
+    """For the pairs, the masks and the objects. Those that the user named come before those that are named so."""
+    given, named = options.image_columns[1:], _named(options)
+    spare = [name for name in further if name not in given]
+    masks = [name for name in spare if name in named] or list(filter(is_mask_column, spare))
+    usual = [each for each in objects if each.name == "objects"]
+    objects = [each for each in objects if each.name in named] or usual or objects
+    if "segmentation" in options.targets and not (masks or objects):
+        masks = spare
+    return tuple(given if options.image_columns else [name for name in spare if name not in masks]), masks, objects
 
 
 def _layout_of(pairs: tuple[str, ...], masks: Sequence[str], objects: Sequence[ObjectColumns]) -> RowLayout:

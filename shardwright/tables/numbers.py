@@ -42,12 +42,17 @@ def holds_vectors(column: str, cells: Sequence[Cell]) -> bool:
     rows = [list(map(float, items)) for cell, items in lists if is_list(cell)]
     if len(set(map(len, rows))) != 1 or len(rows) < len(filled):
         return False
+    return _are_whole_vectors(column, rows, lists[0][0])
+
+
+def _are_whole_vectors(column: str, rows: list[list[float]], example: Cell) -> bool:
+    """The ids of tags are neither negative nor repeated, and usually ascend."""
     if any(min(row) < 0 or len(set(row)) < len(row) for row in rows):
         return True
     if any(row != sorted(row) for row in rows):
+        shown = excerpt(cell_text(example).replace('"', ""))
         raise TableError(
-            f"each list in its column {excerpt(column)} has {len(rows[0])} whole numbers, as in "
-            f"{excerpt(cell_text(lists[0][0]).replace(chr(34), ''))}. For a vector, add --label-type float. For the "
-            "ids of tags, add --label-type multi"
+            f"each list in its column {excerpt(column)} has {len(rows[0])} whole numbers, as in {shown}. For a vector, "
+            "add --label-type float. For the ids of tags, add --label-type multi"
         )
     return False

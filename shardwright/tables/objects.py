@@ -114,14 +114,21 @@ def find_object_columns(sample: Sequence[Mapping[str, Any]], may_be_flat: bool) 
             found.append(ObjectColumns(name, keys))
         elif name == "objects" and not any(cells):  # its first rows have none
             found.append(ObjectColumns(name, {"box": "bbox", "class": "category"}))
-    if found or not may_be_flat or "box" not in (keys := roles_of(names)):
-        return found
-    lists: list[list[Any]] = [row[keys["box"]] for row in sample if isinstance(row.get(keys["box"]), list)]
-    if not any(_is_one_box(each) or any(map(_is_one_box, each)) for each in lists):
+    return found if found or not may_be_flat else _flat_object_columns(sample, names)
+
+
+def _flat_object_columns(sample: Sequence[Mapping[str, Any]], names: list[str]) -> list[ObjectColumns]:
+    """Where the boxes and their classes are columns themselves."""
+    if "box" not in (keys := roles_of(names)):
         return []
-    if not any(map(_is_one_box, lists)):  # beside a list of boxes, a single value is about the whole image
-        keys = roles_of(name for name in names if any(isinstance(row.get(name), list) for row in sample))
-    return [ObjectColumns("", keys)]
+    lists: list[list[Any]] = [row[keys["box"]] for row in sample if isinstance(row.get(keys["box"]), list)]
+    if any(map(_is_one_box, lists)):
+        return [ObjectColumns("", keys)]
+    if not any(_is_one_box(box) for each in lists for box in each):
+        return []
+    # Beside a list of boxes, a single value is about the whole image.
+    of_lists = (name for name in names if any(isinstance(row.get(name), list) for row in sample))
+    return [ObjectColumns("", roles_of(of_lists))]
 
 
 def _numbers(box: Any) -> list[float]:
