@@ -182,13 +182,7 @@ def find_keys(
     kinds = {key: values.kind for features in sample for key, values in features.items() if values.kind != "empty"}
     own = ours.image.keys if ours.image else {}
     storages = _storages(statistics, sample, kinds, own)
-    if wanted := options.image_column:
-        if kinds.get(wanted) == "bytes":
-            storages.setdefault(wanted, "tensor" if _tensor_images(wanted, sample[:3]) else "file")
-        candidates = sorted(storages)
-    else:
-        candidates = [own["image"]] if "image" in own else sorted(likeliest_pictures(storages))
-    image = image_column(candidates, sorted(kinds), path, "key", options)
+    image = _image_key(storages, sample, kinds, own, path, options)
     named = {*options.label_names, *options.keep_columns, *filter(None, [options.group_column])}
     objects = {key for key in kinds if _PER_OBJECT.search(key)} - named
     lists = {key for features in sample for key, values in features.items() if len(values.items) != 1}
@@ -206,24 +200,50 @@ def find_keys(
     else:
         _find_label(keys, {key: kinds[key] for key in kinds if key not in keys.passed_over}, file, contents, options)
     is_annotated = bool(objects) or any(BOX[0] in features for features in sample)
-    is_unasked = not (
-        options.labels_from
-        or (options.label_column and not options.asks_for_annotations)
-        or options.targets == ("captions",)
-    )
-    if is_annotated and is_unasked and takes_own_labels(options) and (options.targets or not keys.label):
-        filled = {key for each in sample for key in each if len(each[key].items) or key == BOX[0] or key in ours.fields}
-        _take_annotations(keys, filled, ours, contents, path, options)
+    if is_annotated and _wants_annotations(options) and (options.targets or not keys.label):
+        _take_annotations(keys, _filled_keys(sample, ours), ours, contents, path, options)
     if ours.image and ours.image.is_deep and image == own["image"]:
-        keys.images[image] = ours.image
-        if not (options.dtype or options.value_range or options.bands):
-            flags = " ".join(ours.image.build_flags())
-            raise UsageError(f"The images in {path} are {ours.image.in_words}. To keep them so, add {flags}.")
+        _take_deep_image(keys, ours.image, path, options)
     if ours.image and takes_own_labels(options):
         _carry_the_rest(keys, ours, renamed, named, path, options)
     elif not (ours.image or options.image_column) and takes_own_labels(options):
         _pair_further_images(keys, [key for key, storage in storages.items() if storage == "file"])
     return keys
+
+
+def _image_key(
+    storages: dict[str, str],
+    sample: Sequence[ExampleValues],
+    kinds: Mapping[str, str],
+    own: Mapping[str, str],
+    path: str,
+    options: BuildOptions,
+) -> str:
+    """A key that the user names is added to `storages`."""
+    if wanted := options.image_column:
+        if kinds.get(wanted) == "bytes":
+            storages.setdefault(wanted, "tensor" if _tensor_images(wanted, sample[:3]) else "file")
+        candidates = sorted(storages)
+    else:
+        candidates = [own["image"]] if "image" in own else sorted(likeliest_pictures(storages))
+    return image_column(candidates, sorted(kinds), path, "key", options)
+
+
+def _wants_annotations(options: BuildOptions) -> bool:
+    """Unless the flags ask for other labels."""
+    names_a_label = options.label_column and not options.asks_for_annotations
+    return takes_own_labels(options) and not (options.labels_from or names_a_label or options.wants_only_captions)
+
+
+def _filled_keys(sample: Sequence[ExampleValues], ours: Features) -> set[str]:
+    return {key for each in sample for key in each if len(each[key].items) or key == BOX[0] or key in ours.fields}
+
+
+def _take_deep_image(keys: RecordKeys, image: ImageFeature, path: str, options: BuildOptions) -> None:
+    keys.images[keys.image] = image
+    if not (options.dtype or options.value_range or options.bands):
+        flags = " ".join(image.build_flags())
+        raise UsageError(f"The images in {path} are {image.in_words}. To keep them so, add {flags}.")
 
 
 def _pair_further_images(keys: RecordKeys, files: Sequence[str]) -> None:
@@ -281,11 +301,7 @@ def _carry_the_rest(
 ) -> None:
     """--keep-columns picks among the columns, --label-column among the labels, and --image-column among the images."""
     labels = {key: each for key, each in ours.named_targets.items() if isinstance(each, LabelFeature)}
-    has_usual_key = keys.label in (*(each["label"] for each in LABEL_KEYS.values()), *renamed)
-    if ours.further_targets or (labels and not has_usual_key):
-        keys.declared |= {key: {id: name for name, id in each.classes.items()} for key, each in labels.items()}
-        keys.targets = tuple(NamedTarget(key, each.kind) for key, each in labels.items() if not options.labels_from)
-        keys.implied |= {key for each in labels.values() for key in each.keys.values()} - {*labels, *named}
+    _take_our_targets(keys, ours, labels, renamed, named, options)
     is_picked = options.label_column or options.labels_from or options.targets
     for name, feature in ours.items():
         own = {feature.keys[role]: field for role, field in feature.fields.items()}
@@ -303,6 +319,22 @@ def _carry_the_rest(
             )
     keys.implied |= keys.carried.keys()
     keys.passed_over = tuple(key for key in keys.passed_over if key not in keys.images)
+
+
+def _take_our_targets(
+    keys: RecordKeys,
+    ours: Features,
+    labels: Mapping[str, LabelFeature],
+    renamed: Collection[str],
+    named: Collection[str],
+    options: BuildOptions,
+) -> None:
+    """Where they have names of their own."""
+    has_usual_key = keys.label in (*(each["label"] for each in LABEL_KEYS.values()), *renamed)
+    if ours.further_targets or (labels and not has_usual_key):
+        keys.declared |= {key: {id: name for name, id in each.classes.items()} for key, each in labels.items()}
+        keys.targets = tuple(NamedTarget(key, each.kind) for key, each in labels.items() if not options.labels_from)
+        keys.implied |= {key for each in labels.values() for key in each.keys.values()} - {*labels, *named}
 
 
 def _white(arrays: Sequence[Any], path: str, options: BuildOptions) -> int:
