@@ -217,6 +217,14 @@ def _inspect(paths: list[str], beam_args: list[str], as_json: bool, options: dic
     return int(bool(contents.damage))
 
 
+def _show_error(error: ShardwrightError, as_json: bool) -> None:
+    print("shardwright:", "\n".join(map(printable, error.lines())), file=sys.stderr)
+    if as_json:
+        status = "stopped" if isinstance(error, UsageError) else "failed"
+        ways_on = [dataclasses.asdict(way) for way in error.ways_on]
+        print(json.dumps({"status": status, "error": error.message, "ways_on": ways_on}, indent=1))
+
+
 def main(arguments: Sequence[str]) -> int:
     try:
         parser = make_parser()
@@ -228,7 +236,7 @@ def main(arguments: Sequence[str]) -> int:
             return _inspect(*_paths_and_beam_args(command, _INSPECT_USAGE, rest), as_json, options)
         return _run_job(command, *_paths_and_beam_args(command, COMMANDS[command].usage, rest), as_json, options)
     except ShardwrightError as error:
-        print(f"shardwright: {printable(str(error))}", file=sys.stderr)
+        _show_error(error, as_json="--json" in arguments)
         return error.exit_status
     except KeyboardInterrupt:
         resumes = any(name in COMMANDS and COMMANDS[name].resumes for name in arguments[:1])

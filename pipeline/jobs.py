@@ -35,7 +35,9 @@ from shardwright.features.schema import check_keys
 from shardwright.options import parsers
 from shardwright.options.running import WriteOptions
 from shardwright.pipeline import graphs
+from shardwright.pipeline.build_command import BuildCommand
 from shardwright.pipeline.runners.beam_options import pipeline_options
+from shardwright.pipeline.ways_on import with_ways_on
 from shardwright.sources.frames import Frame
 from shardwright.storage import Folder, PathLike, folder_at
 from shardwright.storage.result_file import ResultFile
@@ -70,13 +72,20 @@ def build(
     With `plan`, nothing is written and the result is an estimate.
     `progress` is shown in a notebook unless it is False, and elsewhere if it is True.
     """
-    options, label_frame = without_frame(options)
     plan, progress = bool(_parsed_switch("plan", plan)), _parsed_switch("progress", progress)
     s3 = s3_settings(pipeline_options(beam_args).view_as(S3Options))
-    parsed, config, note = configured(options, input, destination := folder_at(output, s3), s3)
+    command = BuildCommand(input, output, options, beam_args, plan, s3)
+    with with_ways_on(command):
+        return _build(command, progress)
+
+
+def _build(command: BuildCommand, progress: bool | None) -> BuildResult:
+    input, plan, s3 = command.input, command.plan, command.s3
+    options, label_frame = without_frame(dict(command.options))
+    parsed, config, note = configured(options, input, destination := folder_at(command.output, s3), s3)
     check_keys(parsed)
-    launcher = Launcher(beam_args, parsed, progress, stay_local=plan)
-    with opened_inputs(input, label_frame, destination, parsed, launcher.s3, launcher.is_local, plan) as inputs:
+    launcher = Launcher(command.beam_args, parsed, progress, stay_local=plan)
+    with opened_inputs(input, label_frame, destination, parsed, s3, launcher.is_local, plan) as inputs:
         launcher.check_reach([destination, *inputs.files])
         if launcher.is_local or not any(folder.is_remote for folder in inputs.files):
             inputs.check()
@@ -84,21 +93,23 @@ def build(
         result = _run_build(
             BuildJob(output=destination, options=parsed, inputs=inputs, config=config, functions=functions),
             launcher,
-            plan,
+            command,
         )
     return replace(result, inferred={"Options": note} | result.inferred) if note else result
 
 
-def _run_build(job: BuildJob, launcher: Launcher, plan: bool) -> BuildResult:
+def _run_build(job: BuildJob, launcher: Launcher, command: BuildCommand) -> BuildResult:
     buckets, workers = (256, launcher.workers) if launcher.is_local else (4096, _CLUSTER_WORKERS)
     with launcher:
-        if plan:
+        if command.plan:
             job = replace(job, result_file=launcher.result_file())
             graph = functools.partial(graphs.plan_graph, job=job, match_buckets=buckets, workers=launcher.workers)
-            return _run(graph, launcher, job.result_file, BuildResult, output=job.output)
+            with with_ways_on(command, job.inputs.spool):
+                return _run(graph, launcher, job.result_file, BuildResult, output=job.output)
         with (
             _claimed(job.output, launcher) as (lease, result_file),
             nothing_left_after_a_refusal(job.output, launcher.is_local),
+            with_ways_on(command, job.inputs.spool if launcher.is_local else None),
         ):
             job = replace(job, lease=lease, result_file=result_file)
             graph = functools.partial(graphs.build_graph, job=job, match_buckets=buckets, workers=workers)

@@ -9,6 +9,7 @@ from shardwright.storage import folder_at
 from shardwright.storage.s3 import _client as s3_client
 from tests import proxy, servers
 from tests.helpers import make_files, photo_bytes
+from tests.pasting import paste_every_way_on  # noqa: F401
 
 # No library may go looking for credentials or updates.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", TF_CPP_MIN_LOG_LEVEL="3")

@@ -6,9 +6,12 @@ Where other options would mend a stop, its message does not guess at them. It pr
     raise UsageError("The label 'sun sea' may be several tags.", Candidate(label_type="multi"))
 """
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
+
+from shardwright.core.text import flag
 
 
 class Candidate:
@@ -35,6 +38,16 @@ class Candidate:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Candidate) and vars(self) == vars(other)
+
+    def __str__(self) -> str:
+        words = [f"{shlex.join(self.input)} as INPUT"] if self.input else []
+        for name, value in self.options.items():
+            if value is None or value is True:
+                words.append(flag(name) if value else f"without {flag(name)}")
+            else:
+                values = value if isinstance(value, list | tuple) else [value]
+                words += [f"{flag(name)} {shlex.quote(str(each))}" for each in values]
+        return " ".join([*words, f"({self.when})"] if self.when else words)
 
     def __repr__(self) -> str:
         return f"Candidate({self.when!r}, input={self.input!r}, **{self.options!r})"
@@ -75,6 +88,8 @@ class ShardwrightError(Exception):
         return type(self)(message, *self.candidates)
 
     def lines(self) -> list[str]:
+        if self.candidates and not self.is_tried:  # as in a user's own pipeline
+            return [f"{self.message} These may mend it, but were not tried: {'; '.join(map(str, self.candidates))}."]
         if not self.ways_on:
             return [self.message]
         lines = [f"{self.message} {'Choose a way on:' if len(self.ways_on) > 1 else 'This is a way on:'}"]

@@ -75,7 +75,7 @@ class _Meter:
         self.size += len(data)
 
 
-def _tried(sample: list[Sample], job: BuildJob, conversion: Conversion) -> Iterator[Iterator[EncodedRecord]]:
+def tried_records(sample: list[Sample], job: BuildJob, conversion: Conversion) -> Iterator[Iterator[EncodedRecord]]:
     """The records of each, which raise Reject. Files that are divided take long, so fewer of them are tried."""
 
     def whole(each: Sample, data: bytes | Rejected) -> Iterator[EncodedRecord]:
@@ -125,7 +125,7 @@ def _trial(drawn: list[Sample], plan: Plan, job: BuildJob) -> _Trial:
     trial, conversion = _Trial(), Conversion(plan, job.options, job.source)
     with compressing(trial.packed, job.options.compression) as stream:
         started = time.perf_counter()
-        for sample, records in zip(drawn, _tried(drawn, job, conversion), strict=False):
+        for sample, records in zip(drawn, tried_records(drawn, job, conversion), strict=False):
             trial.files[sample.split] += 1
             try:
                 for number, made in enumerate(records):

@@ -94,7 +94,7 @@ def test_values_come_back_exactly(tmp_path, out, dtype, bands, varies, encoding)
 )
 def test_a_missing_flag_stops_early_and_a_stray_is_a_reject(tmp_path, out, file, options, message):
     source = make_files(tmp_path / "in", {f"{'ab'[n % 2]}/{n}.tif": file for n in range(4)})
-    with pytest.raises(UsageError, match=f"4 of the 4 images.*{message}"):
+    with pytest.raises(UsageError, match=f"(?s)4 of the 4 images.*{message}"):
         eager.build(source, out)
     assert not out.exists() or not any(out.iterdir())
     assert eager.build(source, out, **options).written == 4

@@ -1,0 +1,184 @@
+"""Tries a build in this process, as far as its plan and a few converted images. Nothing of the dataset is written."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from shardwright.converting.convert import Conversion
+from shardwright.converting.convert_part import count_image
+from shardwright.converting.pixel_types import with_pixel_types
+from shardwright.converting.rejects import check_counts
+from shardwright.core.batch import Batch
+from shardwright.core.counts import ConversionCounts
+from shardwright.core.errors import ShardwrightError
+from shardwright.core.hashing import hash64
+from shardwright.core.listing import LabelRow
+from shardwright.core.rejects import Reason, Reject, Rejected, rejected_images
+from shardwright.core.sample import PlanItem, Sample
+from shardwright.core.splits import split_order
+from shardwright.core.text import count, some_of
+from shardwright.discovery.inputs import Inputs
+from shardwright.discovery.job import BuildJob
+from shardwright.discovery.listing import find_join
+from shardwright.discovery.listing_sample import sample_listing
+from shardwright.discovery.plan import Plan
+from shardwright.discovery.profile import InputProfile
+from shardwright.features.schema import Features
+from shardwright.options.build import BuildOptions
+from shardwright.pipeline.in_process import Collection
+from shardwright.report.estimate import tried_records
+from shardwright.transforms.find import AssignLabels, FindFiles
+from shardwright.transforms.split import AssignSplits
+from shardwright.updating.guards import check_losses, check_own_features, check_own_records, count_losses
+from shardwright.updating.rerun import for_update, work_left
+
+_MOST_CONVERTED, _FEWEST_CONVERTED, _CONVERTED_BYTES = 100, 3, 20_000_000
+_BUCKETS = 16
+_TARGET_WORDS = {"class": "", "multi": "tags", "float": "numbers", "vector": "vectors", "segmentation": "masks"}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a build would give."""
+
+    splits: dict[str, int]  # images
+    features: Features
+    options: BuildOptions
+    rejected: int
+    records: int  # of the images that were converted
+    converted: int
+    is_exact: bool
+    is_sample: bool = False  # of the input's images
+
+    def in_words(self) -> str:
+        parts = [", ".join(f"{split} {images:,}" for split, images in self.splits.items()), *self._contents()]
+        if self.is_sample:
+            parts[0] = f"in a sample, {parts[0]}"
+        if self.records != self.converted:
+            parts.append(f"{count(self.converted, 'image makes', 'images make')} {count(self.records, 'record')}")
+        if self.rejected:
+            parts.append(f"{'' if self.is_exact else 'about '}{self.rejected:,} rejected")
+        return "; ".join(parts)
+
+    def _contents(self) -> list[str]:
+        features, parts = self.features, []
+        for target in features.targets:
+            kind = _TARGET_WORDS.get(target.kind, target.kind)
+            if target.kind == "objects":
+                kind = ", ".join(name for name in self.options.targets if name != "segmentation") or "boxes"
+            if names := list(target.classes):
+                classes = f"{count(len(names), 'class', 'classes')} ({some_of(names, len(names), 4)})"
+                kind = f"{kind} of {classes}" if kind else classes
+            parts.append(f"{target.keys['label']}: {kind}" if target in features.further_targets.values() else kind)
+        if features.partners:
+            parts.append(f"paired with {' and '.join(features.partners)}")
+        if not features.targets:
+            parts.append("no labels")
+        if (image := features.image) and (image.dtype != "uint8" or self.options.takes_bands):
+            parts.append(f"{count(image.shape[2] or 3, 'band')} of {image.dtype}")
+        return parts
+
+
+def try_build(job: BuildJob, is_plan: bool, has_new_limit: bool) -> Trial:
+    """Raises what the build would, or ShardwrightError if it would reject most images.
+
+    `has_new_limit` says that --max-rejects was set from counts that are at least as good as a trial's.
+    """
+    start = Collection([b""])
+    found, is_whole = _found(job.inputs)
+    with_work = functools.partial(for_update if is_plan else _with_work, job=job)
+    images, plans = found | AssignLabels(job.inputs, with_work, start, _BUCKETS)
+    images, plans = images | AssignSplits(job.inputs, plans)
+    planned: list[PlanItem] = [each for batch in images.elements for each in batch]
+    plan: Plan = plans.elements[0]
+    check_own_features(plan, job)
+    if plan.profile.old and is_whole:
+        check_losses(count_losses(planned), plan.profile.old, job)
+    trial = _try_converting(planned, with_pixel_types(plan, job), job, has_new_limit)
+    return trial if is_whole else replace(trial, is_exact=False, is_sample=True)
+
+
+def _found(inputs: Inputs) -> tuple[Collection, bool]:
+    """Batches of rows, and whether they are those of the whole input."""
+    for branch in inputs.source.preparations():
+        inputs.source.prepare(branch)
+    join = find_join(b"", inputs)
+    listed, is_whole = sample_listing(join, inputs)
+    found: Any = FindFiles(inputs, _BUCKETS).with_columns(Collection([Batch(listed)]), join)
+    rows = (each for batch in found.elements for each in batch if is_whole or not isinstance(each, LabelRow))
+    return Collection([Batch(rows)]), is_whole
+
+
+def _with_work(profile: InputProfile, job: BuildJob) -> InputProfile:
+    """A dataset that is up to date is what the build would give."""
+    return work_left(profile, job) or profile
+
+
+def _try_converting(planned: Sequence[PlanItem], plan: Plan, job: BuildJob, has_new_limit: bool) -> Trial:
+    samples = [each for each in planned if isinstance(each, Sample)]
+    drawn = _drawn(samples)
+    counts, records, lost = _convert(drawn, plan, job)
+    converted, is_whole = counts.images, len(drawn) == len(samples)
+    if not is_whole:
+        _scale_up(counts, len(samples), len(drawn))
+    unsure = Counter[Reason]() if is_whole else counts.reject_reasons.copy()
+    for each in planned:
+        if isinstance(each, Rejected) and not each.reason.is_wanted:
+            _add_reject(counts, each)
+    rejected = rejected_images(counts.reject_reasons) - counts.reject_reasons[Reason.DUPLICATE]
+    check_own_records(counts, job)
+    if is_whole or not has_new_limit:
+        # What is only estimated counts twice, so that a lucky draw passes no command that would fail.
+        check_counts(replace(counts, reject_reasons=counts.reject_reasons + unsure), job.options)
+    if rejected > counts.images:
+        name, why = counts.reject_examples[0]
+        raise ShardwrightError(f"Most images would be rejected, such as {name}: {why}.")
+    images = Counter(each.split for each in samples) - lost
+    splits = {name: images[name] for name in sorted(images, key=split_order)}
+    is_exact = is_whole or not lost
+    return Trial(splits, plan.features, plan.profile.applied(job.options), rejected, records, converted, is_exact)
+
+
+def _drawn(samples: Sequence[Sample]) -> list[Sample]:
+    drawn, size = list[Sample](), 0
+    for sample in sorted(samples, key=lambda each: hash64(0, "trial", each.name))[:_MOST_CONVERTED]:
+        if size > _CONVERTED_BYTES and len(drawn) >= _FEWEST_CONVERTED:
+            break
+        drawn.append(sample)
+        size += sample.file.size
+    return drawn
+
+
+def _convert(drawn: list[Sample], plan: Plan, job: BuildJob) -> tuple[ConversionCounts, int, Counter[str]]:
+    """Also gives the number of records, and that of the images of each split that make none."""
+    counts, records, lost = ConversionCounts(), 0, Counter[str]()
+    conversion = Conversion(plan, job.options, job.source)
+    for sample, own in zip(drawn, tried_records(drawn, job, conversion), strict=False):
+        try:
+            outcomes = [made.outcome for made in own]
+        except Reject as reject:
+            outcomes = []
+            if not reject.reason.is_wanted:
+                _add_reject(counts, reject.of(sample.name))
+        if outcomes:
+            count_image(counts, sample, outcomes[0])
+        else:
+            lost[sample.split] += 1
+        records += len(outcomes)
+    return counts.trimmed(), records, lost
+
+
+def _add_reject(counts: ConversionCounts, rejected: Rejected) -> None:
+    counts.reject_reasons[rejected.reason] += 1
+    counts.reject_examples.append((rejected.name, rejected.message))
+
+
+def _scale_up(counts: ConversionCounts, images: int, drawn: int) -> None:
+    for reason, rejected in counts.reject_reasons.items():
+        counts.reject_reasons[reason] = math.ceil(rejected * images / drawn)
+    for finding, warned in counts.warnings.items():
+        counts.warnings[finding] = warned * images // drawn
+    counts.images = counts.images * images // drawn

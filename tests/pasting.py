@@ -1,0 +1,111 @@
+"""Pastes every way on that any test's build prints, and compares the dataset with what the way promised.
+
+It happens at the stop, while the input is as the test made it. OUTPUT is put back afterwards.
+"""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+
+import pytest
+
+from shardwright.core.errors import ShardwrightError
+from shardwright.dataset.manifest import read_manifest
+from shardwright.storage import folder_at
+
+PASTED = []  # the commands, since the test began
+
+
+@pytest.fixture(autouse=True)
+def paste_every_way_on(monkeypatch):
+    from shardwright.pipeline import jobs
+
+    with_ways_on, depth = jobs.with_ways_on, []
+
+    @contextlib.contextmanager
+    def pasting(command, *arguments):
+        depth.append(command)
+        try:
+            with with_ways_on(command, *arguments):
+                yield
+        except ShardwrightError as stop:
+            if len(depth) == 1:  # OUTPUT is free again, and this is no pasted build
+                assert len(stop.ways_on) <= 4
+                for way in stop.ways_on:
+                    with _put_back(folder_at(command.output, command.s3)):
+                        _paste(way, command)
+                    PASTED.append(way.command)
+            raise
+        finally:
+            depth.pop()
+
+    PASTED.clear()
+    monkeypatch.setattr(jobs, "with_ways_on", pasting)
+
+
+def words_of(line):
+    """As a shell splits and expands them."""
+    if "$" not in line:
+        return shlex.split(line)
+    printed = subprocess.run(["bash", "-c", f"printf '%s\\0' {line}"], capture_output=True, check=True).stdout
+    return [os.fsdecode(word) for word in printed.split(b"\0")[:-1]]
+
+
+def _paste(way, command):
+    from tests import eager
+
+    try:
+        if way.command.startswith("shardwright.build("):
+            result = vars(eager.build(way.input or command.input, command.output, plan=command.plan, **way.options))
+        else:
+            program, *arguments = words_of(way.command)
+            assert program == "shardwright"
+            result = eager.command(*arguments)
+    except (ShardwrightError, AssertionError) as error:
+        pytest.fail(f"This way on fails: {way.command}\n{error}")
+    splits, classes = {name: each["records"] for name, each in result["splits"].items()}, result["classes"]
+    if not command.plan:
+        manifest = read_manifest(folder_at(command.output, command.s3))
+        splits = {name: split.records for name, split in manifest.splits.items()}
+        classes = manifest.features.classes
+    said = f"{way.command} promised {way.gives}"
+    if not way.is_exact:
+        assert way.splits.keys() <= splits.keys() and set(way.classes) <= classes.keys(), said
+        return
+    assert (list(classes), splits.keys()) == (way.classes, way.splits.keys()), said
+    if command.plan:  # it converts too few images to count their rejects
+        return
+    assert result["written"] == sum(way.splits.values()), said
+    if made := re.search(rf"\b{result['written']} images? makes? ([\d,]+) records", way.gives):
+        assert sum(splits.values()) == int(made[1].replace(",", "")), said
+    elif sum(splits.values()) == result["written"]:
+        assert splits == way.splits, said
+
+
+@contextlib.contextmanager
+def _put_back(output):
+    if output.is_remote:
+        files = {each.name: output.read(each.name) for each in output.walk("")}
+        yield
+        for each in list(output.walk("")):
+            output.delete(each.name)
+        for name, data in files.items():
+            output.write(name, data)
+        return
+    path = os.path.realpath(output.url)
+    while not os.path.exists(os.path.dirname(path)):
+        path = os.path.dirname(path)
+    with tempfile.TemporaryDirectory() as scratch:
+        if was_there := os.path.exists(path):
+            shutil.move(path, f"{scratch}/output")
+            shutil.copytree(f"{scratch}/output", path, symlinks=True)
+        try:
+            yield
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+            if was_there:
+                shutil.move(f"{scratch}/output", path)
