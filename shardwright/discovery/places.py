@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from shardwright.core.errors import UsageError
 from shardwright.core.names import label_kind, number
+from shardwright.core.patterns import SPLIT_WILDCARD, names_in
 from shardwright.core.splits import is_training
 from shardwright.core.text import some_of
 from shardwright.discovery.listing_counts import FolderKey
 from shardwright.labels.base import LabelSearch
-from shardwright.labels.folders import FolderLayout, find_layout, given_layout
+from shardwright.labels.folders import FolderLayout, find_layout, given_layout, parts_of
 from shardwright.labels.search_area import is_format_folder
 
 
@@ -68,6 +71,8 @@ def find_places(counts: Mapping[FolderKey, int], search: LabelSearch, rule: str,
     options, folders, inputs = search.options, by_folder(counts), search.source.names
     if options.split_folders:
         layout = given_layout(folders, dict(options.split_folders), options.label_level, is_annotated)
+    elif stated := _folders_of_split_wildcard(counts, search):
+        layout = replace(given_layout(folders, stated, options.label_level, is_annotated), is_given=False)
     elif is_annotated:
         layout = FolderLayout(has_splits_anywhere=True)
     else:
@@ -77,11 +82,24 @@ def find_places(counts: Mapping[FolderKey, int], search: LabelSearch, rule: str,
     if is_annotated:
         return Places(counts, layout)
     places = Places(counts, layout, _inputs_of_class_folders(counts, layout, search) if rule == "table" else ())
-    if options.split_folders or places.folder_inputs or places.unlabelled_splits:
+    if options.states_splits or places.folder_inputs or places.unlabelled_splits:
         return places
     # Where folders give no labels, it takes more to make them splits.
     layout = find_layout(folders, None, False, inputs)
     return Places(counts, FolderLayout() if layout.wrapper and len(layout.splits) == 1 else layout)
+
+
+def _folders_of_split_wildcard(counts: Mapping[FolderKey, int], search: LabelSearch) -> dict[str, str]:
+    """Each with its split. They are no classes."""
+    found = {}
+    for start, glob in search.input_globs:
+        parts = glob.split("/")
+        depth = next((at for at, part in enumerate(parts) if SPLIT_WILDCARD in names_in(part)), None)
+        if depth is None or "**" in parts[:depth]:
+            continue
+        for place in (place for place in counts if f"{place.folder}/".startswith(start)):
+            found |= dict.fromkeys(parts_of(place.folder.removeprefix(start))[depth : depth + 1], place.split)
+    return found
 
 
 def _inputs_of_class_folders(

@@ -55,7 +55,7 @@ class SplitList(NamedTuple):
 def find_split_lists(search: LabelSearch, labels: Sequence[ColumnSource], given: Folder | None) -> list["SplitLists"]:
     """One source for them all, or none. `given` is --splits-from."""
     options = search.options
-    if options.splits_from == "none" or options.split_folders:
+    if options.splits_from == "none" or options.states_splits:
         return []
     found = _given_lists(given) if given else sorted(set(_lists_in(search, labels)), key=lambda each: each.file.path)
     return [SplitLists(name="lists of splits", lists=tuple(found))] if found else []

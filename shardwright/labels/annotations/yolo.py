@@ -73,7 +73,7 @@ class YoloReader(TextForEachImage):
             names_file=file.name,
             skeleton=skeleton_of(_point_names(description, points), mirrored) if points else None,
             point_width=width,
-            splits=None if search.options.split_folders else _splits(description, file, search),
+            splits=None if search.options.states_splits else _splits(description, file, search),
         )
 
     def split_of(self, image: str) -> str | None:
