@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from shardwright.containers.layout import CLASS, PICTURE, Array, Column, Plain
+from shardwright.containers.layout import CLASS, JSON, PICTURE, Array, Column, Plain
 
 HubType = dict[str, Any]  # in its JSON form; one without "_type" is a struct
 T = TypeVar("T")
@@ -32,7 +32,7 @@ def hub_type(column: Column) -> HubType:
     if isinstance(column, Plain) and column.type == PICTURE:
         settings = {"decode": False} if not column.is_decoded else {"mode": column.mode} if column.mode else {}
         return _in_lists({**settings, "_type": "Image"}, column.depth)
-    return value_type(column.type, column.depth)
+    return {"_type": "Json"} if column.type == JSON else value_type(column.type, column.depth)
 
 
 def nested(values: Iterable[tuple[Column, T]], struct: Callable[[dict[str, T]], Any] = dict) -> dict[str, Any]:
@@ -58,5 +58,5 @@ def _card_type(declared: HubType) -> dict[str, Any]:
         return {"sequence": inner.get("dtype", inner)}
     if kind == "Value":
         return settings
-    name = {"ClassLabel": "class_label", "Image": "image"}.get(kind) or f"array{kind[5]}_d"
+    name = {"ClassLabel": "class_label", "Image": "image", "Json": "json"}.get(kind) or f"array{kind[5]}_d"
     return {"dtype": {name: settings} if settings else name}

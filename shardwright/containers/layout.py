@@ -24,6 +24,7 @@ Values = dict[str, Sequence[Any]]  # by key
 # A record's keys by their positions in the layout, where they are not in its order. ~position is a list without a type.
 KeyOrder = tuple[int, ...]
 TEXT, BINARY, PICTURE, CLASS = "string", "binary", "image", "class"
+JSON = "json"  # text that readers parse
 UNFIT = (ValueError, KeyError, IndexError, TypeError, AttributeError, ArithmeticError)  # what a misfit row raises
 _TO_ESCAPE = re.compile("[\udc80-\udcff\uef80-\uefff]")
 _UNESCAPED = {0xEF00 + byte: 0xDC00 + byte for byte in range(128, 256)}
@@ -37,7 +38,7 @@ def escaped(text: str) -> str:
 class Column(Struct, frozen=True, kw_only=True, tag_field="kind", omit_defaults=True):
     name: str
     keys: tuple[str, ...]  # of the Example
-    type: str  # of a single value: one of the four above, or a NumPy dtype
+    type: str  # of a single value: one of the five above, or a NumPy dtype
     depth: int = 0  # the levels of lists around those
     group: str = ""  # the struct that it is a field of
     is_main: bool = False  # the record's image, class or captions
@@ -60,6 +61,7 @@ class Plain(Column, frozen=True, kw_only=True):
 
     is_escaped: bool = False  # some of its text is not UTF-8
     names: tuple[str, ...] = ()  # of the classes
+    are_lines: bool = False  # its texts are those of one file
     first_id: int = 0  # the class that the column numbers 0
     formats: tuple[str, ...] = ()  # the extensions of its image files
     mode: str = ""  # Pillow's, to decode them to
@@ -68,7 +70,7 @@ class Plain(Column, frozen=True, kw_only=True):
     def cell(self, example: Example) -> Any:
         stored = example[self.keys[0]].items
         items = list(stored[:]) if self.depth else [stored[0]]  # protobuf's lists are slow to iterate over
-        if self.type == TEXT:
+        if self.type in (TEXT, JSON):
             items = [escaped(as_text(item)) if self.is_escaped else item.decode() for item in items]
         elif self.first_id:
             items = [item - self.first_id for item in items]
@@ -76,7 +78,7 @@ class Plain(Column, frozen=True, kw_only=True):
 
     def values(self, cell: Any, known: Values) -> Values:
         items = list(chain.from_iterable(cell)) if self.one_list_for else cell if self.depth else [cell]
-        if self.type == TEXT:
+        if self.type in (TEXT, JSON):
             items = [name_bytes(item.translate(_UNESCAPED) if self.is_escaped else item) for item in items]
         elif self.first_id:
             items = [item + self.first_id for item in items]

@@ -16,6 +16,7 @@ from shardwright.containers.hub_features import array_shape, hub_type, nested
 from shardwright.containers.layout import (
     BINARY,
     CLASS,
+    JSON,
     PICTURE,
     UNFIT,
     Array,
@@ -41,6 +42,8 @@ def _arrow_type(column: Column) -> Any:
 
     if column.type == PICTURE:
         type = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    elif column.type == JSON:
+        type = pa.string()
     else:
         type = pa.type_for_alias("int64" if column.type == CLASS else column.type)
     for _ in range(column.depth):

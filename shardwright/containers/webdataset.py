@@ -24,6 +24,7 @@ from shardwright.containers.hub_features import hub_type, nested, value_type
 from shardwright.containers.layout import (
     BINARY,
     CLASS,
+    JSON,
     PICTURE,
     TEXT,
     UNFIT,
@@ -97,8 +98,8 @@ class _Samples:
         members = [_file(cells[at], suffixes) for at, suffixes in self.suffixes.items() if cells[at] is not None]
         for suffix, at in self.copies.items():
             if cells[at] not in (None, []):
-                members.append((suffix, str(cells[at][0] if isinstance(cells[at], list) else cells[at]).encode()))
-        pairs = [(each, _in_base64(cells[at], each)) for at, each in self.in_json if cells[at] is not None]
+                members.append((suffix, _copy(cells[at], self.layout.columns[at]).encode()))
+        pairs = [(each, _for_json(cells[at], each)) for at, each in self.in_json if cells[at] is not None]
         text = _to_json(row := nested(pairs)).encode()
         nans = list(_nans(row)) if b"NaN" in text else []  # JSON has one NaN, and a float has millions
         if order or any(nans):
@@ -115,6 +116,8 @@ class _Samples:
         cells: list[Any] = [None] * len(self.layout.columns)
         for at, column in self.in_json:
             cell = (row.get(column.group, {}) if column.group else row).get(column.name)
+            if column.type == JSON and column.name in row:
+                cell = json.dumps(cell, ensure_ascii=False)
             cells[at] = list(map(base64.b64decode, cell)) if cell and column.type in (BINARY, PICTURE) else cell
         for at, suffixes in self.suffixes.items():
             for suffix in members.keys() & suffixes:
@@ -139,7 +142,16 @@ def _file(cell: bytes | np.ndarray, suffixes: list[str]) -> tuple[str, bytes]:
     return next(fitting, suffixes[0]), cell
 
 
-def _in_base64(cell: Any, column: Column) -> Any:
+def _copy(cell: Any, column: Column) -> str:
+    """A class, a text, the first of several captions, or all the lines of a caption file."""
+    if not isinstance(cell, list):
+        return str(cell)
+    return "\n".join(cell) if isinstance(column, Plain) and column.are_lines else str(cell[0])
+
+
+def _for_json(cell: Any, column: Column) -> Any:
+    if column.type == JSON:
+        return json.loads(cell)
     return [base64.b64encode(each).decode() for each in cell] if column.type in (BINARY, PICTURE) else cell
 
 

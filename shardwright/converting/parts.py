@@ -57,7 +57,7 @@ def make_part(key: int, planned: Iterable[PlanItem], seed: int) -> Part:
 
 def part_id(part: Part, plan: Plan, recipe: str) -> str:
     """Covers everything that the part's records depend on."""
-    ids = [plan.classes[name] for sample in part.samples for name in sample.target.classes()]
+    ids = [plan.classes[name] for sample in part.samples for name in sample.classes()]
     return fingerprint(
         recipe,
         plan.features_of(part.split).fields,

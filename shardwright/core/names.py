@@ -30,7 +30,7 @@ def number(text: str) -> float | None:
 @functools.lru_cache(maxsize=1 << 16)
 def label_kind(name: str) -> str:
     value = number(name)
-    return "text" if value is None else "whole" if value.is_integer() else "fraction"
+    return "word" if value is None else "whole" if value.is_integer() else "fraction"
 
 
 def cell_kind(text: str) -> str:

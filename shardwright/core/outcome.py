@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from shardwright.core.rejects import ImageWarning, Reason, Rejected
 
-# Which copy, page or tile of an image a record is: each expander's name and number, unless that is 0.
+# Which copy, page, tile or row of an image a record is: each expander's name and number, unless that is 0.
 Variant: TypeAlias = tuple[tuple[str, int], ...]
-COPY, PAGE, TILE = "copy", "page", "tile"
+COPY, PAGE, TILE, ROW = "copy", "page", "tile", "row"
 FOUND, WRITTEN, CLIPPED, CUT_FROM_COPIES = "found", "written", "clipped", "cut away from further copies"
 FAULTS = (Reason.NO_AREA, Reason.OFF_THE_PICTURE, Reason.BAD_ANNOTATION, Reason.NO_OUTLINE, Reason.LOST_IMAGE)
 

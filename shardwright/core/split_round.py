@@ -41,7 +41,7 @@ class SplitRound:
 
     def stratum(self, sample: Sample) -> str:
         """An image counts for its rarest class."""
-        return "=" + min(sample.target.classes(), key=self.class_sizes.__getitem__, default="")
+        return "=" + min(sample.classes(), key=self.class_sizes.__getitem__, default="")
 
     def previous_split(self, entry: PreviousEntry | None) -> str:
         """Empty unless the dataset that is being updated had the image in one of these splits."""

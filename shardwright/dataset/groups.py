@@ -13,7 +13,7 @@ from shardwright.core.text import as_text
 from shardwright.dataset.manifest import Manifest, sources_name
 
 # The options that tell whether one image has several records.
-COPIES = ("augment", "copies", "keep_original", "tile", "pages")
+COPIES = ("augment", "copies", "keep_original", "tile", "pages", "each_row")
 # Places in a line of index/SHARD.sources, and in the outcome there.
 _VARIANT, _LENGTH, _OUTCOME, _RELATIVES = 1, 2, 5, 8
 _DIGEST, _PARTNER_DIGESTS = 0, 12
@@ -22,8 +22,8 @@ IndexLine = list[Any]
 
 
 def has_copies(options: Mapping[str, Any]) -> bool:
-    augment, copies, keeps_original, tile, pages = map(options.get, COPIES)
-    return bool((augment and (copies != 1 or keeps_original)) or tile or pages == "each")
+    augment, copies, keeps_original, tile, pages, each_row = map(options.get, COPIES)
+    return bool((augment and (copies != 1 or keeps_original)) or tile or pages == "each" or each_row)
 
 
 def group_column(manifest: Manifest) -> str:

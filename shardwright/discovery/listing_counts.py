@@ -8,7 +8,18 @@ from typing import Any, NamedTuple, Self
 
 from shardwright.core.filenames import extension
 from shardwright.core.hashing import hash64
-from shardwright.core.listing import FIELD_PREFIX, GROUP, SPLIT, File, Ignored, LabelNotes, LabelRow, ListingItem, Row
+from shardwright.core.listing import (
+    FIELD_PREFIX,
+    GROUP,
+    SPLIT,
+    File,
+    FurtherRow,
+    Ignored,
+    LabelNotes,
+    LabelRow,
+    ListingItem,
+    Row,
+)
 from shardwright.core.names import SEPARATORS, cell_kind, class_name
 from shardwright.core.rejects import Rejected
 from shardwright.core.tally import Tally, counter, listed
@@ -16,6 +27,7 @@ from shardwright.core.values import LABEL, TARGET_PREFIX, Value, main_target
 from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED, FileSample, InputSamples
 from shardwright.features.columns import COLUMN_PREFIX
 from shardwright.labels.annotations.sidecar import OUTSIDE_THE_EXPORT
+from shardwright.labels.merging import is_label_column
 from shardwright.options.labels import LabelOptions
 from shardwright.storage.base import content_version
 
@@ -134,10 +146,21 @@ class ListingCounts(Tally):
             if not fault and name not in (SPLIT, GROUP):
                 self._add_cell(name, cell, row)
                 self.labels_sum += prints.of_value(row, name)
+        for number, further in enumerate(row.further):
+            self._add_further_row(further, number, row)
+            labels = {name for name, cell in further.columns.items() if is_label_column(name) and not cell.is_blank()}
+            has_label, has_targets = has_label or LABEL in labels, has_targets or bool(labels - {LABEL})
         return has_label, has_targets, has_fields
 
+    def _add_further_row(self, further: FurtherRow, number: int, row: Row) -> None:
+        cells = {name: cell.identity() if isinstance(cell, Value) else cell for name, cell in further.columns.items()}
+        self.labels_sum += hash64(number, repr((cells, further.fault)), row.name)
+        for name, cell in further.columns.items():
+            if not further.fault and name != GROUP:
+                self._add_cell(name, cell, row)
+
     def _add_cell(self, name: str, cell: Any, row: Row) -> None:
-        if name == LABEL or name.startswith(TARGET_PREFIX):
+        if is_label_column(name):
             self._add_label(name, cell)
         elif name.startswith(FIELD_PREFIX):
             self.per_caption[name] += isinstance(cell, tuple)

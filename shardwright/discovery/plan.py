@@ -4,7 +4,7 @@ import functools
 import heapq
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from operator import itemgetter
@@ -26,6 +26,7 @@ from shardwright.features.columns import COLUMN_PREFIX
 from shardwright.features.labels import ClassLabel, numbers_in
 from shardwright.features.schema import Features
 from shardwright.options.build import BuildOptions
+from shardwright.options.labels import VERBATIM_TYPES
 
 REJECTED = ""  # in place of a split
 _MAX_CLASSES = 500_000
@@ -38,6 +39,7 @@ _GROWTH = {"png": 4, "raw": 6, "tensor": 24}  # over a typical JPEG
 @dataclass
 class ClassCounts(Tally):
     images: Counter[str] = counter()  # by split
+    rows: int = 0  # more than the images only under --each-row
     bytes: Counter[str] = counter()
     classes: Counter[str] = counter()
     reject_reasons: Counter[Reason] = counter()
@@ -84,12 +86,17 @@ class ClassCounts(Tally):
         if fault := each.target.first_fault():
             self.fault_examples.append(fault)
         self.bytes[each.split] += each.file.size
-        for name in each.target.classes():
+        for name in each.classes():
             self.classes[name] += 1
         if each.is_excluded:
-            self.excluded_classes.update(each.target.classes())
+            self.excluded_classes.update(each.classes())
             self.entries += 2
-        for name, value in each.values.items():
+        for values in each.values_by_row():
+            self._add_values(values)
+
+    def _add_values(self, values: Mapping[str, Value]) -> None:
+        self.rows += 1
+        for name, value in values.items():
             if name == LABEL or name.startswith(TARGET_PREFIX):
                 self._add_target(name, value)
             if name != LABEL and value.is_blank():
@@ -242,8 +249,11 @@ def _class_ids(counts: ClassCounts, profile: InputProfile, options: BuildOptions
 
 def _empty_cell_warnings(counts: ClassCounts, profile: InputProfile) -> Iterator[str]:
     for value, empty in sorted(counts.empty_cells.items()):
-        images = f"{empty:,} of {count(counts.images.total(), 'image')}"
-        if rules := profile.targets.further.get(value):
+        images = f"{empty:,} of {count(counts.rows, 'image' if counts.rows == counts.images.total() else 'row')}"
+        rules = profile.targets.further.get(value)
+        if rules and rules.kind.kind in VERBATIM_TYPES:
+            yield f"The target {profile.targets.names[value]!r} is empty for {images}."
+        elif rules:
             stored = "-1" if rules.kind is ClassLabel else "NaN"
             yield (
                 f"The target {profile.targets.names[value]!r} is empty for {images}, and is stored as {stored} there. "
@@ -259,7 +269,7 @@ def _check_single_classes(counts: ClassCounts, profile: InputProfile) -> None:
     if images >= 20 and len(classes) > 0.9 * images:
         raise UsageError(
             f"Nearly every image would have a class of its own, such as {min(classes)!r}. Check where the labels come "
-            "from. If that is meant, add --label-type class."
+            "from. If that is meant, add --label-type class. For text, add --label-column COLUMN:text."
         )
     separator = profile.labels.separator or " "
     parted = {name: [tag.strip() for tag in name.split(separator)] for name in sorted(classes) if separator in name}

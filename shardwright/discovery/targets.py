@@ -34,6 +34,7 @@ from shardwright.features.masks import Segmentation
 from shardwright.features.objects import Objects
 from shardwright.features.schema import Features
 from shardwright.options.build import BuildOptions
+from shardwright.options.labels import VERBATIM_TYPES
 
 ClassIds = dict[str, int]
 _MOST_BINS = 12
@@ -193,7 +194,7 @@ def _rules_for(type: str, facts: ColumnFacts, has_classes: bool) -> LabelRules:
         type = Tags.kind
     elif not type:
         # A few words among the numbers are slips, and must not turn every number into a class.
-        is_float = kinds["fraction"] and singles > kinds["text"] and not has_classes
+        is_float = kinds["fraction"] and singles > kinds["word"] and not has_classes
         type = Number.kind if is_float else ClassLabel.kind
     separator = next((each for each in SEPARATORS if facts.separators[each]), None)
     return LabelRules(VALUE_KINDS[type], separator=separator, length=length, traits=frozenset(facts.traits))
@@ -225,6 +226,12 @@ def _check_options(
         raise UsageError("One input has several targets and another has one label. Build each by itself.")
     if first.kind in (Number, Vector) and options.classes:
         raise UsageError("Float labels have no classes. Leave out --classes.")
+    if first.kind.kind in VERBATIM_TYPES and options.classes and summary.classes_dataset is None:
+        raise UsageError("Text has no classes. Leave out --classes, or give a column the type class.")
+    if options.each_row and first.is_spatial:
+        raise UsageError("--each-row is for labels and text. An image's objects and masks stay together: leave it out.")
+    if options.each_row and not (summary.counts.matched or summary.counts.unmatched_rows):
+        raise UsageError("--each-row needs a table. Give one with --labels-from FILE.")
     obeyed = {name for each in notes for name in each.obeyed}
     if options.image_column and "image_column" not in obeyed:
         raise UsageError("The input has no columns to take images from. Leave out --image-column.")
@@ -261,6 +268,8 @@ class Bins(NamedTuple):
 
 
 def in_words(type: str, classes: Mapping[str, int], bins: Bins | None, length: int | None) -> str:
+    if type in VERBATIM_TYPES:
+        return type
     if bins:
         what = f"vector of {length:,} floats" if type == Vector.kind else type
         return f"{what} from {bins.least:.7g} to {bins.greatest:.7g}"

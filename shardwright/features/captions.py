@@ -11,6 +11,8 @@ from shardwright.features.base import ExportedLabels, LoadSettings, Target, Tran
 from shardwright.features.keys import CAPTION
 from shardwright.options.build import BuildOptions
 
+LINES = "lines of a file"
+
 
 class Captions(Value, frozen=True, gc=False):
     kind: ClassVar[str] = "captions"
@@ -42,11 +44,19 @@ class Captions(Value, frozen=True, gc=False):
         return " | ".join(self.captions)
 
 
+class CaptionLines(Captions, frozen=True, gc=False):
+    """The lines of one image's caption file."""
+
+    def traits(self) -> tuple[str, ...]:
+        return (LINES,)
+
+
 class CaptionFeature(Target, frozen=True, kw_only=True):
     """It takes the `captions` of any value that offers them."""
 
     kind: ClassVar[str] = Captions.kind
     order: ClassVar[int] = 1
+    are_lines: bool = False  # of one file for each image, which a WebDataset sample gets whole
 
     @classmethod
     def planned(cls, name: str, kind: type[Value], options: BuildOptions, classes: dict[str, int]) -> Self | None:

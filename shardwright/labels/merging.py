@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from shardwright.core.errors import UsageError
-from shardwright.core.listing import FIELD_PREFIX, SPLIT, LabelRow, Row
+from msgspec.structs import replace
+
+from shardwright.core.errors import Candidate, UsageError
+from shardwright.core.listing import FIELD_PREFIX, SPLIT, FurtherRow, LabelRow, Row
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.splits import split_kind
 from shardwright.core.values import LABEL, TARGET_PREFIX
+from shardwright.options.labels import VERBATIM_TYPES
 
 
 def merged(row: Row, other: LabelRow) -> Row:
@@ -16,7 +19,8 @@ def merged(row: Row, other: LabelRow) -> Row:
         return Row(row.file, columns=other.columns, origin=other.origin, fault=other.fault)
     gives_the_label = LABEL in other.columns and LABEL not in row.columns
     origin = other.origin if gives_the_label else row.origin or other.origin
-    result = Row(row.file, row.repeats + _is_repeat(row, other), columns=row.columns, origin=origin, fault=row.fault)
+    result = replace(row, repeats=row.repeats + _is_repeat(row, other), origin=origin)
+    _check_texts(row, other)
     if other.fault and (gives_the_label or LABEL not in other.columns or other.is_left_out):
         result = result.with_fault(other.fault)
     columns = dict(other.columns)
@@ -29,10 +33,51 @@ def merged(row: Row, other: LabelRow) -> Row:
     return result.with_columns(columns)
 
 
+def with_each_row(row: Row, said: Sequence[LabelRow]) -> Row:
+    """--each-row. The rows with labels stay apart. They share the split, and what any other table says."""
+    apart = [each for each in said if _has_labels(each)]
+    for each in said:
+        if not _has_labels(each):
+            row = merged(row, each)
+        elif each.split and not each.fault:
+            row = merged(row, LabelRow(each.name, columns={SPLIT: each.split}, origin=each.origin))
+    if not apart:
+        return row
+    first = min(apart, key=lambda each: each.fault is not None)
+    further = tuple(_beside(first, each) for each in apart if each is not first)
+    return replace(merged(row, first), origin=first.origin, further=further)
+
+
+def is_label_column(name: str) -> bool:
+    return name == LABEL or name.startswith(TARGET_PREFIX)
+
+
+def _has_labels(row: LabelRow) -> bool:
+    return not row.target.is_spatial and any(map(is_label_column, row.columns))
+
+
+def _beside(first: LabelRow, row: LabelRow) -> FurtherRow:
+    fault = row.fault
+    if not fault and (first.columns.keys() ^ row.columns.keys()) - {SPLIT}:
+        fault = Rejected(row.name, Reason.ROWS_DISAGREE, f"{first.origin} has other columns")
+    own = {name: cell for name, cell in row.columns.items() if name != SPLIT and cell != first.columns.get(name)}
+    return FurtherRow(columns=own, origin=row.origin, fault=fault)
+
+
+def _check_texts(row: Row, other: LabelRow) -> None:
+    """Raises UsageError. Two texts for one image are seldom a slip, as two classes are."""
+    for name, cell in other.columns.items():
+        if is_label_column(name) and cell.kind in VERBATIM_TYPES and row.columns.get(name, cell) != cell:
+            raise UsageError(
+                f"{row.origin} and {other.origin} both name {row.name}, and differ in "
+                f"{name.removeprefix(TARGET_PREFIX)!r}. One record holds only one of them.",
+                Candidate("for a record of each row", each_row=True),
+            )
+
+
 def _is_repeat(row: Row, other: LabelRow) -> int:
     """1 if it gives a label once more, where objects and captions would add to those that are there."""
-    labels = (name for name in other.columns if name == LABEL or name.startswith(TARGET_PREFIX))
-    first = next(labels, "")
+    first = next(filter(is_label_column, other.columns), "")
     return int(first in row.columns and other.columns[first].is_one_label)
 
 

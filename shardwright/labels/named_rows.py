@@ -23,7 +23,7 @@ from shardwright.labels.column_source import (
     may_have_many_namesakes,
     name_key,
 )
-from shardwright.labels.merging import merged
+from shardwright.labels.merging import merged, with_each_row
 from shardwright.sources.base import Branch
 
 _MOST_NAMESAKES = 50  # with more, a row is ambiguous at once, so that time stays in proportion
@@ -98,7 +98,10 @@ class NamedRows(ColumnSource):
     def read(self, rows: Sequence[Row], claims_of: ClaimsOf, search: LabelSearch) -> Iterator[ListingItem]:
         for row in rows:
             claims = claims_of(row, self.name)
-            if said := [claim.detail for claim in claims if claim.detail]:
+            said = [claim.detail for claim in claims if claim.detail]
+            if len(said) > 1 and search.options.each_row:
+                yield with_each_row(row, sorted(said, key=_order))
+            elif said:
                 yield functools.reduce(merged, sorted(said, key=_order) if len(said) > 1 else said, row)
             else:
                 yield Ignored(row.name) if claims else row

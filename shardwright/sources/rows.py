@@ -24,6 +24,7 @@ from shardwright.core.vocabulary import is_mask_column, may_hold_annotations
 from shardwright.features.labels import numbers_in
 from shardwright.images.sniff import image_format
 from shardwright.options.build import BuildOptions
+from shardwright.options.labels import VERBATIM_TYPES
 from shardwright.options.parsers import SPLIT_NAME
 from shardwright.sources.packed import PackedSource, file_in
 from shardwright.storage.archives.member import Member
@@ -38,6 +39,7 @@ from shardwright.tables.columns import (
 from shardwright.tables.layout import RowLayout, pair_name
 from shardwright.tables.roles import TableFacts, check_label, find_roles
 from shardwright.tables.table import SAMPLE_ROWS, Cell, Table, TableError, to_cell
+from shardwright.tables.verbatim import cell_makers
 
 RowCells = Mapping[str, Any]
 NO_LABEL = "no label"  # the column of a file which states that it has none
@@ -164,7 +166,7 @@ def labelled_rows(rows: Iterable[ImageRow], where: RowFile, source: PackedSource
         yield labeller.notes()
         yield from map(labeller.labelled, chain(sample, rows))
     except TableError as error:
-        raise UsageError(f"Cannot use {source.root.path(where.file.name)}: {error}.") from None
+        raise UsageError(f"Cannot use {source.root.path(where.file.name)}: {error}.", *error.candidates) from None
 
 
 def training_file(source: PackedSource) -> Member | None:
@@ -194,7 +196,10 @@ class _Labeller:
     def __init__(self, sample: Sequence[ImageRow], where: RowFile, source: PackedSource) -> None:
         self._where, self._options = where, source.options
         self._names = names = list(dict.fromkeys(name for row in sample for name in row.values))
-        cells = [[_cell(row.values.get(name)) for name in names] for row in sample]
+        own = [] if source.options.label_column else [t.name for t in where.targets if t.type in VERBATIM_TYPES]
+        columns = where.columns or names
+        self._makers = dict(zip(columns, cell_makers(columns, [*source.options.verbatim_names, *own]), strict=True))
+        cells = [[self._cell(row, name) for name in names] for row in sample]
         finder, options = ColumnFinder(names, cells, where.columns), where.layout.remaining(source.options)
         facts = _facts(finder, where, source, options)
         roles = find_roles(finder, cells, options, facts)
@@ -203,6 +208,12 @@ class _Labeller:
         self._cells = CellReader(Table(names, iter(())), self._roles, cells, options, where.declared)
         self._label = names[roles.labels[0]] if len(roles.labels) == 1 and not roles.label_as else ""
         check_label(finder, roles, options, facts)
+
+    def _cell(self, row: ImageRow, column: str) -> Cell:
+        value = row.values.get(column)
+        if isinstance(value, Value):
+            return "".join(map(str, numbers_in(value)))
+        return self._makers.get(column, to_cell)(value)
 
     def notes(self) -> LabelNotes:
         roles, inferred = self._roles, []
@@ -235,7 +246,7 @@ class _Labeller:
     def labelled(self, row: ImageRow) -> Row:
         cells: list[Cell] = [""] * self._cells.width
         for at, column in self._used.items():
-            cells[at] = _cell(row.values.get(column))
+            cells[at] = self._cell(row, column)
         columns, fault = self._cells.read(row.number, cells)
         if fault:
             columns[LABEL] = NO_VALUE
@@ -280,9 +291,3 @@ def _facts(finder: ColumnFinder, where: RowFile, source: PackedSource, options: 
         has_more_in_training=has_more_in_training,
         may_lack_fields=may_lack,
     )
-
-
-def _cell(value: Any) -> Cell:
-    if isinstance(value, Value):
-        return "".join(map(str, numbers_in(value)))
-    return to_cell(value)

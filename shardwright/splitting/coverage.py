@@ -47,7 +47,7 @@ def members(planned: Iterable[PlanItem], deal: SplitRound, links: Links) -> Iter
     for each in planned:
         if isinstance(each, Sample) and each.split in deal.shares:
             is_free = not (deal.previous_split(each.previous) or each.beside)
-            yield Member(_key(each, deal, links), each.split, frozenset(each.target.classes()), 1, is_free)
+            yield Member(_key(each, deal, links), each.split, frozenset(each.classes()), 1, is_free)
 
 
 def moved(planned: Iterable[PlanItem], moves: Moves, deal: SplitRound, links: Links) -> Iterator[PlanItem]:

@@ -26,7 +26,7 @@ def _classes(each: Sample, plan: Plan, option: str) -> tuple[str, ...]:
         return ("",)
     if not plan.classes:
         raise UsageError("--max-per-class needs classes, and these labels have none. Use --limit.")
-    names = set(each.target.classes()) if is_training(each.split) else ()
+    names = set(each.classes()) if is_training(each.split) else ()
     return tuple(sorted(names, key=lambda name: (plan.counts.classes[name], name)))
 
 

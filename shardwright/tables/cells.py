@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from shardwright.core.errors import Candidate
 from shardwright.core.listing import FIELD_PREFIX, SPLIT, LabelNotes
 from shardwright.core.names import class_name
 from shardwright.core.names import number as as_number
@@ -15,13 +16,14 @@ from shardwright.core.rejects import Reason, Reject
 from shardwright.core.values import LABEL, NO_VALUE, TARGET_PREFIX, NamedTarget, Value
 from shardwright.features.captions import Captions
 from shardwright.features.labels import RawLabel, RawNumbers, texts_in
-from shardwright.options.labels import LabelOptions
+from shardwright.options.labels import VERBATIM_TYPES, LabelOptions
 from shardwright.options.parsers import SPLIT_NAME
 from shardwright.tables import limits
-from shardwright.tables.columns import BINARY, UNASSIGNED
+from shardwright.tables.columns import BINARY, UNASSIGNED, is_nested
 from shardwright.tables.numbers import has_fractions, holds_vectors, is_list, items_of
 from shardwright.tables.roles import Roles
-from shardwright.tables.table import Cell, NestedCell, StrayQuoted, Table, TableError, cell_text, excerpt
+from shardwright.tables.table import Cell, StrayQuoted, Table, TableError, cell_text, excerpt
+from shardwright.tables.verbatim import verbatim_value
 
 
 def _spelling(mark: str, separator: str) -> re.Pattern[str]:
@@ -31,7 +33,6 @@ def _spelling(mark: str, separator: str) -> re.Pattern[str]:
 
 
 _WHOLE_NUMBERS = re.compile(r"[0-9]{1,12}( +[0-9]{1,12})+")
-_NESTED = re.compile(r"""\[\s*[\[{]|\{\s*["']""")
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 
 
@@ -73,10 +74,10 @@ def is_run_lengths(text: str) -> bool:
 
 def _check_label(column: str, cell: Cell, is_names: bool) -> None:
     """Raises TableError for what can be no label. `is_names` is for a column of classes or tags."""
-    items = (cell,) if isinstance(cell, str) else cell
     hint = "Name another column with --label-column"
-    if any(isinstance(item, NestedCell) or _NESTED.match(item) for item in items):
-        what = "nested objects"
+    candidates = []
+    if is_nested(cell):
+        what, candidates = "nested objects", [Candidate("to keep them as they are", label_column=f"{column}:json")]
         hint += ". docs/annotations.md lists the formats that --annotations reads, and shows how to pass any other"
     elif is_names and isinstance(cell, str) and is_run_lengths(cell):
         what, hint = "the run lengths of a mask", "Give the table to --annotations instead"
@@ -85,7 +86,8 @@ def _check_label(column: str, cell: Cell, is_names: bool) -> None:
     else:
         return
     raise TableError(
-        f"its column {excerpt(column)} holds {what}, such as {excerpt(cell_text(cell))}, which make no class. {hint}"
+        f"its column {excerpt(column)} holds {what}, such as {excerpt(cell_text(cell))}, which make no class. {hint}",
+        *candidates,
     )
 
 
@@ -126,7 +128,8 @@ class CellReader:
             if (names := declared.get(table.columns[at]))
         }
         for at in roles.learned:
-            if roles.form != "captions" or at not in roles.labels:
+            is_caption = roles.form == "captions" and at in roles.labels
+            if not is_caption and self._types[at] not in VERBATIM_TYPES:
                 self._settle_type(at, sample, may_be_vector=self._is_one_cell and not options.classes)
         self._first_no: dict[bool, tuple[int, str]] = {}  # of one-hot columns: by whether it is -1
 
@@ -172,7 +175,7 @@ class CellReader:
             if roles.form != "absent":
                 columns[self._label_name] = self._plain_label(number, cells)
             for at, each in roles.targets:
-                columns[TARGET_PREFIX + each.name] = self._with_names(self._label(number, cells, at), at)
+                columns[TARGET_PREFIX + each.name] = self._target(number, cells, at)
         except Reject as reject:
             fault = reject
             columns.setdefault(LABEL, NO_VALUE)
@@ -185,6 +188,12 @@ class CellReader:
             if not (fault or SPLIT_NAME.fullmatch(split)):
                 fault = Reject(Reason.BAD_SPLIT, f"{split!r} is no name for one" if split else "it is empty")
         return columns, fault
+
+    def _target(self, number: int, cells: list[Cell], at: int) -> Value:
+        """Raises Reject."""
+        if self._types[at] in VERBATIM_TYPES:
+            return verbatim_value(self._types[at], cells[at], bool(self._table.delimiter))
+        return self._with_names(self._label(number, cells, at), at)
 
     def _field(self, name: str, number: int, cells: list[Cell], at: int) -> str:
         if name not in self._kept:
@@ -285,5 +294,10 @@ def _texts(cells: Iterable[Cell]) -> list[str]:
 
 def field_target(target: NamedTarget, text: str) -> Value:
     """From the text of a field, such as one that annotations give an image."""
+    if target.type in VERBATIM_TYPES:
+        try:
+            return verbatim_value(target.type, text, is_delimited=target.type == "json")
+        except Reject:
+            return RawLabel("")
     is_vector = text and (target.type == "vector" or (target.type == "float" and len(items_of(text)) > 1))
     return RawNumbers(items_of(text)) if is_vector else RawLabel(class_name(text))

@@ -4,12 +4,13 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from shardwright.core.errors import Candidate
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
 from shardwright.core.names import class_name, number
 from shardwright.core.splits import SPLITS
 from shardwright.core.text import some_of
 from shardwright.core.vocabulary import says_mask
-from shardwright.options.labels import TARGET_TYPES
+from shardwright.options.labels import TARGET_TYPES, VERBATIM_TYPES
 from shardwright.tables.numbers import has_fractions
 from shardwright.tables.table import Cell, NestedCell, TableError, excerpt
 
@@ -30,6 +31,7 @@ _CAPTION_RANKS = (
     re.compile(r"texts?|sentences?|descriptions?|prompts?|alt|alttext|comment|transcription"),
 )
 _NUMBERED_CAPTION = re.compile(r"(caption|sentence)[0-9]+")
+_ABOUT_TEXT = re.compile(r"question|query|answer|instruction|response|chosen|rejected")
 _NUMBERED_TAG = re.compile(r"(tag|label|class|category)[0-9]+")
 _AGAINST_Y = re.compile(r"[xzwh]|.*(label|class|categor|target|diagnos|finding|species).*")
 _SPLIT_LIKE = ("set", "subset", "partition", "dataset", "phase", "usage", "mluse")
@@ -43,6 +45,7 @@ UNASSIGNED = "UNASSIGNED"  # Vertex AI's word for a row that names no split
 _SPLIT_CELL = re.compile("|".join([*SPLITS, UNASSIGNED, "(public|private)[ _]?test"]), re.IGNORECASE)
 BINARY = {"1": True, "true": True, "0": False, "false": False, "": False, "-1": False, "+1": True}
 _SMALL_WORD = re.compile(r"(^(an?|the|this|two|ein|eine|une?|una)|\s(an?|the|is|are|in|on|with|at))\s", re.IGNORECASE)
+_NESTED = re.compile(r"""\[\s*[\[{]|\{\s*["']""")
 AS_TAGS = "; if they are tags, give --label-type multi"
 
 
@@ -73,6 +76,20 @@ def is_usual_name(name: str) -> bool:
 
 def names_image(cell: object) -> bool:
     return isinstance(cell, str) and extension(CAPTION_NUMBER.sub("", cell[-300:])) in IMAGE_EXTENSIONS
+
+
+def is_nested(cell: Cell) -> bool:
+    items = (cell,) if isinstance(cell, str) else cell
+    return any(isinstance(item, NestedCell) or _NESTED.match(item) for item in items)
+
+
+def holds_codes(column: str, cells: Sequence[Cell]) -> bool:
+    """Whether these are digits to be read out, such as 00712, and no numbered classes."""
+    digits = [cell for cell in cells if isinstance(cell, str) and cell.isascii() and cell.isdigit() and len(cell) < 99]
+    if 2 * len(digits) <= len(cells) or not any(len(each) > 1 and each.startswith("0") for each in digits):
+        return False
+    are_scattered = len(set(digits)) == len(digits) >= 8 and max(map(int, digits)) > 100 * len(digits)
+    return is_caption_name(column) or are_scattered
 
 
 def _is_sentence(text: str, is_expected: bool) -> bool:
@@ -108,11 +125,13 @@ class ColumnFinder:
     def shown(self, at: int) -> str:
         return excerpt(self.names[at]) + "".join(f" (as {excerpt(str(cell))})" for cell in self.values[at][:1])
 
-    def unclear(self, problem: str, hint: str) -> TableError:
+    def unclear(self, problem: str, hint: str, *ways: Candidate) -> TableError:
         names = map(self.shown, range(len(self.names))) if self.is_numbered else map(excerpt, self.names)
-        return TableError(f"{problem}. Its columns are {some_of(names, len(self.names), 50)}. {hint}")
+        return TableError(f"{problem}. Its columns are {some_of(names, len(self.names), 50)}. {hint}", *ways)
 
-    def choose(self, problem: str, option: str, candidates: list[int], other_way: str = "") -> TableError:
+    def choose(
+        self, problem: str, option: str, candidates: list[int], other_way: str = "", *ways: Candidate
+    ) -> TableError:
         def choice(at: int) -> str:
             name = self.names[at]
             name = name if name and len(name) < 60 and "," not in name and self.names.count(name) == 1 else str(at + 1)
@@ -120,7 +139,7 @@ class ColumnFinder:
             return f"{option} {name if re.fullmatch('[0-9A-Za-z_.]+', name) else repr(name)}{example}"
 
         choices = " or ".join(map(choice, candidates[:4])) + (" and so on" if len(candidates) > 4 else "")
-        return self.unclear(problem, f"Say it with {choices or option}{other_way}")
+        return self.unclear(problem, f"Say it with {choices or option}{other_way}", *ways)
 
     def named(self, name: str, option: str) -> int:
         exact = [at for at, known in enumerate(self.names) if known == name]
@@ -207,21 +226,37 @@ class ColumnFinder:
             other_way += f"; for several targets, give {self.as_targets(others)}"
         if is_weak or not usual:
             usual = sorted(others, key=lambda at: (self.is_numeric(at), at not in usual))
-        raise self.choose("it is not clear which column holds the label", "--label-column", usual, other_way)
+        raise self.choose(
+            "it is not clear which column holds the label", "--label-column", usual, other_way, *self.as_texts(others)
+        )
+
+    def _likely_type(self, at: int) -> str:
+        name, cells = self.names[at], self.values[at]
+        if any(map(is_nested, cells)):
+            return "json"
+        if any(has_fractions(cell) for cell in cells):
+            return "vector"
+        if any(not isinstance(cell, str) for cell in cells):
+            return "json" if sentences_in(name, cells) else "multi"
+        if sentences_in(name, cells) or holds_codes(name, cells) or _ABOUT_TEXT.fullmatch(plain_name(name)):
+            return "text"
+        if any("|" in cell for cell in cells):
+            return "multi"
+        is_measured = self.is_numeric(at) and any(not 0 <= float(str(cell)) < 10 or "." in cell for cell in cells)
+        return "float" if is_measured else "class"
+
+    def _typed(self, among: Sequence[int]) -> str:
+        return ",".join(f"{self.names[at]}:{self._likely_type(at)}" for at in among)
 
     def as_targets(self, among: Sequence[int]) -> str:
         """The flag that makes each of these columns a target, with the likeliest types."""
+        return "--label-column " + shlex.quote(self._typed(among))
 
-        def type_of(at: int) -> str:
-            cells = self.values[at]
-            if any(has_fractions(cell) for cell in cells):
-                return "vector"
-            if any(not isinstance(cell, str) or "|" in cell for cell in cells):
-                return "multi"
-            is_measured = self.is_numeric(at) and any(not 0 <= float(str(cell)) < 10 or "." in cell for cell in cells)
-            return "float" if is_measured else "class"
-
-        return "--label-column " + shlex.quote(",".join(f"{self.names[at]}:{type_of(at)}" for at in among))
+    def as_texts(self, among: Sequence[int]) -> list[Candidate]:
+        """A way on that keeps all these columns, if any holds text or nested values."""
+        if not any(self._likely_type(at) in VERBATIM_TYPES for at in among):
+            return []
+        return [Candidate("to keep the text as it is", label_column=self._typed(among), targets=None)]
 
     def check_one_hot(self, among: Sequence[int]) -> None:
         """A few other cells are slips, which reject their rows."""
@@ -244,7 +279,9 @@ class ColumnFinder:
         texts = [at for at in self.candidates(free) if not self.is_numeric(at)]
         found = self.likely_captions(free) or texts or self.candidates(free)
         if len(found) != 1:
-            raise self.choose("it is not clear which column holds the caption", "--label-column", found)
+            raise self.choose(
+                "it is not clear which column holds the caption", "--label-column", found, "", *self.as_texts(found)
+            )
         return found
 
 

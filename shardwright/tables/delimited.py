@@ -152,7 +152,7 @@ def _width(body: list[list[str]], given_names: Collection[str]) -> int:
 
 def _are_columns(columns: list[tuple[str, ...]], given_names: Collection[str]) -> bool:
     """And not the words of one label."""
-    numeric = [kinds for column in columns if "text" not in (kinds := set(map(label_kind, column)))]
+    numeric = [kinds for column in columns if "word" not in (kinds := set(map(label_kind, column)))]
     of_splits = [set(column) for column in columns if all(map(is_split_name, column))]
     if len(numeric) > 1 or any("fraction" in kinds for kinds in numeric):
         return True

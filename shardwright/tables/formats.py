@@ -14,14 +14,23 @@ from shardwright.tables.table import Table, TableError, encoding_of, not_a_table
 _PIECE = 1 << 20
 
 
-def open_table(file: IO[bytes], given_names: Collection[str], encoding: str | None = None, name: str = "") -> Table:
-    """`given_names` are the columns that the user named, which mark the header. `name` is the file's."""
+def open_table(
+    file: IO[bytes],
+    given_names: Collection[str],
+    encoding: str | None = None,
+    name: str = "",
+    verbatim: Collection[str] = (),
+) -> Table:
+    """`given_names` are the columns that the user named, which mark the header. `name` is the file's.
+
+    The cells of the columns in `verbatim` keep their values.
+    """
     head = file.read(32)
     file.seek(0)
     if head.startswith(b"PAR1"):
         from shardwright.tables.parquet import read_parquet
 
-        return read_parquet(file)
+        return read_parquet(file, verbatim)
     if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         from shardwright.tables.spreadsheet import read_spreadsheet
 
@@ -30,21 +39,21 @@ def open_table(file: IO[bytes], given_names: Collection[str], encoding: str | No
     file.seek(0)
     if b"\0" in head and not found.name.startswith(("utf-16", "utf-32")):
         raise not_a_table()
-    table = _read_text(io.TextIOWrapper(file, found.name, found.errors, newline=""), given_names, name)
+    table = _read_text(io.TextIOWrapper(file, found.name, found.errors, newline=""), given_names, name, verbatim)
     return table._replace(encoding=found)
 
 
-def _read_text(text: IO[str], given_names: Collection[str], name: str) -> Table:
+def _read_text(text: IO[str], given_names: Collection[str], name: str, verbatim: Collection[str]) -> Table:
     top = text.read(_PIECE).lstrip("\ufeff")
     start = json_start(top)
     if start is not None and len(top) >= _PIECE - 1:
         top += text.readline(limits.ROW_CHARACTERS) + text.read(100)  # a first row may be long
     if start is not None and not is_json_lines(top[start:]):
-        return read_json(_whole(top, text), start)
+        return read_json(_whole(top, text), start, verbatim)
     text.seek(0)
     if start is None:
         return read_delimited(numbered_lines(text), given_names, name)
-    return read_json_lines(islice(numbered_lines(text), top.count("\n", 0, start), None))
+    return read_json_lines(islice(numbered_lines(text), top.count("\n", 0, start), None), verbatim)
 
 
 def _whole(top: str, text: IO[str]) -> str:

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
 from shardwright.tables.columns import is_path_name, names_image
 from shardwright.tables.quoting import Line
-from shardwright.tables.table import SAMPLE_ROWS, Row, Table, TableError, check_width, to_cell, too_deep
+from shardwright.tables.table import SAMPLE_ROWS, Row, Table, TableError, check_width, too_deep
+from shardwright.tables.verbatim import cell_makers
 
 _PREAMBLE = re.compile(r"(?:\s++|(?://|#|```)[^\r\n]*+|/\*.*?\*/)*+", re.DOTALL)  # comments, and a Markdown fence
 _STARTS_AS_JSON = re.compile(r"""\{\s*(["'}/#]|$)|\[\s*([\[\]{"/#]|$)""")
@@ -30,7 +31,7 @@ def is_json_lines(start: str) -> bool:
     return bool("".join(rest).strip().strip("`"))
 
 
-def read_json(text: str, start: int) -> Table:
+def read_json(text: str, start: int, verbatim: Collection[str]) -> Table:
     try:
         document, end = json.JSONDecoder(object_pairs_hook=_json_object).raw_decode(text, start)
         if (rest := _PREAMBLE.match(text, end)) and rest.end() < len(text):
@@ -39,11 +40,11 @@ def read_json(text: str, start: int) -> Table:
         raise too_deep() from None
     except ValueError as error:
         raise TableError(f"it is not valid JSON ({error}). Correct it there") from None
-    return _from_entries(enumerate(_entries(document), 1))._replace(format="JSON")
+    return _from_entries(enumerate(_entries(document), 1), verbatim)._replace(format="JSON")
 
 
-def read_json_lines(lines: Iterable[Line]) -> Table:
-    return _from_entries(_json_lines(lines))._replace(format="JSON Lines")
+def read_json_lines(lines: Iterable[Line], verbatim: Collection[str]) -> Table:
+    return _from_entries(_json_lines(lines), verbatim)._replace(format="JSON Lines")
 
 
 class _Repeated(dict[str, Any]):
@@ -126,7 +127,7 @@ def _lists_images(document: dict[str, list[Any]]) -> bool:
     return is_unique and are_names and (are_long or not all(map(is_name, document)))
 
 
-def _from_entries(entries: Iterator[tuple[int, Any]]) -> Table:
+def _from_entries(entries: Iterator[tuple[int, Any]], verbatim: Collection[str]) -> Table:
     def as_object(number: int, entry: Any) -> dict[str, Any]:
         if isinstance(entry, list) and len(entry) == 2:
             return {"file_name": entry[0], "label": entry[1]}
@@ -135,10 +136,11 @@ def _from_entries(entries: Iterator[tuple[int, Any]]) -> Table:
         return entry
 
     def as_row(number: int, entry: dict[str, Any]) -> Row:
-        return number, [to_cell(entry.get(column)) for column in columns]
+        return number, [cell_of(entry.get(column)) for column, cell_of in makers]
 
     objects = ((number, as_object(number, entry)) for number, entry in entries)
     sample = list(islice(objects, 50 * SAMPLE_ROWS))
     columns = list(dict.fromkeys(key for _, entry in sample for key in entry))
     check_width(len(columns))
+    makers = list(zip(columns, cell_makers(columns, verbatim), strict=True))
     return Table(columns, (as_row(*numbered) for numbered in chain(sample, objects)))

@@ -1,7 +1,7 @@
 """Parquet, of which only the columns in use are read."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import IO, Any
 
 import pyarrow
@@ -9,14 +9,15 @@ import pyarrow.parquet
 
 from shardwright.core.text import byte_size
 from shardwright.tables import limits
-from shardwright.tables.table import SAMPLE_ROWS, Cell, Row, Table, TableError, check_width, excerpt, to_cell
+from shardwright.tables.table import SAMPLE_ROWS, Cell, Row, Table, TableError, check_width, excerpt
+from shardwright.tables.verbatim import cell_makers
 
 _UNREAD = "(not read)"
 
 
-def read_parquet(file: IO[bytes]) -> Table:
+def read_parquet(file: IO[bytes], verbatim: Collection[str]) -> Table:
     with _reading():
-        columns = _Columns(file)
+        columns = _Columns(file, verbatim)
     return Table(columns.names, columns.rows(range(len(columns.names))), format="Parquet", columnar=columns)
 
 
@@ -36,10 +37,11 @@ def _leaf_count(type: Any) -> int:
 
 
 class _Columns:
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], verbatim: Collection[str]) -> None:
         plain = pyarrow.parquet.ParquetFile(file)
         self.names: list[str] = plain.schema_arrow.names
         check_width(len(self.names))
+        self._makers = cell_makers(self.names, verbatim)
         self._types, self._metadata = plain.schema_arrow.types, plain.metadata
         self._leaves: list[range] = []  # a nested column is stored as several
         for type in self._types:
@@ -96,13 +98,13 @@ class _Columns:
         # By position: names may repeat, or hold the dot that otherwise means a nested field.
         leaves = [leaf for at in used for leaf in self._leaves[at]]
         for batch in self._file.reader.iter_batches(size, [group], column_indices=leaves, use_threads=False):
-            yield dict(zip(used, map(_cells, batch.columns), strict=True))
+            yield {at: _cells(column, self._makers[at]) for at, column in zip(used, batch.columns, strict=True)}
 
 
-def _cells(column: Any) -> list[Cell]:
+def _cells(column: Any, cell_of: Callable[[Any], Cell]) -> list[Cell]:
     if pyarrow.types.is_dictionary(column.type):
         distinct = column.indices.unique()
-        cells = dict(zip(distinct.to_pylist(), _cells(column.dictionary.take(distinct)), strict=True))
+        cells = dict(zip(distinct.to_pylist(), _cells(column.dictionary.take(distinct), cell_of), strict=True))
         return [cells[index] for index in column.indices.to_pylist()]
     # Through text, a float32 0.1 stays 0.1.
-    return list(map(to_cell, (column.cast("string") if column.type == pyarrow.float32() else column).to_pylist()))
+    return list(map(cell_of, (column.cast("string") if column.type == pyarrow.float32() else column).to_pylist()))

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from shardwright.tables import limits
 from shardwright.tables.columns import names_image
-from shardwright.tables.table import SAMPLE_ROWS, Cell, Row, StrayQuoted, TableError, too_long
+from shardwright.tables.table import SAMPLE_ROWS, Cell, Row, StrayQuoted, TableError, Verbatim, too_long
 
 Line = tuple[int, str]
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
@@ -40,12 +40,20 @@ def parse(text: str, delimiter: str) -> tuple[list[str], bool]:
     reader = csv.reader((text, ""), delimiter=delimiter, skipinitialspace=True)
     usual = csv.field_size_limit()
     if len(text) < usual:
-        return [cell.strip() for cell in next(reader)], reader.line_num > 1
+        return [_tidied(cell, text) for cell in next(reader)], reader.line_num > 1
     csv.field_size_limit(len(text) + 1)  # the host program's setting too, so it is put back at once
     try:
-        return [cell.strip() for cell in next(reader)], reader.line_num > 1
+        return [_tidied(cell, text) for cell in next(reader)], reader.line_num > 1
     finally:
         csv.field_size_limit(usual)
+
+
+def _tidied(cell: str, row: str) -> str:
+    """White space within quotes is part of a text. Outside them, it only sets the cells apart."""
+    tidied = cell.strip()
+    if len(tidied) < len(cell) and '"{}"'.format(cell.replace('"', '""')) in row:
+        return Verbatim.of(tidied, cell)
+    return tidied
 
 
 class _Splitter:

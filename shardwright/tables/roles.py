@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from shardwright.core.dicom_tags import is_dicom_keyword
+from shardwright.core.errors import Candidate
 from shardwright.core.names import number
 from shardwright.core.values import LABEL, NamedTarget
 from shardwright.options.labels import LabelOptions
-from shardwright.tables.columns import AS_TAGS, ColumnFinder, is_label_name, plain_name, sentences_in
+from shardwright.tables.columns import AS_TAGS, ColumnFinder, holds_codes, is_label_name, plain_name, sentences_in
 from shardwright.tables.table import Cell, TableError, excerpt
 
 _NO_LABEL = re.compile(r"notes?|remarks?|comments?|url|link|date|time|timestamp|license|md5|sha[0-9]*", re.IGNORECASE)
@@ -220,7 +221,8 @@ def _with_unnamed_label(search: _Search) -> Roles:
     if any(at is not None for at in search.roles.fields.values()):  # then those are what the table is for
         return search.found((), "cell")
     if facts.holds_images:
-        raise finder.unclear("it has no labels", "Name their column with --label-column, or give --labels-from none")
+        hint = "Name their column with --label-column, or give --labels-from none"
+        raise finder.unclear("it has no labels", hint, *finder.as_texts(finder.nested))
     raise finder.unclear("it has no label column", "Add one, or use --labels-from folder, filename or none")
 
 
@@ -273,7 +275,16 @@ def check_label(finder: ColumnFinder, roles: Roles, options: LabelOptions, facts
     if sentences := sentences_in(title, cells):
         raise TableError(
             f"its column {excerpt(title)} holds sentences, such as {excerpt(sentences[0])}. For captions, give "
-            "--targets captions. If each is a class, give --label-type class; if they are tags, --label-type multi"
+            "--targets captions. If each is a class, give --label-type class; if they are tags, --label-type multi",
+            *finder.as_texts(roles.labels),
+        )
+    if holds_codes(title, cells):
+        example = excerpt(min(map(str, cells)))
+        raise TableError(
+            f"its column {excerpt(title)} holds digits with zeros in front, such as {example}, which may be text or "
+            "classes",
+            Candidate("if they are text", label_column=f"{title}:text"),
+            Candidate("if each is a class", label_type="class"),
         )
     if not options.label_column and title not in facts.declared and _NO_LABEL.fullmatch(title):
         raise TableError(

@@ -13,7 +13,8 @@ from shardwright.core.text import byte_size
 from shardwright.tables import limits
 from shardwright.tables.columns import is_path_name, names_image
 from shardwright.tables.header import HEADER_WITHIN, find_header
-from shardwright.tables.table import Table, TableError, excerpt, to_cell
+from shardwright.tables.table import Cell, Table, TableError, excerpt, to_cell
+from shardwright.tables.verbatim import verbatim_cell
 
 _ADDRESS = re.compile(r"([A-Za-z]{1,7})([0-9]{1,12})")
 
@@ -149,6 +150,11 @@ def _measure_binary(content: IO[bytes]) -> None:
     grid.check()
 
 
+def _cell(value: Any) -> Cell:
+    """Which columns hold text is not known before the header is."""
+    return verbatim_cell(value) if isinstance(value, str) else to_cell(value)
+
+
 def read_spreadsheet(file: IO[bytes], given_names: Collection[str]) -> Table:
     def names_files(sheet: list[list[Any]]) -> bool:
         cells = [cell for row in sheet[:HEADER_WITHIN] for cell in row if isinstance(cell, str)]
@@ -167,5 +173,5 @@ def read_spreadsheet(file: IO[bytes], given_names: Collection[str]) -> Table:
                 break
     except CalamineError as error:
         raise TableError(f"it is no readable spreadsheet ({error}). Save it as .xlsx or CSV") from None
-    table = find_header(((number, list(map(to_cell, row))) for number, row in enumerate(sheet, 1)), given_names)
+    table = find_header(((number, list(map(_cell, row))) for number, row in enumerate(sheet, 1)), given_names)
     return table._replace(format=f"the sheet {excerpt(title)} of a spreadsheet")

@@ -4,10 +4,11 @@ import codecs
 import json
 import math
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from shardwright.core.errors import Candidate
 from shardwright.tables import limits
 
 Cell = str | tuple[str, ...]
@@ -62,8 +63,24 @@ class NestedCell(str):
     """An object, as JSON."""
 
 
+class Verbatim(str):
+    """A tidied cell, with the value that the file has. The types text and json take that."""
+
+    value: Any
+
+    @classmethod
+    def of(cls, tidied: str, value: Any) -> Self:
+        cell = cls(tidied)
+        cell.value = value
+        return cell
+
+
 class TableError(Exception):
     """The message gives the cause and what to do; the caller adds the file's name."""
+
+    def __init__(self, message: str, *candidates: Candidate) -> None:
+        super().__init__(message)
+        self.candidates = candidates
 
 
 def not_a_table() -> TableError:

@@ -34,7 +34,7 @@ def count_losses(planned: Iterable[PlanItem]) -> Losses:
             losses.removed[each.split] += 1
             losses.removed_examples.append(each.name)
         elif isinstance(each, Sample):
-            labels, previous = each.target.label_count(), each.previous
+            labels, previous = each.label_count(), each.previous
             losses.images[each.split] += 1
             losses.labelled[each.split] += bool(labels)
             if not previous or previous.status is not Status.WRITTEN:

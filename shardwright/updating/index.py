@@ -40,6 +40,8 @@ def version_of(file: File) -> str:
 def label_print(sample: Sample) -> str:
     if sample.staged:
         return sample.staged.label
+    if sample.rows:
+        return sample.rows.fingerprint
     others = tuple(
         [v.identity() for name, v in sample.values.items() if name != LABEL and not isinstance(v, ImageFile)]
     )
@@ -61,7 +63,7 @@ def index_line(sample: Sample, outcome: Outcome, record: bytes) -> bytes:
     if outcome.annotations or sample.record_id:
         kept = replace(kept, record_id=sample.record_id, is_own_id=sample.record_id == own_id(sample))
     line = [sample.name, sample.variant, len(record), version_of(sample.file), label_print(sample), kept]
-    label_count = sample.staged.label_count if sample.staged else sample.target.label_count()
+    label_count = sample.staged.label_count if sample.staged else sample.label_count()
     return to_json([*line, sample.group, label_count, sample.relatives]) + b"\n"
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from shardwright.commands.extract.contents import CLASS_LIST, METADATA, Contents
+from shardwright.commands.extract.contents import CLASS_LIST, Contents
 from shardwright.commands.extract.images import MASKS
 from shardwright.commands.extract.plan import ExtractJob
 from shardwright.commands.extract.safe_names import partner_folder
@@ -34,7 +34,7 @@ def _label_flags(contents: Contents, job: ExtractJob) -> list[str]:
         return own
     typed = (f"{contents.label_columns[key]}:{each.kind}" for key, each in contents.labels.items())
     flags, table = ["--label-column", ",".join(typed)], job.output.path(contents.table)
-    if contents.table != METADATA:
+    if contents.features.has_spatial_target:
         return [*flags, "--labels-from", table, *own]
     if not isinstance(main, LabelFeature):  # captions
         return [*flags, "--labels-from", table, "--annotations", table, *own]

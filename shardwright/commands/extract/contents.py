@@ -2,14 +2,13 @@
 
 import functools
 
-from shardwright.commands.extract.images import ExtractCounts, named_labels
+from shardwright.commands.extract.images import ExtractCounts, has_texts, named_labels
 from shardwright.commands.extract.plan import ExtractPlan
 from shardwright.core.names import class_ids
 from shardwright.features.image import IMAGE_KEYS
 from shardwright.features.labels import LABEL_KEYS
 
-METADATA, CLASS_LIST = "metadata.csv", "classes.json"
-TARGETS = "targets.csv"  # beside annotations
+CLASS_LIST = "classes.json"
 # A build could not keep columns of these names.
 _OUR_COLUMNS = {"file_name", "caption", "split", "group", *IMAGE_KEYS["default"], *LABEL_KEYS["default"]}
 _COCO_FIELDS = {"id", "file_name", "coco_url", "width", "height"}
@@ -29,10 +28,11 @@ class Contents:
 
     @property
     def table(self) -> str:
-        """The name of the CSV file with a row for each image, if there is one."""
+        """The name of the file with a row for each record, if there is one. A CSV would change some texts."""
+        ending = "jsonl" if has_texts(self.features) else "csv"
         if not self.features.has_spatial_target:
-            return METADATA
-        return TARGETS if self.labels else ""
+            return f"metadata.{ending}"
+        return f"targets.{ending}" if self.labels else ""
 
     @property
     def has_place_for_columns(self) -> bool:

@@ -28,6 +28,7 @@ from shardwright.features.mask_files import decode_mask, values_in
 from shardwright.features.schema import Features
 from shardwright.images import pillow, png
 from shardwright.images.orientation import stated_orientation
+from shardwright.options.labels import VERBATIM_TYPES
 from shardwright.storage.remote import concurrently
 
 MASKS = "masks"
@@ -59,9 +60,13 @@ def staged_lines(task: int) -> str:
     return f"{STAGING}/lines/{task}.jsonl"
 
 
+def has_texts(features: Features) -> bool:
+    return any(each.kind in VERBATIM_TYPES for each in features.targets)
+
+
 def named_labels(features: Features) -> dict[str, LabelFeature]:
-    """By key. Where there are several targets, each label has a column of its own."""
-    several = features.named_targets if features.further_targets else {}
+    """By key. Where there are several targets, or text, each label has a column of its own."""
+    several = features.named_targets if features.further_targets or has_texts(features) else {}
     return {key: each for key, each in several.items() if isinstance(each, LabelFeature)}
 
 

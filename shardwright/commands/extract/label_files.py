@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from shardwright.commands.extract.contents import CLASS_LIST, METADATA, Contents
+from shardwright.commands.extract.contents import CLASS_LIST, Contents
 from shardwright.commands.extract.data_yaml import yaml_files
 from shardwright.commands.extract.images import staged_lines
 from shardwright.commands.extract.plan import ExtractJob
@@ -22,6 +22,8 @@ from shardwright.core.names import number
 from shardwright.core.text import name_bytes
 from shardwright.core.values import LABEL
 from shardwright.features.keys import IGNORE
+from shardwright.features.labels import LabelFeature
+from shardwright.options.labels import VERBATIM_TYPES
 
 _MASK_CLASSES = "_classes.csv"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -34,6 +36,13 @@ def as_cell(values: Sequence[str | float], is_list: bool = False) -> str:
         return json.dumps(plain, ensure_ascii=False)
     text = "".join(map(str, plain))
     return f" {text}" if text.startswith(_FORMULA_STARTS) and number(text) is None else text
+
+
+def _target_cell(target: LabelFeature, written: Sequence[Any] | None) -> Any:
+    """`written` is None in a split without labels."""
+    if written is None:
+        return ""
+    return written[0] if target.kind in VERBATIM_TYPES else as_cell(written, target.fields["label"].is_list)
 
 
 def _field(values: Sequence[str | float]) -> object:
@@ -50,7 +59,9 @@ class LabelFiles:
 
     def write(self) -> None:
         contents, listing, output = self._contents, self._listing, self._job.output
-        if contents.table:
+        if contents.table.endswith(".jsonl"):
+            self._write_json_lines(contents.table, self._rows())
+        elif contents.table:
             self._write_table(contents.table, self._rows())
         if listing.writes_coco:
             for split in listing.labelled_splits:
@@ -81,32 +92,29 @@ class LabelFiles:
                 with self._job.output.open(staged_lines(task)) as file:
                     yield from ((its_split, json.loads(line)) for line in file)
 
-    def _rows(self) -> Iterator[list[str]]:
-        """An image has a row for each of its captions."""
-        label = (
-            None
-            if self._contents.labels
-            else self._contents.features.fields.get(self._contents.features.key_of(LABEL, "label"))
+    def _rows(self) -> Iterator[list[Any]]:
+        """The header first. An image has a row for each of its captions."""
+        contents, features = self._contents, self._contents.features
+        label = None if contents.labels else features.fields.get(features.key_of(LABEL, "label"))
+        own = ["label"] if label else ["caption"] if self._done.captions and not features.has_spatial_target else []
+        labels, columns = (
+            [as_cell([name]) for name in each.values()] for each in (contents.label_columns, contents.columns)
         )
-        own = ["label"] if label else ["caption"] if self._done.captions and self._contents.table == METADATA else []
+        yield ["file_name", *own, *labels, "split", *columns]
         labelled = self._listing.labelled_splits
-        yield [
-            "file_name",
-            *own,
-            *(as_cell([key]) for key in self._contents.label_columns.values()),
-            "split",
-            *(as_cell([column]) for column in self._contents.columns.values()),
-        ]
         for split, line in self._lines():
             name = f"./{line['name']}" if line["name"].startswith(_FORMULA_STARTS) else line["name"]
             is_list = bool(label and label.is_list and split in labelled)
-            others = [as_cell(line["columns"].get(key, ())) for key in self._contents.columns]
-            targets = [
-                as_cell(line["targets"][key], each.fields["label"].is_list) if key in line["targets"] else ""
-                for key, each in self._contents.labels.items()
-            ]
+            others = [as_cell(line["columns"].get(key, ())) for key in contents.columns]
+            targets = [_target_cell(each, line["targets"].get(key)) for key, each in contents.labels.items()]
             for said in [[caption] for caption in line["captions"] if own] or [line["label"]]:
                 yield [name, *(as_cell(said, is_list) for _ in own), *targets, split, *others]
+
+    def _write_json_lines(self, name: str, rows: Iterator[list[Any]]) -> None:
+        header = [column.strip() for column in next(rows)]
+        with self._job.output.create(name) as file:
+            for row in rows:
+                file.write(json.dumps(dict(zip(header, row, strict=True))).encode() + b"\n")
 
     def _write_table(self, name: str, rows: Iterable[list[str]]) -> None:
         rows = iter(rows)
