@@ -7,15 +7,18 @@ from typing import Any
 from msgspec.structs import replace
 
 from shardwright.containers.base import COLOUR16, GREY16, OTHER_PNG, RowContainer
-from shardwright.containers.layout import BINARY, CLASS, PICTURE, TEXT, Array, Coordinates, Layout, Plain, escaped
+from shardwright.containers.layout import BINARY, CLASS, JSON, PICTURE, TEXT, Array, Coordinates, Layout, Plain, escaped
 from shardwright.core.errors import UsageError
 from shardwright.core.text import as_text, count
 from shardwright.dataset.survey import EXTENSIONS, MOST_KEYS, OBJECTS, Expected, Survey
 from shardwright.features import keys
+from shardwright.features.base import Target
+from shardwright.features.captions import CaptionFeature
 from shardwright.features.columns import GROUP_KEYS, Column
 from shardwright.features.image import IMAGE_KEYS, ImageFeature
 from shardwright.features.labels import LABEL_KEYS
 from shardwright.features.schema import IMAGE
+from shardwright.features.texts import JsonText, Text
 
 AnyColumn = Plain | Coordinates | Array
 MOST_NAMED_IDS = 1_000_000
@@ -76,6 +79,9 @@ class _Planner:
             self._lengths[key].add(length)
         own = () if expected.is_inferred else expected.features.values()
         self._images = {each.keys["image"]: each for each in own if isinstance(each, ImageFeature)}
+        self._target_kinds = {key: each.kind for each in own if isinstance(each, Target) for key in each.keys.values()}
+        captions = (each for each in own if isinstance(each, CaptionFeature))
+        self._of_lines = {each.keys[keys.CAPTION] for each in captions if each.are_lines}
         self._own_keys = {key for each in own if not isinstance(each, Column) for key in each.keys.values()}
 
     def columns(self) -> list[AnyColumn]:
@@ -89,6 +95,9 @@ class _Planner:
         labels = (key for key in self._expected.class_keys() if key in plain and not plain[key].depth)
         main = [features.key_of(IMAGE, "image"), next(labels, "")]
         main += [each.keys[keys.CAPTION] for each in features.targets if keys.CAPTION in each.keys]
+        texts = [key for key, kind in self._target_kinds.items() if kind == Text.kind]
+        if len(texts) == 1 and not main[2:]:  # of several, none is the image's text
+            main += texts
         columns = [
             replace(column, is_main=True) if key in main and not at else column
             for key in plain
@@ -106,6 +115,8 @@ class _Planner:
                 settings |= {"mode": "L" if image.shape[-1] == 1 else "RGB", "is_decoded": key not in self._misread}
             else:
                 settings["is_decoded"] = not (COLOUR16 in found or (GREY16 in found and self._decodes_to_rgb))
+        elif self._target_kinds.get(key) == JsonText.kind:
+            settings = {"type": JSON}
         elif kind == "bytes":
             is_text = found <= {TEXT} or (key in self._own_keys and key not in self._images)
             settings = {"type": TEXT, "is_escaped": bool(found - {TEXT})} if is_text else {"type": BINARY}
@@ -115,7 +126,7 @@ class _Planner:
             settings = {"type": CLASS, "names": names}
         depth = int(key in self._expected.lists or self._lengths[key] != {1})
         name = _NAMES[key] if key in _NAMES and _NAMES[key] not in self._kinds else key
-        return Plain(name=name, keys=(key,), depth=depth, **settings)
+        return Plain(name=name, keys=(key,), depth=depth, are_lines=key in self._of_lines, **settings)
 
     def _classes(self, key: str) -> dict[int, str]:
         return class_names(key, self._survey, self._expected)

@@ -167,6 +167,9 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
             )
         if self.empty_tiles < 1 and not self.tile and self.pages != "each":
             raise UsageError("--empty-tiles does nothing without --tile or --pages each. Add one, or leave it out.")
+        if self.each_row and (self.tile or self.pages == "each" or self.drop_duplicates):
+            other = "--tile" if self.tile else "--drop-duplicates" if self.drop_duplicates else "--pages each"
+            raise UsageError(f"--each-row keeps every row with its whole image, and {other} would not. Give one.")
         if self.update and self.overwrite:
             raise UsageError("--update keeps what --overwrite would throw away. Give one of them.")
         is_beside = self.has_name_beside_annotations or self.has_table_beside_annotations

@@ -12,6 +12,7 @@ from shardwright.converting.rejects import parts_with_rejects, reject_lines
 from shardwright.core.counts import ConversionCounts, Duplicates
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.filenames import HISTORY, REJECTS, REPORT
+from shardwright.core.rejects import Reason
 from shardwright.core.tally import by_count
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.side_files import reader_files
@@ -78,6 +79,7 @@ def _image_manifest(
 ) -> Manifest:
     splits, ignored = split_entries(written.shards, converted.class_records), plan.profile.seen.ignored
     found = plan.profile.seen.images + plan.profile.seen.unmatched_rows + ignored.total()
+    found += plan.counts.reject_reasons[Reason.BAD_ROW]  # of images that are counted already
     rejected, passed_over = (
         converted.reject_reasons.total(),
         ignored.total() + converted.excluded + converted.left_out.total(),
