@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shardwright.core.listing import LabelNotes
 from shardwright.core.values import Declarations, Value
-from shardwright.features.captions import Captions
+from shardwright.features.captions import CaptionLines
 from shardwright.labels.annotations.base import annotation_notes
 from shardwright.labels.annotations.sidecar import TextForEachImage
 from shardwright.labels.annotations.yolo import YoloReader
@@ -35,7 +35,7 @@ class CaptionFileReader(TextForEachImage):
         return bool(words) and (is_prose or bool(search.options.targets))
 
     def parse(self, text: str, file: Entry) -> Value:
-        return Captions(tuple(filter(None, map(str.strip, text.splitlines()))))
+        return CaptionLines(tuple(filter(None, map(str.strip, text.splitlines()))))
 
     def notes(self, targets: list[Value]) -> LabelNotes:
         return annotation_notes(type(self), "", Declarations())

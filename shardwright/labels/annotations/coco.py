@@ -46,7 +46,6 @@ from shardwright.labels.base import LabelSearch
 from shardwright.labels.search_area import SearchArea, stem_of
 from shardwright.options.annotations import TARGET_NAMES
 from shardwright.options.build import BuildOptions
-from shardwright.tables.table import cell_text, to_cell
 
 _LISTS = ("images", "annotations", "categories")
 _LIST_KEY = re.compile(rf'"({"|".join(_LISTS)})"\s*:'.encode())
@@ -172,7 +171,7 @@ class CocoReader(FileForManyImages):
         return {name: File(each.name, each.size, each.stamp) for name, each in zip(inner, entries, strict=True)}
 
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
-        document = _Document(search.options, search.fields)
+        document = _Document(search)
         with parsing(self.root, self.name), self.root.open(self.name) as file:
             document.read(file, self.root.path(self.name))
         finder, wanted = ImageFinder(search, self.image_folders), search.options.targets
@@ -220,7 +219,8 @@ class CocoReader(FileForManyImages):
 class _Document:
     """Ids are held as text, since a file may spell one as 7 here and as "7" there."""
 
-    def __init__(self, options: BuildOptions, fields: tuple[str, ...]) -> None:
+    def __init__(self, search: LabelSearch) -> None:
+        options, self._field_text = search.options, search.field_text
         self.images: dict[str, tuple[str, Size | None]] = {}
         self.categories: dict[str, str] = {}
         self.skeletons: dict[str, Skeleton] = {}
@@ -228,7 +228,7 @@ class _Document:
         self.panoptic_files: dict[str, str] = {}
         self.has_annotations = self.is_from_label_studio = False
         self.fields: dict[str, dict[str, str]] = {}  # of each image, those that are asked for
-        self._wanted_fields, self._seen_fields = fields, set[str]()
+        self._wanted_fields, self._seen_fields = search.fields, set[str]()
         self.obeys_box_angle = False
         self._box_angle, self._box_form = options.box_angle, options.box_format or "center_xywh"
         self._unclear_box: list[float] = []  # one with an angle that nothing explains
@@ -300,7 +300,7 @@ class _Document:
             raise ValueError(f"entry {number:,} of its images, {name}, has the id of {first[0]}")
         if self._wanted_fields:
             self._seen_fields.update(entry)
-            self.fields[_id(entry["id"])] = {key: cell_text(to_cell(entry.get(key))) for key in self._wanted_fields}
+            self.fields[_id(entry["id"])] = {key: self._field_text(key, entry.get(key)) for key in self._wanted_fields}
 
     def _add_category(self, entry: dict[str, Any], number: int) -> None:
         id, name = _id(entry["id"]), class_name(str(entry["name"]))

@@ -111,7 +111,7 @@ class PythonRowReader(FileForManyImages):
                 size = size_from(given.get("width"), given.get("height"))
                 target = Objects(tuple(shapes), "object {} of its row", size)
                 split = split_named(cell_text(to_cell(given.get("split"))))
-                fields = {key: cell_text(to_cell(given.get(key))) for key in search.fields}
+                fields = {key: search.field_text(key, given.get(key)) for key in search.fields}
                 yield finder.row(given["filename"], target, split, RowOrigin("annotations", number, ""), fields=fields)
         yield annotation_notes(type(self), "", Declarations(unlisted=Objects()))
 
