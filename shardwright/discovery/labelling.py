@@ -3,14 +3,14 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from shardwright.core.listing import FIELD_PREFIX, SPLIT, File, LabelRow, ListingItem, Row
 from shardwright.core.names import cell_value, class_name
 from shardwright.core.rejects import Reason, Reject, Rejected
-from shardwright.core.sample import PlanItem, Sample
+from shardwright.core.sample import PlanItem, Sample, TableRows
 from shardwright.core.splits import is_split_name
 from shardwright.core.traced_file import own_name
 from shardwright.core.values import LABEL, NO_VALUE, Value
@@ -40,10 +40,26 @@ def assign_labels(found: Iterable[ListingItem], reading: Reading, options: Build
     for item in found:
         if isinstance(item, File):
             yield labeller.planned(Row(item))
+        elif isinstance(item, Row) and item.further:
+            yield from _with_all_rows([labeller.planned(each) for each in (item, *item.further_rows())], item)
         elif isinstance(item, Row):
             yield labeller.planned(item)
         elif isinstance(item, LabelRow) and item.fault:
             yield _at_row(replace(item.fault, name=item.origin.written if item.origin else item.name), item)
+
+
+def _with_all_rows(planned: Sequence[PlanItem], row: Row) -> Iterator[PlanItem]:
+    """--each-row: one sample for the image, so that it is split as one. A faulty row costs only its own record."""
+    samples = [each for each in planned if isinstance(each, Sample)]
+    if row.fault or not samples:
+        yield planned[0]
+    elif len(groups := sorted({each.group for each in samples})) > 1:
+        yield Rejected(row.name, Reason.ROWS_DISAGREE, f"its rows have the groups {groups[0]!r} and {groups[1]!r}")
+    else:
+        yield replace(samples[0], rows=TableRows.of([each.values for each in samples]) if samples[1:] else None)
+        for each, origin in zip(planned, [own.origin for own in (row, *row.further)], strict=True):
+            if isinstance(each, Rejected) and not each.reason.is_wanted:
+                yield Rejected(f"{row.name} ({origin})", Reason.BAD_ROW, each.message, each.class_name)
 
 
 def _at_row(rejected: Rejected, row: Row | LabelRow) -> Rejected:

@@ -10,6 +10,7 @@ from shardwright.core.listing import GROUP, LabelNotes
 from shardwright.core.names import LIST_OF
 from shardwright.core.values import LABEL, Declarations, LabelRules, Value
 from shardwright.discovery.targets import NamedTargets
+from shardwright.features.captions import LINES, Captions
 from shardwright.features.objects import Objects, has_oriented_boxes, with_default_targets
 from shardwright.features.schema import Features, plan_features
 from shardwright.labels.folders import FolderLayout
@@ -74,6 +75,8 @@ class Reading:
         features = plan_features(kinds, columns, self.has_groups, options, classes, named=named)
         if carried := {key: type for key, type in self.carried.items() if key not in features.fields}:
             features = plan_features(kinds, columns | carried, self.has_groups, options, classes, named=named)
+        if LINES in self.labels.traits and Captions.kind in features:
+            features = features.changed(captions=msgspec.structs.replace(features[Captions.kind], are_lines=True))
         if "keypoints" in options.targets:
             listed = dict(pair for each in self.declared for pair in each.point_names) | dict(self.labels.point_names)
             names = {self.labels.mapped(name): points for name, points in listed.items()}

@@ -1,10 +1,11 @@
 """What a build needs of a label format."""
 
 import functools
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.listing import ListingItem
@@ -13,6 +14,7 @@ from shardwright.labels.search_area import SearchArea, area_at, is_image
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Source
 from shardwright.storage import Folder
+from shardwright.tables.table import cell_text, to_cell
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class LabelSearch:
     partners: tuple[PartnerArea, ...] = ()
     below: str = ""  # the folder of one export, where INPUT has several
     target_fields: tuple[str, ...] = ()  # targets of --label-column that annotations may give as fields
+    target_types: tuple[str, ...] = ()  # of those
     has_table_beside: bool = False  # the annotations
 
     def within(self, below: str) -> "LabelSearch":
@@ -64,7 +67,15 @@ class LabelSearch:
             return self
         own = options.changed(label_column=None, path_column=None if self.label_files else options.path_column)
         names = tuple(each.name for each in options.named_targets)
-        return replace(self, options=own, label_files=(), target_fields=names, has_table_beside=bool(self.label_files))
+        found = replace(self, target_fields=names, target_types=tuple(each.type for each in options.named_targets))
+        return replace(found, options=own, label_files=(), has_table_beside=bool(self.label_files))
+
+    def field_text(self, name: str, value: Any) -> str:
+        """Of one of `fields`, from its value in JSON."""
+        type = dict(zip(self.target_fields, self.target_types, strict=True)).get(name)
+        if type == "json":
+            return json.dumps(value, ensure_ascii=False, default=float)
+        return value if type == "text" and isinstance(value, str) else cell_text(to_cell(value))
 
     @property
     def fields(self) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import io
 import json
+from types import SimpleNamespace
 
 import openpyxl
 import pyarrow
@@ -231,7 +232,7 @@ def joined(rows, names, root, buckets=1):
     for round in sources.rounds:
         groups = ([each for each in items if join.bucket(each, sources, round, buckets) == at] for at in range(buckets))
         items = [found for group in groups for found in join.match(group, sources, round)]
-    return list(join.read_claims(items, sources, None))
+    return list(join.read_claims(items, sources, SimpleNamespace(options=LabelOptions())))
 
 
 FILES = ["cats/007.jpg", "cats/1.JPG", "cats/é.png", "dogs/1.jpg", "dogs/2.jpg", "dogs/2.png", "v1.2.jpg"]
