@@ -14,6 +14,7 @@ from shardwright.containers.tfrecord import TFRecord
 from shardwright.converting.convert import Conversion, EncodedRecord, convert_sample
 from shardwright.converting.convert_part import count_image
 from shardwright.converting.expand import expanders_of, needs_files, variants_of, with_variants
+from shardwright.converting.table_rows import records_of_rows
 from shardwright.converting.tiles_and_pages import records_of
 from shardwright.core.counts import ConversionCounts, Duplicates
 from shardwright.core.errors import ShardwrightError
@@ -52,7 +53,7 @@ class PlanCounts(Tally):
         for each in planned:
             if isinstance(each, Sample):
                 counts.images[each.split] += 1
-                counts.class_images.update((each.split, name) for name in each.target.classes())
+                counts.class_images.update((each.split, name) for name in each.classes())
                 variants = list(with_variants(each, variants_of(each, expanders))) if expanders else [each]
                 counts.records[each.split] += len(variants)
                 counts.draw.append((hash64(0, "sample", each.name), variants[-1]))
@@ -84,6 +85,9 @@ def tried_records(sample: list[Sample], job: BuildJob, conversion: Conversion) -
         yield convert_sample(each, data, conversion)
 
     def divided(each: Sample) -> Iterator[EncodedRecord]:
+        if conversion.options.each_row:
+            yield from (made for _, made in records_of_rows(each, None, conversion))
+            return
         with conversion.opener.opened(each) as opened:
             yield from (made for _, made in records_of(each, opened, conversion))
             opened.finish()
