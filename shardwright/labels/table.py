@@ -108,7 +108,7 @@ def reading(file: LabelFile) -> Iterator[None]:
             "encoding with --label-encoding, such as gbk, shift_jis or cp1252, or save it again as UTF-8."
         ) from None
     except TableError as error:
-        raise UsageError(f"Cannot use {file.path}: {error}.") from None
+        raise UsageError(f"Cannot use {file.path}: {error}.", *error.candidates) from None
 
 
 def read_table(
@@ -196,7 +196,7 @@ class FirstRows:
 def _opened(file: LabelFile, options: LabelOptions) -> Iterator[Table]:
     given = {options.path_column or "", *options.label_names} - {""}
     with reading(file), file.folder.local_copy(file.name) as source:
-        yield open_table(source, given, options.label_encoding, file.name)
+        yield open_table(source, given, options.label_encoding, file.name, options.verbatim_names)
 
 
 class _RowReader:
