@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from shardwright.converting.steps import LoadedSample, Step
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.geometry import Geometry, Size
-from shardwright.core.outcome import COPY, PAGE, TILE, Variant
+from shardwright.core.outcome import COPY, PAGE, ROW, TILE, Variant
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.images.augment import Draw, augment_geometry, augment_image, preprocess_image
@@ -139,13 +139,27 @@ class Augment(Expander):
         return bool(sample.copy)
 
     def _draw(self, sample: Sample) -> Draw:
-        return Draw(self.options.augment, self.options.seed, sample.variant_name, sample.copy)
+        return Draw(self.options.augment, self.options.seed, sample.picture_name, sample.copy)
 
     def apply(self, image: Image, sample: Sample) -> Image:
         return augment_image(image, self._draw(sample), fills=self.is_followed, blends=image.blends)
 
     def geometry(self, size: Size, sample: Sample) -> Geometry:
         return augment_geometry(size, self._draw(sample))
+
+
+class Rows(_OfFile):
+    """--each-row. Its records are made before the shuffle, so that they can share one conversion of the image."""
+
+    name = ROW
+    is_before_resize = False
+
+    @classmethod
+    def is_wanted(cls, options: BuildOptions) -> bool:
+        return options.each_row
+
+    def numbers(self, sample: Sample, page: PageInHand | None) -> Sequence[int]:
+        return range(len(sample.values_by_row()))
 
 
 def expanders_of(options: BuildOptions, is_followed: bool = False) -> list[Expander]:
@@ -169,14 +183,16 @@ def variants_of(sample: Sample, expanders: Sequence[Expander], page: PageInHand 
 
 
 def with_variants(sample: Sample, variants: Iterable[Variant]) -> Iterator[Sample]:
-    """Each takes along only its own record of the dataset that is being updated."""
-    previous = sample.previous
+    """Each takes along only its own row, and its own record of the dataset that is being updated."""
+    previous, by_row = sample.previous, sample.values_by_row()
+    rows = replace(sample.rows, values=()) if sample.rows else None
     records = {record.variant: record for record in reversed(previous.records)} if previous else {}
     for position, variant in enumerate(variants):
         own = previous
         if previous and records:
             own = replace(previous, records=(records.get(variant, previous.records[0]),))
-        yield replace(sample, variant=variant, is_first=not position, previous=own)
+        values = by_row[dict(variant).get(ROW, 0)] if rows else sample.values
+        yield replace(sample, values=values, rows=rows, variant=variant, is_first=not position, previous=own)
 
 
 def expand(planned: Iterable[PlanItem], options: BuildOptions) -> Iterator[PlanItem]:

@@ -1,4 +1,4 @@
-"""--tile and --pages each. A file is decoded once, before the shuffle, and its records wait in a staged part.
+"""--tile, --pages each and --each-row. A file is decoded once, before the shuffle, and its records wait in a part.
 
 Only references to those cross the shuffle, so tiles are mixed like any other records. They are then copied once more,
 into their shards.
@@ -21,10 +21,11 @@ from shardwright.converting.convert import Conversion, EncodedRecord
 from shardwright.converting.expand import PageInHand, variants_of, with_variants
 from shardwright.converting.opening import OpenPage, OpenSample
 from shardwright.converting.parts import Part
+from shardwright.converting.table_rows import records_of_rows
 from shardwright.core import activity
 from shardwright.core.errors import MissingFileError
 from shardwright.core.hashing import hash64, to_json
-from shardwright.core.outcome import COPY, PAGE, TILE, Outcome, StagedRecord, Variant
+from shardwright.core.outcome import COPY, PAGE, ROW, TILE, Outcome, StagedRecord, Variant
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.splits import is_training
@@ -149,7 +150,7 @@ def _old_variants(sample: Sample, conversion: Conversion) -> list[Variant]:
     if before != (sample.name, sample.split, sample.digest, label_print(sample), partner_versions(sample)):
         return []
     variants = {record.variant for record in old.records}
-    return sorted(variants, key=lambda variant: [dict(variant).get(name, 0) for name in (PAGE, TILE, COPY)])
+    return sorted(variants, key=lambda variant: [dict(variant).get(name, 0) for name in (PAGE, TILE, COPY, ROW)])
 
 
 def _divided_files(
@@ -173,12 +174,17 @@ def _stage_file(
     sample: Sample, data: bytes | None, staged: PartWriter, job: BuildJob, conversion: Conversion
 ) -> list[_DividedRecord]:
     """The first record has the file's warnings. Raises Reject."""
-    records = []
+
+    def stage(own: Sample, made: EncodedRecord) -> _DividedRecord:
+        job.renew_lease()
+        record = _DividedRecord(own.variant, len(staged.notes.sizes), made.outcome)
+        staged.append(made.record)
+        return record
+
+    if conversion.options.each_row:
+        return [stage(*each) for each in records_of_rows(sample, data, conversion)]
     with conversion.opener.opened(sample, data) as opened:
-        for own, made in records_of(sample, opened, conversion):
-            job.renew_lease()
-            records.append(_DividedRecord(own.variant, len(staged.notes.sizes), made.outcome))
-            staged.append(made.record)
+        records = [stage(*each) for each in records_of(sample, opened, conversion)]
         records[0] = records[0]._replace(outcome=replace(records[0].outcome, warnings=opened.finish()))
     return records
 
@@ -187,7 +193,7 @@ def _references(sample: Sample, file: _DividedFile, id: str, offsets: Sequence[i
     if file.reject:
         yield replace(sample, file=replace(sample.file, fault=file.reject))
         return
-    label, labels, first = label_print(sample), sample.target.label_count(), ""
+    label, labels, first = label_print(sample), sample.label_count(), ""
     variants = with_variants(sample, (record.variant for record in file.records))
     for own, (_, number, outcome) in zip(variants, file.records, strict=True):
         staged = StagedRecord(id, offsets[number], offsets[number + 1] - offsets[number], outcome, label, labels)
