@@ -91,7 +91,11 @@ class NamedPath:
         found = [(name, _narrowed(self.path, root)) for name, root in inputs]
         if len({path.url for _, path in found} - {self.path.url}) < len(found):
             return []
-        return [(name, path) for name, path in found if replace(path, url=split_glob(path.url)[0]).is_folder()]
+        return [(name, path) for name, path in found if _may_be_there(path)]
+
+
+def _may_be_there(path: Folder) -> bool:
+    return bool(file_at(path)) or replace(path, url=split_glob(path.url)[0]).is_folder()
 
 
 def _narrowed(glob: Folder, input: Folder) -> Folder:

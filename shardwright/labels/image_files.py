@@ -109,7 +109,9 @@ class PairSearch:
     def plain_way(self) -> Way:
         if (way := self._by_wildcards) and way.shared:
             return replace(way, length=len(way.shared))
-        return ByName(replace(self.area), self.naming)  # without what the area has listed
+        """Where there is no sample of the images to try the others on."""
+        area = replace(self.area)  # without what it has listed
+        return ByName(area, self.naming, "wildcard" if area.glob else "name")
 
     @property
     def _by_wildcards(self) -> ByWildcards | None:
