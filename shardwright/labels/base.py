@@ -52,7 +52,11 @@ class LabelSearch:
     has_table_beside: bool = False  # the annotations
 
     def within(self, below: str) -> "LabelSearch":
-        return self if below == self.below else replace(self, below=below)
+        """For one export, or one of several inputs."""
+        if below == self.below:
+            return self
+        annotations = dict(self.annotations_by_input).get(below) if self.annotations_by_input else self.annotations
+        return replace(self, below=below, annotations=annotations)
 
     @property
     def scope(self) -> str:
@@ -113,7 +117,7 @@ class LabelSearch:
     @functools.cached_property
     def area(self) -> SearchArea:
         """Where annotations are looked for."""
-        given = self.annotations
+        given = None if self.annotations_by_input and not self.below else self.annotations
         if len(self.label_files) == 1 and self.options.targets and not (given or self.options.named_targets):
             given = self.label_files[0].folder.sub(self.label_files[0].name)
         return area_at(given, self.source.selection) if given else self.input

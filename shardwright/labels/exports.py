@@ -1,6 +1,5 @@
 """Several exports in one INPUT. Each has its own format, class list and splits."""
 
-import dataclasses
 from collections.abc import Sequence
 
 from shardwright.core.splits import split_in, split_kind
@@ -23,7 +22,7 @@ def find_exports(search: LabelSearch, formats: Sequence[type[AnnotationReader]])
 
 def _inputs_with_annotations(search: LabelSearch) -> list[LabelSearch]:
     """Each with its own part of --annotations. One that has none there, such as a test set, is passed over."""
-    searches = [dataclasses.replace(search, below=name, annotations=own) for name, own in search.annotations_by_input]
+    searches = [search.within(name) for name, _ in search.annotations_by_input]
     return [each for each in searches if each.area.first_entries] or searches
 
 

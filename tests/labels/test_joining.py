@@ -6,6 +6,8 @@ from pathlib import Path
 
 import apache_beam as beam
 import numpy as np
+import pyarrow
+import pyarrow.parquet
 import pytest
 from apache_beam.pipeline import PipelineVisitor
 from hypothesis import given, settings
@@ -179,6 +181,7 @@ def test_each_of_several_inputs_finds_its_own_partners(tmp_path, monkeypatch, im
     [
         ("{}/{}_sat.jpg", "{}/{}_m.png", "{}/*_sat.jpg", "*/*_m.png"),
         ("{}/{}_sat.jpg", "{}/{}_m.png", "{}/*_sat.jpg", "{a,b}/*_m.png"),
+        ("{}/rgb/{}.jpg", "{}/painted/{}.png", "{}", "painted"),
         ("{0}/{0}{1}_sat.jpg", "truth/{0}{1}_m.png", "{}/*_sat.jpg", "truth/*_m.png"),
     ],
 )
@@ -222,3 +225,27 @@ def test_exports_without_class_names_are_not_joined_by_number(tmp_path):
             take(given_as)
     make_files(tmp_path, {"cats/classes.txt": "cat", "dogs/classes.txt": "dog"})
     assert take(inputs).classes == {"cat": 1, "dog": 2}
+
+
+def test_rows_that_hold_their_images_find_partners_by_a_glob(tmp_path):
+    rows = [{"image": PHOTO, "filename": f"{n}.jpg", "label": n} for n in range(2)]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "a.parquet")
+    make_files(tmp_path, {f"maps/{n}_depth.png": mask(n) for n in range(2)})
+    taken = take(tmp_path / "a.parquet", pair=f"depth={tmp_path}/maps/*_depth.png")
+    assert [each.values["depth"].file.name for _, each in sorted(taken.samples.items())] == [
+        "0_depth.png",
+        "1_depth.png",
+    ]
+
+
+def test_each_input_may_have_its_own_file_of_annotations(tmp_path, monkeypatch):
+    for site, name in (("a", "cat"), ("b", "owl")):
+        boxes = f"filename,xmin,ymin,xmax,ymax,class\n1.jpg,1,1,9,9,{name}\n"
+        make_files(tmp_path / site, {"1.jpg": PHOTO, "final.csv": boxes, "draft.csv": boxes.replace(name, "old")})
+    monkeypatch.chdir(tmp_path)
+    for path in ("final.csv", "*/final.csv"):
+        taken = take(["a", "b"], annotations=path)
+        assert {name: str(each.target) for name, each in taken.samples.items()} == {
+            "a/1.jpg": "1 cat",
+            "b/1.jpg": "1 owl",
+        }
