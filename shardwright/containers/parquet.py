@@ -52,13 +52,15 @@ def _arrow_type(column: Column) -> Any:
 
 
 def _field(name: str, column: Column) -> Any:
-    """An array is marked as the extension type that `datasets` registers. Other readers see lists."""
+    """Arrays and JSON are marked as the extension types that `datasets` knows. Other readers see lists and text."""
     import pyarrow as pa
 
     marks = (shape := array_shape(column)) and {
         "ARROW:extension:name": f"datasets.features.features.Array{len(shape)}DExtensionType",
         "ARROW:extension:metadata": json.dumps([shape, column.type]),
     }
+    if column.type == JSON:
+        marks = {"ARROW:extension:name": "arrow.json", "ARROW:extension:metadata": ""}
     return pa.field(name, _arrow_type(column), metadata=marks or None)
 
 

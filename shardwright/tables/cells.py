@@ -77,6 +77,7 @@ def _check_label(column: str, cell: Cell, is_names: bool) -> None:
     hint = "Name another column with --label-column"
     candidates = []
     if is_nested(cell):
+        cell = cell if isinstance(cell, str) else f"[{', '.join(cell)}]"
         what, candidates = "nested objects", [Candidate("to keep them as they are", label_column=f"{column}:json")]
         hint += ". docs/annotations.md lists the formats that --annotations reads, and shows how to pass any other"
     elif is_names and isinstance(cell, str) and is_run_lengths(cell):
@@ -89,6 +90,16 @@ def _check_label(column: str, cell: Cell, is_names: bool) -> None:
         f"its column {excerpt(column)} holds {what}, such as {excerpt(cell_text(cell))}, which make no class. {hint}",
         *candidates,
     )
+
+
+def _check_names(column: str, cells: Sequence[Cell]) -> None:
+    """Raises TableError. A few such rows are only rejected."""
+    several = [cell for cell in cells if isinstance(cell, tuple) and len(cell) > 1]
+    if 2 * len(several) > len(cells):
+        raise TableError(
+            f"its column {excerpt(column)} lists several images in a row, such as {excerpt(cell_text(several[0]))}. "
+            "Give each image a column of its own, and name those as in --image-column first,second"
+        )
 
 
 def distinct_names(names: Mapping[int, str]) -> dict[int, str]:
@@ -111,6 +122,7 @@ class CellReader:
     ) -> None:
         """`declared` has the names of the class ids, for the columns where the file gives them."""
         self.width, self._table, self._roles, self._kept = len(table.columns), table, roles, options.keep_columns
+        self._has_record_for_each_row = options.each_row
         self._is_one_cell = roles.form == "cell" and len(roles.labels) == 1
         self._label_name = TARGET_PREFIX + roles.label_as.name if roles.label_as else LABEL
         # Spreadsheets separate cells with semicolons where the comma is the decimal mark.
@@ -131,6 +143,8 @@ class CellReader:
             is_caption = roles.form == "captions" and at in roles.labels
             if not is_caption and self._types[at] not in VERBATIM_TYPES:
                 self._settle_type(at, sample, may_be_vector=self._is_one_cell and not options.classes)
+        if roles.path is not None:
+            _check_names(table.columns[roles.path], [cells[roles.path] for cells in sample if roles.path < len(cells)])
         self._first_no: dict[bool, tuple[int, str]] = {}  # of one-hot columns: by whether it is -1
 
     def _settle_type(self, at: int, sample: Sequence[list[Cell]], may_be_vector: bool) -> None:
@@ -149,10 +163,16 @@ class CellReader:
         if roles.label_as:
             targets, of_label = [replace(roles.label_as, classes=of_label), *targets], ()
         fields = tuple(FIELD_PREFIX + name for name, at in roles.fields.items() if at is not None)
+        if self._has_record_for_each_row:
+            inferred = [*inferred, ("Rows", "each is a record, and those of one image share a split")]
         return LabelNotes(tuple(inferred), classes=of_label, targets=tuple(targets), obeyed=fields)
 
     def _class_ids(self, at: int) -> tuple[tuple[str, int], ...]:
         return tuple((name, int(id)) for id, name in self._classes.get(at, {}).items())
+
+    def image_name(self, number: int, cell: Cell) -> str:
+        """Sets of conversations give it as a list of one."""
+        return cell_text(self.checked(number, cell[0] if isinstance(cell, tuple) and len(cell) == 1 else cell))
 
     def checked(self, number: int, cell: Cell, is_prose: bool = False) -> Cell:
         if (len(cell) if isinstance(cell, str) else sum(map(len, cell))) > limits.LABEL_CHARACTERS:

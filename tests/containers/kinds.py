@@ -57,6 +57,26 @@ def targets(path):
     return make_files(path, {"train/metadata.jsonl": "\n".join(map(json.dumps, rows))})
 
 
+CONVERSATIONS = [
+    [{"from": "human", "value": "<image>\nWhat is 007?"}, {"from": "gpt", "value": " A “spy”, 雪豹 😀 a/b \\ \0"}],
+    [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": ""}]}, {"content": "plain", "ok": True}],
+    {"box": [1, 2.5, None], "score": 0.25, "id": 2**53 + 1, "inner": {}},
+    [],
+    "only text",
+    None,
+]
+
+
+def conversations(path):
+    """Three images have two rows each."""
+    rows = [
+        {"file_name": f"{n % 3}.jpg", "question": f' 00{n}\n=x, "y" ', "turns": turns}
+        for n, turns in enumerate(CONVERSATIONS)
+    ]
+    make_files(path, [f"{n}.jpg" for n in range(3)])
+    return make_files(path, {"metadata.jsonl": "\n".join(map(json.dumps, rows))})
+
+
 def people(path):
     """With a background image, keypoints, a caption, and a test split without annotations."""
     images = [{"id": n, "file_name": f"{n}.jpg", "width": 48, "height": 36} for n in range(8)]
@@ -108,6 +128,7 @@ KINDS = {
     "objects": (people, {"targets": "instances,keypoints,oriented-boxes,segmentation"}),
     "masks": (pinned.masks, {}),
     "captions": (pinned.parquet, {"targets": "captions"}),
+    "conversations": (conversations, {"label_column": "question:text,turns:json", "each_row": True}),
     "raw": (pinned.folder, {"encoding": "raw", "resize": 16}),
     "raw of any size": (pinned.folder, {"encoding": "raw", "channels": 1}),
     "tensor": (pinned.folder, {"encoding": "tensor", "resize": 80}),

@@ -18,7 +18,7 @@ from shardwright.commands.inspect.contents import inspect
 from shardwright.features import keys
 from shardwright.storage import folder_at
 from tests import eager
-from tests.containers.kinds import FORMATS, ODD_PNGS, built
+from tests.containers.kinds import CONVERSATIONS, FORMATS, ODD_PNGS, built
 from tests.containers.kinds import KINDS as USUAL_KINDS
 from tests.containers.test_formats import stored
 from tests.containers.test_records import framed
@@ -128,7 +128,9 @@ def assert_same_objects(objects, record):
 
 def assert_same_row(row, record):
     for key, wanted in record.items():
-        if not key.startswith("image/object/"):
+        if key == "turns":
+            assert row[key] == json.loads(wanted) and row[key] in CONVERSATIONS
+        elif not key.startswith("image/object/"):
             assert_same(row.get(COLUMNS.get(key, key.removeprefix("image/"))), wanted, key)
     if keys.XMIN in record:
         assert_same_objects(row["objects"], record)

@@ -17,7 +17,8 @@ def rings_of(mask: Pixels) -> list[Points]:
     # OpenCV traces the centres of pixels. At twice the size, each of those lies beside one corner of a real pixel.
     doubled = np.ascontiguousarray(mask[top:bottom, left:right].repeat(2, axis=0).repeat(2, axis=1))
     contours, _ = cv2.findContours(doubled, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    return [_without_repeats((contour[:, 0] + 1) // 2) + np.array([left, top], np.float64) for contour in contours]
+    corners = ((contour[:, 0].astype(np.float64) + 1) // 2 + np.array([left, top]) for contour in contours)
+    return list(map(_without_repeats, corners))
 
 
 def _without_repeats(ring: Points) -> Points:
