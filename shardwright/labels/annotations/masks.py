@@ -286,7 +286,7 @@ class UnreadMasks(ColumnSource):
     @classmethod
     def are_in(cls, search: LabelSearch) -> bool:
         options = search.options
-        is_told = options.has_label_rule and not (options.targets or options.annotations or options.label_files)
+        is_told = options.has_label_rule and not (options.targets or options.label_files)
         return is_told and MaskReader.is_seen(search)
 
     def uses(self, image: str) -> bool:
