@@ -167,7 +167,7 @@ class FirstRows:
             may_lack_fields=place.has_others,
         )
         self.linked = None
-        if isinstance(options, BuildOptions) and table.has_header:
+        if isinstance(options, BuildOptions) and (table.has_header or options.image_columns[1:]):
             self.linked = linked = LinkedColumns(table, sample, file.folder, root, options, place.role != "labels")
             self.options = linked.options
             self.facts = replace(
