@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Literal, NamedTuple, Self
@@ -14,15 +14,17 @@ from shardwright.core import activity
 from shardwright.core.errors import MissingFileError, UsageError
 from shardwright.core.filenames import comparable, extension, is_absolute
 from shardwright.core.listing import LabelRow, ListingItem, RowOrigin
+from shardwright.core.patterns import BAND_WILDCARD, SPLIT_WILDCARD
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.splits import SPLITS, is_training, split_in
 from shardwright.core.text import some_of
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
+from shardwright.labels.keyed_rows import key_of
 from shardwright.options.build import BuildOptions
 from shardwright.options.labels import LabelOptions
 from shardwright.storage import Folder
 from shardwright.tables.cells import CellReader
-from shardwright.tables.columns import CAPTION_NUMBER, UNASSIGNED, ColumnFinder, names_image
+from shardwright.tables.columns import CAPTION_NUMBER, UNASSIGNED, ColumnFinder, is_path_name, names_image, plain_name
 from shardwright.tables.formats import open_table
 from shardwright.tables.linked import LinkedColumns, costly_columns
 from shardwright.tables.objects import SampledRow
@@ -39,7 +41,7 @@ TableRole = Literal["labels", "further targets", "fields"]
 
 def _inferred(name: str, start: "FirstRows", sample: Sequence[list[Cell]]) -> list[tuple[str, str]]:
     roles = start.roles
-    where, columns = f"{name} ({_format(start.table)})", _in_words(start.table, roles)
+    where, columns = f"{name} ({_format(start.table)})", _in_words(start.table, roles, start.keys)
     if start.facts.has_label_elsewhere and roles.learned:
         said = [("Further labels", f"{where}, {columns}")]
     elif start.role != "labels":
@@ -58,12 +60,14 @@ def _format(table: Table) -> str:
     return ", ".join(filter(None, facts))
 
 
-def _in_words(table: Table, roles: Roles) -> str:
+def _in_words(table: Table, roles: Roles, keys: Mapping[int, str]) -> str:
     def shown(*columns: int) -> str:
         names = (excerpt(table.columns[at]) if table.has_header else f"column {at + 1}" for at in columns)
         return some_of(names, len(columns))
 
     labels, said = shown(*roles.labels), [f"the image is {shown(roles.path or 0)}"]
+    if keys:
+        said = [f"a row is for all images whose {' and '.join(keys.values())} is its {shown(*keys)}"]
     if roles.form == "captions":
         said.append(f"the caption is {labels}")
     elif roles.form == "blank":
@@ -122,11 +126,11 @@ def read_table(
         if linked:
             linked.prepare(roles.path or 0, place.training_rows)
         if table.columnar:
-            rows = table.columnar.rows([*roles.used, *(linked.used if linked else ())])
+            rows = table.columnar.rows([*roles.used, *start.keys, *(linked.used if linked else ())])
             top = list(islice(rows, SAMPLE_ROWS))
         sample = [cells for _, cells in top]
         cells = CellReader(table, roles, sample, start.options, {})
-        reader = _RowReader(file, root, roles, cells, place)
+        reader = _RowReader(file, root, roles, cells, place, list(start.keys))
         first = [reader.row(*row) for row in top]
         check_label(ColumnFinder(table.columns, sample), roles, start.options, start.facts)
         notes = cells.notes(_inferred(file.name, start, sample))
@@ -154,13 +158,16 @@ class FirstRows:
         self.rows = table.columnar.sample() if table.columnar else list(islice(table.rows, SAMPLE_ROWS))
         if not self.rows:
             raise TableError("it has no rows. It needs one per image, with the image's name and its label")
-        self.table, self.options, self.role = table, options, place.role
         sample = [cells for _, cells in self.rows]
+        self.keys = _keys(ColumnFinder(table.columns, sample), options)
+        options = _for_the_table(options, table, self.keys)
+        self.table, self.options, self.role = table, options, place.role
         if table.columnar and (costly := costly_columns(table.columns)):
             for cells, (_, read) in zip(sample, table.columnar.rows(costly), strict=False):
                 cells[:] = [read[at] if at in costly else cell for at, cell in enumerate(cells)]
         self.facts = TableFacts(
             delimiter=table.delimiter,
+            taken=[table.columns[at] for at in self.keys],
             has_label_elsewhere=place.role != "labels",
             needs_no_label=place.role == "fields",
             training_labels=place.training_labels,
@@ -172,7 +179,7 @@ class FirstRows:
             self.options = linked.options
             self.facts = replace(
                 self.facts,
-                taken=linked.taken,
+                taken=(*self.facts.taken, *linked.taken),
                 has_label_elsewhere=self.facts.has_label_elsewhere or linked.layout.is_annotated,
                 needs_no_label=self.facts.needs_no_label or linked.needs_no_label,
             )
@@ -192,15 +199,57 @@ class FirstRows:
         return self.linked.sampled(self.roles.path or 0) if self.linked else []
 
 
+def _keys(finder: ColumnFinder, options: LabelOptions) -> dict[int, str]:
+    """The columns that it is joined on, each with its wildcard or DICOM tag. None, where its rows name images."""
+    if options.table_keys:
+        return {finder.named(column, "--path-column"): field for column, field in options.table_keys}
+    others = (SPLIT_WILDCARD, BAND_WILDCARD, options.label_wildcard, *options.label_names)
+    names = [name for name in options.input_wildcards if name not in others and finder.has(name)]
+    if options.path_column:
+        if "=" in options.path_column and not finder.has(options.path_column):
+            field = options.path_column.rpartition("=")[2]
+            raise TableError(f"--path-column joins it on {field!r}, which is no wildcard of INPUT and no DICOM tag")
+        names = [name for name in names if plain_name(name) == plain_name(options.path_column)]
+    elif any(
+        is_path_name(name) and any(map(names_image, own)) for name, own in zip(finder.names, finder.values, strict=True)
+    ):
+        return {}
+    keys = {finder.named(name, "--path-column"): name for name in names}
+    return {} if any(names_image(cell) for at in keys for cell in finder.values[at]) else keys
+
+
+def _for_the_table(options: LabelOptions, table: Table, keys: Mapping[int, str]) -> LabelOptions:
+    """Without the targets that wildcards give, and with its first key as the column that finds the image."""
+    if not isinstance(options, BuildOptions) or not (keys or options.wildcards):
+        return options
+    own = tuple(each for each in options.label_column or () if each.partition(":")[0] not in options.wildcards)
+    path = table.columns[next(iter(keys))] if keys else options.path_column
+    return options.changed(label_column=own or None, path_column=path)
+
+
+@contextlib.contextmanager
+def names_in_table(file: LabelFile, search: LabelSearch) -> Iterator[tuple[str, Iterator[str]]]:
+    """The column that was taken for the images' names, and its cells."""
+    with _opened(file, search.options) as table:
+        start = FirstRows(table, file, search.source.root, search.options, TablePlace(role="fields", has_others=True))
+        at = start.roles.path or 0
+        rows = table.columnar.rows([at]) if table.columnar else chain(start.rows, table.rows)
+        yield table.columns[at], (cell for _, cells in rows for cell in cells[at : at + 1] if isinstance(cell, str))
+
+
 @contextlib.contextmanager
 def _opened(file: LabelFile, options: LabelOptions) -> Iterator[Table]:
-    given = {options.path_column or "", *options.label_names} - {""}
+    keys = (column for column, _ in options.table_keys)
+    given = {options.path_column or "", *keys, *options.label_names, *options.input_wildcards} - {""}
     with reading(file), file.folder.local_copy(file.name) as source:
         yield open_table(source, given, options.label_encoding, file.name, options.verbatim_names)
 
 
 class _RowReader:
-    def __init__(self, file: LabelFile, root: Folder, roles: Roles, cells: CellReader, place: TablePlace) -> None:
+    def __init__(
+        self, file: LabelFile, root: Folder, roles: Roles, cells: CellReader, place: TablePlace, keys: list[int]
+    ) -> None:
+        self._keys = keys
         self._roles, self._cells, self._place, self._root = roles, cells, place, root
         self._beside = file.folder.url.rstrip("/") + "/"
         folder = root.name_of(file.folder.url)
@@ -211,13 +260,16 @@ class _RowReader:
         roles, width = self._roles, self._cells.width
         is_too_wide = not roles.is_open_ended and any(cells[width:])
         cells = cells + [""] * (width - len(cells))
-        written = cell_text(self._cells.checked(number, cells[roles.path or 0]))
+        written = self._cells.image_name(number, cells[roles.path or 0])
         if roles.form == "captions" and names_image(written):
             written = CAPTION_NUMBER.sub("", written)
         columns, fault = self._cells.read(number, cells)
         if is_too_wide:
             fault = Reject(Reason.UNREADABLE_ROW, "it has more cells than the header")
-        written, name = self._locate(written)
+        if self._keys:
+            written = name = key_of([cell_text(self._cells.checked(number, cells[at])) for at in self._keys])
+        else:
+            written, name = self._locate(written)
         origin = RowOrigin(self._title, number, written)
         return LabelRow(name, columns=columns, origin=origin, fault=fault.of(name) if fault else None)
 
@@ -246,6 +298,11 @@ class TableReader(LabelReader):
     is_for_one_split: bool = False
     training_file: LabelFile | None = None  # where there are several: a table without its label column has no labels
     role: TableRole = "labels"
+    keys: tuple[str, ...] = ()
+
+    @property
+    def key_fields(self) -> tuple[str, ...]:
+        return self.keys
 
     @classmethod
     def recognise(cls, search: LabelSearch) -> Sequence[Self]:
@@ -253,6 +310,9 @@ class TableReader(LabelReader):
         options = search.options
         if options.has_label_in_path or options.has_only_wildcard_labels or options.labels_from == "none":
             found = [replace(each, role="fields") for each in found]
+        if options.input_wildcards or options.table_keys:
+            starts = (first_rows(each.file, search.source.root, options, each.role) for each in found)
+            found = [replace(each, keys=tuple(own.keys.values())) for each, own in zip(found, starts, strict=True)]
         if len(found) < 2:
             return found
         training = min(found, key=lambda each: not is_training(each._split)).file

@@ -4,10 +4,10 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from shardwright.core.filenames import comparable
-from shardwright.core.listing import FIELD_PREFIX, GROUP, SPLIT, Row
+from shardwright.core.listing import FIELD_PREFIX, GROUP, SPLIT, LabelRow, Row
 from shardwright.core.names import class_name
 from shardwright.core.patterns import GROUP_WILDCARD, SPLIT_WILDCARD, literal, named_texts, wildcards_in
 from shardwright.core.rejects import Reason, Rejected
@@ -16,8 +16,11 @@ from shardwright.core.values import LABEL, TARGET_PREFIX
 from shardwright.features.labels import RawLabel
 from shardwright.options.labels import LabelOptions
 from shardwright.options.parsers import SPLIT_NAME
+from shardwright.storage import Folder
+from shardwright.storage.archives.folder import ArchiveFolder
 from shardwright.tables.cells import field_target
 
+_AnyRow = TypeVar("_AnyRow", Row, LabelRow)
 Captures = tuple[str, ...]
 InputGlobs = tuple[tuple[str, str], ...]  # each with the start of its images' names, where INPUT is several paths
 
@@ -44,10 +47,10 @@ def texts_of_image(globs: InputGlobs, image: str) -> dict[str, str]:
     return {}
 
 
-def with_wildcard_columns(row: Row, texts: Mapping[str, str], options: LabelOptions) -> Row:
+def with_wildcard_columns(row: _AnyRow, texts: Mapping[str, str], options: LabelOptions) -> _AnyRow:
     """Those that have a role, or that a flag names."""
     columns: dict[str, Any] = {}
-    for name in (*options.keep_columns, options.group_column):
+    for name in (*options.keep_columns, options.group_column or ""):
         if name in texts:
             columns[FIELD_PREFIX + name] = texts[name]
     for target in options.named_targets:
@@ -55,14 +58,42 @@ def with_wildcard_columns(row: Row, texts: Mapping[str, str], options: LabelOpti
             columns[TARGET_PREFIX + target.name] = field_target(target, texts[target.name])
     if options.label_wildcard in texts:
         column = TARGET_PREFIX + LABEL if options.has_name_beside_annotations else LABEL
-        columns[column] = RawLabel(class_name(texts[options.label_wildcard]))
+        text = texts[options.label_wildcard]
+        columns[column] = RawLabel(text if options.wants_only_captions else class_name(text))
     if GROUP_WILDCARD in texts:
         columns[GROUP] = class_name(texts[GROUP_WILDCARD])
     if SPLIT_WILDCARD in texts:
-        columns[SPLIT] = split = re.sub("[ .-]", "_", texts[SPLIT_WILDCARD].lower())
+        columns[SPLIT] = split = split_name_of(texts[SPLIT_WILDCARD])
         if not SPLIT_NAME.fullmatch(split) or split == "all":
             row = row.with_fault(Rejected(row.name, Reason.BAD_SPLIT, f"{split!r} is no name for one"))
     return row.with_columns(columns)
+
+
+def with_columns_of_files(row: Row, glob: str, files: Sequence[str], options: LabelOptions) -> Row:
+    """By the names that only the glob of its annotations or partners has."""
+    found = [named_texts(glob, file) or {} for file in files]
+    texts = {name: text for name, text in found[0].items() if name not in options.input_wildcards}
+    own = with_wildcard_columns(row, texts, options)
+    for other in found[1:]:
+        if with_wildcard_columns(row, {name: other[name] for name in texts}, options).columns != own.columns:
+            name = next(name for name in texts if other[name] != texts[name])
+            detail = f"{{{name}}} is {texts[name]!r} in one of its files, and {other[name]!r} in another"
+            return own.with_fault(Rejected(row.name, Reason.ROWS_DISAGREE, detail))
+    return own
+
+
+def split_name_of(text: str) -> str:
+    return re.sub("[ .-]", "_", text.lower())
+
+
+def below_input(root: Folder, pattern: str) -> str:
+    """A path into an archive has to name its wrapper folder, which the names of its images leave out."""
+    return literal(root.archives.wrapper) + pattern if isinstance(root, ArchiveFolder) else pattern
+
+
+def whole_pattern(root: Folder, pattern: str) -> str:
+    """As INPUT, for a pattern of the names of its images."""
+    return root.real_path(below_input(root, pattern))
 
 
 def globs_for(pairs: Sequence[tuple[str, str]]) -> tuple[str, str]:

@@ -38,8 +38,8 @@ def input_patterns(value: Any) -> str | tuple[str, ...]:
 
 
 @functools.cache
-def _wildcards_of(patterns: str | tuple[str, ...] | None) -> tuple[str, ...]:
-    return names_in("/".join(patterns) if isinstance(patterns, tuple) else patterns or "")
+def _wildcards_of(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    return names_in("/".join(patterns))
 
 
 def label_columns(value: Any) -> tuple[str, ...]:
@@ -128,7 +128,12 @@ class LabelOptions(Options):
     label_encoding: str | None = option(
         parsers.text_encoding, "NAME", "The text encoding of label files, such as gbk. Default: detected."
     )
-    path_column: str | None = option(parsers.text, "COLUMN", "The label file's column that names the image.")
+    path_column: str | None = option(
+        parsers.text,
+        "COLUMN[=FIELD]",
+        "The label file's column that names the image. With a FIELD, which is a wildcard of INPUT or a DICOM tag, "
+        "a row is for all the images that have its value there, as in patient_id=PatientID.",
+    )
     label_column: tuple[str, ...] | None = option(
         label_columns,
         "COLUMN[:TYPE],...",
@@ -185,9 +190,32 @@ class LabelOptions(Options):
     drop_duplicates: bool = switch("Keep one of each set of identical files, and list the others as rejects.")
 
     @property
-    def wildcards(self) -> tuple[str, ...]:
+    def input_wildcards(self) -> tuple[str, ...]:
         """The names of those in INPUT."""
-        return _wildcards_of(self.input_pattern)
+        return _wildcards_of(self._patterns)
+
+    @property
+    def wildcards(self) -> tuple[str, ...]:
+        """The names of those in INPUT, --annotations and --pair."""
+        return _wildcards_of((*self._patterns, *self.companion_paths))
+
+    @property
+    def _patterns(self) -> tuple[str, ...]:
+        return self.input_pattern if isinstance(self.input_pattern, tuple) else (self.input_pattern or "",)
+
+    @property
+    def companion_paths(self) -> tuple[str, ...]:
+        """Those of --annotations and --pair, where the options have them."""
+        own = vars(self)
+        return (own.get("annotations") or "", *(path for _, path in own.get("pair") or ()))
+
+    @property
+    def table_keys(self) -> tuple[tuple[str, str], ...]:
+        """The columns of --path-column, each with the wildcard or the DICOM tag that it holds. Empty for names."""
+        pairs = [tuple(map(str.strip, each.rpartition("=")[::2])) for each in (self.path_column or "").split(",")]
+        if all(column and (field in self.input_wildcards or is_dicom_keyword(field)) for column, field in pairs):
+            return tuple((column, field) for column, field in pairs)
+        return ()
 
     @property
     def label_wildcard(self) -> str:
