@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import extension
+from shardwright.core.patterns import BAND_WILDCARD
 from shardwright.core.splits import is_fold
 from shardwright.core.text import flag
 from shardwright.options import parsers
@@ -158,7 +159,7 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
 
     def _check(self, given: set[str]) -> None:
         super()._check(given)
-        self._check_pixels(given)
+        self._check_pixels(given, has_band_files=BAND_WILDCARD in self.input_wildcards)
         object.__setattr__(self, "_has_fit", "fit" in given)
         if self.is_deep and (effects := [s.name for s in self.augment if s.name in _FOR_8_BITS and not s.function]):
             raise UsageError(

@@ -15,6 +15,7 @@ FITS = ("crop", "pad", "stretch", "inside", "crop-or-pad")
 DTYPES = ("uint8", "uint16", "int16", "float32")
 OWN = "own"  # in place of a dtype, for the second image of a pair: the one that holds the file's values
 ALL, MOST_BANDS = "all", 4096
+NUMBERS_OF_BANDS = "expected all, or the numbers of bands, counted from 1, such as 4,3,2"
 _WHOLE_RANGES = {"uint8": (0, 255), "uint16": (0, 65535), "int16": (-32768, 32767)}
 
 
@@ -28,14 +29,17 @@ def _value_range(value: Any) -> tuple[float, float]:
     return low, high
 
 
-def _bands(value: Any) -> tuple[int, ...] | str:
+def _bands(value: Any) -> tuple[int, ...] | tuple[str, ...] | str:
     if isinstance(value, str) and value.strip().lower() == ALL:
         return ALL
+    items = value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
     with contextlib.suppress(ValueError, TypeError):
-        items = value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
         if 0 < len(bands := tuple(map(parsers.whole(1, MOST_BANDS), items))) <= MOST_BANDS:
             return bands
-    raise ValueError("expected all, or the numbers of bands, counted from 1, such as 4,3,2")
+    with contextlib.suppress(ValueError, TypeError):
+        if 0 < len(names := tuple(parsers.names([item])[0] for item in items)) <= MOST_BANDS:
+            return names
+    raise ValueError(NUMBERS_OF_BANDS)
 
 
 def _finite(value: Any) -> float:
@@ -85,11 +89,11 @@ class ImageOptions(Options):
         "Default: 8 bits, to which deeper values are scaled.",
         scope="record",
     )
-    bands: tuple[int, ...] | str | None = option(
+    bands: tuple[int, ...] | tuple[str, ...] | str | None = option(
         _bands,
         "all|4,3,2",
-        "Which bands to store, counted from 1. Alpha is then a band like any other. "
-        "Default: colour, as --channels says.",
+        "Which bands to store, counted from 1. Alpha is then a band like any other. Where INPUT has {band}, they go "
+        "by its text, as in B04,B03,B02. Default: colour, as --channels says, and all of {band}.",
         scope="record",
     )
     pages: str | None = choice(
@@ -127,6 +131,11 @@ class ImageOptions(Options):
         return bool(self.bands) or self.pages == "bands"
 
     @property
+    def band_numbers(self) -> list[int]:
+        """Those of --bands. Bands that go by the names of their files have been picked before any is decoded."""
+        return [band for band in self.bands if isinstance(band, int)] if isinstance(self.bands, tuple) else []
+
+    @property
     def is_deep(self) -> bool:
         """Whether the records may hold something else than an 8-bit grey or RGB picture."""
         is_picture = isinstance(self.bands, tuple) and len(self.bands) in (1, 3)
@@ -138,7 +147,12 @@ class ImageOptions(Options):
         vars(other).update(values)
         return other
 
-    def _check_pixels(self, given: set[str]) -> None:
+    def _check_pixels(self, given: set[str], has_band_files: bool = False) -> None:
+        if has_band_files:
+            names = tuple(map(str, self.bands)) if isinstance(self.bands, tuple) else ALL
+            object.__setattr__(self, "bands", names)
+        elif isinstance(self.bands, tuple) and not self.band_numbers:
+            raise UsageError(f"--bands {','.join(map(str, self.bands))}: {NUMBERS_OF_BANDS}.")
         if self.dtype and self.value_range:
             raise UsageError("--dtype stores the values unscaled, and --value-range scales them. Give one of them.")
         if self.white_is_zero == "keep" and not self.dtype:
