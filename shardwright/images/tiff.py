@@ -155,6 +155,6 @@ def encode(pages: Array, nodata: float | None = None) -> bytes:
     layout: dict[str, Any] = {"photometric": "rgb" if bands == 3 else "minisblack"}
     layout |= {"planarconfig": "contig"} if bands > 1 else {}
     if nodata is not None:
-        layout["extratags"] = [(tifffile.TIFF.TAGS["GDAL_NODATA"], "s", 0, f"{nodata:.17g}", True)]
+        layout["extratags"] = [(tifffile.TIFF.TAGS["GDAL_NODATA"], "s", 0, f"{nodata:.17g}", False)]
     tifffile.imwrite(file, pages[..., 0] if bands == 1 else pages, metadata=None, software=False, **layout)
     return file.getvalue()
