@@ -302,12 +302,12 @@ def _note_reject(done: PartOutcomes, sample: Sample, rejected: Rejected) -> None
 def _note_record(done: PartOutcomes, sample: Sample, made: EncodedRecord, is_update: bool) -> None:
     done.outcomes.append(made.outcome)
     if made.outcome.annotations:
-        done.dropped += [(sample.name, each) for each in _dropped(made.outcome.annotations, sample)]
+        done.dropped += [(sample.name, each) for each in dropped_annotations(made.outcome.annotations, sample)]
     if is_update and sample.is_first:
         done.changes.append((change_of(sample, made.outcome, content_digest(made.stored)), sample.name))
 
 
-def _dropped(placed: AnnotationOutcome, sample: Sample) -> list[Rejected]:
+def dropped_annotations(placed: AnnotationOutcome, sample: Sample) -> list[Rejected]:
     """Every copy has the faults of the first, which are listed once."""
     if sample.is_first:
         return [each for each in placed.dropped if not each.reason.is_wanted]

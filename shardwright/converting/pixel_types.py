@@ -77,12 +77,16 @@ def with_pixel_types(plan: Plan, job: BuildJob) -> Plan:
 
 
 def with_nodata(plan: Plan, converted: ConversionCounts) -> Plan:
+    return changed(plan, features=features_with_nodata(plan.features, converted))
+
+
+def features_with_nodata(features: Features, converted: ConversionCounts) -> Features:
     """Only the files say which values mark their gaps, and `load` and `read` must know too."""
     images = {}
-    for name, feature in plan.features.images.items():
+    for name, feature in features.images.items():
         found = sorted((-records, value) for (image, value), records in converted.nodata.items() if image == name)
         images[name] = replace(feature, nodata=tuple(sorted(value for _, value in found[:_MOST_NODATA])))
-    return changed(plan, features=plan.features.changed(**images))
+    return features.changed(**images)
 
 
 def _check_options(features: Features, options: BuildOptions) -> None:
