@@ -18,6 +18,7 @@ from shardwright.core.sample import Sample
 from shardwright.dataset.records import Record
 from shardwright.discovery.plan import Plan
 from shardwright.features.image import StoredImage
+from shardwright.features.page_facts import PageFacts, carried_spacing
 from shardwright.features.schema import IMAGE
 from shardwright.images.image import Image
 from shardwright.images.location import without_location
@@ -49,6 +50,7 @@ class Conversion:
         self.options = options = plan.profile.applied(options)
         self.source, self.plan = source, plan
         self.is_spatial, self._partners = plan.features.is_spatial, plan.features.partners
+        self._facts = PageFacts.among(plan.features)
         expanders = expanders_of(options, self.is_spatial)
         self.needs_files = any(each.needs_file for each in expanders)
         self.before_resize = [each for each in expanders if each.is_before_resize]
@@ -78,6 +80,8 @@ class Conversion:
         return self._converted(self.load(sample, page), page, ())
 
     def _converted(self, loaded: LoadedSample, page: OpenPage, warnings: tuple[ImageWarning, ...]) -> ConvertedImages:
+        if self._facts and (spacing := carried_spacing(loaded.sample.values)):
+            loaded = replace(loaded, images={**loaded.images, IMAGE: replace(loaded.image, facts=spacing)})
         for step in self.steps:
             loaded = step(loaded)
         image = loaded.images[IMAGE]
@@ -121,7 +125,8 @@ class Conversion:
         record, outcome = Record(parse_record(old.record)[0], self.plan.features), old.outcome
         images = {name: self._kept(each.stored(record.values(each))) for name, each in record.features.images.items()}
         path = self.source.root.path(sample.file.name)
-        images[IMAGE] = replace(images[IMAGE], path=path, orientation=outcome.orientation)
+        facts = self._facts.stored(record.values(self._facts)) if self._facts else {}
+        images[IMAGE] = replace(images[IMAGE], path=path, orientation=outcome.orientation, facts=facts)
         if any(image.lost_location for image in images.values()):
             outcome = replace(outcome, lost_location=True)
         return ConvertedImages(self.placed(sample, images, (outcome.source_width, outcome.source_height)), outcome)

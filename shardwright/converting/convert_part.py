@@ -36,6 +36,7 @@ from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.tally import by_count
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
+from shardwright.features.masks import paged_mask
 from shardwright.splitting.excluding import is_listed
 from shardwright.updating.guards import count_losses
 from shardwright.updating.index import index_line
@@ -233,7 +234,9 @@ def _fetch(samples: list[Sample], job: BuildJob, conversion: Conversion) -> Iter
 
 
 def _reusable(sample: Sample, conversion: Conversion) -> PreviousRecord | None:
-    old = None if sample.staged else old_record(sample, conversion.options, conversion.is_spatial)
+    if sample.staged or paged_mask(sample.target, conversion.options):  # whose place is compared with the image's
+        return None
+    old = old_record(sample, conversion.options, conversion.is_spatial)
     return old if old and conversion.can_reuse(old.outcome) else None
 
 

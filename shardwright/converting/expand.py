@@ -15,6 +15,7 @@ from shardwright.core.outcome import COPY, PAGE, ROW, TILE, Variant
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.images.augment import Draw, augment_geometry, augment_image, preprocess_image
+from shardwright.images.facts import has_spacing, moved_facts, without_spacing
 from shardwright.images.image import TENSORFLOW_LIMIT, Image
 from shardwright.images.tiles import tile_count
 from shardwright.options.build import BuildOptions
@@ -116,7 +117,8 @@ class Preprocess(Expander):
             )
         if changed.decoded().size > TENSORFLOW_LIMIT and not self.options.resize:
             raise Reject(Reason.TOO_LARGE_FOR_A_RECORD, "{}x{} after --preprocess".format(*changed.size))
-        return changed
+        # Only the function knows whether it cropped or scaled.
+        return changed if changed.size == image.size else replace(changed, facts=without_spacing(changed.facts))
 
     def follow(self, partner: Image, first_size: Size, sample: Sample) -> Image:
         return partner
@@ -142,6 +144,8 @@ class Augment(Expander):
         return Draw(self.options.augment, self.options.seed, sample.picture_name, sample.copy)
 
     def apply(self, image: Image, sample: Sample) -> Image:
+        if has_spacing(image.facts):
+            image = replace(image, facts=moved_facts(image.facts, self.geometry(image.size, sample)))
         return augment_image(image, self._draw(sample), fills=self.is_followed, blends=image.blends)
 
     def geometry(self, size: Size, sample: Sample) -> Geometry:

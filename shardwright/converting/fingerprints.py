@@ -17,7 +17,7 @@ from shardwright.options.build import BuildOptions
 # Those that decide the bytes of a shard.
 _LIBRARIES = (
     "cykooz.resizer", "isal", "numpy", "opencv-python-headless", "pillow", "pillow-heif", "protobuf", "simplejpeg",
-    "opencv-python", "imagecodecs", "pycocotools", "pydicom", "tifffile",
+    "opencv-python", "imagecodecs", "pycocotools", "pydicom", "tifffile", "nibabel", "av",
 )  # fmt: skip
 _INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")})
 

@@ -7,33 +7,32 @@ from typing import Any
 
 from msgspec import Struct
 
-from shardwright.core.errors import ForbiddenFileError
 from shardwright.core.hashing import content_digest, file_digest
 from shardwright.core.listing import File
 from shardwright.core.rejects import ImageWarning, Reason, Reject, Rejected
 from shardwright.core.sample import Sample
+from shardwright.features.masks import MASK_PAGES, MaskFeature, paged_mask
 from shardwright.features.paired_image import PairedImage
 from shardwright.features.schema import IMAGE
 from shardwright.images.limits import check_file_totals
 from shardwright.images.load import ImageLoader
-from shardwright.images.pages import Page, PagedFile
-from shardwright.images.sniff import HEAD_SIZE, image_format
+from shardwright.images.pages import Page, PagedFile, check_same_place, is_reoriented
 from shardwright.images.tiles import tile_count
 from shardwright.options.build import BuildOptions
 from shardwright.options.images import ALL, OWN, ImageOptions
 from shardwright.sources.base import Source
 from shardwright.sources.fetching import fetch_all
 from shardwright.sources.pixels import array_file
-from shardwright.storage.base import Folder, is_same_content
-
-_LEAST_STREAMED = 32_000_000  # bytes; a smaller file is read whole
-_STREAMED_FORMATS = ("TIFF",)
+from shardwright.sources.streaming import is_streamed, is_streamed_from
+from shardwright.storage.base import Folder
+from shardwright.storage.copies import unchanged_copy
 
 
 class OpenFile(Struct, frozen=True):
     name: str
     digest: str
     content: PagedFile
+    is_mask: bool = False
 
 
 class OpenPage(Struct, frozen=True):
@@ -60,14 +59,25 @@ class OpenSample(Struct, frozen=True):
                 if (page is None) != (pages[IMAGE] is None):
                     with blamed_on(name, self.files[name].name):
                         raise Reject(Reason.PAGES, f"it has {'more' if page else 'fewer'} than the image")
-            yield OpenPage(self.files, pages, {})
+            yield self._together(pages)
 
     def only_page(self) -> OpenPage:
         """Of files that were opened for one record, and so have one each."""
         pages = {}
         for name, file in self.files.items():
             pages[name] = next(file.content.pages())
-        return OpenPage(self.files, pages, {})
+        return self._together(pages)
+
+    def _together(self, pages: Mapping[str, Page]) -> OpenPage:
+        """Raises Reject."""
+        first, masks = pages[IMAGE], []
+        for name, file in self.files.items():
+            if file.is_mask:
+                masks.append(pages[name])
+            if name != IMAGE and (file.is_mask or is_reoriented(first) or is_reoriented(pages[name])):
+                with blamed_on(name, file.name):
+                    check_same_place(first, pages[name])
+        return OpenPage(self.files, pages, {MASK_PAGES: masks} if masks else {})
 
     def page(self, number: int) -> OpenPage:
         """Raises Reject."""
@@ -77,10 +87,14 @@ class OpenSample(Struct, frozen=True):
         raise Reject(Reason.PAGES, f"it has no page {number}")
 
     def limited_pages(self) -> Iterator[OpenPage]:
-        """Raises Reject beyond the limits on one file: at once if its header shows that, and else on reaching them."""
+        """Those of --page-step.
+
+        Raises Reject beyond the limits on one file: at once if its header shows that, and else on reaching them.
+        """
         self.check_stated_sizes()
         tiles = pixels = 0
-        for count, page in enumerate(self.pages(), 1):
+        wanted = (page for page in self.pages() if page.first.number % self.options.page_step == 0)
+        for count, page in enumerate(wanted, 1):
             width, height = page.first.size
             tiles, pixels = tiles + tile_count((width, height), self.options), pixels + width * height
             check_file_totals(count, tiles, pixels)
@@ -89,8 +103,9 @@ class OpenSample(Struct, frozen=True):
     def check_stated_sizes(self) -> None:
         """Raises Reject."""
         sizes = self.files[IMAGE].content.sizes
-        tiles = sum(tile_count(size, self.options) for size in sizes)
-        check_file_totals(len(sizes), tiles, sum(width * height for width, height in sizes))
+        wanted = sizes[:: self.options.page_step]
+        tiles = sum(tile_count(size, self.options) for size in wanted)
+        check_file_totals(len(wanted), tiles, sum(width * height for width, height in wanted))
         for name, file in self.files.items():
             if sizes and (own := len(file.content.sizes)) not in (0, len(sizes)):
                 with blamed_on(name, file.name):
@@ -141,14 +156,7 @@ class FileOpener:
 
     def is_streamed(self, file: File, folder: Folder | None = None) -> bool:
         """Whether it is read in windows or by pages, so that --max-file-size does not apply."""
-        if file.size < _LEAST_STREAMED or (not folder and self._source.has_own_labels):
-            return False
-        root = folder or self._source.root
-        try:
-            head = root.read_range(file.name, 0, HEAD_SIZE)[0] if root.stat(file.name) else b""
-        except ForbiddenFileError:
-            return False
-        return image_format(head) in _STREAMED_FORMATS
+        return is_streamed(file, folder) if folder else is_streamed_from(self._source, file)
 
     @contextlib.contextmanager
     def opened(
@@ -159,12 +167,10 @@ class FileOpener:
             yield self.open(file, folder, data, needs_pixels=True)
             return
         root = folder or self._source.root
-        with root.local_copy(file.name) as stream:
+        with unchanged_copy(root, file.name, file.stamp) as stream:
             digest = "" if is_glance else file_digest(stream)
             stream.seek(0)
             yield OpenFile(file.name, digest, self._loader.open(stream, root.path(file.name)))
-        if not ((entry := root.stat(file.name)) and is_same_content(entry.stamp, file.stamp)):
-            raise root.changed(file.name)
 
 
 def partner_options(options: BuildOptions, is_rgb: bool) -> BuildOptions:
@@ -192,7 +198,7 @@ class SampleOpener:
             with blamed_on(name, partner.file.name):
                 is_decoded = needs_pixels or bool(self._options.resize)
                 files[name] = self._openers[name].open(partner.file, partner.folder, None, is_decoded)
-        return OpenSample(files, self._options)
+        return OpenSample(files | self._masks(sample, None), self._options)
 
     @contextlib.contextmanager
     def opened(self, sample: Sample, data: bytes | None = None) -> Iterator[OpenSample]:
@@ -203,7 +209,20 @@ class SampleOpener:
                 partner = feature.file_of(sample)
                 with blamed_on(name, partner.file.name):
                     files[name] = stack.enter_context(self._openers[name].opened(partner.file, partner.folder))
-            yield OpenSample(files, self._options)
+            yield OpenSample(files | self._masks(sample, stack), self._options)
+
+    def _masks(self, sample: Sample, stack: contextlib.ExitStack | None) -> dict[str, OpenFile]:
+        """Those that are read page by page. They stream if a `stack` is there to close them."""
+        files: dict[str, OpenFile] = {}
+        if not (mask := paged_mask(sample.target, self._options)):
+            return files
+        for number, file in enumerate(mask.files, 1):
+            name = f"{MaskFeature.kind} {number}" if mask.more else MaskFeature.kind
+            with blamed_on(name, file.name):
+                options = self._options
+                pages = stack.enter_context(mask.opened(file, options)) if stack else mask.open(file, options)
+            files[name] = OpenFile(file.name, "", pages, is_mask=True)
+        return files
 
 
 def _options_of(partner: PairedImage, options: BuildOptions) -> BuildOptions:

@@ -9,11 +9,16 @@ from typing import NamedTuple
 
 from shardwright.core.errors import UsageError
 
-IMAGE_EXTENSIONS = frozenset(
+VOLUME_EXTENSIONS = frozenset(("nii", "nii.gz"))
+IMAGE_EXTENSIONS = VOLUME_EXTENSIONS | frozenset(
     ("jpg", "jpeg", "jpe", "jfif", "mpo", "png", "apng", "bmp", "dib", "gif", "webp", "tif", "tiff", "avif",
      "heic", "heif", "hif", "ppm", "pgm", "pbm", "pnm", "jp2", "j2k", "jxl", "dcm", "dicom")
 )  # fmt: skip
 DICOM_EXTENSIONS = frozenset(("dcm", "dicom"))  # among those, though some such files hold no pixels
+# These are images only under --pages each. Otherwise they are strays among the photographs.
+VIDEO_EXTENSIONS = frozenset(
+    ("mp4", "m4v", "mov", "3gp", "mkv", "webm", "avi", "mpg", "mpeg", "ts", "mts", "m2ts", "wmv", "flv", "ogv")
+)
 # Camera raw files are TIFF inside, and would pass for their tiny preview.
 CAMERA_EXTENSIONS = frozenset(
     ("3fr", "arw", "cr2", "cr3", "dng", "erf", "nef", "nrw", "orf", "pef", "raf", "rw2", "sr2", "srw", "thm")
@@ -36,13 +41,24 @@ def is_hidden_or_system(name: str) -> bool:
 
 def extension(name: str) -> str:
     stem, _, suffix = name.rpartition(".")
-    return suffix.lower() if stem and "/" not in suffix else ""
+    suffix = suffix.lower()
+    if suffix == "gz" and stem[-4:].lower() == ".nii":
+        return "nii.gz"
+    return suffix if stem and "/" not in suffix else ""
 
 
 def without_extension(name: str) -> str:
-    """Only an image's extension goes: the id 1.2.840 has none."""
-    stem, _, suffix = name.rpartition(".")
-    return stem if stem and suffix.lower() in IMAGE_EXTENSIONS else name
+    """Only an image's or a video's extension goes: the id 1.2.840 has none."""
+    ending = extension(name)
+    return name[: -len(ending) - 1] if ending in IMAGE_EXTENSIONS or ending in VIDEO_EXTENSIONS else name
+
+
+def is_video(name: str) -> bool:
+    return extension(name) in VIDEO_EXTENSIONS
+
+
+def is_volume_or_video(name: str) -> bool:
+    return extension(name) in VOLUME_EXTENSIONS or is_video(name)
 
 
 def is_absolute(name: str) -> bool:

@@ -10,6 +10,9 @@ SPLITS = {
 # What people run together with a split's name, as in trainset. Any other letters may make a word, such as valley.
 _USUAL = "(?:data)?sets?|data|images?|imgs?|pics?|files?|dir|folder|lists?|splits?|labels?|masks?|annot[a-z]*|samples?"
 _GLUED = re.compile(f"(?:{_USUAL})?({'|'.join(SPLITS)})(?:{_USUAL})?")
+# The folders of the Medical Segmentation Decathlon and of nnU-Net.
+_DECATHLON_FOLDER = re.compile(r"(?:images|labels)(tr|ts|val?)", re.IGNORECASE)
+_DECATHLON_SPLITS = {"tr": "train", "ts": "test", "va": "val", "val": "val"}
 
 
 def is_split_name(name: str) -> bool:
@@ -50,11 +53,19 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
+def decathlon_split(folder: str) -> str:
+    """That of a folder such as imagesTr or labelsTs. Empty for any other."""
+    found = _DECATHLON_FOLDER.fullmatch(folder)
+    return _DECATHLON_SPLITS[found[1].lower()] if found else ""
+
+
 def split_in(name: str) -> str:
     """The last split word in a name such as train2017, seg_test, XTrain or testset, in lower case.
 
     It is empty if there is none, or if two splits stand side by side, as in train_val.
     """
+    if split := decathlon_split(name):
+        return split
     words = [glued[1] if (glued := _GLUED.fullmatch(word)) else word for word in words_of(name)]
     if any(one in SPLITS and other in SPLITS and SPLITS[one] != SPLITS[other] for one, other in pairwise(words)):
         return ""

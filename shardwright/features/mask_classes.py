@@ -82,8 +82,8 @@ def _stated_classes(
     unknown = [value for value in unknown if value not in rules.class_map]
     if unknown and rules.class_map.get(OTHERS) != "":
         raise UsageError(
-            f"The masks hold {some_of(unknown, len(unknown))}, for which data.yaml has no class. Correct its names or "
-            f"its label_mapping. To ignore those pixels, add --class-map {','.join(f'{old}=' for old in unknown)}."
+            f"The masks hold {some_of(unknown, len(unknown))}, for which data.yaml or dataset.json has no class. "
+            f"Correct that file. To ignore those pixels, add --class-map {','.join(f'{old}=' for old in unknown)}."
         )
     return {value: (names[value], id) for value, id in sorted(ids.items(), key=lambda pair: pair[1]) if id != IGNORE}
 

@@ -15,7 +15,8 @@ from shardwright.features.shapes import Runs, box_of_mask
 from shardwright.images import pillow, png, tiff
 from shardwright.images.image import Pixels
 from shardwright.images.orientation import upright
-from shardwright.images.sniff import image_format
+from shardwright.images.raster import Raster
+from shardwright.images.sniff import image_format, is_nifti
 from shardwright.images.uint8 import Array, spelled
 from shardwright.options.images import ImageOptions
 
@@ -52,11 +53,18 @@ def read_mask(data: bytes, colours: Sequence[int], max_pixels: int, keeps_depth:
     Pixels that the file calls no data get negative values, for which `is_no_data` holds.
     With `keeps_depth`, as for the numbers of objects, levels may run beyond 255, and whatever is negative becomes 0.
     """
+    if is_nifti(data) or image_format(data) == "DICOM":
+        raise Reject(Reason.UNSUPPORTED, "NIfTI and DICOM are read only as one mask of classes for each image")
     if not (format := image_format(data)):
         raise Reject(Reason.NOT_AN_IMAGE)
     if format != "TIFF":
         return _class_values(_pillow_values(data, format, max_pixels), colours, format == "JPEG", keeps_depth)
-    stored, is_gap, stated = _tiff_values(data, max_pixels)
+    return raster_values(_only_page(data, max_pixels), colours, keeps_depth)
+
+
+def raster_values(page: Raster, colours: Sequence[int], keeps_depth: bool = False) -> MaskValues:
+    """As `read_mask`, of one page. Raises Reject."""
+    (stored, is_gap), stated = _stored_values(page), page.nodata
     if not is_gap.any():
         return _class_values(stored, colours, False, keeps_depth)
     stored = stored.copy()
@@ -75,23 +83,29 @@ def _pillow_values(data: bytes, format: str, max_pixels: int) -> Array:
         return np.asarray(image if is_plain else image.convert("RGB"))
 
 
-def _tiff_values(data: bytes, max_pixels: int) -> tuple[Array, Array, float | None]:
-    """Upright levels or colours, the pixels that are no data, and the value that the file states for those."""
+def _only_page(data: bytes, max_pixels: int) -> Raster:
     page, *others = tiff.rasters_in(data, _tiff_options(max_pixels), keeps_indices=True)
     if any((other.width, other.height) == (page.width, page.height) for other in others):  # smaller ones are previews
         raise Reject(Reason.UNSUPPORTED, "it has several pages; save a mask for each image")
+    return page
+
+
+def _stored_values(page: Raster) -> tuple[Array, Array]:
+    """Upright levels or colours, and the pixels that are no data."""
     read = page.read()
     if page.bands == len(page.mode) and page.mode.endswith(("A", "a")):
         read = read[..., :-1]
     values, is_gap = upright(np.ma.getdata(read), page.orientation), upright(np.ma.getmaskarray(read), page.orientation)
     if values.dtype.kind == "f":
         is_gap = is_gap | np.isnan(values)
-    if values.shape[2] == 3 and values.dtype == np.uint8:
-        return values, np.asarray(is_gap.all(axis=2)), page.nodata
-    if values.shape[2] not in (1, 3) or ((values != values[..., :1]) & ~is_gap).any():
+    if values.shape[2] == 1:
+        return values[..., 0], is_gap[..., 0]
+    if values.shape[2] == 3 and values.dtype == np.uint8 and not page.placement:  # a volume's would be one-hot
+        return values, np.asarray(is_gap.all(axis=2))
+    if values.shape[2] != 3 or ((values != values[..., :1]) & ~is_gap).any():
         found = f"{values.shape[2]} bands of {values.dtype}"
         raise Reject(Reason.UNSUPPORTED, f"it has {found}; save it as one band, with a value for each class")
-    return values[..., 0], is_gap[..., 0], page.nodata
+    return values[..., 0], is_gap[..., 0]
 
 
 @functools.cache
@@ -149,6 +163,8 @@ def _nearest(pixels: MaskValues, colours: Sequence[int]) -> MaskValues:
 
 def _without_noise(levels: MaskValues, is_lossy: bool) -> MaskValues:
     """JPEG and smooth edges turn a mask of black and white into all levels."""
+    if not is_lossy and levels.max() < 255:
+        return levels
     counts = np.bincount(levels.ravel(), minlength=256)
     is_two_valued = counts[_NOISE:-_NOISE].sum() < 0.1 * levels.size
     if is_lossy and not (is_two_valued and (counts[128:].any() or not counts[1:].any())):
@@ -172,7 +188,9 @@ def joined_masks(masks: Iterable[MaskValues]) -> MaskValues:
 
 def values_in(mask: MaskValues) -> tuple[int, ...]:
     """Raises Reject."""
-    found = np.flatnonzero(np.bincount(mask.ravel())) if mask.dtype == np.uint8 else np.unique(mask)
+    flat = mask.ravel()
+    of_runs = np.append(flat[:1], flat[1:][flat[1:] != flat[:-1]])  # which are far fewer than the pixels
+    found = np.flatnonzero(np.bincount(of_runs)) if mask.dtype == np.uint8 else np.unique(of_runs)
     if len(found) > _MOST_VALUES:
         raise Reject(Reason.UNSUPPORTED, f"it has {len(found):,} colours, as a photograph or a smoothed mask has")
     return tuple(found.tolist())

@@ -1,6 +1,8 @@
 """A class for each pixel: from a mask file, or painted from objects' outlines."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -8,6 +10,7 @@ from google.protobuf.text_encoding import CEscape
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
+from shardwright.core import activity
 from shardwright.core.errors import UsageError
 from shardwright.core.fields import BYTES, Fields, RoleValues
 from shardwright.core.geometry import Geometry, Size
@@ -20,12 +23,26 @@ from shardwright.features.base import ExportedLabels, LoadSettings, Spatial, Tar
 from shardwright.features.drawing import draw_annotations
 from shardwright.features.keys import CLASS_MASK, CLASS_MASK_FORMAT, IGNORE, LABEL_MAP
 from shardwright.features.mask_classes import WHITE_BESIDE_A_CLASS, with_mask_classes
-from shardwright.features.mask_files import as_bad_mask, decode_mask, encode_mask, joined_masks, read_mask, values_in
+from shardwright.features.mask_files import (
+    MaskValues,
+    as_bad_mask,
+    decode_mask,
+    encode_mask,
+    joined_masks,
+    read_mask,
+    values_in,
+)
+from shardwright.features.mask_pages import MaskPages, is_read_by_pages, open_mask, values_of
 from shardwright.images.image import Pixels
 from shardwright.images.masks import move_mask
 from shardwright.options.build import BuildOptions
+from shardwright.options.images import ImageOptions
 from shardwright.storage.base import Folder
+from shardwright.storage.copies import unchanged_copy
 from shardwright.storage.spans import Span, Spans
+
+MASK_PAGES = "mask pages"  # among what the tiles of a page share: those that go with it, of masks that are open
+_LEAST_STREAMED = 32_000_000  # bytes
 
 
 class Paintable(Annotation, frozen=True):
@@ -79,17 +96,54 @@ class Segmentation(Paintable, frozen=True, gc=False):
 
     def painted(self, context: TransformContext, classes: Mapping[str, int]) -> tuple[Pixels, AnnotationOutcome]:
         if "mask" not in context.shared:
-            context.shared["mask"] = self._ids(context.options.max_pixels, classes)
+            context.shared["mask"] = self._ids(self._values(context), classes)
         ids = context.shared["mask"]
         mask = move_mask(ids, context.geometry_from(ids.shape[::-1], f"the mask {self.file.name} is"), IGNORE)
-        if not context.is_part:
+        if not (context.is_part or context.options.pages == "each"):
             return mask, AnnotationOutcome(list(self.classes()))
         present = values_in(mask)
         names = (name for _, name, id in self.names if classes.get(name, id) in present)
         return mask, AnnotationOutcome(list(dict.fromkeys(names)))
 
-    def _ids(self, max_pixels: int, classes: Mapping[str, int]) -> Pixels:
-        values = joined_masks(read_mask(self._read(each), self.colours, max_pixels) for each in (self.file, *self.more))
+    @property
+    def files(self) -> tuple[File, ...]:
+        return self.file, *self.more
+
+    def open(self, file: File, options: ImageOptions) -> MaskPages:
+        """One of its `files`, from memory. Raises Reject."""
+        return open_mask(io.BytesIO(self._read(file)), self.colours, options)
+
+    @contextlib.contextmanager
+    def opened(self, file: File, options: ImageOptions) -> Iterator[MaskPages]:
+        """As `open`, but as a stream if it is large."""
+        if isinstance(self.folder, Spans) or file.size < _LEAST_STREAMED:
+            yield self.open(file, options)
+            return
+        with unchanged_copy(self.folder, file.name, file.stamp) as stream:
+            yield open_mask(stream, self.colours, options)
+
+    def with_values_of_pages(self, options: ImageOptions) -> "Segmentation":
+        """Reads its files to the end, to fill in `found`. Raises Reject."""
+        found = set[int]()
+        with contextlib.ExitStack() as stack:
+            masks = [stack.enter_context(self.opened(each, options)) for each in self.files]
+            for pages in zip(*(mask.pages() for mask in masks), strict=False):  # converting compares their numbers
+                activity.working_on(activity.file_in_hand())
+                values = joined_masks(map(values_of, pages))
+                with as_bad_mask():
+                    found.update(values_in(values))
+            for mask in masks:
+                mask.finish()
+        return replace(self, found=tuple(sorted(found)))
+
+    def _values(self, context: TransformContext) -> MaskValues:
+        if pages := context.shared.get(MASK_PAGES):
+            return joined_masks(map(values_of, pages))
+        with as_bad_mask():
+            masks = [read_mask(self._read(each), self.colours, context.options.max_pixels) for each in self.files]
+        return joined_masks(masks)
+
+    def _ids(self, values: MaskValues, classes: Mapping[str, int]) -> Pixels:
         # An update keeps a class's id, whatever the input would now give it.
         ids = {value: classes.get(name, id) for value, name, id in self.names}
         if max(ids.values(), default=0) >= IGNORE:
@@ -98,12 +152,19 @@ class Segmentation(Paintable, frozen=True, gc=False):
             )
         is_narrow = values.dtype == np.uint8
         table = np.array([ids.get(value, IGNORE) for value in (range(256) if is_narrow else self.found)], np.uint8)
-        return cast(Pixels, table[values if is_narrow else np.searchsorted(self.found, values)])
+        return cast(Pixels, table.take(values if is_narrow else np.searchsorted(self.found, values)))
 
     def _read(self, file: File) -> bytes:
         if isinstance(self.folder, Spans):
             return self.folder.read(Span._make(cast(Any, file.place)))
         return self.folder.read_unchanged(file.name, file.size, file.stamp)
+
+
+def paged_mask(target: Value, options: ImageOptions) -> Segmentation | None:
+    """The target, if it is a mask that is opened beside its image."""
+    if isinstance(target, Segmentation) and any(is_read_by_pages(each.name, options) for each in target.files):
+        return target
+    return None
 
 
 class StoredMasks:

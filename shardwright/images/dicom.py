@@ -15,9 +15,10 @@ import numpy as np
 from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.core.rejects import Reason, Reject
 from shardwright.images import dicom_plugin, jpeg, library_settings
-from shardwright.images.limits import check_page_count, raise_if_out_of_memory
+from shardwright.images.facts import Facts, Placement, spacing_facts
+from shardwright.images.limits import check_page_count, check_pixel_count, raise_if_out_of_memory
 from shardwright.images.raster import Raster, with_gaps
-from shardwright.images.uint8 import FLOAT_SCALE, Array, Scale, linear_scale, whole_scale
+from shardwright.images.uint8 import FLOAT_SCALE, Array, Scale, linear_scale, rescaled, rescaled_scale, whole_scale
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -106,6 +107,20 @@ def rasters(data: bytes) -> list[Raster]:
         return list(map(_frame_maker(dataset, 0, stored), range(count)))
 
 
+def mask_rasters(data: bytes, max_pixels: int) -> list[Raster]:
+    """Frames with a class for each pixel. Raises Reject."""
+    import pydicom
+
+    with _guarded("header"):
+        header = pydicom.dcmread(io.BytesIO(data), stop_before_pixels=True, force=True)
+        kind, segments = header.get("SegmentationType"), len(header.get("SegmentSequence", ()))
+    if kind == "FRACTIONAL" or (kind == "BINARY" and segments > 1):
+        raise Reject(Reason.UNSUPPORTED, "a DICOM segmentation with frames for each segment; save it as one label map")
+    found = rasters(data)
+    check_pixel_count(found[0].width, found[0].height, max_pixels)
+    return found
+
+
 def _frame_reader(dataset: "Dataset", count: int) -> Callable[[int], Array]:
     """Gives a frame's stored values, with colour as RGB."""
     from pydicom import encaps, uid
@@ -166,7 +181,7 @@ def _frame_maker(dataset: "Dataset", example: int, stored: Callable[[int], Array
         make = functools.partial(Raster, bands=3, mode="RGB", scale=scale)
     else:
         meaning = functools.partial(_physical, _of_frame(dataset, example, "PixelValueTransformationSequence"))
-        whole = _rescaled(scale, meaning)
+        whole = rescaled_scale(scale, meaning)
         make = functools.partial(
             Raster,
             bands=1,
@@ -186,7 +201,29 @@ def _frame_maker(dataset: "Dataset", example: int, stored: Callable[[int], Array
             return found
         return with_gaps(found, ((padding[0] <= values) & (values <= padding[1]))[..., None])
 
-    return lambda number: make(width, height, read=functools.partial(read, number))
+    facts, placement = _in_the_patient(dataset, example)
+    return lambda number: make(width, height, read=functools.partial(read, number), facts=facts, placement=placement)
+
+
+def _in_the_patient(dataset: "Dataset", number: int) -> tuple[Facts, Placement | None]:
+    """A frame's spacing and its place, as far as the header has them."""
+
+    def numbers(macro: str, keyword: str, count: int) -> Array | None:
+        with contextlib.suppress(ValueError, TypeError):
+            found = np.array(_of_frame(dataset, number, macro).get(keyword) or (), float)
+            return found if found.shape == (count,) else None
+        return None
+
+    spacing = numbers("PixelMeasuresSequence", "PixelSpacing", 2)  # between rows, and then between columns
+    if spacing is None or not (facts := spacing_facts(*spacing[::-1].tolist())):
+        return {}, None
+    first = numbers("PlanePositionSequence", "ImagePositionPatient", 3)
+    axes = numbers("PlaneOrientationSequence", "ImageOrientationPatient", 6)
+    is_for_this_frame = "PerFrameFunctionalGroupsSequence" in dataset or int(dataset.get("NumberOfFrames") or 1) == 1
+    if first is None or axes is None or not is_for_this_frame:
+        return facts, None
+    size = dataset.Columns, dataset.Rows
+    return facts, Placement.of(first, axes[:3] * spacing[1], axes[3:] * spacing[0], size, is_reoriented=False)
 
 
 def _padding(dataset: "Dataset") -> tuple[float, float] | None:
@@ -224,20 +261,7 @@ def _physical(tags: "Dataset", values: Array) -> Array:
         return processing.apply_modality_lut(values, tags)
     slope = float(tags.get("RescaleSlope") or tags.get("DoseGridScaling") or 1)
     intercept = float(tags.get("RescaleIntercept") or 0)
-    if (slope, intercept) == (1, 0):
-        return values
-    if slope.is_integer() and intercept.is_integer() and values.dtype.kind != "f":
-        return values.astype(np.int64) * int(slope) + int(intercept)
-    return values.astype(np.float64) * slope + intercept
-
-
-def _rescaled(scale: Scale, physical: Callable[[Array], Array]) -> Scale:
-    """The range of the stored type, for a file without a window."""
-    if scale is FLOAT_SCALE:
-        return scale
-    black, white = sorted(physical(np.array([scale.black, scale.white])).tolist())
-    is_same = (black, white) == scale[:2]
-    return (scale if is_same else linear_scale(black, white))._replace(is_stated=scale.is_plain)
+    return rescaled(values, slope, intercept)
 
 
 def _window(tags: "Dataset") -> Scale | None:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from shardwright.core.geometry import Size
 from shardwright.core.rejects import ImageWarning
+from shardwright.images.facts import Facts
 
 Pixels: TypeAlias = np.ndarray[Any, np.dtype[Any]]  # height, width, bands
 TENSORFLOW_LIMIT = 2**29 - 2**10  # its decoders refuse 2**29 values; a float32 record must stay under 2 GiB
@@ -30,6 +31,7 @@ class Image(Struct, frozen=True, gc=False):
     lost_location: bool = False  # `encoded` is its file, but for the GPS data
     blends: bool = True  # neighbouring pixels may be mixed, as those of a map of labels may not
     nodata: tuple[float, ...] = ()  # the values that mark its gaps, besides NaN
+    facts: Facts = {}  # its spacing is that of the pixels as they now are
 
     @property
     def size(self) -> Size:

@@ -52,6 +52,23 @@ def no_standard_error() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def ffmpeg_errors() -> Iterator[list[tuple[int, str, str]]]:
+    """Gathers what FFmpeg logs in this thread: a level, the name of its component, and a text."""
+    from av import logging as log
+
+    with _TURN:
+        level, skips_repeated = log.get_level(), log.get_skip_repeated()
+        log.set_level(log.ERROR)
+        log.set_skip_repeated(False)
+        try:
+            with log.Capture() as errors:
+                yield errors
+        finally:
+            log.set_level(level)
+            log.set_skip_repeated(skips_repeated)
+
+
+@contextlib.contextmanager
 def one_opencv_thread() -> Iterator[None]:
     """Each core has its own worker already. No pixel depends on this, so threads need not take turns."""
     import cv2

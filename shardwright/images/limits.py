@@ -52,7 +52,9 @@ def check_page_count(count: int) -> None:
 
 
 def check_file_totals(pages: int, tiles: int, pixels: int) -> None:
-    check_page_count(pages)
+    """Of the pages that become records."""
+    if pages > MOST_PAGES:
+        raise Reject(Reason.UNSUPPORTED, f"it has over {MOST_PAGES:,} pages to write; give a larger --page-step")
     if pixels > MOST_PIXELS:
         raise Reject(Reason.TOO_MANY_PIXELS, f"its pages have over {MOST_PIXELS:,} in all; divide it")
     if tiles > MOST_TILES:

@@ -1,6 +1,7 @@
 """From a file's bytes to checked pixels. This is the only step that rejects an image."""
 
 import functools
+import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
@@ -12,20 +13,22 @@ from msgspec.structs import replace
 from shardwright.containers.base import CONTAINERS, png_kind
 from shardwright.core.geometry import Size, Window
 from shardwright.core.rejects import ImageWarning
-from shardwright.images import dicom, jpeg, other_formats, png, png_pixels, tiff
+from shardwright.images import dicom, jpeg, nifti, other_formats, png, png_pixels, tiff, video
+from shardwright.images.facts import Placement
 from shardwright.images.image import Image, Pixels
 from shardwright.images.limits import out_of_memory
 from shardwright.images.location import without_location
 from shardwright.images.orientation import upright
-from shardwright.images.pages import Page
+from shardwright.images.pages import Page, PagedFile
 from shardwright.images.raster import Converted, PixelConverter, Raster, convert_raster, several_pages, stacked
 from shardwright.images.resize import largest_reduction, plan_size
-from shardwright.images.sniff import image_format, reject_unknown
+from shardwright.images.sniff import STREAM_HEAD_SIZE, image_format, is_nifti, reject_unknown, video_demuxer
 from shardwright.options.images import ALL, OWN, ImageOptions
 from shardwright.options.running import WriteOptions
 
 _ORIENTED, _GREYED, _RESCALED, _COMPOSITED = "EXIF orientation", "made grey", "--value-range", "transparency"
 _MOST_GAP_VALUES = 16
+_USUAL_FRAMES = 16  # of a video, as far as the sample of its values has to know
 _ANIMATED = ("PNG", "GIF", "WEBP", "AVIF", "HEIF")
 
 
@@ -48,13 +51,15 @@ class OpenImage:
     decode: Callable[[int, Window | None], Image]  # it may give the whole page for a window
     finish: Callable[[], tuple[ImageWarning, ...]]  # raises Reject for what only the whole file shows
     orientation: int = 1
+    placements: Sequence[Placement | None] = ()  # of each page
     _held: tuple[int, Image] | None = None
 
     def pages(self) -> Iterator[Page]:
         return map(self._page, range(len(self.sizes)))
 
     def _page(self, number: int) -> Page:
-        return Page(number, self.sizes[number], self.orientation, functools.partial(self.image, number))
+        placement = self.placements[number] if self.placements else None
+        return Page(number, self.sizes[number], self.orientation, functools.partial(self.image, number), placement)
 
     def image(self, page: int = 0, window: Window | None = None) -> Image:
         """Raises Reject."""
@@ -70,6 +75,26 @@ class OpenImage:
         return self._held[1].with_pixels(self._held[1].decoded()[top:bottom, left:right], "tiled")
 
 
+class OpenVideo:
+    """A `PagedFile` that is decoded as it is gone through."""
+
+    sizes: Sequence[Size] = ()
+
+    def __init__(self, frames: Iterator[Raster], options: ImageOptions, path: str) -> None:
+        self._frames, self._options, self._path = frames, options, path
+        self._converter: PixelConverter | None = None
+
+    def pages(self) -> Iterator[Page]:
+        for number, frame in enumerate(self._frames):
+            if not self._converter:
+                self._converter = PixelConverter(self._options, frame.width * frame.height * _USUAL_FRAMES)
+            opened = _opened([frame], self._converter, "video", self._options, self._path)
+            yield Page(number, frame.upright_size, frame.orientation, functools.partial(opened.image, 0))
+
+    def finish(self) -> tuple[ImageWarning, ...]:
+        return self._converter.finish() if self._converter else ()
+
+
 class ImageLoader:
     """Keep one for many images: it remembers the last JPEG header. Threads may share it."""
 
@@ -83,10 +108,12 @@ class ImageLoader:
             return found
         return replace(found.image(), warnings=found.finish())
 
-    def open(self, file: bytes | IO[bytes], path: str = "", needs_pixels: bool = True) -> OpenImage:
-        """Only a TIFF may come as an open file. Raises Reject."""
+    def open(self, file: bytes | IO[bytes], path: str = "", needs_pixels: bool = True) -> PagedFile:
+        """An open file is read for as long as the result is used. Raises Reject."""
         if not isinstance(file, bytes):
-            return _of_rasters(tiff.rasters(file, self._options), "TIFF", self._options, path)
+            return self._open_stream(file, path)
+        if self._options.pages == "each" and video_demuxer(file):
+            return self._open_stream(io.BytesIO(file), path)
         if isinstance(found := self._load(file, needs_pixels, path), OpenImage):
             return found
 
@@ -97,8 +124,23 @@ class ImageLoader:
 
         return OpenImage([found.size], decode, lambda: found.warnings, found.orientation)
 
+    def _open_stream(self, file: IO[bytes], path: str) -> PagedFile:
+        options, head = self._options, file.read(STREAM_HEAD_SIZE)
+        file.seek(0)
+        if is_nifti(head):
+            return _of_volume(file, options, path)
+        if image_format(head) == "TIFF":
+            return _of_rasters(tiff.rasters(file, options), "TIFF", options, path)
+        if options.pages == "each" and (demuxer := video_demuxer(head)):
+            return OpenVideo(video.frames(file, demuxer, options), options, path)
+        if image_format(head) and len(data := file.read(options.max_file_size + 1)) <= options.max_file_size:
+            return self.open(data, path)  # a picture under a video's name
+        raise reject_unknown(head)
+
     def _load(self, data: bytes, needs_pixels: bool, path: str) -> Image | OpenImage:
         options, format = self._options, image_format(data)
+        if not format and is_nifti(data):
+            return _of_volume(io.BytesIO(data), options, path)
         try:
             found = self._decode(data, format, needs_pixels or options.encoding != "original")
             if isinstance(found, list):
@@ -226,6 +268,19 @@ def _widened(pixels: Pixels, options: ImageOptions) -> Pixels:
     return pixels.astype(options.dtype, copy=False) if options.dtype not in (None, OWN) else pixels
 
 
+def _of_volume(file: IO[bytes], options: ImageOptions, path: str) -> OpenImage:
+    volume = nifti.Volume(file, options.max_pixels)
+    opened = _of_rasters(volume.rasters(), "NIfTI", options, path)
+    judge_pixels = opened.finish
+
+    def finish() -> tuple[ImageWarning, ...]:
+        volume.finish()
+        return judge_pixels()
+
+    opened.finish = finish
+    return opened
+
+
 def _of_rasters(pages: list[Raster], format: str, options: ImageOptions, path: str) -> OpenImage:
     if len(pages) > 1 and not options.pages:
         raise several_pages(len(pages))
@@ -233,10 +288,15 @@ def _of_rasters(pages: list[Raster], format: str, options: ImageOptions, path: s
         pages = [stacked(pages)]
     elif options.pages != "each":
         pages = pages[:1]
+    return _opened(
+        pages, PixelConverter(options, sum(page.width * page.height for page in pages)), format, options, path
+    )
+
+
+def _opened(pages: list[Raster], converter: PixelConverter, format: str, options: ImageOptions, path: str) -> OpenImage:
     for page in pages:
         across, down = options.tile if options.tile and page.read_window else (page.width, page.height)
         plan_size(min(across, page.width), min(down, page.height), page.orientation, options, page.bands)
-    converter = PixelConverter(options, sum(page.width * page.height for page in pages))
 
     def decode(number: int, window: Window | None) -> Image:
         page = pages[number]
@@ -246,11 +306,17 @@ def _of_rasters(pages: list[Raster], format: str, options: ImageOptions, path: s
         except MemoryError:
             raise out_of_memory(path, "loading") from None
         conversion = _named_first(False, converter.is_transparent) or f"{format} file"
-        image = Image(path, format=format.lower(), orientation=page.orientation, nodata=_nodata(page, values, options))
+        image = Image(
+            path,
+            format="jpeg" if page.is_lossy else format.lower(),
+            orientation=page.orientation,
+            nodata=_nodata(page, values, options),
+            facts=page.facts,
+        )
         return image.with_pixels(pixels, conversion)
 
-    sizes = [(page.height, page.width) if page.orientation > 4 else (page.width, page.height) for page in pages]
-    return OpenImage(sizes, decode, converter.finish, pages[0].orientation)
+    sizes, placements = [page.upright_size for page in pages], [page.placement for page in pages]
+    return OpenImage(sizes, decode, converter.finish, pages[0].orientation, placements)
 
 
 def _nodata(page: Raster, values: Pixels, options: ImageOptions) -> tuple[float, ...]:

@@ -1,15 +1,16 @@
 """A page in its file's own values, and how it becomes the pixels that the options ask for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from shardwright.core.geometry import Window
+from shardwright.core.geometry import Size, Window
 from shardwright.core.rejects import ImageWarning, Reason, Reject
 from shardwright.images import pillow
+from shardwright.images.facts import Facts, Placement
 from shardwright.images.image import Pixels
 from shardwright.images.limits import strips
 from shardwright.images.uint8 import Array, ContrastCheck, Scale, holding_dtype, linear_scale, spelled, whole_scale
@@ -41,6 +42,13 @@ class Raster:
     doubts_alpha: bool = False  # the format's writers call any fourth band alpha
     read_window: Callable[[Window], Array] | None = None  # where that needs less memory
     limits: tuple[float, float] | None = None  # of the values that the file could hold, if the scale is narrower
+    facts: Facts = field(default_factory=dict)
+    placement: Placement | None = None
+    is_lossy: bool = False  # as a JPEG is, and so it is stored as one
+
+    @property
+    def upright_size(self) -> Size:
+        return (self.height, self.width) if self.orientation > 4 else (self.width, self.height)
 
     @classmethod
     def of(cls, values: Array, mode: str = "", scale: Scale | None = None, profile: bytes = b"") -> "Raster":

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from shardwright.core.geometry import Geometry, Size
+from shardwright.images.facts import has_spacing, moved_facts
 from shardwright.images.image import Image, Pixels
 from shardwright.images.limits import out_of_memory
 from shardwright.images.resize import fit_array, fit_geometry, follow_fit, resize_image
@@ -49,6 +51,8 @@ def followed(pixels: Pixels, geometry: Geometry, blends: bool, nodata: Sequence[
 
 
 def fitted_image(image: Image, target: Size, fit: str) -> Image:
+    if has_spacing(image.facts):
+        image = replace(image, facts=moved_facts(image.facts, fit_geometry(image.size, target, fit)))
     try:
         if image.pixels is None or image.reduction > 1 or gaps_in(image.pixels, image.nodata) is None:
             return resize_image(image, target, fit)

@@ -1,10 +1,13 @@
 """Tells an image's format from its first bytes."""
 
 import re
+import zlib
 
 from shardwright.core.rejects import Reason, Reject
 
 HEAD_SIZE = 132
+STREAM_HEAD_SIZE = 4096  # for a volume or a video
+GZIP_MAGIC = b"\x1f\x8b"
 
 # Each group is named as Pillow names the format.
 _SIGNATURES = re.compile(
@@ -20,6 +23,20 @@ _SIGNATURES = re.compile(
     rb"|(?P<HEIF>....ftyp(?:hei[cmsx]|hev[cmsx]|mif1|msf1))"
     rb"|(?P<PPM>P[1-6]\s+(?:\#|\d+\s+\d+\s))"
     rb"|(?P<JPEG2000>\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51)",
+    re.DOTALL,
+)
+_NIFTI = re.compile(rb"(?:\x5c\x01\0\0|\0\0\x01\x5c).{340}n[+i]1\0|(?:\x1c\x02\0\0|\0\0\x02\x1c)n[+i]2\0", re.DOTALL)
+# Each group is named as FFmpeg names the demuxer.
+_VIDEOS = re.compile(
+    rb"(?P<mov>....(?:ftyp|moov|mdat|free|skip|wide))"
+    rb"|(?P<matroska>\x1a\x45\xdf\xa3)"
+    rb"|(?P<avi>RIFF....AVI )"
+    rb"|(?P<mpegts>(?:G.{187}){3}|(?:....G.{187}){3})"
+    rb"|(?P<mpeg>\0\0\x01\xba)"
+    rb"|(?P<mpegvideo>\0\0\x01\xb3)"
+    rb"|(?P<asf>\x30\x26\xb2\x75\x8e\x66\xcf\x11)"
+    rb"|(?P<flv>FLV\x01)"
+    rb"|(?P<ogg>OggS\0)",
     re.DOTALL,
 )
 # Images all the same, which turn up under the extensions of those above.
@@ -54,6 +71,21 @@ def image_format(data: bytes) -> str:
     return found.lastgroup or "" if found else ""
 
 
+def is_nifti(data: bytes) -> bool:
+    head = data[:STREAM_HEAD_SIZE]
+    try:
+        inflated = zlib.decompressobj(31).decompress(head, 348) if head.startswith(GZIP_MAGIC) else head
+    except zlib.error:
+        return False
+    return bool(_NIFTI.match(inflated))
+
+
+def video_demuxer(data: bytes) -> str:
+    """Empty for any other file. HEIC and AVIF share their container with MP4."""
+    found = None if image_format(data) else _VIDEOS.match(data, 0, STREAM_HEAD_SIZE)
+    return found.lastgroup or "" if found else ""
+
+
 def reject_unknown(data: bytes) -> Reject:
     """For a file of none of the formats that `image_format` knows."""
     if not data:
@@ -76,7 +108,7 @@ def describe_non_image(data: bytes) -> str:
     for start, kind in (
         (b"%PDF", "a PDF document"),
         (b"PK\3\4", "a ZIP archive"),
-        (b"\x1f\x8b", "a gzip file"),
+        (GZIP_MAGIC, "a gzip file"),
     ):
         if data.startswith(start):
             return kind

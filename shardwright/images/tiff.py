@@ -52,7 +52,7 @@ def _page_raster(page: Page, options: ImageOptions, keeps_indices: bool) -> Rast
         return _of_rows(parts, options)
     if page.directories[0].photometric == PALETTE and not keeps_indices:
         parts = [_coloured(part, each) for part, each in zip(parts, page.directories, strict=True)]
-    return stacked(parts)
+    return replace(stacked(parts), facts=page.facts)
 
 
 def _raster(page: "TiffPage", mask_page: "TiffPage | None", options: ImageOptions) -> Raster:

@@ -1,13 +1,17 @@
 """Which directories of a TIFF make up each of its pages. Others are channels, rows, previews or masks."""
 
+import html
 import json
 import math
+import re
 from itertools import islice, pairwise
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from shardwright.core.rejects import Reason, Reject
+from shardwright.images.facts import PLANE_T, PLANE_Z, Facts, spacing_facts
 from shardwright.images.limits import check_page_count
 from shardwright.images.raster import several_pages
 from shardwright.options.images import ImageOptions
@@ -18,12 +22,14 @@ if TYPE_CHECKING:
 _REDUCED, _MASK = 0b001, 0b100  # of a directory's subfile type
 _MOST_PREVIEWS = 1000  # directories that may be previews and masks of one page
 _FEW_BANDS = 16  # no picture is as narrow as this
+_MILLIMETRES = {"m": 1e3, "cm": 10, "mm": 1, "µm": 1e-3, "μm": 1e-3, "um": 1e-3, "nm": 1e-6, "Å": 1e-7}
 
 
 class Page(NamedTuple):
     directories: list["TiffPage"]  # one for each channel, as OME-TIFF and ImageJ keep them
     are_rows: bool = False  # each holds one row instead, with a line for each pixel
     mask: "TiffPage | None" = None  # 0 where the page has no data
+    facts: Facts = MappingProxyType({})
 
 
 def pages_of(file: "TiffFile", options: ImageOptions) -> list[Page]:
@@ -38,6 +44,8 @@ def pages_of(file: "TiffFile", options: ImageOptions) -> list[Page]:
         pages = _of_microscope(file, found)
     else:
         pages = _of_array(found, options) or _one_by_one(found)
+    if len(found) == 1 and file.is_ome:
+        pages = [pages[0]._replace(facts={PLANE_Z: 0, PLANE_T: 0, **_ome_spacing(file, 0)})]
     pages = [page for page in pages if not page.directories[0].subfiletype & (_REDUCED | _MASK)] or pages[:1]
     pages = [page for page in pages if not _is_smaller_copy(page.directories[0], pages[0].directories[0])]
     return pages[:1] if options.pages == "first" else pages
@@ -75,12 +83,38 @@ def _one_by_one(found: list["TiffPage"]) -> list[Page]:
 
 def _of_microscope(file: "TiffFile", found: list["TiffPage"]) -> list[Page]:
     pages, by_offset = [], {page.offset: page for page in found}
-    for series in file.series:
+    for number, series in enumerate(file.series):
         if any(page is None for page in series.pages):
             raise Reject(Reason.UNSUPPORTED, "an OME-TIFF whose planes lie in several files; join them into one")
         outer = [(axis, side) for axis, side in zip(series.axes, series.shape, strict=True) if axis not in "YXS"]
-        pages += _with_channels([by_offset[page.offset] for page in series.pages if page], outer)
+        own = _with_channels([by_offset[page.offset] for page in series.pages if page], outer)
+        pages += _with_planes(own, outer, _ome_spacing(file, number)) if file.is_ome else own
     return pages
+
+
+def _with_planes(pages: list[Page], outer: list[tuple[str, int]], spacing: Facts) -> list[Page]:
+    """Each gets its Z and its T."""
+    sides = {axis: side for axis, side in outer if axis != "C"}
+    if math.prod(sides.values()) != len(pages):
+        return pages
+    places = (dict(zip(sides, place, strict=True)) for place in np.ndindex(*sides.values()))
+    return [
+        page._replace(facts={PLANE_Z: place.get("Z", 0), PLANE_T: place.get("T", 0), **spacing})
+        for page, place in zip(pages, places, strict=True)
+    ]
+
+
+def _ome_spacing(file: "TiffFile", series: int) -> Facts:
+    tags = re.findall(r"<(?:\w+:)?Pixels\s[^>]*>", file.ome_metadata or "")[series : series + 1]
+    stated = dict(re.findall(r"""(\w+)\s*=\s*["']([^"']*)""", html.unescape("".join(tags))))
+    try:
+        sizes = [
+            float(stated[f"PhysicalSize{axis}"]) * _MILLIMETRES[stated.get(f"PhysicalSize{axis}Unit", "µm")]
+            for axis in "XY"
+        ]
+    except (KeyError, ValueError):
+        return {}
+    return spacing_facts(*sizes)
 
 
 def _with_channels(planes: list["TiffPage"], outer: list[tuple[str, int]]) -> list[Page]:

@@ -54,6 +54,24 @@ def _rounded(shares: Array) -> Pixels:
 FLOAT_SCALE = Scale(0, 1, lambda values: _rounded(values.astype(np.promote_types(values.dtype, np.float32))))
 
 
+def rescaled(values: Array, slope: float, intercept: float) -> Array:
+    """The physical values for stored ones. Whole numbers stay whole where they can."""
+    if (slope, intercept) == (1, 0):
+        return values
+    if values.dtype.kind != "f" and all(abs(each) < 2**31 and each % 1 == 0 for each in (slope, intercept)):
+        return values.astype(np.int64) * int(slope) + int(intercept)
+    return values.astype(np.float64) * slope + intercept
+
+
+def rescaled_scale(scale: Scale, physical: Callable[[Array], Array]) -> Scale:
+    """The range of the stored type, in physical values."""
+    if scale is FLOAT_SCALE:
+        return scale
+    black, white = sorted(physical(np.array([scale.black, scale.white])).tolist())
+    is_same = (black, white) == scale[:2]
+    return (scale if is_same else linear_scale(black, white))._replace(is_stated=scale.is_plain)
+
+
 class ContrastCheck:
     """Watches the `count` values of one file, whole or in parts, for what 8 bits lose of them."""
 

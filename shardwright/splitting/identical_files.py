@@ -12,6 +12,7 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
+from shardwright.core.filenames import is_volume_or_video
 from shardwright.core.hashing import content_digest, hash64
 from shardwright.core.outcome import PreviousEntry
 from shardwright.core.sample import PlanItem, Sample
@@ -20,6 +21,7 @@ from shardwright.core.tally import Tally
 from shardwright.discovery.inputs import Inputs
 from shardwright.discovery.profile import InputProfile
 from shardwright.images.sniff import image_format
+from shardwright.sources.streaming import is_streamed_from, streamed_digest
 from shardwright.splitting.duplicates import without_duplicates
 from shardwright.updating.pairing import pair_by_content
 
@@ -56,10 +58,17 @@ class Candidate(Struct, frozen=True, gc=False):
 
 def with_digests(samples: Sequence[Sample], inputs: Inputs) -> Iterator[Sample]:
     """A file that is no image gets none: a thousand copies of one error page are broken files, not duplicates."""
+    samples = [_with_streamed_digest(sample, inputs) for sample in samples]
     files = inputs.source.read([sample.file for sample in samples if not sample.digest], inputs.options)
     for sample in samples:
         data = None if sample.digest else next(files)
         yield replace(sample, digest=content_digest(data)) if isinstance(data, bytes) and image_format(data) else sample
+
+
+def _with_streamed_digest(sample: Sample, inputs: Inputs) -> Sample:
+    if sample.digest or not is_streamed_from(inputs.source, sample.file):
+        return sample
+    return replace(sample, digest=streamed_digest(sample.file, inputs.source.root))
 
 
 def find_candidates(
@@ -70,7 +79,8 @@ def find_candidates(
     for each in planned:
         if isinstance(each, Sample):
             byte, bit = divmod(each.file.size % _SIZE_BITS, 8)
-            if profile.old or (repeated[byte] >> bit & 1 and each.file.size <= inputs.options.max_file_size):
+            is_readable = each.file.size <= inputs.options.max_file_size or is_volume_or_video(each.name)
+            if profile.old or (repeated[byte] >> bit & 1 and is_readable):
                 samples.append(each)
                 continue
         yield Candidate(each.digest, each) if isinstance(each, PreviousEntry) and each.digest else each

@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import DICOM_EXTENSIONS, IMAGE_EXTENSIONS, comparable, extension
+from shardwright.core.filenames import DICOM_EXTENSIONS, IMAGE_EXTENSIONS, VIDEO_EXTENSIONS, comparable, extension
 from shardwright.core.hashing import content_digest
 from shardwright.core.listing import File
 from shardwright.core.rejects import Reject
@@ -28,11 +28,12 @@ from shardwright.features.image import ImageFile
 from shardwright.sources.base import Source
 from shardwright.sources.combined import CombinedSource
 from shardwright.sources.fetching import fetch_all
+from shardwright.sources.streaming import is_streamed, is_streamed_from, streamed_digest
 from shardwright.storage import Folder
 from shardwright.storage.remote import concurrently
 from shardwright.updating.index import partner_versions
 
-_PHOTOGRAPHS = IMAGE_EXTENSIONS - DICOM_EXTENSIONS
+_NO_DICOM = (IMAGE_EXTENSIONS | VIDEO_EXTENSIONS) - DICOM_EXTENSIONS
 
 
 class KeyFinder:
@@ -62,7 +63,7 @@ class KeyFinder:
     def _may_be_dicom(self, sample: Sample) -> bool:
         ending = extension(sample.name)
         # The name of a row or a record need not say what it holds, and it would have to be read whole to tell.
-        return ending in DICOM_EXTENSIONS if self._has_own_labels else ending not in _PHOTOGRAPHS
+        return ending in DICOM_EXTENSIONS if self._has_own_labels else ending not in _NO_DICOM
 
     def _keys(self, sample: Sample) -> list[str]:
         keys = export_keys(sample.name)
@@ -99,6 +100,8 @@ def _unchanged_keys(sample: Sample) -> list[str]:
 
 def _digest(file: File, folder: Folder | None, inputs: Inputs) -> str:
     """Empty if it cannot be read."""
+    if is_streamed(file, folder) if folder else is_streamed_from(inputs.source, file):
+        return streamed_digest(file, folder or inputs.source.root)
     (data,) = fetch_all([file], folder, inputs.options) if folder else inputs.source.read([file], inputs.options)
     return content_digest(data) if isinstance(data, bytes) and data else ""
 

@@ -116,7 +116,7 @@ def test_data_yaml_names_and_maps_the_values(tmp_path, out, text, values, expect
 
 def test_a_value_that_data_yaml_lacks_stops_with_a_flag_that_works(tmp_path, out):
     source = dataset(tmp_path, png(stripes([0, 1, 2], "u1")), "png", **{"data.yaml": ROADS})
-    with pytest.raises(UsageError, match=r"hold 2, for which data\.yaml has no class") as stop:
+    with pytest.raises(UsageError, match=r"hold 2, for which data\.yaml or dataset\.json has no class") as stop:
         eager.build(source, out)
     eager.command("build", source, out, flags=re.search(r"add (.*)\.$", str(stop.value))[1])
     assert first_row(out, 3) == [0, 1, 255]

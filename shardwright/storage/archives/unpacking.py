@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_hidden_or_system
+from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_hidden_or_system, is_video
 from shardwright.core.splits import split_in
 from shardwright.core.text import byte_size
 from shardwright.storage.archives.index import Index
@@ -133,7 +133,8 @@ def _own_folder(name: str, index: Index) -> str:
     inner = [*tops, *(_folders(index.children(f"{tops[0]}/")) if len(tops) == 1 else ())]
     if (split := split_in(stem)) and not any(map(split_in, [*inner, posixpath.dirname(name)])):
         return split
-    return stem if any(isinstance(child, Member) and is_image_member(child.name) for child in index.children()) else ""
+    files = (child.name for child in index.children() if isinstance(child, Member) and not has_hidden_part(child.name))
+    return stem if any(is_image_member(file) or is_video(file) for file in files) else ""
 
 
 def _folders(children: Iterable[Member | str]) -> list[str]:
