@@ -161,7 +161,8 @@ def _run_job(name: str, paths: list[str], beam_args: list[str], as_json: bool, o
     is_quiet = options.pop("quiet", False)
     if is_quiet and options.get("plan"):
         raise UsageError("--plan only prints, so with --quiet it would do nothing. Leave out one of them.")
-    if not options.keys() & {"config", "update"}:  # which may bring further options
+    may_bring_options = options.keys() & {"config", "update"} or any("{" in path for path in paths)
+    if not may_bring_options:
         command.options.of({key: options[key] for key in options if key != "plan"})  # before Beam has loaded
     if not beam_args:
         _import_beam_for_the_pool()
