@@ -33,10 +33,7 @@ class BuildCommand:
     @property
     def paths(self) -> list[str]:
         """Those of INPUT, or none for a DataFrame or a dict of splits."""
-        given = self.input if isinstance(self.input, list | tuple) else [self.input]
-        if not all(isinstance(each, str | os.PathLike) for each in given):
-            return []
-        return [os.fspath(each) for each in given]
+        return _as_texts(self.input if isinstance(self.input, list | tuple) else [self.input])
 
     def changed(self, candidate: Candidate) -> "BuildCommand":
         replaced = rivals_of(name for name, value in candidate.options.items() if value is not None)
@@ -58,7 +55,7 @@ class BuildCommand:
         """The paths in a message are whole ones, and become relative again if the user's INPUT is."""
         if not self.paths or any(map(_is_whole, self.paths)):
             return message
-        typed = [os.path.normpath(path) for path in (*self.paths, os.fspath(self.output)) if not _is_whole(str(path))]
+        typed = [os.path.normpath(path) for path in (*self.paths, *_as_texts([self.output])) if not _is_whole(path)]
         for levels in range(1 + max(path.split("/").count("..") for path in typed)):
             start = "../" * levels
             if (folder := os.path.abspath(start or ".")) != "/":
@@ -101,6 +98,13 @@ class BuildCommand:
     def variables(self) -> list[str]:
         """Those of the shell that stand for credentials in its line."""
         return [variable for _, _, variable in _beam_flags(self.beam_args) if variable]
+
+
+def _as_texts(paths: Sequence[Any]) -> list[str]:
+    """Empty unless all are paths."""
+    if not all(isinstance(each, str | os.PathLike) for each in paths):
+        return []
+    return [os.fsdecode(each) for each in paths]
 
 
 def _is_whole(path: str) -> bool:

@@ -47,21 +47,29 @@ class Trial:
     splits: dict[str, int]  # images
     features: Features
     options: BuildOptions
+    unlabelled: frozenset[str]  # splits
     rejected: int
+    left_out: int
     records: int  # of the images that were converted
     converted: int
     is_exact: bool
     is_sample: bool = False  # of the input's images
 
     def in_words(self) -> str:
-        parts = [", ".join(f"{split} {images:,}" for split, images in self.splits.items()), *self._contents()]
+        parts = [", ".join(map(self._split_in_words, self.splits)), *self._contents()]
         if self.is_sample:
             parts[0] = f"in a sample, {parts[0]}"
         if self.records != self.converted:
             parts.append(f"{count(self.converted, 'image makes', 'images make')} {count(self.records, 'record')}")
         if self.rejected:
             parts.append(f"{'' if self.is_exact else 'about '}{self.rejected:,} rejected")
+        if self.left_out:
+            parts.append(f"{self.left_out:,} left out")
         return "; ".join(parts)
+
+    def _split_in_words(self, split: str) -> str:
+        lacks_labels = split in self.unlabelled and self.features.targets
+        return f"{split} {self.splits[split]:,}{' without labels' if lacks_labels else ''}"
 
     def _contents(self) -> list[str]:
         features, parts = self.features, []
@@ -125,8 +133,9 @@ def _try_converting(planned: Sequence[PlanItem], plan: Plan, job: BuildJob, has_
     if not is_whole:
         _scale_up(counts, len(samples), len(drawn))
     unsure = Counter[Reason]() if is_whole else counts.reject_reasons.copy()
-    for each in planned:
-        if isinstance(each, Rejected) and not each.reason.is_wanted:
+    unused = [each for each in planned if isinstance(each, Rejected)]
+    for each in unused:
+        if not each.reason.is_wanted:
             _add_reject(counts, each)
     rejected = rejected_images(counts.reject_reasons) - counts.reject_reasons[Reason.DUPLICATE]
     check_own_records(counts, job)
@@ -138,8 +147,17 @@ def _try_converting(planned: Sequence[PlanItem], plan: Plan, job: BuildJob, has_
         raise ShardwrightError(f"Most images would be rejected, such as {name}: {why}.")
     images = Counter(each.split for each in samples) - lost
     splits = {name: images[name] for name in sorted(images, key=split_order)}
-    is_exact = is_whole or not lost
-    return Trial(splits, plan.features, plan.profile.applied(job.options), rejected, records, converted, is_exact)
+    return Trial(
+        splits=splits,
+        features=plan.features,
+        options=plan.profile.applied(job.options),
+        unlabelled=plan.profile.unlabelled_splits,
+        rejected=rejected,
+        left_out=sum(each.reason is Reason.LEFT_OUT for each in unused),
+        records=records,
+        converted=converted,
+        is_exact=is_whole or not lost,
+    )
 
 
 def _drawn(samples: Sequence[Sample]) -> list[Sample]:

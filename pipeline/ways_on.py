@@ -8,9 +8,11 @@ from itertools import zip_longest
 from shardwright.converting.fingerprints import function_fingerprints
 from shardwright.core import activity
 from shardwright.core.errors import Candidate, ShardwrightError, WayOn
+from shardwright.core.text import flag
 from shardwright.discovery.inputs import opened_inputs, without_frame
 from shardwright.discovery.job import BuildJob
 from shardwright.features.schema import check_keys
+from shardwright.options.config import rivals_of
 from shardwright.pipeline.build_command import BuildCommand
 from shardwright.pipeline.trial import Trial, try_build
 from shardwright.storage import folder_at
@@ -36,20 +38,20 @@ class _Search:
     def __init__(self, command: BuildCommand, spool: Spool | None) -> None:
         self._command, self._spool = command, spool
         self._tried = {command.line(command)}
-        self._obstacles: list[str] = []
+        self._obstacles = set[str]()  # the messages of the stops that ended the trials
 
     def advise(self, stop: ShardwrightError) -> None:
         stop.is_tried = True
         with activity.watching(activity.Watcher()):
             stop.ways_on = self._best_ways(self._command, [], stop.candidates)
-        if not stop.ways_on and self._obstacles:
-            stop.message += f" {self._obstacles[0]}"
+        if not stop.ways_on and len(self._obstacles) == 1 and stop.message not in self._obstacles:
+            stop.message += f" Other options were tried, and met a second fault. {self._obstacles.pop()}"
 
     def _best_ways(self, command: BuildCommand, steps: list[Candidate], candidates: Sequence[Candidate]) -> list[WayOn]:
         """`steps` have led to the command, and its stop has these candidates."""
         working: list[tuple[Candidate, list[WayOn]]] = []
         for candidate in candidates:
-            if any(map(candidate.undoes, steps)) or any(candidate.is_like(other) for other, _ in working):
+            if _undoes(candidate, steps) or any(candidate.is_like(other) for other, _ in working):
                 continue
             if len(working) < _MOST_WAYS and (ways := self._ways(command, [*steps, candidate])):
                 working.append((candidate, ways))
@@ -70,7 +72,7 @@ class _Search:
         # Where an option could have kept the images, a way on does not put up with losing them.
         further = [each for each in stop.candidates if not _raises_the_limit(each)] or stop.candidates
         if not further or len(steps) == _MOST_STEPS:
-            self._obstacles.append(f"The likeliest way on fails too. {stop.message}")
+            self._obstacles.add(stop.message)
             return []
         return self._best_ways(command, steps, further)
 
@@ -99,13 +101,27 @@ class _Search:
             yield BuildJob(output=output, options=options, inputs=inputs, config=config, functions=functions)
 
 
+def _undoes(candidate: Candidate, steps: Sequence[Candidate]) -> bool:
+    """Whether it would replace what an earlier step has set, and so be another reading."""
+    replaced = rivals_of(name for name, value in candidate.options.items() if value is not None)
+    after = dict.fromkeys(replaced) | candidate.options
+    return any(after.get(name, value) != value for step in steps for name, value in step.options.items())
+
+
+def _when(step: Candidate) -> str:
+    """A flag that is taken away is easy to miss in a long command."""
+    if step.when or step.input or any(value is not None for value in step.options.values()):
+        return step.when
+    return f"without {flag(next(iter(step.options)))}"
+
+
 def _raises_the_limit(candidate: Candidate) -> bool:
     return "max_rejects" in candidate.options
 
 
 def _way_on(command: BuildCommand, line: str, steps: Sequence[Candidate], trial: Trial) -> WayOn:
     gives = trial.in_words()
-    if when := ", ".join(step.when for step in steps if step.when):
+    if when := ", ".join(filter(None, map(_when, steps))):
         gives = f"{when}: {gives}"
     if command.variables:
         gives += f" (set {' and '.join(command.variables)} first)"

@@ -55,6 +55,11 @@ def words_of(line):
     return [os.fsdecode(word) for word in printed.split(b"\0")[:-1]]
 
 
+def flags_of(way):
+    """What follows INPUT and OUTPUT in its command, without the flag of the tests' runner."""
+    return shlex.join(word for word in words_of(way.command)[3 + len(way.input) :] if "running_mode" not in word)
+
+
 def _paste(way, command):
     from tests import eager
 

@@ -8,10 +8,10 @@ from itertools import islice
 from typing import Any
 
 from shardwright.converting.convert_part import PartOutcomes
-from shardwright.converting.mends import mends_for, without_hint
 from shardwright.core.counts import ConversionCounts
 from shardwright.core.errors import Candidate, ShardwrightError, UsageError
 from shardwright.core.filenames import MANIFEST, REJECTS, STAGING
+from shardwright.core.mends import mends_for, without_hint
 from shardwright.core.outcome import FAULTS, FOUND, WRITTEN
 from shardwright.core.rejects import Reason, rejected_rows
 from shardwright.core.tally import by_count

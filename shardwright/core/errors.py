@@ -29,9 +29,6 @@ class Candidate:
         self.when, self.options = when, options
         self.input = [input] if isinstance(input, str) else list(input)
 
-    def undoes(self, earlier: "Candidate") -> bool:
-        return any(self.options.get(name, value) != value for name, value in earlier.options.items())
-
     def is_like(self, other: "Candidate") -> bool:
         """Whether it is the same reading with another value, such as a wider type."""
         return bool(self.when) and self.when == other.when and self.options.keys() == other.options.keys()

@@ -90,7 +90,7 @@ def _claims_for(
     files: Iterable[JoinItem], listed: list[JoinItem], source: ColumnSource, join: Join
 ) -> tuple[list[JoinItem], set[str]]:
     """What the source has listed, without the claims that can be for none of the images. Also the images claimed."""
-    kept = [each for each in listed if not isinstance(each, Claim)]
+    kept: list[JoinItem] = [each for each in listed if not isinstance(each, Claim)]
     claims = [each for each in listed if isinstance(each, Claim)]
     waiting = {each.name: each for each in files if isinstance(each, File | Row) and each.name.startswith(source.scope)}
     names = set(waiting)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 import msgspec
 from msgspec.structs import replace
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.text import count, some_of
 from shardwright.core.values import LabelRules
 from shardwright.features.objects import (
@@ -50,8 +50,9 @@ def _check_poses(images_by_trait: Mapping[str, int]) -> None:
         if trait.startswith(MAY_BE_POSE) and 2 * images > images_by_trait[OUTLINED]:
             raise UsageError(
                 f"YOLO's lines for {count(images, 'image')} have {trait.removeprefix(MAY_BE_POSE)} numbers after the "
-                "class, which make a box with keypoints in it, or else a polygon. No data.yaml says which. For "
-                "keypoints, add --targets keypoints. For polygons, add --targets instances."
+                "class, which make a box with keypoints in it, or else a polygon. No data.yaml says which.",
+                Candidate(targets="keypoints"),
+                Candidate("if they are polygons", targets="instances"),
             )
 
 

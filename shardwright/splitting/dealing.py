@@ -12,7 +12,7 @@ from operator import neg
 
 from msgspec.structs import replace
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.hashing import hash64
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.split_round import CELL_SIZE, SplitRound
@@ -55,8 +55,8 @@ def _check_enough_groups(strata: StratumSizes, deal: SplitRound) -> None:
         raise UsageError(
             f"Relatives, such as the slices of one patient or the tiles of one image, stay in one split. They make the "
             f"{count(images, 'image')} {count(groups, 'group')}, the largest of {largest:,}, and these are too few to "
-            f"fill the {len(deal.shares)} splits of {flag(deal.purpose)}. Add images, or let relatives span splits "
-            "with --split-group none."
+            f"fill the {len(deal.shares)} splits of {flag(deal.purpose)}.",
+            Candidate("to let relatives span splits, which flatters evaluation", split_group="none"),
         )
 
 

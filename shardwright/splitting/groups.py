@@ -12,7 +12,7 @@ from itertools import combinations
 from msgspec import Struct
 
 from shardwright.core.disjoint_sets import DisjointSets
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import REPLACING, UsageError
 from shardwright.core.hashing import hash64
 from shardwright.core.outcome import PreviousEntry
 from shardwright.core.relatives import GROUP, IMAGE, group_key, image_key
@@ -155,8 +155,9 @@ def settle_units(pieces: Iterable[Unit]) -> Iterator[Unit]:
     for unit in _merged(pieces):
         if len(unit.held) > 1 and unit.key.startswith(GROUP):
             raise UsageError(
-                f"--update would put {in_two_splits(unit.key, unit.held)}. Correct the groups, leave out the images "
-                "of one split with --exclude, or deal all splits anew with --overwrite."
+                f"--update would put {in_two_splits(unit.key, unit.held)}. Correct the groups, or exclude the "
+                "images of one split.",
+                REPLACING,
             )
         if unit.sizes:
             unit.split = min(unit.held or unit.beside or unit.former, key=held_out_order, default="")

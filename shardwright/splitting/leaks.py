@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.hashing import hash64
 from shardwright.core.relatives import (
     AUGMENTED,
@@ -41,6 +41,7 @@ class GroupRules(NamedTuple):
     deals_splits: bool
     buckets: int
     unlabelled: frozenset[str] = frozenset()  # no score is taken on these splits, so they may share groups
+    images: tuple[tuple[str, int], ...] = ()  # of each of the input's own splits
 
 
 class Sighting(Struct):
@@ -154,25 +155,48 @@ class GroupCounts(Tally):
             raise UsageError(AUGMENTED_FOLDS)
 
 
+def _dealt_anew(rules: GroupRules) -> list[Candidate]:
+    """In the shares that the splits have now."""
+    sizes = Counter[str]()
+    for split, images in rules.images:
+        if split not in rules.unlabelled:
+            sizes["train" if is_fold(split) else split] += images
+    if len(sizes) < 2:
+        return []
+    largest, *others = (split for split, _ in sizes.most_common())
+    percents = {split: max(1, round(100 * sizes[split] / sizes.total())) for split in others}
+    percents[largest] = 100 - sum(percents.values())
+    shares = ",".join(f"{split}={percents[split] / 100:g}" for split in sorted(percents, key=split_order))
+    return [Candidate("to deal them anew", split=shares)]
+
+
 def _broken_group(found: Sighting, rules: GroupRules) -> UsageError:
     said = in_two_splits(found.key, found.splits)
+    anew = _dealt_anew(rules)
     if rules.named_by:
         return UsageError(
-            f"The input's own splits break {rules.named_by}. They put {said}. Correct the input, deal its splits anew "
-            f"with a --split that names them all, or leave out {rules.named_by}."
+            f"The input's own splits break {rules.named_by}. They put {said}.",
+            *anew,
+            Candidate("to keep them, and let groups span them", split_group=None, group_pattern=None),
         )
     splits = sorted({"train" if is_fold(name) else name for name in found.splits}, key=split_order)
     return UsageError(
         f"The records were built with groups, and their splits together put {said}. Deal them anew with a --split that "
-        f"names {' and '.join(splits)}, or keep the splits as they are with --split-group none."
+        f"names {' and '.join(splits)}.",
+        *anew,
+        Candidate("to keep the splits as they are", split_group="none"),
     )
 
 
-def check_no_hidden_training(splits: Collection[str], way_on: str) -> None:
-    """Readers put the training split together from the folds, and would pass over one that stands beside them."""
+def check_no_hidden_training(splits: Collection[str], way_on: str = "") -> None:
+    """Readers put the training split together from the folds, and would pass over one that stands beside them.
+
+    `way_on` is for a command that cannot try its candidates.
+    """
     folds = [name for name in splits if is_fold(name)]
     if folds and (beside := [name for name in splits if split_kind(name) == "train"]):
         raise UsageError(
             f"Some training images are in {count(len(folds), 'fold')}, and others in the split {beside[0]}, so readers "
-            f"would give only a part of them. {way_on.format(folds=max(2, len(folds)))}"
+            f"would give only a part of them. {way_on.format(folds=max(2, len(folds)))}".rstrip(),
+            *([] if way_on else [Candidate("to deal them all into folds", folds=max(2, len(folds)))]),
         )

@@ -4,13 +4,12 @@ A new build takes those from all the values that it finds. 255 is the class 1 be
 128, and ignored beside 0, 1 and 2. So one new mask would change the meaning of all the others.
 """
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
 from msgspec import structs
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import REPLACING, Candidate, UsageError
 from shardwright.core.text import some_of
 from shardwright.core.values import OTHERS, LabelRules
 from shardwright.dataset.manifest import Manifest
@@ -131,7 +130,8 @@ def _class_of_new(key: _Key, fresh: Mapping[_Key, str], kept: Mapping[_Key, str]
         same = ",".join(f"{spelled(other[1])}={kept[other]}" for other in of_table)
         raise UsageError(
             f"The masks' value {old} is the class {name!r} in the dataset, and the new value {new} would be that class "
-            f"too. If it is, add --class-map {shlex.quote(f'{same},{new}={name}')}. If it is not, give it another name "
-            "there, or build again with --overwrite."
+            "too. If it is another, give it its name in the class map.",
+            Candidate("if it is that class", class_map=f"{same},{new}={name}"),
+            REPLACING,
         )
     return name

@@ -132,7 +132,7 @@ def test_arrays_of_many_bands(tmp_path, order):
     arrays = {name[:3] + ".npy": values(n, "float32", 13, (16, 16)) for n, name in enumerate(scenes("uint8", 1))}
     saved = {name: each if order == "HWC" else each.transpose(2, 0, 1) for name, each in arrays.items()}
     source = make_files(tmp_path / "in", {name: npy(each) for name, each in saved.items()})
-    with pytest.raises(UsageError, match=r"may be one image.*--bands all"):
+    with pytest.raises(UsageError, match=r"(?s)may be one image.*--bands all"):
         eager.build(source, tmp_path / "out", dtype="float32")
     assert eager.build(source, tmp_path / "out", dtype="float32", bands="all").classes == {"a": 0, "b": 1}
     assert_same(images_in(tmp_path / "out"), arrays)

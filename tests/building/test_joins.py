@@ -53,7 +53,7 @@ def test_tiles_of_other_images_under_the_same_names_join(tmp_path, out, command)
 def test_a_join_does_not_hide_records_beside_folds(tmp_path, out):
     build(photos(tmp_path / "in", range(12)), folded := tmp_path / "folded", folds=4)
     build(more := photos(tmp_path / "more", range(20, 24)), tmp_path / "plain")
-    with pytest.raises(UsageError, match=r"in 4 folds, and others in the split train.*add --folds 4"):
+    with pytest.raises(UsageError, match=r"(?s)in 4 folds, and others in the split train.* --folds 4"):
         build([folded, more], out)
     with pytest.raises(UsageError, match="build with --folds 4"):
         reshard([folded, tmp_path / "plain"], out)

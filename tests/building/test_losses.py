@@ -24,7 +24,7 @@ def stopped(output, message, error=UsageError):
 
 
 def allowed(raised):
-    return {"update": True, "max_removed": str(raised.value).rpartition("--max-removed ")[2].rstrip(".")}
+    return {"update": True, "max_removed": raised.value.ways_on[0].options["max_removed"]}
 
 
 @pytest.fixture

@@ -155,7 +155,7 @@ def test_an_empty_or_constant_id_is_no_group(tmp_path, out, id):
 
 def test_too_few_groups_stop_and_none_goes_on(tmp_path, out):
     source = scans(tmp_path / "in", range(2))
-    with pytest.raises(UsageError, match=r"8 images 2 groups.*3 splits of --folds.*--split-group none"):
+    with pytest.raises(UsageError, match=r"(?s)8 images 2 groups.*3 splits of --folds.*--split-group none"):
         build(source, out, folds=3)
     assert not out.exists() or not any(out.iterdir())
     result = build(source, out, folds=3, split_group="none")

@@ -2,7 +2,6 @@
 
 import io
 import json
-import shlex
 import shutil
 
 import numpy as np
@@ -15,6 +14,7 @@ from shardwright.dataset.manifest import seal, unseal
 from tests import pool
 from tests.eager import build, command
 from tests.helpers import digests, make_files, manifest, photo, photo_bytes, saved
+from tests.pasting import flags_of
 
 HALVES = {"split": "train=0.5,test=0.5"}
 
@@ -173,8 +173,7 @@ def test_a_new_value_never_takes_over_a_class(tmp_path, out, then, options):
     before = mask_ids(out)
     with pytest.raises(UsageError, match="value 255 is the class") as raised:
         build(masks(source, then, [4]), out, update=True)
-    advice = shlex.split(str(raised.value).partition(" add ")[2].partition(". If")[0])
-    command("build", source, out, "--update", *advice)
+    command("build", source, out, flags=flags_of(raised.value.ways_on[0]))
     assert mask_ids(out) == before | {"images/4.png": [0, 1, 1]}
 
 

@@ -234,7 +234,7 @@ def test_a_mix_of_polarities_stops_until_a_flag_says_what_to_do(tmp_path, out):
     eager.build(source, out, **options)
     make_files(source, {"b.dcm": made(values, **twelve)})
     for output, more in ((out, {"update": True}), (tmp_path / "new", {})):
-        with pytest.raises(shardwright.UsageError, match=r"1 of 2 images, such as a\.dcm.*--white-is-zero invert"):
+        with pytest.raises(shardwright.UsageError, match=r"(?s)1 of 2 images, such as a\.dcm.*--white-is-zero invert"):
             eager.build(source, output, **options, **more)
     assert stored(out) == {b"a.dcm": (4095 - values).tolist()}
     eager.build(source, tmp_path / "new", white_is_zero="invert", **options)

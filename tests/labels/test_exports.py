@@ -252,7 +252,7 @@ CAR = {"regions": [via_region(RECT, name="car")]}
 
 def test_via_images_without_regions_may_be_unfinished(dry):
     files = {"p.json": via(CAR, {}, {})}
-    with pytest.raises(UsageError, match=r"no region for 2 of its 3 images.*--unannotated keep.*--unannotated skip"):
+    with pytest.raises(UsageError, match=r"no region for 2 of its 3 images.*--unannotated skip.*--unannotated keep"):
         dry(files, "abc")
     assert labels(dry(files, "abc", unannotated="skip")) == {"a": "1 car"}
     assert labels(dry(files, "abc", unannotated="keep")) == {"a": "1 car", "b": "no objects", "c": "no objects"}

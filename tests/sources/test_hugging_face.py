@@ -1,7 +1,6 @@
 """Columns of objects and masks, in Parquet and in metadata files."""
 
 import json
-import re
 import shlex
 
 import numpy as np
@@ -14,6 +13,7 @@ import shardwright
 from shardwright.core.errors import UsageError
 from tests import eager
 from tests.helpers import ROOT, make_files, photo_bytes, rejects, saved
+from tests.pasting import flags_of
 from tests.sources.made import tarred
 
 MADE = ROOT / "tests/fixtures/hugging_face"
@@ -76,7 +76,7 @@ def advice(source, out, **options):
     with pytest.raises(UsageError) as stop:
         eager.build(source, out, **options)
     assert not out.exists()
-    return re.findall(r"add (--.*?)(?:\. |\.$)", str(stop.value))
+    return list(map(flags_of, stop.value.ways_on))
 
 
 @pytest.mark.parametrize("name", ["lists", "entries"])
@@ -121,7 +121,10 @@ def test_an_image_folder_is_read_as_the_datasets_library_reads_it(out):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_boxes_with_two_readings_stop_the_build_and_each_flag_gives_its_own(tmp_path, layout):
     source = write(tmp_path / "in", layout, [{"objects": {"bbox": [[10, 12, 30, 18]], "categories": [0]}}] * 2)
-    assert advice(source, tmp_path / "out", targets="boxes") == ["--box-format xywh", "--box-format xyxy"]
+    assert advice(source, tmp_path / "out", targets="boxes") == [
+        "--targets boxes --box-format xywh",
+        "--targets boxes --box-format xyxy",
+    ]
     for form, box in ("xywh", [10, 12, 40, 30]), ("xyxy", [10, 12, 30, 18]), ("yxyx", [12, 10, 18, 30]):
         eager.build(source, tmp_path / form, box_format=form)
         assert list(map(boxes_of, in_order(tmp_path / form))) == [[box]] * 2

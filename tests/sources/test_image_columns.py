@@ -83,7 +83,7 @@ def test_any_columns_of_a_label_file_and_partners_outside_the_input(tmp_path, ou
 def test_a_column_whose_files_are_not_there_stops_the_build(tmp_path, out):
     source = make_files(tmp_path / "in", {"a.png": SKETCHES[0]})
     make_files(source, {"metadata.csv": "file_name,original_file_name,label\na.png,IMG_1.JPG,cat\n"})
-    with pytest.raises(UsageError, match=r"'IMG_1.JPG', are not there.* add --image-column file_name"):
+    with pytest.raises(UsageError, match=r"(?s)'IMG_1.JPG', are not there.* --image-column file_name"):
         eager.build(source, out)
     assert eager.build(source, out, image_column="file_name").classes == {"cat": 0}
     eager.build(source, tmp_path / "kept", keep_columns="original_file_name")
@@ -94,7 +94,7 @@ def test_a_column_whose_files_are_not_there_stops_the_build(tmp_path, out):
 def test_webdataset_pairs(tmp_path, out, compression):
     files = [(f"{n}.{field}.png", SKETCHES[n - at]) for n in range(3) for at, field in enumerate(["input", "target"])]
     source = make_files(tmp_path / "in", {"train-000.tar": tarred(files, compression)})
-    with pytest.raises(UsageError, match="pair them with --image-column input,target"):
+    with pytest.raises(UsageError, match="--image-column input,target"):
         eager.build(source, out)
     eager.build(source, out, image_column="input,target")
     assert (stored(out, "image"), stored(out, "target")) == (SKETCHES, [SKETCHES[2], *SKETCHES[:2]])

@@ -29,7 +29,7 @@ def test_webdataset_classes_and_splits(tmp_path, compression):
     train = {"n1/a": {"cls": "3\n", "jpg": A, "txt": SENTENCE}, "b": {"jpg": B, "cls": "0"}, "c": {"jpg": C}}
     files = {"x-train-0000.tar": train, "x-validation-0000.tar": {"d": {"jpg": C, "seg.png": A, "cls": "3"}}}
     make_files(tmp_path, {name: shard(samples, compression) for name, samples in files.items()})
-    with pytest.raises(UsageError, match=r"masks in 'seg', add --targets segmentation.* add --label-column cls"):
+    with pytest.raises(UsageError, match=r"masks in 'seg'.*--targets segmentation; --label-column cls"):
         take(tmp_path)
     taken = take(tmp_path, label_column="cls")
     assert taken.labels == {"n1/a.jpg": ("train", "3"), "b.jpg": ("train", "0"), "d.jpg": ("validation", "3")}
@@ -120,7 +120,7 @@ def test_parquet_with_odd_rows_and_columns(tmp_path):
     source = make_files(tmp_path, {"a.zip": zipped({"a.parquet": parquet(columns)})}) / "a.zip"
     with pytest.raises(UsageError, match="holds sentences"):
         take(source, label_column="label")
-    with pytest.raises(UsageError, match="masks in 'mask', add --targets segmentation"):
+    with pytest.raises(UsageError, match=r"masks in 'mask'.*--targets segmentation"):
         take(source, label_type="class")
     taken = take(source, label_type="class", label_column="label")
     assert taken.data == {"x.jpg": A, "x.jpg (row 2)": B} and taken.labels["x.jpg"] == ("val", SENTENCE)
@@ -131,7 +131,7 @@ def test_parquet_with_odd_rows_and_columns(tmp_path):
     ("data", "options", "complaint"),
     [
         (parquet({"url": ["http://x/1.jpg"], "label": [1]}), {}, "holds no images: its columns are 'url', 'label'"),
-        (parquet({"left": [A], "right": [B]}), {}, "'left' and 'right'. Choose one with --image-column"),
+        (parquet({"left": [A], "right": [B]}), {}, "'left' and 'right'.*--image-column left;"),
         (parquet({"image": [A]}), {"image_column": "img"}, "no column 'img'"),
         (parquet({"image": [A]}), {}, "has no labels.*--labels-from none"),
         (parquet({"image": [A], "a": [1], "b": [2]}), {}, "not clear which column holds the label"),

@@ -1,0 +1,38 @@
+"""The options that may spare images their rejection, by its reason. A trial shows which of them do."""
+
+import re
+from collections.abc import Iterable
+
+from shardwright.core.errors import Candidate
+from shardwright.core.rejects import Reason
+
+_KEEPING_VALUES = [Candidate("to keep their values", dtype=dtype) for dtype in ("uint16", "int16", "float32")]
+_FILLING_GAPS = Candidate("to store 0 where there is no data", nodata=0)
+_SKIPPING = Candidate("to leave those out", unannotated="skip")
+_MENDS = {
+    Reason.TOO_DEEP: _KEEPING_VALUES,
+    Reason.NO_FIT: [*_KEEPING_VALUES, _FILLING_GAPS],
+    Reason.HAS_NAN: [Candidate("to keep NaN", dtype="float32"), _FILLING_GAPS],
+    Reason.PAGES: [
+        Candidate("for a record of each page", pages="each"),
+        Candidate("if the pages are the bands of one image", pages="bands"),
+        Candidate("for the first page alone", pages="first"),
+    ],
+    Reason.BANDS: [Candidate("for every band", bands="all"), Candidate("for the first three bands", bands="1,2,3")],
+    Reason.INVISIBLE: [Candidate("on black", background="black"), Candidate("on white", background="white")],
+    Reason.NOT_ONE_LABEL: [Candidate("if they are tags", label_type="multi")],
+    Reason.ROWS_DISAGREE: [Candidate("for a record of each row", each_row=True)],
+    Reason.NO_ROW: [_SKIPPING],
+    Reason.NO_OUTLINE: [Candidate("for the boxes alone", targets="boxes")],
+}
+_HINT = re.compile("[;:] (that stands for no data, so )?(give|use) --.*")
+
+
+def mends_for(reasons: Iterable[Reason]) -> list[Candidate]:
+    """For the first of the reasons that has any."""
+    return next((_MENDS[reason] for reason in reasons if reason in _MENDS), [])
+
+
+def without_hint(message: str) -> str:
+    """A line of rejects.jsonl names flags that nobody has tried. A stop has its ways on instead."""
+    return _HINT.sub("", message)
