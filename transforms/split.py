@@ -149,11 +149,12 @@ def _deal(plan: Plan, option: str, options: BuildOptions) -> SplitRound:
 def _group_rules(plan: Plan, options: BuildOptions) -> leaks.GroupRules:
     named_by = flag("group_pattern" if options.group_pattern else "split_group") if options.has_groups else ""
     buckets, unlabelled = bucket_count(plan.candidates), plan.profile.unlabelled_splits
-    return leaks.GroupRules(named_by, options.finds_groups, options.deals_splits, buckets, unlabelled)
+    images = tuple(sorted(plan.counts.images.items()))
+    return leaks.GroupRules(named_by, options.finds_groups, options.deals_splits, buckets, unlabelled, images)
 
 
 def _with_groups(plan: Plan, counts: leaks.GroupCounts | None, rules: leaks.GroupRules) -> Plan:
-    leaks.check_no_hidden_training(plan.part_bits, "To deal them all into folds, add --folds {folds}.")
+    leaks.check_no_hidden_training(plan.part_bits)
     if not counts:
         return plan
     counts.check_folds(rules)

@@ -49,7 +49,7 @@ def test_a_change_is_named_and_needs_overwrite(source, out, change, options, sai
     build(source, out)
     before = digests(out)
     change(source)
-    with pytest.raises(UsageError, match=f"{said}.*--overwrite"):
+    with pytest.raises(UsageError, match=f"(?s){said}.*--overwrite"):
         build(source, out, **options)
     assert digests(out) == before
 
