@@ -16,6 +16,7 @@ from benchmarks.audit_model import as_embedded, chances, flipped, synthetic
 from shardwright import UsageError
 from shardwright.commands.audit.model import neighbours
 from shardwright.commands.audit.model.alignment import alignment, landmarks_of
+from shardwright.commands.audit.model.embedding import _without_black_corners
 from shardwright.commands.audit.model.space import sample_vectors, spaces_of
 from shardwright.commands.audit.options import RECOMMENDED_MODEL
 from shardwright.commands.audit.result import audit_lines
@@ -24,6 +25,7 @@ from tests.commands.scenes import audit, cropped, embedding_of_a_pattern, on_a_r
 from tests.commands.test_audit_objects import BUS, CAR, coco
 from tests.eager import build, command
 from tests.helpers import ROOT, digests, make_files, run, saved
+from tests.pipeline.test_dataflow import LAUNCHER_FLAGS, jobs, step_names  # noqa: F401
 
 WRONG = "train/tiles/=<i>wrong.jpg"
 COPIES = [
@@ -153,9 +155,12 @@ def test_augmented_copies_are_embedded_once_and_a_handful_is_not_judged(tmp_path
 @pytest.mark.slow
 def test_a_further_target_is_checked_too(tmp_path):
     images = {name.removeprefix("train/").replace("/", "-"): image for name, image in scenes(15).items()}
-    rows = [f"{name},{n / 7},{'=wires' if name == 'discs-3.jpg' else '=' + name[:5]}" for n, name in enumerate(images)]
-    source = make_files(written(tmp_path / "in", images), {"labels.csv": "\n".join(["file,age,kind", *rows])})
-    build(source, tmp_path / "records", labels_from=source / "labels.csv", label_column="age,kind")
+    rows = [
+        f"{name},{'left' if n % 2 else 'right'},{'=wires' if name == 'discs-3.jpg' else '=' + name[:5]}"
+        for n, name in enumerate(images)
+    ]
+    source = make_files(written(tmp_path / "in", images), {"labels.csv": "\n".join(["file,side,kind", *rows])})
+    build(source, tmp_path / "records", labels_from=source / "labels.csv", label_column="side:class,kind:class")
     result = with_histograms(tmp_path / "records", tmp_path / "audit")
     assert suspects(result) == [("discs-3.jpg", "=wires", "=discs")] and result.label_issues[0]["target"] == "kind"
     assert "discs-3.jpg,train, =wires, =discs," in (tmp_path / "audit/suspects.csv").read_text()
@@ -212,8 +217,15 @@ def test_no_step_compares_all_pairs_even_in_a_crowded_cell(monkeypatch):
     assert sum((id, id + 1) in pairs for id in range(0, 3000, 100)) >= 29 and len(pairs) < 300
 
 
+def test_the_black_corners_of_a_turned_picture_are_filled_but_a_black_backdrop_is_not():
+    turned = np.asarray(Image.new("RGB", (112, 112), "white").rotate(10))
+    assert turned.min() == 0 and _without_black_corners(turned).min() > 240
+    night = np.pad(np.full((40, 40, 3), 255, np.uint8), ((36, 36), (36, 36), (0, 0)))
+    assert np.array_equal(_without_black_corners(night), night)
+
+
 def aligned(one, other):
-    return alignment(*(landmarks_of(np.asarray(each), with_mirror=True) for each in (one, other)))
+    return alignment(*(landmarks_of(np.asarray(each), with_mirror=True) for each in (one, other)), True)
 
 
 def test_geometry_confirms_a_crop_but_neither_a_shared_logo_nor_a_fixed_camera():
@@ -237,6 +249,12 @@ def test_every_runner_gives_the_same_files(audited, out, runner):
 def test_embeddings_are_reused_from_a_store(audited, s3):
     first, second = (with_histograms(audited[0], s3.path("audit")) for _ in range(2))
     assert (first.embedded, second.reused) == (64, 64) and second.label_issues == audited[2].label_issues
+
+
+@pytest.mark.services
+def test_dataflow_translates_the_job(jobs):  # noqa: F811
+    assert on_a_runner("gs://bucket/records", "gs://bucket/audit", beam_args=LAUNCHER_FLAGS).status == "dry run"
+    assert "RunInference" in step_names(jobs[0])
 
 
 PREPROCESSING = json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3})
@@ -291,13 +309,21 @@ def test_without_a_network_the_message_says_so(audited, out, tmp_path, monkeypat
 
 
 @pytest.mark.services
-def test_the_real_model_in_the_real_command(audited, out, monkeypatch):
+def test_the_real_model_in_the_real_command(corpus, tmp_path, out, monkeypatch):
+    photographs = [Image.open(path).convert("RGB") for path in sorted(corpus.glob("annotations/coco2017/**/*.jpg"))]
+    images = scenes(15) | {f"train/street/{number}.jpg": each for number, each in enumerate(photographs)}
+    images[WRONG] = scene("discs", 999)
+    images["test/street/cropped.jpg"] = cropped(photographs[0])
+    images["test/street/turned.jpg"] = photographs[1].rotate(10, Image.BICUBIC)
+    build(written(tmp_path / "in", images), records := tmp_path / "records")
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
-    done = run("audit", audited[0], out, "--model", RECOMMENDED_MODEL, "--workers", 2, "--json")
+    done = run("audit", records, out, "--model", RECOMMENDED_MODEL, "--workers", 2, "--json")
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
     assert [(each["filename"], each["suggested"]) for each in found["label_issues"]] == [(WRONG, "discs")]
-    assert groups(found["near_duplicates"]) == COPIES and "tensorflow" not in done.stderr.lower()
+    copies = [["test/street/cropped.jpg", "train/street/0.jpg"], ["test/street/turned.jpg", "train/street/1.jpg"]]
+    assert groups(found["near_duplicates"]) == copies
+    assert "tensorflow" not in done.stderr.lower() and "warning" not in done.stderr.lower()
 
 
 @pytest.mark.services

@@ -11,7 +11,8 @@ ALIGNED_SIDE = 288  # of the longer side, while points are looked for
 SMALLEST_ALIGNED = 48  # pixels a side; a smaller picture has too few corners
 _POINTS, _CELLS = 400, 48
 _RATIO, _LEAST_INLIERS, _TOLERANCE = 0.8, 12, 3 / ALIGNED_SIDE
-_LEAST_OVERLAP, _LEAST_CORRELATION, _LEAST_MOVE = 0.3, 0.7, 0.02
+_LEAST_OVERLAP, _LEAST_MOVE = 0.3, 0.02
+_LEAST_CORRELATION, _EDITED_CORRELATION = 0.7, 0.83  # nearly all crops and turns of one picture reach the second
 _RESHOT_INLIERS, _RESHOT_CORRELATION = 25, 0.4  # in a second shot things have moved, so more points must agree
 _CORNERS = np.array([[0.0, 1, 1, 0], [0, 0, 1, 1], [1, 1, 1, 1]])
 
@@ -45,13 +46,18 @@ def _points(grey: np.ndarray) -> Points:
     return Points(np.asarray(cv2.KeyPoint.convert(found)) / np.array(grey.shape[::-1], np.float32), descriptors)
 
 
-def alignment(one: Landmarks, other: Landmarks) -> np.ndarray | None:
-    """The 3x3 matrix that takes a place in `one` to its place in `other`, if one is an edited copy of the other."""
+def alignment(one: Landmarks, other: Landmarks, has_same_label: bool) -> np.ndarray | None:
+    """The 3x3 matrix that takes a place in `one` to its place in `other`, if one is an edited copy of the other.
+
+    One hand that makes two signs lines up as well as a second shot of one sign does. Only the labels tell them apart.
+    """
     for points, mirror in ((one.straight, np.eye(3)), (one.mirrored, MIRROR)):
         if not points or not (fit := _fitted(points, other.straight)):
             continue
         fitted, inliers = fit
-        least = _RESHOT_CORRELATION if inliers >= _RESHOT_INLIERS else _LEAST_CORRELATION
+        least = _EDITED_CORRELATION
+        if has_same_label:
+            least = _RESHOT_CORRELATION if inliers >= _RESHOT_INLIERS else _LEAST_CORRELATION
         # The frames of a fixed camera line up too, whatever happens in them. The signatures judge unmoved pictures.
         is_moved = np.abs(fitted @ _CORNERS - _CORNERS).max() >= _LEAST_MOVE
         if is_moved and _correlation(one.cells, other.cells, fitted @ mirror) >= least:

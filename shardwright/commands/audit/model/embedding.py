@@ -24,6 +24,7 @@ from shardwright.storage import Folder
 EMBEDDINGS, EMBEDDING = "embeddings", "Embedding"
 _METHOD = 1  # of cropping and pooling; another one needs other files
 _SMALLEST_CROP = 12  # pixels a side
+_BLACK, _MOST_FILLED = 24, 0.3
 _RUN_BITS, _AT_ONCE = 7, 16
 
 
@@ -138,7 +139,7 @@ def _squares(task: EmbeddingTask, side: int) -> Iterator[Pixels]:
     for subject, (_, opened) in zip(task.subjects, decoded, strict=True):
         if opened.pixels is None:
             raise task.split.shards.damaged(task.at, "it has changed during the audit")
-        yield square_of(opened.pixels, side)
+        yield _without_black_corners(square_of(opened.pixels, side))
         for each in cropped_objects(subject):
             yield square_of(crop_of(opened.pixels, each.box), side)
 
@@ -155,6 +156,20 @@ def square_of(pixels: Pixels, side: int) -> Pixels:
     interpolation = cv2.INTER_AREA if min(pixels.shape[:2]) >= side else cv2.INTER_CUBIC
     square = cv2.resize(pixels, (side, side), interpolation=interpolation)
     return np.asarray(cv2.cvtColor(square, cv2.COLOR_GRAY2RGB) if square.ndim == 2 else square)
+
+
+def _without_black_corners(square: Pixels) -> Pixels:
+    """Turning a picture leaves those, and the model would find all turned pictures alike for them."""
+    is_black = square.max(axis=2) <= _BLACK
+    corners = np.ix_((0, -1), (0, -1))
+    if not is_black[corners].all() or is_black[1].all() or is_black[:, 1].all():  # whole lines are padding
+        return square
+    _, regions = cv2.connectedComponents(is_black.view(np.uint8))
+    wedges = np.isin(regions, regions[corners])
+    if wedges.mean() > _MOST_FILLED:
+        return square
+    with_rims = cv2.dilate(wedges.view(np.uint8), np.ones((5, 5), np.uint8))
+    return np.asarray(cv2.inpaint(square, with_rims, 2, cv2.INPAINT_TELEA))
 
 
 def count_embedded(values: Iterable[Looked]) -> Iterator[Observations]:

@@ -21,7 +21,7 @@ from shardwright.commands.audit.model.alignment import (
     landmarks_of,
 )
 from shardwright.commands.audit.model.embedding import Embedded, run_of
-from shardwright.commands.audit.model.space import LENGTH, Spaces, stacked
+from shardwright.commands.audit.model.space import LENGTH, Spaces, of_one_length, stacked
 from shardwright.commands.audit.observations import AuditedImage, Observations
 from shardwright.commands.audit.plan import AuditPlan
 from shardwright.commands.audit.search import Wanted, home_of
@@ -31,7 +31,7 @@ from shardwright.images.library_settings import one_opencv_thread
 _CELLS_EACH, _IMAGES_A_PIVOT, _MOST_COMPARED = 8, 96, 4096
 _NEIGHBOURS, _PARTNERS = 8, 2
 # A copy is much nearer than the eighth neighbour is, unless that is a copy too.
-_NEARER, _SURELY_NEAR = 0.75, 0.1
+_NEARER, _SURELY_NEAR = 0.85, 0.15
 
 
 class Placed(Struct, frozen=True, gc=False):
@@ -57,7 +57,9 @@ def place_in_cells(values: Iterable[Embedded], spaces: Spaces) -> Iterator[Place
     vectors = spaces.of_images.shortened(np.array([each.rows()[0] for each in images]))
     pivots = spaces.pivots[: max(1, spaces.images // _IMAGES_A_PIVOT)]
     nearest = _smallest(-vectors.astype(np.float32) @ pivots.T, _CELLS_EACH)
-    for each, vector, cells in zip(images, vectors, nearest.tolist(), strict=True):
+    # The strongest components say what kind of thing a picture shows, and the weaker ones which picture it is.
+    whitened = of_one_length(vectors * spaces.of_images.whitening)
+    for each, vector, cells in zip(images, whitened, nearest.tolist(), strict=True):
         for cell in cells:
             yield Placed(cell, cells, each.subject.image.id, each.subject.image.origin, vector.tobytes())
 
@@ -147,7 +149,8 @@ def align_pairs(values: Iterable[Marked]) -> Iterator[Observations]:
     with one_opencv_thread():
         for one, other in pairs:
             activity.working_on(one.image.filename)
-            if (matrix := alignment(one.landmarks, other.landmarks)) is not None:
+            has_same_label = one.image.label == other.image.label
+            if (matrix := alignment(one.landmarks, other.landmarks, has_same_label)) is not None:
                 observed.edited.append((one.image, other.image))
                 differing = disagreement(one.annotations, other.annotations, matrix)
                 observed.note_disagreement(one.image, other.image, differing)

@@ -35,6 +35,12 @@ def sample_vectors(values: Iterable[Embedded]) -> VectorSample:
     return sample.trimmed()
 
 
+def of_one_length(rows: np.ndarray) -> np.ndarray:
+    """As whole numbers."""
+    lengths = np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-6)
+    return np.asarray(np.rint(LENGTH * rows / lengths), np.int16)
+
+
 def stacked(vectors: list[bytes]) -> np.ndarray:
     """Shortened vectors as the rows of one array."""
     return np.frombuffer(b"".join(vectors), np.int16).reshape(len(vectors), -1)
@@ -48,18 +54,18 @@ def _rows_of(sampled: list[tuple[int, bytes]]) -> np.ndarray:
 class Space:
     mean: np.ndarray
     axes: np.ndarray  # a column for each component
+    whitening: np.ndarray  # weights that make the components vary alike
 
     @classmethod
     def of(cls, rows: np.ndarray) -> Self:
         centred = rows - rows.mean(axis=0)
-        _, axes = np.linalg.eigh(centred.T @ centred)
-        return cls(rows.mean(axis=0), axes[:, : -_COMPONENTS - 1 : -1])
+        variances, axes = np.linalg.eigh(centred.T @ centred)
+        largest = slice(None, -_COMPONENTS - 1, -1)
+        noise = 2 * variances.sum() / len(rows) + 1e-9  # a small sample says little about its weak components
+        return cls(rows.mean(axis=0), axes[:, largest], 1 / np.sqrt(variances[largest] + noise))
 
     def shortened(self, rows: np.ndarray) -> np.ndarray:
-        """All of one length, as whole numbers."""
-        turned = (rows - self.mean) @ self.axes
-        lengths = np.maximum(np.linalg.norm(turned, axis=1, keepdims=True), 1e-6)
-        return np.asarray(np.rint(LENGTH * turned / lengths), np.int16)
+        return of_one_length((rows - self.mean) @ self.axes)
 
 
 @dataclass(frozen=True)
