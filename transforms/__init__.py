@@ -1,9 +1,6 @@
 """Beam transforms for a pipeline of your own. They do to an image what `build` does, and end in the same sink."""
 
-from shardwright.transforms.find import FindImages
-from shardwright.transforms.images import AugmentImages, EncodeImages, LoadImages, ResizeImages, ToExamples
-from shardwright.transforms.picture import Picture
-from shardwright.transforms.sink import WriteShards
+from shardwright.lazy import lazy_exports
 
 __all__ = [
     "AugmentImages",
@@ -15,3 +12,14 @@ __all__ = [
     "ToExamples",
     "WriteShards",
 ]
+__getattr__ = lazy_exports(
+    __name__,
+    AugmentImages="images",
+    EncodeImages="images",
+    FindImages="find",
+    LoadImages="images",
+    Picture="picture",
+    ResizeImages="images",
+    ToExamples="images",
+    WriteShards="sink",
+)
