@@ -22,7 +22,7 @@ NOT_OF_CLASSES = re.compile("(?i)object|instance|visuali[sz]ation|panoptic")
 _ENDINGS = f"{MASK}|labelids|L"
 MASK_ENDING = re.compile(rf"(?i)[ ._-]({_ENDINGS})$")  # of a file's stem
 _AROUND_A_NAME = re.compile(
-    rf"(?i)^(?:(?:masks?|image)[ _-]?)+|(?:[ ._-](?:{_ENDINGS}|{_INSTANCES}|gtfine|gtcoarse|leftimg8bit))+$"
+    rf"(?i)^(?:(?:masks?|image)[ _-]?)+|(?:[ ._-](?:{_ENDINGS}|{_INSTANCES}|gtfine|gtcoarse|leftimg8bit|0000))+$"
 )
 _COLUMN = re.compile(rf"(gt|semantic|class)?({MASK}|segs)(mask|map|image)?|semantic")
 _MASKS_OR_OBJECTS = re.compile(r"(?i)objects?\b|bbox|boxes|masks?\b|segmentation|annotation")

@@ -17,7 +17,9 @@ from shardwright.core.text import some_of
 Parts = tuple[str, ...]
 _MOST_EXPORTS = 100
 # Names that say what a folder holds, and not what is in its pictures.
-CONTAINER = re.compile(r"(jpeg|all|raw)?[ _-]?(images?|imgs?|photos|pictures|files|data)|unknown|unlabell?ed", re.I)
+CONTAINER = re.compile(
+    r"(jpeg|all|raw)?[ _-]?(images?|imgs?|photos|pictures|videos|files|data)|unknown|unlabell?ed", re.I
+)
 
 
 def parts_of(folder: str) -> Parts:

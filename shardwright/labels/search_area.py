@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from itertools import islice
 
 from shardwright.core.errors import ForbiddenFileError, MissingFileError
-from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_hidden_or_system
-from shardwright.core.splits import SPLITS, split_in, split_kind
+from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_hidden_or_system, without_extension
+from shardwright.core.splits import SPLITS, decathlon_split, split_in, split_kind
 from shardwright.core.vocabulary import ANNOTATION_FOLDERS, hints_at_mask
 from shardwright.labels.folders import parts_of
 from shardwright.storage import Entry, Folder
 from shardwright.storage.selection import Selection, select_files
 
 _SPLIT = rf"(?:{'|'.join(SPLITS)})[0-9]*"
-_AROUND = rf"(?:{_SPLIT}[ _-]?)?(?:%s)(?:[ _-]?(?:{_SPLIT}|dir|json|xml|txt))*"
+_AROUND = rf"(?:{_SPLIT}[ _-]?)?(?:%s)(?:[ _-]?(?:{_SPLIT}|dir|json|xml|txt|t[rs]|va))*"
 ANNOTATION_FOLDER = re.compile(_AROUND % ANNOTATION_FOLDERS, re.IGNORECASE)
 _IMAGE_FOLDER = re.compile(
     _AROUND % "(?:jpeg|png)?images?|imgs?|frames|obj(?:_[a-z]+_data)?|data|default|imagesets|main|leftimg8bit",
@@ -53,6 +53,8 @@ def _is_telling(folder: str) -> bool:
 
 def _split_of(format_folder: str) -> str:
     """Its split may be run together with the rest, as in CamVid's trainannot."""
+    if split := decathlon_split(format_folder):
+        return split_kind(split)
     found = re.search("|".join(sorted(SPLITS, key=len, reverse=True)), format_folder.lower())
     return split_kind(found[0]) if found else ""
 
@@ -68,7 +70,14 @@ def folder_of(name: str) -> str:
 
 
 def stem_of(name: str) -> str:
-    return (own := name.rpartition("/")[2]).rpartition(".")[0] or own
+    own = name.rpartition("/")[2]
+    return own[: -len(".nii.gz")] if extension(own) == "nii.gz" else own.rpartition(".")[0] or own
+
+
+def named_stem(file: str) -> str:
+    """That of the image which a file is named after: a for a.txt and a.jpg.txt, and a.mp4 for a.mp4.txt."""
+    stem = stem_of(file)
+    return without_extension(stem) if is_image(stem) else stem
 
 
 def is_image(name: str) -> bool:

@@ -7,25 +7,38 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Self
 
+import msgspec
+
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, without_extension
 from shardwright.core.hashing import fingerprint
 from shardwright.core.listing import File, LabelNotes
 from shardwright.core.names import class_name
+from shardwright.core.splits import decathlon_split
 from shardwright.core.values import Declarations, Value
 from shardwright.core.vocabulary import MASK_ENDING, NOT_OF_CLASSES, ends_in_mask, image_stems_of_mask, says_mask
 from shardwright.features.mask_files import COLOUR, as_bad_mask, colour_value, joined_masks, read_mask, values_in
-from shardwright.features.masks import Segmentation
-from shardwright.images.sniff import image_format
+from shardwright.features.mask_pages import is_read_by_pages
+from shardwright.features.masks import Segmentation, paged_mask
+from shardwright.images.sniff import image_format, is_nifti
 from shardwright.labels.annotations.base import annotation_notes, parsing, read_text
 from shardwright.labels.annotations.class_lists import one_class_list
+from shardwright.labels.annotations.dataset_json import dataset_table
 from shardwright.labels.annotations.mask_yaml import mask_table
 from shardwright.labels.annotations.sidecar import AnnotationFiles, FileForEachImage, Pair
 from shardwright.labels.annotations.yolo import load_yaml
 from shardwright.labels.base import Found, LabelFile, LabelSearch, PartnerArea
 from shardwright.labels.column_source import ColumnSource
 from shardwright.labels.image_files import FileFilter
-from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, signature, stem_of
+from shardwright.labels.search_area import (
+    SearchArea,
+    folder_of,
+    is_among_annotations,
+    is_image,
+    named_stem,
+    signature,
+    stem_of,
+)
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Entry
 
@@ -110,17 +123,20 @@ class MaskReader(FileForEachImage):
     annotation_format = "masks"
     offers: ClassVar[tuple[str, ...]] = ("segmentation",)
     extensions = tuple(sorted(IMAGE_EXTENSIONS))
-    class_lists = rf"{_TABLES}|.*\.ya?ml"
+    class_lists = rf"{_TABLES}|dataset\.json|.*\.ya?ml"
     takes_several = is_of_masks = True
     class_ids: tuple[tuple[int, int], ...] = ()  # by value, as data.yaml states them
 
     @classmethod
     def looks_right(cls, head: bytes) -> bool:
-        return bool(image_format(head))
+        return bool(image_format(head)) or is_nifti(head)
 
     @classmethod
     def image_stems(cls, file: str) -> list[str]:
-        return image_stems_of_mask(without_extension(stem_of(file)))
+        stems = image_stems_of_mask(named_stem(file))
+        if decathlon_split(folder_of(file).rpartition("/")[2]):
+            stems.append(f"{named_stem(file)}_0000")  # nnU-Net numbers the channels
+        return stems
 
     @classmethod
     def file_filter(cls, search: LabelSearch) -> FileFilter:
@@ -165,7 +181,9 @@ class MaskReader(FileForEachImage):
         for file in lists:
             with parsing(file.folder, file.name):
                 text, encoding = read_text(file.folder, file.name, search.options)
-                if extension(file.name) not in ("yaml", "yml"):
+                if extension(file.name) == "json":
+                    names, ids = dataset_table(text)
+                elif extension(file.name) not in ("yaml", "yml"):
                     names, ids = _read_names(text), ()
                 elif "boxes" not in search.options.targets:
                     names, ids = mask_table(load_yaml(text))
@@ -192,11 +210,16 @@ class MaskReader(FileForEachImage):
 
     def target(self, pair: Pair, options: BuildOptions) -> Value:
         _check_one_mask(pair, pair.image, options)
-        masks = [(each, self.fetch(each)) for each in (pair.file, *pair.more)]
+        file, *more = (File(each.name, each.size, each.stamp) for each in (pair.file, *pair.more))
+        mask = Segmentation(self.root, file, (), self.colours, self._table, more=tuple(more))
+        if not options.pages and is_read_by_pages(pair.image, first := options.changed(pages="first")):
+            options = first  # if --pages is lacking, the image shows that, in a stop that has its ways on
+        if paged_mask(mask, options):
+            return mask.with_values_of_pages(options)
+        contents = list(map(self.fetch, (pair.file, *pair.more)))
         with as_bad_mask():
-            found = values_in(joined_masks(read_mask(data, self.colours, options.max_pixels) for _, data in masks))
-        file, *more = (File(each.name, each.size, each.stamp) for each, _ in masks)
-        return Segmentation(self.root, file, found, self.colours, self._table, more=tuple(more))
+            found = values_in(joined_masks(read_mask(data, self.colours, options.max_pixels) for data in contents))
+        return msgspec.structs.replace(mask, found=found)
 
     def notes(self, targets: list[Value]) -> LabelNotes:
         values = {value for target in targets if isinstance(target, Segmentation) for value in target.found}

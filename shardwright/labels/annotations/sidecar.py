@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple, Self
 import msgspec
 
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import extension, without_extension
+from shardwright.core.filenames import extension
 from shardwright.core.listing import SPLIT, Cells, LabelNotes, LabelRow, ListingItem, Row, RowOrigin
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.splits import SPLITS
@@ -27,7 +27,7 @@ from shardwright.labels.column_source import MOST_FACTS, Claim, ClaimsOf, Fact
 from shardwright.labels.file_matching import ByWildcards, Way
 from shardwright.labels.image_files import FileFilter, ImageFiles, PairSearch, entries_of
 from shardwright.labels.merging import merged
-from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, stem_of
+from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, named_stem, stem_of
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Entry, Folder
 from shardwright.storage.remote import concurrently
@@ -122,7 +122,7 @@ class FileForEachImage(AnnotationReader):
 
     @classmethod
     def image_stems(cls, file: str) -> Sequence[str]:
-        return [without_extension(stem_of(file))]
+        return [named_stem(file)]
 
     @classmethod
     def better(cls, first: Entry, second: Entry, area: SearchArea) -> Entry:
