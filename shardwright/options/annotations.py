@@ -25,6 +25,8 @@ def share(value: Any) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class AnnotationOptions(Options):
+    has_later_steps = False  # no option: in a user's own pipeline, steps that it does not name may cut the pictures
+
     annotations: str | None = option(
         parsers.text,
         "PATH",
