@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from typing import NamedTuple, TypeAlias
 
+from shardwright.core.filenames import is_video
 from shardwright.core.listing import LabelNotes
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.column_source import BY_NAME, Claim, Claimed, ColumnSource, Fact, Matches
@@ -142,7 +143,9 @@ class PairSearch:
         return filter(None, map(self.chosen, _chunks(self.area.walk())))
 
     def _images_among(self, entries: Iterable[Entry]) -> list[str]:
-        return sorted(entry.name for entry in entries if is_image(entry.name) and self.is_image(entry.name))
+        takes_videos = self.search.options.pages == "each"
+        names = (entry.name for entry in entries if is_image(entry.name) or (takes_videos and is_video(entry.name)))
+        return sorted(filter(self.is_image, names))
 
     def _best(self, files: Sequence[Entry], images: list[str]) -> Pairing | None:
         """The way that pairs the most images, and the first of several that pair as many."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, without_extension
+from shardwright.core.filenames import IMAGE_EXTENSIONS, VIDEO_EXTENSIONS, extension
 from shardwright.core.listing import File, ListingItem, Row
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.text import some_of
@@ -13,17 +13,17 @@ from shardwright.labels.base import LabelSearch, PartnerArea
 from shardwright.labels.column_source import ClaimsOf
 from shardwright.labels.file_matching import ByName, ByWildcards
 from shardwright.labels.image_files import ImageFiles, PairSearch, entries_of
-from shardwright.labels.search_area import stem_of
+from shardwright.labels.search_area import named_stem, stem_of
 from shardwright.storage.base import Entry
 
-_EXTENSIONS = IMAGE_EXTENSIONS | {"npy", ""}
+_EXTENSIONS = IMAGE_EXTENSIONS | VIDEO_EXTENSIONS | {"npy", ""}
 
 
 @dataclass(frozen=True)
 class _PartnerNames:
     def image_stems(self, file: str) -> Sequence[str]:
         """A partner that has an image's very name is that image's, be it 1_L.png."""
-        stem = without_extension(stem_of(file))
+        stem = named_stem(file)
         return [stem, *image_stems_of_mask(stem)]
 
     def image_folder(self, folder: str) -> str:

@@ -71,7 +71,7 @@ class ArchiveSource(PackedSource):
             guessed = guessed or next(
                 (name for name in some if some[name].flaw is Flaw.LEGACY_NAME and is_image_member(name)), ""
             )
-            for found in sort_out_images(map(entry_of, some.values()), self.root):
+            for found in sort_out_images(map(entry_of, some.values()), self.root, self.options.pages == "each"):
                 is_image = isinstance(found, File) and not found.fault
                 yield file_in(found.name, some[found.name].span) if is_image else found
         yield from self._set_aside()

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Self
 
@@ -27,6 +27,8 @@ _SORTED_AT_ONCE = 5000
 
 @dataclass(frozen=True)
 class FolderSource(Source):
+    takes_videos: bool = field(default=False, kw_only=True)
+
     @classmethod
     def recognise(cls, contents: InputContents, options: BuildOptions) -> Self:
         selection = contents.selection
@@ -37,14 +39,14 @@ class FolderSource(Source):
             )
         if options.image_column and not (contents.split or options.may_have_table):
             raise UsageError(f"{selection} has no columns to take images from. Leave out --image-column.")
-        return cls(selection)
+        return cls(selection, takes_videos=options.pages == "each")
 
     def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[ListingItem | Branch]:
         entries = self._entries(branch.name, to_the_bottom)
         while some := list(islice(entries, _SORTED_AT_ONCE)):
             activity.working_on(self.root.path(branch.name))
             yield from (Branch(entry.name) for entry in some if entry.is_folder)
-            yield from sort_out_images((entry for entry in some if not entry.is_folder), self.root)
+            yield from sort_out_images((entry for entry in some if not entry.is_folder), self.root, self.takes_videos)
 
     def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
         return fetch_all(files, self.root, options)
