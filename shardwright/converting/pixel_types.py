@@ -15,7 +15,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from shardwright.converting.expand import needs_files
-from shardwright.converting.mends import mends_for, without_hint
 from shardwright.converting.opening import FileOpener, OpenFile, OpenSample, partner_options
 from shardwright.converting.steps import partner_encoding
 from shardwright.core.counts import ConversionCounts
@@ -23,6 +22,7 @@ from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import extension
 from shardwright.core.geometry import Size
 from shardwright.core.listing import File
+from shardwright.core.mends import mends_for, without_hint
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.sample import Sample
 from shardwright.dataset.manifest import read_manifest

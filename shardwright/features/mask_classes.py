@@ -1,14 +1,13 @@
 """Which class each value of a dataset's masks stands for."""
 
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 from msgspec.structs import replace
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.text import some_of
 from shardwright.core.values import BY_CLASS_MAP, OTHERS, Declarations, LabelRules, check_class_map
 from shardwright.features.keys import IGNORE
@@ -83,7 +82,8 @@ def _stated_classes(
     if unknown and rules.class_map.get(OTHERS) != "":
         raise UsageError(
             f"The masks hold {some_of(unknown, len(unknown))}, for which data.yaml or dataset.json has no class. "
-            f"Correct that file. To ignore those pixels, add --class-map {','.join(f'{old}=' for old in unknown)}."
+            "Correct that file.",
+            Candidate("to ignore those pixels", class_map=",".join(f"{old}=" for old in unknown)),
         )
     return {value: (names[value], id) for value, id in sorted(ids.items(), key=lambda pair: pair[1]) if id != IGNORE}
 
@@ -95,7 +95,8 @@ def _check_negatives(values: set[int], rules: LabelRules) -> None:
         ignoring = ",".join(f"{old}=" for old in unexplained)
         raise UsageError(
             f"The masks hold {some_of(map(str, unexplained), len(unexplained))}, which may be a class or pixels to "
-            f"ignore. To ignore those pixels, add --class-map={ignoring}. For a class, give its name after the last =."
+            "ignore. For a class, put its name after the = in the class map.",
+            Candidate("to ignore those pixels", class_map=ignoring),
         )
 
 
@@ -131,9 +132,9 @@ def _ids(values: set[int], table: Mapping[int, str], rules: LabelRules, warnings
         other = table.get(levels[min(1, len(levels) - 2)]) or levels[min(1, len(levels) - 2)]
         raise UsageError(
             f"Some masks hold only 0 and 255, and the classes are {some_of(map(str, levels[:-1]), len(levels) - 1)}, "
-            "so "
-            f"255 may be a class or pixels to ignore. For the class {other}, add --class-map "
-            f"{shlex.quote(f'255={other}')}. To ignore those pixels, add --class-map 255=."
+            "so 255 may be a class or pixels to ignore.",
+            Candidate(f"if it is the class {other}", class_map=f"255={other}"),
+            Candidate("to ignore those pixels", class_map="255="),
         )
     return {value: value for value in levels if value != IGNORE}
 

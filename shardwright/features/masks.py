@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from shardwright.core import activity
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import REPLACING, UsageError
 from shardwright.core.fields import BYTES, Fields, RoleValues
 from shardwright.core.geometry import Geometry, Size
 from shardwright.core.hashing import fingerprint
@@ -147,9 +147,7 @@ class Segmentation(Paintable, frozen=True, gc=False):
         # An update keeps a class's id, whatever the input would now give it.
         ids = {value: classes.get(name, id) for value, name, id in self.names}
         if max(ids.values(), default=0) >= IGNORE:
-            raise UsageError(
-                f"The update has more classes than the {IGNORE} that a mask holds. Build with --overwrite."
-            )
+            raise UsageError(f"The update has more classes than the {IGNORE} that a mask holds.", REPLACING)
         is_narrow = values.dtype == np.uint8
         table = np.array([ids.get(value, IGNORE) for value in (range(256) if is_narrow else self.found)], np.uint8)
         return cast(Pixels, table.take(values if is_narrow else np.searchsorted(self.found, values)))

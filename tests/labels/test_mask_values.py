@@ -1,7 +1,5 @@
 """What the values of a mask stand for: no data, negative values, and Ultralytics' data.yaml."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -13,6 +11,7 @@ from tests import eager
 from tests.helpers import make_files, photo_bytes
 from tests.images.test_values import tiff
 from tests.labels.test_masks import png
+from tests.pasting import flags_of
 
 MASK = "image/segmentation/class/encoded"
 
@@ -65,7 +64,7 @@ def test_a_negative_value_stops_with_a_flag_that_works(tmp_path, out):
     source = dataset(tmp_path, geotiff(stripes([0, 1, -1, -2], "i2")))
     with pytest.raises(UsageError, match=r"hold -2.*-1") as stop:
         eager.build(source, out)
-    eager.command("build", source, out, flags=re.search(r"add (\S+)\. ", str(stop.value))[1])
+    eager.command("build", source, out, flags=flags_of(stop.value.ways_on[0]))
     assert first_row(out, 4) == [0, 1, 255, 255]
 
 
@@ -118,7 +117,7 @@ def test_a_value_that_data_yaml_lacks_stops_with_a_flag_that_works(tmp_path, out
     source = dataset(tmp_path, png(stripes([0, 1, 2], "u1")), "png", **{"data.yaml": ROADS})
     with pytest.raises(UsageError, match=r"hold 2, for which data\.yaml or dataset\.json has no class") as stop:
         eager.build(source, out)
-    eager.command("build", source, out, flags=re.search(r"add (.*)\.$", str(stop.value))[1])
+    eager.command("build", source, out, flags=flags_of(stop.value.ways_on[0]))
     assert first_row(out, 3) == [0, 1, 255]
 
 
