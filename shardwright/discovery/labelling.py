@@ -75,11 +75,14 @@ class _Labeller:
     def __init__(self, reading: Reading, options: BuildOptions) -> None:
         self._reading, self._options, self._split_of = reading, options, functools.cache(reading.split_of)
         self._first_column = reading.targets.column_of(LABEL)
+        self._is_stray = functools.cache(reading.strays.has)
         self._from_folder = functools.cache(self._class_of)
         self._has_further_values = bool(reading.kept or reading.carried or reading.partners or reading.targets.further)
 
     def planned(self, row: Row) -> PlanItem:
         file = row.file
+        if self._reading.strays and self._is_stray(file.name.rpartition("/")[0]):
+            row = row.with_fault(Rejected(file.name, Reason.LEFT_OUT, str(self._reading.strays)))
         if row.fault and row.is_left_out:
             return replace(row.fault, name=file.name, annotations=row.target.annotations())
         if fault := file.fault or row.fault:

@@ -9,6 +9,7 @@ import msgspec
 from shardwright.core.listing import GROUP, LabelNotes
 from shardwright.core.names import LIST_OF
 from shardwright.core.values import LABEL, Declarations, LabelRules, Value
+from shardwright.discovery.strays import Strays
 from shardwright.discovery.targets import NamedTargets
 from shardwright.features.captions import LINES, Captions
 from shardwright.features.objects import Objects, has_oriented_boxes, with_default_targets
@@ -22,6 +23,7 @@ class Reading:
     rule: str  # where the labels come from: folder, filename, pattern, wildcards, table or none
     layout: FolderLayout
     folder_inputs: tuple[str, ...] = ()  # the starts of the names whose folder is the class, beside inputs with tables
+    strays: Strays = field(default_factory=Strays)
 
     labels: LabelRules  # of the first target, which decides the stratification
     targets: NamedTargets = field(default_factory=NamedTargets)

@@ -4,34 +4,52 @@ from collections import Counter
 from collections.abc import Sequence
 
 from shardwright.core.dicom_tags import is_dicom_keyword
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.listing import FIELD_PREFIX, LabelNotes
 from shardwright.core.splits import is_training
 from shardwright.core.text import count, flag
 from shardwright.core.values import VALUE_KINDS, Declarations, LabelRules, Value
-from shardwright.discovery.evidence import check_evidence, check_unread_lists
-from shardwright.discovery.file_sample import UNCLAIMED, FileSample
-from shardwright.discovery.folder_checks import check_class_level, check_split_words
-from shardwright.discovery.listing_counts import ListingCounts
+from shardwright.core.vocabulary import is_side_folder
+from shardwright.discovery.evidence import (
+    LeftOver,
+    check_held_out_labels,
+    check_packed_files,
+    check_unread_lists,
+    lists_addresses,
+)
+from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED, FileSample
+from shardwright.discovery.folder_checks import (
+    check_class_level,
+    check_classes_of_splits,
+    check_has_classes,
+    other_dataset,
+)
+from shardwright.discovery.listing_counts import FolderKey, ListingCounts
 from shardwright.discovery.places import Places
 from shardwright.discovery.reading import Reading
+from shardwright.discovery.split_checks import check_split_words
 from shardwright.features.captions import Captions
 from shardwright.features.objects import Objects
 from shardwright.labels.base import LabelSearch
+from shardwright.labels.folders import parts_of
 from shardwright.labels.search_area import folder_of
 from shardwright.options.build import BuildOptions
 
 
-def check_images(seen: ListingCounts, where: str) -> None:
+def check_images(seen: ListingCounts, search: LabelSearch) -> None:
+    where = str(search.source)
+    if not seen.images and (path := lists_addresses(seen.sample, search)):
+        raise UsageError(
+            f"No images in {where}, and {path} lists web addresses, which Shardwright never fetches. Download them "
+            "with img2dataset, and give its output folder as INPUT."
+        )
     if not seen.images:
         others = f", only {count(seen.ignored.total(), 'other file')}" if seen.ignored else ""
         raise UsageError(
             f"No images in {where}{others}. Check the path of INPUT, and unpack any 7z or RAR archive first."
         )
     if not seen.places:
-        raise UsageError(
-            f"All images in {where} are left out by its lists of splits. To take none, add --splits-from none."
-        )
+        raise UsageError(f"All images in {where} are left out by its lists of splits.", Candidate(splits_from="none"))
 
 
 def check_columns(seen: ListingCounts, notes: Sequence[LabelNotes], options: BuildOptions) -> None:
@@ -68,26 +86,48 @@ def _no_columns(option: str, notes: Sequence[LabelNotes], has_rows: bool, name: 
 
 def check_left_over_files(seen: ListingCounts, places: Places, search: LabelSearch, rule: str) -> None:
     """In the input as a whole, and in each of several by itself."""
-    has_classes = any(places.layout.from_class(place.folder) for place in places.counts)
-    reading = "table" if rule == "table" else "folder" if has_classes else "none"
+    check_packed_files(seen.sample, search)
     own_rows = {name for name, own in search.source.inputs if own.has_own_labels}
     samples = {name: sample for name, sample in sorted(seen.input_samples.by_input.items()) if name not in own_rows}
     for name, sample in {**samples, "": seen.sample}.items():
         if search.partners:
-            sample = sample.without(lambda file: search.is_partner(search.source.root, file))
-        check_evidence(sample, _without_label(sample, places), search.within(name), reading)
+            sample = sample.without(lambda file: search.is_partner(search.source.root, file.name))
+        images, held_out = _without_label(sample, places)
+        if rule == "table":
+            images = [name for name in images if not _is_aside(name, places)]
+        classes = {name: places.layout.class_of(folder_of(name)) for name in images} if rule == "folder" else {}
+        LeftOver(sample, images, search.within(name), rule == "table", classes).check()
+        if name and images and any(each.declared.is_annotations for each in seen.notes):
+            _check_input_is_annotated(name, sample, search)
+        if rule == "folder" and not search.options.has_label_rule:
+            check_held_out_labels(sample, held_out, set(places.class_sizes), search)
 
 
-def _without_label(sample: FileSample, places: Places) -> list[str]:
-    """The sample's unclaimed images, but for those of a split without labels."""
+def _check_input_is_annotated(name: str, sample: FileSample, search: LabelSearch) -> None:
+    if not (sample.totals[CLAIMED] or search.options.unannotated or search.options.has_label_rule):
+        raise UsageError(
+            f"{search.source.root.real_path(name)} has no annotations, and another input has.",
+            Candidate(unannotated="skip"),
+            Candidate("if its images have no objects", unannotated="keep"),
+        )
+
+
+def _is_aside(image: str, places: Places) -> bool:
+    """In a side folder that an export's own description leaves out."""
+    return FolderKey(folder := folder_of(image)) not in places.counts and any(map(is_side_folder, parts_of(folder)))
+
+
+def _without_label(sample: FileSample, places: Places) -> tuple[list[str], list[str]]:
+    """The sample's unclaimed images: those that need a label, and those of a split without labels."""
     unlabelled = places.unlabelled_splits
     stated = {place.folder for place in places.counts if place.split and place.split not in unlabelled}
     held_out = {place.folder for place in places.counts if place.split in unlabelled}
-
-    def needs_label(folder: str) -> bool:
-        return folder in stated or not (folder in held_out or places.layout.split_of(folder) in unlabelled)
-
-    return [name for name in sample.named(UNCLAIMED) if needs_label(folder_of(name))]
+    needing, others = list[str](), list[str]()
+    for name in sample.named(UNCLAIMED):
+        folder = folder_of(name)
+        needs_label = folder in stated or not (folder in held_out or places.layout.split_of(folder) in unlabelled)
+        (needing if needs_label else others).append(name)
+    return needing, others
 
 
 def check_folders(seen: ListingCounts, places: Places, search: LabelSearch) -> None:
@@ -103,9 +143,18 @@ def check_folders(seen: ListingCounts, places: Places, search: LabelSearch) -> N
             for own, inside in layout.by_export(folders):
                 check_split_words(own, inside, are_classes, where)
         if all(map(is_training, places.splits)):
-            check_unread_lists(seen.sample, search.source.root, options)
+            check_unread_lists(seen.sample, search)
     if class_folders and not options.label_level:
-        check_class_level(layout, class_folders, where)
+        check_class_level(layout, class_folders, search)
+
+
+def check_classes(seen: ListingCounts, places: Places, search: LabelSearch) -> None:
+    """Where folders give them all."""
+    options = search.options
+    if "" in places.folder_inputs:
+        check_has_classes(places, seen.sample, search)
+        if not (options.label_level or options.class_map or options.classes):
+            check_classes_of_splits(places, str(search.source))
 
 
 def check_matches(seen: ListingCounts, places: Places, options: BuildOptions, is_annotated: bool) -> None:
@@ -144,8 +193,9 @@ def check_kinds(kinds: Counter[str], declared: list[Declarations], labels: Label
         )
 
 
-def backgrounds(reading: Reading, places: Places, options: BuildOptions) -> int:
+def backgrounds(reading: Reading, places: Places, search: LabelSearch) -> int:
     """How many images are kept as having no objects. Unasked, that may be a quarter of a split at most."""
+    options = search.options
     if options.unannotated == "keep" and reading.labels.kind is not Objects:
         raise UsageError("--unannotated keep takes an image for one without objects, and these labels are no objects.")
     if options.unannotated == "skip":
@@ -161,7 +211,9 @@ def backgrounds(reading: Reading, places: Places, options: BuildOptions) -> int:
         if 4 * bare[split] > images[split] and not options.unannotated:
             raise UsageError(
                 f"No annotation mentions {bare[split]:,} of the {count(images[split], 'image')} of {split}, such as "
-                f"those in {examples[split] or 'the top folder'}. If they have no objects, add --unannotated keep. To "
-                "leave them out, add --unannotated skip."
+                f"those in {examples[split] or 'the top folder'}.",
+                *other_dataset(places, search),
+                Candidate(unannotated="skip"),
+                Candidate("if those have no objects", unannotated="keep"),
             )
     return bare.total()

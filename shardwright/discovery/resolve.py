@@ -15,6 +15,7 @@ from shardwright.discovery.listing_counts import FolderKey, ListingCounts
 from shardwright.discovery.places import Places, find_places, folder_kinds
 from shardwright.discovery.reading import Reading
 from shardwright.discovery.several_inputs import check_class_names, input_notes, one_spelling
+from shardwright.discovery.strays import find_strays, without_strays
 from shardwright.discovery.summary import Summary
 from shardwright.discovery.targets import NamedTargets, named_targets, settle_targets
 from shardwright.features.object_reading import settled_objects
@@ -31,27 +32,31 @@ def resolve(options: BuildOptions, summary: Summary) -> Reading | UsageError:
 
 def _reading(options: BuildOptions, summary: Summary) -> Reading:
     seen, search, source = summary.counts, summary.search, summary.search.source
-    checks.check_images(seen, str(source))
+    checks.check_images(seen, search)
     notes = _in_order(seen.notes, source.names)
     checks.check_columns(seen, notes, options)
     declared = [each.declared for each in notes if each.declared.is_annotations]
     targets = named_targets(notes, seen, options)
     main = None if declared or _has_annotations(seen) else main_target(targets)
     rule = _rule(seen, options, bool(declared))
+    strays = find_strays(seen, search, has_rows=rule == "table")
+    seen = without_strays(seen, strays, has_rows=rule == "table")
     places = find_places(_labelled_by(main, seen.places), search, rule, bool(declared))
     if rule == "folder" and options.pair and not options.has_label_rule and not _has_several_classes(places):
         rule, places = "none", replace(places, folder_inputs=())  # the partner is the target
-    if not source.has_own_labels:
+    if not source.has_own_labels and (seen.matched or not seen.unmatched_rows):  # or else that is the fault
         checks.check_left_over_files(seen, places, search, rule)
         checks.check_folders(seen, places, search)
     if rule == "table" or seen.unmatched_rows:
         checks.check_matches(seen, places, options, bool(declared))
     check_class_names(notes, source.root.real_path, options)
+    checks.check_classes(seen, places, search)
     labels, named = _rules(summary, places, rule, notes, targets, main)
     reading = Reading(
         rule=rule,
         layout=places.layout,
         folder_inputs=places.folder_inputs,
+        strays=strays,
         labels=labels,
         targets=named,
         declared=declared,
@@ -118,7 +123,7 @@ def _rules(
     if rule == "none":
         facts = facts._replace(kinds=Counter({"none": 1}))
     elif places.folder_inputs:
-        facts = facts._replace(kinds=facts.kinds + folder_kinds(places, str(summary.search.source)))
+        facts = facts._replace(kinds=facts.kinds + folder_kinds(places))
     labels, named = settle_targets(summary, facts, notes, targets, main)
     checks.check_targets(labels.kind, declared, options)
     checks.check_kinds(facts.kinds, declared, labels)
@@ -176,7 +181,7 @@ def _with_carried_columns(reading: Reading, seen: ListingCounts) -> Reading:
 def _with_remarks(reading: Reading, places: Places, summary: Summary) -> Reading:
     """For the summary: a line for each input, and how many images are backgrounds."""
     warnings, notes, layout = list(reading.warnings), list[LabelNotes](), reading.layout
-    if bare := checks.backgrounds(reading, places, summary.search.options):
+    if bare := checks.backgrounds(reading, places, summary.search):
         warnings.append(f"{count(bare, 'image is', 'images are')} not annotated, and kept as having no objects.")
     scopes = sorted({each.declared.scope.rstrip("/") for each in reading.notes} - {""})
     exports = ["/".join((*layout.wrapper, top)) for top in layout.exports]

@@ -14,6 +14,7 @@ from shardwright.labels.annotations.kitti import KittiReader
 from shardwright.labels.annotations.label_studio import LabelStudioReader
 from shardwright.labels.annotations.labelme import LabelMeReader
 from shardwright.labels.annotations.masks import MaskReader, UnreadMasks
+from shardwright.labels.annotations.mot import MotReader
 from shardwright.labels.annotations.python_rows import PythonRowReader
 from shardwright.labels.annotations.run_table import RunTableReader
 from shardwright.labels.annotations.via import ViaReader
@@ -22,6 +23,7 @@ from shardwright.labels.annotations.yolo import YoloReader
 from shardwright.labels.base import Found, LabelReader, LabelSearch
 from shardwright.labels.column_source import ColumnSource
 from shardwright.labels.exports import find_exports
+from shardwright.labels.found_tables import lone_tables
 from shardwright.labels.join import Join
 from shardwright.labels.named_rows import NamedRows
 from shardwright.labels.partner_files import partner_files
@@ -39,6 +41,7 @@ READERS: list[type[LabelReader]] = [
     CreateMlReader,
     VocReader,
     KittiReader,
+    MotReader,
     YoloReader,
     LabelMeReader,
     RunTableReader,
@@ -86,6 +89,8 @@ def _sources_in(search: LabelSearch, formats: Sequence[type[AnnotationReader]]) 
     plain = [kind for kind in READERS if not (issubclass(kind, AnnotationReader) or search.annotations)]
     others = next(filter(None, (kind.recognise(search) for kind in plain)), ())
     sources = _sources(choose_annotations(formats, search.for_annotations, others), search)
+    if not sources and (lone := lone_tables(search)):
+        return _sources(TableReader.recognise(replace(search, label_files=tuple(lone))), search)
     read = [kind for source in sources for kind in source.formats if issubclass(kind, AnnotationReader)]
     if read and search.options.needs_table_for_fields and not any(kind.has_columns for kind in read):
         sources += _tables(replace(search, label_files=()), "fields")

@@ -243,7 +243,7 @@ def test_a_small_input_is_checked_beside_a_large_one_and_its_way_on_works(tmp_pa
     small = make_files(tmp_path / "small", dict.fromkeys(names, PHOTOS["1.jpg"]) | {"labels.csv": rows})
     with pytest.raises(UsageError, match="names many of the images") as stop:
         take([large, small])
-    taken = take([large, small], labels_from=re.search(r"add --labels-from (\S+)\. To", str(stop.value))[1])
+    taken = take([large, small], labels_from=stop.value.candidates[0].options["labels_from"])
     assert list(taken.classes) == [f"c{n}" for n in range(5)] and len(taken.labels) == 128
 
 
