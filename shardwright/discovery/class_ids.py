@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import TypeAlias
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import REPLACING, UsageError
 from shardwright.core.listing import LabelNotes
 from shardwright.core.names import class_ids
 from shardwright.core.text import some_of
@@ -67,7 +67,8 @@ def keeping_ids(old: Mapping[str, int], fresh: Mapping[str, int], is_given: bool
     if clashes and is_given:
         raise UsageError(
             f"--update keeps the ids of the classes, and {clashes[0]!r} would now have {fresh[clashes[0]]}, unlike in "
-            "the dataset. List the old classes first and in their order, or build again with --overwrite."
+            "the dataset. List the old classes first and in their order.",
+            REPLACING,
         )
     new = {name: id for name, id in fresh.items() if name not in old}
     ids = _with_others(old, new) if clashes else {**old, **new}

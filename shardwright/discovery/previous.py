@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from shardwright.core.errors import DamageError
+from shardwright.core.errors import REPLACING, DamageError
 from shardwright.core.filenames import MANIFEST
 from shardwright.dataset.manifest import Manifest, find_manifest
 from shardwright.discovery.inputs import Inputs
@@ -30,7 +30,7 @@ class Remembered(Struct, frozen=True, omit_defaults=True):
         try:
             return msgspec.convert(found, cls)
         except msgspec.ValidationError as error:
-            raise DamageError(f"{MANIFEST} is damaged: {error}. Build again with --overwrite.") from None
+            raise DamageError(f"{MANIFEST} is damaged: {error}.", REPLACING) from None
 
 
 def _updated_dataset(inputs: Inputs) -> Manifest | None:

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.fields import Fields, RoleValues, list_of
 from shardwright.core.geometry import Geometry, Size
 from shardwright.core.hashing import bulk_fingerprint
@@ -136,8 +136,9 @@ class Objects(Paintable, frozen=True, gc=False):
             rules = replace(rules, mask_classes=_beside_objects(masks.mask_classes, rules), warnings=masks.warnings)
             if lacking := {each.scope for each in declared} - {each.scope for each in declared if each.mask_values}:
                 raise UsageError(
-                    f"{min(lacking).rstrip('/')} has no masks of classes beside its objects, as other inputs have. "
-                    "Leave segmentation out of --targets."
+                    f"{min(lacking).rstrip('/')} has no masks of classes beside its objects, as other inputs have.",
+                    Candidate("for the objects alone", targets="instances"),
+                    Candidate("for the objects alone", targets="boxes"),
                 )
         names = _joined_point_names(declared)
         keypoints = max([0, *(each.keypoints for each in declared), *map(len, names.values())])
@@ -463,6 +464,7 @@ def _pixel_id(id: int) -> int:
     if not 0 < id < IGNORE:
         raise UsageError(
             f"A mask holds the class ids 1 to {IGNORE - 1}, beside 0 for the background, and one here is {id}. "
-            "Pick and number the classes with --classes, or use --targets instances."
+            "For masks of classes, pick and number the classes with --classes.",
+            Candidate("for a mask of each object", targets="instances"),
         )
     return id

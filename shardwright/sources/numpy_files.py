@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from shardwright.core import activity
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.listing import File, Ignored, LabelNotes, ListingItem
 from shardwright.core.splits import split_in, split_in_path, split_kind, words_of
 from shardwright.core.text import byte_size, some_of
@@ -180,6 +180,15 @@ def _listed(arrays: Sequence[StoredArray]) -> str:
     return some_of((f"{array.name} {array.shape}" for array in arrays), len(arrays), 10) or "none"
 
 
+def _as_images(arrays: Sequence[StoredArray]) -> list[Candidate]:
+    """Under a name that stands for the arrays of every split."""
+    names = (
+        "_".join(word for word in words_of(each.name) if not split_in(word)) if split_in(each.name) else each.name
+        for each in arrays
+    )
+    return [Candidate(image_column=name) for name in dict.fromkeys(names) if name]
+
+
 def _is_named_as_target(array: StoredArray) -> bool:
     return any(word in _LABEL_WORDS or is_mask_column(word) for word in _words(array))
 
@@ -205,9 +214,9 @@ def find_stacks(arrays: Sequence[StoredArray], where: str, options: BuildOptions
             array.check()
         raise UsageError(
             f"Cannot take images from {where}: its arrays are {_listed(odd)}. Images have the shape (N, H, W), "
-            "(N, H, W, C) or (N, C, H, W) with 1, 3 or 4 channels, or are squares in rows. For other numbers of bands, "
-            "give --bands all. "
-            + ("Correct --image-column." if wanted else "Reshape them, or name their array with --image-column.")
+            "(N, H, W, C) or (N, C, H, W) with 1, 3 or 4 channels, or are squares in rows.",
+            Candidate(bands="all"),
+            *_as_images([array for array in arrays if len(array.shape) > 2]),
         )
     if not stacks:
         raise UsageError(f"There are no arrays in {where}. Check the path of INPUT.")
@@ -224,7 +233,9 @@ def _one_of_each(stacks: list[Stack], where: str) -> list[Stack]:
         found = [stack for stack in group if _words(stack.images) & _IMAGE_WORDS] or group
         if len(found) > 1:
             listed = _listed([stack.images for stack in found])
-            raise UsageError(f"{where} has several arrays of images: {listed}. Choose one with --image-column.")
+            raise UsageError(
+                f"{where} has several arrays of images: {listed}.", *_as_images([stack.images for stack in found])
+            )
         chosen += found
     return chosen
 
@@ -240,8 +251,10 @@ def _check_stacks(stacks: Sequence[Stack], has_labels: bool) -> None:
         folder = array.file.rpartition("/")[0]
         if rows == height != width or (folder and folders[folder] > 1 and not split_in(folder.rpartition("/")[2])):
             raise UsageError(
-                f"{array.path} has the shape {array.shape}, and may be one image. If it has bands, give --bands all. "
-                "If it is a volume of slices, give --pages each. If it is many images, save it as (N, H, W, 1)."
+                f"{array.path} has the shape {array.shape}, and may be one image. If it is many images, save it as "
+                "(N, H, W, 1).",
+                Candidate("if it has bands", bands="all"),
+                Candidate("if it is a volume of slices", pages="each"),
             )
 
 
@@ -253,14 +266,17 @@ def find_labels(stack: Stack, others: Sequence[StoredArray], options: BuildOptio
         found = [array for array in near if _is_named(array, options.label_column[0])]
         if not found and split in ("", "train"):
             raise UsageError(
-                f"{images.path} has no array {options.label_column[0]!r} beside it, only {_listed(others)}. "
-                "Correct --label-column."
+                f"{images.path} has no array {options.label_column[0]!r} beside it, only {_listed(others)}.",
+                *(Candidate(label_column=array.name) for array in near),
             )
     else:
         found = _likely_labels(near, stack.rows)
     found = [array for array in found if array.file == images.file] or _likest(images, found)
     if len(found) > 1:
-        raise UsageError(f"The labels of {images.path} could be {_listed(found)}. Choose with --label-column.")
+        raise UsageError(
+            f"The labels of {images.path} could be {_listed(found)}.",
+            *(Candidate(label_column=array.name) for array in found),
+        )
     if found and found[0].shape[0] != stack.rows:
         raise UsageError(
             f"{images.path} has {stack.rows:,} images, but {found[0].path} has {found[0].shape[0]:,} labels. "
@@ -300,7 +316,9 @@ class NumpySource(PackedSource):
         wants_labels = takes_own_labels(self.options) and self.options.labels_from != "none"
         labels = [find_labels(each, others, self.options) if wants_labels else None for each in stacks]
         if shared := [array for array, uses in Counter(labels).items() if array and uses > 1]:
-            raise UsageError(f"{shared[0].path} fits several arrays of images. Choose one with --image-column.")
+            raise UsageError(
+                f"{shared[0].path} fits several arrays of images.", *_as_images([stack.images for stack in stacks])
+            )
         used = {array.file for array in (*taken, *labels) if array}
         yield from (Ignored(file.name) for file in self.contents.files if file.name not in used)
         _check_stacks(stacks, any(labels))
@@ -377,7 +395,8 @@ def _cells(labels: NDArray[Any], path: str) -> Sequence[Any]:
     if labels.dtype.kind in "SU" or not np.isin(labels, (0, 1)).all():
         raise UsageError(
             f"{path} has {labels.shape[1]} values for each image, and they are not all 0 or 1. "
-            "Save one label for each image, or give --labels-from none."
+            "Save one label for each image.",
+            Candidate("for the images alone", labels_from="none"),
         )
     if (labels.sum(axis=1) == 1).all():
         return list(map(int, labels.argmax(axis=1)))

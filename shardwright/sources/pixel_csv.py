@@ -50,7 +50,7 @@ def _lines(spans: Spans, file: Member, path: str) -> Iterator[list[str]]:
             for _, cells in split_rows(chain(top, lines), delimiter, lambda _: False):
                 yield cast(list[str], cells)
         except TableError as error:
-            raise UsageError(f"Cannot use {path}: {error}.") from None
+            raise UsageError(f"Cannot use {path}: {error}.", *error.candidates) from None
 
 
 def _shape(top: Sequence[list[str]], image_column: str | None) -> _Shape | None:

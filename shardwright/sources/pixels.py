@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.rejects import Reason, Reject
 from shardwright.images import png, tiff
 from shardwright.images.tiff_pages import has_bands_first
@@ -66,9 +66,9 @@ def with_range(layout: PixelLayout, low: float, high: float, path: str, options:
     if dtype.kind == "u" and dtype.itemsize == 2:
         return layout
     raise UsageError(
-        f"The pixels in {path} run from {low:g} to {high:g}, so it is not clear what is black and what is white. "
-        f"Say it, as in --value-range={low:g}:{high:g}, or keep the values with "
-        f"--dtype {holding_dtype(dtype, low, high)}."
+        f"The pixels in {path} run from {low:g} to {high:g}, so it is not clear what is black and what is white.",
+        Candidate("to keep their values", dtype=holding_dtype(dtype, low, high)),
+        Candidate("for pictures of 8 bits, clipped to that range", value_range=f"{low:g}:{high:g}"),
     )
 
 

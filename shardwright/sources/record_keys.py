@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from shardwright.containers.tensor import parse_tensor
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.fields import Fields
 from shardwright.core.listing import LabelNotes
 from shardwright.core.names import class_name
@@ -139,7 +139,8 @@ def _one_image(features: ExampleValues, key: str) -> bytes:
 
 def _two_ids(name: str, one: int, other: int, key: str) -> UsageError:
     return UsageError(
-        f"The records give the class {name!r} the ids {one} and {other}. To go by the ids, give --label-column {key}."
+        f"The records give the class {name!r} the ids {one} and {other}.",
+        Candidate("to go by the ids", label_column=key),
     )
 
 
@@ -242,8 +243,9 @@ def _filled_keys(sample: Sequence[ExampleValues], ours: Features) -> set[str]:
 def _take_deep_image(keys: RecordKeys, image: ImageFeature, path: str, options: BuildOptions) -> None:
     keys.images[keys.image] = image
     if not (options.dtype or options.value_range or options.bands):
-        flags = " ".join(image.build_flags())
-        raise UsageError(f"The images in {path} are {image.in_words}. To keep them so, add {flags}.")
+        raise UsageError(
+            f"The images in {path} are {image.in_words}.", Candidate("to keep them so", dtype=image.dtype, bands="all")
+        )
 
 
 def _pair_further_images(keys: RecordKeys, files: Sequence[str]) -> None:
@@ -283,10 +285,13 @@ def _take_annotations(
     if not {"boxes", "segmentation"} & {*held}:
         raise UsageError(
             f"The annotations in {path} have neither boxes under {BOX[0]} nor a mask under {CLASS_MASK}. Pass them "
-            "from Python, as docs/annotations.md shows. For the images alone, give --labels-from none."
+            "from Python, as docs/annotations.md shows.",
+            Candidate("for the images alone", labels_from="none"),
         )
     if lacking := [name for name in read if name not in (*held, "oriented-boxes")]:
-        raise UsageError(f"--targets {lacking[0]}: the records in {path} have only {', '.join(held)}. Leave that out.")
+        raise UsageError(
+            f"--targets {lacking[0]}: the records in {path} have only {', '.join(held)}.", Candidate(targets=None)
+        )
     names = {0: "background", IGNORE: "void"} | _names(ours) if ours.classes else {}
     masks = StoredMasks(contents.spans, dict(sorted(names.items())), options.max_pixels)
     keys.annotations = RecordAnnotations(read, held if held != ("boxes",) else (), masks, options.max_pixels)

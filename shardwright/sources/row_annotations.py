@@ -24,7 +24,7 @@ from shardwright.tables.layout import RowLayout, find_layout, pair_name
 from shardwright.tables.objects import ObjectReader, SampledRow, box_format_of, find_object_columns
 from shardwright.tables.table import SAMPLE_ROWS, TableError
 
-_UNKNOWN_LAYOUT = "Their layout is not a known one; docs/annotations.md shows how to pass any other from Python"
+_UNKNOWN_LAYOUT = ". Their layout is not a known one; docs/annotations.md shows how to pass any other from Python"
 
 
 class FurtherImage(NamedTuple):
@@ -54,7 +54,7 @@ def annotated_rows(
     try:
         reader = _AnnotationReader(sample, image, further, where, source, training)
     except TableError as error:
-        raise UsageError(f"Cannot use {path}: {error}.") from None
+        raise UsageError(f"Cannot use {path}: {error}.", *error.candidates) from None
     layout = reader.layout
     where = dataclasses.replace(
         where,

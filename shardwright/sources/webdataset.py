@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
 from shardwright.core.geometry import Size
 from shardwright.core.listing import File, Ignored, ListingItem
@@ -175,11 +175,11 @@ class WebDatasetSource(PackedSource):
             found = [name for name in found if name in IMAGE_EXTENSIONS or name in ("image", "img")] or found
             found = [name for name in found if not is_mask_column(name)] or found
         if len(found) != 1:
-            pair = f", or pair them with --image-column {','.join(sorted(images))}" if found else ""
             raise UsageError(
                 f"A sample in {self.root.path(shard.name)} has the images "
-                f"{', '.join(file.name for file in images.values())}. Say which to take, as in --image-column "
-                f"{min(images)}{pair}."
+                f"{', '.join(file.name for file in images.values())}.",
+                *([Candidate(image_column=",".join(sorted(images)))] if found else []),
+                *(Candidate(image_column=name) for name in sorted(images)),
             )
         return found[0]
 

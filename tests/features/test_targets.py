@@ -230,8 +230,8 @@ def test_train_and_test_tables_where_the_test_has_no_targets(tmp_path, out):
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({"label_column": "tags,pose"}, "give --label-column tags:multi,pose:vector"),
-        ({"label_column": "age,sex"}, "not one-hot. For several targets, give --label-column age:float,sex:class"),
+        ({"label_column": "tags,pose"}, "--label-column tags:multi,pose:vector"),
+        ({"label_column": "age,sex"}, "(?s)not one-hot.* --label-column age:float,sex:class"),
         ({"label_column": "age:float,sex"}, "give each target one of the types"),
         ({"label_column": "age:flaot"}, "whose types are class, multi, float"),
         ({"label_column": "age:float,age:class"}, "'age' is listed twice"),
@@ -326,9 +326,7 @@ def test_lists_of_whole_numbers_are_tags_or_a_vector(tmp_path):
 
     assert label([[7, 3], [1]]) == ("multi", [3, 7])
     assert label([[0, 1, 0], [1, 0, 0]]) == ("vector", [0, 1, 0])
-    with pytest.raises(
-        UsageError, match=r"For a vector, add --label-type float. For the ids of tags, add --label-type multi"
-    ):
+    with pytest.raises(UsageError, match=r"(?s)--label-type float.*--label-type multi"):
         label([[7, 3], [1, 2]])
     assert label([[7, 3], [1, 2]], label_type="float") == ("vector", [7, 3])
 

@@ -174,11 +174,14 @@ def test_a_comma_in_another_column_makes_no_tag(labels):
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
-        ("Image Index,Finding Labels,Age,x,y\na.jpg,cat,20,0.1,0.2\n", "--label-column 'Finding Labels' for 'cat' or"),
-        ("file,x,y\na.jpg,1,2\n", "--label-column y for '2' or --label-column x for '1'"),
-        (OXFORD, "--label-column 2 for '1' or --label-column 3.*--label-type multi"),
+        (
+            "Image Index,Finding Labels,Age,x,y\na.jpg,cat,20,0.1,0.2\n",
+            "tried: --label-column 'Finding Labels' .*'cat'",
+        ),
+        ("file,x,y\na.jpg,1,2\n", "--label-column y .*'2'.*--label-column x .*'1'"),
+        (OXFORD, "--label-column 2 .*'1'.*--label-column 3.*--label-type multi"),
         ("a.jpg 1 0\nb.jpg 0 1\n", "--label-column 2"),
-        ("a.jpg cat 0.93\nb.jpg dog 0.5\n", "--label-column 2 for 'cat'"),
+        ("a.jpg cat 0.93\nb.jpg dog 0.5\n", "tried: --label-column 2 .*'cat'"),
         ("a.jpg 1\nb.jpg 1 5\nc.jpg 2\n", "--label-type multi"),
         ("a.jpg,sun\nb.jpg,sun,sea\nc.jpg,sun,sea,sand\nd.jpg,sea\n", "unequal length.*--label-type multi"),
         ("id,hat,beard\n" + "x,1,0\n" * 300 + "y,-1,1\n", r"-1 \(row 302\) as well as 0 \(row 2\). What does -1 mean"),

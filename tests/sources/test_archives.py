@@ -170,7 +170,7 @@ def test_names_in_a_zip_that_does_not_state_their_encoding(tmp_path):
         return make_files(tmp_path, {"a.zip": data}) / "a.zip"
 
     assert take(archive("猫".encode())).classes == {"猫": 0}
-    with pytest.raises(UsageError, match=r"one is 'café/1.jpg'. If that is right, add --label-encoding cp437"):
+    with pytest.raises(UsageError, match=r"--label-encoding cp437 \(if 'café/1.jpg' is right"):
         take(archive(b"caf\x82"))
     assert take(archive(b"caf\x82"), label_encoding="cp437").classes == {"café": 0}
     assert take(archive("猫".encode()), label_encoding="gbk").classes == {"猫": 0}
