@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from shardwright.core import activity
+from shardwright.core.errors import Candidate
 from shardwright.core.filenames import comparable, is_absolute
 from shardwright.core.geometry import Size
 from shardwright.core.listing import File, LabelNotes, LabelRow, ListingItem, UsedFile
@@ -97,6 +98,8 @@ class LinkedColumns:
         self.path_column = self._path_column()
         self._images |= {name: self._column(name) for name in options.image_columns[1:]}
         self._further = self._further_images()
+        if not (options.image_column or options.label_column or has_annotations or self._further):
+            self._check_one_image(names)
         nested = [name for name in names if self._may_hold_objects(name)] if table.has_header else []
         objects = find_object_columns([self._decoded(cells, nested) for cells in sample], not table.delimiter)
         own = self._options_for_layout(has_annotations)
@@ -122,6 +125,21 @@ class LinkedColumns:
         if twice := [name for name in self._options.image_columns[1:] if name not in further]:
             raise TableError(f"--image-column names its column {self._images[twice[0]]!r} twice. Name each once")
         return further
+
+    def _check_one_image(self, columns: Sequence[str]) -> None:
+        """Two columns that name different images of INPUT are likelier a pair than an image and its label."""
+        by_file = dict[str, str]()
+        for column in columns:
+            first = [cell for cell in self._cells(column)[:1] if names_image(cell)]
+            if first and (found := self._find(cell_text(first[0]))) and found.is_in_input:
+                by_file.setdefault(found.file.name, column)
+        if len(by_file) > 1 and self._options.path_column is None:
+            named = sorted(by_file.values(), key=lambda name: (is_mask_column(name), not is_path_name(name)))
+            raise TableError(
+                f"its columns {' and '.join(map(excerpt, named))} each name an image",
+                Candidate(image_column=",".join(named)),
+                *(Candidate("for one image", label_column=name) for name in columns if is_label_name(name)),
+            )
 
     def _options_for_layout(self, has_annotations: bool) -> BuildOptions:
         """In which the columns of images go by their names in the records."""
