@@ -274,6 +274,7 @@ def _check_single_classes(counts: ClassCounts, profile: InputProfile) -> None:
     separator = profile.labels.separator or " "
     parted = {name: [tag.strip() for tag in name.split(separator)] for name in sorted(classes) if separator in name}
     joined = [name for name, tags in parted.items() if all(tag in classes for tag in tags)]
+    joined += (name for name in parted if separator == " " and name.replace(" ", "").isdigit())  # ids, as in 0 3
     if len(parted) > 2 and len({tag for tags in parted.values() for tag in tags}) <= len(parted):
         joined = list(parted)  # a few words, in many combinations
     if profile.rule == "table" and joined and not profile.labels.declared:

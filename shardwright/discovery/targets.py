@@ -124,6 +124,10 @@ def named_targets(notes: Sequence[LabelNotes], seen: ListingCounts, options: Bui
         found = {each.name: [each] for each in options.named_targets}  # they were fields
         if lacking := [name for name in found if not seen.facts(TARGET_PREFIX + name).kinds]:
             raise UsageError(f"--label-column {lacking[0]}: it is empty for every image. Name another column.")
+    if from_paths := {each.name: [each] for each in options.named_targets if each.name in options.wildcards}:
+        order = [each.name for each in options.named_targets]
+        found |= from_paths
+        found = {name: found[name] for name in (*order, *found) if name in found}
     if options.has_name_beside_annotations:
         found[LABEL] = [NamedTarget(LABEL, options.label_type or ClassLabel.kind)]
     for name, alike in found.items():
