@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from shardwright.core.filenames import extension
+from shardwright.core.filenames import VIDEO_EXTENSIONS, VOLUME_EXTENSIONS, extension
 from shardwright.core.hashing import hash64
 from shardwright.core.listing import (
     FIELD_PREFIX,
@@ -57,6 +57,8 @@ class ColumnFacts(NamedTuple):
 @dataclass
 class ListingCounts(Tally):
     images: int = 0
+    volumes: int = 0  # among those
+    videos: int = 0
     ignored: Counter[str] = counter()  # by extension
     places: Counter[FolderKey] = counter()
     # These three are by column. All labels, targets and fields are counted alike.
@@ -115,6 +117,10 @@ class ListingCounts(Tally):
 
     def _add_file(self, file: File) -> None:
         self.images += 1
+        if (ending := extension(file.name)) in VOLUME_EXTENSIONS:
+            self.volumes += 1
+        elif ending in VIDEO_EXTENSIONS:
+            self.videos += 1
         self.names_sum += hash64(0, "name", file.name)
         self.stamps_sum += hash64(file.size, str(content_version(file.stamp)), file.name)
         self.newest.append((-file.stamp, file.name))
@@ -241,7 +247,8 @@ class _Fingerprints:
 
 
 def _short_extension(name: str) -> str:
-    found = extension(name.rpartition("/")[2])
+    if (found := extension(name.rpartition("/")[2])) in VIDEO_EXTENSIONS:
+        return f".{found}"
     return (
         f".{found}" if (found.isalpha() and len(found) <= 8) or (found[1:].isalnum() and len(found) == 3) else "other"
     )

@@ -2,10 +2,10 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from shardwright.core.errors import Candidate
-from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
+from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_video
 from shardwright.core.names import class_name, number
 from shardwright.core.splits import SPLITS
 from shardwright.core.text import some_of
@@ -180,11 +180,14 @@ class ColumnFinder:
         return bool(cells) and all(_SPLIT_CELL.fullmatch(cell) for cell in cells)
 
     def path(self, free: list[int]) -> int:
-        def holds_files(at: int) -> bool:
-            files = [cell for cell in self.values[at] if names_image(cell) and not str(cell).startswith("http")]
+        def holds_files(at: int, names_one: Callable[[str], bool] = names_image) -> bool:
+            files = [cell for cell in self.values[at] if names_one(str(cell)) and not str(cell).startswith("http")]
             return 2 * len(files) > len(self.values[at])
 
         files = list(filter(holds_files, free))
+        # Beside images or their ids, a column of videos only says where a frame is from.
+        if not files and not self.ranked(_PATH_RANKS, free):
+            files = [at for at in free if holds_files(at, is_video)]
         beside_mask = self.ranked(_PATH_RANKS, free) if any(says_mask(self.names[at]) for at in files) else []
         found = self.ranked(_PATH_RANKS, files) or beside_mask or files or self.ranked(_PATH_RANKS, free)
         others = [at for at in free if not is_usual_name(self.names[at]) and self.names[at]]
