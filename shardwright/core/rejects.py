@@ -46,6 +46,7 @@ class Reason(StrEnum):
     BAD_ROW = "unusable row"  # under --each-row, one of an image whose other rows are written
     NO_IMAGE = "row without an image"
     NO_ROW = "image without a row"
+    NOT_ANNOTATED = "image without annotations"
     NO_GROUP = "no group"
     # These two were asked for. They travel as rejects, and are reported as none.
     EXCLUDED = "excluded"

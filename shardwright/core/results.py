@@ -69,7 +69,7 @@ class BuildResult(JobResult):
 
     output: str
     status: str  # built, up to date, planned, or submitted: then nothing has run yet, and the counts are 0
-    found: int = 0  # files, and label rows that name no file
+    found: int = 0  # files but for those of `also_read`, and label rows that name no file
     written: int = 0  # images; their augmented copies make more records
     rejected: int = 0
     ignored: int = 0
@@ -79,11 +79,13 @@ class BuildResult(JobResult):
     format: str = ""  # of the shards, once they are written
     splits: dict[str, dict[str, int]] = field(default_factory=dict)  # records, shards and bytes of each
     classes: dict[str, int] = field(default_factory=dict)
+    class_counts: dict[str, int] = field(default_factory=dict)  # over all splits
     targets: dict[str, dict[str, Any]] = field(default_factory=dict)  # where there are several: type and classes
     conversions: dict[str, int] = field(default_factory=dict)
     lost_location: int = 0  # images that keep their bytes but for their GPS data, or whose paired images do
     reject_reasons: dict[str, int] = field(default_factory=dict)
     ignored_types: dict[str, int] = field(default_factory=dict)
+    also_read: dict[str, int] = field(default_factory=dict)  # label files, masks and partners in INPUT, by extension
     excluded: int = 0  # by --exclude; they are among the ignored
     left_out: dict[str, int] = field(default_factory=dict)  # further ignored images, by what left them out
     changes: dict[str, int] = field(default_factory=dict)  # of an update: images added, changed, removed and so on

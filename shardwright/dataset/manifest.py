@@ -285,5 +285,8 @@ def result_of(manifest: Manifest, output: str, status: str, reused: int = 0) -> 
     }
     summary = {key: value for key, value in manifest.summary.items() if key in BuildResult.__dataclass_fields__}
     summary |= {"splits": splits, "classes": manifest.classes, "format": manifest.format}
+    summary["class_counts"] = {
+        name: sum(split.class_counts.get(name, 0) for split in manifest.splits.values()) for name in manifest.classes
+    }
     summary["targets"] = manifest.features.described_targets()
     return BuildResult(output=output, status=status, reused=reused, **summary)

@@ -26,8 +26,15 @@ _GAPS = 1000  # fewer unused ids cost nothing
 _JOINERS = re.compile(r"[\s_\u00ad\u200b-\u200f\u2060\ufeff]|(?<=[^\W\d])[-‐-―.](?=\w)|(?<=[a-z])[\u0300-\u036f]")
 _AS_LATIN = str.maketrans("аеорсухіјѕοαικνρ", "aeopcyxijsoaikvp")  # Cyrillic and Greek
 _STRONG_IMBALANCE = 10
+_ENOUGH_TO_LEARN = 10  # examples of a class
 SplitCounts = Mapping[str, tuple[int, Mapping[str, int]]]  # each split's records, and those of each class
-_RULES = {"folder": "folders", "filename": "file names", "pattern": "--label-pattern", "wildcards": "named wildcards", "none": "none"}
+_RULES = {
+    "folder": "folders",
+    "filename": "file names",
+    "pattern": "--label-pattern",
+    "wildcards": "named wildcards",
+    "none": "none",
+}
 
 
 def class_findings(plan: Plan, job: BuildJob) -> Iterator[str]:
@@ -174,9 +181,12 @@ def _balance(plan: Plan, counts: SplitCounts) -> Iterator[str]:
     if by_size and by_size[-1][0] >= _STRONG_IMBALANCE * by_size[0][0]:
         unit = (plan.features.target or Target).unit
         (fewest, rarest), (most, commonest) = by_size[0], by_size[-1]
+        hint = "Consider class weights."
+        if fewest < _ENOUGH_TO_LEARN:
+            hint = "That is too few to learn from. Check whether they are strays, or have a misspelt label."
         yield (
             f"Strong class imbalance in {split}: {commonest!r} has {count(most, unit)} "
-            f"and {rarest!r} has {fewest:,}. Consider class weights."
+            f"and {rarest!r} has {fewest:,}. {hint}"
         )
 
 
