@@ -1,9 +1,11 @@
-"""What people call masks and other annotations, in the names of files, folders, columns and keys.
+"""What people call masks, annotations and a project's side folders, in the names of files, folders, columns and keys.
 
 A word that is added here is known in all of them.
 """
 
 import re
+
+from shardwright.core.splits import split_in
 
 # These can mean nothing else, where a label or an annotation may as well be a class or a box.
 _MASK_ONLY = "masks?|ground[ _-]?truths?"
@@ -26,6 +28,27 @@ _AROUND_A_NAME = re.compile(
 )
 _COLUMN = re.compile(rf"(gt|semantic|class)?({MASK}|segs)(mask|map|image)?|semantic")
 _MASKS_OR_OBJECTS = re.compile(r"(?i)objects?\b|bbox|boxes|masks?\b|segmentation|annotation")
+
+
+# The folders that a project has beside its dataset.
+_SHOWN = "outputs?|results?|readme|examples?|samples?|demos?|previews?|predictions?|visuali[sz]ations?|docs?"
+_SIDE_FOLDER = re.compile(
+    rf"(?i)(?:{_SHOWN})(?:[ ._-].*|[0-9]*|images?|imgs?)|.*[ ._-](?:{_SHOWN})|"
+    "assets?|static|runs?[0-9]+|runs|wandb|checkpoints|src|scripts|utils|notebooks|te?mp|figs|documentation|github"
+)
+_SIDE_FOLDER_OR_CLASS = re.compile(
+    "(?i)images?|imgs?|pics|pictures|photos|figures?|screenshots?|plots|graphs|charts|diagrams|media|icons|logos?|"
+    "resources|misc|others?|paper|reports?|models?|logs|code|app|public"
+)
+
+
+def is_side_folder(name: str) -> bool:
+    return bool(_SIDE_FOLDER.fullmatch(name)) and not split_in(name)
+
+
+def may_be_side_folder(name: str) -> bool:
+    """Such a name may as well be a class, or hold the dataset."""
+    return is_side_folder(name) or bool(_SIDE_FOLDER_OR_CLASS.fullmatch(name))
 
 
 def hints_at_mask(name: str) -> bool:

@@ -2,18 +2,25 @@
 
 import functools
 import heapq
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+import re
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self, TypeVar
 
-from shardwright.core.tally import Tally, listed
+from shardwright.core.tally import Tally, counter, listed
 from shardwright.labels.search_area import signature
 
-# The sample is the first names of some folders. Files that belong together sort alike, so it holds both or neither.
+# Of some folders, the sample has the first names and as many from all over. Files that belong together sort alike or
+# share a number, so it holds both or neither.
 _NAMES, _FOLDERS, _DOCUMENTS = 24, 300, 40
 _DOCUMENT = frozenset(
     ("csv", "tsv", "txt", "json", "jsonl", "ndjson", "odgt", "xml", "lst", "list", "xlsx", "parquet", "geojson")
 )
+_ABOUT_LABELS = re.compile("(?i)label|annot|meta|truth|class|target|train|test|val")
+_NUMBER, _WORD = re.compile("[0-9]+"), re.compile("[^ ._-]*")
+_Item = TypeVar("_Item")
 
 
 class SampledFile(NamedTuple):
@@ -30,22 +37,50 @@ def folder_order(folder: str) -> tuple[str, ...]:
     return signature(folder)[::-1]
 
 
+def spread(items: Sequence[_Item], most: int) -> Sequence[_Item]:
+    """At most so many, from all over."""
+    return items[:: -(-len(items) // most) or 1]
+
+
+def _scattered(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+def _some_folders(orders: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Those nearest the top, and then any. Folders of one name stay together."""
+    return heapq.nsmallest(_FOLDERS, orders, lambda order: (min(len(order), 2), _scattered("".join(order[:1])), order))
+
+
+def _draw(name: str) -> tuple[int, str]:
+    stem = name.rpartition("/")[2].rpartition(".")[0]
+    return _scattered(max(_NUMBER.findall(stem) or _WORD.findall(stem)[:1], key=len)), name
+
+
+def _some_names(names: list[str]) -> list[str]:
+    if len(names) <= _NAMES:
+        return sorted(names)
+    return sorted({*heapq.nsmallest(_NAMES, names), *heapq.nsmallest(_NAMES, names, _draw)})
+
+
 @dataclass
 class FileSample(Tally):
     # By folder and kind, under an order that is the same for the folders of images and of their annotations.
     names: dict[tuple[str, ...], dict[tuple[str, str], list[str]]] = field(default_factory=dict)
-    documents: list[tuple[int, str]] = listed(keep=_DOCUMENTS)  # the nearest to the top
+    likely_documents: list[tuple[int, str]] = listed(keep=_DOCUMENTS)  # by their names, and the nearest to the top
+    totals: Counter[str] = counter()  # of all files that were found, by kind
 
     @classmethod
     def of(cls, names: Mapping[tuple[str, str], list[str]]) -> "FileSample":
         """`names` are by folder and kind."""
-        sample, orders = cls(), set(heapq.nsmallest(_FOLDERS, {folder_order(folder) for folder, _ in names}))
+        sample, orders = cls(), set(_some_folders({folder_order(folder) for folder, _ in names}))
         for (folder, kind), own in names.items():
-            first = sorted(own)[:_NAMES] if kind in _DOCUMENT or folder_order(folder) in orders else []
+            sample.totals[kind if len(kind) < 12 else ""] += len(own)
             if folder_order(folder) in orders:
-                sample.names.setdefault(folder_order(folder), {})[folder, kind] = first
+                sample.names.setdefault(folder_order(folder), {})[folder, kind] = _some_names(own)
             if kind in _DOCUMENT:
-                sample.documents += [(name.count("/") + len(own) // _NAMES, name) for name in first]
+                depth = folder.count("/") + bool(folder) + len(own) // _NAMES
+                ranked = ((depth + 2 * (not _ABOUT_LABELS.search(name, len(folder))), name) for name in own)
+                sample.likely_documents += heapq.nsmallest(_NAMES, ranked)
         return sample.trimmed()
 
     def absorb(self, other: Self) -> Self:
@@ -53,22 +88,33 @@ class FileSample(Tally):
         for order, theirs in other.names.items():
             mine = self.names.setdefault(order, {})
             for key, names in theirs.items():
-                mine[key] = sorted(mine[key] + names)[:_NAMES] if key in mine else names
+                mine[key] = _some_names(mine[key] + names) if key in mine else names
         if len(self.names) > 2 * _FOLDERS:
-            self.names = {order: self.names[order] for order in sorted(self.names)[:_FOLDERS]}
-        self.documents += other.documents
+            self.names = {order: self.names[order] for order in _some_folders(self.names)}
+        self.likely_documents += other.likely_documents
+        self.totals.update(other.totals)
         return self.trimmed()
+
+    def _groups(self) -> Iterator[tuple[tuple[str, str], list[str]]]:
+        for order in sorted(_some_folders(self.names)):
+            yield from sorted(self.names[order].items())
 
     @property
     def files(self) -> Iterator[SampledFile]:
-        for order in sorted(self.names)[:_FOLDERS]:
-            yield from (SampledFile(*key, name) for key, own in sorted(self.names[order].items()) for name in own)
+        return (SampledFile(*key, name) for key, own in self._groups() for name in own)
 
-    def without(self, is_unwanted: Callable[[str], bool]) -> "FileSample":
+    @property
+    def documents(self) -> list[str]:
+        """Text files and tables: the likeliest, and then some that are alone of their kind in their folders."""
+        alone = [name for (_, kind), own in self._groups() if kind in _DOCUMENT and len(own) < 4 for name in own]
+        alone.sort(key=lambda name: name.count("/"))
+        return list(dict.fromkeys([*(name for _, name in self.likely_documents), *alone[: _DOCUMENTS // 2]]))
+
+    def without(self, is_unwanted: Callable[[SampledFile], bool]) -> "FileSample":
         def kept(own: Mapping[tuple[str, str], list[str]]) -> dict[tuple[str, str], list[str]]:
-            return {key: [name for name in names if not is_unwanted(name)] for key, names in own.items()}
+            return {key: [name for name in own[key] if not is_unwanted(SampledFile(*key, name))] for key in own}
 
-        return FileSample({order: kept(own) for order, own in self.names.items()}, self.documents)
+        return replace(self, names={order: kept(own) for order, own in self.names.items()})
 
     def named(self, kind: str) -> list[str]:
         return [each.name for each in self.files if each.kind == kind]

@@ -2,20 +2,20 @@
 
 import struct
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from shardwright.core.errors import UsageError
 from shardwright.core.names import label_kind, number
 from shardwright.core.patterns import SPLIT_WILDCARD, names_in
 from shardwright.core.splits import is_training
-from shardwright.core.text import some_of
 from shardwright.discovery.listing_counts import FolderKey
 from shardwright.labels.base import LabelSearch
-from shardwright.labels.folders import FolderLayout, find_layout, given_layout, parts_of
-from shardwright.labels.search_area import is_format_folder
+from shardwright.labels.folders import FolderLayout, export_layout, find_layout, given_layout, parts_of
+from shardwright.labels.found_tables import column_of_classes, first_cells
+from shardwright.labels.search_area import SearchArea
+from shardwright.storage.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,14 @@ class Places:
     def class_folders(self) -> Counter[str]:
         """With the images whose class they give."""
         return by_folder({place: images for place, images in self.counts.items() if self.takes_folder(place)})
+
+    @property
+    def class_sizes(self) -> Counter[str]:
+        sizes = Counter[str]()
+        for folder, images in self.class_folders.items():
+            if self.layout.split_of(folder) and (name := self.layout.class_of(folder)):
+                sizes[name] += images
+        return sizes
 
     @property
     def unlabelled_splits(self) -> frozenset[str]:
@@ -74,7 +82,7 @@ def find_places(counts: Mapping[FolderKey, int], search: LabelSearch, rule: str,
     elif stated := _folders_of_split_wildcard(counts, search):
         layout = replace(given_layout(folders, stated, options.label_level, is_annotated), is_given=False)
     elif is_annotated:
-        layout = FolderLayout(has_splits_anywhere=True)
+        layout = export_layout(folders, options.splits_from != "none")
     else:
         layout = find_layout(folders, options.label_level, options.splits_from != "none", inputs)
     if rule == "folder":
@@ -84,8 +92,8 @@ def find_places(counts: Mapping[FolderKey, int], search: LabelSearch, rule: str,
     places = Places(counts, layout, _inputs_of_class_folders(counts, layout, search) if rule == "table" else ())
     if options.states_splits or places.folder_inputs or places.unlabelled_splits:
         return places
-    # Where folders give no labels, it takes more to make them splits.
-    layout = find_layout(folders, None, False, inputs)
+    # Where folders give no labels, one alone is no split.
+    layout = find_layout(folders, None, options.splits_from != "none", inputs)
     return Places(counts, FolderLayout() if layout.wrapper and len(layout.splits) == 1 else layout)
 
 
@@ -106,6 +114,8 @@ def _inputs_of_class_folders(
     counts: Mapping[FolderKey, int], layout: FolderLayout, search: LabelSearch
 ) -> tuple[str, ...]:
     """Those of several that have no table, beside others that have one."""
+    if not search.source.names:
+        return _splits_of_class_folders(counts, layout, search)
     root, options = search.source.root, search.options
     tables = [root.name_of(file.path) for file in search.label_files]
     if options.targets or None in tables:  # a table that lies in no input is for them all
@@ -120,36 +130,28 @@ def _inputs_of_class_folders(
     return tuple(found)
 
 
-def folder_kinds(places: Places, where: str) -> Counter[str]:
-    """As `ColumnFacts.kinds`, of the class folders' names. Raises UsageError where they are no classes."""
-    names, layout = Counter[str](), places.layout
-    for folder, images in places.class_folders.items():
-        if layout.split_of(folder) and (name := layout.class_of(folder)):
-            names[name] += images
-    if "" in places.folder_inputs:
-        _check_class_names(sorted(names), places, where)
+def _splits_of_class_folders(
+    counts: Mapping[FolderKey, int], layout: FolderLayout, search: LabelSearch
+) -> tuple[str, ...]:
+    """Those that a table leaves out, where it gives their classes to the images of another split."""
+    found, classes = [], set[str]()
+    for top in layout.splits if search.label_files and not search.options.targets else ():
+        start = "/".join((*layout.wrapper, top, ""))
+        own = [place for place in counts if f"{place.folder}/".startswith(start)]
+        names = {layout.class_of(place.folder) for place in own}
+        if len(names) > 1 and not any(place.has_row for place in own):
+            found.append(start)
+            classes |= names
+    tables = (first_cells(SearchArea(Selection(file.folder)), file.name, search.options) for file in search.label_files)
+    return tuple(found) if found and all(column_of_classes(table, classes) for table in tables) else ()
+
+
+def folder_kinds(places: Places) -> Counter[str]:
+    """As `ColumnFacts.kinds`, of the class folders' names."""
+    names = places.class_sizes
     values = [struct.pack("f", value) for value in map(number, names) if value is not None]
     are_versions = len(set(values)) < len(values)  # as numbers, 1.1 and 1.10 would be one label
     kinds = Counter[str]()
     for name, images in names.items():
         kinds["word" if are_versions else label_kind(name)] += images
     return kinds
-
-
-def _check_class_names(names: Sequence[str], places: Places, where: str) -> None:
-    level = places.layout.level
-    if not names and level:
-        raise UsageError(
-            f"No image in {where} has a folder at --label-level {level}: one is in "
-            f"{max(places.class_folders) or '.'!r}. The level counts from INPUT, or from the split's folder."
-        )
-    if not names:
-        raise UsageError(
-            f"The images in {where} are not in one folder per class. Say where their labels are: --labels-from "
-            "filename (as in cat.12.jpg), --labels-from FILE, --label-pattern REGEX or --labels-from none."
-        )
-    if not level and all(map(is_format_folder, names)) and any("image" in name.lower() for name in names):
-        raise UsageError(
-            f"The folders in {where} ({some_of(names, len(names))}) are no classes, and no annotations were "
-            "recognised there. Give --annotations or --labels-from, or confirm the folders with --label-level."
-        )

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
 
 from msgspec import Struct
@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from shardwright.core.errors import UsageError
 from shardwright.core.names import class_name
-from shardwright.core.splits import is_split_name, split_in, split_in_path, split_kind
+from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path
 from shardwright.core.text import some_of
 
 Parts = tuple[str, ...]
 _MOST_EXPORTS = 100
+_TRAINING = re.compile("(?i)(.*)train(?:ing)?(.*)")
 # Names that say what a folder holds, and not what is in its pictures.
 CONTAINER = re.compile(
     r"(jpeg|all|raw)?[ _-]?(images?|imgs?|photos|pictures|videos|files|data)|unknown|unlabell?ed", re.I
@@ -34,22 +35,31 @@ class FolderLayout(Struct, frozen=True):
     has_splits_anywhere: bool = False  # as in exports of annotations: train/images, images/train, train2017
     is_given: bool = False  # by --split-folders
     is_class_first: bool = False  # as in cat/train
+    has_classes_beside_splits: bool = False  # as cat and dog beside test/cat and test/dog. They are for training.
     exports: dict[str, "FolderLayout"] = {}  # by the folder of each, if INPUT has several with classes of their own
 
     def split_of(self, folder: str, stated: str = "") -> str:
         """Empty for a folder outside the splits. `stated` is what a label file says."""
         if self.is_given:
-            return next((self.splits[part] for part in parts_of(folder) if part in self.splits), "")
+            return self._named_split(folder)
         if stated:
             return stated
         if own := self._export_of(folder):
             return own[0].split_of(own[1])
         if self.has_splits_anywhere:
-            return split_in_path(folder) or "train"
-        if not self.splits:
+            return split_in_path(folder) or self._named_split(folder) or "train"
+        if not self.splits or self._is_beside_splits(folder):
             return "train"
+        if self.is_class_first:
+            return self._named_split(folder)
         top = self._top(parts_of(folder))
         return self.splits.get(top) or (top.lower() if is_split_name(top) else "")
+
+    def _named_split(self, folder: str) -> str:
+        return next((self.splits[part] for part in parts_of(folder) if part in self.splits), "")
+
+    def _is_beside_splits(self, folder: str) -> bool:
+        return self.has_classes_beside_splits and self._top(parts_of(folder)) not in self.splits
 
     def _export_of(self, folder: str) -> "tuple[FolderLayout, str] | None":
         parts = parts_of(folder)[len(self.wrapper) :]
@@ -71,13 +81,11 @@ class FolderLayout(Struct, frozen=True):
         if own := self._export_of(folder):
             return own[0].from_class(own[1])
         parts = parts_of(folder)
-        top = self._top(parts) if self.splits and not self.is_class_first else ""
-        if self.splits:
-            parts = (
-                tuple(part for part in parts if part not in self.splits)
-                if self.is_class_first
-                else parts[len(self.wrapper) + 1 :]
-            )
+        top = ""
+        if self.is_class_first:
+            parts = tuple(part for part in parts if part not in self.splits)
+        elif self.splits and not self._is_beside_splits(folder):
+            top, parts = self._top(parts), parts[len(self.wrapper) + 1 :]
         if isinstance(self.level, int):
             if self.level > 0:
                 return parts[self.level - 1 :]
@@ -94,7 +102,7 @@ class FolderLayout(Struct, frozen=True):
         return below[0] if below else ""
 
     def __str__(self) -> str:
-        below = "the split's folder" if self.splits else "INPUT"
+        below = "the split's folder" if self.splits and not self.is_class_first else "INPUT"
         if self.exports:
             tops = [top or "the other inputs" for top in self.exports]
             return f"{self.level or 1}, in each of {some_of(tops, len(tops))}"
@@ -145,19 +153,64 @@ def find_layout(
     paths = list(map(parts_of, folders))
     wrapper = _wrapper(paths, is_split_name)
     below = [path[len(wrapper) :] for path in paths]
-    splits = _split_folders(tops := {path[0] for path in below if path}, takes_longer_names)
-    if (
-        not splits
-        and not isinstance(level, int)
-        and 1 < len(tops) <= _MOST_EXPORTS
-        and all(len(path) > 1 for path in below)
-    ):
-        inside = {top: ["/".join(path[1:]) for path in below if path[0] == top] for top in sorted(tops)}
-        exports = {top: find_layout(each, level, takes_longer_names) for top, each in inside.items()}
-        have_classes = all(any(map(exports[top].from_class, inside[top])) for top in tops)
-        if have_classes and all(each.splits for each in exports.values()):
-            return FolderLayout(wrapper, level=level, exports=exports)
+    splits = _split_folders({path[0] for path in below if path}, takes_longer_names)
+    if takes_longer_names and not isinstance(level, int):
+        if held_out := _splits_beside_classes(below):
+            return FolderLayout(wrapper, held_out, level=level, has_classes_beside_splits=True)
+        if not splits and (inner := _splits_within_classes(below)):
+            return FolderLayout(wrapper, inner, level=level, is_class_first=True)
+    if not splits and not isinstance(level, int) and (exports := _exports(below, level, takes_longer_names)):
+        return FolderLayout(wrapper, level=level, exports=exports)
     return _layout_of(paths, wrapper, splits, level)
+
+
+def export_layout(folders: Collection[str], takes_longer_names: bool) -> FolderLayout:
+    """Beside annotations, a split's folder may lie at any depth."""
+    splits = dict[str, str]()
+    for names in children_of(folders).values() if takes_longer_names else ():
+        splits |= {name: split for name, split in alike_splits(names).items() if is_split_name(split)}
+    glued = {name: split for name, split in splits.items() if not split_in(name)}
+    return FolderLayout(splits=glued, has_splits_anywhere=True)
+
+
+def children_of(folders: Iterable[str]) -> dict[Parts, set[str]]:
+    """The names in each folder on the way to these."""
+    children = defaultdict[Parts, set[str]](set)
+    for parts in map(parts_of, folders):
+        for depth, part in enumerate(parts):
+            children[parts[:depth]].add(part)
+    return dict(children)
+
+
+def _exports(paths: list[Parts], level: int | str | None, takes_longer_names: bool) -> dict[str, FolderLayout]:
+    """Nothing, unless each top folder has splits and classes of its own."""
+    tops = sorted({path[0] for path in paths if path})
+    if not 1 < len(tops) <= _MOST_EXPORTS or any(len(path) < 2 for path in paths):
+        return {}
+    inside = {top: ["/".join(path[1:]) for path in paths if path[0] == top] for top in tops}
+    exports = {top: find_layout(each, level, takes_longer_names) for top, each in inside.items()}
+    are_whole = all(exports[top].splits and any(map(exports[top].from_class, inside[top])) for top in tops)
+    return exports if are_whole else {}
+
+
+def _splits_beside_classes(paths: list[Parts]) -> dict[str, str]:
+    """The held-out splits, if their classes are the folders beside them."""
+    tops = {path[0] for path in paths if path}
+    splits = {top: top.lower() for top in sorted(tops) if is_split_name(top)}
+    classes = {path[1] if path[1:] else "" for path in paths if path and path[0] in splits}
+    if any(map(is_training, splits.values())) or len(classes) < 2 or not classes <= tops - splits.keys():
+        return {}
+    return splits
+
+
+def _splits_within_classes(paths: list[Parts]) -> dict[str, str]:
+    """As in cat/train, cat/test, dog/train and dog/test."""
+    if not all(len(path) == 2 and is_split_name(path[1]) and not CONTAINER.fullmatch(path[0]) for path in paths):
+        return {}
+    trained = {top for top, name in paths if is_training(name.lower())}
+    if len(trained) < 2 or len(trained) == len(paths):
+        return {}
+    return {name: name.lower() for _, name in sorted(paths)}
 
 
 def _layout_of(paths: list[Parts], wrapper: Parts, splits: dict[str, str], level: int | str | None) -> FolderLayout:
@@ -189,11 +242,16 @@ def _split_folders(tops: set[str], takes_longer_names: bool) -> dict[str, str]:
     plain = {top: top.lower() for top in sorted(tops) if is_split_name(top)}
     if len(set(plain.values())) > 1 or (plain and len(plain) == len(tops)):
         return plain
-    for top in sorted(tops) if takes_longer_names else ():
-        if split_kind(word := split_in(top)) == "train":
+    return alike_splits(tops) if takes_longer_names else {}
+
+
+def alike_splits(names: Collection[str]) -> dict[str, str]:
+    """The folders that differ only in a split's word, as seg_train and seg_test or traincrop and valcrop do."""
+    for name in sorted(names):
+        if found := _TRAINING.fullmatch(name):
             # Numbers may differ, as in Kaggle's train and test1.
-            before, after = (re.escape(part.strip("0123456789")) for part in top.lower().rpartition(word)[::2])
-            matches = (re.fullmatch(rf"{before}([a-z]+){after}[0-9]*", other, re.IGNORECASE) for other in sorted(tops))
+            before, after = (re.escape(part.strip("0123456789")) for part in found.groups())
+            matches = (re.fullmatch(rf"(?i){before}([a-z]+){after}[0-9]*", other) for other in sorted(names))
             alike = {match[0]: match[1].lower() for match in matches if match}
             if sum(map(is_split_name, set(alike.values()))) > 1:
                 return {name: split for name, split in alike.items() if is_split_name(split) or before or after}

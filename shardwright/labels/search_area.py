@@ -4,7 +4,7 @@ import codecs
 import contextlib
 import functools
 import re
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -12,8 +12,8 @@ from itertools import islice
 from shardwright.core.errors import ForbiddenFileError, MissingFileError
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_hidden_or_system, without_extension
 from shardwright.core.splits import SPLITS, decathlon_split, split_in, split_kind
-from shardwright.core.vocabulary import ANNOTATION_FOLDERS, hints_at_mask
-from shardwright.labels.folders import parts_of
+from shardwright.core.vocabulary import ANNOTATION_FOLDERS, hints_at_mask, is_side_folder
+from shardwright.labels.folders import Parts, alike_splits, parts_of
 from shardwright.storage import Entry, Folder
 from shardwright.storage.selection import Selection, select_files
 
@@ -49,6 +49,13 @@ def is_format_folder(name: str) -> bool:
 def _is_telling(folder: str) -> bool:
     is_about_splits = split_in(folder) or re.search("(?i)meta|split|list", folder)
     return is_format_folder(folder) or hints_at_mask(folder) or bool(is_about_splits)
+
+
+def _unlikeliness(folder: str) -> int:
+    """That it holds the dataset, among the other folders of a project."""
+    if is_side_folder(folder):
+        return 2
+    return 0 if re.search("(?i)data|image|yolo|coco|voc", folder) else 1
 
 
 def _split_of(format_folder: str) -> str:
@@ -139,6 +146,7 @@ class SearchArea:
             files += [entry for entry in entries if not entry.is_folder]
             folders = [entry.name for entry in entries if entry.is_folder and entry.name.count("/") < _DEEPEST]
             others = [name for name in folders if not _is_telling(name.rpartition("/")[2])]
+            others.sort(key=lambda name: _unlikeliness(name.rpartition("/")[2]))
             waiting.extend(name for name in folders if name not in others[_MOST_OTHER_FOLDERS:])
         return files
 
@@ -225,10 +233,14 @@ def area_at(given: Folder, input: Selection, flag: str = "--annotations") -> Sea
 
 
 def has_class_folders(images: Iterable[str]) -> bool:
-    """Whether images lie in two or more folders that no export would have made."""
-    names = defaultdict(set)
-    for folder in set(map(folder_of, images)):
+    """Whether images lie in two or more folders that no export would have made. A few strays do not count."""
+    sizes = defaultdict[Parts, Counter[str]](Counter)
+    for folder, found in Counter(map(folder_of, images)).items():
         parts = [part for part in parts_of(folder) if not re.fullmatch(_SPLIT, part.lower())]
-        if parts and not any(map(is_format_folder, parts)):
-            names[tuple(parts[:-1])].add(parts[-1])
-    return any(len(each) > 1 and not all(map(split_in, each)) for each in names.values())
+        if parts and not any(map(is_format_folder, parts)) and not is_side_folder(parts[-1]):
+            sizes[tuple(parts[:-1])][parts[-1]] += found
+    for siblings in sizes.values():
+        names = [name for name, size in siblings.items() if 10 * size > max(siblings.values())]
+        if len(names) > 1 and not all(map(split_in, names)) and len(alike_splits(names)) < len(names):
+            return True
+    return False

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import IMAGE_EXTENSIONS, comparable, extension, without_extension
 from shardwright.core.listing import SPLIT, ListingItem, Row
 from shardwright.core.rejects import Reason, Rejected
@@ -250,10 +250,17 @@ class SplitLists(ColumnSource):
         first, *others = sorted(found, key=lambda each: (held_out_order(each.split), each.file.path))
         if others and split_kind(first.split) != split_kind(others[-1].split) and self._has_several(others[-1].scope):
             raise UsageError(
-                f"The lists of splits disagree: {image} is in {first.file.path} and in {others[-1].file.path}. "
-                "Choose those that belong together with --splits-from GLOB, or take none with --splits-from none."
+                f"The lists of splits disagree: {image} is in {first.file.path} and in {others[-1].file.path}.",
+                *(Candidate(splits_from=glob) for glob in self._sets_of_lists()),
+                Candidate("to take no list", splits_from="none"),
             )
         return first.split.replace(_BOTH, "train")
+
+    def _sets_of_lists(self) -> Sequence[str]:
+        """A glob for each list of training, which takes those whose names differ from it only in the split."""
+        training = (each.file for each in self.lists if split_kind(each.split) == "train" and not each.is_of_a_class)
+        names = ((file.folder, re.sub("(?i)train(ing)?", "*", file.name)) for file in training)
+        return sorted({folder.real_path(name) for folder, name in names if "*" in name})
 
     def _has_several(self, scope: str) -> bool:
         """Lists for training, as the folds of a cross-validation are."""

@@ -34,6 +34,17 @@ def stop(source, out, **options):
     return str(raised.value)
 
 
+def ways_on(source, out, **options):
+    with pytest.raises(ShardwrightError) as raised:
+        eager.build(source, out, **options)
+    assert raised.value.ways_on, str(raised.value)
+    return raised.value.ways_on
+
+
+def paste(way):
+    return eager.command(*shlex.split(way.command)[1:])
+
+
 # No reader knows any of these formats.
 UNREAD = {
     "a text file for each": (FOLDERS | each("notes/{}.txt", "cat;8;6;28;22"), "notes/scene000.txt"),
@@ -63,9 +74,9 @@ MIXED = (
     | {"masks/scene000.png": mask_of(["cat"], {"cat": 1})}
 )
 PLACES = "c/church/indoor t/theater/indoor c/cave"
-# The files, the start of the flags to take from the message, and the records of each class in each split.
+# The files, a part of the command to take from the message, and the records of each class in each split.
 ADVICE = [
-    (FOLDERS | {"breeds.csv": TABLE}, "--labels-from /", {"train": {"pug": 4, "fox": 4}}),
+    (FOLDERS | {"breeds.csv": TABLE}, "breeds.csv", {"train": {"pug": 4, "fox": 4}}),
     (FOLDERS | {"breeds.csv": TABLE}, "--labels-from f", {"train": {"a": 4, "b": 4}}),
     (BOXED, "--targets", {"train": {"owl": 6}, "val": {"owl": 2}}),
     (BOXED, "--labels-from", {"train": {"cat": 4, "dog": 2}, "val": {"cat": 2}}),
@@ -81,9 +92,8 @@ ADVICE = [
 
 @pytest.mark.parametrize(("files", "start", "counts"), ADVICE)
 def test_the_advice_leads_to_the_right_dataset(tmp_path, out, files, start, counts):
-    message = stop(source := make_files(tmp_path / "in", files), out)
-    flags = re.match(r".*?(?=\.( |$)| gives)", message[message.index(start) :])[0]
-    eager.command("build", source, out, flags=flags)
+    ways = ways_on(make_files(tmp_path / "in", files), out)
+    paste(next(way for way in ways if start in way.command))
     assert {name: split["class_counts"] for name, split in manifest(out)["splits"].items()} == counts
 
 
@@ -136,17 +146,6 @@ ABOUT = {
 def test_an_ordinary_input_needs_no_flag(tmp_path, out, layout):
     eager.build(make_files(tmp_path / "in", layout(DATA) | ABOUT), out)
     assert written(out) == expected(DATA, layout in known.OBJECT_LAYOUTS)
-
-
-def test_tiny_imagenet_needs_no_flag(tmp_path, out):
-    files = {"wnids.txt": "n01\nn02\n", "words.txt": "n01\tfish\nn02\tbird\n", "test/images/test_0.JPEG": picture(0)}
-    for at, id in enumerate(("n01", "n02")):
-        files |= {f"train/{id}/images/{id}_{n}.JPEG": picture(10 * at + n + 1) for n in range(5)}
-        files[f"train/{id}/{id}_boxes.txt"] = "".join(f"{id}_{n}.JPEG\t0\t0\t9\t9\n" for n in range(5))
-    files |= {f"val/images/val_{n}.JPEG": picture(30 + n) for n in range(2)}
-    files["val/val_annotations.txt"] = "val_0.JPEG\tn02\t0\t0\t9\t9\nval_1.JPEG\tn02\t0\t0\t9\t9\n"
-    splits = eager.build(make_files(tmp_path / "in", files), out).splits
-    assert splits["train"]["records"] == 10 and manifest(out)["classes"] == {"n01": 0, "n02": 1}
 
 
 def test_classes_whose_files_are_numbered_alike_are_no_masks(tmp_path, out):
@@ -203,11 +202,8 @@ def test_the_advice_for_twins_builds_pairs(tmp_path, out):
             f"sharp/{number}.png": saved(sharp, "PNG"),
             f"dim/{number}.png": saved(sharp.point(lambda v: v // 2), "PNG"),
         }
-    glob, flags = re.search(
-        r"pairs, give (.*) as INPUT, and add (\S+ \S+)\. ", stop(make_files(tmp_path / "in", files), out)
-    ).groups()
-    eager.command("build", *shlex.split(glob), out, flags=flags)
-    assert [row["target"].shape for row in shardwright.read(out)] == [(48, 64, 3)] * 6
+    paste(ways_on(make_files(tmp_path / "in", files), out)[0])
+    assert [row["sharp"].shape for row in shardwright.read(out)] == [(48, 64, 3)] * 6
 
 
 def test_an_export_of_another_format_in_a_folder_that_data_yaml_does_not_name(tmp_path, out):

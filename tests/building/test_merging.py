@@ -213,7 +213,7 @@ def test_a_dataset_of_ours_builds_to_itself(tmp_path, out, name):
 
 def test_deep_pixels_are_not_rebuilt_as_a_picture_unasked(tmp_path, out):
     eager.build(make_files(tmp_path / "in", DEEP), tmp_path / "first", dtype="uint16", bands="all")
-    with pytest.raises(UsageError, match="add --dtype uint16 --bands all"):
+    with pytest.raises(UsageError, match="--dtype uint16 --bands all"):
         eager.build(tmp_path / "first", out)
 
 

@@ -112,8 +112,8 @@ def test_a_test_set_that_names_and_tables_leave_unlabelled(tmp_path, rule):
 @pytest.mark.parametrize(
     ("folders", "said"),
     [
-        ("a/abbey a/alley b/barn b/beach", "1 gives 2 classes, such as 'a'.*path gives 4 classes, such as 'a/abbey'"),
-        ("batch1/cat batch1/dog batch2/cat", "-1 gives 2 classes, such as 'cat'"),
+        ("a/abbey a/alley b/barn b/beach", "(?s)which is the class.*level -1.*level 1.*level path"),
+        ("cat/video1 cat/video2 dog/video3", "(?s)which is the class.*level 1.*level -1"),
         ("images other", "'images' .* would become a class"),
         ("1 1.0 2", "'1' and '1.0' .* would be one class"),
         ("bullet_train blood_test", "may be splits"),

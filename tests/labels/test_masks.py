@@ -1,6 +1,5 @@
 """Masks by wildcards, objects from mask files, panoptic PNGs and run lengths."""
 
-import re
 import shlex
 
 import numpy as np
@@ -56,9 +55,8 @@ def test_the_stop_gives_globs_that_pair_each_image_with_its_mask(tmp_path, out, 
         files |= {image.format(**own): picture(n), mask.format(**own): DOG if n % 2 else CAT}
         right.add((split if "split" in image else "train", picture(n), 432 if n % 2 else 320))
     with pytest.raises(UsageError) as stop:
-        eager.build(source := make_files(tmp_path / "in", files), out)
-    glob, flags = re.search(r"classes, (?:give (.*) as INPUT, and )?add (.*)\. If each", str(stop.value)).groups()
-    eager.command("build", *shlex.split(glob or str(source)), out, flags=flags)
+        eager.build(make_files(tmp_path / "in", files), out)
+    eager.command(*shlex.split(stop.value.ways_on[0].command)[1:])
     found = set()
     for split in manifest(out)["splits"]:
         for stored, read in zip(*(shardwright.read(out, split, decode=d) for d in (False, True)), strict=True):

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import shlex
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +11,7 @@ from typing import ClassVar, Self
 from msgspec.structs import replace
 
 from shardwright.core import activity
-from shardwright.core.errors import ShardwrightError, UsageError
+from shardwright.core.errors import Candidate, ShardwrightError, UsageError
 from shardwright.core.listing import LabelNotes, ListingItem
 from shardwright.core.values import Declarations
 from shardwright.features.captions import Captions
@@ -40,6 +39,16 @@ class AnnotationReader(LabelReader):
     @classmethod
     def goes_first(cls, search: LabelSearch) -> bool:
         """Whether it has more of what --targets asks for than the formats that are tried before it."""
+        return False
+
+    @classmethod
+    def names_its_folders(cls, search: LabelSearch) -> bool:
+        """Whether a description says which folders hold its images, so that no others can be classes."""
+        return False
+
+    @classmethod
+    def are_few(cls, search: LabelSearch) -> bool:
+        """Whether they seem to be for only a small part of the images."""
         return False
 
     def own_search(self, search: LabelSearch) -> LabelSearch:
@@ -74,9 +83,7 @@ def choose_annotations(
     for kind in (kind for kind in able if kind.is_seen(search)):
         if not is_asked and search.options.has_label_rule:
             return [*others, SearchNotes(LabelNotes((("Not read", kind.annotation_format),)))]
-        if not is_asked and (
-            others or has_class_folders(name.removeprefix(search.scope) for name in search.first_images)
-        ):
+        if not is_asked and (others or _has_rival_folders(kind, search)):
             raise _two_readings(kind, others, search)
         if found := kind.recognise(search):
             is_beside_boxes = wanted > {"segmentation"} and not kind.is_of_masks
@@ -88,6 +95,11 @@ def choose_annotations(
     if is_needed:
         raise _no_annotations(able, search)
     return others
+
+
+def _has_rival_folders(kind: type[AnnotationReader], search: LabelSearch) -> bool:
+    images = (name.removeprefix(search.scope) for name in search.first_images)
+    return has_class_folders(images) and not kind.names_its_folders(search)
 
 
 def _masks(formats: Sequence[type[AnnotationReader]], search: LabelSearch) -> Iterator[Found]:
@@ -107,13 +119,13 @@ def _no_annotations(able: Sequence[type[AnnotationReader]], search: LabelSearch)
 def _two_readings(kind: type[AnnotationReader], others: Sequence[Found], search: LabelSearch) -> UsageError:
     tables = [each.file.path for each in others if isinstance(each, TableReader)]
     what = tables[0] if tables else "images in folders that could be classes"
-    plain = " ".join(f"--labels-from {shlex.quote(path)}" for path in tables) or "--labels-from folder"
-    asked = f"--targets {kind.offers[0]}"
+    asked = Candidate(targets=kind.offers[0])
     if tables and kind.offers == (Captions.kind,):
-        asked = f"--annotations {shlex.quote(search.source.root.url)} {asked}"
+        asked = Candidate(annotations=search.source.root.url, targets=Captions.kind)
+    plain = Candidate(labels_from=tables or "folder")
     return UsageError(
-        f"{search.source.root.path(search.below)} holds {kind.annotation_format}, and also {what}. For the "
-        f"annotations, add {asked}. For the {'table' if tables else 'folders'}, add {plain}."
+        f"{search.source.root.path(search.below)} holds {kind.annotation_format}, and also {what}.",
+        *((plain, asked) if kind.are_few(search) else (asked, plain)),
     )
 
 

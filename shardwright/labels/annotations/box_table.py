@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ from shardwright.core.values import Declarations
 from shardwright.features.objects import Objects
 from shardwright.features.shapes import UNNAMED, Box, Shape
 from shardwright.labels.annotations.base import annotation_notes, parsing
+from shardwright.labels.annotations.box_cells import BoxCells
 from shardwright.labels.annotations.multi_image import FileForManyImages, ImageFinder, split_named
 from shardwright.labels.annotations.shapes import (
     OBJECT_TARGETS,
@@ -63,8 +65,15 @@ _LISTED_FORMS: dict[str, tuple[str, Callable[..., Box]]] = {
     "yxyx": ("corners with y first", lambda top, left, bottom, right: (left, top, right, bottom)),
 }
 _LISTED_BOX = "b?box(?:es)?|boundingbox"
+_LISTED_NUMBER = re.compile(r"[^\s,;()\[\]\"]+")
 _HEAD = 1 << 16
 _HEADERLESS = ["path", "x1", "y1", "x2", "y2", "class"]
+
+
+class _BoxForm(NamedTuple):
+    inferred: str
+    to_box: Callable[..., Box]
+    columns: list[int]
 
 
 @dataclass(frozen=True)
@@ -80,14 +89,16 @@ class _Columns:
 class BoxTableReader(FileForManyImages):
     annotation_format = "a table of boxes"
     offers = OBJECT_TARGETS
-    extensions = ("csv", "tsv", "xlsx")
+    extensions = ("csv", "tsv", "xlsx", "txt")
     has_columns = True
 
     @classmethod
     def looks_right(cls, area: SearchArea, name: str, options: BuildOptions) -> bool:
         if stem_of(name) == "metadata" and not (options.annotations or options.targets):
             return False
-        return _find_columns(*first_rows(area, name, options, 20), options) is not None
+        names, sample = first_rows(area, name, options, 20)
+        names, rows = _row_for_each_box(names, enumerate(sample))
+        return _find_columns(names, [cells for _, cells in rows], options) is not None
 
     @classmethod
     def chosen(cls, names: list[str], options: BuildOptions) -> list[str]:
@@ -98,20 +109,14 @@ class BoxTableReader(FileForManyImages):
         finder, options = ImageFinder(search, self.image_folders), search.options
         with parsing(self.root, self.name), self.root.local_copy(self.name) as file:
             table = open_table(file, (), options.label_encoding, name=self.name)
-            sample = list(islice(table.rows, 5 * SAMPLE_ROWS))
+            names, all_rows = _row_for_each_box(table.columns, table.rows)
+            sample = list(islice(all_rows, 5 * SAMPLE_ROWS))
             if not sample:
                 raise ValueError("it has a header, and no boxes")
-            if not (columns := _find_columns(table.columns, [cells for _, cells in sample], options)):
+            if not (columns := _find_columns(names, [cells for _, cells in sample], options)):
                 raise ValueError("it has no columns of boxes")
-            fields = _field_positions(table.columns, search)
-            is_relative = _is_relative([_coordinates(cells, columns) for _, cells in sample])
-            if has_format := bool(options.box_format) and len(columns.box) == 1:
-                is_relative = str(options.box_format).startswith("rel_")
-            if is_relative and columns.to_box is from_corner and _plain(columns.names[columns.box[0]]) == "x":
-                raise ValueError(
-                    "x and y may be a corner or the centre: name them xmin and ymin, or x_center and y_center"
-                )
-            for _, rows in groupby(chain(sample, table.rows), lambda row: cell_at(row[1], columns.roles["image"])):
+            fields, is_relative = _field_positions(names, search), _are_shares(sample, columns, options)
+            for _, rows in groupby(chain(sample, all_rows), lambda row: cell_at(row[1], columns.roles["image"])):
                 activity.working_on(self.root.path(self.name))
                 of_image = list(rows)
                 row = _with_fields(self._row(of_image, columns, is_relative, finder), of_image, fields)
@@ -121,6 +126,7 @@ class BoxTableReader(FileForManyImages):
         notes = annotation_notes(type(self), self.title, Declarations(unlisted=Objects()))
         unit = "from 0 to 1" if is_relative else "in pixels"
         said = f"{', '.join(columns.names[at] for at in columns.box)} as {columns.inferred}, {unit}"
+        has_format = options.box_format and len(columns.box) == 1
         yield replace(
             notes, inferred=(*notes.inferred, ("Columns", said)), obeyed=("box_format",) if has_format else ()
         )
@@ -162,6 +168,14 @@ def first_rows(
         return [], []
 
 
+def _row_for_each_box(names: list[str], rows: Iterator[Row]) -> tuple[list[str], Iterator[Row]]:
+    first = list(islice(rows, SAMPLE_ROWS))
+    found = BoxCells.find([cells for _, cells in first])
+    if found and _box_columns(dict(enumerate(map(_plain, found.names([]))))):
+        return found.names(names), found.rows(chain(first, rows))
+    return names, chain(first, rows)
+
+
 def _field_positions(names: list[str], search: LabelSearch) -> dict[str, int | None]:
     finder = ColumnFinder(names, ())
     targets = {name: finder.named(name, "--label-column") for name in search.target_fields if finder.has(name)}
@@ -191,54 +205,73 @@ def cell_at(cells: list[Cell], at: int) -> str:
 
 def _coordinates(cells: list[Cell], columns: _Columns) -> list[str]:
     if len(columns.box) == 1:
-        return re.findall(r"[^\s,;()\[\]\"]+", cell_at(cells, columns.box[0]))
+        return _LISTED_NUMBER.findall(cell_at(cells, columns.box[0]))
     return [cell_at(cells, at) for at in columns.box]
 
 
-def _is_relative(rows: list[list[str]]) -> bool:
-    values = [value for row in rows for text in row if (value := as_number(text.replace(",", "."))) is not None]
-    return bool(values) and sum(abs(value) <= 1.5 for value in values) > 0.98 * len(values)
+def _are_shares(sample: list[Row], columns: _Columns, options: BuildOptions) -> bool:
+    """Of the image's size, and not pixels. Raises ValueError."""
+    texts = (text.replace(",", ".") for _, cells in sample for text in _coordinates(cells, columns))
+    values = [value for value in map(as_number, texts) if value is not None]
+    are_shares = bool(values) and sum(abs(value) <= 1.5 for value in values) > 0.98 * len(values)
+    if options.box_format and len(columns.box) == 1:
+        are_shares = options.box_format.startswith("rel_")
+    if are_shares and columns.to_box is from_corner and _plain(columns.names[columns.box[0]]) == "x":
+        raise ValueError("x and y may be a corner or the centre: name them xmin and ymin, or x_center and y_center")
+    return are_shares
 
 
 def _find_columns(names: list[str], sample: list[list[Cell]], options: BuildOptions) -> _Columns | None:
-    if names == list("123456") and all(names_image(cells[0]) for cells in sample):
-        has_numbers = any(
-            all(as_number(cell_at(cells, at).replace(",", ".")) is not None for at in range(1, 5)) for cells in sample
-        )
-        names = _HEADERLESS if has_numbers else names
+    if names == list("123456") and all(names_image(cells[0]) for cells in sample) and any(map(_has_corners, sample)):
+        names = _HEADERLESS
     free = dict(enumerate(map(_plain, names)))
+    if not (found := _box_columns(free) or _listed_box(free, sample, options)):
+        return None
+    roles = _roles({at: name for at, name in free.items() if at not in found.columns}, sample, options)
+    return _Columns(names, roles, found.columns, found.inferred, found.to_box) if "image" in roles else None
 
-    def find(pattern: str) -> int | None:
-        """The earlier of a pattern's alternatives wins."""
-        choices = re.split(r"\|(?![^(]*\))", pattern)
-        return next((at for choice in choices for at, name in free.items() if re.fullmatch(choice, name)), None)
 
-    layouts = (
-        (inferred, to_box, [at for at in map(find, patterns) if at is not None])
-        for inferred, to_box, patterns in _LAYOUTS
-    )
-    inferred, to_box, box = next((layout for layout in layouts if len(layout[2]) == 4), ("", from_edges, []))
-    if not box and (listed := find(_LISTED_BOX)) is not None:
-        lists = [_coordinates(cells, _Columns(names, {}, [listed], "", from_edges)) for cells in sample]
-        boxes = [[as_number(text) or 0 for text in texts] for texts in lists if len(texts) == 4]
-        are_corners = all(left < right and top < bottom for left, top, right, bottom in boxes)
-        (inferred, to_box, _), box = _LAYOUTS[0 if are_corners else -1], [listed] if boxes else []
-        if form := (options.box_format or "").removeprefix("rel_"):
-            inferred, to_box = _LISTED_FORMS[form]
-    for at in box:
-        del free[at]
+def _has_corners(cells: list[Cell]) -> bool:
+    return all(as_number(cell_at(cells, at).replace(",", ".")) is not None for at in range(1, 5))
+
+
+def _column(pattern: str, free: dict[int, str]) -> int | None:
+    """The earlier of a pattern's alternatives wins."""
+    choices = re.split(r"\|(?![^(]*\))", pattern)
+    return next((at for choice in choices for at, name in free.items() if re.fullmatch(choice, name)), None)
+
+
+def _box_columns(free: dict[int, str]) -> _BoxForm | None:
+    """Points that are numbered on, as in x1, y1, x2, y2, x3, y3, x4, y4, x5, y5, are landmarks."""
+    for inferred, to_box, patterns in _LAYOUTS:
+        columns = [at for pattern in patterns if (at := _column(pattern, free)) is not None]
+        if len(columns) == 4 and not ("x5" in free.values() and re.fullmatch("x[01]", free[columns[0]])):
+            return _BoxForm(inferred, to_box, columns)
+    return None
+
+
+def _listed_box(free: dict[int, str], sample: list[list[Cell]], options: BuildOptions) -> _BoxForm | None:
+    if (at := _column(_LISTED_BOX, free)) is None:
+        return None
+    lists = (_LISTED_NUMBER.findall(cell_at(cells, at)) for cells in sample)
+    if not (boxes := [[as_number(text) or 0 for text in texts] for texts in lists if len(texts) == 4]):
+        return None
+    are_corners = all(left < right and top < bottom for left, top, right, bottom in boxes)
+    form = (options.box_format or "").removeprefix("rel_") or ("xyxy" if are_corners else "xywh")
+    return _BoxForm(*_LISTED_FORMS[form], [at])
+
+
+def _roles(free: dict[int, str], sample: list[list[Cell]], options: BuildOptions) -> dict[str, int]:
     given = {"image": options.path_column, "class": (options.label_column or [None])[0]}
-    files = [
-        at
-        for at in free
-        if any(names_image(cell_at(cells, at)) for cells in sample[:5]) and "://" not in cell_at(sample[0], at)
-    ]
+    files = [at for at in free if any(names_image(cell_at(cells, at)) for cells in sample[:5])]
+    files = [at for at in files if "://" not in cell_at(sample[0], at)]
     roles = {}
     for role, pattern in _NAMED.items():
-        found = find(re.escape(_plain(name)) if (name := given.get(role)) else pattern)
+        name = given.get(role)
+        found = _column(re.escape(_plain(name)) if name else pattern, free)
         if role == "image" and files and not name and found not in files:
             found = files[0]
         if found is not None:
             roles[role] = found
             del free[found]
-    return _Columns(names, roles, box, inferred, to_box) if box and "image" in roles else None
+    return roles

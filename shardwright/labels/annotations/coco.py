@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from shardwright.core import activity
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import comparable
 from shardwright.core.geometry import Size
 from shardwright.core.listing import File, ListingItem, RowOrigin
@@ -61,6 +61,10 @@ _CLOCKWISE_DEGREES = {
     "degrees-anticlockwise": -1,
     "radians-clockwise": math.degrees(1),
     "radians-anticlockwise": -math.degrees(1),
+}
+_ANGLED_FORMS: dict[str, dict[str, Any]] = {
+    "if they are a centre, a size and an angle": {},
+    "if they start at the top left corner, before the box is turned": {"box_format": "xywh"},
 }
 _UNCLEAR_ANGLE = Reason.BAD_ANNOTATION, "its bbox has 5 numbers; --box-angle says what the last one is"
 _BOX_FORMS: dict[str, Callable[..., Box]] = {"center_xywh": from_centre, "xywh": from_corner, "xyxy": from_edges}
@@ -165,7 +169,8 @@ class CocoReader(FileForManyImages):
         if not entries:
             raise UsageError(
                 f"The masks of {self.root.path(self.name)} belong in {self.root.path(folder)}, which has none. Unpack "
-                "them there, or take only the boxes with --targets boxes."
+                "them there.",
+                Candidate("for the boxes alone", targets="boxes"),
             )
         inner = (each.name[len(folder) + 1 :].removeprefix(f"{stem_of(self.name)}/") for each in entries)
         return {name: File(each.name, each.size, each.stamp) for name, each in zip(inner, entries, strict=True)}
@@ -284,9 +289,12 @@ class _Document:
             unit = "radians" if self._widest_angle <= 2 * math.pi else "degrees"
             raise UsageError(
                 f"The boxes in {path} have five numbers, such as {', '.join(map('{:g}'.format, self._unclear_box))}, "
-                "and no segmentation shows their corners. If those are a centre, a size and an angle, add "
-                f"--box-angle {unit}-clockwise or --box-angle {unit}-anticlockwise. If they start at the top left "
-                "corner of the box before it is turned, add --box-format xywh too."
+                "and no segmentation shows their corners.",
+                *(
+                    Candidate(when, box_angle=f"{unit}-{turn}", **form)
+                    for when, form in _ANGLED_FORMS.items()
+                    for turn in ("clockwise", "anticlockwise")
+                ),
             )
 
     def _add_image(self, entry: dict[str, Any], number: int) -> None:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from msgspec.structs import replace
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import extension
 from shardwright.core.listing import LabelNotes, ListingItem, Row
 from shardwright.core.rejects import Reason, Reject
@@ -184,7 +184,8 @@ def _check_values_are_no_classes(source: AnnotationFiles, file: Entry) -> None:
     if names_file := source.lists.reader_for(folder_of(file.name)).names_file:
         raise UsageError(
             f"The values of masks such as {source.area.root.path(file.name)} are classes, which {names_file} names, "
-            "and do not tell objects apart. Use --targets segmentation."
+            "and do not tell objects apart.",
+            Candidate(targets="segmentation"),
         )
 
 

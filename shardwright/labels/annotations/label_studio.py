@@ -1,7 +1,6 @@
 """Label Studio's JSON and JSON-MIN: which annotation counts for each image, and whether it gives objects or classes."""
 
 import re
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.listing import ListingItem, RowOrigin
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.text import some_of
@@ -114,9 +113,9 @@ class LabelStudioReader(FileForManyImages):
             free = [key for key in keys if key not in found.values()] or keys
             raise UsageError(
                 f"The tasks in {self.root.path(self.name)} have the images {some_of(map(repr, keys), len(keys))}, and "
-                f"nothing says which of them {some_of(map(repr, unknown), len(unknown))} annotates. If it is one "
-                f"image, name it, as in --path-column {shlex.quote(free[0])}. Otherwise give each Image tag the name "
-                "of its value, and export as JSON."
+                f"nothing says which of them {some_of(map(repr, unknown), len(unknown))} annotates. If it is several, "
+                "give each Image tag the name of its value, and export as JSON.",
+                *(Candidate(path_column=key) for key in free),
             )
         return found
 
@@ -142,8 +141,9 @@ class LabelStudioReader(FileForManyImages):
             return ""
         if given or len(questions) > 1:
             raise UsageError(
-                f"The tasks in {self.root.path(self.name)} answer {some_of(map(repr, questions), len(questions), 20)}. "
-                f"Name the one with the class, as in --label-column {shlex.quote(questions[0])}."
+                f"The tasks in {self.root.path(self.name)} answer {some_of(map(repr, questions), len(questions), 20)}, "
+                "and one of these has to be the class.",
+                *(Candidate(label_column=question) for question in questions),
             )
         return questions[0]
 

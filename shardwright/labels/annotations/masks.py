@@ -1,5 +1,6 @@
 """A mask for each image, named as the image or with an ending such as _mask."""
 
+import contextlib
 import csv
 import io
 import re
@@ -8,12 +9,14 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Self
 
 import msgspec
+import numpy as np
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, without_extension
 from shardwright.core.hashing import fingerprint
 from shardwright.core.listing import File, LabelNotes
 from shardwright.core.names import class_name
+from shardwright.core.rejects import Reject
 from shardwright.core.splits import decathlon_split
 from shardwright.core.values import Declarations, Value
 from shardwright.core.vocabulary import MASK_ENDING, NOT_OF_CLASSES, ends_in_mask, image_stems_of_mask, says_mask
@@ -49,6 +52,8 @@ _VOC_CLASSES = (
     "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike person "
     "pottedplant sheep sofa train tvmonitor"
 ).split()
+_LOOKED_AT, _MANY_OBJECTS = 8, 6
+_Where = Literal["anywhere", "described folder", "annotation folders", "beside their images", "mask folders", "nowhere"]
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,8 @@ class MaskFiles:
 
     area: SearchArea
     partners: tuple[PartnerArea, ...]
-    where: Literal["anywhere", "annotation folders", "beside their images", "mask folders", "nowhere"] = "anywhere"
+    where: _Where = "anywhere"
+    folder: str = ""  # the one that data.yaml describes
     endings: frozenset[str] = frozenset()  # of those beside their images
     takes_only_label_ids: bool = False  # Cityscapes has colours and instances beside them
 
@@ -67,7 +73,9 @@ class MaskFiles:
         images = [entry.name for entry in search.area.first_entries if anywhere.is_image(entry.name)]
         if search.annotations and search.area.glob and _leaves_images(search):
             found = anywhere
-        elif any(map(is_among_annotations, images)):
+        elif folder := _described_folder(search):
+            found = replace(anywhere, where="described folder", folder=folder)
+        elif any(is_among_annotations(name) and not _is_preview(name) for name in images):
             found = replace(anywhere, where="annotation folders")
         elif endings := _endings_beside_images(images):
             found = replace(anywhere, where="beside their images", endings=endings)
@@ -84,6 +92,8 @@ class MaskFiles:
         return is_image(name) and all(each.area.name_of(self.area.root, name) is None for each in self.partners)
 
     def _is_there(self, name: str) -> bool:
+        if self.where == "described folder":
+            return f"/{self.folder}/" in f"/{name}"
         if self.where == "annotation folders":
             return is_among_annotations(name)
         if self.where == "beside their images":
@@ -99,6 +109,21 @@ class MaskFiles:
             return _has_label_ids(name)
         is_of_classes = not NOT_OF_CLASSES.search(self.area.relative(folder_of(name)))
         return is_of_classes or bool(NOT_OF_CLASSES.search(self.area.glob))
+
+
+def _described_folder(search: LabelSearch) -> str:
+    """The masks_dir of a data.yaml, if there is such a folder."""
+    area = search.area
+    for name in (entry.name for entry in area.first_entries if extension(entry.name) in ("yaml", "yml")):
+        if found := re.search(rb"""(?m)^masks_dir *: *["']?([^"'#\r\n]+)""", area.head(name, 1 << 16)):
+            folder = found[1].decode(errors="replace").strip().removeprefix("./").strip("/")
+            if any(f"/{folder}/" in f"/{entry.name}" for entry in area.first_entries):
+                return folder
+    return ""
+
+
+def _is_preview(name: str) -> bool:
+    return bool(re.search("(?i)visuali[sz]ation", folder_of(name)))
 
 
 def _has_label_ids(name: str) -> bool:
@@ -147,6 +172,8 @@ class MaskReader(FileForEachImage):
         source, pairs = cls.sampled(search, AnnotationFiles)
         for pair in pairs:
             _check_one_mask(pair, search.input.root.path(pair.image), search.options)
+        if source and not any(reader.class_names for reader in source.lists.readers.values()):
+            _check_numbered_objects(cls.plain(search), pairs, search.options)
         return [source] if source and not have_class_names(pairs) else []  # those are painted as objects
 
     @classmethod
@@ -155,7 +182,7 @@ class MaskReader(FileForEachImage):
         if not masks or search.annotations:
             return bool(masks)
         images = [name for name in search.first_images if name not in masks]
-        if images and _are_asked_for(search):
+        if images and (_are_asked_for(search) or _described_folder(search)):
             return True
         # Unasked, it takes more than its name to make a folder one of masks: beside no_mask/, mask/ is a class.
         folders, stems = set(map(folder_of, images)), set(map(stem_of, images))
@@ -164,6 +191,10 @@ class MaskReader(FileForEachImage):
             places |= {place[:-1] for place in places}
         own_folders = set(map(folder_of, masks))
         return any(signature(folder) in places or folder.rpartition("/")[2] in stems for folder in own_folders)
+
+    @classmethod
+    def names_its_folders(cls, search: LabelSearch) -> bool:
+        return bool(_described_folder(search))
 
     @classmethod
     def better(cls, first: Entry, second: Entry, area: SearchArea) -> Entry:
@@ -254,8 +285,29 @@ def _holds_the_input(search: LabelSearch) -> bool:
 def _check_one_mask(pair: Pair, path: str, options: BuildOptions) -> None:
     if pair.more and not options.targets:
         raise UsageError(
-            f"{path} has several masks, such as {pair.file.name} and {pair.more[0].name}. For an object from each, add "
-            "--targets instances. To join them in one, add --targets segmentation."
+            f"{path} has several masks, such as {pair.file.name} and {pair.more[0].name}.",
+            Candidate("for an object from each", targets="instances"),
+            Candidate("to join them in one", targets="segmentation"),
+        )
+
+
+def _check_numbered_objects(reader: MaskReader, pairs: Sequence[Pair], options: BuildOptions) -> None:
+    """A mask of classes skips those that its picture lacks. One of objects counts from 1 to as many as it has."""
+    if options.targets or options.classes or options.class_map:
+        return
+    highest = []
+    for pair in pairs[:: max(1, len(pairs) // _LOOKED_AT)][:_LOOKED_AT]:
+        with contextlib.suppress(Reject):
+            values = np.unique(read_mask(reader.fetch(pair.file), (), options.max_pixels, keeps_depth=True))
+            if np.count_nonzero(values) < 0.95 * values[-1]:
+                return
+            highest.append(int(values[-1]))
+    if len(set(highest) - {0}) > 2 and max(highest) >= _MANY_OBJECTS:
+        raise UsageError(
+            f"The values in masks such as {reader.root.real_path(pairs[0].file.name)} count from 1 to {min(highest)} "
+            f"in one and to {max(highest)} in another, as if they numbered objects.",
+            Candidate(targets="instances"),
+            Candidate("if they are classes", targets="segmentation"),
         )
 
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from shardwright.core import activity
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import IMAGE_EXTENSIONS
 from shardwright.core.geometry import Size
 from shardwright.core.listing import LabelRow, ListingItem, RowOrigin
@@ -112,9 +112,9 @@ class RunTableReader(FileForManyImages):
                     votes.add("rows")
         if len(votes) != 1:
             raise UsageError(
-                f"The run lengths in {self.root.path(self.name)} do not show how the pixels are numbered. If from top "
-                "to bottom and then from left to right, as is usual, add --run-order columns. If from left to right "
-                "first, add --run-order rows."
+                f"The run lengths in {self.root.path(self.name)} do not show how the pixels are numbered.",
+                Candidate("if from top to bottom first, as is usual", run_order="columns"),
+                Candidate("if from left to right first", run_order="rows"),
             )
         return votes.pop()
 

@@ -1,6 +1,7 @@
 """What the formats with one file for each image share. The join finds each file's image, and then it is parsed."""
 
 import functools
+import posixpath
 import re
 from abc import abstractmethod
 from collections import defaultdict
@@ -11,7 +12,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import msgspec
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import extension
 from shardwright.core.listing import SPLIT, Cells, LabelNotes, LabelRow, ListingItem, Row, RowOrigin
 from shardwright.core.rejects import Reason, Reject, Rejected
@@ -25,6 +26,7 @@ from shardwright.labels.annotations.class_lists import ClassLists
 from shardwright.labels.base import Found, LabelFile, LabelSearch
 from shardwright.labels.column_source import MOST_FACTS, Claim, ClaimsOf, Fact
 from shardwright.labels.file_matching import ByWildcards, Way
+from shardwright.labels.folders import parts_of
 from shardwright.labels.image_files import FileFilter, ImageFiles, PairSearch, entries_of
 from shardwright.labels.merging import merged
 from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, named_stem, stem_of
@@ -111,6 +113,10 @@ class FileForEachImage(AnnotationReader):
         return [entry for entry in search.area.first_entries if takes(entry.name)]
 
     @classmethod
+    def are_few(cls, search: LabelSearch) -> bool:
+        return 4 * len(cls.first_files(search)) < len(search.first_images)
+
+    @classmethod
     def chosen(cls, files: Sequence[Entry], area: SearchArea) -> Sequence[Entry]:
         """Of some files that pass its filter."""
         return files
@@ -129,8 +135,8 @@ class FileForEachImage(AnnotationReader):
         """Of two files for one image."""
         if area.root.read(first.name) != area.root.read(second.name):
             raise UsageError(
-                f"{area.root.path(first.name)} and {area.root.path(second.name)} annotate the same image. "
-                "Choose one folder with --annotations."
+                f"{area.root.path(first.name)} and {area.root.path(second.name)} annotate the same image.",
+                *(Candidate(annotations=area.root.real_path(top)) for top in _parting(first.name, second.name)),
             )
         return first
 
@@ -187,6 +193,13 @@ class FileForEachImage(AnnotationReader):
         if cls.takes_several and way.gives_several:
             return Pair(image, files[0], tuple(files[1:]))
         return Pair(image, functools.reduce(lambda first, second: cls.better(first, second, way.area), files))
+
+
+def _parting(one: str, other: str) -> list[str]:
+    """The topmost folders that hold one of the files, and not the other."""
+    folders = parts_of(folder_of(one)), parts_of(folder_of(other))
+    shared = len(parts_of(posixpath.commonpath([folder_of(one), folder_of(other)])))
+    return ["/".join(parts[: shared + 1]) for parts in folders if len(parts) > shared]
 
 
 def _refuse(pairs: PairSearch, search: LabelSearch) -> None:

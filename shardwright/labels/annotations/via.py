@@ -4,7 +4,6 @@ import functools
 import json
 import math
 import re
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import extension
 from shardwright.core.listing import ListingItem, RowOrigin
 from shardwright.core.text import count, some_of
@@ -144,8 +143,9 @@ class ViaReader(FileForManyImages):
         ranked = sorted(values, key=lambda name: (name not in possible, len(values[name]) < 2, -with_one[name], name))
         described = (f"{name!r} ({some_of(sorted(values[name]), len(values[name]), 3)})" for name in ranked)
         raise UsageError(
-            f"The {owners} in {self.root.path(self.name)} have the attributes {some_of(described, len(ranked), 20)}. "
-            f"Name the one with the class, as in --label-column {shlex.quote(ranked[0])}."
+            f"The {owners} in {self.root.path(self.name)} have the attributes {some_of(described, len(ranked), 20)}, "
+            "and one of these has to be the class.",
+            *(Candidate(label_column=name) for name in ranked),
         )
 
     def _check_unfinished(self, entries: list[_Entry], options: BuildOptions) -> tuple[str, ...]:
@@ -156,8 +156,9 @@ class ViaReader(FileForManyImages):
         if 4 * len(bare) > len(entries):
             raise UsageError(
                 f"{self.root.path(self.name)} has no region for {len(bare):,} of its {count(len(entries), 'image')}, "
-                f"such as {bare[0]}. If they have no objects, add --unannotated keep. If they are not annotated yet, "
-                "add --unannotated skip."
+                f"such as {bare[0]}.",
+                Candidate("if they are not annotated yet", unannotated="skip"),
+                Candidate("if they have no objects", unannotated="keep"),
             )
         images = count(len(bare), "image has no region in", "images have no region in")
         return (f"{images} {self.title}, such as {bare[0]}. Each is kept as having no objects.",)

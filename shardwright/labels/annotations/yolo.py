@@ -17,7 +17,7 @@ from shardwright.core.values import Declarations, Value
 from shardwright.features.objects import Objects
 from shardwright.features.shapes import Skeleton, skeleton_of
 from shardwright.labels.annotations.base import annotation_notes, parsing, read_text
-from shardwright.labels.annotations.class_lists import one_class_list
+from shardwright.labels.annotations.class_lists import ClassLists, one_class_list
 from shardwright.labels.annotations.points import PointNames
 from shardwright.labels.annotations.shapes import OBJECT_TARGETS
 from shardwright.labels.annotations.sidecar import TextForEachImage
@@ -44,6 +44,11 @@ class YoloReader(TextForEachImage):
     @classmethod
     def looks_right(cls, head: bytes) -> bool:
         return has_a_line(head)
+
+    @classmethod
+    def names_its_folders(cls, search: LabelSearch) -> bool:
+        readers = ClassLists.around(cls.plain(search), search).readers.values()
+        return any(path for reader in readers for path, _ in reader.splits or ())
 
     def described_by(self, lists: Sequence[LabelFile], search: LabelSearch) -> Self:
         given, found = search.annotations.url if search.annotations else "", []
@@ -109,6 +114,8 @@ class YoloReader(TextForEachImage):
         is_nameless = all(name == str(id) for id, name in names)
         declared = replace(numbered.added_to(declared), has_nameless_classes=is_nameless)
         notes = annotation_notes(type(self), "", declared, ((name, id) for id, name in names if name))
+        if any(isinstance(each, Objects) and each.shapes and not each.is_relative for each in targets):
+            return replace(notes, inferred=(("Labels", "DOTA text files"),))  # their lines name the classes
         return replace(notes, inferred=(*notes.inferred, ("Class names", self.names_file or "none were found")))
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import astuple, replace
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.geometry import Points
 from shardwright.core.names import number
 from shardwright.features.objects import Objects
@@ -75,7 +75,8 @@ class YoloLines:
             points = len(values) // 3 - 1
             raise UsageError(
                 f"Line {place} of {file_name} has a box and {points} points with their visibility, which no data.yaml "
-                f"describes. To read them, add --targets keypoints, or put kpt_shape: [{points}, 3] in data.yaml."
+                f"describes with kpt_shape: [{points}, 3].",
+                Candidate(targets="keypoints"),
             )
         shape = outlined(name, place, values, is_relative=True)
         if not self._has_data_yaml and _fits_as_a_pose(values):

@@ -1,0 +1,97 @@
+"""The labels that the names of files may hold, where no folder and no file gives any."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import takewhile
+
+from shardwright.core.errors import Candidate
+from shardwright.core.patterns import literal
+from shardwright.core.splits import is_split_name, split_in
+from shardwright.labels.file_names import label_from_filename
+from shardwright.labels.folders import parts_of
+from shardwright.labels.search_area import folder_of, stem_of
+from shardwright.storage.base import Folder
+
+# What cameras and programs call any picture.
+_ANY_PICTURE = re.compile(
+    r"(?i)(img|images?|dsc[a-z]?|pxl|pic|pictures?|photos?|frames?|screen ?shot|download|untitled|whatsapp|copy|"
+    r"jpe?g|png|file|sample|aug|scaled)\b.*"
+)
+
+
+def classes_in_names(images: Sequence[str], root: Folder) -> list[Candidate]:
+    """Where a part of each name is one of a few words."""
+    stems, folders, found = list(map(stem_of, images)), _folders(images, root), []
+    if _are_classes(list(map(label_from_filename, images))):
+        return [Candidate(labels_from="filename")]
+    for mark in "_-. ":
+        if all(mark in stem for stem in stems):
+            if _are_classes([stem.partition(mark)[0] for stem in stems]):
+                found.append(Candidate(input=f"{folders}/{{label}}{mark}*"))
+            if _are_classes([stem.rpartition(mark)[2] for stem in stems]):
+                found.append(Candidate(input=f"{folders}/*{mark}{{label}}.*"))
+    return found
+
+
+def readings_of_names(images: Sequence[str], root: Folder) -> list[Candidate]:
+    """The likeliest first. The images alone are always among them."""
+    alone, stems = Candidate("for the images alone", labels_from="none"), list(map(stem_of, images))
+    if found := classes_in_names(images, root):
+        return [*found, alone]
+    folders = _folders(images, root)
+    text = Candidate("if each name is its text", input=f"{folders}/{{text}}.*", label_column="text:text")
+    if _are_texts(stems):
+        return [text, alone]
+    if targets := _numbers_in_names(stems, folders):
+        return [alone, targets]
+    if not any(_ANY_PICTURE.fullmatch(stem.replace("_", " ")) or not re.search(r"[^\W\d_]{3}", stem) for stem in stems):
+        return [alone, Candidate("if each name is a class", input=f"{folders}/{{label}}.*", label_type="class")]
+    return [alone]
+
+
+def _numbers_in_names(stems: Sequence[str], folders: str) -> Candidate | None:
+    """Small numbers at the start of each, as an age and a sex in 25_1_0345."""
+    fields = zip(*(stem.split("_")[:-1] for stem in stems), strict=False)
+    small = takewhile(lambda cells: all(re.fullmatch("[0-9]{1,3}", cell) for cell in cells), fields)
+    types = ["class" if len(set(cells)) <= 10 else "float" for cells in small]
+    if not types:
+        return None
+    if types == ["class"]:
+        return Candidate("if each name starts with its class", input=f"{folders}/{{label}}_*")
+    names = [f"number{at}" for at in range(1, len(types) + 1)]
+    return Candidate(
+        "if the numbers in each name are targets",
+        input=f"{folders}/{''.join(f'{{{name}}}_' for name in names)}*",
+        label_column=",".join(map(":".join, zip(names, types, strict=True))),
+    )
+
+
+def _are_few(names: Sequence[str]) -> bool:
+    return 1 < len(set(names)) <= 0.75 * len(names) and max(Counter(names).values()) < 0.95 * len(names)
+
+
+def _are_classes(names: Sequence[str]) -> bool:
+    def is_word(name: str) -> bool:
+        is_spelled = re.fullmatch(r"[^\W\d_]+([ _-]+[^\W\d_]+)*", name)
+        return bool(is_spelled) and not (_ANY_PICTURE.fullmatch(name.replace("_", " ")) or is_split_name(name))
+
+    return _are_few(names) and sum(map(is_word, names)) >= 0.95 * len(names)
+
+
+def _are_texts(stems: Sequence[str]) -> bool:
+    """Short, and with no start in common, unlike numbered files and checksums."""
+    if not all(stem.isalnum() and 2 < len(stem) <= 10 for stem in stems):
+        return False
+    starts = {stem[:2] for stem in stems}
+    return 2 * len(starts) > len(stems) > 3 and not all(map(str.isdigit, stems))
+
+
+def _folders(images: Sequence[str], root: Folder) -> str:
+    """A glob for theirs. A split's folder stays below INPUT, where it is still read as one."""
+    paths = {parts_of(folder_of(name)) for name in images}
+    if len(set(map(len, paths))) > 1:
+        return root.real_path("**")
+    levels = (set(names) for names in zip(*paths, strict=True))
+    parts = (literal(min(names)) if len(names) == 1 and not split_in(min(names)) else "*" for names in levels)
+    return root.real_path("/".join(parts)).rstrip("/")

@@ -1,0 +1,207 @@
+"""Folders of pictures that lie beside a dataset and are no part of it, such as a README's figures or a run's plots.
+
+They are left out, and the summary names them. Where that is doubtful they stay, and the other checks decide.
+"""
+
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path, split_kind
+from shardwright.core.text import some_of
+from shardwright.core.vocabulary import is_side_folder, may_be_side_folder
+from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED
+from shardwright.discovery.listing_counts import FolderKey, ListingCounts
+from shardwright.labels.base import LabelSearch
+from shardwright.labels.folders import Parts, alike_splits, children_of, parts_of
+from shardwright.labels.search_area import is_format_folder
+
+# Shares of all images. A folder whose name says what it is may hold more than one that is only out of place.
+_NAMED, _UNLABELLED, _OUT_OF_PLACE = 0.5, 0.1, 0.02
+_SMALL = 0.25  # of a class
+_FEW, _MOST_FOLDERS = 1, 1000
+_BACKGROUNDS = re.compile(r"(?i)(^|[/ _-])(no|non|not|neg|bg|without)($|[/ _-])|negativ|background|empty|normal")
+
+
+@dataclass(frozen=True)
+class Strays:
+    trees: tuple[str, ...] = ()  # with all that is below them
+    loose: tuple[str, ...] = ()  # only the images that lie directly in them
+    split_folders: frozenset[str] = frozenset()  # of --split-folders, outside which everything is left out
+
+    def __bool__(self) -> bool:
+        return bool(self.trees or self.loose or self.split_folders)
+
+    def has(self, folder: str) -> bool:
+        if self.split_folders:
+            return self.split_folders.isdisjoint(parts_of(folder))
+        return folder in self.loose or any(f"{folder}/".startswith(f"{tree}/") for tree in self.trees)
+
+    def __str__(self) -> str:
+        """Completes "3 images"."""
+        if self.split_folders:
+            return "outside --split-folders"
+        names = [*self.trees, *(folder or "the top folder" for folder in self.loose)]
+        return f"apart from the dataset, in {some_of(names, len(names))}"
+
+
+def find_strays(seen: ListingCounts, search: LabelSearch, has_rows: bool) -> Strays:
+    """`has_rows` is whether a table or annotations give the labels."""
+    options, source = search.options, search.source
+    if options.split_folders:
+        given = Strays(split_folders=frozenset(name for name, _ in options.split_folders))
+        return Strays() if all(given.has(place.folder) for place in seen.places) else given
+    is_picked = bool(source.names or source.selection.pattern)
+    is_settled = options.unannotated or (isinstance(options.label_level, int) and options.label_level > 0)
+    if is_picked or is_settled or source.has_own_labels or not seen.has_every_place:
+        return Strays()
+    strays = _without_labels(seen.places) if has_rows else _beside_class_folders(seen.places)
+    return strays if len(strays.trees) + len(strays.loose) <= _MOST_FOLDERS else Strays()
+
+
+def without_strays(seen: ListingCounts, strays: Strays, has_rows: bool) -> ListingCounts:
+    """Beside labelled images, a folder that is only out of place stays in the sample: it may have unread labels."""
+    if not strays:
+        return seen
+    unwanted = replace(strays, loose=()) if has_rows else strays
+    places = Counter({place: images for place, images in seen.places.items() if not strays.has(place.folder)})
+    return replace(
+        seen,
+        places=places,
+        left_out=seen.left_out + seen.places.total() - places.total(),
+        sample=seen.sample.without(lambda file: file.kind in (CLAIMED, UNCLAIMED) and unwanted.has(file.folder)),
+    )
+
+
+class FolderTree:
+    """How many images lie in each folder, and in or below it."""
+
+    def __init__(self, places: Iterable[tuple[FolderKey, int]]) -> None:
+        self.inside, self.below = Counter[Parts](), Counter[Parts]()
+        for place, images in places:
+            self.inside[parts_of(place.folder)] += images
+        for parts, images in self.inside.items():
+            for depth in range(len(parts) + 1):
+                self.below[parts[:depth]] += images
+        self._children = children_of(map("/".join, self.inside))
+
+    def children(self, parts: Parts) -> list[str]:
+        return sorted(self._children.get(parts, ()))
+
+    def sizes(self, parts: Parts) -> dict[str, int]:
+        """Of its children."""
+        return {name: self.below[*parts, name] for name in self.children(parts)}
+
+    def body(self) -> Parts:
+        """The deepest folder that holds most of the images in several folders of its own. It may be the top."""
+        parts, found = Parts(), Parts()
+        while sizes := self.sizes(parts):
+            if len(sizes) > 1:
+                found = parts
+            largest = max(sizes, key=sizes.__getitem__)
+            if sizes[largest] <= 0.6 * self.below[()] or is_split_name(largest):
+                break
+            parts = (*parts, largest)
+        return found
+
+
+def _without_labels(places: Mapping[FolderKey, int]) -> Strays:
+    """Whole folders that no annotation, table or list mentions."""
+    everything = FolderTree(places.items())
+    labelled = FolderTree((place, n) for place, n in places.items() if place != FolderKey(place.folder))
+    splits = {split_kind(split_in_path("/".join(parts))) for parts in labelled.inside}
+    named, trees, loose = set[Parts](), set[Parts](), set[Parts]()
+    for parts in everything.inside.keys() - labelled.inside.keys() if labelled.inside else ():
+        depth = max(depth for depth in range(len(parts) + 1) if labelled.below[parts[:depth]])
+        home, rest = parts[:depth], parts[depth:]
+        if split_in_path("/".join(home)):
+            continue
+        if side := next((at for at, name in enumerate(rest, 1) if is_side_folder(name)), None):
+            named.add((*home, *rest[:side]))
+        elif not rest:
+            loose.add(parts)
+        elif not _may_belong(home, "/".join(rest), labelled, splits):
+            trees.add(parts)
+    total = everything.below[()]
+    if sum(everything.below[parts] for parts in named) > _NAMED * total:
+        named.clear()
+    if sum(everything.inside[parts] for parts in trees | loose) > max(1, _UNLABELLED * total):
+        return Strays(_paths(named))
+    return Strays(_paths(named), _paths(trees | loose))
+
+
+def _may_belong(home: Parts, folder: str, labelled: FolderTree, splits: set[str]) -> bool:
+    """As backgrounds, as a split without labels, or as one of several folders that are alike."""
+    split = split_kind(split_in_path(folder))
+    if _BACKGROUNDS.search(folder) or (split and not is_training(split) and split not in splits):
+        return True
+    alike = [name for name in labelled.children(home) if not (split_in(name) or is_format_folder(name))]
+    return len(alike) > 1 or bool(home and labelled.inside[home])
+
+
+def _beside_class_folders(places: Mapping[FolderKey, int]) -> Strays:
+    """On the way from the top to the splits or the classes."""
+    tree, parts = FolderTree(places.items()), Parts()
+    trees, loose = set[Parts](), set[Parts]()
+    while names := tree.children(parts):
+        strays = set(_stray_children(tree, parts))
+        trees.update((*parts, name) for name in strays)
+        kept = [name for name in names if name not in strays]
+        is_wrapper = len(kept) == 1 and not split_in(kept[0])
+        if is_wrapper and tree.children((*parts, *kept)) and 0 < tree.inside[parts] <= _UNLABELLED * tree.below[()]:
+            loose.add(parts)
+        if not is_wrapper:
+            break
+        parts = (*parts, *kept)
+    return Strays(_paths(trees), _paths(loose))
+
+
+def _stray_children(tree: FolderTree, parts: Parts) -> Iterator[str]:
+    sizes = tree.sizes(parts)
+    largest = max(sizes, key=sizes.__getitem__)
+    splits = list(alike_splits(sizes))
+    holds_the_dataset = 2 * sizes[largest] > tree.below[parts] and len(tree.children((*parts, largest))) > 0
+    if splits or holds_the_dataset:
+        return _beside_the_dataset(tree, parts, splits or [largest])
+    return _beside_classes(sizes, largest)
+
+
+def _beside_the_dataset(tree: FolderTree, parts: Parts, own: list[str]) -> Iterator[str]:
+    """`own` are its splits, or the one folder that holds it."""
+    sizes = tree.sizes(parts)
+    size = sum(sizes[name] for name in own)
+    classes = {name for top in own for name in tree.children((*parts, top))}
+    others = [name for name in sizes if name not in own and not split_in(name)]
+    unnamed = [name for name in others if not may_be_side_folder(name)]
+    # Beside a folder with folders in it, a small one may be a rare class. Beside splits it cannot.
+    has_splits = len(own) > 1 or bool(alike_splits(classes))
+    are_few = has_splits and sum(sizes[name] for name in unnamed) <= max(_FEW, _OUT_OF_PLACE * size)
+    for name in others:
+        has_its_classes = not classes.isdisjoint(tree.children((*parts, name)))
+        if is_side_folder(name):
+            if sizes[name] <= _SMALL * size:
+                yield name
+        elif name not in unnamed:
+            if sizes[name] <= _UNLABELLED * size and not has_its_classes:
+                yield name
+        elif are_few and not tree.children((*parts, name)):
+            yield name
+
+
+def _beside_classes(sizes: Mapping[str, int], largest: str) -> Iterator[str]:
+    """A name such as screenshots may be a rare class, so that folder has to be far smaller than any other."""
+    classes = [size for name, size in sizes.items() if name == largest or not may_be_side_folder(name)]
+    usual, least = statistics.median(classes), min(classes)
+    if 2 * len(classes) < len(sizes) and len(classes) > 1:
+        return
+    for name, size in sizes.items():
+        if (is_side_folder(name) and size <= _SMALL * usual) or (
+            may_be_side_folder(name) and not name.lower().startswith(("other", "misc")) and 10 * size <= least
+        ):
+            yield name
+
+
+def _paths(folders: Iterable[Parts]) -> tuple[str, ...]:
+    return tuple(sorted(map("/".join, folders)))

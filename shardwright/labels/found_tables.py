@@ -1,0 +1,71 @@
+"""A table of labels that no flag names, where nothing else could give them."""
+
+import contextlib
+import re
+from collections.abc import Mapping, Sequence
+
+from shardwright.core.errors import UsageError
+from shardwright.core.filenames import extension
+from shardwright.core.splits import split_in
+from shardwright.labels.annotations.box_table import cell_at, first_rows
+from shardwright.labels.base import LabelFile, LabelSearch
+from shardwright.labels.search_area import SearchArea, has_class_folders, stem_of
+from shardwright.options.build import BuildOptions
+from shardwright.tables.columns import is_label_name, is_path_name, may_be_label, plain_name
+
+_ABOUT_THE_DATASET = re.compile(
+    r"(?i).*(readme|licen[sc]e|credit|attribution|copyright|author|citation|checksum|md5|sha[0-9]|submission).*"
+    r"|manifest\.json|rejects\.jsonl|audit\.json|exclude\.txt"
+)
+_RESULTS = re.compile("(?i)predict|result|output|sample|example")
+_MOST_TABLES, _MOST_ROWS, _HEAD = 10, 5000, 1 << 20
+
+
+def is_about_the_dataset(name: str) -> bool:
+    return bool(_ABOUT_THE_DATASET.fullmatch(name.rpartition("/")[2]))
+
+
+def first_cells(area: SearchArea, name: str, options: BuildOptions) -> dict[str, list[str]]:
+    """By column. Empty for a file that is no table."""
+    with contextlib.suppress(UsageError):
+        columns, rows = first_rows(area, name, options, _MOST_ROWS, _HEAD)
+        return {column: [cell_at(cells, at) for cells in rows] for at, column in enumerate(columns)}
+    return {}
+
+
+def column_of_classes(columns: Mapping[str, Sequence[str]], classes: set[str]) -> str:
+    """The one whose cells are several of these, if there is one."""
+    fitting = [name for name, cells in columns.items() if len(set(cells)) > 1 and set(cells) <= classes]
+    return min(fitting, key=lambda name: not is_label_name(name), default="")
+
+
+def lone_tables(search: LabelSearch) -> list[LabelFile]:
+    """One table, or one for each split, with a column of images, one that is called a label, and little else."""
+    options, entries = search.options, search.input.first_entries
+    if options.has_label_rule or options.label_column or options.targets or options.pair or search.source.names:
+        return []
+    names = [each.name for each in entries if extension(each.name) in ("csv", "tsv", "xlsx")]
+    names = [name for name in names if not is_about_the_dataset(name)]
+    if not 0 < len(names) <= _MOST_TABLES or has_class_folders(search.first_images):
+        return []
+    tables = {name: columns for name in names if (columns := _further_columns(name, search)) is not None}
+    splits = {split_in(stem_of(name)) for name in tables}
+    is_one_each = len(tables) == 1 or (len(splits) == len(tables) and "" not in splits)
+    if not is_one_each or any(map(_RESULTS.search, tables)) or not all(map(_is_one_label, tables.values())):
+        return []
+    return [LabelFile(*search.input.file(name)) for name in tables]
+
+
+def _further_columns(name: str, search: LabelSearch) -> list[str] | None:
+    """Beside the first that names the images. None for a table that is about something else."""
+    columns = first_cells(search.input, name, search.options)
+    for column, cells in columns.items():
+        stems = (stem_of(cell.replace("\\", "/")) for cell in cells)
+        if not search.input.first_stems.isdisjoint(stems):
+            return [other for other in columns if other != column] if is_path_name(column) else []
+    return None
+
+
+def _is_one_label(columns: Sequence[str]) -> bool:
+    others = [name for name in columns if may_be_label(name) and plain_name(name) != "split"]
+    return len(others) == 1 and is_label_name(others[0])
