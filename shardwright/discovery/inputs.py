@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, cast
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import MANIFEST
 from shardwright.core.names import class_name
 from shardwright.dataset.manifest import read_manifest
@@ -223,7 +223,7 @@ class Inputs:
     def join(self) -> Join:
         join = find_join(self.search, self._find(self.lists_at))
         if self.options.run_order and not any(RunTableReader in each.formats for each in join.sources):
-            raise UsageError("--run-order is for a table of run lengths, and none is read. Leave it out.")
+            raise UsageError("--run-order is for a table of run lengths, and none is read.", Candidate(run_order=None))
         return join
 
     @property

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Self
 import msgspec
 
 from shardwright.core import activity
-from shardwright.core.errors import MissingFileError, UsageError
+from shardwright.core.errors import Candidate, MissingFileError, UsageError
 from shardwright.core.filenames import comparable, extension, is_absolute
 from shardwright.core.listing import LabelRow, ListingItem, RowOrigin
 from shardwright.core.patterns import BAND_WILDCARD, SPLIT_WILDCARD
@@ -328,7 +328,10 @@ class TableReader(LabelReader):
         for folder in (search.below, *included):
             names = [name for name in _METADATA if root.sub(folder).stat(name)]
             if len(names) > 1:
-                raise UsageError(f"{root.path(folder)} has {' and '.join(names)}. Choose one with --labels-from FILE.")
+                raise UsageError(
+                    f"{root.path(folder)} has {' and '.join(names)}.",
+                    *(Candidate(labels_from=root.sub(folder).real_path(name)) for name in names),
+                )
             found += [cls(LabelFile(root.sub(folder), name), bool(folder)) for name in names]
         return found
 

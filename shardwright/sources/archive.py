@@ -7,7 +7,8 @@ from itertools import islice
 from typing import Self, cast
 
 from shardwright.core import activity
-from shardwright.core.errors import UsageError
+from shardwright.core.encodings import OF_NAMES, encodings_of
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import is_hidden_or_system
 from shardwright.core.listing import File, Ignored, LabelNotes, ListingItem
 from shardwright.core.text import count
@@ -64,21 +65,21 @@ class ArchiveSource(PackedSource):
         if self.contents.inside and not self.folder.is_folder():
             raise UsageError(f"The archive has no folder {self.root.url}. Check the path of INPUT.")
         if self.options.image_column and not self.options.may_have_table:
-            raise UsageError(f"{self} has no columns to take images from. Leave out --image-column.")
+            raise UsageError(f"{self} has no columns to take images from.", Candidate(image_column=None))
         members, guessed = self._members(), ""
         while some := {member.name: member for member in islice(members, _AT_ONCE)}:
             activity.working_on(self.root.url)
             guessed = guessed or next(
                 (name for name in some if some[name].flaw is Flaw.LEGACY_NAME and is_image_member(name)), ""
             )
-            for found in sort_out_images(map(entry_of, some.values()), self.root, self.options.pages == "each"):
+            for found in sort_out_images(map(entry_of, some.values()), self.root):
                 is_image = isinstance(found, File) and not found.fault
                 yield file_in(found.name, some[found.name].span) if is_image else found
         yield from self._set_aside()
         if guessed:
             raise UsageError(
-                f"{self} does not say how its names are encoded. As code page 437, one is {guessed!r}. If that is "
-                "right, add --label-encoding cp437. If not, give the right one, such as gbk, shift_jis or cp866."
+                f"{self} does not say how its names are encoded. --label-encoding takes the name of any encoding.",
+                *encodings_of(guessed.encode("cp437", "replace"), OF_NAMES),
             )
         if wrapper := self.folder.archives.wrapper:
             yield LabelNotes((("Images", f"in the archive's folder {wrapper}"),))

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Self
 
 from shardwright.core import activity
-from shardwright.core.errors import ForbiddenFileError, MissingFileError, UsageError
+from shardwright.core.errors import Candidate, ForbiddenFileError, MissingFileError, UsageError
 from shardwright.core.filenames import is_hidden_or_system
 from shardwright.core.hashing import content_digest
 from shardwright.core.listing import File, ListingItem
@@ -38,7 +38,7 @@ class FolderSource(Source):
                 "file that holds them; a label file goes to --labels-from."
             )
         if options.image_column and not (contents.split or options.may_have_table):
-            raise UsageError(f"{selection} has no columns to take images from. Leave out --image-column.")
+            raise UsageError(f"{selection} has no columns to take images from.", Candidate(image_column=None))
         return cls(selection, takes_videos=options.pages == "each")
 
     def list(self, branch: Branch, *, to_the_bottom: bool) -> Iterator[ListingItem | Branch]:
@@ -46,7 +46,7 @@ class FolderSource(Source):
         while some := list(islice(entries, _SORTED_AT_ONCE)):
             activity.working_on(self.root.path(branch.name))
             yield from (Branch(entry.name) for entry in some if entry.is_folder)
-            yield from sort_out_images((entry for entry in some if not entry.is_folder), self.root, self.takes_videos)
+            yield from sort_out_images((entry for entry in some if not entry.is_folder), self.root)
 
     def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
         return fetch_all(files, self.root, options)
