@@ -19,6 +19,7 @@ from shardwright.core.listing import (
     LabelRow,
     ListingItem,
     Row,
+    UsedFile,
 )
 from shardwright.core.names import SEPARATORS, cell_kind, class_name
 from shardwright.core.rejects import Rejected
@@ -59,7 +60,8 @@ class ListingCounts(Tally):
     images: int = 0
     volumes: int = 0  # among those
     videos: int = 0
-    ignored: Counter[str] = counter()  # by extension
+    others: Counter[str] = counter()  # the files that make no record, by extension
+    used: Counter[str] = counter()  # those of them that are read for the images
     places: Counter[FolderKey] = counter()
     # These three are by column. All labels, targets and fields are counted alike.
     kinds: Counter[tuple[str, str]] = counter()
@@ -106,8 +108,10 @@ class ListingCounts(Tally):
             elif isinstance(item, LabelRow):
                 seen._add_unmatched(item, prints)
             elif isinstance(item, Ignored):
-                seen.ignored[_short_extension(item.name)] += 1
+                seen.others[_short_extension(item.name)] += 1
                 names[item.name.rpartition("/")[0], extension(item.name)].append(item.name)
+            elif isinstance(item, UsedFile):
+                seen.used[_short_extension(item.name)] += 1
             elif isinstance(item, LabelNotes):
                 seen.notes.append(item)
         seen.places.update({FolderKey(folder): images for folder, images in Counter(folders).items()})
@@ -191,6 +195,15 @@ class ListingCounts(Tally):
             return Counter({fact: number for (name, fact), number in counts.items() if name == column})
 
         return ColumnFacts(own(self.kinds), own(self.traits), own(self.separators))
+
+    @property
+    def ignored(self) -> Counter[str]:
+        return self.others - self.used
+
+    @property
+    def read(self) -> Counter[str]:
+        """Two sources may have used one file."""
+        return self.others & self.used
 
     @property
     def has_every_place(self) -> bool:

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from operator import itemgetter
 
-from shardwright.core.errors import ShardwrightError, UsageError
+from shardwright.core.errors import Candidate, ShardwrightError, UsageError
 from shardwright.core.hashing import fingerprint, hash64
+from shardwright.core.mends import mends_for, without_hint
 from shardwright.core.outcome import PreviousEntry
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.sample import PlanItem, Sample
@@ -34,6 +35,15 @@ _PART_BYTES = 32_000_000
 _PART_RECORDS = 2048
 _MAX_PART_BITS = 17
 _GROWTH = {"png": 4, "raw": 6, "tensor": 24}  # over a typical JPEG
+_IMAGES_ALONE = Candidate("for the images alone", labels_from="none", annotations=None, targets=None)
+_NUMBERS_OR_TEXT = [
+    Candidate("if they are numbers", label_type="float"),
+    Candidate("if they are text", targets="captions"),
+]
+_OTHER_THAN_CLASSES = {
+    "folder": [_IMAGES_ALONE],
+    "filename": [Candidate("if each name is its text", label_pattern=r"(.*)\.", targets="captions"), _IMAGES_ALONE],
+}
 
 
 @dataclass
@@ -119,8 +129,9 @@ class ClassCounts(Tally):
             raise UsageError(f"The target {value!r} has too many classes. If it holds numbers, give it the type float.")
         if len(self.classes) > _MAX_CLASSES:
             raise UsageError(
-                f"The labels make over {_MAX_CLASSES:,} classes, such as {min(self.classes)!r}. They look like ids: "
-                "check --labels-from and --label-column, or use --label-type float."
+                f"The labels make over {_MAX_CLASSES:,} classes, such as {min(self.classes)!r}. They look like ids, so "
+                "check where they come from.",
+                Candidate("if they are numbers", label_type="float"),
             )
         return super().trimmed()
 
@@ -192,7 +203,8 @@ def make_plan(counts: ClassCounts, profile: InputProfile, options: BuildOptions)
     deals, images = _plan_deals(counts, profile, options)
     if options.augment and not any(split in ("train", "training") for split in images):
         raise UsageError(
-            f"--augment acts on the split train, and there are only {', '.join(sorted(images))}. Leave it out."
+            f"--augment acts on the split train, and there are only {', '.join(sorted(images))}.",
+            Candidate(augment=None, copies=None, keep_original=None),
         )
     cost = _bytes_per_record(counts.bytes.total() / counts.images.total(), options)
     bits = {split: part_bits_for(found * len(options.copy_numbers(split)), cost) for split, found in images.items()}
@@ -217,12 +229,15 @@ def _check_what_is_left(counts: ClassCounts, profile: InputProfile, options: Bui
         example = counts.reject_examples[0]
         if counts.reject_reasons.keys() == {Reason.EMPTY_LABEL}:
             raise UsageError(
-                f"None of the images has a label or an annotation in {example.detail}. Correct it, or export it again. "
-                "For the images alone, add --labels-from none."
+                f"None of the images has a label or an annotation in {example.detail}. Correct it, or export it again.",
+                _IMAGES_ALONE,
             )
-        raise ShardwrightError(f"None of the images can be used. For example, {example.name}: {example.message}.")
+        raise ShardwrightError(
+            f"None of the images can be used. For example, {example.name}: {without_hint(example.message)}.",
+            *mends_for(counts.reject_reasons),
+        )
     if profile.labels.is_spatial and not (counts.classes or counts.annotations):
-        raise UsageError("The annotations hold no object. Check them, or give the labels with --labels-from.")
+        raise UsageError("The annotations hold no object. Check them.", _IMAGES_ALONE)
     if counts.annotations and not counts.classes and not profile.labels.mask_classes:
         reason, detail = counts.fault_examples[0]
         hint = (
@@ -268,8 +283,9 @@ def _check_single_classes(counts: ClassCounts, profile: InputProfile) -> None:
     images, classes = counts.classes.total(), counts.classes
     if images >= 20 and len(classes) > 0.9 * images:
         raise UsageError(
-            f"Nearly every image would have a class of its own, such as {min(classes)!r}. Check where the labels come "
-            "from. If that is meant, add --label-type class. For text, add --label-column COLUMN:text."
+            f"Nearly every image would have a class of its own, such as {min(classes)!r}.",
+            *_OTHER_THAN_CLASSES.get(profile.rule, _NUMBERS_OR_TEXT),
+            Candidate("only if each is a class", label_type="class"),
         )
     separator = profile.labels.separator or " "
     parted = {name: [tag.strip() for tag in name.split(separator)] for name in sorted(classes) if separator in name}
@@ -279,8 +295,9 @@ def _check_single_classes(counts: ClassCounts, profile: InputProfile) -> None:
         joined = list(parted)  # a few words, in many combinations
     if profile.rule == "table" and joined and not profile.labels.declared:
         raise UsageError(
-            f"The label {joined[0]!r} may be several tags. If it is, add --label-type multi. If it is one class, add "
-            "--label-type class."
+            f"The label {joined[0]!r} may be several tags.",
+            Candidate(label_type="multi"),
+            Candidate("if it is one class", label_type="class"),
         )
 
 
@@ -301,8 +318,8 @@ def _plan_deals(
         pooled = _pooled_splits(counts, options)
         if mixed := sorted(pooled & profile.unlabelled_splits):
             raise UsageError(
-                f"The input's {mixed[0]} has no labels, so --split cannot cut it anew. Leave that name out, as in "
-                "--split train=0.8,holdout=0.2."
+                f"The input's {mixed[0]} has no labels, so --split cannot cut it anew.",
+                Candidate(split=_renaming(options.split, mixed[0])),
             )
         add_round("split", pooled, dict(options.split))
     if options.folds:
@@ -314,6 +331,12 @@ def _plan_deals(
     return deals, images
 
 
+def _renaming(shares: Iterable[tuple[str, float]], split: str) -> str:
+    """As --split takes them, with a name of its own for the share that would be taken for this split."""
+    renamed = (("holdout" if split_kind(name) == split_kind(split) else name, share) for name, share in shares)
+    return ",".join(f"{name}={share}" for name, share in renamed)
+
+
 def _pooled_splits(counts: ClassCounts, options: BuildOptions) -> frozenset[str]:
     """A test folder stays as it is when --split only carves validation out of train."""
     named = {split_kind(split) for split, _ in options.split or ()}
@@ -322,7 +345,8 @@ def _pooled_splits(counts: ClassCounts, options: BuildOptions) -> frozenset[str]
         if len(counts.images) > 1:
             raise UsageError(
                 f"The input has the splits {', '.join(sorted(counts.images))}, and --split names none of them. "
-                "Name those that it should cut anew."
+                "Name those that it should cut anew.",
+                Candidate("to keep them as they are", split=None, split_method=None),
             )
         return frozenset(counts.images)
     return pooled

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.listing import LabelNotes
 from shardwright.core.names import SEPARATORS
 from shardwright.core.text import some_of
@@ -229,20 +229,24 @@ def _check_options(
     if main and any(each.classes and not each.targets for each in notes):
         raise UsageError("One input has several targets and another has one label. Build each by itself.")
     if first.kind in (Number, Vector) and options.classes:
-        raise UsageError("Float labels have no classes. Leave out --classes.")
+        raise UsageError("Float labels have no classes.", Candidate(classes=None))
     if first.kind.kind in VERBATIM_TYPES and options.classes and summary.classes_dataset is None:
-        raise UsageError("Text has no classes. Leave out --classes, or give a column the type class.")
+        raise UsageError("Text has no classes.", Candidate(classes=None))
     if options.each_row and first.is_spatial:
-        raise UsageError("--each-row is for labels and text. An image's objects and masks stay together: leave it out.")
+        raise UsageError(
+            "--each-row is for labels and text. An image's objects and masks stay together.", Candidate(each_row=None)
+        )
     if options.each_row and not (summary.counts.matched or summary.counts.unmatched_rows):
         raise UsageError("--each-row needs a table. Give one with --labels-from FILE.")
     obeyed = {name for each in notes for name in each.obeyed}
     if options.image_column and "image_column" not in obeyed:
-        raise UsageError("The input has no columns to take images from. Leave out --image-column.")
+        raise UsageError("--image-column: the input has no columns to take images from.", Candidate(image_column=None))
     if options.box_angle and "box_angle" not in obeyed:
-        raise UsageError("--box-angle is for COCO boxes of five numbers, and the input has none. Leave it out.")
+        raise UsageError(
+            "--box-angle is for COCO boxes of five numbers, and the input has none.", Candidate(box_angle=None)
+        )
     if options.box_format and "box_format" not in obeyed:
-        raise UsageError("--box-format is for a column of objects, and the input has none. Leave it out.")
+        raise UsageError("--box-format is for a column of objects, and the input has none.", Candidate(box_format=None))
     if options.image_columns[1:] and not summary.counts.partners:
         raise UsageError(f"--image-column {options.image_column}: the input has no such columns of images. Use --pair.")
 

@@ -111,8 +111,9 @@ def _merged_label(row: Row, other: LabelRow) -> Any:
         return target
     if row.origin.file != other.origin.file:
         raise UsageError(
-            f"{row.origin.file} and {other.origin.file} both annotate {row.name}, and disagree. Choose one with "
-            "--annotations."
+            f"{row.origin.file} and {other.origin.file} both annotate {row.name}, and disagree.",
+            Candidate(annotations=row.origin.file),
+            Candidate(annotations=other.origin.file),
         )
     if not row.origin.number:
         raise UsageError(

@@ -3,7 +3,6 @@
 import dataclasses
 import posixpath
 import re
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from shardwright.core import activity
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import is_hidden_or_system
 from shardwright.core.hashing import hash64
 from shardwright.core.listing import GROUP, SPLIT, File, LabelNotes, ListingItem, Row, RowOrigin
@@ -32,6 +31,7 @@ from shardwright.storage.spans import Span
 from shardwright.storage.spool import SpoolWriter
 from shardwright.tables.cells import CellReader
 from shardwright.tables.columns import (
+    IMAGES_ALONE,
     ColumnFinder,
     may_be_label,
     plain_name,
@@ -66,9 +66,11 @@ def image_column(candidates: Sequence[str], names: Sequence[str], path: str, nou
         )
     usual = [name for name in candidates if plain_name(name) in _IMAGE_NAMES]
     if len(found := usual or [name for name in candidates if not is_mask_column(name)] or candidates) > 1:
-        pair = f", or pair them with --image-column {shlex.quote(','.join(found))}" if noun == "column" else ""
+        as_pairs = [Candidate(image_column=",".join(found))] if noun == "column" else []
         raise UsageError(
-            f"{path} has images in {' and '.join(map(repr, found))}. Choose one with --image-column{pair}."
+            f"{path} has images in {' and '.join(map(repr, found))}.",
+            *as_pairs,
+            *(Candidate(image_column=name) for name in found),
         )
     return found[0]
 
@@ -137,7 +139,7 @@ class RowFile:
     targets: tuple[NamedTarget, ...] = ()  # the columns that are targets, unless --label-column names others
     is_annotated: bool = False  # each row has its `ImageRow.annotation`, and `targets` are further ones
     layout: RowLayout = field(default_factory=RowLayout)  # the columns that gave its annotations and further images
-    unread_hint: str = "To read them, give --targets"
+    unread_hint: str = ""
 
     @property
     def pair_names(self) -> list[str]:
@@ -237,10 +239,13 @@ class _Labeller:
         if not any("object/class/" in name for name in self._names):  # as ImageNet's, which only say where the class is
             unread = [name for name in unread if "object/bbox/" not in name]
         if unread:
-            flag = f"--label-column {shlex.quote(self._label)}" if self._label else "--labels-from none"
+            without = Candidate("to go without them", label_column=self._label) if self._label else IMAGES_ALONE
             raise TableError(
                 f"its {some_of(map(repr, unread), len(unread), 3)} may hold boxes, masks or further images, which this "
-                f"reading leaves out. {where.unread_hint}. To go without them, add {flag}"
+                f"reading leaves out{where.unread_hint}",
+                Candidate(targets="boxes"),
+                Candidate(targets="segmentation"),
+                without,
             )
 
     def labelled(self, row: ImageRow) -> Row:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.hashing import hash64
 from shardwright.core.outcome import Status
 from shardwright.core.rejects import Reason, Rejected
@@ -25,7 +25,7 @@ def _classes(each: Sample, plan: Plan, option: str) -> tuple[str, ...]:
     if option == "limit":
         return ("",)
     if not plan.classes:
-        raise UsageError("--max-per-class needs classes, and these labels have none. Use --limit.")
+        raise UsageError("--max-per-class needs classes, and these labels have none.", Candidate(max_per_class=None))
     names = set(each.classes()) if is_training(each.split) else ()
     return tuple(sorted(names, key=lambda name: (plan.counts.classes[name], name)))
 

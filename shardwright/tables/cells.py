@@ -19,7 +19,7 @@ from shardwright.features.labels import RawLabel, RawNumbers, texts_in
 from shardwright.options.labels import VERBATIM_TYPES, LabelOptions
 from shardwright.options.parsers import SPLIT_NAME
 from shardwright.tables import limits
-from shardwright.tables.columns import BINARY, UNASSIGNED, is_nested
+from shardwright.tables.columns import AS_CAPTIONS, AS_TAGS, BINARY, UNASSIGNED, is_nested
 from shardwright.tables.numbers import has_fractions, holds_vectors, is_list, items_of
 from shardwright.tables.roles import Roles
 from shardwright.tables.table import Cell, StrayQuoted, Table, TableError, cell_text, excerpt
@@ -74,16 +74,17 @@ def is_run_lengths(text: str) -> bool:
 
 def _check_label(column: str, cell: Cell, is_names: bool) -> None:
     """Raises TableError for what can be no label. `is_names` is for a column of classes or tags."""
-    hint = "Name another column with --label-column"
+    hint = "Check that it is the right column"
     candidates = []
     if is_nested(cell):
         cell = cell if isinstance(cell, str) else f"[{', '.join(cell)}]"
         what, candidates = "nested objects", [Candidate("to keep them as they are", label_column=f"{column}:json")]
         hint += ". docs/annotations.md lists the formats that --annotations reads, and shows how to pass any other"
     elif is_names and isinstance(cell, str) and is_run_lengths(cell):
-        what, hint = "the run lengths of a mask", "Give the table to --annotations instead"
+        what, hint = "the run lengths of a mask", "Such a table is for --annotations"
+        candidates = [Candidate(targets="segmentation", label_column=None)]
     elif is_names and has_fractions(cell):
-        what, hint = "a list of numbers", f"For a vector, give it the type float. Or {hint.lower()}"
+        what, candidates = "a list of numbers", [Candidate("for a vector", label_type="float")]
     else:
         return
     raise TableError(
@@ -183,8 +184,8 @@ class CellReader:
         if not is_prose and isinstance(cell, StrayQuoted):
             raise TableError(f"row {number} has a quote that is never closed, in {excerpt(cell)}. Close or remove it")
         if not is_prose and "\n" in cell:
-            hint = "; for captions, give --targets captions" if " " in cell else ""
-            raise TableError(f"row {number} runs over several lines. Look for a quote that is never closed{hint}")
+            ways = [AS_CAPTIONS] if " " in cell else []
+            raise TableError(f"row {number} runs over several lines. Look for a quote that is never closed", *ways)
         return cell
 
     def read(self, number: int, cells: list[Cell]) -> tuple[dict[str, Any], Reject | None]:
@@ -286,7 +287,8 @@ class CellReader:
         if value is None and (value := plain_number(text, self._usual_mark)) is None and at in self._types:
             raise TableError(
                 f"row {number} says {text!r}, which could be {text.replace(',', '.')} or {text.replace(',', '')}. "
-                "Save the numbers with a decimal point and no thousands separator; for tags, give --label-type multi"
+                "Save the numbers with a decimal point and no thousands separator",
+                AS_TAGS,
             )
         return value or text
 

@@ -1,8 +1,8 @@
 """What the names and the first cells of a table's columns say about each. tables/roles.py decides from that."""
 
 import re
-import shlex
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from shardwright.core.errors import Candidate
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_video
@@ -46,7 +46,9 @@ _SPLIT_CELL = re.compile("|".join([*SPLITS, UNASSIGNED, "(public|private)[ _]?te
 BINARY = {"1": True, "true": True, "0": False, "false": False, "": False, "-1": False, "+1": True}
 _SMALL_WORD = re.compile(r"(^(an?|the|this|two|ein|eine|une?|una)|\s(an?|the|is|are|in|on|with|at))\s", re.IGNORECASE)
 _NESTED = re.compile(r"""\[\s*[\[{]|\{\s*["']""")
-AS_TAGS = "; if they are tags, give --label-type multi"
+AS_TAGS = Candidate("if they are tags", label_type="multi")
+AS_CAPTIONS = Candidate(targets="captions")
+IMAGES_ALONE = Candidate("for the images alone", labels_from="none")
 
 
 def plain_name(name: str) -> str:
@@ -125,21 +127,20 @@ class ColumnFinder:
     def shown(self, at: int) -> str:
         return excerpt(self.names[at]) + "".join(f" (as {excerpt(str(cell))})" for cell in self.values[at][:1])
 
-    def unclear(self, problem: str, hint: str, *ways: Candidate) -> TableError:
+    def unclear(self, problem: str, *ways: Candidate) -> TableError:
         names = map(self.shown, range(len(self.names))) if self.is_numbered else map(excerpt, self.names)
-        return TableError(f"{problem}. Its columns are {some_of(names, len(self.names), 50)}. {hint}", *ways)
+        return TableError(f"{problem}. Its columns are {some_of(names, len(self.names), 50)}", *ways)
 
-    def choose(
-        self, problem: str, option: str, candidates: list[int], other_way: str = "", *ways: Candidate
-    ) -> TableError:
-        def choice(at: int) -> str:
+    def naming(self, option: str, among: Sequence[int]) -> list[Candidate]:
+        """A way on for each of these columns. One whose name a flag cannot give goes by its position."""
+        ways = []
+        for at in among:
             name = self.names[at]
-            name = name if name and len(name) < 60 and "," not in name and self.names.count(name) == 1 else str(at + 1)
-            example = "".join(f" for {excerpt(str(cell))}" for cell in self.values[at][:1])
-            return f"{option} {name if re.fullmatch('[0-9A-Za-z_.]+', name) else repr(name)}{example}"
-
-        choices = " or ".join(map(choice, candidates[:4])) + (" and so on" if len(candidates) > 4 else "")
-        return self.unclear(problem, f"Say it with {choices or option}{other_way}", *ways)
+            is_usable = name and len(name) < 60 and "," not in name and self.names.count(name) == 1
+            example = "".join(f"for values such as {excerpt(str(cell))}" for cell in self.values[at][:1])
+            column: dict[str, Any] = {option: name if is_usable else str(at + 1)}
+            ways.append(Candidate(example, **column))
+        return ways
 
     def named(self, name: str, option: str) -> int:
         exact = [at for at, known in enumerate(self.names) if known == name]
@@ -153,7 +154,8 @@ class ColumnFinder:
             )
         if len(found) != 1:
             types = f", whose types are {', '.join(TARGET_TYPES)}" if ":" in name and option == "--label-column" else ""
-            raise self.unclear(f"it has {len(found) or 'no'} columns named {name!r}", f"Correct {option}{types}")
+            problem = self.unclear(f"it has {len(found) or 'no'} columns named {name!r}")
+            raise TableError(f"{problem}. Correct {option}{types}")
         return found[0]
 
     def has(self, name: str) -> bool:
@@ -193,7 +195,10 @@ class ColumnFinder:
         others = [at for at in free if not is_usual_name(self.names[at]) and self.names[at]]
         found = found or (others[:1] if len(self.names) == 2 or self._starts_with_names(others) else others)
         if len(found) != 1:
-            raise self.choose("it is not clear which column names the image", "--path-column", found)
+            names = ",".join(self.names[at] for at in files)
+            as_pairs = [Candidate(image_column=names)] if len(files) > 1 else []
+            ways = [*as_pairs, *self.naming("path_column", found or free)]
+            raise self.unclear("it is not clear which column names the image", *ways)
         return found[0]
 
     def _starts_with_names(self, among: list[int]) -> bool:
@@ -213,7 +218,7 @@ class ColumnFinder:
     def candidates(self, free: list[int]) -> list[int]:
         return [at for at in free if self.values[at] and not _ROW_INDEX.fullmatch(plain_name(self.names[at]))]
 
-    def labels(self, free: list[int], kept: Sequence[int], other_way: str) -> list[int]:
+    def labels(self, free: list[int], kept: Sequence[int], *other_ways: Candidate) -> list[int]:
         """Empty if no column could be the label."""
         usual = self.ranked(_LABEL_RANKS, free) or self.ranked(_LABEL_RANKS[:1], kept)
         others = self.candidates(free)
@@ -223,15 +228,18 @@ class ColumnFinder:
             return usual
         if not usual and (len(others) < 2 or self.is_binary(others)):
             return others
-        if any(is_caption_name(self.names[at]) for at in others):
-            other_way += "; for captions, give --targets captions"
+        further = list(other_ways)
         if 1 < len(others) < 7 and not (usual or self.is_numbered or {*others} & {*self.nested}):
-            other_way += f"; for several targets, give {self.as_targets(others)}"
-        if is_weak or not usual:
-            usual = sorted(others, key=lambda at: (self.is_numeric(at), at not in usual))
-        raise self.choose(
-            "it is not clear which column holds the label", "--label-column", usual, other_way, *self.as_texts(others)
-        )
+            further.append(self.as_targets(others))
+        texts = self.as_texts(others)
+        if any(is_caption_name(self.names[at]) for at in others):
+            texts.insert(0, AS_CAPTIONS)
+        if usual and not is_weak:
+            ways = [*self.naming("label_column", usual), *further, *texts]
+        else:
+            columns = self.naming("label_column", sorted(others, key=lambda at: (self.is_numeric(at), at not in usual)))
+            ways = [*texts, *columns[:3], *further, *columns[3:]]
+        raise self.unclear("it is not clear which column holds the label", *ways)
 
     def _likely_type(self, at: int) -> str:
         name, cells = self.names[at], self.values[at]
@@ -251,9 +259,9 @@ class ColumnFinder:
     def _typed(self, among: Sequence[int]) -> str:
         return ",".join(f"{self.names[at]}:{self._likely_type(at)}" for at in among)
 
-    def as_targets(self, among: Sequence[int]) -> str:
-        """The flag that makes each of these columns a target, with the likeliest types."""
-        return "--label-column " + shlex.quote(self._typed(among))
+    def as_targets(self, among: Sequence[int]) -> Candidate:
+        """Makes each of these columns a target, with the likeliest types."""
+        return Candidate("for several targets", label_column=self._typed(among))
 
     def as_texts(self, among: Sequence[int]) -> list[Candidate]:
         """A way on that keeps all these columns, if any holds text or nested values."""
@@ -265,10 +273,10 @@ class ColumnFinder:
         """A few other cells are slips, which reject their rows."""
         cells = [[class_name(str(cell)[:100]).lower() in BINARY for cell in self.values[at]] for at in among]
         if len(among) > 1 and any(2 * sum(own) < len(own) for own in cells):
-            vector = "; for one vector, add --label-type float" if all(map(self.is_numeric, among)) else ""
+            as_tags = [] if len(set(map(self.is_numeric, among))) > 1 else [AS_TAGS]
+            as_vector = [Candidate("for one vector", label_type="float")] if all(map(self.is_numeric, among)) else []
             raise TableError(
-                f"the columns of --label-column are not one-hot. For several targets, give {self.as_targets(among)}"
-                f"{vector}{AS_TAGS}"
+                "the columns of --label-column are not one-hot", self.as_targets(among), *as_vector, *as_tags
             )
 
     def likely_captions(self, free: list[int]) -> list[int]:
@@ -282,9 +290,8 @@ class ColumnFinder:
         texts = [at for at in self.candidates(free) if not self.is_numeric(at)]
         found = self.likely_captions(free) or texts or self.candidates(free)
         if len(found) != 1:
-            raise self.choose(
-                "it is not clear which column holds the caption", "--label-column", found, "", *self.as_texts(found)
-            )
+            ways = [*self.naming("label_column", found), *self.as_texts(found)]
+            raise self.unclear("it is not clear which column holds the caption", *ways)
         return found
 
 

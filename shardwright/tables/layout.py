@@ -1,9 +1,9 @@
 """Which columns of a row hold further images, a mask or objects, in a label file and beside images alike."""
 
-import shlex
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from shardwright.core.errors import Candidate
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.vocabulary import is_mask_column
 from shardwright.features.mask_files import read_mask, values_in
@@ -82,10 +82,12 @@ def find_layout(
         return RowLayout(pairs)
     _check_one_reading(masks, objects, labels)
     if len(masks) == 1 and not _looks_like_a_mask(first_of(masks[0]), options):
-        both = shlex.quote(",".join([image, *pairs, masks[0]]))
+        both = ",".join([image, *pairs, masks[0]])
         raise TableError(
             f"its column {excerpt(masks[0])} is named as masks are, but its first image has the many values of a "
-            f"picture. For a pair of images, add --image-column {both}. For masks, add --targets segmentation"
+            "picture",
+            Candidate(image_column=both),
+            Candidate("if they are masks", targets="segmentation"),
         )
     return _layout_of(pairs, masks, objects)
 
@@ -113,8 +115,9 @@ def _layout_of(pairs: tuple[str, ...], masks: Sequence[str], objects: Sequence[O
     """Raises TableError unless there is at most one of each."""
     for what, names in (("masks", masks), ("objects", [each.name for each in objects])):
         if len(names) > 1:
-            flags = " or ".join(f"--label-column {shlex.quote(name)}" for name in names[:4])
-            raise TableError(f"it has {len(names)} columns that may be the {what}. Choose one with {flags}")
+            raise TableError(
+                f"it has {len(names)} columns that may be the {what}", *(Candidate(label_column=name) for name in names)
+            )
     return RowLayout(pairs, "".join(masks), next(iter(objects), None))
 
 
@@ -123,12 +126,11 @@ def _check_one_reading(masks: Sequence[str], objects: Sequence[ObjectColumns], l
     readings += [(f"the objects in {excerpt(each.name)}", "boxes") for each in objects[:1]]
     if not readings or len(readings) + len(labels) < 2:
         return
-    ways = [f"For {what}, add --targets {target}" for what, target in readings]
-    together = "--targets " + ",".join(sorted(target for _, target in readings))
-    for name in labels[:1]:
-        ways.append(f"For the labels in {excerpt(name)}, add --label-column {shlex.quote(name)}")
-        together += f" --label-column {shlex.quote(f'{name}:class')}"
-    raise TableError(f"it has more than one target. {'. '.join(ways)}. For all of them, add {together}")
+    held = [what for what, _ in readings] + [f"the labels in {excerpt(name)}" for name in labels[:1]]
+    ways = [Candidate(targets=target) for _, target in readings] + [Candidate(label_column=name) for name in labels[:1]]
+    targets = ",".join(sorted(target for _, target in readings))
+    together = Candidate(targets=targets, label_column=f"{labels[0]}:class" if labels else None)
+    raise TableError(f"it has more than one target: {' and '.join(held)}", *ways, together)
 
 
 def _looks_like_a_mask(data: bytes | None, options: BuildOptions) -> bool:

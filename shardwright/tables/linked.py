@@ -3,7 +3,6 @@
 import functools
 import posixpath
 import re
-import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -199,8 +198,9 @@ class LinkedColumns:
             return None
         if len(found := [name for name in self._images if not is_mask_column(name)] or list(self._images)) > 1:
             raise TableError(
-                "it names several images in each row. Put the one that is the model's input first, as in "
-                f"--image-column {shlex.quote(','.join(found))}"
+                "it names several images in each row, and nothing says which is the model's input",
+                Candidate(image_column=",".join(found)),
+                Candidate(image_column=",".join(reversed(found))),
             )
         return self._images[found[0]]
 
@@ -233,8 +233,8 @@ class LinkedColumns:
         if names and not any(map(self._find, names)):
             raise TableError(
                 f"its column {excerpt(column)} names a second image for each row, and the first of them, such as "
-                f"{excerpt(names[0])}, are not there. Put them beside the table. To go without them, add "
-                f"--image-column {shlex.quote(self.path_column or self._names[0])}"
+                f"{excerpt(names[0])}, are not there. Put them beside the table",
+                Candidate("to go without them", image_column=self.path_column or self._names[0]),
             )
 
     def _find(self, written: str) -> Found | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from shardwright.core.errors import Candidate
 from shardwright.core.names import label_kind, number
 from shardwright.tables.table import Cell, TableError, cell_text, excerpt
 
@@ -52,7 +53,8 @@ def _are_whole_vectors(column: str, rows: list[list[float]], example: Cell) -> b
     if any(row != sorted(row) for row in rows):
         shown = excerpt(cell_text(example).replace('"', ""))
         raise TableError(
-            f"each list in its column {excerpt(column)} has {len(rows[0])} whole numbers, as in {shown}. For a vector, "
-            "add --label-type float. For the ids of tags, add --label-type multi"
+            f"each list in its column {excerpt(column)} has {len(rows[0])} whole numbers, as in {shown}",
+            Candidate("for a vector", label_type="float"),
+            Candidate("for the ids of tags", label_type="multi"),
         )
     return False

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from shardwright.core.errors import Candidate
 from shardwright.core.geometry import Size
 from shardwright.core.listing import LabelNotes
 from shardwright.core.names import class_name
@@ -207,10 +208,11 @@ def box_format_of(
         if boxes
         else "of which the first rows have none"
     )
-    flags = (
-        f"For {_FORMS[form.removeprefix('rel_')][0]}, add --box-format {form}" for form in formats or ("xywh", "xyxy")
+    ways = (
+        Candidate(f"for {_FORMS[form.removeprefix('rel_')][0]}", box_format=form)
+        for form in formats or ("xywh", "xyxy")
     )
-    raise TableError(f"the boxes in {excerpt(columns.name)}, {example}, do not show their format. {'. '.join(flags)}")
+    raise TableError(f"the boxes in {excerpt(columns.name)}, {example}, do not show their format", *ways)
 
 
 class ObjectReader:

@@ -1,7 +1,6 @@
 """Which column has which role. Label files and files that hold their images in rows are resolved alike."""
 
 import re
-import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -11,7 +10,16 @@ from shardwright.core.errors import Candidate
 from shardwright.core.names import number
 from shardwright.core.values import LABEL, NamedTarget
 from shardwright.options.labels import LabelOptions
-from shardwright.tables.columns import AS_TAGS, ColumnFinder, holds_codes, is_label_name, plain_name, sentences_in
+from shardwright.tables.columns import (
+    AS_CAPTIONS,
+    AS_TAGS,
+    IMAGES_ALONE,
+    ColumnFinder,
+    holds_codes,
+    is_label_name,
+    plain_name,
+    sentences_in,
+)
 from shardwright.tables.table import Cell, TableError, excerpt
 
 _NO_LABEL = re.compile(r"notes?|remarks?|comments?|url|link|date|time|timestamp|license|md5|sha[0-9]*", re.IGNORECASE)
@@ -190,7 +198,11 @@ def _with_captions(search: _Search) -> Roles:
     if facts.holds_images and not finder.likely_captions(search.free):  # a label file would be about nothing else
         if facts.may_lack_labels:
             return search.found((), "blank")
-        raise finder.unclear("it has no captions", "Name their column with --label-column, or give --labels-from none")
+        raise finder.unclear(
+            "it has no captions",
+            *finder.naming("label_column", finder.candidates(search.free)),
+            Candidate(targets=None),
+        )
     return search.found(finder.captions(search.free), "captions")
 
 
@@ -205,15 +217,15 @@ def _with_unnamed_label(search: _Search) -> Roles:
             return search.found(finder.captions(search.free), form)
     elif finder.names[called[0]] in facts.declared:
         if len(called) > 1:
-            raise finder.choose("it is not clear which column holds the label", "--label-column", called)
+            raise finder.unclear("it is not clear which column holds the label", *finder.naming("label_column", called))
         return _with_columns(search, called)
     if finder.is_numbered and (roles := _without_header(search)):
         return roles
     tags = finder.numbered_tags(search.free)
     if options.label_type == "multi":
-        labels = tags or finder.labels(search.free, search.kept, "")
+        labels = tags or finder.labels(search.free, search.kept)
     else:
-        labels = finder.labels(search.free, search.kept, AS_TAGS if finder.is_numbered or tags else "")
+        labels = finder.labels(search.free, search.kept, *([AS_TAGS] if finder.is_numbered or tags else []))
     if labels:
         return _with_columns(search, labels)
     if facts.may_lack_labels:
@@ -221,9 +233,10 @@ def _with_unnamed_label(search: _Search) -> Roles:
     if any(at is not None for at in search.roles.fields.values()):  # then those are what the table is for
         return search.found((), "cell")
     if facts.holds_images:
-        hint = "Name their column with --label-column, or give --labels-from none"
-        raise finder.unclear("it has no labels", hint, *finder.as_texts(finder.nested))
-    raise finder.unclear("it has no label column", "Add one, or use --labels-from folder, filename or none")
+        raise finder.unclear("it has no labels", *finder.as_texts(finder.nested), IMAGES_ALONE)
+    raise finder.unclear(
+        "it has no label column", Candidate("if the folders are the classes", labels_from="folder"), IMAGES_ALONE
+    )
 
 
 def _with_columns(search: _Search, labels: list[int]) -> Roles:
@@ -251,16 +264,17 @@ def _without_header(search: _Search) -> Roles | None:
             return None if is_one_hot else search.found(after, "words", is_open_ended=True)
         if label_type == "class" and False in are_numbers:
             return search.found(after, "words", is_open_ended=True)
-        other_way = AS_TAGS + ("; if they are one name, --label-type class" if False in are_numbers else "")
+        as_name = [Candidate("if they are one name", label_type="class")] if False in are_numbers else []
+        columns = finder.naming("label_column", after)
         problem = "several values follow each name, and it is not clear which is the label"
-        raise finder.choose(problem, "--label-column", after, other_way)
+        raise finder.unclear(problem, *columns[:2], *as_name, AS_TAGS, *columns[2:])
     if label_type == "multi":
         are_alike = len(finder.candidates(after)) > 1 and len(are_numbers) == 1
         are_tags = not is_one_hot and (search.is_ragged or are_alike)
         return search.found(after, "tags", is_open_ended=True) if are_tags else None
     if search.is_ragged and search.longer_rows > 1:
         raise TableError(
-            "its rows are of unequal length. If each cell after the name is a tag, give --label-type multi"
+            "its rows are of unequal length", Candidate("if each cell after the name is a tag", label_type="multi")
         )
     return None
 
@@ -274,9 +288,11 @@ def check_label(finder: ColumnFinder, roles: Roles, options: LabelOptions, facts
         return
     if sentences := sentences_in(title, cells):
         raise TableError(
-            f"its column {excerpt(title)} holds sentences, such as {excerpt(sentences[0])}. For captions, give "
-            "--targets captions. If each is a class, give --label-type class; if they are tags, --label-type multi",
+            f"its column {excerpt(title)} holds sentences, such as {excerpt(sentences[0])}",
+            AS_CAPTIONS,
             *finder.as_texts(roles.labels),
+            Candidate("if each is a class", label_type="class"),
+            AS_TAGS,
         )
     if holds_codes(title, cells):
         example = excerpt(min(map(str, cells)))
@@ -288,13 +304,15 @@ def check_label(finder: ColumnFinder, roles: Roles, options: LabelOptions, facts
         )
     if not options.label_column and title not in facts.declared and _NO_LABEL.fullmatch(title):
         raise TableError(
-            f"its only other column is {excerpt(title)}, which does not sound like a label. If it is one, add "
-            f"--label-column {shlex.quote(title)}"
+            f"its only other column is {excerpt(title)}, which does not sound like a label",
+            Candidate("if it is one", label_column=title),
+            Candidate("if the folders are the classes", labels_from="folder"),
         )
     if facts.delimiter == " " and len(finder.names) == 2 and _could_be_columns(cells):
         raise TableError(
-            f"what follows the name, as in {excerpt(str(cells[0]))}, may be one class or several columns. For one "
-            "class, add --label-type class. For a column, add --label-column 2, or its number"
+            f"what follows the name, as in {excerpt(str(cells[0]))}, may be one class or several columns",
+            Candidate("if it is one class", label_type="class"),
+            *(Candidate(label_column=str(at + 2)) for at in range(len(str(cells[0]).split()))),
         )
 
 

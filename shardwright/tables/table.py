@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from shardwright.core.encodings import OF_TABLES, encodings_of
 from shardwright.core.errors import Candidate
 from shardwright.tables import limits
 
@@ -39,9 +40,9 @@ class TextEncoding(NamedTuple):
         """Raises TableError if a text that goes into the dataset depends on a guess."""
         if self.is_guess and (text := next((text for text in texts if not text.isascii()), "")):
             raise TableError(
-                f"its text encoding cannot be told. As Windows-1252 it says {excerpt(text)}. If that is right, add "
-                "--label-encoding cp1252. If not, give the right one, such as cp1250, cp1251, cp1254, gbk or "
-                "shift_jis, or save the file as UTF-8"
+                f"its text encoding cannot be told. As Windows-1252 it says {excerpt(text)}. Save the file as UTF-8, "
+                "or name any encoding with --label-encoding",
+                *encodings_of(text.encode(self.name, "ignore"), OF_TABLES),
             )
 
 

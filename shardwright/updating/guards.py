@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NoReturn
 
 from shardwright.core.counts import ConversionCounts, Losses
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.outcome import FOUND, WRITTEN, PreviousEntry, Status
 from shardwright.core.rejects import Reason
 from shardwright.core.sample import PlanItem, Sample
@@ -61,7 +61,8 @@ def check_losses(losses: Losses, old: PreviousDataset, job: BuildJob) -> None:
         such_as = f", such as {some}" if (some := ", ".join(examples)) else ""
         raise UsageError(
             f"--update would {loss} in {job.output.url}{such_as}. Nothing was changed. Check that INPUT and its labels "
-            f"are whole. If this is meant, add --max-removed {allowance}."
+            "are whole.",
+            Candidate("only if this is meant", max_removed=str(allowance)),
         )
 
     removed, stripped = losses.removed.total(), losses.stripped.total()

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream
 from shardwright.core import activity
 from shardwright.core.batch import Batch, batches
-from shardwright.core.errors import DamageError, MissingFileError, UsageError
+from shardwright.core.errors import REPLACING, DamageError, MissingFileError, UsageError
 from shardwright.core.filenames import HISTORY
 from shardwright.core.hashing import content_digest, fingerprint, hash64, to_json
 from shardwright.core.listing import File
@@ -117,11 +117,13 @@ def _entries(file: IndexFile, output: Folder, old: PreviousDataset) -> Iterable[
     if file.sha256:
         raise DamageError(
             f"{output.path(file.name)} is missing or damaged, so --update cannot tell which split each image had. "
-            "Restore it from a copy, or build again with --overwrite."
+            "Restore it from a copy.",
+            REPLACING,
         )
     raise UsageError(
         f"{output.url} was written without an update index, and its images were converted, so --update cannot tell a "
-        "renamed image from a new one. Run --update once on the files that it was built from, or use --overwrite."
+        "renamed image from a new one. Update it once from the files that it was built from.",
+        REPLACING,
     )
 
 
@@ -168,7 +170,8 @@ def _from_records(split: str, shard: ShardEntry, output: Folder) -> Iterator[Pre
     except (BrokenRecord, MissingFileError):
         raise DamageError(
             f"{output.path(shard.file)} is missing or damaged, so --update cannot tell which images were in "
-            f"{split}. Restore it, or build again with --overwrite."
+            f"{split}. Restore it from a copy.",
+            REPLACING,
         ) from None
 
 
