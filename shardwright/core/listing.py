@@ -100,7 +100,10 @@ class LabelRow(_WithColumns, frozen=True, gc=False):
 
 
 class UsedFile(Struct, frozen=True, gc=False):
-    """A file that a row names as its mask or further image. It makes no record, unless it has a row too."""
+    """A file that is read for an image, such as its mask. It makes no record, unless it has a row too.
+
+    Once the join is done, it says that one of the `Ignored` files has been read after all.
+    """
 
     name: str
 

@@ -27,6 +27,7 @@ class Claim(Struct, frozen=True, gc=False):
     source: str
     name: str  # of the image as a row or a list has it, or of the file itself
     detail: Any = None  # whatever else its source needs to read it
+    is_repeat: bool = False  # an earlier image has this claim too
 
 
 class Claimed(Struct, frozen=True, gc=False):
@@ -111,6 +112,15 @@ class ColumnSource:
     def read(self, rows: Sequence[Row], claims_of: ClaimsOf, search: "LabelSearch") -> Iterable[ListingItem]:
         """Each row with the columns that its claims give, and any notes."""
         return rows
+
+    def file_of(self, claim: Claim, search: "LabelSearch") -> str | None:
+        """The name in INPUT of the file that a claim stands for, if it stands for one there."""
+        return None
+
+    @property
+    def whole_files(self) -> Sequence[str]:
+        """The paths of the files that it reads for many images at once."""
+        return ()
 
     def left_over(self, claim: Claim) -> Iterable[ListingItem]:
         """What becomes of a claim that found no image."""

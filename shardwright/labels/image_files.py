@@ -51,6 +51,9 @@ class ImageFiles(ColumnSource):
     def claims_among(self, files: Sequence[Entry]) -> Iterator[Claim | Fact]:
         return (Claim(self.name, file.name, (file.size, file.stamp)) for file in files if self.takes(file.name))
 
+    def file_of(self, claim: Claim, search: LabelSearch) -> str | None:
+        return search.input.name_of(self.area.root, claim.name)
+
     def likely_image(self, claim: Claim) -> str:
         return self.way.likely_image(claim.name)
 

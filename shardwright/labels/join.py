@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shardwright.core.hashing import hash64
-from shardwright.core.listing import File, Ignored, LabelNotes, ListingItem, Row, as_row
+from shardwright.core.listing import File, Ignored, LabelNotes, ListingItem, Row, UsedFile, as_row
 from shardwright.core.tally import Tally, counter
 from shardwright.core.vocabulary import shared_stem
 from shardwright.labels.base import LabelSearch
@@ -129,8 +130,8 @@ def match(items: Iterable[JoinItem], join: Join, round: str) -> Iterator[JoinIte
     for source in (each for each in join.sources if each.name in claims):
         own = sorted((image for image in images if image.name.startswith(source.scope)), key=lambda each: each.name)
         for claim, names in source.match(claims[source.name], own, round):
-            for name in names:
-                matched[name].append(claim)
+            for number, name in enumerate(names):
+                matched[name].append(replace(claim, is_repeat=True) if number else claim)
             if not names:
                 yield claim
     for image in images:
@@ -173,11 +174,15 @@ def read_claims(items: Iterable[JoinItem], join: Join, search: LabelSearch) -> I
     """After the last round. Each source adds its columns to the rows of its images."""
     rows: list[Row] = []
     claims = defaultdict[tuple[str, str], list[Claim]](list)
+    whole_files = {search.source.root.name_of(path) for source in join.sources for path in source.whole_files}
     for item in items:
         if isinstance(item, Claimed):
             rows.append(as_row(item.image))
             for claim in item.claims:
                 claims[item.name, claim.source].append(claim)
+            yield from _used_files(item, join, search)
+        elif isinstance(item, Ignored) and item.name in whole_files:
+            yield from (item, UsedFile(item.name))
         elif isinstance(item, File | Row):
             rows.append(as_row(item))
         elif isinstance(item, Claim):
@@ -193,6 +198,12 @@ def read_claims(items: Iterable[JoinItem], join: Join, search: LabelSearch) -> I
             else:
                 yield source.scoped(found) if isinstance(found, LabelNotes) else found
     yield from (row if row.columns or row.fault or row.origin else row.file for row in rows)
+
+
+def _used_files(image: Claimed, join: Join, search: LabelSearch) -> Iterator[UsedFile]:
+    for claim in image.claims:
+        if not claim.is_repeat and (name := join.source_of(claim).file_of(claim, search)):
+            yield UsedFile(name)
 
 
 class UsedFolder(Struct, frozen=True, gc=False):
