@@ -39,23 +39,17 @@ def export(tmp_path_factory):
     return make_export(tmp_path_factory.mktemp("export"))
 
 
-def cases(splits, partners, mark=()):
-    return [
-        pytest.param(kind, format, each, partner, marks=mark)
-        for kind in KINDS
-        for format in (None, "yolo")
-        for each in splits
-        for partner in partners
-        if not (format and kind in NOT_FOR_YOLO)
-    ]
+QUICK = [("boxes", None, "folds", "after"), ("masks with ignored pixels", None, "usual", None)]
+SLOW = [
+    pytest.param(kind, format, splits, partner, marks=pytest.mark.slow)
+    for kind in KINDS
+    for format in (None, "yolo")
+    for splits, partner in (("folds", "mask"), ("odd", None), ("alike", None))
+    if not (format and kind in NOT_FOR_YOLO)
+]
 
 
-@pytest.mark.parametrize(
-    ("kind", "format", "splits", "partner"),
-    cases(["folds"], ["after"])
-    + cases(["usual"], ["mask"], pytest.mark.slow)
-    + cases(["odd", "alike"], [None], pytest.mark.slow),
-)
+@pytest.mark.parametrize(("kind", "format", "splits", "partner"), QUICK + SLOW)
 def test_the_printed_command_gives_every_split_class_and_record_again(export, tmp_path, kind, format, splits, partner):
     options = {name: value.format(export) if isinstance(value, str) else value for name, value in KINDS[kind].items()}
     if partner:

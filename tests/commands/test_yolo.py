@@ -59,6 +59,7 @@ def test_the_files(export, tmp_path, out, targets, task, line):
     assert (len(labels), labels[photo_bytes(0)], labels[photo_bytes(23)]) == (24, f"{line}\n", "")
 
 
+@pytest.mark.slow
 def test_each_fold_has_a_file_and_one_can_be_chosen(export, tmp_path, out):
     build(export / "data", tmp_path / "records", split="train=0.75,test=0.25", folds=3)
     extract(tmp_path / "records", out, format="yolo")
@@ -93,6 +94,7 @@ def test_what_yolo_cannot_hold_is_counted(tmp_path, out):
     assert extract(tmp_path / "records", tmp_path / "masks", format="yolo", targets="segmentation").masks == 5
 
 
+@pytest.mark.slow
 def test_third_party_records_become_files_that_a_trainer_reads_as_they_were_meant(tmp_path, out):
     result = extract(third_party(tmp_path / "in"), out, format="yolo")
     assert sorted(digests(out / "images/train")) == ["rare.jpg", "turned.png"] and result.losses == {"unusable": 2}
@@ -102,6 +104,7 @@ def test_third_party_records_become_files_that_a_trainer_reads_as_they_were_mean
     assert [row[keys.CLASS_ID].tolist() for row in shardwright.read(rebuilt(result, tmp_path / "again"))] == [[7], [7]]
 
 
+@pytest.mark.slow
 def test_classes_become_folders(tmp_path, out):
     classes = ["a/b", "a_b", "A_B", "..", "test"]
     rows = [{"file_name": f"{n}.jpg", "label": classes[n % 5]} for n in range(10)]
@@ -124,6 +127,7 @@ def test_classes_become_folders(tmp_path, out):
         ({}, {"fold": 0}, "has no folds"),
     ],
 )
+@pytest.mark.slow_but_first
 def test_a_flag_that_cannot_be_obeyed_is_refused(export, tmp_path, out, built, options, message):
     build(export / "data", tmp_path / "records", **built)
     with pytest.raises(UsageError, match=message):
@@ -133,6 +137,7 @@ def test_a_flag_that_cannot_be_obeyed_is_refused(export, tmp_path, out, built, o
 
 @pytest.mark.parametrize("format", [None, "yolo"])
 @pytest.mark.parametrize("options", [{}, {"targets": "segmentation"}, {"labels_from": "labels.jsonl"}], ids=str)
+@pytest.mark.slow_but_first
 def test_no_images_writes_the_same_labels_alone(export, tmp_path, out, format, options):
     options = {name: export / value if name == "labels_from" else value for name, value in options.items()}
     build(export / "data", tmp_path / "records", pair=f"after={export}/partners", **options)
