@@ -7,7 +7,7 @@ from itertools import islice
 from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.listing import LabelNotes
 from shardwright.core.names import class_name
-from shardwright.core.patterns import LABEL_WILDCARD, SPLIT_WILDCARD, literal, named_texts, wildcards_in
+from shardwright.core.patterns import LABEL_WILDCARD, SPLIT_WILDCARD, literal, named_texts, names_in, wildcards_in
 from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED, FileSample
 from shardwright.discovery.places import Places
 from shardwright.labels.base import LabelSearch
@@ -30,6 +30,21 @@ def class_wildcard(sample: FileSample, places: Places, search: LabelSearch) -> s
                 if each.name not in ("", SPLIT_WILDCARD) and is_in_class:
                     return each.name
     return ""
+
+
+def check_last_wildcard(places: Places, search: LabelSearch) -> None:
+    """Raises UsageError where a pattern ends in a name that is a folder for some images and the file of others."""
+    for (start, glob), (_, source) in zip(search.input_globs, search.source.inputs, strict=False):
+        last = glob.rpartition("/")[2]
+        if not (names := names_in(last)) or "." in last or "**" in glob:
+            continue
+        folders = (place.folder.removeprefix(start) for place in places.counts if f"{place.folder}/".startswith(start))
+        if len({len(parts_of(folder)) > glob.count("/") for folder in folders}) > 1:
+            inputs = [str(own) + "/*" if own is source else str(own) for _, own in search.source.inputs]
+            raise UsageError(
+                f"{{{names[-1]}}} matches the names of folders, and also those of images beside them.",
+                Candidate("for the images in the folders", input=inputs),
+            )
 
 
 def no_class(wildcard: str) -> UsageError:

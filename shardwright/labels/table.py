@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Literal, NamedTuple, Self
@@ -18,6 +18,7 @@ from shardwright.core.patterns import BAND_WILDCARD, SPLIT_WILDCARD
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.splits import SPLITS, is_training, split_in
 from shardwright.core.text import some_of
+from shardwright.core.vocabulary import says_mask
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.keyed_rows import key_of
 from shardwright.options.build import BuildOptions
@@ -210,12 +211,23 @@ def _keys(finder: ColumnFinder, options: LabelOptions) -> dict[int, str]:
             field = options.path_column.rpartition("=")[2]
             raise TableError(f"--path-column joins it on {field!r}, which is no wildcard of INPUT and no DICOM tag")
         names = [name for name in names if plain_name(name) == plain_name(options.path_column)]
-    elif any(
-        is_path_name(name) and any(map(names_image, own)) for name, own in zip(finder.names, finder.values, strict=True)
-    ):
-        return {}
     keys = {finder.named(name, "--path-column"): name for name in names}
-    return {} if any(names_image(cell) for at in keys for cell in finder.values[at]) else keys
+    if any(names_image(cell) for at in keys for cell in finder.values[at]):
+        return {}
+    return keys if options.path_column or not (keys and _has_image_names(finder, keys, options)) else {}
+
+
+def _has_image_names(finder: ColumnFinder, keys: Collection[int], options: LabelOptions) -> bool:
+    """In another column. One called id or name holds them only if the keys leave the rows of an image in doubt."""
+    rows = list(zip(*(finder.values[at] for at in keys), strict=False))
+    for at, name in enumerate(finder.names):
+        if at in keys or says_mask(name) or name in options.label_names:
+            continue
+        if plain_name(name) in ("id", "name") and len(set(rows)) == len(rows):
+            continue
+        if is_path_name(name) or any(map(names_image, finder.values[at])):
+            return True
+    return False
 
 
 def _for_the_table(options: LabelOptions, table: Table, keys: Mapping[int, str]) -> LabelOptions:
