@@ -26,10 +26,22 @@ def named_tags(options: BuildOptions) -> list[str]:
     return list(filter(is_dicom_keyword, options.field_flags))
 
 
+def key_tags(options: BuildOptions) -> list[str]:
+    """Those that a table is joined on."""
+    return [field for _, field in options.table_keys if field not in options.input_wildcards]
+
+
 def tag_images(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[ListingItem]:
     """A header fills the fields that no label file has filled."""
-    keywords = named_tags(inputs.options)
+    return _with_tags(found, inputs, named_tags(inputs.options))
 
+
+def read_keys(found: Iterable[ListingItem], inputs: Inputs) -> Iterator[ListingItem]:
+    """Before the join."""
+    return _with_tags(found, inputs, key_tags(inputs.options))
+
+
+def _with_tags(found: Iterable[ListingItem], inputs: Inputs, keywords: list[str]) -> Iterator[ListingItem]:
     def tagged(item: ListingItem) -> ListingItem:
         if not isinstance(item, File | Row):
             return item
@@ -57,6 +69,7 @@ def _columns_spelled_alike(row: Row, keywords: list[str]) -> dict[str, str]:
 def header_tags(file: File, keywords: list[str], inputs: Inputs) -> dict[str, str]:
     """Empty for another kind of image. Raises Reject, which says more than that the image has no group."""
     source = inputs.source
+    file = source.first_file(file)
     if file.fault or extension(file.name) in IMAGE_EXTENSIONS - DICOM_EXTENSIONS:
         return {}
     activity.working_on(source.root.path(file.name))

@@ -193,7 +193,7 @@ class _Labeller:
     def _further_target(self, row: Row, value: str) -> Value:
         rules, name = self._reading.targets.further[value], self._reading.targets.names[value]
         is_in_path = name == LABEL and self._options.has_name_beside_annotations
-        cell = row.columns.get(value)
+        cell: Value | None = row.columns.get(value)
         if is_in_path and not self._options.label_wildcard:
             cell = RawLabel(_label_in_path(row.name, self._options))
         if cell is None:

@@ -9,7 +9,6 @@ from shardwright.core.errors import REPLACING, DamageError
 from shardwright.core.filenames import MANIFEST
 from shardwright.dataset.manifest import Manifest, find_manifest
 from shardwright.discovery.inputs import Inputs
-from shardwright.sources.combined import CombinedSource
 from shardwright.storage.archives.member import archive_stem
 
 MaskValue = tuple[str, int, str, int]  # a table and a value, with its class and id. An ignored value has no class.
@@ -55,8 +54,7 @@ def formerly_mapped(inputs: Inputs) -> frozenset[str]:
 
 def joined_names(inputs: Inputs) -> list[str]:
     """Where several inputs are joined, each image's name starts with one of these."""
-    source = inputs.source
-    return [name for name, _ in source.parts] if isinstance(source, CombinedSource) else []
+    return [name for name, _ in inputs.source.inputs if name]
 
 
 def input_folders(inputs: Inputs, before: Remembered) -> list[str]:

@@ -11,13 +11,16 @@ from shardwright.core.splits import split_order
 from shardwright.core.text import count, some_of
 from shardwright.core.values import LABEL, VALUE_KINDS, LabelRules, NamedTarget, main_target
 from shardwright.discovery import reading_checks as checks
+from shardwright.discovery.band_words import check_band_words
 from shardwright.discovery.listing_counts import FolderKey, ListingCounts
 from shardwright.discovery.places import Places, find_places, folder_kinds
 from shardwright.discovery.reading import Reading
 from shardwright.discovery.several_inputs import check_class_names, input_notes, one_spelling
 from shardwright.discovery.strays import find_strays, without_strays
 from shardwright.discovery.summary import Summary
+from shardwright.discovery.table_keys import key_candidates
 from shardwright.discovery.targets import NamedTargets, named_targets, settle_targets
+from shardwright.discovery.taught_pattern import class_wildcard, no_class, pattern_notes
 from shardwright.features.object_reading import settled_objects
 from shardwright.options.build import BuildOptions
 
@@ -42,13 +45,22 @@ def _reading(options: BuildOptions, summary: Summary) -> Reading:
     strays = find_strays(seen, search, has_rows=rule == "table")
     seen = without_strays(seen, strays, has_rows=rule == "table")
     places = find_places(_labelled_by(main, seen.places), search, rule, bool(declared))
-    if rule == "folder" and options.pair and not options.has_label_rule and not _has_several_classes(places):
-        rule, places = "none", replace(places, folder_inputs=())  # the partner is the target
+    named_class = class_wildcard(seen.sample, places, search) if rule == "folder" else ""
+    if rule == "folder" and options.pair and not options.has_label_rule:
+        if named_class or not _has_several_classes(places):
+            rule, places = "none", replace(places, folder_inputs=())  # the partner is the target
+    elif named_class:
+        raise no_class(named_class)
     if not source.has_own_labels and (seen.matched or not seen.unmatched_rows):  # or else that is the fault
+        check_band_words(seen.sample, search)
         checks.check_left_over_files(seen, places, search, rule)
         checks.check_folders(seen, places, search)
     if rule == "table" or seen.unmatched_rows:
-        checks.check_matches(seen, places, options, bool(declared))
+        try:
+            checks.check_matches(seen, places, options, bool(declared))
+        except UsageError as stop:
+            keys = [] if declared else key_candidates(seen.sample, search)
+            raise UsageError(stop.message, *keys, *stop.candidates) from None
     check_class_names(notes, source.root.real_path, options)
     checks.check_classes(seen, places, search)
     labels, named = _rules(summary, places, rule, notes, targets, main)
@@ -187,5 +199,6 @@ def _with_remarks(reading: Reading, places: Places, summary: Summary) -> Reading
     exports = ["/".join((*layout.wrapper, top)) for top in layout.exports]
     if summary.counts.has_every_place:
         notes += input_notes(summary.search.source.names or scopes or exports, places.counts, reading.split_of)
+    notes += pattern_notes(summary.counts.sample, places, reading.rule, summary.search)
     notes += (LabelNotes(((f"In {start[:-1]}", "class folders"),)) for start in reading.folder_inputs if start)
     return replace(reading, warnings=warnings, notes=[*notes, *reading.notes])

@@ -25,7 +25,7 @@ from shardwright.labels.column_source import ColumnSource
 from shardwright.labels.exports import find_exports
 from shardwright.labels.found_tables import lone_tables
 from shardwright.labels.join import Join
-from shardwright.labels.named_rows import NamedRows
+from shardwright.labels.keyed_rows import rows_of
 from shardwright.labels.partner_files import partner_files
 from shardwright.labels.split_lists import find_split_lists
 from shardwright.labels.table import TableReader, TableRole, tables_with_linked_columns
@@ -114,6 +114,5 @@ def _sources(found: Sequence[Found], search: LabelSearch, name: str = "rows") ->
     """The readers of rows make one source together, in which several rows may name one image."""
     sources = [each for each in found if isinstance(each, ColumnSource)]
     if readers := tuple(each for each in found if isinstance(each, LabelReader)):
-        root = search.source.root.url
-        sources.insert(0, NamedRows(name=search.scope + name, scope=search.scope, readers=readers, root=root))
+        sources.insert(0, rows_of(readers, search.scope + name, search))
     return sources

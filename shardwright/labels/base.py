@@ -3,12 +3,14 @@
 import functools
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeAlias
 
+from shardwright.core.band_names import band_and_image, pattern_of_images
 from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.listing import ListingItem
+from shardwright.core.patterns import BAND_WILDCARD
 from shardwright.labels.column_source import ColumnSource
 from shardwright.labels.search_area import SearchArea, area_at, is_image
 from shardwright.options.build import BuildOptions
@@ -108,9 +110,21 @@ class LabelSearch:
     def input(self) -> SearchArea:
         return SearchArea(self.source.selection, self.below)
 
-    @property
+    @functools.cached_property
     def input_globs(self) -> tuple[tuple[str, str], ...]:
         """Each with what the names of its images start with."""
+        return tuple((start, pattern_of_images(glob)) for start, glob in self.file_globs)
+
+    def band_of(self, file: str) -> tuple[str, str] | None:
+        """With the name of its image, if {band} matches in a file of INPUT."""
+        for start, glob in self.file_globs if BAND_WILDCARD in self.options.input_wildcards else ():
+            if file.startswith(start) and (found := band_and_image(glob, file.removeprefix(start))):
+                return found[0], start + found[1]
+        return None
+
+    @functools.cached_property
+    def file_globs(self) -> tuple[tuple[str, str], ...]:
+        """As `input_globs`, but with any {band}, which the names of images leave out."""
         found = ((f"{name}/" if name else "", own.selection.pattern) for name, own in self.source.inputs)
         return tuple((start, glob) for start, glob in found if glob and start.startswith(self.scope))
 
@@ -136,6 +150,15 @@ class LabelReader(ABC):
     def read(self, search: LabelSearch) -> Iterator[ListingItem]:
         """Rows, which the join matches with images by their names, and notes on the whole."""
         raise NotImplementedError
+
+    @property
+    def key_fields(self) -> tuple[str, ...]:
+        """The wildcards or DICOM tags whose values its rows have in place of the images' names."""
+        return ()
+
+    def wildcard_texts(self, search: LabelSearch) -> Mapping[str, str]:
+        """What the named wildcards of --annotations match in the path of its file."""
+        return {}
 
     def own_search(self, search: LabelSearch) -> LabelSearch:
         """The one that it reads with."""

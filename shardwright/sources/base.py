@@ -52,6 +52,10 @@ class Source(ABC):
         """Only the checksums of sources of one kind can be compared."""
         return "digest"
 
+    def first_file(self, file: File) -> File:
+        """Of an image that has one for each band. Any other lies under its own name, and is its own."""
+        return file
+
     def record_files(self) -> Sequence[str]:
         """The paths of the TFRecord files that it reads."""
         return ()
