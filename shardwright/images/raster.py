@@ -264,11 +264,11 @@ def _grey(pixels: Pixels) -> Pixels:
 
 
 def _chosen_bands(values: Array, options: ImageOptions) -> Array:
-    if not isinstance(options.bands, tuple):
+    if not (bands := options.band_numbers):
         return values
-    if max(options.bands) > values.shape[2]:
-        raise Reject(Reason.BANDS, f"it has {values.shape[2]}, and --bands asks for band {max(options.bands)}")
-    return values[..., [band - 1 for band in options.bands]]
+    if max(bands) > values.shape[2]:
+        raise Reject(Reason.BANDS, f"it has {values.shape[2]}, and --bands asks for band {max(bands)}")
+    return values[..., [band - 1 for band in bands]]
 
 
 def _band_flags(raster: Raster, values: Array) -> str:
