@@ -107,6 +107,7 @@ def _image_manifest(
         "lost_location": converted.lost_location,
         "reject_reasons": by_count(converted.reject_reasons),
         "ignored_types": dict(list(by_count(ignored).items())[:20]),
+        "also_read": by_count(plan.profile.seen.read),
         "annotations": annotation_counts(converted),
         "warnings": findings(plan, job, counts, converted, duplicates)
         + exclusion_warnings(converted.named_now, job.inputs),
