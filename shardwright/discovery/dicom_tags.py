@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from shardwright.core import activity
 from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.errors import ForbiddenFileError
-from shardwright.core.filenames import DICOM_EXTENSIONS, IMAGE_EXTENSIONS, extension
+from shardwright.core.filenames import DICOM_EXTENSIONS, IMAGE_EXTENSIONS, extension, is_video
 from shardwright.core.listing import FIELD_PREFIX, File, ListingItem, Row, as_row, field_columns
 from shardwright.core.rejects import Reject, Rejected
 from shardwright.discovery.inputs import Inputs
@@ -70,7 +70,7 @@ def header_tags(file: File, keywords: list[str], inputs: Inputs) -> dict[str, st
     """Empty for another kind of image. Raises Reject, which says more than that the image has no group."""
     source = inputs.source
     file = source.first_file(file)
-    if file.fault or extension(file.name) in IMAGE_EXTENSIONS - DICOM_EXTENSIONS:
+    if file.fault or extension(file.name) in IMAGE_EXTENSIONS - DICOM_EXTENSIONS or is_video(file.name):
         return {}
     activity.working_on(source.root.path(file.name))
     head = b""

@@ -21,6 +21,7 @@ from shardwright.discovery.summary import Summary
 from shardwright.discovery.table_keys import key_candidates
 from shardwright.discovery.targets import NamedTargets, named_targets, settle_targets
 from shardwright.discovery.taught_pattern import class_wildcard, no_class, pattern_notes
+from shardwright.discovery.videos import check_videos
 from shardwright.features.object_reading import settled_objects
 from shardwright.options.build import BuildOptions
 
@@ -35,6 +36,7 @@ def resolve(options: BuildOptions, summary: Summary) -> Reading | UsageError:
 
 def _reading(options: BuildOptions, summary: Summary) -> Reading:
     seen, search, source = summary.counts, summary.search, summary.search.source
+    check_videos(seen, search)
     checks.check_images(seen, search)
     notes = _in_order(seen.notes, source.names)
     checks.check_columns(seen, notes, options)

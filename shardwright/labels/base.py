@@ -160,6 +160,11 @@ class LabelReader(ABC):
         """What the named wildcards of --annotations match in the path of its file."""
         return {}
 
+    @property
+    def path(self) -> str:
+        """Of its file, if it has one."""
+        return ""
+
     def own_search(self, search: LabelSearch) -> LabelSearch:
         """The one that it reads with."""
         return search

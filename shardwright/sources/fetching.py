@@ -10,27 +10,30 @@ from shardwright.core.filenames import (
     CAMERA_EXTENSIONS,
     DICOM_EXTENSIONS,
     IMAGE_EXTENSIONS,
+    VIDEO_EXTENSIONS,
     extension,
     is_hidden_or_system,
+    is_video,
 )
 from shardwright.core.listing import File, Ignored
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.text import byte_size
 from shardwright.images.dicom import is_no_scan
-from shardwright.images.sniff import HEAD_SIZE, image_format
+from shardwright.images.sniff import STREAM_HEAD_SIZE, image_format, video_demuxer
 from shardwright.options.images import ImageOptions
 from shardwright.storage import Entry, Folder
 from shardwright.storage.remote import concurrently
 from shardwright.storage.store import ArchivedError
 
 _READ_AHEAD = 8
-_DICOM_HEAD = 4096
+_ONLY_VIDEOS = VIDEO_EXTENSIONS - {"ts", "mts"}  # which TypeScript has too
 _CACHED_SECONDS, _CACHED_BYTES_PER_SECOND = 100e-6, 2e9  # a read that takes longer came from the disk
 
 
-def sort_out_images(entries: Iterable[Entry], root: Folder) -> Iterator[File | Ignored]:
+def sort_out_images(entries: Iterable[Entry], root: Folder, takes_videos: bool = False) -> Iterator[File | Ignored]:
     """A file is an image if its name or its first bytes say so. One that only claims to be will be a reject."""
     unknown, clean_folder = [], None
+    endings = IMAGE_EXTENSIONS | _ONLY_VIDEOS if takes_videos else IMAGE_EXTENSIONS
     for entry in entries:
         folder, _, name = entry.name.rpartition("/")
         if folder != clean_folder and not any(map(is_hidden_or_system, folder.split("/"))):
@@ -39,10 +42,10 @@ def sort_out_images(entries: Iterable[Entry], root: Folder) -> Iterator[File | I
         if folder != clean_folder or is_hidden_or_system(name):
             yield Ignored(entry.name)
         elif entry.fault:
-            may_be_image = ending in IMAGE_EXTENSIONS or (entry.fault.reason is Reason.BROKEN_LINK and not ending)
+            may_be_image = ending in endings or (entry.fault.reason is Reason.BROKEN_LINK and not ending)
             is_loop = entry.fault.reason is Reason.LINK_LOOP
             yield File(entry.name, fault=entry.fault) if may_be_image and not is_loop else Ignored(entry.name)
-        elif ending in IMAGE_EXTENSIONS and ending not in DICOM_EXTENSIONS:
+        elif ending in endings and ending not in DICOM_EXTENSIONS:
             yield _file(entry)
         elif ending not in DICOM_EXTENSIONS and (not entry.size or ending in CAMERA_EXTENSIONS):
             yield Ignored(entry.name)
@@ -52,10 +55,10 @@ def sort_out_images(entries: Iterable[Entry], root: Folder) -> Iterator[File | I
     def sniffed(entry: Entry) -> File | Ignored:
         activity.working_on(root.path(entry.name))
         with contextlib.suppress(ForbiddenFileError, MissingFileError), root.open(entry.name) as file:
-            format = image_format(head := file.read(HEAD_SIZE))
-            if format == "DICOM" and is_no_scan(head := head + file.read(_DICOM_HEAD), lambda: head + file.read()):
+            format = image_format(head := file.read(STREAM_HEAD_SIZE))
+            if format == "DICOM" and is_no_scan(head, lambda: head + file.read()):
                 return Ignored(entry.name)
-            if format:
+            if format or (takes_videos and is_video(entry.name) and video_demuxer(head)):
                 return _file(entry)
         return _file(entry) if extension(entry.name) in DICOM_EXTENSIONS else Ignored(entry.name)
 
