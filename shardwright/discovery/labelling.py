@@ -124,6 +124,8 @@ class _Labeller:
             raise Reject(Reason.LEFT_OUT, "by --unannotated skip")
         background = Objects() if self._options.unannotated else reading.unlisted(row.name)
         if background is None and not is_listed:
+            if reading.declared:
+                raise Reject(Reason.NOT_ANNOTATED, "no mask or annotation was found for it")
             raise Reject(Reason.NO_ROW, "the label file does not list it")
         return cell if background is None else background
 

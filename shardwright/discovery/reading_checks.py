@@ -44,7 +44,7 @@ def check_images(seen: ListingCounts, search: LabelSearch) -> None:
             "with img2dataset, and give its output folder as INPUT."
         )
     if not seen.images:
-        others = f", only {count(seen.ignored.total(), 'other file')}" if seen.ignored else ""
+        others = f", only {count(seen.others.total(), 'other file')}" if seen.others else ""
         raise UsageError(
             f"No images in {where}{others}. Check the path of INPUT, and unpack any 7z or RAR archive first."
         )

@@ -20,7 +20,7 @@ from shardwright.discovery.strays import find_strays, without_strays
 from shardwright.discovery.summary import Summary
 from shardwright.discovery.table_keys import key_candidates
 from shardwright.discovery.targets import NamedTargets, named_targets, settle_targets
-from shardwright.discovery.taught_pattern import class_wildcard, no_class, pattern_notes
+from shardwright.discovery.taught_pattern import check_last_wildcard, class_wildcard, no_class, pattern_notes
 from shardwright.discovery.videos import check_videos
 from shardwright.features.object_reading import settled_objects
 from shardwright.options.build import BuildOptions
@@ -54,6 +54,7 @@ def _reading(options: BuildOptions, summary: Summary) -> Reading:
     elif named_class:
         raise no_class(named_class)
     if not source.has_own_labels and (seen.matched or not seen.unmatched_rows):  # or else that is the fault
+        check_last_wildcard(places, search)
         check_band_words(seen.sample, search)
         checks.check_left_over_files(seen, places, search, rule)
         checks.check_folders(seen, places, search)

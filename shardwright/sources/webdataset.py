@@ -13,7 +13,7 @@ from typing import Any, Self
 from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension
 from shardwright.core.geometry import Size
-from shardwright.core.listing import File, Ignored, ListingItem
+from shardwright.core.listing import File, Ignored, ListingItem, UsedFile
 from shardwright.core.text import as_text
 from shardwright.core.vocabulary import is_mask_column
 from shardwright.options.build import BuildOptions
@@ -21,7 +21,7 @@ from shardwright.sources.base import Branch
 from shardwright.sources.contents import InputContents
 from shardwright.sources.packed import PackedSource, file_in, span_of
 from shardwright.sources.row_annotations import FurtherImage, WideRow, annotated_rows
-from shardwright.sources.rows import ImageRow, RowFile, split_of
+from shardwright.sources.rows import ImageRow, RowFile, split_of, takes_own_labels
 from shardwright.storage.archives.folder import fault_of
 from shardwright.storage.archives.member import Flaw, Member, archive_stem, is_archive
 from shardwright.storage.archives.tar import TAR_BLOCK, TarReader, is_tar
@@ -120,9 +120,10 @@ class WebDatasetSource(PackedSource):
         usual = [
             name for name in sorted(columns) if 2 * columns[name] > len(rows) or name in self.options.image_columns
         ]
+        yield from (UsedFile(row.further[name].file.name) for row in rows for name in usual if name in row.further)
         yield from annotated_rows(rows, image, usual, RowFile(shard, split_of(shard, self), "WebDataset samples"), self)
 
-    def _read_members(self, shard: Member, runs: _Runs) -> Iterator[Ignored]:
+    def _read_members(self, shard: Member, runs: _Runs) -> Iterator[Ignored | UsedFile]:
         """Fills `runs` with the fields of each stretch of members that share a key. Yields those that are no images."""
         last = None
         tar = TarReader(self.unpacker.spans, shard.span, self.root.path(shard.name))
@@ -138,6 +139,8 @@ class WebDatasetSource(PackedSource):
                     runs[key][-1][field] = self._image(tar, member, spool) if is_image else tar.read(member)
                 if not is_image:
                     yield Ignored(member.name)
+                    if _is_sidecar(member) and takes_own_labels(self.options):
+                        yield UsedFile(member.name)
 
     def _further_image(self, file: File) -> FurtherImage:
         if file.fault:
