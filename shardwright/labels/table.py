@@ -348,6 +348,10 @@ class TableReader(LabelReader):
         return found
 
     @property
+    def path(self) -> str:
+        return self.file.path
+
+    @property
     def _split(self) -> str:
         return split_in(self.file.name) or split_in(self.file.folder.parent()[1])
 
