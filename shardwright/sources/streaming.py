@@ -24,8 +24,8 @@ def is_streamed(file: File, folder: Folder) -> bool:
 
 
 def is_streamed_from(source: Source, file: File) -> bool:
-    """Rows and records are no files of a folder."""
-    return not source.has_own_labels and is_streamed(file, source.root)
+    """Rows, records and images with a file for each band are no files of a folder."""
+    return not source.has_own_labels and source.first_file(file) is file and is_streamed(file, source.root)
 
 
 def streamed_digest(file: File, folder: Folder) -> str:
