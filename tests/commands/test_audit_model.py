@@ -155,10 +155,8 @@ def test_augmented_copies_are_embedded_once_and_a_handful_is_not_judged(tmp_path
 @pytest.mark.slow
 def test_a_further_target_is_checked_too(tmp_path):
     images = {name.removeprefix("train/").replace("/", "-"): image for name, image in scenes(15).items()}
-    rows = [
-        f"{name},{'left' if n % 2 else 'right'},{'=wires' if name == 'discs-3.jpg' else '=' + name[:5]}"
-        for n, name in enumerate(images)
-    ]
+    kinds = {name: name[:5] for name in images} | {"discs-3.jpg": "wires"}
+    rows = [f"{name},{'left' if n % 2 else 'right'},={kind}" for n, (name, kind) in enumerate(kinds.items())]
     source = make_files(written(tmp_path / "in", images), {"labels.csv": "\n".join(["file,side,kind", *rows])})
     build(source, tmp_path / "records", labels_from=source / "labels.csv", label_column="side:class,kind:class")
     result = with_histograms(tmp_path / "records", tmp_path / "audit")

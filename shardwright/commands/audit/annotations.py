@@ -170,7 +170,7 @@ def _are_one_object(one: StoredObject, other: StoredObject, values: RoleValues) 
         corners = np.nan_to_num(np.array([values[CORNER_X][: 4 * last + 4], values[CORNER_Y][: 4 * last + 4]], "f").T)
         first, second = (cv2.convexHull(1000 * corners.reshape(-1, 4, 2)[each.number]) for each in (one, other))
         shared = cv2.intersectConvexConvex(first, second)[0]
-        return shared >= LEAST_SHARED * (cv2.contourArea(first) + cv2.contourArea(second) - shared)
+        return bool(shared >= LEAST_SHARED * (cv2.contourArea(first) + cv2.contourArea(second) - shared))
     if len(values.get(INSTANCE_MASK, ())) > last:
         with contextlib.suppress(ValueError):
             first, second = (decode_mask(values[INSTANCE_MASK][each.number]) > 0 for each in (one, other))

@@ -114,7 +114,7 @@ def _missing_extra(cause: str) -> UsageError:
 def _downloaded(name: str, revision: str | None) -> str:
     """The folder in the Hub's cache, which also serves without a network."""
     from huggingface_hub import errors, snapshot_download
-    from huggingface_hub.utils import disable_progress_bars
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     try:
         with disable_progress_bars(), no_log("huggingface_hub.utils._http"):
