@@ -24,6 +24,7 @@ from shardwright.labels.column_source import (
     name_key,
 )
 from shardwright.labels.merging import merged, with_each_row
+from shardwright.labels.wildcards import with_wildcard_columns
 from shardwright.sources.base import Branch
 
 _MOST_NAMESAKES = 50  # with more, a row is ambiguous at once, so that time stays in proportion
@@ -52,9 +53,15 @@ class NamedRows(ColumnSource):
             yield from (Branch(place=(number,)) for number in numbers)
             return
         for reader in (self.readers[int(number)] for number in numbers):
-            for item in reader.read(reader.own_search(search)):
+            own, options = reader.own_search(search), search.options
+            texts = {
+                name: text for name, text in reader.wildcard_texts(own).items() if name not in options.input_wildcards
+            }
+            for item in reader.read(own):
                 if isinstance(item, LabelNotes):
                     yield item
+                elif texts and isinstance(item, LabelRow):
+                    yield Claim(self.name, item.name, with_wildcard_columns(item, texts, options))
                 else:
                     yield Claim(self.name, item.name, item if isinstance(item, LabelRow) else None)
 
