@@ -10,6 +10,8 @@ from typing import NamedTuple
 from shardwright.core.filenames import without_extension
 from shardwright.core.hashing import hash64
 from shardwright.core.listing import File, Ignored, Row
+from shardwright.core.patterns import BAND_WILDCARD
+from shardwright.discovery.dicom_tags import key_tags
 from shardwright.discovery.inputs import Inputs
 from shardwright.discovery.listing import Task, list_branches, list_rest
 from shardwright.labels.column_source import Claim, ColumnSource
@@ -32,7 +34,9 @@ def sample_listing(join: Join, inputs: Inputs) -> ListingSample:
     is_whole = len(files) <= MOST_WHOLE
     if not is_whole:
         files = list(_spread(Task(Branch()), MOST_SAMPLED, join, inputs))
-    lacks_files, claims = not is_whole, list[JoinItem]()
+    # The name of an image of bands, and a key in a header, are not known yet.
+    has_keys = BAND_WILDCARD not in inputs.options.input_wildcards and not key_tags(inputs.options)
+    lacks_files, claims = has_keys and not is_whole, list[JoinItem]()
     for at, source in enumerate(join.sources):
         own = list(islice(_everything(at, join, inputs), MOST_CLAIMS + 1))
         lacks_claims = len(own) > MOST_CLAIMS
@@ -63,7 +67,7 @@ def _spread(task: Task, most: int, join: Join, inputs: Inputs) -> Iterator[JoinI
             break
     named = [each for each in files if isinstance(each, File | Row | Ignored)]
     yield from (each for each in files if not isinstance(each, File | Row | Ignored))
-    own = heapq.nsmallest(most // 2 if tasks else most, named, key=_order_of_file)
+    own = heapq.nsmallest(most // 2 if tasks else most, named, key=lambda each: _order_of_file(each, inputs))
     yield from own
     left = most - len(own)
     chosen = heapq.nsmallest(max(1, left // _FEWEST_FROM_A_BRANCH), tasks, key=_order_of_branch)
@@ -71,9 +75,10 @@ def _spread(task: Task, most: int, join: Join, inputs: Inputs) -> Iterator[JoinI
         yield from _spread(each, left // len(chosen), join, inputs)
 
 
-def _order_of_file(file: File | Row | Ignored) -> tuple[int, str]:
+def _order_of_file(file: File | Row | Ignored, inputs: Inputs) -> tuple[int, str]:
     """At random, so that names which start with their class give every class. A number is what partners share."""
-    name = file.name.rpartition("/")[2]
+    band = inputs.search.band_of(file.name)
+    name = (band[1] if band else file.name).rpartition("/")[2]
     shared = max(re.findall("[0-9]+", without_extension(name)), key=len, default=without_extension(name))
     return hash64(0, "sample", shared), name
 
