@@ -10,9 +10,10 @@ from shardwright.converting.parts import make_part, part_key
 from shardwright.core.batch import Batch
 from shardwright.core.errors import UsageError
 from shardwright.core.listing import ListingItem
+from shardwright.core.patterns import BAND_WILDCARD
 from shardwright.core.sample import PlanItem
 from shardwright.discovery import listing
-from shardwright.discovery.dicom_tags import named_tags, tag_images
+from shardwright.discovery.dicom_tags import key_tags, named_tags, read_keys, tag_images
 from shardwright.discovery.exclude_file import Exclusions
 from shardwright.discovery.inputs import Inputs
 from shardwright.discovery.labelling import assign_labels, unmapped_classes, with_checked_class_map
@@ -26,7 +27,7 @@ from shardwright.splitting.excluding import mark_excluded
 from shardwright.storage import PathLike
 from shardwright.transforms.base import Transform, call, call_flat, one, s3_of
 from shardwright.transforms.images import Rejects, as_reject, pictures_and_rejects
-from shardwright.transforms.join import JoinColumns
+from shardwright.transforms.join import JoinBands, JoinColumns
 from shardwright.transforms.picture import Picture, picture_of
 from shardwright.transforms.shuffles import Count, Group, Regroup, Spread, on_values, values_of
 from shardwright.transforms.split import AssignSplits
@@ -66,6 +67,10 @@ class FindFiles(Transform):
     def with_columns(self, found: PCollection[Batch[Any]], join: Any) -> PCollection[Batch[ListingItem]]:
         """From what has been listed. A trial lists only a sample, and comes in here."""
         inputs = self._inputs
+        if BAND_WILDCARD in inputs.options.input_wildcards:
+            found = found | JoinBands(inputs, self._buckets)
+        if key_tags(inputs.options):
+            found = found | on_values(read_keys, inputs)
         if join.rounds if inputs.is_at_hand else inputs.possible_rounds():
             found = found | JoinColumns(inputs, join, self._buckets)
         if named_tags(inputs.options):
@@ -147,6 +152,8 @@ class FindImages(Transform):
     def expand(self, begin: PBegin) -> tuple[PCollection[Picture], Rejects]:
         s3 = s3_of(begin.pipeline)
         inputs = Inputs.at(self._input, None, BuildOptions.of(with_typed_patterns(self._flags, self._input, s3)), s3)
+        if BAND_WILDCARD in inputs.options.input_wildcards:
+            raise UsageError("A Picture has one path, and {band} makes an image of several files. Use build.")
         images, plan = begin | beam.Impulse() | FindFiles(inputs) | AssignLabels(inputs)
         images, plan = images | AssignSplits(inputs, plan)
         parts = images | Regroup(part_key, one(plan), inputs.options.seed)

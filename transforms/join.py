@@ -9,6 +9,8 @@ from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.core.batch import Batch
 from shardwright.core.listing import ListingItem
+from shardwright.discovery import band_files
+from shardwright.discovery.band_files import BandSets
 from shardwright.discovery.inputs import Inputs
 from shardwright.labels import join as joining
 from shardwright.labels.join import Facts, Join, JoinItem
@@ -16,6 +18,20 @@ from shardwright.transforms.base import Step, Transform, call, call_flat, one
 from shardwright.transforms.shuffles import Count, Group, Merge, Regroup, on_values
 
 _GATHERED_BYTES = 200_000
+
+
+class JoinBands(Transform):
+    """The files that differ only in {band} come out as one. Anything else passes through."""
+
+    def __init__(self, inputs: Inputs, buckets: int) -> None:
+        super().__init__()
+        self._inputs, self._buckets = inputs, buckets
+
+    def expand(self, listed: PCollection[Batch[JoinItem]]) -> PCollection[Batch[Any]]:
+        inputs, options = self._inputs, self._inputs.options
+        images = listed | Regroup(band_files.bucket, inputs, self._buckets) | on_values(band_files.gather_bands, inputs)
+        bands = one(images | Count(BandSets, BandSets.of) | call(band_files.chosen_bands, options))
+        return cast(PCollection[Batch[Any]], images | on_values(band_files.join_bands, bands, options))
 
 
 class JoinColumns(Transform):

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, Self, cast
 from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import MANIFEST
 from shardwright.core.names import class_name
+from shardwright.core.patterns import BAND_WILDCARD
 from shardwright.dataset.manifest import read_manifest
 from shardwright.discovery.class_ids import GivenClasses
-from shardwright.discovery.path_columns import check_roles
+from shardwright.discovery.path_columns import check_matched_in_images, check_roles
 from shardwright.features.schema import Features
 from shardwright.labels import find_join
 from shardwright.labels.annotations.python_rows import ROWS, save_rows
@@ -23,12 +24,14 @@ from shardwright.labels.base import LabelFile, LabelSearch, PartnerArea
 from shardwright.labels.classes import read_class_map, read_classes
 from shardwright.labels.column_source import BY_NAME, BY_PLACE
 from shardwright.labels.join import Join
+from shardwright.labels.keyed_rows import KEY_ROUND
 from shardwright.labels.named_rows import NamedRows
 from shardwright.labels.partner_files import round_of_partner
 from shardwright.labels.search_area import area_at
 from shardwright.options.build import BuildOptions
 from shardwright.options.labels import input_patterns
 from shardwright.sources import frames
+from shardwright.sources.band_files import BandSource
 from shardwright.sources.base import Source
 from shardwright.sources.contents import archive_around, file_at, look_at
 from shardwright.sources.given import InputSpec, given_as, has_table
@@ -197,7 +200,9 @@ class Inputs:
 
     @functools.cached_property
     def source(self) -> Source:
-        return self.given.open(self.output, self.spool, self.options)
+        source = self.given.open(self.output, self.spool, self.options)
+        check_matched_in_images(source, self.options)
+        return BandSource(source.selection, source) if BAND_WILDCARD in self.options.input_wildcards else source
 
     def _find(self, named: NamedPath | None) -> Folder | None:
         return named.find(self.source, self.spool, self.options) if named else None
@@ -263,6 +268,8 @@ class Inputs:
             named = dict(zip(map(round_of_partner, options.partners), self.pairs_at, strict=True))
             globs = {ANNOTATIONS_ROUND: self.annotations_at, **named}
             rounds = [round for round, each in globs.items() if each and _is_glob(each.path)]
+        if options.may_have_table and (options.input_wildcards or options.table_keys):
+            rounds.append(KEY_ROUND)
         may_have_lists = options.splits_from != "none" and not options.states_splits
         if options.may_have_table or options.targets or options.pair or may_have_lists:
             rounds += [BY_PLACE, BY_NAME]

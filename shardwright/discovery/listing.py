@@ -41,7 +41,7 @@ def find_join(_: bytes, inputs: Inputs) -> Join:
 
 
 def list_top(_: bytes, join: Join, inputs: Inputs) -> Iterator[ListingTask]:
-    yield Batch([])  # so that an empty input is profiled too
+    yield Batch([LabelNotes()] if inputs.options.input_wildcards else [])  # so that an empty input is profiled too
     for source in (*range(len(join.sources)), None):
         yield from list_branches(Task(Branch(), source), join, inputs)
 

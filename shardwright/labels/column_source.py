@@ -93,7 +93,7 @@ class ColumnSource:
         """In a round of its own."""
         raise NotImplementedError
 
-    def key_of_image(self, image: str) -> str:
+    def key_of_image(self, image: File | Row) -> str:
         """In a round of its own."""
         raise NotImplementedError
 
@@ -108,6 +108,10 @@ class ColumnSource:
     def with_facts(self, facts: Sequence[str], search: "LabelSearch") -> Self:
         """The first MOST_FACTS, sorted."""
         return self
+
+    def with_path_columns(self, row: Row, claims: Sequence[Claim], search: "LabelSearch") -> Row:
+        """With what the named wildcards in the paths of its files give an image."""
+        return row
 
     def read(self, rows: Sequence[Row], claims_of: ClaimsOf, search: "LabelSearch") -> Iterable[ListingItem]:
         """Each row with the columns that its claims give, and any notes."""

@@ -7,11 +7,13 @@ from itertools import groupby, islice
 from typing import NamedTuple, TypeAlias
 
 from shardwright.core.filenames import is_video
-from shardwright.core.listing import LabelNotes
+from shardwright.core.listing import File, LabelNotes, Row
+from shardwright.core.patterns import names_in
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.column_source import BY_NAME, Claim, Claimed, ColumnSource, Fact, Matches
 from shardwright.labels.file_matching import ByFolder, ByName, ByWildcards, Naming, Pairs, Way
 from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image
+from shardwright.labels.wildcards import with_columns_of_files
 from shardwright.sources.base import Branch
 from shardwright.storage import Entry, Folder
 
@@ -69,9 +71,15 @@ class ImageFiles(ColumnSource):
         assert isinstance(self.way, ByWildcards)
         return self.way.key(self.way.of_file(claim.name))
 
-    def key_of_image(self, image: str) -> str:
+    def key_of_image(self, image: File | Row) -> str:
         assert isinstance(self.way, ByWildcards)
-        return self.way.key(self.way.of_image(image)) or image
+        return self.way.key(self.way.of_image(image.name)) or image.name
+
+    def with_path_columns(self, row: Row, claims: Sequence[Claim], search: LabelSearch) -> Row:
+        if not (claims and names_in(self.area.glob)):
+            return row
+        files = sorted(self.area.relative(claim.name) for claim in claims)
+        return with_columns_of_files(row, self.area.glob, files, search.options)
 
     def match(self, claims: Sequence[Claim], images: Sequence[Claimed], round: str) -> Matches:
         pairs = self.way.pairs((claim.name for claim in claims), [image.name for image in images], round)
@@ -111,9 +119,9 @@ class PairSearch:
 
     @property
     def plain_way(self) -> Way:
+        """Where there is no sample of the images to try the others on."""
         if (way := self._by_wildcards) and way.shared:
             return replace(way, length=len(way.shared))
-        """Where there is no sample of the images to try the others on."""
         area = replace(self.area)  # without what it has listed
         return ByName(area, self.naming, "wildcard" if area.glob else "name")
 
@@ -148,7 +156,8 @@ class PairSearch:
     def _images_among(self, entries: Iterable[Entry]) -> list[str]:
         takes_videos = self.search.options.pages == "each"
         names = (entry.name for entry in entries if is_image(entry.name) or (takes_videos and is_video(entry.name)))
-        return sorted(filter(self.is_image, names))
+        files = filter(self.is_image, names)
+        return sorted({found[1] if (found := self.search.band_of(file)) else file for file in files})
 
     def _best(self, files: Sequence[Entry], images: list[str]) -> Pairing | None:
         """The way that pairs the most images, and the first of several that pair as many."""

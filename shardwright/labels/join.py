@@ -77,7 +77,7 @@ class Join:
             return self._shared_key(item.name, round)
         own = (each for each in self.sources if round in each.rounds and item.name.startswith(each.scope))
         keyed = None if round == BY_NAME else next(own, None)
-        return keyed.key_of_image(item.name) if keyed else item.name
+        return keyed.key_of_image(item.image if isinstance(item, Claimed) else item) if keyed else item.name
 
     def _shared_key(self, image: str, round: str) -> str:
         folder, _, stem = name_key(image).rpartition("/")
@@ -192,6 +192,8 @@ def read_claims(items: Iterable[JoinItem], join: Join, search: LabelSearch) -> I
     for source in join.sources:
         own = [row for row in rows if row.name.startswith(source.scope)]
         rows = [row for row in rows if not row.name.startswith(source.scope)]
+        if search.options.wildcards != search.options.input_wildcards:
+            own = [source.with_path_columns(row, claims.get((row.name, source.name), ()), search) for row in own]
         for found in source.read(own, lambda row, name: claims.get((row.name, name), ()), search):
             if isinstance(found, Row):
                 rows.append(found)

@@ -11,6 +11,7 @@ from shardwright.core.encodings import OF_NAMES, encodings_of
 from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import is_hidden_or_system
 from shardwright.core.listing import File, Ignored, LabelNotes, ListingItem
+from shardwright.core.patterns import literal, names_in
 from shardwright.core.text import count
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
@@ -64,6 +65,7 @@ class ArchiveSource(PackedSource):
             return
         if self.contents.inside and not self.folder.is_folder():
             raise UsageError(f"The archive has no folder {self.root.url}. Check the path of INPUT.")
+        self._check_braces()
         if self.options.image_column and not self.options.may_have_table:
             raise UsageError(f"{self} has no columns to take images from.", Candidate(image_column=None))
         members, guessed = self._members(), ""
@@ -72,7 +74,7 @@ class ArchiveSource(PackedSource):
             guessed = guessed or next(
                 (name for name in some if some[name].flaw is Flaw.LEGACY_NAME and is_image_member(name)), ""
             )
-            for found in sort_out_images(map(entry_of, some.values()), self.root):
+            for found in sort_out_images(map(entry_of, some.values()), self.root, self.options.pages == "each"):
                 is_image = isinstance(found, File) and not found.fault
                 yield file_in(found.name, some[found.name].span) if is_image else found
         yield from self._set_aside()
@@ -83,6 +85,15 @@ class ArchiveSource(PackedSource):
             )
         if wrapper := self.folder.archives.wrapper:
             yield LabelNotes((("Images", f"in the archive's folder {wrapper}"),))
+
+    def _check_braces(self) -> None:
+        """The options took such a folder for a wildcard, since nothing could be looked up before the index was made."""
+        top, slash, rest = self.selection.pattern.partition("/")
+        if names_in(top) and self.root.sub(top).is_folder():
+            raise UsageError(
+                f"The archive has a folder named {top}, which reads as a wildcard.",
+                Candidate("for that folder", input=self.root.path(literal(top) + slash + rest)),
+            )
 
     def _members(self) -> Iterator[Member]:
         return (member for member in self.folder.members() if self.selection.includes(member.name))

@@ -46,7 +46,7 @@ class FolderSource(Source):
         while some := list(islice(entries, _SORTED_AT_ONCE)):
             activity.working_on(self.root.path(branch.name))
             yield from (Branch(entry.name) for entry in some if entry.is_folder)
-            yield from sort_out_images((entry for entry in some if not entry.is_folder), self.root)
+            yield from sort_out_images((entry for entry in some if not entry.is_folder), self.root, self.takes_videos)
 
     def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
         return fetch_all(files, self.root, options)
