@@ -10,9 +10,11 @@ from typing import Any
 
 from shardwright.core.errors import Candidate
 from shardwright.core.text import flag, name_bytes, printable
+from shardwright.discovery.inputs import without_frame
 from shardwright.options.build import BuildOptions
 from shardwright.options.config import rivals_of
 from shardwright.options.declare import Option, as_plain, spelled
+from shardwright.sources.given import has_table
 from shardwright.storage import Settings
 
 _DECLARED = BuildOptions.declared()
@@ -34,6 +36,11 @@ class BuildCommand:
     def paths(self) -> list[str]:
         """Those of INPUT, or none for a DataFrame or a dict of splits."""
         return _as_texts(self.input if isinstance(self.input, list | tuple) else [self.input])
+
+    @property
+    def has_tables(self) -> bool:
+        """Whether Python gave it a DataFrame, or rows of annotations."""
+        return has_table(self.input) or without_frame(dict(self.options))[1] is not None
 
     def changed(self, candidate: Candidate) -> "BuildCommand":
         replaced = rivals_of(name for name, value in candidate.options.items() if value is not None)
@@ -67,14 +74,11 @@ class BuildCommand:
     def _typed_value(self, name: str, value: Any) -> Any:
         if not _DECLARED[name].takes_paths:
             return value
+        if name == "pair" and isinstance(value, Mapping):
+            return [f"{partner}={self.typed(path)}" for partner, path in value.items()]
         if isinstance(value, list | tuple):
             return [self._typed_value(name, each) for each in value]
-        if not isinstance(value, str):
-            return value
-        if _DECLARED[name].metavar.endswith("=PATH"):
-            key, equals, path = value.partition("=")
-            return key + equals + self.typed(path)
-        return self.typed(value)
+        return self.typed(value) if isinstance(value, str) else value
 
     def line(self, original: "BuildCommand") -> str:
         """For a shell. Where that cannot say what Python was given, it is the call, with dots for what stays."""
@@ -133,13 +137,12 @@ def _texts(name: str, declared: Option, value: Any) -> list[str] | None:
     if declared.repeatable and isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
         return list(value)
     with contextlib.suppress(ValueError, TypeError):
-        plain = as_plain(parsed := declared.parse(value))
-        if not plain:
+        if not (plain := as_plain(parsed := declared.parse(value))):
             return []
-        if declared.repeatable and isinstance(plain, list):
-            texts = [spelled(name, [each]) for each in plain]
-            return texts if declared.parse(texts) == parsed else None
-        return [text] if declared.parse(text := spelled(name, plain)) == parsed else None
+        if declared.parse(text := spelled(name, plain)) == parsed:
+            return [text]
+        if declared.repeatable and declared.parse(texts := [spelled(name, [each]) for each in plain]) == parsed:
+            return texts
     return None
 
 

@@ -36,6 +36,7 @@ from shardwright.options import parsers
 from shardwright.options.running import WriteOptions
 from shardwright.pipeline import graphs
 from shardwright.pipeline.build_command import BuildCommand
+from shardwright.pipeline.cluster_advice import advising, collecting_advice
 from shardwright.pipeline.runners.beam_options import pipeline_options
 from shardwright.pipeline.ways_on import with_ways_on
 from shardwright.sources.frames import Frame
@@ -113,7 +114,10 @@ def _run_build(job: BuildJob, launcher: Launcher, command: BuildCommand) -> Buil
         ):
             job = replace(job, lease=lease, result_file=result_file)
             graph = functools.partial(graphs.build_graph, job=job, match_buckets=buckets, workers=workers)
-            return _run(graph, launcher, result_file, BuildResult, output=job.output)
+            if launcher.is_local:
+                return _run(graph, launcher, result_file, BuildResult, output=job.output)
+            with collecting_advice(command, result_file):
+                return _run(advising(graph, command, job), launcher, result_file, BuildResult, output=job.output)
 
 
 def write_examples(

@@ -84,10 +84,7 @@ class _Search:
         with self._job(command) as job:
             own = {"pair": dict(job.options.pair), "class_map": job.inputs.class_map()}
         for name, value in added.items():
-            pairs = own[name] | dict(job.options.declared()[name].parse(value))
-            added[name] = [f"{key}={text}" for key, text in pairs.items()]
-        if "class_map" in added:
-            added["class_map"] = ",".join(added["class_map"])
+            added[name] = own[name] | dict(job.options.declared()[name].parse(value))
         return Candidate(input=candidate.input, **(candidate.options | added))
 
     @contextlib.contextmanager

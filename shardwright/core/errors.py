@@ -86,7 +86,9 @@ class ShardwrightError(Exception):
 
     def lines(self) -> list[str]:
         if self.candidates and not self.is_tried:  # as in a user's own pipeline
-            return [f"{self.message} These may mend it, but were not tried: {'; '.join(map(str, self.candidates))}."]
+            message, *beams_step = self.message.partition(" [while running")
+            untried = "; ".join(map(str, self.candidates))
+            return [f"{message} These may mend it, but were not tried: {untried}.{''.join(beams_step)}"]
         if not self.ways_on:
             return [self.message]
         lines = [f"{self.message} {'Choose a way on:' if len(self.ways_on) > 1 else 'This is a way on:'}"]

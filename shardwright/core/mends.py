@@ -23,9 +23,12 @@ _MENDS = {
     Reason.NOT_ONE_LABEL: [Candidate("if they are tags", label_type="multi")],
     Reason.ROWS_DISAGREE: [Candidate("for a record of each row", each_row=True)],
     Reason.NO_ROW: [_SKIPPING],
+    Reason.NOT_ANNOTATED: [_SKIPPING],
     Reason.NO_OUTLINE: [Candidate("for the boxes alone", targets="boxes")],
 }
-_HINT = re.compile("[;:] (that stands for no data, so )?(give|use) --.*")
+_HINT = re.compile("[;:] (that stands for no data, so )?(give|use) --(dtype|nodata|pages|bands all|label-type).*")
+# No sample shows the range of all the images, and one that is too narrow would clip them unnoticed.
+_OWN_RANGE = ". For pictures of 8 bits, only you can say what is black and white, with --value-range=LOW:HIGH"
 
 
 def mends_for(reasons: Iterable[Reason]) -> list[Candidate]:
@@ -35,4 +38,4 @@ def mends_for(reasons: Iterable[Reason]) -> list[Candidate]:
 
 def without_hint(message: str) -> str:
     """A line of rejects.jsonl names flags that nobody has tried. A stop has its ways on instead."""
-    return _HINT.sub("", message)
+    return _HINT.sub(lambda hint: _OWN_RANGE if "--value-range" in hint[0] else "", message)

@@ -240,13 +240,11 @@ def _check_what_is_left(counts: ClassCounts, profile: InputProfile, options: Bui
         raise UsageError("The annotations hold no object. Check them.", _IMAGES_ALONE)
     if counts.annotations and not counts.classes and not profile.labels.mask_classes:
         reason, detail = counts.fault_examples[0]
-        hint = (
-            "To rename classes, use --class-map."
-            if reason is Reason.OUTSIDE_CLASSES
-            else "Check the annotations and the flags."
-        )
+        candidates = [Candidate(classes=None)] if reason is Reason.OUTSIDE_CLASSES else []
         raise UsageError(
-            f"None of the {count(counts.annotations, 'object')} would be written: {reason}, as with {detail}. {hint}"
+            f"None of the {count(counts.annotations, 'object')} would be written: {reason}, as with {detail}. Check "
+            "the annotations and the flags.",
+            *candidates,
         )
 
 

@@ -35,6 +35,8 @@ from shardwright.labels.folders import parts_of
 from shardwright.labels.search_area import folder_of
 from shardwright.options.build import BuildOptions
 
+_OTHER_COLUMNS = [Candidate(f"if column {at} names the images", path_column=str(at)) for at in range(1, 7)]
+
 
 def check_images(seen: ListingCounts, search: LabelSearch) -> None:
     where = str(search.source)
@@ -168,16 +170,19 @@ def check_matches(seen: ListingCounts, places: Places, options: BuildOptions, is
             f"{f'Only {seen.matched:,}' if seen.matched else 'None'} of {count(rows, 'label row')} "
             f"match one of the {count(seen.images, 'image')}. "
             f"For example, {seen.row_examples[0][1]}, and an image is {seen.file_examples[0]!r}. "
-            "Check INPUT and the label file, or name the right column with --path-column."
+            "Check INPUT and the label file.",
+            *([] if is_annotated else _OTHER_COLUMNS),
         )
 
 
 def check_targets(kind: type[Value], declared: list[Declarations], options: BuildOptions) -> None:
     if "keypoints" in options.targets and not any(each.keypoints for each in declared):
-        raise UsageError("--targets keypoints: the annotations have none. Check them, or leave that out.")
+        raise UsageError("--targets keypoints: the annotations have none.", Candidate(targets=None))
     if lacking := [name for name in options.targets if name not in kind.offers]:
         raise UsageError(
-            f"--targets {lacking[0]}: INPUT has no such annotations. Say where they are with --annotations."
+            f"--targets {lacking[0]}: INPUT has no such annotations. If they lie elsewhere, name them with "
+            "--annotations.",
+            Candidate(targets=None),
         )
 
 

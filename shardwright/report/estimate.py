@@ -214,6 +214,8 @@ def estimate(planned: PlanCounts, plan: Plan, job: BuildJob, workers: int) -> Bu
         targets=plan.features.described_targets(),
         reject_reasons=by_count(planned.reject_reasons),
         ignored_types=dict(ignored.most_common(20)),
+        also_read=by_count(plan.profile.seen.read),
+        class_counts={name: plan.counts.classes[name] for name in plan.classes},
         warnings=_warnings(planned, splits, trial, plan, job),
         inferred=inferred(plan),
         estimate=_costs(splits, trial, job, workers),

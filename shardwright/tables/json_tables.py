@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
+from shardwright.core.errors import Candidate
 from shardwright.tables.columns import is_path_name, names_image
 from shardwright.tables.quoting import Line
 from shardwright.tables.table import SAMPLE_ROWS, Row, Table, TableError, check_width, too_deep
@@ -77,7 +78,7 @@ def _entries(document: Any) -> list[Any]:
     if isinstance(document, list):
         return document
     if {"images", "annotations"} <= document.keys():
-        raise TableError("it holds COCO annotations. Give it with --annotations")
+        raise TableError("it holds COCO annotations", Candidate(targets="boxes"))
     if any(is_path_name(key) and key.endswith("file_name") and names_image(value) for key, value in document.items()):
         return [document]  # JSON Lines of one row
     values = list(document.values())
