@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from shardwright.core.filenames import comparable, is_absolute, without_extension
-from shardwright.core.listing import Ignored, LabelNotes, LabelRow, ListingItem, Row, RowOrigin
+from shardwright.core.listing import Ignored, LabelNotes, LabelRow, ListingItem, Row, RowOrigin, UsedFile
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.values import LABEL
 from shardwright.labels.base import LabelReader, LabelSearch
@@ -44,6 +44,10 @@ class NamedRows(ColumnSource):
     @property
     def formats(self) -> Sequence[type]:
         return list(map(type, self.readers))
+
+    @property
+    def whole_files(self) -> Sequence[str]:
+        return [reader.path for reader in self.readers if reader.path]
 
     def list(
         self, branch: Branch, search: LabelSearch, *, to_the_bottom: bool
@@ -110,8 +114,10 @@ class NamedRows(ColumnSource):
                 yield with_each_row(row, sorted(said, key=_order))
             elif said:
                 yield functools.reduce(merged, sorted(said, key=_order) if len(said) > 1 else said, row)
+            elif claims:
+                yield from (Ignored(row.name), UsedFile(row.name))
             else:
-                yield Ignored(row.name) if claims else row
+                yield row
 
 
 def _order(row: LabelRow) -> tuple[bool, RowOrigin]:

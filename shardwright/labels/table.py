@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, Self
 import msgspec
 
 from shardwright.core import activity
+from shardwright.core.encodings import OF_TABLES
 from shardwright.core.errors import Candidate, MissingFileError, UsageError
 from shardwright.core.filenames import comparable, extension, is_absolute
 from shardwright.core.listing import LabelRow, ListingItem, RowOrigin
@@ -109,8 +110,9 @@ def reading(file: LabelFile) -> Iterator[None]:
     except UnicodeError as error:
         tried = getattr(error, "encoding", "charmap")  # which stands for any encoding of one byte a character
         raise UsageError(
-            f"Cannot use {file.path}: its text does not decode{'' if tried == 'charmap' else f' as {tried}'}. Give its "
-            "encoding with --label-encoding, such as gbk, shift_jis or cp1252, or save it again as UTF-8."
+            f"Cannot use {file.path}: its text does not decode{'' if tried == 'charmap' else f' as {tried}'}. Save it "
+            "as UTF-8, or name any encoding with --label-encoding.",
+            *(Candidate(f"if it is in {encoding}", label_encoding=encoding) for encoding in OF_TABLES),
         ) from None
     except TableError as error:
         raise UsageError(f"Cannot use {file.path}: {error}.", *error.candidates) from None

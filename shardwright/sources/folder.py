@@ -35,7 +35,9 @@ class FolderSource(Source):
         if [file.name for file in contents.files] == [selection.pattern]:
             raise UsageError(
                 f"{selection} is a file. INPUT is the folder of images, or an archive, Parquet, NumPy or TFRecord "
-                "file that holds them; a label file goes to --labels-from."
+                "file that holds them.",
+                Candidate(input=selection.root.url, labels_from=selection.root.path(selection.pattern)),
+                Candidate(input=selection.root.url, annotations=selection.root.path(selection.pattern)),
             )
         if options.image_column and not (contents.split or options.may_have_table):
             raise UsageError(f"{selection} has no columns to take images from.", Candidate(image_column=None))
