@@ -3,12 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import apache_beam as beam
-from apache_beam.pvalue import PBegin, PCollection
+from apache_beam.pvalue import PCollection
 
-from shardwright.converting.parts import make_part, part_key
 from shardwright.core.batch import Batch
-from shardwright.core.errors import UsageError
 from shardwright.core.listing import ListingItem
 from shardwright.core.patterns import BAND_WILDCARD
 from shardwright.core.sample import PlanItem
@@ -21,16 +18,10 @@ from shardwright.discovery.listing_counts import ListingCounts
 from shardwright.discovery.plan import ClassCounts, Plan, make_plan
 from shardwright.discovery.profile import InputProfile, make_profile
 from shardwright.options.build import BuildOptions
-from shardwright.options.labels import LabelOptions
-from shardwright.sources.input_patterns import with_typed_patterns
 from shardwright.splitting.excluding import mark_excluded
-from shardwright.storage import PathLike
-from shardwright.transforms.base import Transform, call, call_flat, one, s3_of
-from shardwright.transforms.images import Rejects, as_reject, pictures_and_rejects
+from shardwright.transforms.base import Transform, call, call_flat, one
 from shardwright.transforms.join import JoinBands, JoinColumns
-from shardwright.transforms.picture import Picture, picture_of
-from shardwright.transforms.shuffles import Count, Group, Regroup, Spread, on_values, values_of
-from shardwright.transforms.split import AssignSplits
+from shardwright.transforms.shuffles import Count, Spread, on_values
 from shardwright.transforms.update import MatchContent
 
 
@@ -119,42 +110,3 @@ class AssignLabels(Transform):
             unmapped = found | "Count the unmapped classes" >> Count(ClassCounts, unmapped_classes, profile, options)
             plan = plan | call(with_checked_class_map, one(unmapped))
         return images, plan
-
-
-def _to_pictures(group: Group, inputs: Inputs, plan: Plan) -> Iterator[Any]:
-    if plan.profile.labels.kind.offers:
-        raise UsageError(
-            f"{inputs.source} has {plan.profile.labels.kind.kind}, which a Picture cannot carry. Use build, "
-            "or give FindImages labels_from."
-        )
-    if plan.features.further_targets or plan.features.is_spatial or plan.profile.labels.length:
-        raise UsageError(
-            f"{inputs.source} has several targets, a vector or paired images, which a Picture cannot carry. Use build, "
-            "or give FindImages one label_column."
-        )
-    part = make_part(group[0], values_of(group), inputs.options.seed)
-    yield from (as_reject(each) for each in part.rejects if not each.reason.is_wanted)
-    yield from (picture_of(sample, inputs.source.root, plan.features) for sample in part.samples)
-
-
-class FindImages(Transform):
-    """Finds, labels, splits and shuffles images as `build` does, and takes its label and split options.
-
-    Returns (pictures, rejects).
-    """
-
-    def __init__(self, input: PathLike, **options: Any) -> None:
-        super().__init__()
-        if unknown := options.keys() - LabelOptions.declared().keys() - {"seed", "max_rejects"}:
-            raise UsageError(f"FindImages takes only the label and split options, and {min(unknown)!r} is none.")
-        self._input, self._flags = input, options
-
-    def expand(self, begin: PBegin) -> tuple[PCollection[Picture], Rejects]:
-        s3 = s3_of(begin.pipeline)
-        inputs = Inputs.at(self._input, None, BuildOptions.of(with_typed_patterns(self._flags, self._input, s3)), s3)
-        if BAND_WILDCARD in inputs.options.input_wildcards:
-            raise UsageError("A Picture has one path, and {band} makes an image of several files. Use build.")
-        images, plan = begin | beam.Impulse() | FindFiles(inputs) | AssignLabels(inputs)
-        images, plan = images | AssignSplits(inputs, plan)
-        parts = images | Regroup(part_key, one(plan), inputs.options.seed)
-        return pictures_and_rejects(parts, call_flat(_to_pictures, inputs, one(plan)))
