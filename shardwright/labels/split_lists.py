@@ -262,6 +262,10 @@ class SplitLists(ColumnSource):
         names = ((file.folder, re.sub("(?i)train(ing)?", "*", file.name)) for file in training)
         return sorted({folder.real_path(name) for folder, name in names if "*" in name})
 
+    @property
+    def whole_files(self) -> Sequence[str]:
+        return [each.file.path for each in self.lists]
+
     def _has_several(self, scope: str) -> bool:
         """Lists for training, as the folds of a cross-validation are."""
         own = (each for each in self.lists if each.scope == scope and not each.is_of_a_class)

@@ -46,6 +46,10 @@ class FileForManyImages(AnnotationReader):
         return names
 
     @property
+    def path(self) -> str:
+        return self.root.real_path(self.name)
+
+    @property
     def title(self) -> str:
         return (
             self.name.rpartition("/")[2]

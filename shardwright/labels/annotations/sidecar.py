@@ -245,6 +245,10 @@ class AnnotationFiles(ImageFiles):
     def split_lists(self) -> Mapping[str, str] | None:
         return None if self.lists_of_splits is None else dict(self.lists_of_splits)
 
+    @property
+    def whole_files(self) -> Sequence[str]:
+        return [file.path for folder in self.lists.readers for file in self.lists.files[folder]]
+
     def uses(self, image: str) -> bool:
         if self.skips_annotation_folders and image.startswith(self.scope) and is_among_annotations(image):
             return True
