@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from abc import abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from shardwright.core.filenames import comparable, extension
 from shardwright.core.listing import SPLIT, LabelNotes, LabelRow, RowOrigin, field_columns
+from shardwright.core.patterns import SPLIT_WILDCARD, named_texts, names_in
 from shardwright.core.splits import split_in, split_in_path, split_kind
 from shardwright.core.text import some_of
 from shardwright.core.values import LABEL, Value
@@ -22,6 +23,7 @@ from shardwright.labels.base import Found, LabelReader, LabelSearch
 from shardwright.labels.column_source import ColumnSource
 from shardwright.labels.folders import Parts, parts_of
 from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, stem_of
+from shardwright.labels.wildcards import split_name_of, texts_of_image
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Entry, Folder
 
@@ -93,9 +95,12 @@ class FileForManyImages(AnnotationReader):
     def recognise(cls, search: LabelSearch) -> Sequence[Found]:
         images = search.first_images
         folders = sorted({folder_of(name) for name in images if not is_among_annotations(name)})
-        readers = (
-            cls._for_given_splits(folders, search) if search.options.split_folders else cls._of_use(folders, search)
-        )
+        if search.options.split_folders:
+            readers: Iterable[LabelReader] = cls._for_given_splits(folders, search)
+        elif names_in(search.area.glob):
+            readers = cls._for_wildcards(folders, search)
+        else:
+            readers = cls._of_use(folders, search)
         if any(map(is_among_annotations, images)):
             return [*readers, _AnnotationFolders(name=f"{search.scope}folders of annotations", scope=search.scope)]
         return list(readers)
@@ -129,6 +134,28 @@ class FileForManyImages(AnnotationReader):
             said = f"{some_of(unused, len(unused))}, as no split with images here is theirs"
             readers.append(SearchNotes(LabelNotes((("Not read", said),))))
         return readers
+
+    def wildcard_texts(self, search: LabelSearch) -> Mapping[str, str]:
+        return named_texts(search.area.glob, search.area.relative(self.name)) or {}
+
+    @classmethod
+    def _for_wildcards(cls, folders: list[str], search: LabelSearch) -> Iterator[LabelReader]:
+        """A file names the images that have its texts in the wildcards which INPUT has too."""
+        shared = [name for name in names_in(search.area.glob) if name in search.options.input_wildcards]
+        by_texts = defaultdict[tuple[str, ...], set[str]](set)
+        for entry in search.input.walk() if shared else ():
+            texts = texts_of_image(search.file_globs, entry.name)
+            by_texts[tuple(texts.get(name, "") for name in shared)].add(folder_of(entry.name))
+        for name, split in cls._splits(search).items():
+            own = cls(search.area.root, name).wildcard_texts(search)
+            inside = sorted(by_texts[tuple(own[each] for each in shared)])
+            if shared and not inside:
+                yield SearchNotes(LabelNotes((("Not read", f"{name}, as no image has the texts of its wildcards"),)))
+                continue
+            if SPLIT_WILDCARD in search.options.wildcards:
+                split = split_name_of(own.get(SPLIT_WILDCARD, ""))
+            above = _likeliest(inside or folders, name, split, search)
+            yield cls(search.area.root, name, split, tuple(dict.fromkeys((*inside, *above))))
 
     @classmethod
     def _for_given_splits(cls, folders: list[str], search: LabelSearch) -> Iterator[LabelReader]:
