@@ -15,6 +15,7 @@ from shardwright.labels.base import LabelSearch
 from shardwright.labels.folders import FolderLayout, export_layout, find_layout, given_layout, parts_of
 from shardwright.labels.found_tables import column_of_classes, first_cells
 from shardwright.labels.search_area import SearchArea
+from shardwright.labels.table import TableReader
 from shardwright.storage.selection import Selection
 
 
@@ -99,7 +100,7 @@ def find_places(counts: Mapping[FolderKey, int], search: LabelSearch, rule: str,
 
 def _folders_of_split_wildcard(counts: Mapping[FolderKey, int], search: LabelSearch) -> dict[str, str]:
     """Each with its split. They are no classes."""
-    found = {}
+    found: dict[str, str] = {}
     for start, glob in search.input_globs:
         parts = glob.split("/")
         depth = next((at for at, part in enumerate(parts) if SPLIT_WILDCARD in names_in(part)), None)
@@ -142,6 +143,8 @@ def _splits_of_class_folders(
         if len(names) > 1 and not any(place.has_row for place in own):
             found.append(start)
             classes |= names
+    if found and any(table.keys for table in TableReader.recognise(search)):
+        return ()  # the folders are keys, such as patients
     tables = (first_cells(SearchArea(Selection(file.folder)), file.name, search.options) for file in search.label_files)
     return tuple(found) if found and all(column_of_classes(table, classes) for table in tables) else ()
 
