@@ -28,12 +28,17 @@ from shardwright.core.sample import Sample
 from shardwright.dataset.manifest import read_manifest
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
+from shardwright.features.columns import COLUMN_PREFIX
 from shardwright.features.image import ImageFeature
+from shardwright.features.masks import Segmentation
+from shardwright.features.page_facts import PageFacts
 from shardwright.features.paired_image import NEAREST, SMOOTH, PairedImage, is_scaled
 from shardwright.features.schema import IMAGE, Features
 from shardwright.images.effects import GEOMETRIC_EFFECTS
 from shardwright.images.encode import stored_encoding
+from shardwright.images.facts import SPACING, TIME, Facts
 from shardwright.images.image import Image
+from shardwright.images.pages import is_reoriented
 from shardwright.images.resampling import is_label_map
 from shardwright.images.tiles import tile_count, tile_window
 from shardwright.options.build import BuildOptions
@@ -51,6 +56,7 @@ class _Seen(NamedTuple):
     depth: int
     size: Size
     mean: float  # of its values. NaN if it was only checked.
+    facts: Facts
 
 
 class _SeenPartner(NamedTuple):
@@ -65,6 +71,7 @@ def with_pixel_types(plan: Plan, job: BuildJob) -> Plan:
     """Raises UsageError."""
     options, features = plan.profile.applied(job.options), plan.features
     assert features.image
+    _check_pages(plan, options)
     _check_options(features, options)
     old = read_manifest(job.output).features if plan.profile.old else Features()
     seen = _look_at(_worth_a_look(plan, options), plan, options, job)
@@ -73,7 +80,30 @@ def with_pixel_types(plan: Plan, job: BuildJob) -> Plan:
         partner = _typed_partner(feature, old.partners.get(name), _seen_partners(feature, seen, job, options), options)
         _check_ratio(partner, options)
         typed[name] = partner
-    return changed(plan, features=features.changed(**typed))
+    features = _with_facts(features.changed(**typed), _fact_keys(plan, old, seen, options))
+    return changed(plan, features=features)
+
+
+def _fact_keys(plan: Plan, old: Features, seen: Sequence[tuple[Sample, _Seen]], options: BuildOptions) -> set[str]:
+    """Those of the facts that the files state. An update keeps the keys that it has."""
+    keys = set(before.keys) if (before := PageFacts.among(old)) else set()
+    if options.pages == "each" and not old:
+        keys.update(key for _, each in seen for key in each.facts)
+    if plan.profile.seen.volumes or all(key in plan.profile.carried for key in SPACING):
+        keys.update(SPACING)
+    if plan.profile.seen.videos:
+        keys.add(TIME)
+    return keys
+
+
+def _with_facts(features: Features, keys: set[str]) -> Features:
+    """The spacing of records that are the input is no plain column, since resizing changes it."""
+    if not keys:
+        return features
+    own = Features({name: each for name, each in features.items() if name.removeprefix(COLUMN_PREFIX) not in SPACING})
+    if taken := sorted(keys & own.fields.keys()):
+        raise UsageError(f"Two features would both be named {taken[0]!r}. Change --rename or --keep-columns.")
+    return own.changed(**{PageFacts.kind: PageFacts.of(keys)})
 
 
 def with_nodata(plan: Plan, converted: ConversionCounts) -> Plan:
@@ -89,15 +119,20 @@ def features_with_nodata(features: Features, converted: ConversionCounts) -> Fea
     return features.changed(**images)
 
 
+def _check_pages(plan: Plan, options: BuildOptions) -> None:
+    if options.pages == "each" and plan.features.has_spatial_target and plan.profile.labels.kind is not Segmentation:
+        raise UsageError(
+            "The annotations describe one picture, and --pages each makes several of a file. Only a mask of classes "
+            "pairs page for page; for others, save each page as a file with its own annotations.",
+            Candidate("if they describe the first page", pages="first", page_step=None),
+            Candidate("if the pages are the bands of one image", pages="bands", page_step=None),
+        )
+
+
 def _check_options(features: Features, options: BuildOptions) -> None:
     if options.empty_tiles < 1 and not features.has_spatial_target:
         raise UsageError(
             "--empty-tiles needs boxes or masks to tell which tiles are empty.", Candidate(empty_tiles=None)
-        )
-    if options.pages == "each" and features.has_spatial_target:
-        raise UsageError(
-            "The annotations describe one picture, and --pages each makes several of a file. "
-            "Give --pages first or --pages bands, or save each page as a file with its own annotations."
         )
     if features.has_spatial_target and _cuts_tiles(options):
         raise UsageError(f"--fit {options.fit} would cut objects off the tiles.", Candidate(fit="pad"))
@@ -144,11 +179,15 @@ def _opened(
 
 def _glance(file: OpenFile, options: BuildOptions) -> tuple[Image, Size]:
     """The first page or a tile of it, and the size of that page. Raises Reject."""
-    page = next(file.content.pages())
+    page = next(pages := file.content.pages())
     if options.tile and page.size[0] * page.size[1] > _MOST_SEEN_WHOLE:
         return page.image(tile_window(page.size, tile_count(page.size, options) // 2, options)), page.size
     image = page.image(None)
-    if len(file.content.sizes) == 1:
+    if is_reoriented(page) and not (options.dtype or options.value_range):
+        for other in pages:  # only a whole volume shows whether 8 bits will do
+            other.image(None)
+        file.content.finish()
+    elif len(file.content.sizes) == 1:
         file.content.finish()
     return image, page.size
 
@@ -162,7 +201,7 @@ def _look_at(samples: list[Sample], plan: Plan, options: BuildOptions, job: Buil
             with _opened(opener, sample.file, None, options, needs_pixels=bool(plan.features.partners)) as file:
                 OpenSample({IMAGE: file}, options).check_stated_sizes()
                 image, size = _glance(file, options)
-            seen.append((sample, _Seen(image.dtype, image.depth, size, _mean(image))))
+            seen.append((sample, _Seen(image.dtype, image.depth, size, _mean(image), image.facts)))
         except Reject as reject:
             if reject.reason in _NEED_A_FLAG:
                 rejects.append(reject.of(sample.name))

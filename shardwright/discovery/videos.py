@@ -65,7 +65,7 @@ def _check_ignored(seen: ListingCounts, search: LabelSearch) -> None:
 
 def _check_tracks(sample: FileSample, search: LabelSearch) -> None:
     root = search.source.root
-    for _, name in sample.documents:
+    for name in sample.documents:
         if not has_hidden_part(name) and _TRACKS.search(_head(root, name, _TRACKS_HEAD)):
             raise UsageError(
                 f"{root.real_path(name)} annotates the frames of a video, and was not read: tracks are not supported. "

@@ -10,7 +10,7 @@ import io
 import math
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any, cast
 
@@ -239,6 +239,18 @@ def _page_axes(header: _Header) -> tuple[list[int], list[bool]]:
     # A single coronal or sagittal slice is one picture, with the head at the top.
     flat = sides.index(1)
     return [axes[1 - flat], axes[2], axes[flat]], [are_reversed[1 - flat], not are_reversed[2], False]
+
+
+def encode(pages: Array, placements: Sequence[Placement]) -> bytes:
+    """Of slice, row, column and band, with the place of each slice."""
+    import nibabel
+
+    (corner, right, bottom), (count, height, width, _) = placements[0].corners, pages.shape
+    across, down = (right - corner) / width, (bottom - corner) / height
+    onwards = (placements[-1].corners[0] - corner) / (count - 1) if count > 1 else np.cross(across, down)
+    affine = np.r_[np.c_[across, down, onwards, corner + (across + down) / 2], [[0, 0, 0, 1]]]
+    kind: Any = nibabel.Nifti2Image
+    return bytes(kind(pages.swapaxes(0, 2), _RAS_TO_LPS @ affine, dtype=pages.dtype).to_bytes())
 
 
 def _scale(header: _Header) -> Scale:
