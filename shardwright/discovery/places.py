@@ -143,7 +143,8 @@ def _splits_of_class_folders(
         if len(names) > 1 and not any(place.has_row for place in own):
             found.append(start)
             classes |= names
-    if found and any(table.keys for table in TableReader.recognise(search)):
+    has_rows = any(place.has_row for place in counts)
+    if found and (not has_rows or any(table.keys for table in TableReader.recognise(search))):
         return ()  # the folders are keys, such as patients
     tables = (first_cells(SearchArea(Selection(file.folder)), file.name, search.options) for file in search.label_files)
     return tuple(found) if found and all(column_of_classes(table, classes) for table in tables) else ()
