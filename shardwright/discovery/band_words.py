@@ -14,8 +14,12 @@ from shardwright.core.patterns import BAND_WILDCARD, literal, named_texts
 from shardwright.core.rejects import Reject
 from shardwright.core.text import some_of
 from shardwright.core.vocabulary import hints_at_mask
-from shardwright.discovery.file_sample import UNCLAIMED, FileSample
+from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED, FileSample
+from shardwright.discovery.listing_counts import ListingCounts
+from shardwright.discovery.table_keys import unread_tables
 from shardwright.labels.base import LabelSearch
+from shardwright.labels.file_names import label_from_filename, label_from_pattern
+from shardwright.labels.table import TableReader
 from shardwright.labels.wildcards import texts_of_image, whole_pattern
 from shardwright.sources.band_files import read_band
 
@@ -43,9 +47,12 @@ class _Scene:
         return word.join(self.pieces)
 
 
-def check_band_words(sample: FileSample, search: LabelSearch) -> None:
+def check_band_words(seen: ListingCounts, search: LabelSearch) -> None:
     """Raises UsageError. No file is opened unless most names have a band word."""
-    images = [name for name in sample.named(UNCLAIMED) if not hints_at_mask(name)]
+    images = seen.sample.named(UNCLAIMED)
+    if not seen.matched or _has_keyed_table(search):  # else a row or a file of its own says that each is an image
+        images += seen.sample.named(CLAIMED)
+    images = [name for name in images if not hints_at_mask(name.rpartition("/")[2])]
     if BAND_WILDCARD in search.options.wildcards or not images:
         return
     scenes = [scenes for name in images if (scenes := _scenes_in(name, search))]
@@ -58,7 +65,18 @@ def check_band_words(sample: FileSample, search: LabelSearch) -> None:
         words = list(_siblings(scene, search))
         bands = [word for word in words if _IN_A_FILE.fullmatch(word)]
         if len(bands) > 1 and all(_has_bands(own, bands, search) for own in tried):
-            _stop(scene, words, images, search)
+            _stop(scene, words, images, _tables(seen.sample, search), search)
+
+
+def _has_keyed_table(search: LabelSearch) -> bool:
+    return bool(search.options.input_wildcards) and any(table.keys for table in TableReader.recognise(search))
+
+
+def _tables(sample: FileSample, search: LabelSearch) -> list[str]:
+    """Those that may label the images. A pattern as INPUT would hide them."""
+    if search.options.has_label_rule:
+        return []
+    return [search.source.root.real_path(name) for name in unread_tables(sample)[:2]]
 
 
 def _scenes_in(name: str, search: LabelSearch) -> list[_Scene]:
@@ -67,12 +85,22 @@ def _scenes_in(name: str, search: LabelSearch) -> list[_Scene]:
     words = _IN_A_FILE.findall(own.rpartition(".")[0] or own)[::-1]
     if not search.options.has_label_rule or search.options.labels_from == "none":
         words += _IN_A_FOLDER.findall(folder)[::-1]
-    named = texts_of_image(search.input_globs, name).values() if words else ()
+    named = _named_texts(name, search) if words else []
     scenes = []
     for word in (word for word in dict.fromkeys(words) if word not in named):
         around = "(?<![A-Za-z])%s(?![0-9])" if word[-1].isdigit() else "(?<![A-Za-z0-9])%s(?![A-Za-z0-9])"
         scenes.append(_Scene(tuple(re.split(around % word, name)), word))
     return scenes
+
+
+def _named_texts(name: str, search: LabelSearch) -> list[str]:
+    options, texts = search.options, texts_of_image(search.input_globs, name)
+    label = texts.get(options.label_wildcard, "")
+    if options.label_pattern:
+        label = label_from_pattern(name, options.label_pattern)
+    elif options.labels_from == "filename":
+        label = label_from_filename(name)
+    return [*texts.values(), *_SEPARATORS.split(label)]
 
 
 def _siblings(scene: _Scene, search: LabelSearch) -> Iterator[str]:
@@ -105,7 +133,9 @@ def _shape(name: str, search: LabelSearch) -> tuple[tuple[int, ...], str] | None
     return None
 
 
-def _stop(scene: _Scene, words: Sequence[str], images: Sequence[str], search: LabelSearch) -> None:
+def _stop(
+    scene: _Scene, words: Sequence[str], images: Sequence[str], tables: Sequence[str], search: LabelSearch
+) -> None:
     """Unless the files turn out not to be grey and of one size."""
     masks = [word for word in words if hints_at_mask(word)]
     shapes = {word: shape for word in words if word not in masks and (shape := _shape(scene.file(word), search))}
@@ -119,7 +149,7 @@ def _stop(scene: _Scene, words: Sequence[str], images: Sequence[str], search: La
         f"{search.source.root.real_path(scene.file(bands[0]))} is one of {len(bands)} grey files of one size whose "
         f"names differ only in {some_of(bands, len(bands), 6)}, and other files have such names too. They may be the "
         "bands of one image.",
-        *_candidates(_patterns(scene, images, search), _flags(bands, words, types, search), masks, search),
+        *_candidates(_patterns(scene, images, search), _flags(bands, words, types, search), masks, tables, search),
     )
 
 
@@ -136,7 +166,7 @@ def _flags(bands: Sequence[str], words: Sequence[str], types: set[str], search: 
 
 
 def _candidates(
-    patterns: Sequence[str], flags: Mapping[str, str], masks: Sequence[str], search: LabelSearch
+    patterns: Sequence[str], flags: Mapping[str, str], masks: Sequence[str], tables: Sequence[str], search: LabelSearch
 ) -> Iterator[Candidate]:
     def paths(word: str) -> list[str]:
         return [each.replace(f"{{{BAND_WILDCARD}}}", word) for each in patterns]
@@ -145,6 +175,8 @@ def _candidates(
         return
     if masks and len(patterns) == 1 and not search.annotations:
         yield Candidate("as bands, with masks", input=patterns, annotations=paths(masks[0])[0], **flags)
+    for table in tables:
+        yield Candidate("as bands, with the table's labels", input=patterns, labels_from=table, **flags)
     yield Candidate("as the bands of one image", input=patterns, **flags)
     options, apart = search.options, "if each file is an image of its own"
     if not options.deals_splits or options.has_groups or not options.finds_groups:

@@ -18,11 +18,12 @@ from shardwright.discovery.reading import Reading
 from shardwright.discovery.several_inputs import check_class_names, input_notes, one_spelling
 from shardwright.discovery.strays import find_strays, without_strays
 from shardwright.discovery.summary import Summary
-from shardwright.discovery.table_keys import key_candidates
+from shardwright.discovery.table_keys import check_unread_keys, key_candidates
 from shardwright.discovery.targets import NamedTargets, named_targets, settle_targets
 from shardwright.discovery.taught_pattern import check_last_wildcard, class_wildcard, no_class, pattern_notes
 from shardwright.discovery.videos import check_videos
 from shardwright.features.object_reading import settled_objects
+from shardwright.labels.base import LabelSearch
 from shardwright.options.build import BuildOptions
 
 
@@ -47,23 +48,16 @@ def _reading(options: BuildOptions, summary: Summary) -> Reading:
     strays = find_strays(seen, search, has_rows=rule == "table")
     seen = without_strays(seen, strays, has_rows=rule == "table")
     places = find_places(_labelled_by(main, seen.places), search, rule, bool(declared))
-    named_class = class_wildcard(seen.sample, places, search) if rule == "folder" else ""
-    if rule == "folder" and options.pair and not options.has_label_rule:
-        if named_class or not _has_several_classes(places):
-            rule, places = "none", replace(places, folder_inputs=())  # the partner is the target
-    elif named_class:
-        raise no_class(named_class)
-    if not source.has_own_labels and (seen.matched or not seen.unmatched_rows):  # or else that is the fault
+    rule, places = _without_false_classes(rule, places, seen, search)
+    if not source.has_own_labels:
         check_last_wildcard(places, search)
-        check_band_words(seen.sample, search)
+        check_band_words(seen, search)
+    if not source.has_own_labels and (seen.matched or not seen.unmatched_rows):  # or else that is the fault
         checks.check_left_over_files(seen, places, search, rule)
+        check_unread_keys(seen.sample, places, search)
         checks.check_folders(seen, places, search)
     if rule == "table" or seen.unmatched_rows:
-        try:
-            checks.check_matches(seen, places, options, bool(declared))
-        except UsageError as stop:
-            keys = [] if declared else key_candidates(seen.sample, search)
-            raise UsageError(stop.message, *keys, *stop.candidates) from None
+        _check_matches(seen, places, search, bool(declared))
     check_class_names(notes, source.root.real_path, options)
     checks.check_classes(seen, places, search)
     labels, named = _rules(summary, places, rule, notes, targets, main)
@@ -82,6 +76,27 @@ def _reading(options: BuildOptions, summary: Summary) -> Reading:
     reading = _with_splits(reading, places, has_several_inputs=any(name for name, _ in source.inputs))
     reading = _with_carried_columns(_with_fields(reading, seen, options), seen)
     return _with_remarks(reading, places, summary)
+
+
+def _without_false_classes(rule: str, places: Places, seen: ListingCounts, search: LabelSearch) -> tuple[str, Places]:
+    """Beside --pair, the partner is then the target. Otherwise a folder with another name stops the build."""
+    if rule != "folder" or search.options.has_label_rule:
+        return rule, places
+    named = class_wildcard(seen.sample, places, search)
+    if search.options.pair and (named or not _has_several_classes(places)):
+        return "none", replace(places, folder_inputs=())
+    if named:
+        raise no_class(named)
+    return rule, places
+
+
+def _check_matches(seen: ListingCounts, places: Places, search: LabelSearch, is_annotated: bool) -> None:
+    """Rows that name no image may have keys."""
+    try:
+        checks.check_matches(seen, places, search.options, is_annotated)
+    except UsageError as stop:
+        keys = [] if is_annotated else key_candidates(seen.sample, search)
+        raise UsageError(stop.message, *keys, *stop.candidates) from None
 
 
 def _in_order(notes: Sequence[LabelNotes], inputs: Sequence[str]) -> list[LabelNotes]:

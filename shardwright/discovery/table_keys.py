@@ -1,4 +1,4 @@
-"""Where no row of a table names an image, looks for its keys in the images' paths and DICOM headers."""
+"""Tables whose rows name no image, but whose keys are in the images' paths or DICOM headers."""
 
 import contextlib
 import re
@@ -6,21 +6,48 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from shardwright.core.errors import Candidate, ForbiddenFileError, MissingFileError
+from shardwright.core.errors import Candidate, ForbiddenFileError, MissingFileError, UsageError
+from shardwright.core.filenames import extension
 from shardwright.core.patterns import BAND_WILDCARD, GROUP_WILDCARD, LABEL_WILDCARD, SPLIT_WILDCARD, named_texts
 from shardwright.core.rejects import Reject
 from shardwright.discovery.file_sample import UNCLAIMED, FileSample
+from shardwright.discovery.places import Places
 from shardwright.images.dicom import tags_of
 from shardwright.images.sniff import image_format
 from shardwright.labels.base import LabelSearch
+from shardwright.labels.found_tables import first_cells, is_about_the_dataset
 from shardwright.labels.keyed_rows import key_of, loose_key
 from shardwright.labels.table import names_in_table
 from shardwright.labels.wildcards import texts_of_image, whole_pattern
+from shardwright.tables.columns import plain_name
 
 _TAGS = ["PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "AccessionNumber"]
 _ROLES = (SPLIT_WILDCARD, LABEL_WILDCARD, GROUP_WILDCARD, BAND_WILDCARD)
 _MOST_ROWS, _MOST_IMAGES, _MOST_HEADERS, _LARGEST_READ = 2_000_000, 200, 8, 50_000_000
-_KEY = "key"
+_KEY, _TABLES, _MOST_TABLES = "key", ("csv", "tsv", "xlsx"), 4
+_KEY_NAME = re.compile("(patient|case|study|series|scan|sample|slide|video|exam)(instance)?(id|uid|no|number)?")
+
+
+def unread_tables(sample: FileSample) -> list[str]:
+    return [name for name in sample.documents if extension(name) in _TABLES and not is_about_the_dataset(name)]
+
+
+def check_unread_keys(sample: FileSample, places: Places, search: LabelSearch) -> None:
+    """Raises UsageError where the folders that would be classes are a table's patients, or the like."""
+    if search.options.has_label_rule or not places.class_folders:
+        return
+    for name in unread_tables(sample)[:_MOST_TABLES]:
+        columns = first_cells(search.input, name, search.options)
+        for column in (each for each in columns if len(columns) > 1 and _KEY_NAME.fullmatch(plain_name(each))):
+            classes = {loose_key(places.layout.class_of(folder)) for folder in places.class_folders}
+            keys = {loose_key(key_of([cell])) for cell in columns[column]}
+            if 2 * len(keys & classes) > min(len(keys), len(classes)) > 1:
+                path = search.source.root.real_path(name)
+                raise UsageError(
+                    f"The folders that would be classes are in the column {column!r} of {path}, which was not read.",
+                    Candidate(labels_from=path),
+                    Candidate("if the folders are the classes", labels_from="folder"),
+                )
 
 
 def key_candidates(sample: FileSample, search: LabelSearch) -> list[Candidate]:

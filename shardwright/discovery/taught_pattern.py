@@ -18,8 +18,6 @@ from shardwright.labels.wildcards import below_input, split_name_of, texts_of_im
 
 def class_wildcard(sample: FileSample, places: Places, search: LabelSearch) -> str:
     """The name that INPUT gives the folder which would be inferred to be the class, as {patient} does."""
-    if search.options.has_label_rule:
-        return ""
     for start, glob in search.input_globs if search.options.input_wildcards else ():
         for image in islice((name for name in sample.named(UNCLAIMED) if name.startswith(start)), 20):
             if not (below := places.layout.from_class(folder_of(image))):

@@ -214,3 +214,26 @@ def test_the_way_on_takes_the_type_the_masks_and_the_bands_of_one_size(tmp_path)
 )
 def test_ordinary_files_are_not_stopped(tmp_path, files):
     assert len(Dry(make_files(tmp_path, files)).samples) == len(files)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "has_flag"), [("", True), ("", False), ("train/{Id}_*.png", True)], ids=["named", "beside", "keyed"]
+)
+def test_the_way_on_joins_the_bands_and_reads_their_table(tmp_path, pattern, has_flag):
+    colours = ("red", "green", "blue", "yellow")
+    data = make_files(
+        tmp_path / "data", {f"train/s{n}_{each}.png": grey(n, at) for n in range(4) for at, each in enumerate(colours)}
+    )
+    make_files(data, {"train.csv": "Id,Target\ns0,0 3\ns1,1\ns2,1\ns3,0 3\n"})
+    with pytest.raises(UsageError, match="may be the bands") as stop:
+        eager.build(data / pattern, tmp_path / "out", labels_from=data / "train.csv" if has_flag else None)
+    way = stop.value.ways_on[0]
+    assert (way.splits, way.classes, way.options["bands"]) == ({"train": 4}, ["0", "1", "3"], ",".join(colours))
+
+
+def test_a_label_in_the_path_does_not_hide_the_bands_unless_it_is_their_word(tmp_path):
+    data = scenes(tmp_path / "data")
+    with pytest.raises(UsageError, match="may be the bands") as stop:
+        eager.build(data / "{label}/*.tif", tmp_path / "out")
+    assert stop.value.ways_on[0].input == [f"{data}/{{label}}/*_{{band}}.tif"]
+    assert set(Dry(data, label_pattern="_(B.*)[.]").classes) == set(BANDS)
