@@ -12,6 +12,7 @@ from shardwright.core.text import count, some_of
 from shardwright.core.values import LABEL, VALUE_KINDS, LabelRules, NamedTarget, main_target
 from shardwright.discovery import reading_checks as checks
 from shardwright.discovery.band_words import check_band_words
+from shardwright.discovery.channels import check_channels
 from shardwright.discovery.listing_counts import FolderKey, ListingCounts
 from shardwright.discovery.places import Places, find_places, folder_kinds
 from shardwright.discovery.reading import Reading
@@ -38,6 +39,7 @@ def resolve(options: BuildOptions, summary: Summary) -> Reading | UsageError:
 def _reading(options: BuildOptions, summary: Summary) -> Reading:
     seen, search, source = summary.counts, summary.search, summary.search.source
     check_videos(seen, search)
+    check_channels(seen.sample, search)
     checks.check_images(seen, search)
     notes = _in_order(seen.notes, source.names)
     checks.check_columns(seen, notes, options)

@@ -1,4 +1,4 @@
-"""Images whose bands each have a file. They are read as one TIFF, and go the same way as any other from there."""
+"""Images whose bands each have a file. They are read as one TIFF or NIfTI file, and go on as any other."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,8 @@ from shardwright.core.hashing import hash64
 from shardwright.core.listing import File, ListingItem
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.traced_file import input_number
-from shardwright.images import tiff
+from shardwright.images import nifti, tiff
+from shardwright.images.facts import Placement
 from shardwright.images.image import Pixels
 from shardwright.images.load import ImageLoader
 from shardwright.images.resize import plan_size
@@ -107,6 +108,7 @@ class BandSource(Source):
 class Band(NamedTuple):
     values: Pixels  # by page, row and column
     nodata: tuple[float, ...]
+    placements: Sequence[Placement] = ()  # of the slices of a volume
 
     def __str__(self) -> str:
         pages, height, width = self.values.shape
@@ -119,7 +121,10 @@ def read_band(data: bytes, path: str, options: ImageOptions) -> Band:
     own = options.changed(dtype=OWN, bands=ALL, white_is_zero=white_is_zero, page_step=1)
     own = own.changed(channels=3, value_range=None, nodata=None, resize=None, tile=None)
     file, pages, nodata = ImageLoader(own, may_reduce=False).open(data, path), list[Pixels](), set[float]()
+    placements = []
     for page in file.pages():
+        if page.placement and page.placement.is_reoriented:
+            placements.append(page.placement)
         pixels = (image := page.image(None)).decoded()
         if image.depth > 1 and not (pixels == pixels[..., :1]).all():
             raise Reject(Reason.UNSUPPORTED, f"it has {image.depth} bands of its own, and is not grey")
@@ -129,7 +134,7 @@ def read_band(data: bytes, path: str, options: ImageOptions) -> Band:
         nodata.update(image.nodata)
         _check_size(*image.size, len(pages), options)
     file.finish()
-    return Band(np.stack(pages), tuple(nodata))
+    return Band(np.stack(pages), tuple(nodata), placements)
 
 
 def _check_size(width: int, height: int, planes: int, options: ImageOptions) -> None:
@@ -151,10 +156,21 @@ def _stacked(files: Mapping[str, bytes | Rejected], path: str, options: ImageOpt
         if band.values.shape != first.values.shape:
             detail = f"its band {first_name} is {first}, and {name} is {band}; give --bands with those of one size"
             raise Reject(Reason.BANDS, detail)
+        if not _lie_alike(first, band):
+            raise Reject(Reason.WRONG_SIZE, f"its bands {first_name} and {name} lie in different places; resample one")
         pages, height, width = band.values.shape
         _check_size(width, height, pages * len(files), options)
     if len(types := sorted({band.values.dtype.name for band in bands.values()})) > 1 and not options.dtype:
         raise Reject(Reason.TOO_DEEP, f"its bands are {' and '.join(types)}; give --dtype to keep their values")
     if len(nodata := {value for band in bands.values() for value in band.nodata}) > 1:
         raise Reject(Reason.UNSUPPORTED, "its bands mark their gaps with different values")
-    return tiff.encode(np.stack([band.values for band in bands.values()], axis=-1), min(nodata, default=None))
+    values = np.stack([band.values for band in bands.values()], axis=-1)
+    if first.placements:  # which its mask is compared with
+        return nifti.encode(values, first.placements)
+    return tiff.encode(values, min(nodata, default=None))
+
+
+def _lie_alike(one: Band, other: Band) -> bool:
+    if len(one.placements) != len(other.placements):
+        return False
+    return not any(map(Placement.distance_to, one.placements, other.placements))
