@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from shardwright.core.filenames import extension
 from shardwright.core.splits import split_in, words_of
-from shardwright.core.vocabulary import hints_at_mask
+from shardwright.core.vocabulary import hints_at_mask, is_mask_column
 from shardwright.discovery.file_sample import folder_order, spread
 from shardwright.discovery.pixel_looks import Looks
 from shardwright.labels.folders import parts_of
@@ -179,6 +179,8 @@ def _keys(name: str) -> Iterator[object]:
     yield re.sub("[ ._-][^ ._-]+$", "", stem)
     if numbers := re.findall("[0-9]+", stem):
         yield max(numbers, key=len)
+    else:
+        yield folder, ""  # as case_1/imaging and case_1/segmentation
     if folder_order(folder) and is_format_folder(folder.rpartition("/")[2]):
         yield folder_order(folder)
 
@@ -190,6 +192,8 @@ def _marks(name: str) -> tuple[str, ...]:
     own = folder_of(name).rpartition("/")[2]
     if ending := re.search("[ ._-]([A-Za-z]+)[0-9]?$", stem_of(name)):
         return folders, ending[1], extension(name), ""
+    if (start := re.match("[A-Za-z]+", stem_of(name))) and is_mask_column(start[0]):  # as segmentation-7
+        return folders, start[0], extension(name), ""
     if is_format_folder(own):
         return folders, "", extension(name), own
     return folders or folder_of(name), "", extension(name), ""

@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image
 
 from shardwright.core.errors import ForbiddenFileError, MissingFileError
+from shardwright.core.filenames import VOLUME_EXTENSIONS, extension
 from shardwright.core.rejects import Reject
-from shardwright.images import pillow
+from shardwright.images import nifti, pillow
 from shardwright.images.sniff import image_format
 from shardwright.storage.base import Folder
 
@@ -81,15 +82,27 @@ class Looks:
 
 
 def _look_at(root: Folder, name: str) -> Look | None:
+    if extension(name) in VOLUME_EXTENSIONS:
+        return _look_of(_middle_slice(root, name), "NIfTI")
     entry = root.stat(name)
     if not entry or entry.size >= _LARGEST_FILE or not (format := image_format(data := root.read(name))):
         return None
     with pillow.opened(data, format, _MOST_PIXELS) as image:
-        size, is_deep = image.size, image.mode.startswith(("I", "F"))
-        is_grey = is_deep or image.mode in ("1", "L")
-        image.draft("L", (256, 256))
-        grey = image.convert("F" if image.mode == "F" else "I" if is_deep else "L")
-        pixels, small = np.asarray(grey), np.asarray(grey.convert("F").resize((16, 16), Image.Resampling.BOX))
+        return _look_of(image, format)
+
+
+def _middle_slice(root: Folder, name: str) -> Image.Image:
+    with root.local_copy(name) as file:
+        slices = nifti.Volume(file, _MOST_PIXELS).rasters()
+        return Image.fromarray(slices[len(slices) // 2].read()[..., 0].astype(np.float32))
+
+
+def _look_of(image: Image.Image, format: str) -> Look:
+    size, is_deep = image.size, image.mode.startswith(("I", "F"))
+    is_grey = is_deep or image.mode in ("1", "L")
+    image.draft("L", (256, 256))
+    grey = image.convert("F" if image.mode == "F" else "I" if is_deep else "L")
+    pixels, small = np.asarray(grey), np.asarray(grey.convert("F").resize((16, 16), Image.Resampling.BOX))
     pixels = pixels[:: max(1, len(pixels) // 200)]
     if format == "JPEG" and (abs(pixels.astype(int) - 128) > 100).mean() > 0.95:
         pixels = pixels > 127  # a mask of black and white, with noise
