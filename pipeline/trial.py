@@ -26,6 +26,8 @@ from shardwright.discovery.listing import find_join
 from shardwright.discovery.listing_sample import sample_listing
 from shardwright.discovery.plan import Plan
 from shardwright.discovery.profile import InputProfile
+from shardwright.features.base import Target
+from shardwright.features.objects import Objects
 from shardwright.features.schema import Features
 from shardwright.options.build import BuildOptions
 from shardwright.pipeline.in_process import Collection
@@ -37,6 +39,7 @@ from shardwright.updating.rerun import for_update, work_left
 
 _MOST_CONVERTED, _FEWEST_CONVERTED, _CONVERTED_BYTES = 100, 3, 20_000_000
 _BUCKETS = 16
+_LONGEST_NAME = 24  # of a class, as it is shown
 _TARGET_WORDS = {"class": "", "multi": "tags", "float": "numbers", "vector": "vectors", "segmentation": "masks"}
 
 
@@ -71,16 +74,21 @@ class Trial:
         lacks_labels = split in self.unlabelled and self.features.targets
         return f"{split} {self.splits[split]:,}{' without labels' if lacks_labels else ''}"
 
+    def _target_in_words(self, target: Target) -> str:
+        kind = _TARGET_WORDS.get(target.kind, target.kind)
+        if target.kind == Objects.kind:
+            kind = ", ".join(name for name in self.options.targets if name != "segmentation") or "boxes"
+        if not target.classes:
+            return kind
+        names = (name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..." for name in target.classes)
+        classes = f"{count(len(target.classes), 'class', 'classes')} ({some_of(names, len(target.classes), 4)})"
+        return f"{kind} of {classes}" if kind else classes
+
     def _contents(self) -> list[str]:
         features, parts = self.features, []
         for target in features.targets:
-            kind = _TARGET_WORDS.get(target.kind, target.kind)
-            if target.kind == "objects":
-                kind = ", ".join(name for name in self.options.targets if name != "segmentation") or "boxes"
-            if names := list(target.classes):
-                classes = f"{count(len(names), 'class', 'classes')} ({some_of(names, len(names), 4)})"
-                kind = f"{kind} of {classes}" if kind else classes
-            parts.append(f"{target.keys['label']}: {kind}" if target in features.further_targets.values() else kind)
+            name = target.keys.get("label") if features.further_targets else None
+            parts.append(f"{name}: {self._target_in_words(target)}" if name else self._target_in_words(target))
         if features.partners:
             parts.append(f"paired with {' and '.join(features.partners)}")
         if not features.targets:
@@ -128,8 +136,8 @@ def _with_work(profile: InputProfile, job: BuildJob) -> InputProfile:
 def _try_converting(planned: Sequence[PlanItem], plan: Plan, job: BuildJob, has_new_limit: bool) -> Trial:
     samples = [each for each in planned if isinstance(each, Sample)]
     drawn = _drawn(samples)
-    counts, records, lost = _convert(drawn, plan, job)
-    converted, is_whole = counts.images, len(drawn) == len(samples)
+    counts, lost = _convert(drawn, plan, job)
+    converted, records, is_whole = counts.images, counts.widths.total(), len(drawn) == len(samples)
     if not is_whole:
         _scale_up(counts, len(samples), len(drawn))
     unsure = Counter[Reason]() if is_whole else counts.reject_reasons.copy()
@@ -170,9 +178,9 @@ def _drawn(samples: Sequence[Sample]) -> list[Sample]:
     return drawn
 
 
-def _convert(drawn: list[Sample], plan: Plan, job: BuildJob) -> tuple[ConversionCounts, int, Counter[str]]:
-    """Also gives the number of records, and that of the images of each split that make none."""
-    counts, records, lost = ConversionCounts(), 0, Counter[str]()
+def _convert(drawn: list[Sample], plan: Plan, job: BuildJob) -> tuple[ConversionCounts, Counter[str]]:
+    """Also gives the number of the images of each split that make none."""
+    counts, lost = ConversionCounts(), Counter[str]()
     conversion = Conversion(plan, job.options, job.source)
     for sample, own in zip(drawn, tried_records(drawn, job, conversion), strict=False):
         try:
@@ -185,8 +193,8 @@ def _convert(drawn: list[Sample], plan: Plan, job: BuildJob) -> tuple[Conversion
             count_image(counts, sample, outcomes[0])
         else:
             lost[sample.split] += 1
-        records += len(outcomes)
-    return counts.trimmed(), records, lost
+        counts.widths.update(each.width for each in outcomes)
+    return counts.trimmed(), lost
 
 
 def _add_reject(counts: ConversionCounts, rejected: Rejected) -> None:
@@ -197,6 +205,6 @@ def _add_reject(counts: ConversionCounts, rejected: Rejected) -> None:
 def _scale_up(counts: ConversionCounts, images: int, drawn: int) -> None:
     for reason, rejected in counts.reject_reasons.items():
         counts.reject_reasons[reason] = math.ceil(rejected * images / drawn)
-    for finding, warned in counts.warnings.items():
-        counts.warnings[finding] = warned * images // drawn
+    counts.warnings = Counter({finding: warned * images // drawn for finding, warned in counts.warnings.items()})
+    counts.widths = Counter({width: records * images // drawn for width, records in counts.widths.items()})
     counts.images = counts.images * images // drawn

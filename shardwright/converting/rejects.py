@@ -60,12 +60,13 @@ def check_counts(converted: ConversionCounts, options: BuildOptions) -> None:
     """Raises UsageError where the images as a whole were misread, and ShardwrightError for too many rejects."""
     reasons, limit = converted.reject_reasons, options.max_rejects
     rejected, rows = reasons.total() - reasons[Reason.DUPLICATE], rejected_rows(reasons)
-    candidates = converted.images + reasons.total()
+    written = converted.widths.total() if options.each_row else converted.images  # rejected rows count against rows
+    candidates = written + reasons.total()
     faults = {reason: converted.annotations[reason] for reason in FAULTS if converted.annotations[reason]}
     dropped, found = sum(faults.values()), converted.annotations[FOUND]
     worst_share = max(Fraction(rejected, candidates or 1), Fraction(dropped, found or 1))
     if not converted.images or not limit.allows(rejected, candidates):
-        extent = f"{rejected - rows:,} of {count(candidates - rows, 'image')}"
+        extent = f"{rejected - rows:,} of {count(converted.images + reasons.total() - rows, 'image')}"
         if rows:
             extent += f" and {count(rows, 'label row')}"
         raise _failure(f"{extent} rejected", reasons, worst_share, converted, options)

@@ -53,7 +53,7 @@ class ClassCounts(Tally):
     bytes: Counter[str] = counter()
     classes: Counter[str] = counter()
     reject_reasons: Counter[Reason] = counter()
-    reject_examples: list[Rejected] = listed(keep=1)
+    reject_examples: list[Rejected] = listed()  # one for each reason
     ungrouped_examples: list[Rejected] = listed(keep=1)
     left_out: Counter[str] = counter()  # the classes outside --classes
     annotations: int = 0
@@ -119,6 +119,7 @@ class ClassCounts(Tally):
             self.further_classes.update((name, each) for each in value.classes())
 
     def trimmed(self) -> "ClassCounts":
+        self.reject_examples = sorted({each.reason: each for each in sorted(self.reject_examples)[::-1]}.values())
         ranges: dict[str, tuple[float, float]] = {}
         for name, least, greatest in self.ranges:
             low, high = ranges.get(name, (least, greatest))
@@ -226,7 +227,7 @@ def _check_what_is_left(counts: ClassCounts, profile: InputProfile, options: Bui
             f"{count(ungrouped, 'image has', 'images have')} no group, such as {example.name}: {example.detail}."
         )
     if not counts.images:
-        example = counts.reject_examples[0]
+        example = max(counts.reject_examples, key=lambda each: counts.reject_reasons[each.reason])
         if counts.reject_reasons.keys() == {Reason.EMPTY_LABEL}:
             raise UsageError(
                 f"None of the images has a label or an annotation in {example.detail}. Correct it, or export it again.",

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from shardwright.core.filenames import REJECTS, REPORT
 from shardwright.core.outcome import CLIPPED, FOUND, WRITTEN
 from shardwright.core.reading_code import reading_lines
-from shardwright.core.rejects import rejected_rows
+from shardwright.core.rejects import Reason, rejected_rows
 from shardwright.core.results import BuildResult, result_lines, unrun_lines
 from shardwright.core.text import byte_size, count, duration, some_of
 
@@ -48,7 +48,8 @@ def _files(result: BuildResult) -> _Rows:
     if result.also_read:
         yield "Also read", f"{count(sum(result.also_read.values()), 'file')}: {_breakdown(result.also_read)}"
     if lone_rows:
-        yield "Label rows", f"{lone_rows:,} rejected, for want of their one image"
+        why = "" if Reason.BAD_ROW in result.reject_reasons else ", for want of their one image"
+        yield "Label rows", f"{lone_rows:,} rejected{why}"
     if result.excluded:
         yield "Excluded", f"{count(result.excluded, 'image')} by --exclude, among the ignored"
     if result.left_out:

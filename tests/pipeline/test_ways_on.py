@@ -1,7 +1,9 @@
 """Every way on that these tests print is also pasted, by tests/pasting.py."""
 
+import io
 import json
 import os
+import tarfile
 from dataclasses import replace
 
 import numpy as np
@@ -112,6 +114,19 @@ def test_most_images_are_never_given_up(tmp_path, out):
     assert not stop_of(make_files(tmp_path / "in", files), out).ways_on
 
 
+def test_where_no_image_is_left_the_example_is_of_the_commonest_reason(tmp_path, out):
+    table = "file,label\n" + "".join(f"{name},{label}\n" for name in list(PHOTOS)[1:] for label in "ab")
+    stop = stop_of(make_files(tmp_path / "in", PHOTOS | {"metadata.csv": table}), out, label_type="class")
+    assert "For example, cat/1.jpg: rows disagree" in stop.message
+    assert flags_of(stop.ways_on[0]) == "--label-type class --each-row --unannotated skip"
+
+
+def test_under_each_row_rejected_rows_count_against_rows(tmp_path, out):
+    table = "file,label\ncat/0.jpg,\n" + "".join(f"{name},{label}\n" for name in PHOTOS for label in "abc")
+    result = eager.build(make_files(tmp_path / "in", PHOTOS | {"metadata.csv": table}), out, each_row=True)
+    assert (result.splits["train"]["records"], result.rejected) == (30, 1)
+
+
 def test_a_dataset_that_is_in_the_way_is_untouched_and_the_way_on_says_so(tmp_path, out):
     eager.build(make_files(tmp_path / "old", PHOTOS), out)
     before = digests(out)
@@ -188,6 +203,18 @@ def test_a_promise_that_is_not_kept_fails_the_test(tmp_path, out, monkeypatch):
     monkeypatch.setattr(ways_on, "_way_on", lambda *given: replace(way_on(*given), splits={"train": 5}))
     with pytest.raises(AssertionError, match="promised"):
         eager.build(make_files(tmp_path / "in", DEEP), out)
+
+
+@pytest.mark.services
+def test_an_archive_on_a_store_is_tried_and_leaves_nothing(s3):
+    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w:gz") as archive:
+        for name, content in DEEP.items():
+            (member := tarfile.TarInfo(name)).size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    s3.write("in.tar.gz", data.getvalue())
+    (way,) = stop_of(s3.path("in.tar.gz"), s3.path("out")).ways_on
+    assert (flags_of(way), pasting.PASTED) == ("--dtype uint16", [way.command])
+    assert [each.name for each in s3.walk("")] == ["in.tar.gz"]
 
 
 def assert_advises_on_deep_pixels(stop):
