@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable
 from typing import Any, cast
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import S3Options
-from apache_beam.pvalue import PCollection
+from apache_beam.options.pipeline_options import PortableOptions, S3Options
+from apache_beam.pvalue import PBegin, PCollection
 from apache_beam.typehints.decorators import IOTypeHints
 
 from shardwright.storage import Settings
 from shardwright.storage.s3 import s3_settings
 
 _BEAM_CALLS = ["process", "setup", "start_bundle", "finish_bundle"]
+LOCAL_RUNNERS = ("direct", "switchingdirect", "bundlebaseddirect", "testdirect", "fnapi", "prism")
 
 
 class Transform(beam.PTransform):  # type: ignore[type-arg]
@@ -68,3 +69,28 @@ def one(collection: PCollection[Any]) -> Any:
 
 def s3_of(pipeline: beam.Pipeline) -> Settings:
     return s3_settings(pipeline.options.view_as(S3Options))
+
+
+def runner_name(named: str) -> str:
+    return named.rpartition(".")[2].lower().removesuffix("runner")
+
+
+def is_local_runner(name: str, options: Any) -> bool:
+    """Whether it is one of Beam's whose steps run on this machine, and end with this process."""
+    return name in LOCAL_RUNNERS and options.view_as(PortableOptions).environment_type in (None, "LOOPBACK")
+
+
+def runs_here(pipeline: beam.Pipeline) -> bool:
+    return is_local_runner(runner_name(type(pipeline.runner).__name__), pipeline.options)
+
+
+def start_after(before: PBegin | PCollection[Any]) -> PCollection[bytes]:
+    """One element: at once, or when the collection is complete, such as the result of a sink."""
+    start = before.pipeline | "Start" >> beam.Impulse()
+    if isinstance(before, PCollection):
+        start = start | call(_wait, beam.pvalue.AsIter(before))
+    return cast(PCollection[bytes], start)
+
+
+def _wait(impulse: bytes, _: Iterable[Any]) -> bytes:
+    return impulse

@@ -32,6 +32,7 @@ from shardwright.core.hashing import fingerprint
 from shardwright.core.sample import PlanItem
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
+from shardwright.options.build import BuildOptions
 from shardwright.transforms.base import Step, Transform, call, call_flat, one
 from shardwright.transforms.metrics import add_rejects, add_to
 from shardwright.transforms.shuffles import Count, Group, Regroup, keyed_by, on_values, sum_of, values_of
@@ -124,5 +125,10 @@ class ConvertImages(Transform):
     def _numbering(self, images: PCollection[Batch[PlanItem]], plan: Any) -> Any:
         if not self._may_have_objects:
             return None
-        claims = images | on_values(claim_ids, plan, self._job.options) | Regroup(claim_bucket, plan)
-        return one(claims | Count(IdCounts, IdCounts.of) | call(make_numbering))
+        return one(count_ids(images, plan, self._job.options) | call(make_numbering))
+
+
+def count_ids(images: PCollection[Batch[PlanItem]], plan: Any, options: BuildOptions) -> Any:
+    """Nothing comes out unless the records have an image/source_id."""
+    claims = images | on_values(claim_ids, plan, options) | "Gather the claims" >> Regroup(claim_bucket, plan)
+    return claims | Count(IdCounts, IdCounts.of)

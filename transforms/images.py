@@ -1,191 +1,182 @@
-"""The per-image DoFns, and the transforms that offer them to other pipelines. `build` calls the same functions."""
+"""The public transforms from one loaded Picture to others. Each runs one of the steps that `build` fuses."""
 
-import os
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias, cast
+import functools
+import secrets
+from collections.abc import Iterator
+from typing import Any, cast
 
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
+from msgspec.structs import replace
 
-from shardwright.converting.examples import SplitRecord
-from shardwright.core import activity
-from shardwright.core.errors import ForbiddenFileError, MissingFileError, UsageError
-from shardwright.core.rejects import Reason, Reject, Rejected
-from shardwright.core.text import printable
-from shardwright.images.augment import Draw, augment_image
-from shardwright.images.encode import encode_image
-from shardwright.images.load import ImageLoader
-from shardwright.images.resize import resize_image
+from shardwright.converting.expand import Augment
+from shardwright.converting.opening import OpenFile, OpenSample
+from shardwright.converting.pixel_types import check_steps
+from shardwright.converting.steps import Encode, LoadedSample, Resize, check_followed, is_kept_if_empty, shows_an_object
+from shardwright.core.errors import UsageError
+from shardwright.core.rejects import Reject
+from shardwright.core.sample import Sample
+from shardwright.core.values import LabelRules
+from shardwright.features.object_reading import settled_objects
+from shardwright.features.schema import IMAGE
+from shardwright.images.encode import stored_encoding
+from shardwright.images.image import Image
+from shardwright.images.load import ImageLoader, OpenImage
+from shardwright.images.resize import largest_reduction
 from shardwright.options.build import BuildOptions
-from shardwright.sources.fetching import check_size
-from shardwright.storage import Settings, folder_at
-from shardwright.transforms.base import Step, Transform, call, s3_of
-from shardwright.transforms.metrics import add_rejects, add_to
-from shardwright.transforms.picture import Picture, PictureEncoder, label_kind_of
-
-Rejects: TypeAlias = PCollection[dict[str, str]]  # each has a `path` and a `reason`
+from shardwright.transforms.base import Step, Transform
+from shardwright.transforms.load import PageLoader
+from shardwright.transforms.origin import Origin
+from shardwright.transforms.picture import Picture, as_loaded, as_variant, checked_picture, state_of, with_loaded
 
 
-def _checked(element: object) -> Picture:
-    if not isinstance(element, Picture):
-        raise UsageError(
-            f"Shardwright's transforms take Pictures, not {element!r:.80}. Make one with Picture(path, label)."
-        )
-    label_kind_of(element)
-    return element
+class _PictureFn(Step):
+    def __init__(self, **given: Any) -> None:
+        self.options = BuildOptions.of(given)
+        self._given = {name: getattr(self.options, name) for name in given}
 
-
-class LoadFn(Step):
-    def __init__(self, options: BuildOptions, s3: Settings = ()) -> None:
-        self._options, self._s3, self._loader = options, s3, ImageLoader(options)
-
-    def process(self, picture: Picture) -> Iterator[Picture]:
-        path = os.fspath(_checked(picture).path)
-        try:
-            data = self._read(path) if picture.data is None else picture.data
-            image = self._loader.load(
-                data, needs_pixels=True, path=path or picture.filename
-            )  # a user's step may follow
-        except Reject as reject:
-            yield as_reject(reject.of(picture.filename or path))
-            return
-        add_to("images_read")
-        for warning in image.warnings:
-            activity.report(activity.Warned(warning.finding, f"{path} {warning.finding}. {warning.hint}"))
-        yield picture._replace(path=path).with_image(image)
-
-    def _read(self, path: str) -> bytes:
-        folder, name = folder_at(path, self._s3).parent()
-        try:
-            if entry := folder.stat(name):
-                check_size(entry.size, self._options)
-            return folder.read(name)
-        except ForbiddenFileError:
-            raise Reject(Reason.UNREADABLE_FILE, "permission denied") from None
-        except MissingFileError:
-            raise Reject(Reason.MISSING_FILE) from None
-
-
-class _ImageFn(Step):
-    def __init__(self, options: BuildOptions) -> None:
-        self.options = options
-
-
-class ResizeFn(_ImageFn):
-    def process(self, picture: Picture) -> Iterator[Picture]:
-        image, size = _checked(picture).as_image(), self.options.resize
-        yield picture.with_image(resize_image(image, size, self.options.fit)) if size else picture
-
-
-class AugmentFn(_ImageFn):
-    def process(self, picture: Picture) -> Iterator[Picture]:
-        image, options = _checked(picture).as_image(), self.options
-        for copy in options.copy_numbers(picture.split):
-            draw = Draw(options.augment, options.seed, picture.filename or picture.path, copy)
-            yield picture.with_image(augment_image(image, draw))._replace(copy=copy)
-
-
-class EncodeFn(_ImageFn):
-    def process(self, picture: Picture) -> Iterator[Picture]:
-        image = _checked(picture).as_image()
-        yield picture.with_image(encode_image(image, self.options.encoding, self.options.quality))
-
-
-class ToExampleFn(_ImageFn):
     def setup(self) -> None:
-        self._encode = PictureEncoder(self.options)
+        self.options_for = functools.cache(self._checked_options)
 
-    def process(self, picture: Picture) -> Iterator[SplitRecord]:
-        if _checked(picture).data is None or not picture.depth:
-            raise UsageError(f"{picture.path} is not encoded yet. Apply LoadImages and EncodeImages before ToExamples.")
-        yield SplitRecord(picture.split, self._encode(picture))
-
-
-def as_reject(rejected: Rejected) -> Any:
-    add_rejects(rejected.reason)
-    # Beam cannot encode the text of a name that is not UTF-8.
-    return beam.pvalue.TaggedOutput(
-        "rejects", {"path": printable(rejected.name), "reason": printable(rejected.message)}
-    )
+    def _checked_options(self, origin: Origin) -> BuildOptions:
+        """Those that the pictures were found and loaded with, and this step's own. Raises UsageError."""
+        options = origin.options.changed(**self._given)
+        if origin.is_annotated and options.resize:
+            options = options.changed(fit=self.options.for_annotations().fit)
+        check_steps(origin.features, options)
+        return options
 
 
-def pictures_and_rejects(elements: PCollection[Any], step: Any) -> tuple[PCollection[Picture], Rejects]:
-    outputs = elements | step.with_output_types(Picture, rejects=dict[str, str]).with_outputs(
-        "rejects", main="pictures"
-    )
-    return outputs.pictures, outputs.rejects
+class _ResizeFn(_PictureFn):
+    def process(self, picture: Picture) -> Iterator[Picture]:
+        loaded, state = as_loaded(checked_picture(picture)), state_of(picture)
+        options, image = self.options_for(state.origin), loaded.image
+        if not options.resize:
+            yield picture
+            return
+        if state.jpeg and largest_reduction(image.size, options.resize, options.fit) > 1:
+            # A build shrinks a JPEG as it decodes it, which is quicker and gives slightly other pixels.
+            small = ImageLoader(options).load(state.jpeg, needs_pixels=True, path=image.path)
+            image = replace(image, pixels=small.pixels, reduction=small.reduction)
+        yield with_loaded(picture, Resize(options)(replace(loaded, images={**loaded.images, IMAGE: image})))
 
 
-class LoadImages(Transform):
-    """Reads, checks and decodes each Picture's `path`, or its `data`. Returns (pictures, rejects).
+class _AugmentFn(_PictureFn):
+    def process(self, picture: Picture) -> Iterator[Picture]:
+        loaded, origin = as_loaded(checked_picture(picture)), state_of(picture).origin
+        options, target = self.options_for(origin), loaded.sample.target
+        if "keypoints" in options.targets:  # a flip has to know which of them change places
+            settled_objects(LabelRules(type(target), traits=frozenset(target.traits())), {}, options)
+        augment = Augment(options, origin.features.is_spatial)
+        copies = augment.numbers(loaded.sample, None)
+        for position, copy in enumerate(copies):
+            augmented = augment(as_loaded(picture._replace(copy=copy)))
+            check_followed(augmented)
+            yield as_variant(picture, augmented, position, len(copies))
 
-    The `data` that comes out has no GPS data, unless `keep_location`."""
 
-    def __init__(
-        self,
-        *,
-        channels: int = 3,
-        background: Any = None,
-        max_pixels: Any = None,
-        max_file_size: Any = None,
-        value_range: Any = None,
-        keep_location: bool = False,
-    ) -> None:
-        super().__init__()
-        self._options = BuildOptions(
-            channels=channels,
-            background=background,
-            max_pixels=max_pixels,
-            max_file_size=max_file_size,
-            value_range=value_range,
-            keep_location=keep_location,
+class _EncodeFn(_PictureFn):
+    def process(self, picture: Picture) -> Iterator[Picture]:
+        yield encoded(checked_picture(picture), self.options)
+
+
+def encoded(picture: Picture, options: BuildOptions) -> Picture:
+    loaded = as_loaded(picture)
+    if not stored_encoding(options.encoding, dtype := loaded.image.dtype, picture.depth):
+        raise UsageError(
+            f"The encoding {options.encoding} cannot hold {picture.path}, which has {picture.depth} bands of {dtype}. "
+            "Leave out EncodeImages, or give it raw."
         )
-
-    def expand(self, pictures: PCollection[Picture]) -> tuple[PCollection[Picture], Rejects]:
-        load = beam.ParDo(LoadFn(self._options, s3_of(pictures.pipeline))).with_input_types(Any)
-        return pictures_and_rejects(pictures, load)
+    return with_loaded(picture, Encode(options)(loaded))
 
 
-class _ImageTransform(Transform):
-    def __init__(self, step: Step) -> None:
+class _TileFn(_PictureFn):
+    def __init__(self, **given: Any) -> None:
+        super().__init__(**given)
+        self._token = secrets.token_hex(8)
+
+    def setup(self) -> None:
+        super().setup()
+        self._tiler_for = functools.cache(self._tiler)
+
+    def _tiler(self, origin: Origin) -> tuple[Origin, PageLoader]:
+        options = self.options_for(origin)
+        # A step of the user's may have changed the first image's bands.
+        image = origin.features.image and replace(origin.features.image, shape=(None, None, None))
+        assert image
+        tiling = origin.after(self._token, options.changed(pages=None), origin.features.changed(image=image))
+        return origin.after(self._token, options.changed(empty_tiles=1)), PageLoader(tiling)
+
+    def process(self, picture: Picture) -> Iterator[Picture]:
+        whole, state = as_loaded(checked_picture(picture)), state_of(picture)
+        (origin, tiler), options = self._tiler_for(state.origin), self.options_for(state.origin)
+        opened = OpenSample({name: _as_file(image) for name, image in whole.images.items()}, options)
+        try:
+            bare = Sample(whole.sample.file, picture.split, {})
+            tiles = [_within(whole, tile) for tile in tiler(bare, opened.only_page())]
+        except Reject as reject:
+            raise UsageError(
+                f"{picture.path} cannot be cut into tiles: {reject}. Tile it before you resize it."
+            ) from None
+        kept = [
+            tile
+            for tile in tiles
+            if is_kept_if_empty(tile.sample, options) or shows_an_object(tile, origin.features, options)
+        ]
+        for position, tile in enumerate(kept):
+            yield as_variant(picture, tile, position, len(kept), origin=origin, jpeg=None)
+
+
+def _as_file(image: Image) -> OpenFile:
+    return OpenFile(image.path, "", OpenImage([image.size], lambda *_: image, tuple, image.orientation))
+
+
+def _within(whole: LoadedSample, tile: LoadedSample) -> LoadedSample:
+    """A tile that was cut from `whole` as from a file, with what had been done to that before."""
+    return replace(
+        whole,
+        sample=replace(whole.sample, variant=(*whole.sample.variant, *tile.sample.variant)),
+        images=tile.images,
+        origin=(whole.origin[0] + tile.origin[0], whole.origin[1] + tile.origin[1]),
+        geometry=whole.geometry and tile.geometry and whole.geometry.then(tile.geometry),
+        is_part=True,
+    )
+
+
+class _PictureTransform(Transform):
+    def __init__(self, name: str, step: Step) -> None:
         super().__init__()
-        self._step = step
+        self._name, self._step = name, step
 
-    def expand(self, pictures: PCollection[Picture]) -> PCollection[Any]:
+    def expand(self, pictures: PCollection[Picture]) -> PCollection[Picture]:
         # The step's own check of an element says more than Beam's would.
-        return cast(PCollection[Any], pictures | beam.ParDo(self._step).with_input_types(Any))
+        return cast(PCollection[Picture], pictures | self._name >> beam.ParDo(self._step).with_input_types(Any))
 
 
-class ResizeImages(_ImageTransform):
-    def __init__(self, size: Any, fit: str = "crop") -> None:
-        super().__init__(ResizeFn(BuildOptions(resize=size, fit=fit)))
+class TileImages(_PictureTransform):
+    """As --tile, --tile-overlap and --empty-tiles."""
+
+    def __init__(self, size: Any, *, overlap: int = 0, empty_tiles: float = 1, seed: int = 0) -> None:
+        if size is None:
+            raise UsageError("TileImages takes the size of a tile, such as 512 or (640, 480).")
+        super().__init__("Tile", _TileFn(tile=size, tile_overlap=overlap, empty_tiles=empty_tiles, seed=seed))
 
 
-class AugmentImages(_ImageTransform):
+class ResizeImages(_PictureTransform):
+    """As --resize. Without `fit` it crops, and pads a picture that has boxes or masks."""
+
+    def __init__(self, size: Any, fit: str | None = None) -> None:
+        super().__init__("Resize", _ResizeFn(resize=size, fit=fit))
+
+
+class AugmentImages(_PictureTransform):
     """`augment` is text as for --augment, a function of (pixels, rng), or a list of both. Other splits than
     training pass unchanged."""
 
     def __init__(self, augment: Any, *, copies: int = 1, keep_original: bool = False, seed: int = 0) -> None:
-        super().__init__(
-            AugmentFn(BuildOptions(augment=augment, copies=copies, keep_original=keep_original, seed=seed))
-        )
+        super().__init__("Augment", _AugmentFn(augment=augment, copies=copies, keep_original=keep_original, seed=seed))
 
 
-class EncodeImages(_ImageTransform):
+class EncodeImages(_PictureTransform):
     def __init__(self, encoding: str = "original", *, quality: int = 95) -> None:
-        super().__init__(EncodeFn(BuildOptions(encoding=encoding, quality=quality)))
-
-
-class ToExamples(_ImageTransform):
-    """Encoded pictures in; serialized Examples out, ready for WriteShards."""
-
-    def __init__(self, *, schema: str = "default", rename: Mapping[str, str] | None = None) -> None:
-        super().__init__(ToExampleFn(BuildOptions.of({"schema": schema, "rename": rename})))
-
-    def expand(self, pictures: PCollection[Picture]) -> PCollection[bytes]:
-        # WriteShards looks one step back for the records with their splits.
-        return cast(PCollection[bytes], super().expand(pictures) | call(_without_split))
-
-
-def _without_split(element: SplitRecord) -> bytes:
-    return element.record
+        super().__init__("Encode", _EncodeFn(encoding=encoding, quality=quality))

@@ -1,5 +1,6 @@
 """The three ways that data crosses workers here: spread out, grouped by a key, or added up."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -20,11 +21,11 @@ Group: TypeAlias = tuple[int, Iterable[Batch[Any]]]
 _HELD_VALUES, _HELD_BYTES = 100_000, 16_000_000
 
 
-def _spreading_key(element: Any) -> tuple[int, Any]:
+def _add_a_key(element: Any) -> tuple[int, Any]:
     return hash64(0, "spread", repr(element)) >> 1, element
 
 
-def _values(group: tuple[int, Iterable[Any]]) -> Iterable[Any]:
+def _drop_the_key(group: tuple[int, Iterable[Any]]) -> Iterable[Any]:
     return group[1]
 
 
@@ -33,8 +34,8 @@ class Spread(Transform):
 
     def expand(self, elements: PCollection[T]) -> PCollection[T]:
         kind: Any = elements.element_type
-        keyed = elements | call(_spreading_key).with_output_types(beam.typehints.KV[int, kind])
-        return cast(PCollection[T], keyed | beam.GroupByKey() | call_flat(_values).with_output_types(kind))
+        keyed = elements | call(_add_a_key).with_output_types(beam.typehints.KV[int, kind])
+        return cast(PCollection[T], keyed | beam.GroupByKey() | call_flat(_drop_the_key).with_output_types(kind))
 
 
 class Merge(Transform):
@@ -81,14 +82,14 @@ class _BatchByKeyFn(Step):
 
 def keyed_by(key: Callable[..., int], *context: Any) -> Any:
     """Batches in; pairs of a key and a batch of its values out."""
-    return beam.ParDo(_BatchByKeyFn(key), *context).with_output_types(tuple[int, Batch[Any]])
+    return "Add the keys" >> beam.ParDo(_BatchByKeyFn(key), *context).with_output_types(tuple[int, Batch[Any]])
 
 
 class Regroup(Transform):
     """Sorts the values of batches into groups by `key(value, *context)`."""
 
     def __init__(self, key: Callable[..., int], *context: Any) -> None:
-        super().__init__()
+        super().__init__(f"Group by {key.__name__.strip('_').replace('_', ' ')}")
         self._key, self._context = key, context
 
     def expand(self, batches: PCollection[Batch[T]]) -> PCollection[Group]:
@@ -106,7 +107,7 @@ def _apply(element: Any, function: Callable[..., Iterable[T]], *context: Any) ->
 
 def on_values(function: Callable[..., Iterable[Any]], *context: Any) -> Any:
     """Applies `function(values, *context)` to each batch, or to each group that Regroup made."""
-    return function.__name__.replace("_", " ").capitalize() >> call_flat(_apply, function, *context)
+    return function.__name__.strip("_").replace("_", " ").capitalize() >> call_flat(_apply, function, *context)
 
 
 class _AddFn(beam.CombineFn):
@@ -129,9 +130,13 @@ class _AddFn(beam.CombineFn):
         return accumulator
 
 
+def _in_words(kind: type) -> str:
+    return re.sub("(?<=.)(?=[A-Z])", " ", kind.__name__.strip("_")).lower()
+
+
 def sum_of(kind: type[Tally]) -> Any:
     """Tallies in; their sum out, or nothing if none came in."""
-    return f"Add up {kind.__name__}" >> beam.CombineGlobally(_AddFn(kind)).without_defaults().with_output_types(kind)
+    return f"Add up {_in_words(kind)}" >> beam.CombineGlobally(_AddFn(kind)).without_defaults().with_output_types(kind)
 
 
 def _count(element: Any, count: Callable[..., Tally], *context: Any) -> Tally:
@@ -142,7 +147,7 @@ class Count(Transform):
     """Batches or groups in; the sum of their counts out."""
 
     def __init__(self, kind: type[Tally], count: Callable[..., Tally], *context: Any) -> None:
-        super().__init__(f"Count {kind.__name__}")
+        super().__init__(f"Collect {_in_words(kind)}")
         self._kind, self._count, self._context = kind, count, context
 
     def expand(self, elements: PCollection[Any]) -> PCollection[Tally]:

@@ -18,6 +18,7 @@ from shardwright.converting.examples import (
     check_output,
     describe_examples,
     gather_examples,
+    known_features,
     routed,
     stage_examples,
 )
@@ -29,6 +30,7 @@ from shardwright.core.text import printable
 from shardwright.dataset.survey import Survey
 from shardwright.features.schema import Features
 from shardwright.options import parsers
+from shardwright.options.build import BuildOptions
 from shardwright.options.parsers import split_name
 from shardwright.options.running import WriteOptions
 from shardwright.storage import PathLike, folder_at
@@ -37,6 +39,8 @@ from shardwright.transforms.metrics import add_to
 from shardwright.transforms.picture import Picture
 from shardwright.transforms.shuffles import Spread, sum_of
 from shardwright.transforms.tfrecord_sink import ShardSink
+from shardwright.transforms.trail_counts import CountPictures, follow
+from shardwright.transforms.upstream import trails_of
 from shardwright.writing.cutting import Shard
 from shardwright.writing.job import Job
 from shardwright.writing.layout import (
@@ -57,11 +61,23 @@ RecordCollections: TypeAlias = PCollection[bytes] | Mapping[str, PCollection[byt
 StatedFeatures: TypeAlias = tuple[Callable[[Any], Features], Any]  # a function, and its argument or a side input
 
 
-class WriteShards(Transform):
+class DatasetSink(Transform):
+    def __init__(self, output: PathLike) -> None:
+        super().__init__()
+        self.output = folder_at(output).url
+
+    def refuse_second_sink(self, pipeline: beam.Pipeline) -> None:
+        pipeline.visit(_RefuseSecondSink(self))
+
+
+class WriteShards(DatasetSink):
     """Writes serialized Examples as evenly sized shards, reads each back, and leaves a dataset with a manifest.
 
     It takes a PCollection, which becomes `split`, or a dict of them by split. Without either, records that come
     straight from ToExamples go to their Pictures' splits, and others to train. Out comes the one BuildResult.
+
+    The rejects of the transforms in front of it go into rejects.jsonl. `max_rejects` limits them all. Without it,
+    the limit is 5%, and those that were unpacked as `pictures, rejects` do not count.
     """
 
     def __init__(
@@ -75,8 +91,9 @@ class WriteShards(Transform):
         format: str = "tfrecord",
         split: str | None = None,
         overwrite: bool = False,
+        max_rejects: int | str | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(output)
         options = {
             "shard_size": shard_size,
             "num_shards": num_shards,
@@ -85,7 +102,8 @@ class WriteShards(Transform):
             "format": format,
             "overwrite": overwrite,
         }
-        self._output, self._options, self._split = folder_at(output).url, WriteOptions.of(options), split
+        self._options, self._split = WriteOptions.of(options), split
+        self._limit = None if max_rejects is None else BuildOptions.of({"max_rejects": max_rejects}).max_rejects
         self._staged: tuple[Job, tuple[Any, ...]] | None = None
         self._features: StatedFeatures = Features.of_columns, {}
 
@@ -102,38 +120,38 @@ class WriteShards(Transform):
         return (
             "WriteShards"
             if self._staged
-            else f"WriteShards({self._split or 'train'} of {printable(self._output)})".replace("/", " ")
+            else f"WriteShards({self._split or 'train'} of {printable(self.output)})".replace("/", " ")
         )
 
     def expand(self, records: Any) -> PCollection[BuildResult]:
-        parts, (job, description) = (records, self._staged) if self._staged else self._stage(records)
+        if self._staged:
+            parts, (job, description), features = records, self._staged, self._features
+        else:
+            counts, job = self._stage(records)
+            parts = counts | call(_list_the_parts)
+            description, features = (describe_examples, one(counts)), (known_features, one(counts))
         schema: Any = NO_SCHEMA
         if not isinstance(job.container, TFRecord):
-            expected = one(parts | call(expect_features, job, *self._features))
+            expected = one(parts | call(expect_features, job, *features))
             each = parts | call_flat(_each_part) | "Spread the parts" >> Spread()
             schema = one(each | call(survey_part, job, expected) | sum_of(Survey) | call(plan_schema, job, expected))
             parts = each | call(measure_part, job, schema) | sum_of(MeasuredParts) | call(_list_the_measured_parts)
-        shards = parts | "Cut" >> call_flat(cut_shards, job, schema) | Spread()
+        shards = parts | "Cut" >> call_flat(cut_shards, job, schema) | "Spread the shards" >> Spread()
         written = shards | "Write and read back" >> call(_write_shard, job, schema) | sum_of(FinishedShards)
         return cast(PCollection[BuildResult], written | call(_publish, job, schema, *description))
 
-    def _stage(self, records: RecordCollections) -> tuple[PCollection[list[FinishedPart]], tuple[Job, tuple[Any, ...]]]:
+    def _stage(self, records: RecordCollections) -> tuple[PCollection[ExampleCounts], Job]:
         splits = _by_split(records if isinstance(records, Mapping) else {self._split or "train": records})
         is_named = isinstance(records, Mapping) or self._split is not None
         pipeline = next(iter(splits.values())).pipeline
-        pipeline.visit(_RefuseSecondSink(self))
-        output = folder_at(self._output, s3_of(pipeline))
+        self.refuse_second_sink(pipeline)
+        output = folder_at(self.output, s3_of(pipeline))
         job = Job(output=output, options=self._options, lease=Lease(output, secrets.token_hex(8), has_launcher=False))
-        start = pipeline | beam.Impulse() | call(_check_the_output, job)
+        start = pipeline | "Start" >> beam.Impulse() | call(_check_the_output, job)
         staged, written_as_train = [], list[PCollection[Any]]()
         for split, each in splits.items():
-            sources = _steps_with_splits(each)
-            if (
-                not is_named
-                and each.producer
-                and list(each.producer.inputs) == sources[:1]
-                and _has_records(sources[0])
-            ):
+            sources, trails = _steps_with_splits(each), trails_of(each)
+            if is_routed := not is_named and _comes_from_to_examples(each, sources):
                 each = sources[0]
             elif split_kind(split) == "train":
                 # Under a name that the caller chose, only ToExamples is sure to have kept every picture.
@@ -145,9 +163,15 @@ class WriteShards(Transform):
                 >> beam.ParDo(_StageFn(job, split if is_named else ""), one(start)).with_output_types(ExampleCounts)
                 | f"Add up {split}" >> sum_of(ExampleCounts).transform
             )
+            for at, notes in enumerate((trail.notes for trail in trails if trail.notes), 1):
+                staged.append(notes | f"Describe {split} {at}" >> CountPictures("" if is_routed else split))
+        trails = trails_of(*splits.values())
+        for at, trail in enumerate(trails, 1):
+            staged += follow(trail, at, start, job, is_limited=bool(self._limit) or not trail.is_unpacked)
+        limits = [self._limit, *(trail.max_rejects for trail in trails), BuildOptions().max_rejects]
         seen = [each | f"Count the splits {at}" >> _CountSplits() for at, each in enumerate(written_as_train)]
-        counts = start | call(gather_examples, job, is_named, *map(one, [*staged, *seen]))
-        return counts | call(_list_the_parts), (job, (describe_examples, one(counts)))
+        counts = start | call(gather_examples, job, is_named, next(filter(None, limits)), *map(one, [*staged, *seen]))
+        return counts, job
 
 
 def _by_split(records: Mapping[str, Any]) -> dict[str, PCollection[bytes]]:
@@ -157,6 +181,10 @@ def _by_split(records: Mapping[str, Any]) -> dict[str, PCollection[bytes]]:
         return dict(zip(parsers.names(map(split_name, records)), records.values(), strict=True))
     except ValueError as error:
         raise UsageError(f"WriteShards: {error}.") from None
+
+
+def _comes_from_to_examples(records: PCollection[Any], sources: list[PCollection[Any]]) -> bool:
+    return bool(records.producer and list(records.producer.inputs) == sources[:1] and _has_records(sources[0]))
 
 
 def _has_records(collection: PCollection[Any]) -> bool:
@@ -178,7 +206,7 @@ def _steps_with_splits(records: PCollection[Any]) -> list[PCollection[Any]]:
 
 class _CountSplits(Transform):
     def expand(self, elements: PCollection[Any]) -> PCollection[PictureSplits]:
-        counts = elements | call(_count_split) | beam.WindowInto(GlobalWindows())
+        counts = elements | call(_count_split) | "Drop the windows" >> beam.WindowInto(GlobalWindows())
         return cast(PCollection[PictureSplits], counts | sum_of(PictureSplits))
 
 
@@ -187,14 +215,14 @@ def _count_split(element: SplitRecord | Picture) -> PictureSplits:
 
 
 class _RefuseSecondSink(PipelineVisitor):
-    def __init__(self, sink: WriteShards) -> None:
+    def __init__(self, sink: DatasetSink) -> None:
         self._sink = sink
 
     def enter_composite_transform(self, node: Any) -> None:
         other = node.transform
-        if isinstance(other, WriteShards) and other is not self._sink and other._output == self._sink._output:
+        if isinstance(other, DatasetSink) and other is not self._sink and other.output == self._sink.output:
             raise UsageError(
-                f"Two WriteShards write to {self._sink._output}, and a dataset has one manifest. Give all splits to "
+                f"Two transforms write to {self._sink.output}, and a dataset has one manifest. Give all splits to "
                 'one: {"train": train, "test": test} | WriteShards(output).'
             )
 
@@ -233,7 +261,7 @@ def _check_the_output(impulse: bytes, job: Job) -> bytes:
 
 
 def _list_the_parts(counts: ExampleCounts) -> list[FinishedPart]:
-    return counts.parts
+    return [*counts.parts, *counts.rejects.staged.parts]
 
 
 def _each_part(parts: list[FinishedPart]) -> Iterator[FinishedPart]:

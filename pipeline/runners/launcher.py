@@ -29,10 +29,11 @@ from shardwright.storage import Folder, folder_at
 from shardwright.storage.local import storage_error
 from shardwright.storage.result_file import ResultFile
 from shardwright.storage.s3 import s3_settings
+from shardwright.transforms.base import LOCAL_RUNNERS, is_local_runner, runner_name
+from shardwright.transforms.metrics import counters_of
 
 Graph = Callable[[beam.Pipeline], None]
 _OURS = ("", "pool")
-_BEAMS_LOCAL = ("direct", "switchingdirect", "bundlebaseddirect", "testdirect", "fnapi", "prism")
 
 
 class Launcher:
@@ -53,10 +54,8 @@ class Launcher:
         self._extras = extras
         self._progress, self._stack = Progress(progress), contextlib.ExitStack()
         self._pool: WorkerPool | None = None
-        named = self._options.view_as(views.StandardOptions).runner or ""
-        runner = named.rpartition(".")[2].lower().removesuffix("runner")
-        is_loopback = self._options.view_as(views.PortableOptions).environment_type in (None, "LOOPBACK")
-        is_beams_local = runner in _BEAMS_LOCAL and is_loopback
+        runner = runner_name(self._options.view_as(views.StandardOptions).runner or "")
+        is_beams_local = is_local_runner(runner, self._options)
         self._is_ours = runner in _OURS or (stay_local and not is_beams_local)
         self._is_dataflow = not self._is_ours and runner.startswith("dataflow")
         self.is_local = self._is_ours or is_beams_local
@@ -67,7 +66,8 @@ class Launcher:
         self._has_pool = direct.direct_running_mode != "in_memory" or "--direct_running_mode" not in " ".join(beam_args)
         self.s3 = s3_settings(self._options.view_as(views.S3Options))
         self.status, self.job_id = "submitted", ""
-        if runner in (*_OURS, *_BEAMS_LOCAL):
+        self._counters: dict[str, int] = {}
+        if runner in (*_OURS, *LOCAL_RUNNERS):
             self._refuse_dataflows_flags()
 
     def _refuse_dataflows_flags(self) -> None:
@@ -128,14 +128,14 @@ class Launcher:
                 f"The job ended, but left no result in {result_file.folder.url}. "
                 "The workers must share that folder with this machine: mount it, or use s3:// or gs://."
             )
-        return result
+        return result | {"counters": self._counters}
 
     def _run_on_ours(self, graph: Graph) -> None:
         pipeline = beam.Pipeline(PoolRunner(self._pool), CachingOptions([], pipeline_type_check=False))
         self._add(graph, pipeline)
         try:
             with failures.raised_but_not_logged():
-                pipeline.runner.run_pipeline(pipeline, pipeline.options)
+                self._counters = counters_of(pipeline.runner.run_pipeline(pipeline, pipeline.options))
         except ShardwrightError as error:
             raise failures.explained(error) or error from None
 
@@ -183,3 +183,4 @@ class Launcher:
             with contextlib.suppress(Exception):
                 job.cancel()
             raise
+        self._counters = counters_of(job)

@@ -104,8 +104,10 @@ class WorkerPool:
         for each in self._workers:
             each.reap()
 
-    def run_stage(self, stage: bytes, waiting: Waiting, read_state: Callable[..., Any]) -> Iterator[Piece]:
-        """Takes the pieces out of `waiting`, so that each is freed once a worker has it."""
+    def run_stage(
+        self, stage: bytes, waiting: Waiting, read_state: Callable[..., Any], metrics: list[bytes]
+    ) -> Iterator[Piece]:
+        """Takes the pieces out of `waiting`, so that each is freed once a worker has it, and adds to `metrics`."""
         idle, busy = self._workers[::-1], dict[Any, _Worker]()
         watched = time.monotonic()
         while waiting or busy:
@@ -128,6 +130,7 @@ class WorkerPool:
                 elif kind == "output":
                     yield content
                 elif kind == "done":
+                    metrics += content
                     idle.append(busy.pop(connection))
             if (elapsed := time.monotonic() - watched) >= _POLL_SECONDS:
                 self._watch(list(busy.values()), min(elapsed, 1))  # time spent suspended is nobody's hang

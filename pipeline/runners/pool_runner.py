@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from apache_beam.coders.coder_impl import create_InputStream  # type: ignore[attr-defined]
-from apache_beam.portability.api import beam_fn_api_pb2
+from apache_beam.metrics import monitoring_infos
+from apache_beam.portability.api import beam_fn_api_pb2, metrics_pb2
 from apache_beam.runners.portability.fn_api_runner.execution import GroupingBuffer
 from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 
@@ -34,12 +35,12 @@ class _PooledStage:
         self._pool, self._context = pool, context
 
     def process_bundle(self, inputs: Any, outputs: Any, *timers: Any, dry_run: bool = False) -> tuple[Any, list[Any]]:
-        """Only elements come back. The steps' metrics stay in the workers, as the pool has no page to show them."""
         pieces = deque((name, *piece) for name, buffer in inputs.items() for piece in self._pieces(name, buffer))
         stage, spill_file = self._context.process_bundle_descriptor.SerializeToString(), SpillFile()
         described = self._context.execution_context.side_input_descriptors_by_stage.values()
         side_inputs = {buffer_id for each in described for buffer_id, _ in each.values()}
-        for transform, data in self._pool.run_stage(stage, pieces, self._read_state):
+        metrics: list[bytes] = []
+        for transform, data in self._pool.run_stage(stage, pieces, self._read_state, metrics):
             buffer = self._context.get_buffer(outputs[transform], transform)
             if outputs[transform] in side_inputs:  # Beam reads these itself
                 buffer.append(data)
@@ -48,7 +49,9 @@ class _PooledStage:
             else:
                 _add_to_list(buffer, data, spill_file)
         spill_file.finish()
-        return beam_fn_api_pb2.InstructionResponse(process_bundle=beam_fn_api_pb2.ProcessBundleResponse()), []
+        summed = monitoring_infos.consolidate(map(metrics_pb2.MonitoringInfo.FromString, metrics))
+        done = beam_fn_api_pb2.ProcessBundleResponse(monitoring_infos=summed)
+        return beam_fn_api_pb2.InstructionResponse(process_bundle=done), []
 
     def _pieces(self, transform: str, buffer: Any) -> list[tuple[Callable[[], bytes], int]]:
         """Empties a buffer that no other stage reads, so that a shuffle shrinks as the next one grows.

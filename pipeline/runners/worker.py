@@ -17,8 +17,9 @@ from typing import Any
 
 from shardwright.pipeline.runners import beam_options  # noqa: F401  # isort: skip  # first, as it imports Beam quietly
 
+from apache_beam.metrics.monitoring_infos import is_user_monitoring_info
 from apache_beam.portability.api import beam_fn_api_pb2
-from apache_beam.runners.worker import bundle_processor, data_plane, sdk_worker
+from apache_beam.runners.worker import bundle_processor, data_plane, sdk_worker, statesampler
 from apache_beam.runners.worker.statecache import StateCache
 
 from shardwright.core import activity
@@ -93,10 +94,13 @@ class _Stage:
             self._state,
             data_plane.InMemoryDataChannelFactory(channel),
         )
-        # Nobody reads the steps' timings here, and each bundle would wait up to 0.2 s for that thread to end.
-        self._processor.state_sampler.start = lambda: None  # type: ignore[method-assign]
+        # Nobody reads the steps' timings here, and each bundle would wait up to 0.2 s for that thread to end. The
+        # sampler still has to say which step is running, for its metrics.
+        sampler = self._processor.state_sampler
+        sampler.start = lambda: statesampler.set_current_tracker(sampler)  # type: ignore[method-assign]
 
-    def run(self, inputs: list[Piece]) -> None:
+    def run(self, inputs: list[Piece]) -> list[bytes]:
+        """Returns the metrics that the steps reported."""
         while inputs:
             transform, data = inputs.pop(0)
             stream = self._feed.output_stream("bundle", transform)
@@ -104,7 +108,11 @@ class _Stage:
             stream.close()
         with self._state.process_instruction_id("bundle", []):
             self._processor.process_bundle("bundle")
+        metrics = [
+            each.SerializeToString() for each in self._processor.monitoring_infos() if is_user_monitoring_info(each)
+        ]
         self._processor.reset()
+        return metrics
 
 
 def _tie_to_parent(parent: int) -> None:
@@ -145,8 +153,7 @@ def serve(connection: Connection, notice: mmap.mmap, parent_id: int) -> None:
             try:
                 if description:
                     stage = _Stage(description, parent)
-                stage.run(inputs)
-                answer: tuple[str, Any] = ("done", None)
+                answer: tuple[str, Any] = ("done", stage.run(inputs))
             except Exception as error:
                 bug = RuntimeError(f"A worker failed at {file_in_hand(notice)!r}:\n{traceback.format_exc()}")
                 answer = ("error", failures.explained(error) or bug)

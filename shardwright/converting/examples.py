@@ -5,28 +5,41 @@ import functools
 import secrets
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
 from typing import Any, NamedTuple, Self
 
+from xxhash import xxh3_64_intdigest
+
 from shardwright.containers.example import parse_record
 from shardwright.containers.field_types import FieldCounts
+from shardwright.converting.picture_counts import (
+    ClassIds,
+    PictureCounts,
+    RejectCounts,
+    check_pictures,
+    label_counts,
+    stated_features,
+)
+from shardwright.converting.rejects import reject_lines
 from shardwright.core.counts import FinishedPart
 from shardwright.core.errors import UsageError
 from shardwright.core.fields import Field, Fields, RoleValues
+from shardwright.core.filenames import REJECTS
 from shardwright.core.hashing import hash64
 from shardwright.core.splits import split_kind
-from shardwright.core.tally import Tally, counter, listed
+from shardwright.core.tally import Tally, by_count, counter, listed
 from shardwright.core.text import as_text
 from shardwright.core.values import LABEL, Value
 from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.side_files import reader_files
 from shardwright.features.columns import GROUP_KEYS
 from shardwright.features.image import IMAGE_KEYS, SIDES
 from shardwright.features.labels import LABEL_KEYS, ClassLabel, Number, Tags
 from shardwright.features.schema import Features, plan_features
 from shardwright.images.encode import ENCODERS
 from shardwright.options.build import BuildOptions
-from shardwright.options.parsers import split_name
+from shardwright.options.parsers import Limit, split_name
 from shardwright.writing.claim import claim_output
 from shardwright.writing.commit import existing_dataset
 from shardwright.writing.job import Job
@@ -47,6 +60,11 @@ class ExampleCounts(Tally):
     # These are counted in records with the keys that ToExamples writes.
     shapes: Counter[tuple[str, Any]] = counter()  # by role and value
     labels: Counter[tuple[str, int, bytes]] = counter()  # by split, id and text
+    digests: Counter[str] = counter()  # the sum of the records', by split
+    # What the public transforms in front of the sink say.
+    pictures: PictureCounts = field(default_factory=PictureCounts)
+    rejects: RejectCounts = field(default_factory=RejectCounts)
+    classes: list[Mapping[str, ClassIds]] = listed()
 
     def trimmed(self) -> Self:
         self.features = [(split, self.features_of(split)) for split in sorted(dict(self.features))]
@@ -56,6 +74,11 @@ class ExampleCounts(Tally):
         """Of all splits, if none is named."""
         chosen = (each for split, each in self.features if split in splits or not splits)
         return functools.reduce(FieldCounts.absorb, chosen, FieldCounts())
+
+    @functools.cached_property
+    def stated(self) -> dict[str, Features] | None:
+        """The schema of each split, if its records are just those that ToExamples made."""
+        return stated_features(self.pictures, self.classes) if self.digests == self.pictures.digests else None
 
     def add(self, record: object, split: str) -> bytes:
         """All that are added to one tally are of one split."""
@@ -71,6 +94,7 @@ class ExampleCounts(Tally):
             raise UsageError(f"WriteShards takes serialized tf.train.Examples, and {record[:40]!r} starts none.")
         self.features = self.features or [(split, FieldCounts())]
         self.features[0][1].add(features)
+        self.digests[split] += xxh3_64_intdigest(record)
         if keys := _image_keys(features):
             self._add_image({role: features[key].items for role, key in keys.items() if key in features}, split)
         return record
@@ -112,8 +136,13 @@ def routed(element: object) -> tuple[str, object]:
     """A record that does not know its split is taken for train, which `_check_splits` has to confirm."""
     if not isinstance(element, SplitRecord):
         return "train", element
+    return written_as(element.split), element.record
+
+
+def written_as(split: str) -> str:
+    """The name in the dataset of a Picture's split."""
     try:
-        return "train" if split_kind(element.split) == "train" else split_name(element.split), element.record
+        return "train" if split_kind(split) == "train" else split_name(split)
     except ValueError as error:
         raise UsageError(f"WriteShards: {error}.") from None
 
@@ -148,24 +177,66 @@ def stage_examples(records: Iterable[object], split: str, job: Job, write_frame:
 
 
 def gather_examples(
-    _: bytes, job: Job, is_named: bool, *tallies: ExampleCounts | PictureSplits | None
+    _: bytes, job: Job, is_named: bool, limit: Limit, *tallies: ExampleCounts | PictureSplits | None
 ) -> ExampleCounts:
     """Takes the folder only now, so that a fault in the user's own steps leaves no lease behind."""
     _check_splits((each for each in tallies if isinstance(each, PictureSplits)), is_named)
     splits = (each for each in tallies if isinstance(each, ExampleCounts))
     counts = functools.reduce(ExampleCounts.absorb, splits, ExampleCounts())
+    check_pictures(counts.rejects, counts.pictures, sum(part.records for part in counts.parts), limit, job)
     if not counts.parts:
         raise UsageError(f"WriteShards got no records for {job.output.url}. Check the steps in front of it.")
-    counts.features_of().schema()
+    if not counts.stated:
+        counts.features_of().schema()
     with contextlib.nullcontext() if job.output.is_remote else locked(job.output):
         check_output(job)
         claim_output(job)
     return counts
 
 
+def known_features(counts: ExampleCounts) -> Features:
+    """Those of the splits with labels. Empty unless ToExamples states them."""
+    return max((counts.stated or {}).values(), key=lambda each: len(each.targets), default=Features())
+
+
 def describe_examples(written: FinishedShards, job: Job, counts: ExampleCounts) -> Description:
-    description = describe_rows(written, job, counts.features_of().schema())
-    return description._replace(manifest=_with_images(description.manifest, counts, written) or description.manifest)
+    manifest = describe_rows(written, job, {} if counts.stated else counts.features_of().schema()).manifest
+    side_files: dict[str, Iterable[bytes]] = {}
+    if counts.stated:
+        manifest = _as_stated(manifest, counts.stated, counts)
+        side_files |= {name: [data] for name, data in reader_files(manifest).items()}
+    else:
+        # Records of pictures that a later step changed are read as those of any other program.
+        manifest = _with_images(manifest, counts, written) or replace(manifest, is_opaque=bool(counts.pictures.digests))
+    if counts.pictures.digests or counts.rejects.staged.parts or counts.rejects.passed:
+        manifest = _with_rejects(manifest, counts)
+        side_files[REJECTS] = reject_lines(counts.rejects.staged, job)
+    return Description(manifest, side_files)
+
+
+def _as_stated(manifest: Manifest, stated: Mapping[str, Features], counts: ExampleCounts) -> Manifest:
+    features, pictures, splits = known_features(counts), counts.pictures, {}
+    for split, entry in manifest.splits.items():
+        if stated[split] != features:
+            splits[split] = replace(entry, features=stated[split])
+            continue
+        classes = {name: pictures.converted.class_records[split, name] for name in sorted(features.classes)}
+        if LABEL in features:
+            classes = dict(label_counts(pictures, split, LABEL, features))
+        further = {
+            key: dict(label_counts(pictures, split, each.source, features))
+            for key, each in features.further_targets.items()
+            if each.classes
+        }
+        splits[split] = replace(entry, class_counts=dict(+Counter(classes)), target_counts=further)
+    return replace(manifest, features=features, splits=splits)
+
+
+def _with_rejects(manifest: Manifest, counts: ExampleCounts) -> Manifest:
+    reasons = counts.rejects.staged.reject_reasons
+    found = manifest.summary["found"] + reasons.total()
+    summary = {"found": found, "rejected": reasons.total(), "reject_reasons": by_count(reasons)}
+    return replace(manifest, summary=manifest.summary | summary)
 
 
 def _with_images(manifest: Manifest, counts: ExampleCounts, written: FinishedShards) -> Manifest | None:
@@ -235,7 +306,7 @@ def _features_that_fit(
     """Those of a build with the first kind of label whose keys the records have."""
     for kind in (ClassLabel, Tags, Number, Value):
         planned = plan_features({LABEL: kind}, {}, False, options, classes, encoding)
-        if all(key in schema and _fits(schema[key], field) for key, field in planned.fields.items()):
+        if all(key in schema and _fits(schema[key], ours) for key, ours in planned.fields.items()):
             return planned
     return None
 

@@ -15,12 +15,16 @@ from msgspec.structs import replace
 
 from shardwright.converting.opening import OpenPage, blamed_on
 from shardwright.core.errors import ShardwrightError
+from shardwright.core.fields import RoleValues
 from shardwright.core.geometry import Geometry, Size, Window
+from shardwright.core.hashing import hash64
 from shardwright.core.outcome import TILE, AnnotationOutcome
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.sample import Sample
+from shardwright.core.splits import is_training
 from shardwright.core.text import count
 from shardwright.features.base import TransformContext
+from shardwright.features.page_facts import PageFacts, carried_spacing
 from shardwright.features.paired_image import PairedImage, is_scaled
 from shardwright.features.schema import IMAGE, Features, RecordEncoder
 from shardwright.images.encode import encode_image, is_picture, stored_encoding
@@ -67,7 +71,7 @@ class Load:
     def __init__(self, features: Features, options: BuildOptions) -> None:
         assert features.image
         self._depth, self._partners, self._options = features.image.shape[2], features.partners, options
-        self._is_followed = features.is_spatial
+        self._is_followed, self._has_facts = features.is_spatial, PageFacts.kind in features
         self._multiple = math.lcm(*(each.scale.denominator for each in self._partners.values()))
 
     def __call__(self, sample: Sample, page: OpenPage) -> LoadedSample:
@@ -75,8 +79,10 @@ class Load:
         first = page.pages[IMAGE]
         window = self._window(sample, first.size)
         image = first.image(window)
-        if image.depth != self._depth:
+        if self._depth and image.depth != self._depth:
             raise Reject(Reason.BANDS, f"it has {image.depth}, and the dataset has {self._depth}")
+        if self._has_facts and (spacing := carried_spacing(sample.values)):
+            image = replace(image, facts=spacing)
         images = {IMAGE: image}
         for name, feature in self._partners.items():
             with blamed_on(name, page.files[name].name):
@@ -212,12 +218,31 @@ class MakeExample:
     def __init__(self, features: Features, options: BuildOptions) -> None:
         self._encoder, self._options = RecordEncoder(features), options
 
-    def __call__(self, loaded: LoadedSample) -> tuple[bytes, AnnotationOutcome | None]:
-        """The record, and what became of its annotations. Raises Reject."""
-        if loaded.geometry and loaded.geometry.size != loaded.image.size:
-            raise ShardwrightError(
-                f"An augmentation function changed the size of {loaded.image.path}, and its annotations cannot follow. "
-                "Let your functions change colours only, and use the built-in moves."
-            )
+    def __call__(
+        self, loaded: LoadedSample, given: Mapping[str, RoleValues] | None = None
+    ) -> tuple[bytes, AnnotationOutcome | None]:
+        """The record, and what became of its annotations. `given` is as for the encoder. Raises Reject."""
+        check_followed(loaded)
         context = loaded.context(self._options)
-        return self._encoder(context), context.annotations
+        return self._encoder(context, given), context.annotations
+
+
+def check_followed(loaded: LoadedSample) -> None:
+    if loaded.geometry and loaded.geometry.size != loaded.image.size:
+        raise ShardwrightError(
+            f"An augmentation function changed the size of {loaded.image.path}, and its annotations cannot follow. "
+            "Let your functions change colours only, and use the built-in moves."
+        )
+
+
+def is_kept_if_empty(tile: Sample, options: BuildOptions) -> bool:
+    """By --empty-tiles."""
+    if not is_training(tile.split):
+        return True
+    return hash64(options.seed, "empty tile", tile.variant_name) < options.empty_tiles * 2**64
+
+
+def shows_an_object(loaded: LoadedSample, features: Features, options: BuildOptions) -> bool:
+    """The background and "ignore" are no objects. Raises Reject."""
+    context, values = loaded.context(options), loaded.sample.values
+    return any(each.shows_an_object(each.encode(values.get(each.source), context)) for each in features.spatial_targets)

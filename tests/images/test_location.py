@@ -9,14 +9,12 @@ import re
 import shutil
 import struct
 import zlib
-from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
-from apache_beam.options.pipeline_options import PipelineOptions
 from PIL import Image
 
 import shardwright
@@ -27,6 +25,7 @@ from shardwright.transforms import LoadImages
 from shardwright.transforms.picture import Picture
 from tests import eager
 from tests.helpers import digests, make_files, manifest, photo, saved
+from tests.transforms import stepwise
 
 SECONDS = 12345
 SECRETS = [struct.pack(">II", SECONDS, 1), struct.pack("<II", SECONDS, 1), b"31.2345", b"24.6789"]
@@ -324,9 +323,9 @@ def test_an_update_strips_an_unchanged_dataset_of_an_earlier_release(photos, out
 
 @pytest.mark.parametrize("keep_location", [False, True])
 def test_a_users_pipeline_loses_it_too(keep_location):
-    pictures = eager.Collection([Picture("a.jpg", 0, data=located())])
-    pictures.pipeline = SimpleNamespace(options=PipelineOptions([]))
-    (picture,) = (pictures | LoadImages(keep_location=keep_location))[0].elements
+    with stepwise.pipeline() as pipeline:
+        pictures = pipeline.of([Picture("a.jpg", 0, data=located())])
+        (picture,) = (pictures | LoadImages(keep_location=keep_location)).elements
     assert has_location(picture.data) == keep_location
 
 

@@ -9,12 +9,32 @@ import subprocess
 import uuid
 from unittest import mock
 
+import apache_beam as beam
 import pytest
+from apache_beam.pipeline import PipelineVisitor
+from apache_beam.portability.api import beam_runner_api_pb2
+from apache_beam.runners.pipeline_context import PipelineContext
 
+from shardwright.converting.examples import SplitRecord
+from shardwright.converting.picture_counts import RecordNote, Refusal
+from shardwright.core.batch import Batch
+from shardwright.discovery.plan import Plan
 from shardwright.pipeline import verify
 from shardwright.pipeline.cli import main
 from shardwright.pipeline.runners.launcher import Launcher
 from shardwright.storage import gcs
+from shardwright.transforms import (
+    AugmentImages,
+    BuildDataset,
+    FindImages,
+    LoadImages,
+    Picture,
+    ReadShards,
+    TileImages,
+    ToExamples,
+    VerifyDataset,
+    WriteShards,
+)
 from tests.helpers import ROOT, make_files
 
 TEMPLATE = ROOT / "templates/dataflow"
@@ -70,6 +90,82 @@ def test_the_whole_build_is_one_job_of_a_fixed_size(jobs, capsys, tmp_path):
     assert b"shardwright-0." in jobs[0].proto_pipeline.SerializeToString()
 
 
+BUILDS = {
+    "classes": "",
+    "a table": "--labels-from=gs://bucket/labels.csv --split=0.8,0.2 --split-group=patient --drop-duplicates",
+    "folds of a subset": "--folds=5 --max-per-class=100 --limit=1000 --exclude=gs://bucket/exclude.txt",
+    "augmented": "--resize=256 --augment=flip,rotate --copies=3 --compression=gzip",
+    "boxes": "--annotations=gs://bucket/coco.json --targets=instances --split=0.8,0.2 --class-map=a=b",
+    "tiles of masks": "--annotations=gs://bucket/masks --tile=512 --empty-tiles=0.1",
+    "deep pairs": "--pair=dem=gs://bucket/dem --dtype=int16 --bands=all --pages=each",
+    "rows": "--label-column=question:text,answer:class --each-row --format=parquet",
+    "an update": "--update --config=none --split=0.8,0.2 --format=arrayrecord",
+    "shards in a tar": "--format=webdataset --num-shards=8",
+}
+_CODERS = "bytes varint kv iterable length_prefix global_window pickled_python string_utf8 nullable".split()
+KNOWN_CODERS = {f"beam:coder:{name}:v1" for name in _CODERS}
+# These hold an entry for each image.
+PER_IMAGE = (Batch, Picture, Refusal, RecordNote, SplitRecord)
+
+
+def check_graph(proto):
+    """What Dataflow's and Flink's limits ask of a job, and what makes its picture readable."""
+    parts = proto.components
+    assert proto.ByteSize() < 1_000_000  # a tenth of the largest request
+    context, steps = PipelineContext(parts), [step for step in parts.transforms.values() if not step.subtransforms]
+    assert {coder.spec.urn for coder in parts.coders.values()} <= KNOWN_CODERS
+    for step in steps:
+        if step.spec.urn == "beam:transform:group_by_key:v1":
+            (pairs,) = (context.coders[parts.pcollections[each].coder_id] for each in step.inputs.values())
+            assert pairs.key_coder().is_deterministic(), step.unique_name
+            assert pairs.value_coder().to_type_hint() not in (Picture, SplitRecord), step.unique_name
+    views = 0
+    for step in (step for step in steps if step.spec.urn == "beam:transform:pardo:v1"):
+        for tag, view in beam_runner_api_pb2.ParDoPayload.FromString(step.spec.payload).side_inputs.items():
+            views += 1
+            assert view.access_pattern.urn == "beam:side_input:iterable:v1", step.unique_name
+            assert parts.coders[parts.pcollections[step.inputs[tag]].coder_id].spec.urn != "beam:coder:nullable:v1"
+    assert views
+    own = {name for step in steps for name in step.unique_name.split("/")}
+    assert not [name for name in own if re.search(r"<lambda|ParDo\(_|^_|\b_[A-Z]", name)]
+
+
+class SideInputTypes(PipelineVisitor):
+    def __init__(self):
+        self.found = set()
+
+    def visit_transform(self, node):
+        self.found.update(view.pvalue.element_type for view in node.side_inputs)
+
+
+@pytest.fixture
+def side_inputs(jobs, monkeypatch):
+    types, real = SideInputTypes(), beam.Pipeline.run
+    monkeypatch.setattr(beam.Pipeline, "run", lambda pipeline, *more: (pipeline.visit(types), real(pipeline, False))[1])
+    return types.found
+
+
+@pytest.mark.services
+@pytest.mark.parametrize("kind", BUILDS)
+def test_the_graph_of_each_kind_of_build(kind, jobs, side_inputs):
+    assert main(["build", "gs://bucket/in", "gs://bucket/out", *BUILDS[kind].split(), *LAUNCHER_FLAGS]) == 0
+    check_graph(jobs[0].proto_pipeline)
+    assert Plan in side_inputs and side_inputs.isdisjoint(PER_IMAGE)
+
+
+@pytest.mark.services
+def test_the_graph_of_a_users_pipeline(jobs, side_inputs):
+    pipeline = beam.Pipeline(argv=LAUNCHER_FLAGS)
+    found = pipeline | FindImages("gs://bucket/in.tar.gz", split="0.8,0.2") | LoadImages()
+    built = pipeline | BuildDataset("gs://bucket/in", "gs://bucket/built")
+    pictures = (found, built | ReadShards("gs://bucket/built")) | beam.Flatten()
+    written = pictures | TileImages(64) | AugmentImages("flip") | ToExamples() | WriteShards("gs://bucket/out")
+    written | VerifyDataset("gs://bucket/out")
+    pipeline.run()
+    check_graph(jobs[0].proto_pipeline)
+    assert side_inputs and side_inputs.isdisjoint(PER_IMAGE)
+
+
 @pytest.mark.services
 def test_the_entry_point_takes_what_the_launcher_passes(jobs, capsys, monkeypatch):
     monkeypatch.setenv("SHARDWRIGHT_IMAGE", "images.invalid/shardwright:1")
@@ -104,8 +200,6 @@ def test_every_parameter_is_legal_and_reaches_its_option(file, command):
 
 
 def test_a_verify_job_that_nobody_waits_for_fails_on_damage(tmp_path):
-    import apache_beam as beam
-
     from shardwright.pipeline.graphs import verify_graph
     from shardwright.storage import folder_at
 

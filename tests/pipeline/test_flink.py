@@ -10,20 +10,26 @@ import subprocess
 import sys
 import urllib.request
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
 from apache_beam.coders import VarIntCoder
 
 import shardwright
+from shardwright.converting import convert_part
 from shardwright.images import tiff
-from tests import kills, servers
+from shardwright.transforms.build import CLUSTER_WORKERS
+from tests import eager, servers
 from tests.building.test_deep import values
 from tests.building.test_update import a_week_later
 from tests.coco import coco_export
-from tests.helpers import ROOT, digests, make_files, photo_bytes, run
+from tests.helpers import ROOT, digests, make_files, photo_bytes, rejects, run
 from tests.pool import build, verify
+from tests.transforms import inputs
+from tests.transforms.test_same_records import records_in
 
 pytestmark = pytest.mark.services
 FLINK = ROOT / "templates/flink"
@@ -178,13 +184,24 @@ def test_tiles_of_deep_pairs_through_a_module_that_only_the_launcher_has(cluster
     assert len(shardwright.read(out)) == 3 * 12 and digests(out) == digests(tmp_path / "local")
 
 
-@pytest.mark.thorough
 def test_shards_that_are_cut_from_the_listing_get_the_same_bytes(cluster, tmp_path, out):
-    source = kills.make_source(tmp_path / "in")
-    done = run("build", source, out, "--num-shards", "19", *cluster.flags)  # 16 directly, and 3 from parts
+    source = make_files(tmp_path / "in", {f"{n % 2}/{n}.jpg": photo_bytes(n, 300, 240) for n in range(204)})
+    done = run("build", source, out, "--num-shards", "17", *cluster.flags)
     assert done.returncode == 0, done.stderr
-    build(source, tmp_path / "local", num_shards=19)
-    assert len(digests(out, "train-*")) == 19 and digests(out) == digests(tmp_path / "local")
+    # With as many workers as a cluster is taken to have, the last shard is made from parts.
+    with mock.patch.object(convert_part, "direct_shard", wraps=convert_part.direct_shard) as direct:
+        eager.build(source, tmp_path / "local", num_shards=17, workers=CLUSTER_WORKERS)
+    assert direct.call_count == 16 and digests(out) == digests(tmp_path / "local")
+
+
+def test_annotations_from_a_file_for_each_image(cluster, tmp_path, out):
+    source, _, _ = inputs.yolo(tmp_path / "in")
+    done = run("build", source, out, "--split", "0.5,0.5", "--json", *cluster.flags)
+    assert done.returncode == 0, done.stderr
+    eager.build(source, tmp_path / "local", split="0.5,0.5")
+    result = json.loads(done.stdout)
+    assert (result["annotations"]["written"], result["counters"]["records_written"]) == (12, 6)
+    assert digests(out) == digests(tmp_path / "local")
 
 
 @pytest.mark.thorough
@@ -197,11 +214,10 @@ def test_reshard(cluster, pets, tmp_path, out):
     assert len(digests(out, "train-*")) == 3 and digests(out) == digests(tmp_path / "local")
 
 
-@pytest.mark.thorough
 def test_an_update_on_s3(cluster, s3, s3_port, pets, tmp_path, out):
     shutil.copytree(pets, source := tmp_path / "in")
     for output in (s3.url, out):
-        build(source, output, resize=24, split="0.8,0.2", folds=3, group_pattern=r"(\w+/1)\d|$")
+        eager.build(source, output, resize=24, split="0.8,0.2", folds=3, group_pattern=r"(\w+/1)\d|$")
     a_week_later(source)
     options = r"--update --resize 24 --split 0.8,0.2 --folds 3 --group-pattern (\w+/1)\d|$ --json".split()
     done = run("build", source, s3.url, *options, *servers.s3_flags(s3_port), *cluster.flags)
@@ -230,6 +246,28 @@ def test_a_users_pipeline_that_ends_in_write_shards(cluster, out):
     assert verify(out, quick=True).ok and not list(out.glob(".*"))
 
 
+USERS_CHAIN = """
+import sys, apache_beam as beam
+from shardwright.transforms import *
+
+with beam.Pipeline(argv=sys.argv[3:]) as p:
+    pictures = p | FindImages(sys.argv[1]) | LoadImages() | beam.Filter(lambda picture: len(picture.boxes))
+    written = pictures | AugmentImages("flip") | ToExamples() | WriteShards(sys.argv[2])
+    written | ReadShards(sys.argv[2]) | "Again" >> ToExamples() | WriteShards(sys.argv[2] + "-again")
+"""
+
+
+@pytest.mark.thorough
+def test_the_public_transforms(cluster, tmp_path, out):
+    source = coco_export(tmp_path / "in", 30, broken=1)
+    command = [sys.executable, "-c", USERS_CHAIN, source, out, *cluster.flags]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    eager.build(source, tmp_path / "local", augment="flip")
+    assert records_in(out) == records_in(tmp_path / "out-again") == records_in(tmp_path / "local")
+    assert rejects(out) == rejects(tmp_path / "local") != {}
+
+
 @pytest.mark.thorough
 def test_workers_that_cannot_see_a_local_output_fail_clearly(cluster, pets, tmp_path):
     """/proc/self/cwd is one path that names a different folder in each process, as it would in a container."""
@@ -239,8 +277,39 @@ def test_workers_that_cannot_see_a_local_output_fail_clearly(cluster, pets, tmp_
     assert not (tmp_path / "out").exists() and not (cluster.work / "out").exists()
 
 
+GATE = """
+import pathlib, time
+
+def wait(pixels):
+    gate = pathlib.Path({gate!r})
+    while gate.exists() and list(pathlib.Path({out!r}).glob(".shardwright/parts/*.json")):
+        gate.with_name("reached").touch()
+        time.sleep(0.1)
+    return pixels
+"""
+
+
+def test_a_task_manager_killed_in_mid_job(cluster, pets, tmp_path, out):
+    """The last to use the cluster, which it leaves with one task manager. Once a part is done, the others wait."""
+    (gate := tmp_path / "gate").mkdir()
+    make_files(tmp_path, {"steps.py": GATE.format(gate=str(gate), out=str(out))})
+    options = ["--preprocess", "steps:wait", "--num-shards", "2", "--json"]
+    with ThreadPoolExecutor(1) as thread:
+        job = thread.submit(run, "build", pets, out, *options, *cluster.flags, cwd=tmp_path)
+        try:
+            cluster.wait_until(lambda: (tmp_path / "reached").exists() or job.done())
+            os.kill(cluster.id_of("taskmanager1"), signal.SIGKILL)
+            assert not (out / "manifest.json").exists()
+        finally:
+            gate.rmdir()
+    assert job.result().returncode == 0, job.result().stderr
+    assert json.loads(job.result().stdout)["reused"] and "RESTARTING" in (cluster.work / "jobmanager.log").read_text()
+    assert run("build", pets, "local", *options, cwd=tmp_path).returncode == 0
+    assert digests(out) == digests(tmp_path / "local")
+
+
 @pytest.mark.thorough
-def test_a_task_manager_killed_in_mid_job(source, expected, out, tmp_path):
+def test_the_script_survives_a_kill_and_stops_its_cluster(source, expected, out, tmp_path):
     with Script(tmp_path / "work", FLINK / "run_cluster.sh", source, out, *OPTIONS) as script:
         script.wait_until(lambda: len(list(out.glob(".shardwright/parts/*.json"))) >= 4)
         os.kill(script.id_of("taskmanager1"), signal.SIGKILL)

@@ -55,9 +55,9 @@ def test_a_frame_of_arrays_and_then_its_own_records(tmp_path, out):
 
 
 @pytest.mark.parametrize("given", ["a.zip", ["x", "y"]])
-def test_find_images_refuses_what_has_no_paths(tmp_path, monkeypatch, given):
+def test_find_images_on_a_cluster_asks_for_a_folder_to_unpack_into(tmp_path, monkeypatch, given):
     monkeypatch.chdir(make_files(tmp_path, {"a.zip": zipped(FILES)} | photos("x/1.jpg", "y/1.jpg")))
-    with pytest.raises(UsageError, match=r"FindImages .* use shardwright.build"):
+    with pytest.raises(UsageError, match=r"FindImages needs a folder .*--temp_location"):
         Inputs.at(given, None, BuildOptions(), ()).check()
 
 

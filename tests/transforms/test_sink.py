@@ -9,13 +9,12 @@ from apache_beam.testing.util import assert_that, equal_to
 import shardwright
 from shardwright.containers.example import to_example
 from shardwright.core.errors import UsageError
-from shardwright.options.build import BuildOptions
 from shardwright.transforms import EncodeImages, FindImages, LoadImages, ToExamples, WriteShards
-from shardwright.transforms.images import LoadFn
 from shardwright.transforms.picture import Picture
 from tests import eager
 from tests.eager import verify
 from tests.helpers import make_files, raw_records, records
+from tests.transforms import stepwise
 
 
 def test_any_examples_become_a_verified_dataset_through_beams_sink(out, monkeypatch):
@@ -106,8 +105,8 @@ def test_two_sinks_for_one_folder_are_refused_at_once(out):
     ("element", "said"), [(Picture("a.jpg", "ants"), r"'ants'.*Picture\(path, 0"), ("a.jpg", "take Pictures")]
 )
 def test_a_wrong_element_is_refused_by_the_first_step(element, said):
-    with pytest.raises(UsageError, match=said):
-        list(LoadFn(BuildOptions()).process(element))
+    with pytest.raises(UsageError, match=said), stepwise.pipeline() as pipeline:
+        pipeline.of([element]) | LoadImages()
 
 
 def found_examples(pipeline, source, **options):

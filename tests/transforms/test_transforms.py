@@ -10,7 +10,7 @@ from apache_beam.testing.util import assert_that, equal_to
 from shardwright.transforms import AugmentImages, EncodeImages, FindImages, LoadImages, ResizeImages, ToExamples
 from shardwright.transforms.picture import Picture
 from tests.eager import build
-from tests.helpers import ROOT, make_files, photo, photo_bytes, raw_records, records
+from tests.helpers import ROOT, make_files, photo, photo_bytes, raw_records, records, rejects
 
 
 @pytest.mark.slow
@@ -87,11 +87,13 @@ def test_our_sink_writes_the_bytes_of_tensorflows_and_of_beams(pets, out, tmp_pa
     assert ours == (tmp_path / "tensorflow").read_bytes() == (tmp_path / "beam").read_bytes()
 
 
-def test_the_custom_pipeline_example(tmp_path, out):
-    files = {f"a/{n}.jpg": photo_bytes(n, 200, 100) for n in range(5)} | {"b/tiny.jpg": photo_bytes(1), "c/bad.jpg": ""}
-    runpy.run_path(str(ROOT / "examples/custom_pipeline.py"))["run"](
-        str(make_files(tmp_path / "in", files)), str(out), []
-    )
+def test_the_custom_pipeline_example(tmp_path, out, monkeypatch):
+    files = {f"a/{n}.jpg": photo_bytes(n, 200, 100) for n in range(20)} | {
+        "b/tiny.jpg": photo_bytes(1),
+        "c/bad.jpg": "",
+    }
+    monkeypatch.setattr("sys.argv", ["", str(make_files(tmp_path / "in", files)), str(out)])
+    runpy.run_path(str(ROOT / "examples/custom_pipeline.py"))
     train, test = ([(r["filename"], r["width"]) for r in records(out, split)] for split in ("train", "test"))
-    assert (len(train), len(test)) == (8, 1) and set(train + test) == {(b"a/%d.jpg" % n, 64) for n in range(5)}
-    assert "c/bad.jpg" in next(tmp_path.glob("out-rejects*")).read_text()
+    assert (len(train), len(test)) == (32, 4) and set(train + test) == {(b"a/%d.jpg" % n, 64) for n in range(20)}
+    assert rejects(out) == {"c/bad.jpg": "empty file"}

@@ -9,7 +9,7 @@ import pytest
 from shardwright import DamageError, ShardwrightError, UsageError
 from shardwright.converting import fingerprints
 from shardwright.storage.local import LocalFolder
-from shardwright.transforms import convert, images
+from shardwright.transforms import convert
 from tests.helpers import digests, make_files, photo_bytes
 from tests.in_process import build, verify
 
@@ -22,7 +22,7 @@ def source(pets, tmp_path):
 @pytest.mark.slow
 def test_a_finished_build_does_no_image_work(source, out, monkeypatch):
     first, before = build(source, out), digests(out)
-    monkeypatch.setattr(images, "ImageLoader", None)
+    monkeypatch.setattr("shardwright.converting.opening.ImageLoader", None)
     make_files(source, {".DS_Store": "x"})
     again = build(source, out, workers=1, max_rejects=9)
     assert (again.status, again.splits, digests(out)) == ("up to date", first.splits, before)
