@@ -92,6 +92,10 @@ def test_the_public_names():
         "ToExamples",
         "Picture",
         "WriteShards",
+        "TileImages",
+        "ReadShards",
+        "BuildDataset",
+        "VerifyDataset",
     }
     jobs = {"audit", "build", "extract", "reshard", "verify", "write_examples"}
     for package, names in (
