@@ -32,32 +32,32 @@ class Collection(PCollection[Any]):
             case _NamedPTransform():
                 return self | transform.transform
             case beam.Impulse():
-                return Collection([b""])
+                return type(self)([b""])
             case Merge():
-                return Collection(self.elements + _elements_of(transform.other))
+                return type(self)(self.elements + _elements_of(transform.other))
             case beam.GroupByKey():
                 return self._grouped()
             case beam.CombineGlobally():
                 return self._combined(transform.fn)
             case _MultiParDo():
                 outputs = self._processed(transform._do_transform)
-                tagged = {tag: Collection(outputs[tag]) for tag in transform._tags}
-                return SimpleNamespace(**tagged, **{transform._main_tag: Collection(outputs[None])})
+                tagged = {tag: type(self)(outputs[tag]) for tag in transform._tags}
+                return SimpleNamespace(**tagged, **{transform._main_tag: type(self)(outputs[None])})
             case beam.ParDo():
-                return Collection(self._processed(transform)[None])
+                return type(self)(self._processed(transform)[None])
         return transform.expand(self)
 
     def _grouped(self) -> "Collection":
         groups = defaultdict[Any, list[Any]](list)
         for key, value in self.elements:
             groups[key].append(value)
-        return Collection(groups.items())
+        return type(self)(groups.items())
 
     def _combined(self, combiner: Any) -> "Collection":
         total = combiner.create_accumulator()
         for element in self.elements:
             total = combiner.add_input(total, element)
-        return Collection([total] if self.elements else [])
+        return type(self)([total] if self.elements else [])
 
     def _processed(self, step: Any) -> dict[str | None, list[Any]]:
         """The outputs, by their tags."""

@@ -8,69 +8,19 @@ import io
 import json
 import pickle
 import shlex
-from collections import defaultdict
 from unittest import mock
 
-import apache_beam as beam
-from apache_beam.pvalue import AsSideInput, PCollection, TaggedOutput
-from apache_beam.transforms.core import _MultiParDo
-from apache_beam.transforms.ptransform import _NamedPTransform
-from apache_beam.transforms.window import GlobalWindows
-from apache_beam.utils.windowed_value import WindowedValue
-
 from shardwright import pipeline
-from shardwright.pipeline import cli
+from shardwright.pipeline import cli, in_process
 from shardwright.pipeline.runners.launcher import Launcher
 from shardwright.transforms.find import AssignLabels, FindFiles
-from shardwright.transforms.shuffles import Merge
 
 
-class Collection(PCollection):
-    windowing = beam.Windowing(GlobalWindows())
-
-    def __init__(self, elements=()):
-        super().__init__(None)
-        self.elements = list(elements)
-
-    def __or__(self, transform):
-        match transform:
-            case _NamedPTransform():
-                return self | transform.transform
-            case beam.Impulse():
-                return Collection([b""])
-            case Merge():
-                return Collection(self.elements + transform.other.elements)
-            case beam.GroupByKey():
-                groups = defaultdict(list)
-                for key, value in self.elements:
-                    groups[key].append(value)
-                return Collection(groups.items())
-            case beam.CombineGlobally():
-                total = transform.fn.create_accumulator()
-                for element in self.elements:
-                    total = transform.fn.add_input(total, pickle.loads(pickle.dumps(element)))
-                return Collection([total] if self.elements else [])
-            case _MultiParDo():
-                outputs = self._par_do(transform._do_transform)
-                tagged = {tag: Collection(outputs[tag]) for tag in transform._tags}
-                return mock.Mock(spec=[], **tagged, **{transform._main_tag: Collection(outputs[None])})
-            case beam.ParDo():
-                return Collection(self._par_do(transform)[None])
-        return transform.expand(self)
-
-    def _par_do(self, transform):
-        context, outputs = list(map(_value_of, transform.raw_side_inputs[0])), defaultdict(list)
-        transform.fn.setup()
-        transform.fn.start_bundle()
-        results = [result for element in self.elements for result in transform.fn.process(element, *context)]
-        for result in [*results, *(transform.fn.finish_bundle() or ())]:
-            tag = result.tag if isinstance(result, TaggedOutput) else None
-            outputs[tag].append(result.value if isinstance(result, TaggedOutput | WindowedValue) else result)
-        return outputs
-
-
-def _value_of(argument):
-    return next(iter(argument.pvalue.elements), None) if isinstance(argument, AsSideInput) else argument
+class Collection(in_process.Collection):
+    def _combined(self, combiner):
+        """As on a runner, each count is pickled on its way."""
+        sent = in_process.Collection(pickle.loads(pickle.dumps(each)) for each in self.elements)
+        return Collection(sent._combined(combiner).elements)
 
 
 def joined(inputs):
