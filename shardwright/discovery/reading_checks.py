@@ -27,7 +27,7 @@ from shardwright.discovery.folder_checks import (
 from shardwright.discovery.listing_counts import FolderKey, ListingCounts
 from shardwright.discovery.places import Places
 from shardwright.discovery.reading import Reading
-from shardwright.discovery.split_checks import check_split_words
+from shardwright.discovery.split_checks import check_pooled_images, check_split_words
 from shardwright.features.captions import Captions
 from shardwright.features.objects import Objects
 from shardwright.labels.base import LabelSearch
@@ -134,7 +134,7 @@ def _without_label(sample: FileSample, places: Places) -> tuple[list[str], list[
 
 def check_folders(seen: ListingCounts, places: Places, search: LabelSearch) -> None:
     """For folders that may be splits, and for another level that may be the class."""
-    options, layout, where = search.options, places.layout, str(search.source)
+    options, layout = search.options, places.layout
     class_folders = places.class_folders
     if not (options.states_splits or options.splits_from):
         others = Counter[str]()
@@ -143,7 +143,9 @@ def check_folders(seen: ListingCounts, places: Places, search: LabelSearch) -> N
                 others[place.folder] += images
         for folders, are_classes in ((class_folders, True), (others, False)):
             for own, inside in layout.by_export(folders):
-                check_split_words(own, inside, are_classes, where)
+                check_split_words(own, inside, are_classes, search.source)
+        if layout.has_splits_anywhere and not (options.drop_duplicates or search.source.names):
+            check_pooled_images(seen.sample, layout, search)
         if all(map(is_training, places.splits)):
             check_unread_lists(seen.sample, search)
     if class_folders and not options.label_level:
