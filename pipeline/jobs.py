@@ -43,6 +43,7 @@ from shardwright.sources.frames import Frame
 from shardwright.storage import Folder, PathLike, folder_at
 from shardwright.storage.result_file import ResultFile
 from shardwright.storage.s3 import s3_settings
+from shardwright.transforms.build import CLUSTER_WORKERS
 from shardwright.transforms.tfrecord_sink import ShardSink
 from shardwright.updating.config import configured
 from shardwright.writing.claim import claim_output, nothing_left_after_a_refusal
@@ -53,7 +54,6 @@ from shardwright.writing.lock import held
 from shardwright.writing.rows import Rows, rows_by_split, stage_rows
 
 _Result = TypeVar("_Result", BuildResult, VerifyResult, ExtractResult, AuditResult)
-_CLUSTER_WORKERS = 16  # little work is divided among so many
 
 
 def build(
@@ -100,7 +100,7 @@ def _build(command: BuildCommand, progress: bool | None) -> BuildResult:
 
 
 def _run_build(job: BuildJob, launcher: Launcher, command: BuildCommand) -> BuildResult:
-    buckets, workers = (256, launcher.workers) if launcher.is_local else (4096, _CLUSTER_WORKERS)
+    buckets, workers = (256, launcher.workers) if launcher.is_local else (4096, CLUSTER_WORKERS)
     with launcher:
         if command.plan:
             job = replace(job, result_file=launcher.result_file())
@@ -247,7 +247,7 @@ def audit(
     launcher = Launcher(beam_args, parsed, shown, needs_tensorflow=bool(parsed.model), extras=extras)
     source, destination = dataset_folder(folder_at(path, launcher.s3)), folder_at(output, launcher.s3)
     launcher.check_reach([source, destination])
-    workers = launcher.workers if launcher.is_local else _CLUSTER_WORKERS
+    workers = launcher.workers if launcher.is_local else CLUSTER_WORKERS
     with launcher:
         model = find_model(parsed.model, launcher.s3) if parsed.model else None
         if model and model.folder:
