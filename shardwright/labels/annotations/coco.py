@@ -242,7 +242,7 @@ class _Document:
         self._needs_masks = bool({"instances", "segmentation"} & set(options.targets))
         # An outline also gives the corners of an object, and the box of one that is turned or cut.
         crops = options.resize and "crop" in options.for_annotations().fit
-        may_cut = bool(options.augment or options.tile or crops)
+        may_cut = bool(options.augment or options.tile or crops or options.has_later_steps)
         self._keeps_outlines = self._needs_masks or may_cut or "oriented-boxes" in options.targets
 
     def read(self, file: IO[bytes], path: str) -> None:
