@@ -15,7 +15,7 @@ from shardwright.labels.base import LabelSearch
 from shardwright.labels.found_tables import first_cells, is_about_the_dataset
 from shardwright.labels.search_area import folder_of, is_format_folder, is_image, stem_of
 from shardwright.storage.archives.unpacking import has_hidden_part
-from shardwright.tables.columns import names_image
+from shardwright.tables.columns import is_path_name, names_image, sentences_in
 from shardwright.tables.formats import open_table
 from shardwright.tables.table import SAMPLE_ROWS, TableError, cell_text
 
@@ -24,6 +24,7 @@ _READ_BYTES, _SEARCHED_IMAGES, _MOST_LINES = 16_000_000, 64, 5000
 _TOKEN = re.compile(r"""[^\s"',;|<>=:\[\]{}()\\/]+""")
 _IMAGE_NAME = re.compile(rf"\.({'|'.join(IMAGE_EXTENSIONS)})\b", re.IGNORECASE)
 _NUMBERS = re.compile(r"\s*([-+.0-9e]+[\s,;]+){3,}[-+.0-9e]+[\s,;]*")
+_FOUR_NUMBERS = re.compile(r"(?<![^\s,;\[(])(-?[0-9.]+[\s,;]+){3}-?[0-9]")
 
 
 def documents_in(sample: FileSample, search: LabelSearch) -> Iterator["Document"]:
@@ -88,8 +89,15 @@ class Document:
         text, is_whole = self._start
         if not is_whole and len(_IMAGE_NAME.findall(text[:1_000_000])) > 20:
             return True
-        named = self.named(images)
+        named = self.named(images) or self._with_ids(images)
         return len(named) > max(1, MANY * len(spread(images, _SEARCHED_IMAGES))) and not self._is_local(named, images)
+
+    def _with_ids(self, images: Sequence[str]) -> list[str]:
+        """In a column that is called so, a short stem counts too, unless each class numbers its images from 1."""
+        if extension(self.name) not in ("csv", "tsv", "xlsx") or len(set(map(stem_of, images))) < len(images):
+            return []
+        ids = {cell for name, cells in self.columns.items() if is_path_name(name) for cell in cells}
+        return [name for name in spread(images, _SEARCHED_IMAGES) if stem_of(name) in ids]
 
     def _is_local(self, named: Sequence[str], images: Sequence[str]) -> bool:
         """A file that is named after its class's folder, and is about that alone, says nothing against the classes."""
@@ -137,6 +145,22 @@ class Document:
             if says_no_more and len(pairs) == len(set(found)) == len({cell for _, cell in pairs}):
                 return True
         return False
+
+    @property
+    def has_boxes(self) -> bool:
+        """As far as can be told of any format: most lines have four numbers in a row."""
+        lines = self.text[:10_000].strip().splitlines()[:20]
+        return 2 * sum(bool(_FOUR_NUMBERS.search(line[:500])) for line in lines) > len(lines)
+
+    @property
+    def text_column(self) -> str:
+        """The one beside the images, if it has another text for nearly each."""
+        others = [name for name in self.columns if name not in self.image_columns]
+        if len(others) != 1 or len(cells := self.columns[others[0]]) < 5:
+            return ""
+        has_letters = any(character.isalpha() for cell in cells for character in cell)
+        are_sentences = sentences_in(others[0], cells)  # those are offered as captions
+        return others[0] if has_letters and not are_sentences and len(set(cells)) > 0.8 * len(cells) else ""
 
     @property
     def has_splits(self) -> bool:

@@ -119,16 +119,26 @@ class LeftOver:
         return not self.search.input.glob and all(stem_of(image) in stem_of(mask) for mask, image in masks)
 
     def _check_files_for_each(self) -> None:
-        if name := _file_for_each(self.images, self.sample):
+        if pairs := _files_for_each(self.images, self.sample):
             raise self._stop(
-                f"Many images have a file of their name that was not read, such as {self._path(name)}. "
+                f"Many images have a file of their name that was not read, such as {self._path(pairs[0][0])}. "
                 f"{_OTHER_FORMATS}",
-                *self._targets_to_ask_for(),
+                *(() if self.has_rows else self._ways_to_read(pairs)),
             )
 
-    def _targets_to_ask_for(self) -> Iterator[Candidate]:
+    def _ways_to_read(self, pairs: Pairs) -> Iterator[Candidate]:
+        """The format may be a known one, under names that no reader looks for."""
+        files, images = map(self._path, globs_for(pairs))
+        yield from self._targets_to_ask_for("boxes")
+        if extension(files) not in ("txt", "caption") or Document(pairs[0][0], self.search).has_boxes:
+            yield Candidate(input=images, annotations=files)
+        else:
+            asked = list(self._targets_to_ask_for("captions"))
+            yield from asked or [Candidate(input=images, annotations=files, targets="captions")]
+
+    def _targets_to_ask_for(self, target: str) -> Iterator[Candidate]:
         """Some formats are read only when they are asked for."""
-        for target in () if self.has_rows else ("boxes", "captions"):
+        if not self.has_rows:
             asked = dataclasses.replace(self.search, options=self.search.options.changed(targets=(target,)))
             formats = (kind for kind in labels.READERS if issubclass(kind, AnnotationReader) and target in kind.offers)
             if any(kind.is_seen(asked) for kind in formats):
@@ -149,12 +159,12 @@ class LeftOver:
         evidence = f"{document.path} names many of the images, and was not read."
         if self.has_rows:
             raise self._stop(evidence)
-        table = Candidate(labels_from=self._with_other_splits(document))
+        tables = self._with_other_splits(document)
         if not document.confirms(self.classes) or document.has_splits:
-            ways = [table, *self._targets_to_ask_for()] if document.columns else self._targets_to_ask_for()
+            ways = [*_as_labels(document, tables), *self._targets_to_ask_for("boxes")]
             raise self._stop(evidence if document.image_columns else f"{evidence} {_OTHER_FORMATS}", *ways)
         if len(document.columns) > _FEW_COLUMNS:
-            raise UsageError(evidence, Candidate(labels_from="folder"), table)
+            raise UsageError(evidence, Candidate(labels_from="folder"), Candidate(labels_from=tables))
 
     def _with_other_splits(self, document: Document) -> list[str]:
         """Its path, and those of its like for the other splits."""
@@ -165,8 +175,17 @@ class LeftOver:
         return [self._path(name) for name in sorted(self.sample.documents) if form(name) == form(document.name)]
 
 
-def _file_for_each(images: Sequence[str], sample: FileSample) -> str:
-    """One of them, if many images have a file whose name is theirs, or holds it."""
+def _as_labels(document: Document, tables: list[str]) -> Iterator[Candidate]:
+    """Coordinates without a header would be taken for classes."""
+    has_header = not all(map(str.isdigit, document.columns))
+    if document.columns and (has_header or not document.has_boxes):
+        if document.text_column:
+            yield Candidate(labels_from=tables, label_column=f"{document.text_column}:text")
+        yield Candidate(labels_from=tables)
+
+
+def _files_for_each(images: Sequence[str], sample: FileSample) -> Pairs:
+    """Each with its image, if many images have a file whose name is theirs, or holds it."""
     stems, others = Counter(map(stem_of, images)), defaultdict[str, dict[str, str]](dict)
     taken, sampled = {(signature(folder_of(name)), stem_of(name)) for name in sample.named(CLAIMED)}, Counter[str]()
     for each in sample.files:
@@ -182,11 +201,11 @@ def _file_for_each(images: Sequence[str], sample: FileSample) -> str:
     for kind, files in sorted(others.items(), key=lambda pair: min(pair[1].values()).partition("/")[0] not in tops):
         # One folder of such files may serve many folders of images, and the sample then has few of them.
         in_all = len(files) / sampled[kind] * sample.totals[kind] if not taken else 0
-        if sum(stems[stem] for stem in files) > max(1, MANY * len(images)):
-            return min(files.values())
-        if in_all > max(1, MANY * sample.totals[UNCLAIMED]):
-            return min(files.values())
-    return ""
+        in_sample = sum(stems[stem] for stem in files)
+        if in_sample > max(1, MANY * len(images)) or in_all > max(1, MANY * sample.totals[UNCLAIMED]):
+            by_stem = {stem_of(name): name for name in images}
+            return sorted((file, by_stem[stem]) for stem, file in files.items())
+    return ()
 
 
 def check_held_out_labels(sample: FileSample, images: Sequence[str], classes: set[str], search: LabelSearch) -> None:

@@ -3,26 +3,29 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 
 from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.names import class_name
 from shardwright.core.patterns import literal
-from shardwright.core.splits import SPLITS
+from shardwright.core.splits import SPLITS, is_training
 from shardwright.core.text import some_of
 from shardwright.core.vocabulary import is_side_folder, may_be_side_folder
 from shardwright.discovery.companions import is_copy_folder
 from shardwright.discovery.file_sample import UNCLAIMED, FileSample
 from shardwright.discovery.listing_counts import FolderKey
-from shardwright.discovery.name_labels import classes_in_names, readings_of_names
+from shardwright.discovery.name_labels import has_classes_in_names, readings_of_names
 from shardwright.discovery.places import Places
+from shardwright.discovery.split_checks import one_of
 from shardwright.discovery.strays import FolderTree
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.folders import CONTAINER, FolderLayout, Parts, parts_of
 from shardwright.labels.search_area import folder_of, is_format_folder
 
 _FEW_CLASSES = 10
-_HOLDS_ANYTHING = re.compile(r"(?i).*(images?|imgs?|photos|pictures|pics|data|data[ _-]?sets?|frames|samples)[0-9_]*")
+_HOLDS_ANYTHING = re.compile(
+    r"(?i).*(images?|imgs?|photos|pictures|pics|data|data[ _-]?sets?|frames|originals?|raw)[0-9_]*"
+)
 
 
 def check_has_classes(places: Places, sample: FileSample, search: LabelSearch) -> None:
@@ -36,20 +39,29 @@ def check_has_classes(places: Places, sample: FileSample, search: LabelSearch) -
         )
     if level:
         return
-    unlabelled, root = places.unlabelled_splits, search.source.root
-    images = [name for name in sample.named(UNCLAIMED) if places.layout.split_of(folder_of(name)) not in unlabelled]
+    everything, root = sample.named(UNCLAIMED), search.source.root
+    images = [name for name in everything if is_training(places.layout.split_of(folder_of(name)))] or everything
     if not names:
         evidence = f"The images in {where} are not in one folder per class, and no file gives their labels."
-        raise UsageError(f"{evidence} --labels-from names one that lies elsewhere.", *readings_of_names(images, root))
+        raise UsageError(
+            f"{evidence} --labels-from names one that lies elsewhere.", *readings_of_names(images, everything, root)
+        )
     are_formats = all(map(is_format_folder, names)) and any("image" in name.lower() for name in names)
     is_container = len(names) == 1 and not (search.options.labels_from or search.source.names)
-    if are_formats or (is_container and (_HOLDS_ANYTHING.fullmatch(names[0]) or classes_in_names(images, root))):
+    if are_formats or (
+        is_container and (_is_no_class(max(places.class_folders), names[0]) or has_classes_in_names(images))
+    ):
         raise UsageError(
             f"The folders in {where} ({some_of(names, len(names))}) are no classes, and no labels were recognised "
             "there. --labels-from or --annotations names any that lie elsewhere.",
-            *readings_of_names(images, root),
+            *readings_of_names(images, everything, root),
             Candidate("if they are classes", label_level=_level_of(places.layout, max(places.class_folders))),
         )
+
+
+def _is_no_class(folder: str, name: str) -> bool:
+    """Of the only one that there would be."""
+    return bool(_HOLDS_ANYTHING.fullmatch(name)) or any(map(is_side_folder, parts_of(folder)))
 
 
 def _level_of(layout: FolderLayout, folder: str) -> int:
@@ -162,13 +174,9 @@ def _check_odd_classes(
     others = [name for name in images if name not in odd]
     if not (layout.splits or layout.exports):
         picked = [others] if len(others) > 1 else [[name] for name, _ in images.most_common(2)]
-        globs = ("/".join((*map(literal, layout.wrapper), _one_of(names))) for names in picked)
+        globs = ("/".join((*map(literal, layout.wrapper), one_of(names))) for names in picked)
         candidates[:0] = (Candidate("for a part alone", input=search.source.root.real_path(glob)) for glob in globs)
     raise UsageError(f"The folder {odd[0]!r} in {search.source} would become a class.", *candidates)
-
-
-def _one_of(names: Sequence[str]) -> str:
-    return literal(names[0]) if len(names) == 1 else "{" + ",".join(map(literal, names)) + "}"
 
 
 def check_classes_of_splits(places: Places, where: str) -> None:

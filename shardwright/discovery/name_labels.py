@@ -20,26 +20,29 @@ _ANY_PICTURE = re.compile(
 )
 
 
-def classes_in_names(images: Sequence[str], root: Folder) -> list[Candidate]:
+def has_classes_in_names(images: Sequence[str]) -> bool:
+    return bool(_classes_in_names(images, ""))
+
+
+def _classes_in_names(images: Sequence[str], folders: str) -> list[Candidate]:
     """Where a part of each name is one of a few words."""
-    stems, folders, found = list(map(stem_of, images)), _folders(images, root), []
+    stems, found = list(map(stem_of, images)), []
     if _are_classes(list(map(label_from_filename, images))):
         return [Candidate(labels_from="filename")]
-    for mark in "_-. ":
-        if all(mark in stem for stem in stems):
-            if _are_classes([stem.partition(mark)[0] for stem in stems]):
-                found.append(Candidate(input=f"{folders}/{{label}}{mark}*"))
-            if _are_classes([stem.rpartition(mark)[2] for stem in stems]):
-                found.append(Candidate(input=f"{folders}/*{mark}{{label}}.*"))
+    for mark in (mark for mark in "_-. " if all(mark in stem for stem in stems)):
+        if _are_classes([stem.partition(mark)[0] for stem in stems]):
+            found.append(Candidate(input=f"{folders}/{{label}}{mark}*"))
+        if _are_classes([stem.rpartition(mark)[2] for stem in stems]):
+            found.append(Candidate(input=f"{folders}/*{mark}{{label}}.*"))
     return found
 
 
-def readings_of_names(images: Sequence[str], root: Folder) -> list[Candidate]:
-    """The likeliest first. The images alone are always among them."""
+def readings_of_names(images: Sequence[str], of_all_splits: Sequence[str], root: Folder) -> list[Candidate]:
+    """Going by the training `images`, the likeliest first. The images alone are always among them."""
     alone, stems = Candidate("for the images alone", labels_from="none"), list(map(stem_of, images))
-    if found := classes_in_names(images, root):
+    folders = _folders(of_all_splits, root)
+    if found := _classes_in_names(images, folders):
         return [*found, alone]
-    folders = _folders(images, root)
     text = Candidate("if each name is its text", input=f"{folders}/{{text}}.*", label_column="text:text")
     if _are_texts(stems):
         return [text, alone]

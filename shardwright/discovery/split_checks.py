@@ -1,20 +1,25 @@
 """Stops a build in which folders that may be splits would become classes, or end in train."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from shardwright.core.errors import Candidate, UsageError
+from shardwright.core.patterns import literal
 from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path, split_kind
 from shardwright.core.text import some_of
-from shardwright.labels.folders import CONTAINER, FolderLayout, Parts, children_of
-from shardwright.labels.search_area import is_format_folder
+from shardwright.discovery.file_sample import CLAIMED, FileSample
+from shardwright.labels.base import LabelSearch
+from shardwright.labels.folders import CONTAINER, FolderLayout, Parts, children_of, parts_of
+from shardwright.labels.search_area import folder_of, stem_of
+from shardwright.sources.base import Source
+from shardwright.storage.base import Folder
 
 _GLUED = re.compile("(?i)^(train|test|valid|val|eval)|(train|test)$")
 _HELD_OUT = re.compile("(?i)hold|held|pred|query|gallery|unseen|public|private|challenge|extern|check|infer")
 
 
-def check_split_words(layout: FolderLayout, folders: Collection[str], are_classes: bool, where: str) -> None:
+def check_split_words(layout: FolderLayout, folders: Collection[str], are_classes: bool, source: Source) -> None:
     """`folders` hold the images whose split nothing but their folder tells. Raises UsageError."""
     trained = [folder for folder in folders if split_kind(layout.split_of(folder)) in ("train", "")]
     children, everything = children_of(trained), children_of(folders)
@@ -26,9 +31,41 @@ def check_split_words(layout: FolderLayout, folders: Collection[str], are_classe
         if siblings.are_doubtful(unnamed.get(parent, ())):
             names = sorted(everything[parent])
             raise UsageError(
-                f"The folders {some_of(names, len(names), 6)} in {where} may be splits.",
-                *siblings.readings(names, are_classes),
+                f"The folders {some_of(names, len(names), 6)} in {source} may be splits.",
+                *siblings.readings(names, are_classes, source.root),
             )
+
+
+def check_pooled_images(sample: FileSample, layout: FolderLayout, search: LabelSearch) -> None:
+    """Raises UsageError where annotated images outside the splits, which would be trained on, are held out too."""
+
+    def size(name: str) -> int | None:
+        return entry.size if (entry := search.source.root.stat(name)) else None
+
+    images = sample.named(CLAIMED)
+    held_out = {stem_of(name): name for name in images if not is_training(layout.split_of(folder_of(name)))}
+    pooled = [name for name in images if stem_of(name) in held_out and not split_in_path(folder_of(name))]
+    pooled = [name for name in pooled if is_training(layout.split_of(folder_of(name)))][:8]
+    if len(pooled) > 1 and all(size(name) == size(held_out[stem_of(name)]) for name in pooled):
+        folders = {part for name in images for part in parts_of(folder_of(name)) if split_in(part)}
+        copy = held_out[stem_of(pooled[0])]
+        top = parts_of(copy)[0]
+        raise UsageError(
+            f"{search.source.root.real_path(pooled[0])} lies outside the splits and would be trained on, but it is "
+            f"also {copy}.",
+            Candidate(split_folders=_as_flag({name: split_in(name) for name in sorted(folders)})),
+            *([] if split_in(top) else [Candidate(input=search.source.root.real_path(top))]),
+            Candidate(drop_duplicates=True),
+        )
+
+
+def one_of(names: Sequence[str]) -> str:
+    """As a part of a glob."""
+    return literal(names[0]) if len(names) == 1 else "{" + ",".join(map(literal, names)) + "}"
+
+
+def _as_flag(splits: Mapping[str, str]) -> str:
+    return ",".join(name if split == name else f"{name}={split}" for name, split in splits.items())
 
 
 def _split_words(names: Collection[str]) -> dict[str, str]:
@@ -60,8 +97,7 @@ class _Siblings:
             return any(name not in self.layout.splits for name in words)
         has_held_out = not all(map(is_training, words.values()))
         if self.layout.has_splits_anywhere:
-            others = [name for name in unnamed if not is_format_folder(name)]
-            return has_held_out or bool(others and any(map(is_split_name, names)))
+            return has_held_out or bool(unnamed and any(map(is_split_name, names)))
         if len(names) == 1:
             return False
         if has_held_out and 4 * len(words) >= len(names):
@@ -70,12 +106,15 @@ class _Siblings:
             return True
         return any(len(self._below(name)) > (0 if len(names) == 2 else 1) for name in words)
 
-    def readings(self, names: list[str], are_classes: bool) -> Iterator[Candidate]:
+    def readings(self, names: list[str], are_classes: bool, root: Folder) -> Iterator[Candidate]:
         words = _split_words(names)
+        others = [name for name in names if not words[name]]
+        if are_classes and len(others) > 1 and not any(map(self._below, names)):
+            glob = "/".join((*map(literal, self.parent), one_of(others)))
+            yield Candidate("for the other folders alone", input=root.real_path(glob))
         labels = self._labels(words) if are_classes else {}
         for when, splits in _ways_to_split(words):
-            pairs = (name if split == name else f"{name}={split}" for name, split in splits.items())
-            yield Candidate(when, split_folders=",".join(pairs), **labels)
+            yield Candidate(when, split_folders=_as_flag(splits), **labels)
         if sum(map(is_split_name, names)) < 2 or not are_classes:
             yield Candidate("if they are classes" if are_classes else "if all are for training", splits_from="none")
 

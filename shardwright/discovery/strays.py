@@ -8,6 +8,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from urllib.parse import unquote
 
 from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path, split_kind
 from shardwright.core.text import some_of
@@ -16,7 +17,7 @@ from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED
 from shardwright.discovery.listing_counts import FolderKey, ListingCounts
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.folders import Parts, alike_splits, children_of, parts_of
-from shardwright.labels.search_area import is_format_folder
+from shardwright.labels.search_area import folder_of, is_format_folder
 
 # Shares of all images. A folder whose name says what it is may hold more than one that is only out of place.
 _NAMED, _UNLABELLED, _OUT_OF_PLACE = 0.5, 0.1, 0.02
@@ -57,7 +58,9 @@ def find_strays(seen: ListingCounts, search: LabelSearch, has_rows: bool) -> Str
     is_settled = options.unannotated or (isinstance(options.label_level, int) and options.label_level > 0)
     if is_picked or is_settled or source.has_own_labels or not seen.has_every_place:
         return Strays()
-    strays = _without_labels(seen.places) if has_rows else _beside_class_folders(seen.places)
+    strays = (
+        _without_labels(seen.places) if has_rows else _beside_class_folders(seen.places, _illustrations(seen, search))
+    )
     return strays if len(strays.trees) + len(strays.loose) <= _MOST_FOLDERS else Strays()
 
 
@@ -116,8 +119,8 @@ def _without_labels(places: Mapping[FolderKey, int]) -> Strays:
     for parts in everything.inside.keys() - labelled.inside.keys() if labelled.inside else ():
         depth = max(depth for depth in range(len(parts) + 1) if labelled.below[parts[:depth]])
         home, rest = parts[:depth], parts[depth:]
-        if split_in_path("/".join(home)):
-            continue
+        if split_in_path("/".join(home)) and not any(map(is_split_name, labelled.children(home))):
+            continue  # it lies in a split
         if side := next((at for at, name in enumerate(rest, 1) if is_side_folder(name)), None):
             named.add((*home, *rest[:side]))
         elif not rest:
@@ -141,16 +144,29 @@ def _may_belong(home: Parts, folder: str, labelled: FolderTree, splits: set[str]
     return len(alike) > 1 or bool(home and labelled.inside[home])
 
 
-def _beside_class_folders(places: Mapping[FolderKey, int]) -> Strays:
+def _illustrations(seen: ListingCounts, search: LabelSearch) -> set[Parts]:
+    """The folders whose few pictures the README all shows."""
+    readmes = (file.name for file in seen.sample.files if file.name.lower().startswith("readme") and not file.folder)
+    text = unquote("".join(search.input.head(name, 1 << 20).decode(errors="replace") for name in readmes))
+    shown = Counter(folder_of(name) for name in seen.sample.named(UNCLAIMED) if name in text)
+    few = _SMALL * seen.images
+    return {parts_of(folder) for folder, images in shown.items() if images == seen.places[FolderKey(folder)] <= few}
+
+
+def _beside_class_folders(places: Mapping[FolderKey, int], illustrations: set[Parts]) -> Strays:
     """On the way from the top to the splits or the classes."""
     tree, parts = FolderTree(places.items()), Parts()
     trees, loose = set[Parts](), set[Parts]()
     while names := tree.children(parts):
         strays = set(_stray_children(tree, parts))
+        if len(shown := [name for name in names if (*parts, name) in illustrations]) == 1:  # more would be classes
+            strays.update(name for name in shown if not (split_in(name) or tree.children((*parts, name))))
         trees.update((*parts, name) for name in strays)
         kept = [name for name in names if name not in strays]
         is_wrapper = len(kept) == 1 and not split_in(kept[0])
         if is_wrapper and tree.children((*parts, *kept)) and 0 < tree.inside[parts] <= _UNLABELLED * tree.below[()]:
+            loose.add(parts)
+        if parts in illustrations:
             loose.add(parts)
         if not is_wrapper:
             break
@@ -184,7 +200,7 @@ def _beside_the_dataset(tree: FolderTree, parts: Parts, own: list[str]) -> Itera
             if sizes[name] <= _SMALL * size:
                 yield name
         elif name not in unnamed:
-            if sizes[name] <= _UNLABELLED * size and not has_its_classes:
+            if sizes[name] <= (_SMALL if _is_no_class(name) else _UNLABELLED) * size and not has_its_classes:
                 yield name
         elif are_few and not tree.children((*parts, name)):
             yield name
@@ -197,10 +213,17 @@ def _beside_classes(sizes: Mapping[str, int], largest: str) -> Iterator[str]:
     if 2 * len(classes) < len(sizes) and len(classes) > 1:
         return
     for name, size in sizes.items():
-        if (is_side_folder(name) and size <= _SMALL * usual) or (
-            may_be_side_folder(name) and not name.lower().startswith(("other", "misc")) and 10 * size <= least
-        ):
+        if _is_no_class(name):
+            limit = _SMALL * usual
+        else:
+            is_the_rest = name.lower().startswith(("other", "misc"))
+            limit = least / 10 if may_be_side_folder(name) and not is_the_rest else 0
+        if size <= limit:
             yield name
+
+
+def _is_no_class(name: str) -> bool:
+    return is_side_folder(name) or name.lower() in ("images", "img", "imgs", "pics")
 
 
 def _paths(folders: Iterable[Parts]) -> tuple[str, ...]:

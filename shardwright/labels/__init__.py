@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from shardwright.labels.annotations.base import AnnotationReader, choose_annotations
+from shardwright.labels.annotations.box_lines import BoxLinesReader
 from shardwright.labels.annotations.box_table import BoxTableReader
 from shardwright.labels.annotations.caption_files import CaptionFileReader
 from shardwright.labels.annotations.coco import CocoReader
@@ -45,6 +46,7 @@ READERS: list[type[LabelReader]] = [
     YoloReader,
     LabelMeReader,
     RunTableReader,
+    BoxLinesReader,
     BoxTableReader,
     MaskReader,
     InstanceMaskReader,

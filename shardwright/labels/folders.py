@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from shardwright.core.errors import UsageError
 from shardwright.core.names import class_name
-from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path
+from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path, split_kind
 from shardwright.core.text import some_of
 
 Parts = tuple[str, ...]
@@ -154,6 +154,8 @@ def find_layout(
     wrapper = _wrapper(paths, is_split_name)
     below = [path[len(wrapper) :] for path in paths]
     splits = _split_folders({path[0] for path in below if path}, takes_longer_names)
+    if takes_longer_names:
+        splits = _one_for_each_split(below) or splits
     if takes_longer_names and not isinstance(level, int):
         if held_out := _splits_beside_classes(below):
             return FolderLayout(wrapper, held_out, level=level, has_classes_beside_splits=True)
@@ -191,6 +193,17 @@ def _exports(paths: list[Parts], level: int | str | None, takes_longer_names: bo
     exports = {top: find_layout(each, level, takes_longer_names) for top, each in inside.items()}
     are_whole = all(exports[top].splits and any(map(exports[top].from_class, inside[top])) for top in tops)
     return exports if are_whole else {}
+
+
+def _one_for_each_split(paths: list[Parts]) -> dict[str, str]:
+    """As Training Data and Test Images, if they have a class in common."""
+    splits = {top: split_in(top) for top in sorted({path[0] for path in paths if path})}
+    kinds = set(map(split_kind, splits.values()))
+    if "" in kinds or "train" not in kinds or len(kinds) < max(2, len(splits)):
+        return {}
+    trained = {path[-1] for path in paths if path[1:] and is_training(splits[path[0]])}
+    held_out = {path[-1] for path in paths if path[1:] and not is_training(splits[path[0]])}
+    return splits if trained & held_out else {}
 
 
 def _splits_beside_classes(paths: list[Parts]) -> dict[str, str]:

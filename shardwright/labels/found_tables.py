@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import extension
-from shardwright.core.splits import split_in
+from shardwright.core.splits import split_in, split_in_path, split_kind
 from shardwright.labels.annotations.box_table import cell_at, first_rows
 from shardwright.labels.base import LabelFile, LabelSearch
-from shardwright.labels.search_area import SearchArea, has_class_folders, stem_of
+from shardwright.labels.search_area import SearchArea, folder_of, has_class_folders, stem_of
 from shardwright.options.build import BuildOptions
 from shardwright.tables.columns import is_label_name, is_path_name, may_be_label, plain_name
 
@@ -40,7 +40,7 @@ def column_of_classes(columns: Mapping[str, Sequence[str]], classes: set[str]) -
 
 
 def lone_tables(search: LabelSearch) -> list[LabelFile]:
-    """One table, or one for each split, with a column of images, one that is called a label, and little else."""
+    """One table, or one for each split, with a column of images, their label, and little else."""
     options, entries = search.options, search.input.first_entries
     if options.has_label_rule or options.label_column or options.targets or options.pair or search.source.names:
         return []
@@ -49,23 +49,28 @@ def lone_tables(search: LabelSearch) -> list[LabelFile]:
     if not 0 < len(names) <= _MOST_TABLES or has_class_folders(search.first_images):
         return []
     tables = {name: columns for name in names if (columns := _further_columns(name, search)) is not None}
-    splits = {split_in(stem_of(name)) for name in tables}
-    is_one_each = len(tables) == 1 or (len(splits) == len(tables) and "" not in splits)
-    if not is_one_each or any(map(_RESULTS.search, tables)) or not all(map(_is_one_label, tables.values())):
+    splits = {name: split_in(stem_of(name)) or split_in_path(folder_of(name)) for name in tables}
+    is_one_each = len(tables) == 1 or len(set(splits.values()) - {""}) == len(tables)
+    # A test set's table may be a list of its images.
+    labelled = [columns for name, columns in tables.items() if columns or split_kind(splits[name]) != "test"]
+    if not (is_one_each and labelled and all(map(_is_one_label, labelled))) or any(map(_RESULTS.search, tables)):
         return []
     return [LabelFile(*search.input.file(name)) for name in tables]
 
 
-def _further_columns(name: str, search: LabelSearch) -> list[str] | None:
-    """Beside the first that names the images. None for a table that is about something else."""
+def _further_columns(name: str, search: LabelSearch) -> dict[str, list[str]] | None:
+    """Those that say something of what the images show. None for a table that is about something else."""
     columns = first_cells(search.input, name, search.options)
-    for column, cells in columns.items():
-        stems = (stem_of(cell.replace("\\", "/")) for cell in cells)
-        if not search.input.first_stems.isdisjoint(stems):
-            return [other for other in columns if other != column] if is_path_name(column) else []
+    for path in filter(is_path_name, columns):
+        if not search.input.first_stems.isdisjoint(stem_of(cell.replace("\\", "/")) for cell in columns[path]):
+            others = (column for column in columns if column != path and plain_name(column) != "split")
+            return {column: columns[column] for column in others if may_be_label(column)}
     return None
 
 
-def _is_one_label(columns: Sequence[str]) -> bool:
-    others = [name for name in columns if may_be_label(name) and plain_name(name) != "split"]
-    return len(others) == 1 and is_label_name(others[0])
+def _is_one_label(columns: Mapping[str, Sequence[str]]) -> bool:
+    """One column that is called so and whose cells repeat, or one-hot columns."""
+    if len(columns) != 1:
+        return bool(columns) and all(set(cells) <= {"0", "1"} for cells in columns.values())
+    ((name, cells),) = columns.items()
+    return is_label_name(name) and len(set(cells)) <= 0.8 * len(cells)

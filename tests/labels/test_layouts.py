@@ -114,6 +114,22 @@ AT_ONCE = {
         FLAT | {"boxes.txt": table("", (f"{name},5,8,30,40,plate" for name in FLAT))},
         {"train:1 plate": 8},
     ),
+    "a line of boxes for each": (
+        FLAT | {"b.txt": table("", (f"{name} 5,8,30,40,1 2,2,9,9,1" for name in FLAT)), "classes.txt": "cat\ndog\n"},
+        {"train:2 dog": 8},
+    ),
+    "unlike names of splits": (
+        photos(TrainingData__a=2, TrainingData__b=2, test_images__a=1),
+        {"training:a": 2, "training:b": 2, "test:a": 1},
+    ),
+    "pictures that the README shows": (
+        photos(TOP=2, charts_v2=1, a=5, b=5) | {"README.md": "![](p000.jpg) ![](p001.jpg) ![](charts_v2/p002.jpg)"},
+        {"train:a": 5, "train:b": 5},
+    ),
+    "tables of short ids": (
+        photos(train=4, test=1) | {"train.csv": "id,label\np000,a\np001,a\np002,b\np003,b\n", "test.csv": "id\np004\n"},
+        {"train:a": 2, "train:b": 2, "test:no label": 1},
+    ),
     "a lone table": (FLAT | {"kinds.csv": KINDS}, {"train:a": 4, "train:b": 4}),
     "a table that agrees with the folders": (
         PETS | {"all.csv": table("file,kind,width", (f"{name},{name[:3]},{n}" for n, name in enumerate(PETS)))},
@@ -160,6 +176,15 @@ AFTER_ONE = {
         photos(trainfoo__a=2, trainfoo__b=2, testbar__a=1),
         {"train": {"a": 2, "b": 2}, "test": {"a": 1}},
     ),
+    "a pool beside its splits": (
+        with_yolo(photos(all__images=6) | photos(cut__train__images=4, cut__val__images=2)),
+        {"train": {"0": 4}, "val": {"0": 2}},
+    ),
+    "classes beside pictures to try": (photos(a=3, b=3, test_images=2), {"train": {"a": 3, "b": 3}}),
+    "classes in the names of train": (
+        {f"train/{kind}.{n}.jpg": picture(n) for kind in ("cat", "dog") for n in range(2)} | {"test/1.jpg": picture(9)},
+        {"train": {"cat": 2, "dog": 2}, "test": {}},
+    ),
     "videos of classes": (photos(a__video1=2, a__video2=2, b__video3=2), {"train": {"a": 4, "b": 2}}),
     "batches of classes": (photos(batch1__a=2, batch1__b=2, batch2__a=2), {"train": {"a": 4, "b": 2}}),
     "one folder is the dataset": (photos(crops__a=4, crops__b=4, sheets=2), {"train": {"a": 4, "b": 4}}),
@@ -183,10 +208,10 @@ AFTER_ONE = {
     ),
     "an archive beside a figure": (photos(images=1) | {"pets.zip": zipped(PETS)}, {"train": {"cat": 4, "dog": 4}}),
     "masks that number objects": (
-        {name: content for n in range(3) for name, content in ((f"{n}.jpg", picture(n)), (f"{n}_masks.png", numbered(5 + 3 * n)))},
+        {f"{n}.jpg": picture(n) for n in range(3)} | {f"{n}_masks.png": numbered(5 + 3 * n) for n in range(3)},
         {"train": {"object": 24}},
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", AFTER_ONE)
@@ -201,6 +226,7 @@ def sets(*forms):
 
 
 SCENES = sets(("{scene}/{n}.jpg", picture), ("{scene}/{n}.png", depth))
+LISTED = table("", (f"{name},{name.replace('jpg', 'png')}" for name in SCENES if "jpg" in name))
 CONDITIONS = ({"file_name": f"x/{n}.png", "condition": f"y/{n}.png"} for n in range(6))
 # The files, and the name of a partner.
 PAIRS = {
@@ -208,12 +234,12 @@ PAIRS = {
     "a folder of them": (sets(("pics/{n}.jpg", picture), ("depth/{n}.png", depth)), "depth"),
     "only the extension differs": (SCENES, "png"),
     "two views": (sets(("left/{n}.png", scene), ("right/{n}.png", lambda n: scene(n, 3))), "right"),
-    "a list of pairs": (SCENES | {"l.csv": "".join(f"{'ab'[n % 2]}/{n}.jpg,{'ab'[n % 2]}/{n}.png\n" for n in range(6))}, "2"),
+    "a list of pairs": (SCENES | {"l.csv": LISTED}, "2"),
     "a column of paths": (
         sets(("x/{n}.png", scene), ("y/{n}.png", depth)) | {"metadata.jsonl": "\n".join(map(json.dumps, CONDITIONS))},
         "condition",
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", PAIRS)
@@ -232,6 +258,20 @@ def test_whole_names_become_texts(tmp_path, out):
     texts = ["k3Fa9x72", "0b7mq2", "ZZ41p", "h8d3n1", "007ab"]
     first_way(tmp_path, out, {f"{text}.jpg": picture(n) for n, text in enumerate(texts)})
     assert sorted(row["text"].decode() for row in shardwright.read(out)) == sorted(texts)
+
+
+WORDS = [f"word{letter}" for letter in "abcdefgh"]
+
+
+def test_a_table_of_words_gives_texts(tmp_path, out):
+    rows = map(",".join, zip(FLAT, WORDS, strict=True))
+    first_way(tmp_path, out, FLAT | {"labels.csv": table("file,word", rows)})
+    assert sorted(row["word"].decode() for row in shardwright.read(out)) == WORDS
+
+
+def test_a_transcription_beside_each_image(tmp_path, out):
+    result = first_way(tmp_path, out, FLAT | beside(FLAT, ".gt.txt", "word"))
+    assert (result["written"], result["inferred"]["Labels"]) == (8, "captions in text files")
 
 
 def test_boxes_as_dicts_in_a_cell(tmp_path):
