@@ -120,7 +120,10 @@ class WebDatasetSource(PackedSource):
         usual = [
             name for name in sorted(columns) if 2 * columns[name] > len(rows) or name in self.options.image_columns
         ]
-        yield from (UsedFile(row.further[name].file.name) for row in rows for name in usual if name in row.further)
+        # Once the user names a column, the images in the others are passed over.
+        named = (*self.options.image_columns, *self.options.label_names)
+        read = [name for name in usual if name in named or not (named or self.options.labels_from)]
+        yield from (UsedFile(row.further[name].file.name) for row in rows for name in read if name in row.further)
         yield from annotated_rows(rows, image, usual, RowFile(shard, split_of(shard, self), "WebDataset samples"), self)
 
     def _read_members(self, shard: Member, runs: _Runs) -> Iterator[Ignored | UsedFile]:

@@ -33,7 +33,7 @@ def test_webdataset_classes_and_splits(tmp_path, compression):
         take(tmp_path)
     taken = take(tmp_path, label_column="cls")
     assert taken.labels == {"n1/a.jpg": ("train", "3"), "b.jpg": ("train", "0"), "d.jpg": ("validation", "3")}
-    assert (taken.data["d.jpg"], taken.rejects, taken.ignored) == (C, {"c.jpg": "empty label"}, 0)
+    assert (taken.data["d.jpg"], taken.rejects, taken.ignored) == (C, {"c.jpg": "empty label"}, 1)
     assert take(tmp_path / "x-train-0000.tar", targets="captions").labels == {"n1/a.jpg": ("train", (SENTENCE,))}
     assert take(tmp_path / "x-val*", image_column="seg.png").data == {"d.seg.png": A}
 
