@@ -71,7 +71,7 @@ class Volume:
         self._width, self._height, self._count = (header.shape[axis] for axis in self._axes)
         check_page_count(self._count)
         check_pixel_count(self._width, self._height, max_pixels)
-        check_pixel_count(*header.shape[:2], max_pixels)
+        check_pixel_count(header.shape[0], header.shape[1], max_pixels)  # a stored plane is read whole
         self._slab: tuple[range, Array] | None = None
 
     def rasters(self) -> list[Raster]:
