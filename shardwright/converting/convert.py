@@ -18,7 +18,7 @@ from shardwright.core.sample import Sample
 from shardwright.dataset.records import Record
 from shardwright.discovery.plan import Plan
 from shardwright.features.image import StoredImage
-from shardwright.features.page_facts import PageFacts, carried_spacing
+from shardwright.features.page_facts import PageFacts
 from shardwright.features.schema import IMAGE
 from shardwright.images.image import Image
 from shardwright.images.location import without_location
@@ -80,8 +80,6 @@ class Conversion:
         return self._converted(self.load(sample, page), page, ())
 
     def _converted(self, loaded: LoadedSample, page: OpenPage, warnings: tuple[ImageWarning, ...]) -> ConvertedImages:
-        if self._facts and (spacing := carried_spacing(loaded.sample.values)):
-            loaded = replace(loaded, images={**loaded.images, IMAGE: replace(loaded.image, facts=spacing)})
         for step in self.steps:
             loaded = step(loaded)
         image = loaded.images[IMAGE]

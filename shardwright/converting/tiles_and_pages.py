@@ -21,6 +21,7 @@ from shardwright.converting.convert import Conversion, EncodedRecord
 from shardwright.converting.expand import PageInHand, variants_of, with_variants
 from shardwright.converting.opening import OpenPage, OpenSample
 from shardwright.converting.parts import Part
+from shardwright.converting.steps import is_kept_if_empty, shows_an_object
 from shardwright.converting.table_rows import records_of_rows
 from shardwright.core import activity
 from shardwright.core.errors import MissingFileError
@@ -28,7 +29,6 @@ from shardwright.core.hashing import hash64, to_json
 from shardwright.core.outcome import COPY, PAGE, ROW, TILE, Outcome, StagedRecord, Variant
 from shardwright.core.rejects import Reason, Reject, Rejected
 from shardwright.core.sample import PlanItem, Sample
-from shardwright.core.splits import is_training
 from shardwright.core.tally import Tally, counter
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan, part_bits_for
@@ -94,18 +94,11 @@ def _tiles(sample: Sample, opened: OpenSample, conversion: Conversion) -> Iterat
 
 
 def _is_left_out(tile: Sample, page: OpenPage, conversion: Conversion) -> bool:
-    """By --empty-tiles. The background and "ignore" are no objects."""
-    options = conversion.options
-    if not is_training(tile.split):
-        return False
-    if hash64(options.seed, "empty tile", tile.variant_name) < options.empty_tiles * 2**64:
+    """By --empty-tiles."""
+    if is_kept_if_empty(tile, conversion.options):
         return False
     loaded = conversion.placed(tile, {IMAGE: Image(orientation=page.first.orientation)}, page.first.size)
-    context = replace(loaded, shared=page.shared).context(options)
-    return not any(
-        target.shows_an_object(target.encode(tile.values.get(target.source), context))
-        for target in conversion.plan.features.spatial_targets
-    )
+    return not shows_an_object(replace(loaded, shared=page.shared), conversion.plan.features, conversion.options)
 
 
 def divide_part(part: Part, id: str, job: BuildJob, plan: Plan, write_frame: WriteFrame) -> Iterator[PlanItem]:
