@@ -1,9 +1,11 @@
 import io
 import shutil
 
+import apache_beam as beam
 import numpy as np
 import pytest
 import tifffile
+from apache_beam.testing.util import assert_that, equal_to
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -14,6 +16,7 @@ from shardwright.core.errors import UsageError
 from shardwright.core.listing import File
 from shardwright.core.patterns import named_texts
 from shardwright.sources.band_files import files_of, joined_file
+from shardwright.transforms import FindImages, LoadImages
 from tests import eager, servers
 from tests.dry import Dry
 from tests.helpers import make_files, photo_bytes, rejects, saved
@@ -237,3 +240,12 @@ def test_a_label_in_the_path_does_not_hide_the_bands_unless_it_is_their_word(tmp
         eager.build(data / "{label}/*.tif", tmp_path / "out")
     assert stop.value.ways_on[0].input == [f"{data}/{{label}}/*_{{band}}.tif"]
     assert set(Dry(data, label_pattern="_(B.*)[.]").classes) == set(BANDS)
+
+
+@pytest.mark.slow
+def test_bands_in_a_pipeline_of_ones_own(tmp_path):
+    data = scenes(tmp_path, count=2)
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        pictures = pipeline | FindImages(data / "{label}/*_{band}.tif") | LoadImages(dtype="uint16", bands="all")
+        expected = [np.dstack([values(n, at) for at in range(4)]).tolist() for n in range(2)]
+        assert_that(pictures | beam.Map(lambda each: each.pixels.tolist()), equal_to(expected))

@@ -12,6 +12,7 @@ from PIL import Image
 from shardwright.core.errors import UsageError
 from shardwright.core.patterns import literal, named_texts
 from shardwright.storage.selection import Selection
+from shardwright.transforms import FindImages
 from tests import eager
 from tests.dry import Dry
 from tests.helpers import make_files, manifest, photo_bytes, saved
@@ -289,8 +290,6 @@ def test_the_older_flags_fill_the_other_columns(tmp_path, pattern, options):
 
 @pytest.mark.slow
 def test_find_images_takes_a_pattern(tmp_path):
-    from shardwright.transforms import FindImages
-
     make_files(tmp_path, ["1_cat.jpg", "2_dog.jpg"])
     with beam.Pipeline("FnApiRunner") as pipeline:
         pictures, _ = pipeline | FindImages(tmp_path / "*_{kind}.jpg", label_column="kind")
