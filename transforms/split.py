@@ -147,7 +147,9 @@ def _deal(plan: Plan, option: str, options: BuildOptions) -> SplitRound:
 
 
 def _group_rules(plan: Plan, options: BuildOptions) -> leaks.GroupRules:
-    named_by = flag("group_pattern" if options.group_pattern else "split_group") if options.has_groups else ""
+    named_by = "{group}" if options.has_groups else ""
+    if options.group_pattern or options.group_column:
+        named_by = flag("group_pattern" if options.group_pattern else "split_group")
     buckets, unlabelled = bucket_count(plan.candidates), plan.profile.unlabelled_splits
     images = tuple(sorted(plan.counts.images.items()))
     return leaks.GroupRules(named_by, options.finds_groups, options.deals_splits, buckets, unlabelled, images)
