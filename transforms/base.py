@@ -21,8 +21,14 @@ class Transform(beam.PTransform):  # type: ignore[type-arg]
         # The steps inside give the element types. Beam would warn of an `expand` that returns two PCollections.
         return IOTypeHints.empty()
 
+    def default_label(self) -> str:
+        return type(self).__name__.strip("_")
+
 
 class Step(beam.DoFn):
+    def default_label(self) -> str:
+        return type(self).__name__.strip("_").removesuffix("Fn")
+
     def __dir__(self) -> list[str]:
         # Beam reads the signature of every method several times over, looking for timers. That would be a third of a
         # small build's time.

@@ -32,7 +32,8 @@ def ship_package(options: PipelineOptions, folder: str, needs_tensorflow: bool, 
 def _requirements(needs_tensorflow: bool, extras: Collection[str]) -> list[str]:
     """The libraries that decide a shard's bytes are pinned to the versions here. Beam brings its own."""
     pinned = {name: version for name, version in library_versions().items() if name != "protobuf"}
-    pinned |= _installed_versions([*_INPUT_EXTRAS, *extras])
+    pinned |= _installed_versions([*_INPUT_EXTRAS, "gcp", *extras])
+    pinned.pop("apache-beam", None)  # the extra gcp names it
     skipped = {"apache-beam", *pinned}
     if not needs_tensorflow:
         skipped.add("tensorflow")

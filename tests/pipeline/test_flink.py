@@ -25,11 +25,13 @@ from shardwright.transforms.build import CLUSTER_WORKERS
 from tests import eager, servers
 from tests.building.test_deep import values
 from tests.building.test_update import a_week_later
+from tests.building.test_volumes import decathlon
 from tests.coco import coco_export
 from tests.helpers import ROOT, digests, make_files, photo_bytes, rejects, run
 from tests.pool import build, verify
 from tests.transforms import inputs
 from tests.transforms.test_same_records import records_in
+from tests.volumes import video
 
 pytestmark = pytest.mark.services
 FLINK = ROOT / "templates/flink"
@@ -182,6 +184,18 @@ def test_tiles_of_deep_pairs_through_a_module_that_only_the_launcher_has(cluster
     assert done.returncode == 0, done.stderr
     assert run("build", "in", "local", *options, cwd=tmp_path).returncode == 0
     assert len(shardwright.read(out)) == 3 * 12 and digests(out) == digests(tmp_path / "local")
+
+
+@pytest.mark.thorough
+def test_slices_and_frames_get_the_same_bytes(cluster, tmp_path):
+    clips = make_files(tmp_path / "clips", {f"{'ab'[n % 2]}/{n}.mp4": video(seed=n) for n in range(4)})
+    for source, flags in ((decathlon(tmp_path / "scans"), "--dtype int16"), (clips, "--page-step 5")):
+        options = ["--pages", "each", *flags.split()]
+        on_flink, local = source.with_suffix(".a"), source.with_suffix(".b")
+        done = run("build", source, on_flink, *options, *cluster.flags)
+        assert done.returncode == 0, done.stderr
+        assert run("build", source, local, *options).returncode == 0
+        assert digests(on_flink) == digests(local)
 
 
 def test_shards_that_are_cut_from_the_listing_get_the_same_bytes(cluster, tmp_path, out):

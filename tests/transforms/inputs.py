@@ -9,6 +9,7 @@ from PIL import Image
 
 from shardwright.images import tiff
 from tests.building.test_deep import values
+from tests.building.test_volumes import decathlon
 from tests.coco import coco_export
 from tests.helpers import make_files, photo, photo_bytes, saved
 from tests.sources.made import tarred
@@ -117,6 +118,16 @@ def pages(root):
         return saved(photo(number), "TIFF", save_all=True, append_images=[photo(number + 9), photo(number + 19)])
 
     return make_files(root, {f"{n % 2}/{n}.tif": stack(n) for n in range(4)}), {}, {"pages": "each"}
+
+
+def band_files(root):
+    names = [f"{n % 2}/s{n}_B0{band}.tif" for n in range(4) for band in (2, 3)]
+    make_files(root, {name: tiff.encode(values(at, "int16", 1, (36, 48))[None]) for at, name in enumerate(names)})
+    return f"{root}/{{label}}/{{scene}}_{{band}}.tif", {}, {"dtype": "int16"}
+
+
+def volumes(root):
+    return decathlon(root), {"pages": "each", "dtype": "int16"}, {}
 
 
 def archives(root):

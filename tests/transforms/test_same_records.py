@@ -142,3 +142,14 @@ def test_what_is_read_follows_the_pixels_as_in_a_build_from_the_dataset(kind, tm
         chain(pipeline | ReadShards(first), options) | WriteShards(out)
     compared = without_ids if kind is inputs.masks else dict  # a build numbers those anew
     assert compared(records_in(out)) == compared(records_in(built)) and len(shardwright.read(out)) == inputs.COUNT
+
+
+@pytest.mark.parametrize("kind", [inputs.band_files, inputs.volumes])
+def test_band_files_and_volumes_with_masks_are_the_same(kind, tmp_path, out):
+    source, finding, loading = kind(tmp_path / "in")
+    eager.build(source, built := tmp_path / "built", **finding, **loading, resize=16)
+    with stepwise.pipeline() as pipeline:
+        pictures = pipeline | FindImages(source, **finding) | LoadImages(**loading)
+        pictures | ResizeImages(16) | ToExamples() | WriteShards(out)
+    compared = without_ids if kind is inputs.volumes else dict
+    assert compared(records_in(out)) == compared(records_in(built)) and meaning_of(out) == meaning_of(built)
