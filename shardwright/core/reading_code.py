@@ -1,8 +1,9 @@
 """The few lines that read a dataset in the usual library of its format."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from shardwright.core.results import BuildResult
+from shardwright.core.splits import is_fold, is_training
 
 LIBRARIES = {"arrayrecord": "TensorFlow Datasets", "webdataset": "webdataset", "parquet": "Hugging Face datasets"}
 _FEW_SHARDS = 16  # to hand whole ones to the workers of several ranks
@@ -55,6 +56,16 @@ def _datasets_lines(folder: str, split: str) -> Iterator[str]:
 def reading_lines(result: BuildResult) -> list[str]:
     """For the end of a summary."""
     shards = {name: split["shards"] for name, split in result.splits.items()}
-    if not (shards and (code := reading_code(result.format, result.output, shards))):
+    if not (shards and result.format):
         return []
-    return ["", f"# Read it with {LIBRARIES[result.format]}", *code.split("\n")]
+    if code := reading_code(result.format, result.output, shards):
+        return ["", f"# Read it with {LIBRARIES[result.format]}", *code.split("\n")]
+    load = f"dataset = shardwright.load({result.output!r}, {_split_to_load(shards)!r})"
+    return ["", "# Load it in Python", "import shardwright", load]
+
+
+def _split_to_load(splits: Collection[str]) -> str:
+    """The one to train on, or else the first. To `load`, "train" also means all the folds together."""
+    if any(map(is_fold, splits)):
+        return "train"
+    return next(filter(is_training, splits), next(iter(splits)))

@@ -12,6 +12,7 @@ from shardwright.images.pillow import to_image
 from shardwright.images.thumbnails import Thumbnail
 
 _LONGEST_TEXT = 400
+_NAME_START, _NAME_END = 16, 32  # the characters of a long name that fit below a picture
 
 
 def render(template: str, **values: object) -> str:
@@ -28,7 +29,7 @@ def environment() -> jinja2.Environment:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    made.filters.update(number="{:,}".format, byte_size=byte_size, count=count, embedded=_embedded)
+    made.filters.update(number="{:,}".format, byte_size=byte_size, count=count, embedded=_embedded, abridged=_abridged)
     return made
 
 
@@ -38,6 +39,13 @@ def _readable(value: object) -> str:
         return value
     text = printable(str(value))
     return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
+
+
+def _abridged(name: str) -> str:
+    """Long names often start alike, so the cut is in the middle."""
+    if len(name) <= _NAME_START + 1 + _NAME_END:
+        return name
+    return f"{name[:_NAME_START]}…{name[-_NAME_END:]}"
 
 
 def _embedded(thumbnail: Thumbnail) -> tuple[str, Markup]:

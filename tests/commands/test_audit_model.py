@@ -85,7 +85,7 @@ def test_the_recipe_corrects_and_excludes_and_the_next_audit_embeds_only_what_ch
     header, *rows = (tmp_path / "audit/suspects.csv").read_text().splitlines(keepends=True)
     for name, word in {"correct.csv": "wrong", "drop.csv": "unclear"}.items():
         (tmp_path / name).write_text(header + "".join(row for row in rows if word in row), "utf-8-sig")
-    recipe = (ROOT / "docs/recipes.md").read_text().split("## Mend wrong labels\n")[1]
+    recipe = (ROOT / "docs/guides/cleaning.md").read_text().split("## Mend wrong labels\n")[1]
     exec(re.search(r"```python\n(.*?)```", recipe, re.DOTALL)[1], {})
     command(*re.search(r"shardwright (build .*--update.*)", recipe)[1].split())
     written(photos, {"train/wires/9.jpg": scene("wires", 997)})

@@ -71,7 +71,7 @@ def test_a_sound_dataset_has_no_warnings_and_its_reports_code_runs(pets, out, mo
 @pytest.mark.slow
 def test_the_originals_shown_are_a_draw_from_all_classes(tmp_path, out):
     build(make_files(tmp_path / "in", [f"{n % 10}/{n}.jpg" for n in range(80)]), out, augment="flip", copies=2)
-    shown = re.findall(r"original</b><span>(\d)/(\d+)", (out / "report.html").read_text())
+    shown = re.findall(r"original</b><span[^>]*>(\d)/(\d+)", (out / "report.html").read_text())
     assert len(set(shown)) == 4 and len(dict(shown)) > 1
 
 
