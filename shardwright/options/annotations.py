@@ -57,5 +57,9 @@ class AnnotationOptions(Options):
         "otherwise. Default: the corners are taken from the object's segmentation.",
     )
     min_visible: float = option(
-        share, "SHARE", "Drop an object with less of its outline or box left in the picture, and count it.", 0.25, "record"
+        share,
+        "SHARE",
+        "Drop an object with less of its outline or box left in the picture, and count it.",
+        0.25,
+        "record",
     )

@@ -85,7 +85,8 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
     exclude: str | None = option(
         parsers.text,
         "FILE",
-        "Names, one a line, to leave out. They are counted, and are no rejects. Updates remember them and add them up, until an empty file ends them.",
+        "Names, one a line, to leave out. They are counted, and are no rejects. Updates remember them and add them up, "
+        "until an empty file ends them.",
     )
     config: str | None = option(
         parsers.text,
