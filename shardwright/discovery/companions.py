@@ -6,7 +6,7 @@ Names alone seldom tell, since classes often number their files alike. So a few 
 import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from shardwright.core.filenames import extension
@@ -38,7 +38,7 @@ _LOOKED_AT, _MOST_ROLES = 4, 6
 
 class Companions(NamedTuple):
     kind: Literal["masks", "partners", "copies"]
-    by_name: dict[str, Pairs]  # under a name for each kind of companion
+    by_name: Mapping[str, Pairs]  # under a name for each kind of companion
 
     @property
     def example(self) -> tuple[str, str]:
@@ -125,7 +125,9 @@ def _confirmed(sets: Sequence[dict[str, str]], looks: Looks) -> Companions | Non
     first, *others = sets[0]
     by_name = {role.lstrip(".") or "target": [(each[role], each[first]) for each in sets] for role in others}
     if all(role in _COPIED for role in others):
-        return Companions("copies", by_name)
+        # A copy beside its original has the right class, and only a folder of copies would become one.
+        are_apart = len(set(map(folder_of, sets[0].values()))) > 1
+        return Companions("copies", by_name) if are_apart else None
     some = spread(next(iter(by_name.values())), 6)
     is_a_map = first.startswith(".") and all(looks.is_map_of(*pair) for pair in some)
     if is_a_map or not set(_MEASURED).isdisjoint(sets[0]) or looks.go_together(some):

@@ -20,6 +20,7 @@ from shardwright.discovery.companions import Companions, Pairs, find_companions
 from shardwright.discovery.documents import MANY, Document, documents_in
 from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED, FileSample
 from shardwright.discovery.pixel_looks import Looks
+from shardwright.discovery.split_checks import one_of
 from shardwright.labels.annotations.base import AnnotationReader
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.found_tables import column_of_classes, is_about_the_dataset
@@ -31,6 +32,7 @@ from shardwright.storage.archives.unpacking import has_hidden_part
 # What cameras, editors and download tools leave beside a photograph.
 _HARMLESS = CAMERA_EXTENSIONS | {"xmp", "aae", "mov", "mp4", "wav", "psd", "xcf", "dop", "pp3", "md5", "sha256", "bak"}
 _OTHER_FORMATS = "docs/annotations.md lists the formats that are read, and shows how to pass any other from Python."
+_NOT_UNPACKED = ("rar", "7z")
 _FEW_COLUMNS = 12  # a table with more says much that the folders do not
 _FEW_IMAGES = 20  # as many as may illustrate a dataset that is packed
 
@@ -58,13 +60,13 @@ class LeftOver:
     def _path(self, name: str) -> str:
         return self.search.source.root.real_path(name)
 
-    def _stop(self, evidence: str, *candidates: Candidate, without: str = "to go without") -> UsageError:
-        """Going on without what was found comes last. The images alone are seldom what was meant."""
+    def _stop(self, evidence: str, *candidates: Candidate) -> UsageError:
+        """Going on without what was found is seldom what was meant, so it is named, and is no command to paste."""
         if self.has_rows:
             skip, keep = Candidate(unannotated="skip"), Candidate("if those have no objects", unannotated="keep")
             return UsageError(evidence, *candidates, skip, keep)
         if len(set(self.classes.values()) - {""}) > 1:
-            return UsageError(evidence, *candidates, Candidate(without, labels_from="folder"))
+            return UsageError(f"{evidence} --labels-from folder takes all the pictures, by their folders.", *candidates)
         return UsageError(f"{evidence} --labels-from none takes all the pictures, without labels.", *candidates)
 
     def _check_columns_of_images(self) -> None:
@@ -98,7 +100,6 @@ class LeftOver:
         raise self._stop(
             f"{self._path(one)} {what[found.kind]} {other}, and so do other files. Each would be taken for an image.",
             *self._ways_to_pair(found),
-            without="if each is an image of its own",
         )
 
     def _ways_to_pair(self, found: Companions) -> Iterator[Candidate]:
@@ -130,7 +131,9 @@ class LeftOver:
         """The format may be a known one, under names that no reader looks for."""
         files, images = map(self._path, globs_for(pairs))
         yield from self._targets_to_ask_for("boxes")
-        if extension(files) not in ("txt", "caption") or Document(pairs[0][0], self.search).has_boxes:
+        if extension(files) not in ("txt", "caption", "xml", "json"):
+            return
+        if extension(files) in ("xml", "json") or Document(pairs[0][0], self.search).has_boxes:
             yield Candidate(input=images, annotations=files)
         else:
             asked = list(self._targets_to_ask_for("captions"))
@@ -238,12 +241,21 @@ def check_unread_lists(sample: FileSample, search: LabelSearch) -> None:
                 without,
             )
         if kind in ("txt", "csv", "tsv", "lst") and len(document.named(images)) >= min(2, len(images)):
-            lists = search.source.root.real_path(re.sub(f"(?i){word}(?=[^/]*$)", "*", document.name))
+            lists = search.source.root.real_path(
+                re.sub(f"(?i){word}(?=[^/]*$)", _splits_beside(document, sample), document.name)
+            )
             raise UsageError(
                 f"{document.path} lists some of the images as {word}, and all would be written as train.",
                 Candidate(splits_from=lists),
                 without,
             )
+
+
+def _splits_beside(document: Document, sample: FileSample) -> str:
+    """As a part of a glob. A wildcard would also match a list of all images."""
+    names = (stem_of(name) for name in sample.documents if folder_of(name) == folder_of(document.name))
+    words = {found[0] for name in names if split_in(name) and (found := re.search(f"(?i){split_in(name)}", name))}
+    return one_of(sorted(words))
 
 
 def check_packed_files(sample: FileSample, search: LabelSearch) -> None:
@@ -255,10 +267,17 @@ def check_packed_files(sample: FileSample, search: LabelSearch) -> None:
     def size(name: str) -> int:
         return entry.size if (entry := root.stat(name)) else 0
 
-    packed = [each for each in sample.files if is_collection(each.name) and each.kind not in ("csv", "bin", "npy")]
+    packed = [each for each in sample.files if is_collection(each.name) or each.kind in _NOT_UNPACKED]
+    packed = [each for each in packed if each.kind not in ("csv", "bin", "npy")]  # a project has those anyway
     sizes = {each: size(each.name) for each in packed[:100] if not has_hidden_part(each.name)}
-    if sizes and sum(sizes.values()) > 2 * sum(map(size, images)):
+    is_one_figure = len(images) == 1 and not folder_of(images[0])
+    if sizes and (is_one_figure or sum(sizes.values()) > 2 * sum(map(size, images))):
         largest = max(sizes, key=sizes.__getitem__)
+        if largest.kind in _NOT_UNPACKED:
+            raise UsageError(
+                f"{root.real_path(largest.name)} may hold the dataset, and is a kind of archive that is not read. "
+                "Unpack it. --labels-from folder or none takes the loose images instead."
+            )
         alike = [root.real_path(each.name) for each in sizes if each.kind == largest.kind]
         raise UsageError(
             f"{root.real_path(largest.name)} may hold the dataset, and was not read, since {search.source} also has "

@@ -23,6 +23,7 @@ from shardwright.labels.folders import CONTAINER, FolderLayout, Parts, parts_of
 from shardwright.labels.search_area import folder_of, is_format_folder
 
 _FEW_CLASSES = 10
+_OF_A_PROJECT = ("md", "py", "ipynb")
 _HOLDS_ANYTHING = re.compile(
     r"(?i).*(images?|imgs?|photos|pictures|pics|data|data[ _-]?sets?|frames|originals?|raw)[0-9_]*"
 )
@@ -48,9 +49,7 @@ def check_has_classes(places: Places, sample: FileSample, search: LabelSearch) -
         )
     are_formats = all(map(is_format_folder, names)) and any("image" in name.lower() for name in names)
     is_container = len(names) == 1 and not (search.options.labels_from or search.source.names)
-    if are_formats or (
-        is_container and (_is_no_class(max(places.class_folders), names[0]) or has_classes_in_names(images))
-    ):
+    if are_formats or (is_container and (_is_no_class(places, sample) or has_classes_in_names(images))):
         raise UsageError(
             f"The folders in {where} ({some_of(names, len(names))}) are no classes, and no labels were recognised "
             "there. --labels-from or --annotations names any that lie elsewhere.",
@@ -59,9 +58,12 @@ def check_has_classes(places: Places, sample: FileSample, search: LabelSearch) -
         )
 
 
-def _is_no_class(folder: str, name: str) -> bool:
-    """Of the only one that there would be."""
-    return bool(_HOLDS_ANYTHING.fullmatch(name)) or any(map(is_side_folder, parts_of(folder)))
+def _is_no_class(places: Places, sample: FileSample) -> bool:
+    """Of the only one that there would be. Beside a README or scripts, it is just where a project keeps its images."""
+    (name,), folder = places.class_sizes, max(places.class_folders)
+    if _HOLDS_ANYTHING.fullmatch(name) or is_format_folder(name) or any(map(is_side_folder, parts_of(folder))):
+        return True
+    return not places.layout.splits and any(not file.folder and file.kind in _OF_A_PROJECT for file in sample.files)
 
 
 def _level_of(layout: FolderLayout, folder: str) -> int:
@@ -125,7 +127,7 @@ def _likely_levels(found: Mapping[str, Parts], first: int) -> list[int | str]:
 
 
 def _are_numbered(names: Collection[str]) -> bool:
-    return all(re.search("[0-9]", name) and not re.fullmatch("[0-9]{1,2}", name) for name in names)
+    return all(re.search("[0-9]$", name) and not re.fullmatch("[0-9]{1,2}", name) for name in names)
 
 
 def _parts_of_the_input(
@@ -148,11 +150,11 @@ def _parts_of_the_input(
 
 
 def other_dataset(places: Places, search: LabelSearch) -> Iterator[Candidate]:
-    """The class folders, where they hold far more images than are annotated."""
+    """The class folders, where most images lie in them without annotations."""
     bare = FolderTree((place, images) for place, images in places.counts.items() if not place.has_label)
     body = bare.body()
     has_classes = len(bare.children(body)) > 1 and not all(map(is_format_folder, bare.children(body)))
-    if has_classes and bare.below[body] > 0.8 * sum(places.counts.values()):
+    if has_classes and bare.below[body] > 0.5 * sum(places.counts.values()):
         path = search.source.root.real_path("/".join(body))
         yield Candidate("for the class folders", input=path, labels_from="folder", targets=None)
 
@@ -176,6 +178,8 @@ def _check_odd_classes(
         picked = [others] if len(others) > 1 else [[name] for name, _ in images.most_common(2)]
         globs = ("/".join((*map(literal, layout.wrapper), one_of(names))) for names in picked)
         candidates[:0] = (Candidate("for a part alone", input=search.source.root.real_path(glob)) for glob in globs)
+    if all(map(_HOLDS_ANYTHING.fullmatch, images)):
+        candidates.insert(0, Candidate("for the images alone", labels_from="none"))
     raise UsageError(f"The folder {odd[0]!r} in {search.source} would become a class.", *candidates)
 
 

@@ -71,7 +71,9 @@ def _numbers_in_names(stems: Sequence[str], folders: str) -> Candidate | None:
 
 
 def _are_few(names: Sequence[str]) -> bool:
-    return 1 < len(set(names)) <= 0.75 * len(names) and max(Counter(names).values()) < 0.95 * len(names)
+    """Most of them repeat, and none is nearly all."""
+    counts = sorted(Counter(names).values())
+    return len(counts) > 1 and counts[(len(counts) - 1) // 2] > 1 and counts[-1] < 0.95 * len(names)
 
 
 def _are_classes(names: Sequence[str]) -> bool:
@@ -83,11 +85,11 @@ def _are_classes(names: Sequence[str]) -> bool:
 
 
 def _are_texts(stems: Sequence[str]) -> bool:
-    """Short, and with no start in common, unlike numbered files and checksums."""
+    """Short, and each with letters of its own, unlike numbered files and checksums."""
     if not all(stem.isalnum() and 2 < len(stem) <= 10 for stem in stems):
         return False
-    starts = {stem[:2] for stem in stems}
-    return 2 * len(starts) > len(stems) > 3 and not all(map(str.isdigit, stems))
+    letters = {re.sub("[0-9]", "", stem) for stem in stems}
+    return 2 * len(letters) > len(stems) > 3 and not all(re.fullmatch("[0-9a-f]+", stem) for stem in stems)
 
 
 def _folders(images: Sequence[str], root: Folder) -> str:

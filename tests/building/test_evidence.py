@@ -77,7 +77,6 @@ PLACES = "c/church/indoor t/theater/indoor c/cave"
 # The files, a part of the command to take from the message, and the records of each class in each split.
 ADVICE = [
     (FOLDERS | {"breeds.csv": TABLE}, "breeds.csv", {"train": {"pug": 4, "fox": 4}}),
-    (FOLDERS | {"breeds.csv": TABLE}, "--labels-from f", {"train": {"a": 4, "b": 4}}),
     (BOXED, "--targets", {"train": {"owl": 6}, "val": {"owl": 2}}),
     (BOXED, "--labels-from", {"train": {"cat": 4, "dog": 2}, "val": {"cat": 2}}),
     (nested(PLACES), "--label-level path", {"train": dict.fromkeys(PLACES.split(), 2)}),
@@ -95,6 +94,11 @@ def test_the_advice_leads_to_the_right_dataset(tmp_path, out, files, start, coun
     ways = ways_on(make_files(tmp_path / "in", files), out)
     paste(next(way for way in ways if start in way.command))
     assert {name: split["class_counts"] for name, split in manifest(out)["splits"].items()} == counts
+
+
+def test_the_flag_that_goes_without_an_unread_file_is_named_and_works(tmp_path, out):
+    assert "--labels-from folder" in stop(source := make_files(tmp_path / "in", FOLDERS | {"breeds.csv": TABLE}), out)
+    assert list(eager.build(source, out, labels_from="folder").classes) == ["a", "b"]
 
 
 def changed(files, old, new):
@@ -118,7 +122,7 @@ TRAIN = "annotations/instances_train2017.json"
         (with_label(lambda n: f"{n + 1} 3 70 4 140 5 210 6 280 7"), {}, "run lengths"),
         (COCO | {"annotations/old_train2017.json": COCO[TRAIN].replace("20, 16]", "21, 16]")}, {}, "old_train2017"),
         (changed(changed(COCO, "20, 16]", "90, 90]"), "24, 18]", "60, 44]"), {}, "reach far beyond"),
-        (COCO, {"classes": "kitten,puppy"}, "--class-map"),
+        (COCO, {"classes": "kitten,puppy"}, "label outside --classes"),
         (known.voc(DATA), {"targets": "instances"}, "box"),
         (
             images(DATA, "{stem}.jpg") | {"b.csv": "filename,xmin,ymin,xmax,ymax\n"},

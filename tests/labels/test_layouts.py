@@ -130,6 +130,10 @@ AT_ONCE = {
         photos(train=4, test=1) | {"train.csv": "id,label\np000,a\np001,a\np002,b\np003,b\n", "test.csv": "id\np004\n"},
         {"train:a": 2, "train:b": 2, "test:no label": 1},
     ),
+    "copies beside their originals": (
+        PETS | beside(PETS, "_resized.jpg", picture(30)),
+        {"train:cat": 8, "train:dog": 8},
+    ),
     "a lone table": (FLAT | {"kinds.csv": KINDS}, {"train:a": 4, "train:b": 4}),
     "a table that agrees with the folders": (
         PETS | {"all.csv": table("file,kind,width", (f"{name},{name[:3]},{n}" for n, name in enumerate(PETS)))},
@@ -165,6 +169,7 @@ def first_way(tmp_path, out, files):
 
 HELD_OUT = {f"val/images/val_{n}.jpg": picture(50 + n) for n in range(4)}
 NOTES = {f"note{n}.{('txt', 'csv', 'json')[n % 3]}": "note\n" for n in range(45)}
+ROWS = ("train", 0, 6), ("test", 6, 8), ("all", 0, 8)
 DAYS = photos(day1=4, day2=4)
 # The files, and the records of each class in each split.
 AFTER_ONE = {
@@ -184,6 +189,14 @@ AFTER_ONE = {
     "classes in the names of train": (
         {f"train/{kind}.{n}.jpg": picture(n) for kind in ("cat", "dog") for n in range(2)} | {"test/1.jpg": picture(9)},
         {"train": {"cat": 2, "dog": 2}, "test": {}},
+    ),
+    "lists of splits beside a list of all": (
+        with_voc(FLAT) | {f"l/{name}_rows.csv": table("", list(FLAT)[a:b]) for name, a, b in ROWS},
+        {"train": {"cat": 6}, "test": {"cat": 2}},
+    ),
+    "classes that start with numbers": (
+        photos(signs__20kph=4, signs__50kph=4, maker=1),
+        {"train": {"20kph": 4, "50kph": 4}},
     ),
     "videos of classes": (photos(a__video1=2, a__video2=2, b__video3=2), {"train": {"a": 4, "b": 2}}),
     "batches of classes": (photos(batch1__a=2, batch1__b=2, batch2__a=2), {"train": {"a": 4, "b": 2}}),
@@ -255,7 +268,7 @@ def test_copies_in_other_sizes_are_no_classes(tmp_path, out):
 
 
 def test_whole_names_become_texts(tmp_path, out):
-    texts = ["k3Fa9x72", "0b7mq2", "ZZ41p", "h8d3n1", "007ab"]
+    texts = ["k3Fa9x72", "00mq2", "00ZZ1p", "00h8n1", "007ab"]
     first_way(tmp_path, out, {f"{text}.jpg": picture(n) for n, text in enumerate(texts)})
     assert sorted(row["text"].decode() for row in shardwright.read(out)) == sorted(texts)
 
@@ -338,6 +351,9 @@ COCO = {"images": [{"id": 1, "file_name": "other.jpg"}], "categories": [{"id": 1
         (FLAT | {"_annotations.coco.json": json.dumps(COCO)}, "says 'other.jpg'"),
         ({"urls.csv": table("url", (f"http://127.0.0.1/{n}.jpg" for n in range(4)))}, "img2dataset"),
         (FLAT | {"predictions.csv": KINDS}, "predictions.csv names many"),
+        (photos(texture=4) | {"README.md": "Textures."}, r"\(texture\) are no classes"),
+        (photos(images=4, new_images=4), "(?s)would become a class.*tried: --labels-from none"),
+        (photos(TOP=1) | {"all.rar": bytes(100_000)}, "all.rar may hold the dataset"),
         (photos(a=4, b=4, results=4), "'results' .* would become a class"),
         (photos(good__day1=60, good__day2=60, defect=1), "which is the class"),
     ],
