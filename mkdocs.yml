@@ -72,6 +72,7 @@ nav:
       - Datasets:
           - docs/python.md
           - docs/pytorch.md
+          - docs/beam.md
           - docs/format.md
           - Containers: docs/containers.md
   - Design:
