@@ -104,7 +104,7 @@ class FindImages(Transform):
         options = BuildOptions.of(with_typed_patterns(self._flags, self._input, s3)).changed(has_later_steps=True)
         if not spool and (has_table(self._input) or self._label_frame is not None):
             raise UsageError("FindImages saves a table where all workers reach it. Name a folder with --temp_location.")
-        return Inputs.at(self._input, None, options, s3, spool, spool and spool.folder, self._label_frame)
+        return Inputs.at(self._input, None, options, s3, spool, spool.folder if spool else None, self._label_frame)
 
 
 def _spool(pipeline: beam.Pipeline) -> Spool | None:

@@ -213,7 +213,7 @@ class LoadImages(Transform):
     def __ror__(self, left: Any, label: str | None = None) -> Any:
         if isinstance(left, list):  # Beam then runs the pipeline at once, and gives a list for each collection
             return beam.ptransform_fn(lambda pictures: tuple(pictures | self))().__ror__(left, label or self.label)
-        return super().__ror__(left, label)
+        return super().__ror__(left, label)  # type: ignore[no-untyped-call]
 
     def expand(self, pictures: PCollection[Picture]) -> Pictures:
         token, inputs = secrets.token_hex(8), []

@@ -123,7 +123,7 @@ class Picture(_Fields):
         """A row of (left, top, right, bottom) for each object, in pixels."""
         for _, values in encoded_targets(self).values():
             if BOX[0] in values:
-                return np.array([values[role] for role in BOX]).T * ((self.width, self.height) * 2)
+                return np.asarray(np.array([values[role] for role in BOX]).T * ((self.width, self.height) * 2))
         return np.zeros((0, 4))
 
     @property

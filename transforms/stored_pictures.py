@@ -56,7 +56,8 @@ def _origin_of(manifest: Manifest, token: str) -> Origin:
     targets = tuple(name for name, key in TARGET_KEYS.items() if key in roles)
     # Pixels are stored as they were, unless EncodeImages says otherwise.
     encoding = features.image.encoding if features.image.encoding in ("raw", "tensor") else "original"
-    kinds = {LABEL: _label_kind(features, targets), **dict.fromkeys(features.partners, ImageFile)}
+    kinds: dict[str, type[Value]] = {LABEL: _label_kind(features, targets)}
+    kinds.update((name, ImageFile) for name in features.partners)
     options = BuildOptions(encoding=encoding).changed(targets=targets)
     return Origin((token,), options, without_label_classes(features), kinds, dict(_named_targets(features)))
 

@@ -111,7 +111,7 @@ def follow(
         step = _RejectsFn(job, is_limited, were_offered=bool(trail.offered))
         yield trail.rejects | f"Stage the rejects {number}" >> _Counted(step, one(start))
     if trail.offered:
-        yield trail.offered | f"Count the images {number}" >> _Counted(_OfferedFn())
+        yield trail.offered | f"Count the images {number}" >> _Counted(_OfferedFn())  # type: ignore[no-untyped-call]
     if trail.classes:
         yield trail.classes | f"Take the classes {number}" >> call(_as_counts)
 

@@ -70,15 +70,18 @@ class RecordNote(Struct, frozen=True):
         first, facts = loaded.image, [(IMAGE, "dtype", dtype)]
         for name, image in loaded.images.items():
             facts += [(name, what, getattr(image, what)) for what in (*SIDES, "format")]
-        stored = first.width, first.height, first.format, len(first.encoded or b"")
         outcome = Outcome(
-            "",
-            *loaded.source_size,
-            first.orientation,
-            *stored,
-            first.conversion,
-            first.warnings,
-            annotations,
+            digest="",
+            source_width=loaded.source_size[0],
+            source_height=loaded.source_size[1],
+            orientation=first.orientation,
+            width=first.width,
+            height=first.height,
+            format=first.format,
+            stored_bytes=len(first.encoded or b""),
+            conversion=first.conversion,
+            warnings=first.warnings,
+            annotations=annotations,
             lost_location=first.lost_location,
             nodata=tuple((name, value) for name, image in loaded.images.items() for value in image.nodata),
         )
