@@ -84,32 +84,36 @@ class LabelOptions(Options):
     input_pattern: str | tuple[str, ...] | None = option(
         input_patterns,
         "PATTERN",
-        "The same as writing the pattern after INPUT, as in 'data/{split}/{label}/*.jpg', which is how build.yaml "
-        "keeps named wildcards. With several inputs, give one for all or one for each, where . is none.",
+        "A pattern below INPUT, such as '{split}/{label}/*.jpg'. It has the same effect as writing it after INPUT, "
+        "and is how build.yaml stores named wildcards. With several inputs, give one for all or one for each, and "
+        "use . for an input that has none.",
         repeatable=True,
     )
     labels_from: str | tuple[str, ...] | None = option(
         parsers.one_or_more_texts,
         "folder|filename|none|FILE",
-        "Where labels come from. filename drops the trailing number, as in cat.12.jpg. Repeat it for several files, "
-        "such as train.csv and test.csv. Default: a metadata.csv or metadata.jsonl in INPUT, else folder.",
+        "Where the labels come from. filename takes the name without its trailing number, so cat.12.jpg is a cat. "
+        "Repeat the flag for several files, such as train.csv and test.csv. Default: a metadata.csv or annotations "
+        "in INPUT, else the class folders, else a lone table.",
         repeatable=True,
     )
     label_pattern: str | None = option(
         parsers.pattern,
         "REGEX",
-        "Its first group is the label. Tried on the file name, then on the relative path.",
+        "Take the label from what the pattern's first parentheses match. The pattern is tried on the file's name, "
+        "and then on its relative path.",
     )
     label_level: int | str | None = option(
         folder_level,
         "N|path",
-        "Which folder is the class: 1 is the first below INPUT or the split, -1 the image's own, and path all of them "
-        "together, as in church/indoor. Default: 1, after any wrapper folders.",
+        "Which folder is the class. 1 is the first below INPUT or the split, and -1 is the image's own. path joins "
+        "them all, as in church/indoor. Default: 1, after any wrapper folders.",
     )
     label_type: str | None = choice(
         ("class", "multi", "float"),
-        "float makes a vector of a list, or of several columns. Default: float if the labels are numbers and some have "
-        "a fraction, multi if they are other lists or one-hot columns, else class.",
+        "Whether a label is one class, several tags or a number. With float, a list or several columns become a "
+        "vector. Default: float if the labels are numbers and some have a fraction, multi if they are other lists or "
+        "one-hot columns, else class.",
     )
     classes: tuple[str, ...] | str | None = option(
         parsers.names_or_file,
@@ -131,8 +135,9 @@ class LabelOptions(Options):
     path_column: str | None = option(
         parsers.text,
         "COLUMN[=FIELD]",
-        "The label file's column that names the image. With a FIELD, which is a wildcard of INPUT or a DICOM tag, "
-        "a row is for all the images that have its value there, as in patient_id=PatientID.",
+        "The label file's column that names the image. If the table names no images, add a FIELD, which is a "
+        "wildcard of INPUT or a DICOM tag. Each row then labels all the images that have its value in that field, as "
+        "in patient_id=PatientID.",
     )
     label_column: tuple[str, ...] | None = option(
         label_columns,
@@ -142,7 +147,8 @@ class LabelOptions(Options):
         "typed, and json any nested value.",
     )
     each_row: bool = switch(
-        "Write a record for each row of the table, as for several questions about an image. Its records share a split."
+        "Write a record for each row of the table, as for several questions about one image. The records of an image "
+        "share a split.",
     )
     keep_columns: tuple[str, ...] = option(
         parsers.names, "a,b,c", "Other columns, or fields of COCO's images, to carry into each record.", ()
@@ -150,8 +156,8 @@ class LabelOptions(Options):
     split: tuple[tuple[str, float], ...] | None = option(
         parsers.shares,
         "train=0.8,validation=0.1,test=0.1",
-        "Split the images; 0.8,0.1,0.1 means the same. "
-        "Default: the input's own split folders or split column, else all train.",
+        "Divide the images into splits with these shares. The names may be left out, as in 0.8,0.1,0.1. Default: the "
+        "input's own split folders or split column, else all train.",
     )
     split_method: str = choice(
         ("stratified", "stable"),
@@ -161,16 +167,20 @@ class LabelOptions(Options):
     split_group: str | None = option(
         parsers.text,
         "COLUMN|none",
-        "Keep the images that share a value in this column, or field of COCO's images, in one split. none turns off "
-        "the groups that are found without a flag, such as DICOM patients and the tiles of one image.",
+        "Keep images in one split if they share a value in this column, DICOM tag or field of COCO's images. Use "
+        "none to turn off the groups that are found without a flag, such as DICOM patients and the tiles of one "
+        "image.",
     )
     group_pattern: str | None = option(
         parsers.pattern,
         "REGEX",
-        "Its first group, in the path below the image's INPUT, is the image's group, as with --split-group.",
+        "Keep images in one split if the pattern's first parentheses match the same text in their paths below INPUT.",
     )
     folds: int | None = option(
-        parsers.whole(2, 100), "K", "Deal the training split into the splits fold0 to foldK-1, stratified and by group."
+        parsers.whole(2, 100),
+        "K",
+        "Divide the training split into the splits fold0 to foldK-1, for cross-validation. Classes are spread "
+        "evenly, and groups stay together.",
     )
     split_folders: tuple[tuple[str, str], ...] | None = option(
         parsers.split_folders,
@@ -180,13 +190,20 @@ class LabelOptions(Options):
     splits_from: str | None = option(
         parsers.text,
         "GLOB|none",
-        "Lists of names, each with a split word in its own name, as in 'meta/*.txt'. none takes no list, and no folder "
-        "with a longer name, for a split. Default: the lists that are found, if they agree.",
+        "Text files that list the images of each split, as in 'meta/*.txt'. Each has a word such as train or test in "
+        "its name. Use none to ignore split lists, and folders such as val_256. Default: the lists that are found, "
+        "if they agree.",
     )
     max_per_class: int | None = option(
-        parsers.whole(1), "N", "Keep a seeded subset of at most N images of each class in the training split."
+        parsers.whole(1),
+        "N",
+        "Keep at most N training images of each class, drawn by --seed.",
     )
-    limit: int | None = option(parsers.whole(1), "N", "Keep a seeded subset of N images.")
+    limit: int | None = option(
+        parsers.whole(1),
+        "N",
+        "Keep only N images, drawn by --seed.",
+    )
     drop_duplicates: bool = switch("Keep one of each set of identical files, and list the others as rejects.")
 
     @property

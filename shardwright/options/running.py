@@ -26,7 +26,8 @@ class WriteOptions(RunOptions):
     shard_size: int = option(
         parsers.amount,
         "SIZE",
-        "The cap on a shard, before compression. You get as few shards as are sure to respect it, evenly filled.",
+        "The largest size of a shard, before compression. Each split gets the fewest shards that are sure to stay "
+        "within it, evenly filled.",
         "200MB",
     )
     num_shards: int | None = option(parsers.whole(1, 99999), "N", "Shards per split, in place of a size.")

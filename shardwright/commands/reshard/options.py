@@ -14,7 +14,8 @@ class ReshardOptions(WriteOptions):
     split: tuple[tuple[str, float], ...] | None = option(
         parsers.shares,
         "train=0.8,validation=0.1,test=0.1",
-        "Deal all records out anew, at random. Default: the splits of the input, by its manifest or its file names.",
+        "Pool all the records, and split them again at random. Default: the splits of the input, by its manifest or "
+        "its file names.",
     )
     split_group: str | None = choice(
         (NO_GROUPS,), "Let groups and relatives span splits, such as the slices of a patient and the tiles of an image."
