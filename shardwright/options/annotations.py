@@ -30,36 +30,36 @@ class AnnotationOptions(Options):
     annotations: str | None = option(
         parsers.text,
         "PATH",
-        "A file, folder or glob of annotations or masks. Where INPUT is a glob too, files pair by what their "
-        "wildcards match. Default: those found in INPUT.",
+        "A file, folder or glob of annotations or masks. If INPUT is a glob too, a file belongs to the image whose "
+        "wildcards match the same text. Default: those found in INPUT.",
     )
     targets: tuple[str, ...] = option(
         target_names,
         ",".join(TARGET_NAMES),
-        "What to write of them. oriented-boxes, instances and keypoints include boxes. "
-        "Default: boxes or oriented-boxes for objects, segmentation for masks, captions for captions.",
+        "Which annotations to write. oriented-boxes, instances and keypoints include boxes. Default: boxes or "
+        "oriented-boxes for objects, segmentation for masks, captions for captions.",
         (),
         "record",
     )
     unannotated: str | None = choice(
         ("keep", "skip"),
-        "An image that no annotation mentions is a background, or is left out. Default: kept while they are at most a "
-        "quarter of a split, and else the build stops.",
+        "Whether to write an image that no annotation mentions as one without objects, or to leave it out. Default: "
+        "keep such images if they are at most a quarter of a split, and otherwise stop.",
     )
     run_order: str | None = choice(
         ("columns", "rows"),
-        "Whether a run-length mask counts pixels down the columns or along the rows. Default: as the masks show, "
-        "which they cannot in square images.",
+        "Whether a run-length mask counts pixels down the columns or along the rows. Default: worked out from the "
+        "masks, which is not possible for square images.",
     )
     box_angle: str | None = choice(
         ("degrees-clockwise", "degrees-anticlockwise", "radians-clockwise", "radians-anticlockwise"),
-        "What the fifth number of a COCO bbox is. The first four are a centre and a size, unless --box-format says "
-        "otherwise. Default: the corners are taken from the object's segmentation.",
+        "The unit and direction of the angle in a COCO bbox of five numbers. The first four are a centre and a size, "
+        "unless --box-format says otherwise. Default: the corners are taken from the object's segmentation.",
     )
     min_visible: float = option(
         share,
         "SHARE",
-        "Drop an object with less of its outline or box left in the picture, and count it.",
+        "Drop an object, and count it, if less than this share of its outline or box is left in the picture.",
         0.25,
         "record",
     )

@@ -56,19 +56,22 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
     preprocess: UserFunction | None = option(
         user_function,
         "MODULE:FUNCTION",
-        "Your own function of the pixels, for every split, before --resize. It gives pixels, or None to leave the "
-        "image out.",
+        "A function of your own that runs on the images of every split, before --resize. It returns new pixels, or "
+        "None to leave the image out.",
         scope="record",
     )
     empty_tiles: float = option(
-        share, "SHARE", "The share to keep of the training tiles or slices that have no object.", 1
+        share,
+        "SHARE",
+        "Keep only this share of the training tiles or slices that have no object.",
+        1,
     )
     pair: tuple[tuple[str, str], ...] = option(
         _named_paths,
         "NAME=PATH",
-        "A further image in each record, under the key NAME. PATH is a folder or a glob of the partners. "
-        "NAME:nearest or NAME:smooth says how it is resampled. Default: maps of labels or depths take the nearest "
-        "pixel.",
+        "Put a further image into each record, under the key NAME. PATH is a folder or a glob of those images. Write "
+        "NAME:nearest or NAME:smooth to choose how they are resampled. Default: maps of labels or depths take the "
+        "nearest pixel.",
         (),
         repeatable=True,
     )
@@ -85,8 +88,8 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
     exclude: str | None = option(
         parsers.text,
         "FILE",
-        "Names, one a line, to leave out. They are counted, and are no rejects. Updates remember them and add them up, "
-        "until an empty file ends them.",
+        "Leave out the images that this file names, one on each line. They are counted, but not as rejects. Updates "
+        "remember every list that you gave, until you give an empty file.",
     )
     config: str | None = option(
         parsers.text,
@@ -101,8 +104,8 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
     max_removed: parsers.Limit = option(
         parsers.limit,
         "PERCENT|N",
-        "Stop an update that would remove more images than this, or strip more of their labels. "
-        "Only 100% lets it empty a split.",
+        "Stop an update that would remove more images than this, or take away the labels of more. Only 100% lets it "
+        "empty a split.",
         "10%",
         "run",
     )

@@ -56,8 +56,8 @@ class ImageOptions(Options):
     )
     fit: str = choice(
         FITS,
-        "How --resize treats another aspect. crop scales, then cuts the centre; pad scales, then adds black; "
-        "inside keeps the aspect and never enlarges; crop-or-pad never scales.",
+        "How --resize treats an image with another aspect ratio. crop scales, then cuts out the centre; pad scales, "
+        "then adds black; inside keeps the ratio and never enlarges; crop-or-pad never scales.",
         "crop",
         "record",
     )
@@ -70,7 +70,9 @@ class ImageOptions(Options):
     )
     quality: int = option(parsers.whole(1, 100), "N", "Quality of the JPEGs that are encoded.", 95, "record")
     keep_location: bool = switch(
-        "Keep the GPS data in files whose bytes are kept. Without it they lose that, and no pixel changes.", "record"
+        "Leave the GPS data in files that are stored without conversion. By default it is removed, which changes no "
+        "pixel.",
+        "record",
     )
     channels: int = choice((1, 3), "Grey or RGB.", 3, "record")
     background: tuple[int, int, int] = option(
@@ -85,21 +87,23 @@ class ImageOptions(Options):
     )
     dtype: str | None = choice(
         DTYPES,
-        "Store the values themselves, unscaled, in this type. One that does not fit is a reject. "
-        "Default: 8 bits, to which deeper values are scaled.",
+        "Store the pixel values unscaled, in this type. An image with a value that does not fit is rejected. "
+        "Default: deeper values are scaled to 8 bits.",
         scope="record",
     )
     bands: tuple[int, ...] | tuple[str, ...] | str | None = option(
         _bands,
         "all|4,3,2",
-        "Which bands to store, counted from 1. Alpha is then a band like any other. Where INPUT has {band}, they go "
-        "by its text, as in B04,B03,B02. Default: colour, as --channels says, and all of {band}.",
+        "Which bands to store, counted from 1. Alpha is then a band like any other. If INPUT has {band}, name them "
+        "by the text that it matches, as in B04,B03,B02. Default: grey or RGB, as --channels says, or every band "
+        "that {band} matches.",
         scope="record",
     )
     pages: str | None = choice(
         ("first", "each", "bands"),
-        "Of a file with several pages, slices or frames: the first, a record for each, or all as bands. Videos are "
-        "read only with each. Default: the first of an animation, and any other such file is a reject.",
+        "What to do with a file of several pages, slices or frames: take the first, write a record for each, or "
+        "stack them as bands. Videos are read only with each. Default: take the first frame of an animation, and "
+        "reject any other such file.",
         scope="record",
     )
     page_step: int = option(
@@ -108,14 +112,14 @@ class ImageOptions(Options):
     nodata: float | None = option(
         _finite,
         "VALUE",
-        "What NaN, a GeoTIFF's pixels of no data and DICOM's padding become. Default: float32 keeps NaN, and else it "
-        "is a reject.",
+        "The value to store in place of NaN, a GeoTIFF's no-data pixels and DICOM's padding. Default: they keep "
+        "their values, and an image with NaN is rejected unless --dtype is float32.",
         scope="record",
     )
     white_is_zero: str | None = choice(
         ("invert", "keep"),
-        "Under --dtype, what becomes of an image whose lowest value is white, as in DICOM's MONOCHROME1. "
-        "Default: its values are kept, and the build stops if only some images are so.",
+        "Under --dtype, whether to invert an image whose lowest value is white, as in DICOM's MONOCHROME1. Default: "
+        "keep its values, and stop if only some images are of that kind.",
         scope="record",
     )
     tile: tuple[int, int] | None = option(
