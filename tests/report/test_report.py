@@ -48,14 +48,12 @@ def test_the_summary_and_the_report_flag_what_spoils_training(spoilt, out):
 
 @pytest.mark.slow
 def test_dropping_duplicates_keeps_the_test_copy_and_accounts_for_the_rest(spoilt, out):
-    result = build(spoilt, out, drop_duplicates=True, max_rejects=1)
-    assert (result.found, result.written, result.reject_reasons) == (
-        34,
-        31,
-        {"duplicate": 2, "not an image": 1},
-    )
+    result = build(spoilt, out, drop_duplicates=True, max_rejects=3)
+    assert (result.found, result.written, result.reject_reasons) == (34, 30, {"duplicate": 3, "not an image": 1})
+    assert {"train/cat/0.jpg", f"train/{HOSTILE}/0.jpg"} <= rejects(out).keys()  # one file with two labels
     assert rejects(out)["train/cat/1.jpg"] == "duplicate: the same bytes as test/cat/1.jpg"
-    assert not [warning for warning in result.warnings if "Identical" in warning]
+    (warning,) = (warning for warning in result.warnings if "Identical" in warning)
+    assert "all their 2 copies were rejected" in warning
 
 
 def test_a_sound_dataset_has_no_warnings_and_its_reports_code_runs(pets, out, monkeypatch):
