@@ -53,6 +53,7 @@ print(*free[:3])')
     echo "http://127.0.0.1:$REST_PORT" >"$WORK/address"
     cp "$FLINK_HOME"/conf/log* "$WORK/conf"
     # A task manager has two slots, so that one alone can finish the job if the other dies.
+    # The timeouts are long because Flink 2 starts all of a job's tasks at once, which stalls a small machine.
     cat >"$WORK/conf/config.yaml" <<YAML
 env.java.opts.all: ${OPENS[*]} -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
 io.tmp.dirs: $WORK/tmp
@@ -72,7 +73,8 @@ taskmanager.network.sort-shuffle.min-buffers: 64
 taskmanager.load-balance.mode: SLOTS
 classloader.resolve-order: parent-first
 heartbeat.interval: 1s
-heartbeat.timeout: 20s
+heartbeat.timeout: 60s
+pekko.ask.timeout: 120s
 restart-strategy.type: fixed-delay
 restart-strategy.fixed-delay.attempts: 3
 restart-strategy.fixed-delay.delay: 2s
