@@ -79,6 +79,7 @@ nav:
       - docs/guarantees.md
       - docs/trust.md
       - docs/performance.md
+      - docs/layouts.md
       - docs/architecture.md
       - docs/development.md
       - CHANGELOG.md
