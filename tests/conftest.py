@@ -89,6 +89,8 @@ def strict(store, request, monkeypatch):
 def pytest_collection_modifyitems(items):
     seen = set()
     for item in items:
+        if {"s3_port", "gcs_port", "store", "corpus"} & set(item.fixturenames):
+            item.add_marker("services")  # the quick tests need only Python
         if item.get_closest_marker("slow_but_first") and item.function in seen:
             item.add_marker("slow")
         seen.add(item.function)

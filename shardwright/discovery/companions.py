@@ -130,6 +130,8 @@ def _confirmed(sets: Sequence[dict[str, str]], looks: Looks) -> Companions | Non
         return Companions("copies", by_name) if are_apart else None
     some = spread(next(iter(by_name.values())), 6)
     is_a_map = first.startswith(".") and all(looks.is_map_of(*pair) for pair in some)
+    if first.startswith(".") and not is_a_map and all(looks.are_one_picture(*pair) for pair in some):
+        return None
     if is_a_map or not set(_MEASURED).isdisjoint(sets[0]) or looks.go_together(some):
         return Companions("partners", by_name)
     return None

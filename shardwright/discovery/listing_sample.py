@@ -50,9 +50,11 @@ def sample_listing(join: Join, inputs: Inputs) -> ListingSample:
 
 
 def _everything(source: int | None, join: Join, inputs: Inputs) -> Iterator[JoinItem]:
-    for found in list_branches(Task(Branch(), source), join, inputs):
-        for batch in list_rest(found, join, inputs):
-            yield from batch
+    """In the build's own three rounds. A Parquet file needs them all: files, row groups and rows."""
+    for top in list_branches(Task(Branch(), source), join, inputs):
+        for below in list_branches(top, join, inputs):
+            for batch in list_rest(below, join, inputs):
+                yield from batch
 
 
 def _spread(task: Task, most: int, join: Join, inputs: Inputs) -> Iterator[JoinItem]:

@@ -67,6 +67,11 @@ class Looks:
             return False
         return self._likeness(name, other_name) > 0.95 and not np.array_equal(one.small, other.small)
 
+    def are_one_picture(self, name: str, other_name: str) -> bool:
+        """As when a file was saved again in another format."""
+        one, other = self._at(name), self._at(other_name)
+        return bool(one and other and one.size == other.size) and self._likeness(name, other_name) > 0.999
+
     def go_together(self, pairs: Sequence[tuple[str, str]]) -> bool:
         """Whether each is more like its partner than like the partner of any other. For four, chance is 1 in 256."""
         return len(pairs) > 3 and all(

@@ -145,7 +145,8 @@ def check_folders(seen: ListingCounts, places: Places, search: LabelSearch) -> N
             for own, inside in layout.by_export(folders):
                 check_split_words(own, inside, are_classes, search.source)
         if layout.has_splits_anywhere and not (options.drop_duplicates or search.source.names):
-            check_pooled_images(seen.sample, layout, search)
+            stated = {place.folder for place in places.counts if place.split}
+            check_pooled_images(seen.sample, layout, stated, search)
         if all(map(is_training, places.splits)):
             check_unread_lists(seen.sample, search)
     if class_folders and not options.label_level:

@@ -36,8 +36,11 @@ def check_split_words(layout: FolderLayout, folders: Collection[str], are_classe
             )
 
 
-def check_pooled_images(sample: FileSample, layout: FolderLayout, search: LabelSearch) -> None:
-    """Raises UsageError where annotated images outside the splits, which would be trained on, are held out too."""
+def check_pooled_images(sample: FileSample, layout: FolderLayout, stated: Collection[str], search: LabelSearch) -> None:
+    """Raises UsageError where annotated images outside the splits, which would be trained on, are held out too.
+
+    `stated` are the folders whose images get their split from a list or an annotation file.
+    """
 
     def size(name: str) -> int | None:
         return entry.size if (entry := search.source.root.stat(name)) else None
@@ -45,6 +48,7 @@ def check_pooled_images(sample: FileSample, layout: FolderLayout, search: LabelS
     images = sample.named(CLAIMED)
     held_out = {stem_of(name): name for name in images if not is_training(layout.split_of(folder_of(name)))}
     pooled = [name for name in images if stem_of(name) in held_out and not split_in_path(folder_of(name))]
+    pooled = [name for name in pooled if folder_of(name) not in stated]
     pooled = [name for name in pooled if is_training(layout.split_of(folder_of(name)))][:8]
     if len(pooled) > 1 and all(size(name) == size(held_out[stem_of(name)]) for name in pooled):
         folders = {part for name in images for part in parts_of(folder_of(name)) if split_in(part)}

@@ -22,7 +22,7 @@ def paths_of(input: Any) -> Iterator[str | os.PathLike[str]]:
 
 def with_typed_patterns(flags: Mapping[str, Any], input: Any, s3: Settings) -> dict[str, Any]:
     """The flags, with the patterns of INPUT as --input-pattern if any has a named wildcard."""
-    paths = [folder_at(path, s3) for path in paths_of(input) if "{" in os.fspath(path)]
+    paths = [folder_at(path, s3) for path in paths_of(input) if "{" in os.fsdecode(path)]
     if not any(names_in(path.url) and names_in(_pattern_in(path)) for path in paths):
         return dict(flags)
     if flags.get("input_pattern"):

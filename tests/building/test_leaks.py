@@ -165,7 +165,7 @@ def test_groups_and_columns_from_a_table_of_boxes(tmp_path, out):
 
 def test_annotations_without_columns_are_refused(tmp_path, out):
     source = make_files(tmp_path / "in", {"images/a.jpg": photo_bytes(0), "labels/a.txt": "0 .5 .5 .4 .4"})
-    with pytest.raises(UsageError, match=r"no columns for --split-group.*--group-pattern"):
+    with pytest.raises(UsageError, match=r"no columns, and so no 'video' for --split-group.*--group-pattern"):
         build(source, out, split_group="video", **HALVES)
 
 

@@ -224,7 +224,9 @@ def test_a_number_with_two_readings_is_not_guessed(read):
 
 
 def of_rows(root):
-    return join.Join((NamedRows(name="rows", readers=(TableReader(None),), root=str(root)),))
+    return join.Join(
+        (NamedRows(name="rows", readers=(TableReader(LabelFile(folder_at(root), "labels.csv")),), root=str(root)),)
+    )
 
 
 def joined(rows, names, root, buckets=1):
@@ -232,7 +234,8 @@ def joined(rows, names, root, buckets=1):
     for round in sources.rounds:
         groups = ([each for each in items if join.bucket(each, sources, round, buckets) == at] for at in range(buckets))
         items = [found for group in groups for found in join.match(group, sources, round)]
-    return list(join.read_claims(items, sources, SimpleNamespace(options=LabelOptions())))
+    search = SimpleNamespace(options=LabelOptions(), source=SimpleNamespace(root=folder_at(root)))
+    return list(join.read_claims(items, sources, search))
 
 
 FILES = ["cats/007.jpg", "cats/1.JPG", "cats/é.png", "dogs/1.jpg", "dogs/2.jpg", "dogs/2.png", "v1.2.jpg"]

@@ -43,7 +43,7 @@ VALUES = {
 }
 BY_METAVAR = {"N": 7, "K": 7, "SIZE": "3MB", "SHARE": 0.125, "PATH": "/data/x.json", "FILE": "/data/in/x.txt"}
 NEEDS = {"copies": "augment", "keep_original": "augment", "fit": "resize", "split_method": "split"}
-NEEDS |= {"tile_overlap": "tile", "empty_tiles": "tile", "white_is_zero": "dtype"}
+NEEDS |= {"tile_overlap": "tile", "empty_tiles": "tile", "white_is_zero": "dtype", "page_step": "pages"}
 
 
 def options_of(flags, source="/data/in", output="/nowhere"):
@@ -68,7 +68,9 @@ def cases():
 
 @pytest.mark.parametrize(("name", "value"), list(cases()))
 def test_every_option_comes_back_as_it_was(tmp_path, name, value):
-    flags = {name: value} | ({NEEDS[name]: (VALUES | {"dtype": "uint16"})[NEEDS[name]]} if name in NEEDS else {})
+    flags = {name: value} | (
+        {NEEDS[name]: (VALUES | {"dtype": "uint16", "pages": "each"})[NEEDS[name]]} if name in NEEDS else {}
+    )
     first = options_of(flags)
     assert b"/data" not in first.yaml and name in yaml.safe_load(first.yaml)
     again = options_of({"config": make_files(tmp_path, {"build.yaml": first.yaml})})

@@ -185,7 +185,7 @@ def test_fer2013(tmp_path):
 
 def test_tables_that_hold_no_images(tmp_path):
     make_files(tmp_path, {"a.csv": "file,label\n1.jpg,a\n", "b.csv": lines(["y", *HEADER, "pixel64"], range(66))})
-    with pytest.raises(UsageError, match="a label file goes to --labels-from"):
+    with pytest.raises(UsageError, match=r"a.csv is a file. INPUT is the folder of images.* --labels-from .*a.csv"):
         take(tmp_path / "a.csv")
     with pytest.raises(UsageError, match="65 pixels, which make no square"):
         take(tmp_path / "b.csv")
