@@ -4,7 +4,6 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shardwright.core.errors import UsageError
@@ -15,6 +14,7 @@ from shardwright.options.build import BuildOptions
 from shardwright.options.config import from_python
 from shardwright.sources.frames import FRAME
 from shardwright.sources.given import has_table
+from shardwright.sources.input_patterns import paths_of
 from shardwright.storage import Settings, folder_at
 from shardwright.writing.claim import real_path
 
@@ -36,15 +36,7 @@ def paths_in(name: str, parsed: Any) -> list[str]:
 
 def input_urls(input: Any, s3: Settings) -> list[str]:
     """Each INPUT, without its pattern. A DataFrame has none."""
-    return [] if has_table(input) else [_without_pattern(folder_at(path, s3).url) for path in _paths_of(input)]
-
-
-def _paths_of(input: Any) -> Iterator[str | os.PathLike[str]]:
-    if isinstance(input, str | os.PathLike):
-        yield input
-    elif isinstance(input, Mapping | list | tuple):
-        for each in input.values() if isinstance(input, Mapping) else input:
-            yield from _paths_of(each)
+    return [] if has_table(input) else [_without_pattern(folder_at(path, s3).url) for path in paths_of(input)]
 
 
 def _without_pattern(url: str) -> str:
