@@ -22,7 +22,6 @@ from shardwright.core.values import LABEL
 from shardwright.discovery.inputs import Inputs, without_frame
 from shardwright.discovery.plan import Plan
 from shardwright.features.base import TransformContext
-from shardwright.features.labels import LabelFeature
 from shardwright.images.image import Image
 from shardwright.options.annotations import AnnotationOptions
 from shardwright.options.build import BuildOptions
@@ -157,8 +156,8 @@ def _picture(sample: Sample, finding: Finding, id_step: int) -> Picture:
     origin, plan = finding.origin, finding.plan
     is_unlabelled = sample.split in plan.profile.unlabelled_splits
     context, labels = TransformContext(sample, origin.options, Image(), (0, 0)), {}
-    for name, feature in plan.features.items():
-        if isinstance(feature, LabelFeature) and not is_unlabelled:
+    if not is_unlabelled:
+        for name, feature in plan.features.labels.items():
             labels[name] = feature.encode(sample.values[feature.source], context)
     path = finding.inputs.source.root.path(sample.name)
     state = State.of(origin, sample, path=path, file=sample.file, labels=labels)

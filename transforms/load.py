@@ -20,7 +20,6 @@ from shardwright.core.errors import ForbiddenFileError, MissingFileError, UsageE
 from shardwright.core.listing import File
 from shardwright.core.rejects import ImageWarning, Reason, Reject, Rejected
 from shardwright.core.sample import Sample
-from shardwright.core.values import Annotation
 from shardwright.discovery.job import BuildJob
 from shardwright.features.schema import IMAGE
 from shardwright.options.build import BuildOptions
@@ -111,7 +110,7 @@ class _FileLoader:
         open_masks, shared = set(page.shared), None
         for loaded in self._pages(sample, page):
             if shared is None:
-                if isinstance(sample.target, Annotation):
+                if sample.target.is_spatial:
                     for target in self.origin.features.spatial_targets:
                         target.encode(sample.target, loaded.context(self.origin.options))
                 decoded = {name: each for name, each in page.shared.items() if name not in open_masks}

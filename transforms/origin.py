@@ -12,10 +12,9 @@ from shardwright.converting.steps import LoadedSample
 from shardwright.core.fields import RoleValues
 from shardwright.core.listing import File
 from shardwright.core.sample import Sample
-from shardwright.core.values import LABEL, Annotation, NamedTarget, Value
-from shardwright.features.base import Spatial, Target
+from shardwright.core.values import LABEL, NamedTarget, Value
+from shardwright.features.base import Feature
 from shardwright.features.image import IMAGE_KEYS, ImageFeature
-from shardwright.features.labels import LabelFeature
 from shardwright.features.schema import IMAGE, Features
 from shardwright.options.build import BuildOptions
 
@@ -40,7 +39,7 @@ class Origin:
 
     @property
     def is_annotated(self) -> bool:
-        return issubclass(self.kinds[LABEL], Annotation)
+        return self.kinds[LABEL].is_spatial
 
     @property
     def takes_a_label(self) -> bool:
@@ -48,13 +47,12 @@ class Origin:
         return self.kinds[LABEL] is Value or is_plain_label(self.features.get(LABEL))
 
 
-def is_plain_label(feature: object) -> bool:
-    return isinstance(feature, LabelFeature) and feature.fields["label"].type != "bytes"
+def is_plain_label(feature: Feature | None) -> bool:
+    return feature is not None and feature.is_numeric_label
 
 
 def without_label_classes(features: Features) -> Features:
-    labels = {name: each for name, each in features.items() if isinstance(each, LabelFeature)}
-    return features.changed(**{name: replace(each, classes={}) for name, each in labels.items()})
+    return features.changed(**{name: replace(each, classes={}) for name, each in features.labels.items()})
 
 
 @dataclass(frozen=True)
@@ -65,8 +63,8 @@ class LabelClasses:
 
 
 def label_classes(features: Features) -> LabelClasses:
-    labels = {name: each for name, each in features.items() if isinstance(each, Target)}
-    return LabelClasses({name: each.classes for name, each in labels.items() if not isinstance(each, Spatial)})
+    targets = features.targets_by_name
+    return LabelClasses({name: each.classes for name, each in targets.items() if not each.is_spatial})
 
 
 _ANY_IMAGE = replace(ImageFeature.of(IMAGE_KEYS["default"], "original", 3), shape=(None, None, None))

@@ -19,9 +19,9 @@ from shardwright.core.sample import Sample
 from shardwright.core.text import as_text
 from shardwright.core.values import LABEL, Value
 from shardwright.features.base import Target
-from shardwright.features.columns import COLUMN_PREFIX, Scalar
+from shardwright.features.columns import COLUMN_PREFIX, scalars_by_name
 from shardwright.features.keys import BOX, CLASS_MASK
-from shardwright.features.labels import ClassLabel, LabelFeature, Number, Tags, Vector, label_values
+from shardwright.features.labels import ClassLabel, Number, Tags, Vector, label_values
 from shardwright.features.schema import IMAGE
 from shardwright.images.encode import is_picture
 from shardwright.images.facts import without_spacing
@@ -253,8 +253,7 @@ def new_picture(state: State) -> Picture:
 
 
 def columns_in(sample: Sample) -> dict[str, Any]:
-    scalars = ((name, value) for name, value in sample.values.items() if isinstance(value, Scalar))
-    return {name.removeprefix(COLUMN_PREFIX): scalar.value for name, scalar in scalars}
+    return {name.removeprefix(COLUMN_PREFIX): scalar.value for name, scalar in scalars_by_name(sample).items()}
 
 
 def state_of(picture: Picture) -> State:
@@ -321,9 +320,9 @@ def encoded_targets(picture: Picture) -> dict[str, tuple[Target, RoleValues]]:
     loaded = as_loaded(picture) if features.has_spatial_target else state.loaded
     context = replace(loaded, images={IMAGE: Image(), **loaded.images}).context(state.origin.options)
     found: dict[str, tuple[Target, RoleValues]] = {}
-    for name, each in features.items():
-        if isinstance(each, LabelFeature) and name in labels:
+    for name, each in features.targets_by_name.items():
+        if name in features.labels and name in labels:
             found[name] = each, labels[name]
-        elif isinstance(each, Target) and not isinstance(each, LabelFeature) and not state.is_unlabelled:
+        elif name not in features.labels and not state.is_unlabelled:
             found[name] = each, each.encode(loaded.sample.values.get(each.source), context)
     return found

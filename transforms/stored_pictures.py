@@ -19,15 +19,14 @@ from shardwright.dataset.records import Record
 from shardwright.features import keys
 from shardwright.features.base import Target
 from shardwright.features.captions import Captions
-from shardwright.features.columns import COLUMN_PREFIX, Column, Scalar
+from shardwright.features.columns import COLUMN_PREFIX, Scalar
 from shardwright.features.image import ImageFeature, ImageFile
-from shardwright.features.labels import LABEL_KEYS, LabelFeature, Vector
+from shardwright.features.labels import LABEL_KEYS, Vector
 from shardwright.features.mask_files import decode_mask, values_in
 from shardwright.features.masks import Segmentation, StoredMasks
 from shardwright.features.objects import Objects
 from shardwright.features.page_facts import PageFacts
 from shardwright.features.schema import GROUP, IMAGE, Features
-from shardwright.features.variant import VariantFeature
 from shardwright.images.image import Image
 from shardwright.images.location import without_location
 from shardwright.options.build import BuildOptions
@@ -69,12 +68,11 @@ def _label_kind(features: Features, targets: tuple[str, ...]) -> type[Value]:
 
 
 def _named_targets(features: Features) -> Iterator[tuple[str, NamedTarget]]:
-    for name, each in features.items():
-        if isinstance(each, LabelFeature):
-            key, length = each.keys["label"], each.fields["label"].length if each.kind == Vector.kind else 0
-            is_usual = name == LABEL and key in _USUAL_LABEL_KEYS
-            if not is_usual or length or each.fields["label"].type == "bytes":
-                yield name, NamedTarget("" if is_usual else key, each.kind, (), length or 0, each.has_empty_cells)
+    for name, each in features.labels.items():
+        key, length = each.keys["label"], each.fields["label"].length if each.kind == Vector.kind else 0
+        is_usual = name == LABEL and key in _USUAL_LABEL_KEYS
+        if not is_usual or length or each.fields["label"].type == "bytes":
+            yield name, NamedTarget("" if is_usual else key, each.kind, (), length or 0, each.has_empty_cells)
 
 
 class PictureReader:
@@ -99,7 +97,7 @@ class PictureReader:
         values = {LABEL: self._annotations(record), **self._columns(record)}
         group = "".join(map(as_text, record.values(features.get(GROUP)).get("group", ())))
         sample = Sample(File(name), self._split, values, group, record_id=int(id) if id.lstrip("-").isdigit() else 0)
-        labels = {key: _copied(record.values(each)) for key, each in features.items() if isinstance(each, LabelFeature)}
+        labels = {key: _copied(record.values(each)) for key, each in features.labels.items()}
         state = State.of(self._origin, sample, path=path, labels=labels, is_unlabelled=self._is_unlabelled)
         size = images[IMAGE].size
         geometry = Geometry.identity(size) if self._origin.features.is_spatial else None
@@ -118,12 +116,12 @@ class PictureReader:
 
     def _columns(self, record: Record) -> dict[str, Value]:
         """Also which page or tile it is, to which further tiles add their own place."""
-        kept = (each for each in record.features.values() if isinstance(each, Column | VariantFeature))
+        kept = record.features.columns_and_variants
         fields = {key: each.fields[role] for each in kept for role, key in each.keys.items() if key in record.example}
         return {COLUMN_PREFIX + key: _scalar(record.example[key].items, field) for key, field in fields.items()}
 
     def _annotations(self, record: Record) -> Value:
-        targets = [each for each in record.features.targets if not isinstance(each, LabelFeature)]
+        targets = record.features.annotations
         by_role = {role: record.example[key] for each in targets for role, key in each.keys.items()}
         mask = next((self._mask(record, each) for each in targets if keys.CLASS_MASK in each.keys), None)
         if not targets or self._origin.kinds[LABEL] is Segmentation:

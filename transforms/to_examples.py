@@ -14,8 +14,8 @@ from shardwright.converting.steps import MakeExample
 from shardwright.core.fields import INT, Field, list_of
 from shardwright.core.names import LIST_OF
 from shardwright.core.values import LABEL, NamedTarget, Value
-from shardwright.features.columns import COLUMN_PREFIX, Column, GroupFeature, Scalar
-from shardwright.features.labels import LabelFeature, Placeholder, Vector
+from shardwright.features.columns import COLUMN_PREFIX, Column, Scalar
+from shardwright.features.labels import Vector
 from shardwright.features.schema import IMAGE, Features, plan_features
 from shardwright.features.variant import VariantFeature
 from shardwright.options.build import BuildOptions
@@ -33,8 +33,6 @@ from shardwright.transforms.picture import (
 )
 from shardwright.transforms.upstream import Trail, with_trail
 
-# These follow from the Picture's own fields and from the options. Any other feature is taken from its origin.
-_PLANNED = (Column, GroupFeature, LabelFeature, Placeholder, VariantFeature)
 _VARIANT = VariantFeature.kind
 
 
@@ -104,7 +102,8 @@ def _features_of(form: _Form, options: BuildOptions) -> Features:
             features[COLUMN_PREFIX + key] = Column.of(key, field)
         elif key not in keys:  # a tile of a tile adds its place to the one that it had as a column
             features[COLUMN_PREFIX + key] = found[COLUMN_PREFIX + key]
-    features |= {name: each for name, each in found.items() if name != IMAGE and not isinstance(each, _PLANNED)}
+    # Labels and columns follow from the Picture's own fields and the options. The rest is taken from its origin.
+    features |= {name: each for name, each in found.without_labels_and_columns().items() if name != IMAGE}
     renamed = Features(features).renamed(dict(options.rename))
     return renamed.unlabelled(has_columns=True) if form.is_unlabelled else renamed
 

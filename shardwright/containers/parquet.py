@@ -65,7 +65,8 @@ def _field(name: str, column: Column) -> Any:
 
 
 def _path(column: Column) -> str:
-    return f"{column.group}." * bool(column.group) + column.name + ".list.element" * column.depth
+    name = f"{column.group}.{column.name}" if column.group else column.name
+    return name + ".list.element" * column.depth
 
 
 def _to_arrow(column: Column, cells: Sequence[Any]) -> Any:
@@ -178,7 +179,7 @@ class Parquet(RowContainer):
     def _group_overhead(self) -> int:
         return sum(
             (_PER_CHUNK + len(_path(each).encode())) * (2 if each.type == PICTURE else 1)
-            + _BYTE_DICTIONARY * isinstance(each, Array)
+            + (_BYTE_DICTIONARY if isinstance(each, Array) else 0)
             for each in self.layout.columns
         )
 

@@ -226,7 +226,8 @@ def _sample_offsets(folder: Folder, name: str, stamp: int) -> tuple[Layout, np.n
         offsets = [offset]
         while (member := _parsed(file.read(_BLOCK))) and f"_{len(offsets) - 1:06d}." in member.name:
             offset = file.seek(offset + _member_size(member.size))
-            offsets += [offset] * (member.name.partition(".")[2] == _JSON)
+            if member.name.partition(".")[2] == _JSON:
+                offsets.append(offset)
     return samples.layout, np.array(offsets)
 
 

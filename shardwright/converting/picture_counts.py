@@ -106,7 +106,7 @@ class PictureCounts(Tally):
             self.options.append(note.options)
         self.image_facts.update(note.image_facts)
         for name, values in note.labels.items():
-            if isinstance(feature := note.features.get(name), LabelFeature) and len(self.labels) < _MOST_LABELS:
+            if (feature := note.features.labels.get(name)) and len(self.labels) < _MOST_LABELS:
                 ids, texts = feature.stored_classes({**values, "label": [_plain(each) for each in values["label"]]})
                 self.labels.update(
                     (split, name, id, texts[at] if at < len(texts) else b"") for at, id in enumerate(ids)
@@ -206,8 +206,8 @@ def _completed(features: Features, counts: PictureCounts, known: Sequence[Mappin
         if not (image := _image(feature, name, counts)):
             return None
         completed[name] = image
-    for name, label in features.items():
-        if isinstance(label, LabelFeature) and label.fields["label"].type == "int64":
+    for name, label in features.labels.items():
+        if label.fields["label"].type == "int64":
             pairs = {(id, as_text(text)) for _, of, id, text in counts.labels if of == name}
             if min((id for id, _ in pairs), default=0) < 0:
                 return None
@@ -247,9 +247,9 @@ def _with_classes(name: str, label: LabelFeature, pairs: set[tuple[int, str]], k
 
 def label_counts(counts: PictureCounts, split: str, name: str, features: Features) -> Iterator[tuple[str, int]]:
     """The records of each class of one label."""
-    label, by_id = features[name], Counter[int]()
+    label, by_id = features.labels.get(name), Counter[int]()
     for (where, of, id, _), records in counts.labels.items():
         if (where, of) == (split, name):
             by_id[id] += records
-    classes = label.classes if isinstance(label, LabelFeature) else {}
+    classes = label.classes if label else {}
     return ((text, by_id[id]) for text, id in sorted(classes.items()) if by_id[id])

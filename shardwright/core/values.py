@@ -116,6 +116,10 @@ class Value(Struct, frozen=True):
         """How many there are to account for."""
         return 0
 
+    def image_id(self) -> int | None:
+        """The id that the annotations give the image."""
+        return None
+
     def __str__(self) -> str:
         return "no label"
 
@@ -128,10 +132,6 @@ class Annotation(Value, frozen=True):
     """Positions in the picture, which have to follow its pixels."""
 
     is_spatial: ClassVar[bool] = True
-
-    def image_id(self) -> int | None:
-        """The id that the annotations give the image."""
-        return None
 
 
 class LabelRules(Struct, frozen=True):

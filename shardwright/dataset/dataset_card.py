@@ -86,7 +86,8 @@ def _classes(
         for id, name in islice(names, _MOST_CLASSES + 1)
     ]
     yield from _section(title, [column, *counts, "Name"], rows[:_MOST_CLASSES])
-    yield from [f"These are the first {_MOST_CLASSES}.\n"] * (len(rows) > _MOST_CLASSES)
+    if len(rows) > _MOST_CLASSES:
+        yield f"These are the first {_MOST_CLASSES}.\n"
 
 
 def _described(struct: Mapping[str, Any], prefix: str) -> Iterator[list[str]]:

@@ -9,9 +9,7 @@ import tensorflow as tf
 
 from shardwright.core.errors import UsageError
 from shardwright.core.text import some_of
-from shardwright.features.base import Feature, LoadSettings, Spatial, Target
-from shardwright.features.image import IMAGE_ROLES, ImageFeature
-from shardwright.features.labels import LabelFeature, Placeholder
+from shardwright.features.base import Feature, LoadSettings
 from shardwright.features.schema import IMAGE, Features
 
 _DTYPES = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64, "empty": tf.int64}
@@ -34,7 +32,7 @@ class Arrangement(NamedTuple):
         if not (inputs := inputs or (IMAGE if features.image else "")):
             raise UsageError("These records hold no image to be the input. Name its keys with inputs=.")
         if targets is None:
-            images = (each for each in features.values() if isinstance(each, ImageFeature))
+            images = features.images.values()
             usual = list(features.named_targets) or [
                 each.keys["image"] for each in images if each is not features.image
             ]
@@ -66,8 +64,8 @@ def _keys(wanted: Wanted) -> Sequence[str]:
 
 def _by_name(features: Features) -> dict[str, Feature]:
     """By each of their keys. The image and each kind of annotation also go by a name that is the same everywhere."""
-    annotations = {each.kind: each for each in features.targets if not isinstance(each, LabelFeature)}
-    own = {key: each for each in features.values() if not isinstance(each, Placeholder) for key in each.keys.values()}
+    annotations = {each.kind: each for each in features.annotations}
+    own = {key: each for each in features.without_placeholders for key in each.keys.values()}
     return ({IMAGE: features.image} if features.image else {}) | own | annotations
 
 
@@ -77,15 +75,16 @@ class Decoder:
     ) -> None:
         """`widths` are those of one-hot vectors, by a feature's source. Without an arrangement, all keys are given."""
         self._image, self._settings, self._widths, self._arrangement = features.image, settings, widths, arrangement
-        wanted = [each for each in features.values() if not isinstance(each, Placeholder)]
+        self._annotations = features.annotations
+        wanted = features.without_placeholders
         self._named = {key: _by_name(features)[key] for key in arrangement.keys} if arrangement else {}
         unused = set[str]()
         if arrangement:  # a key that is not parsed may be missing from third-party records
             chosen = [self._image, *self._named.values()]
-            if any(isinstance(each, Target) and isinstance(each, Spatial) for each in chosen):
-                chosen += [each for each in features.targets if isinstance(each, Spatial)]
+            if any(each in chosen for each in features.spatial_targets):
+                chosen += features.spatial_targets
             wanted = [each for each in wanted if any(each is other for other in chosen)]
-            unused = {key for each in wanted for role, key in each.keys.items() if role in _unused_roles(each)}
+            unused = {key for each in wanted for role, key in each.keys.items() if role in each.unused_roles()}
         # The image comes first: the other features follow what was done to it.
         self._features = sorted(wanted, key=lambda each: each is not self._image)
         fields = {each.keys[role]: field for each in self._features for role, field in each.fields.items()}
@@ -103,18 +102,19 @@ class Decoder:
         for feature in self._features:
             settings.one_hot_width = self._widths.get(feature.source, 0)
             own = {role: example[key] for role, key in feature.keys.items() if key in example}
-            if isinstance(feature, LabelFeature) and feature.has_empty_cells:
-                own["label"], weights[feature.keys["label"]] = feature.filled(own["label"])
+            for role, (filled, weight) in feature.filled_tensors(own).items():
+                own[role], weights[feature.keys[role]] = filled, weight
             own |= feature.decode_tensors(own, settings)
             example |= {feature.keys[role]: tensor for role, tensor in own.items() if role in feature.keys}
-            annotations |= own if isinstance(feature, Target) and not isinstance(feature, LabelFeature) else {}
+            if feature in self._annotations:
+                annotations |= own
         if not self._arrangement:
             return example | {f"{key}_weight": weight for key, weight in weights.items()}
+        by_kind = {each.kind: each for each in self._annotations}
         for name, feature in self._named.items():
-            if name not in feature.keys.values():
-                example[name] = (
-                    feature.training_target(annotations, settings) if isinstance(feature, Target) else settings.image
-                )
+            if name in feature.keys.values():
+                continue
+            example[name] = by_kind[name].training_target(annotations, settings) if name in by_kind else settings.image
         return self._arrangement.applied(example, weights)
 
     def batched(self, dataset: Any, size: int, drop_remainder: bool) -> Any:
@@ -126,12 +126,6 @@ class Decoder:
             if has_lists and any(isinstance(each, dict) for each in (spec if isinstance(spec, tuple) else [spec])):
                 return _padded(dataset, size, drop_remainder)
         return (dataset.ragged_batch if has_lists else dataset.batch)(size, drop_remainder)
-
-
-def _unused_roles(feature: Feature) -> set[str]:
-    if not isinstance(feature, ImageFeature):
-        return {"label_text", "synset"}
-    return set(IMAGE_ROLES) - {"image", *(("height", "width") if feature.encoding in ("raw", "base64", "zlib") else ())}
 
 
 def _padded(dataset: Any, size: int, drop_remainder: bool) -> Any:

@@ -12,12 +12,10 @@ from shardwright.core.errors import UsageError
 from shardwright.core.text import as_text, count
 from shardwright.dataset.survey import EXTENSIONS, MOST_KEYS, OBJECTS, Expected, Survey
 from shardwright.features import keys
-from shardwright.features.base import Target
-from shardwright.features.captions import CaptionFeature
-from shardwright.features.columns import GROUP_KEYS, Column
-from shardwright.features.image import IMAGE_KEYS, ImageFeature
+from shardwright.features.columns import GROUP_KEYS
+from shardwright.features.image import IMAGE_KEYS
 from shardwright.features.labels import LABEL_KEYS
-from shardwright.features.schema import IMAGE
+from shardwright.features.schema import IMAGE, Features
 from shardwright.features.texts import JsonText, Text
 
 AnyColumn = Plain | Coordinates | Array
@@ -77,12 +75,11 @@ class _Planner:
             self._contents[key].add(content)
         for key, length in survey.fields.lengths:
             self._lengths[key].add(length)
-        own = () if expected.is_inferred else expected.features.values()
-        self._images = {each.keys["image"]: each for each in own if isinstance(each, ImageFeature)}
-        self._target_kinds = {key: each.kind for each in own if isinstance(each, Target) for key in each.keys.values()}
-        captions = (each for each in own if isinstance(each, CaptionFeature))
-        self._of_lines = {each.keys[keys.CAPTION] for each in captions if each.are_lines}
-        self._own_keys = {key for each in own if not isinstance(each, Column) for key in each.keys.values()}
+        own = Features() if expected.is_inferred else expected.features
+        self._images = {each.keys["image"]: each for each in own.images.values()}
+        self._target_kinds = {key: each.kind for each in own.targets_by_name.values() for key in each.keys.values()}
+        self._of_lines = {each.keys[keys.CAPTION] for each in own.captions if each.are_lines}
+        self._own_keys = own.own_keys
 
     def columns(self) -> list[AnyColumn]:
         features = self._expected.features
@@ -90,8 +87,9 @@ class _Planner:
         special: dict[str, list[AnyColumn]] = self._objects(plain)
         for array in filter(None, map(self._array, self._expected.arrays())):
             key = array.keys[0]
-            stored = Plain(name=f"{plain[key].name}_encoded", keys=(key,), type=BINARY)
-            special[key] = [replace(array, name=plain[key].name), *([stored] * array.is_compressed)]
+            special[key] = [replace(array, name=plain[key].name)]
+            if array.is_compressed:
+                special[key].append(Plain(name=f"{plain[key].name}_encoded", keys=(key,), type=BINARY))
         labels = (key for key in self._expected.class_keys() if key in plain and not plain[key].depth)
         main = [features.key_of(IMAGE, "image"), next(labels, "")]
         main += [each.keys[keys.CAPTION] for each in features.targets if keys.CAPTION in each.keys]
@@ -148,7 +146,7 @@ class _Planner:
             if column.type == CLASS and min(classes := self._classes(key)) > 0:
                 column = replace(column, first_id=1, names=_names_by_id(classes, 1))
             columns[key] = [column]
-        return columns | {key: [each] * (key == each.keys[0]) for each in fitting for key in each.keys}
+        return columns | {key: [each] if key == each.keys[0] else [] for each in fitting for key in each.keys}
 
     def _array(self, array: Array) -> Array | None:
         key, sides = array.keys[0], defaultdict[tuple[int, int], set[int]](set)

@@ -16,7 +16,6 @@ from shardwright.core.filenames import MANIFEST, STAGING
 from shardwright.core.results import BuildResult
 from shardwright.core.values import VALUE_KINDS
 from shardwright.dataset.file_kinds import placeholder_kind
-from shardwright.features.image import ImageFeature
 from shardwright.features.schema import IMAGE, Features
 from shardwright.options.parsers import SPLIT_NAME
 from shardwright.storage import Folder
@@ -227,7 +226,7 @@ def _split_entry(content: dict[str, Any], features: Features) -> SplitEntry:
 
 def _check_types(features: Features) -> None:
     """They go into the code that `inspect` runs."""
-    images = [each for each in features.values() if isinstance(each, ImageFeature)]
+    images = features.images.values()
     dtypes = [*(each.tensor for each in features.fields.values()), *(each.dtype for each in images)]
     _expect(all(re.fullmatch("[a-z0-9]*", dtype) for dtype in dtypes), "an unknown type of values")
     _expect(all(side is None or type(side) is int for each in images for side in each.shape), "a broken shape")

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from shardwright.core.fields import Field, Fields, ParseSpec
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.statistics import NESTED, RANKING
-from shardwright.features.image import ImageFeature
 
 # Plain TensorFlow has no ExampleListWithContext, but these two of its messages have the same fields on the wire.
 _UNPACKING = {
@@ -26,7 +25,7 @@ def layout_of(manifest: Manifest) -> ParseSpec:
     features = manifest.features
     if not (main := features.image):
         return ParseSpec(features.fields)
-    images = {each.keys["image"]: each for each in features.values() if isinstance(each, ImageFeature)}
+    images = {each.keys["image"]: each for each in features.images.values()}
     sides = {key: tuple(each.keys[side] for side in ("height", "width")) for key, each in images.items()}
     return ParseSpec(
         features.fields,

@@ -21,10 +21,9 @@ from shardwright.dataset.info import count_classes
 from shardwright.dataset.records import Record
 from shardwright.dataset.shards import SplitShards, open_split
 from shardwright.dataset.statistics import EXAMPLE, TENSOR, WITH_LISTS, identify
-from shardwright.features.base import Feature, Spatial, Target
+from shardwright.features.base import Feature, Target
 from shardwright.features.image import ImageFeature
 from shardwright.features.keys import CLASS_MASK
-from shardwright.features.labels import Placeholder
 from shardwright.features.schema import IMAGE, Features
 from shardwright.images.resize import fit_geometry
 from shardwright.options import parsers
@@ -153,17 +152,17 @@ class Records:
             key: _array(record.example.get(key, _NO_VALUES), fields.get(key)) for key in {**fields, **record.example}
         }
         for feature in self._wanted:
-            if isinstance(feature, Placeholder):
+            if feature in self._features.placeholders.values():
                 del row[feature.keys["label"]]
             elif self._decode:
                 row |= _by_key(feature, feature.decode(record.values(feature)))
         if self._pixels and self._pixels.resize and (image := self._features.image):
             pixels, size, fit = row[image.keys["image"]], self._pixels.resize, self._pixels.fit
             geometry = fit_geometry(pixels.shape[1::-1], size, fit)
-            for feature in self._wanted:
-                if isinstance(feature, Spatial):
+            for name, spatial in self._features.spatial.items():
+                if (feature := self._features[name]) in self._wanted:
                     arrays = {role: row[key] for role, key in feature.keys.items()}
-                    row |= _by_key(feature, feature.moved(arrays, geometry, fit))
+                    row |= _by_key(feature, spatial.moved(arrays, geometry, fit))
             row |= _by_key(image, image.resized(pixels, size, fit))
         return row
 
@@ -186,7 +185,7 @@ class Records:
 
 
 def _label(record: Record, target: Target) -> Any:
-    if isinstance(target, Spatial):
+    if target.is_spatial:
         return np.array(record.class_ids(), np.int64)
     role = "label" if "label" in target.keys else next(iter(target.keys))
     return _array(record.example.get(target.keys[role], _NO_VALUES), target.fields[role])
@@ -231,7 +230,7 @@ def _array(values: ValueList, feature: Field | None) -> Any:
 
 def _check_keys(keys: Sequence[str], inferred: InferredSchema, needs_image: bool) -> None:
     features = inferred.manifest.features
-    known = [key for each in features.values() if not isinstance(each, Placeholder) for key in each.keys.values()]
+    known = [key for each in features.without_placeholders for key in each.keys.values()]
     known += [list_key(key, dict(features.fields)) for key in (inferred.layout and inferred.layout.lists) or ()]
     if (unknown := [key for key in keys if key not in known]) or not keys:
         problem = f"the records of this split have no {unknown[0]!r}" if unknown else "it is empty"

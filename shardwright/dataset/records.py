@@ -10,11 +10,10 @@ from shardwright.core.text import plain_text
 from shardwright.core.values import LABEL
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.statistics import ExampleValues
-from shardwright.features.base import ExportedLabels, Feature, Spatial
-from shardwright.features.image import ImageFeature, StoredImage
+from shardwright.features.base import ExportedLabels, Feature
+from shardwright.features.image import StoredImage
 from shardwright.features.keys import CLASS_TEXT
 from shardwright.features.schema import Features
-from shardwright.features.variant import VariantFeature
 from shardwright.images.thumbnails import Thumbnail
 
 _SIZE_ROLES = ("height", "width")
@@ -41,7 +40,7 @@ class Record:
     def values(self, feature: Feature | None) -> RoleValues:
         """A spatial target also gets the image's size."""
         keys = feature.keys if feature else {}
-        if isinstance(feature, Spatial) and (image := self.features.image):
+        if feature and feature.is_spatial and (image := self.features.image):
             keys = {role: image.keys[role] for role in _SIZE_ROLES if role in image.keys} | keys
         return {role: self.example[key].items if key in self.example else () for role, key in keys.items()}
 
@@ -90,18 +89,12 @@ class Record:
             raise ValueError("it holds no image")
         try:
             pixels = image.thumbnail(self.values(image))
-            # A mask lies below the boxes, and a second image beside both.
-            for feature in sorted(
-                self.features.values(), key=lambda each: (isinstance(each, ImageFeature), -each.order)
-            ):
-                if isinstance(feature, Spatial):
-                    pixels = feature.draw(self.values(feature), pixels)
+            for name, feature in self.features.spatial.items():
+                pixels = feature.draw(self.values(self.features[name]), pixels)
         except Reject as reject:
             raise ValueError(str(reject)) from None
-        is_stretched = any(isinstance(each, ImageFeature) and each.is_deep for each in self.features.values())
-        place = [
-            each.describe(self.values(each)) for each in self.features.values() if isinstance(each, VariantFeature)
-        ]
+        is_stretched = any(each.is_deep for each in self.features.images.values())
+        place = [each.describe(self.values(each)) for each in self.features.variants]
         return Thumbnail(pixels, self.caption, " ".join([self.text("filename"), *place]), is_stretched)
 
     def export(self, size: Size) -> ExportedLabels:

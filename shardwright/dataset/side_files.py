@@ -75,7 +75,7 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
     ArrayRecord files have no other reader that parses them, so there such images are declared as bytes.
     """
     schema, container = manifest.features, manifest.container
-    images = [each for each in schema.values() if isinstance(each, ImageFeature)]
+    images = list(schema.images.values())
     if isinstance(container, ArrayRecord):
         images = list(filter(_is_decoded_by_tfds, images))
     elif not container.is_plain_tfrecord or not all(map(_is_decoded_by_tfds, images)):

@@ -19,9 +19,7 @@ from shardwright.dataset.inference import infer
 from shardwright.dataset.records import Record
 from shardwright.dataset.statistics import PER_OBJECT, RecordStatistics
 from shardwright.features.base import Target
-from shardwright.features.image import ImageFeature
 from shardwright.features.keys import BOX, CAPTION, CLASS_ID, CORNER_X, CORNER_Y, POINT_VISIBILITY, POINT_X, POINT_Y
-from shardwright.features.objects import ObjectFeature
 from shardwright.features.schema import Features
 from shardwright.images import pillow
 from shardwright.images.orientation import stated_orientation
@@ -62,8 +60,8 @@ class Expected(NamedTuple):
         }
 
     def coordinates(self) -> list[Coordinates]:
-        image, objects = self.features.image, self.features.target
-        if not (image and isinstance(objects, ObjectFeature) and {"width", "height"} <= image.keys.keys()):
+        image, objects = self.features.image, self.features.objects
+        if not (image and objects and {"width", "height"} <= image.keys.keys()):
             return []
         return [
             Coordinates(
@@ -86,10 +84,8 @@ class Expected(NamedTuple):
             for key, each in self.features.fields.items()
             if each.tensor in _ARRAY_TYPES
         ]
-        for each in self.features.values():
-            if isinstance(each, ImageFeature) and (
-                each.encoding in ("raw", "zlib") or (each.encoding == "png" and each.is_deep)
-            ):
+        for each in self.features.images.values():
+            if each.encoding in ("raw", "zlib") or (each.encoding == "png" and each.is_deep):
                 key, sides = each.keys["image"], (each.keys["height"], each.keys["width"])
                 found.append(
                     Array(
@@ -126,7 +122,7 @@ class Survey(Tally):
         """A build serializes records as protobuf does, and may give zeros for an image that it has just checked."""
         survey, alike = cls(), Counter[tuple[tuple[str, str, int], ...]]()
         columns: list[Array | Coordinates] = [*expected.coordinates(), *expected.arrays()]
-        images = (each for each in expected.features.values() if isinstance(each, ImageFeature) and is_built)
+        images = expected.features.images.values() if is_built else ()
         format_keys = {each.keys["image"]: each.keys["format"] for each in images}
         for record in records:
             try:
@@ -152,7 +148,7 @@ class Survey(Tally):
 
     def misread_images(self, expected: Expected, misread_pngs: Collection[str]) -> Counter[str]:
         """By key, the 8-bit pictures of our own that were kept for TensorFlow, and other readers would get wrong."""
-        own = (each for each in expected.features.values() if isinstance(each, ImageFeature) and not each.is_deep)
+        own = (each for each in expected.features.images.values() if not each.is_deep)
         keys = () if expected.is_inferred else [each.keys["image"] for each in own if each.encoding == "original"]
         return +Counter({key: sum(self.contents[key, kind] for kind in misread_pngs) for key in keys})
 

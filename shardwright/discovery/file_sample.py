@@ -79,7 +79,7 @@ class FileSample(Tally):
                 sample.names.setdefault(folder_order(folder), {})[folder, kind] = _some_names(own)
             if kind in _DOCUMENT:
                 depth = folder.count("/") + bool(folder) + len(own) // _NAMES
-                ranked = ((depth + 2 * (not _ABOUT_LABELS.search(name, len(folder))), name) for name in own)
+                ranked = ((depth if _ABOUT_LABELS.search(name, len(folder)) else depth + 2, name) for name in own)
                 sample.likely_documents += heapq.nsmallest(_NAMES, ranked)
         return sample.trimmed()
 

@@ -122,6 +122,20 @@ class Feature(Struct, frozen=True, kw_only=True):
     def under_own_keys(cls, fields: dict[str, Field], **settings: Any) -> Self:
         return cls(fields=fields, keys={role: role for role in fields}, **settings)
 
+    @property
+    def is_spatial(self) -> bool:
+        """Whether it follows the image's geometry."""
+        return isinstance(self, Spatial)
+
+    @property
+    def is_numeric_label(self) -> bool:
+        """Whether it is a label that is stored as class ids or numbers, and not as text."""
+        return False
+
+    def common_settings(self, alike: Sequence["Feature"]) -> dict[str, Any]:
+        """Those of its settings that change when datasets are merged. `alike` has this feature of each dataset."""
+        return {}
+
     def encode(self, value: Any, context: TransformContext) -> RoleValues:
         """Raises Reject."""
         raise NotImplementedError
@@ -136,6 +150,14 @@ class Feature(Struct, frozen=True, kw_only=True):
     def decode_tensors(self, parsed: Mapping[str, Any], settings: LoadSettings) -> dict[str, Any]:
         """Those of its parsed tensors, by role, that `load` gives in another form."""
         return {}
+
+    def filled_tensors(self, parsed: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+        """Those of its parsed tensors, by role, that may have empty cells: each one filled, and its weight."""
+        return {}
+
+    def unused_roles(self) -> set[str]:
+        """Those that `load` need not parse to make inputs and targets."""
+        return {"label_text", "synset"}
 
     def export(self, values: RoleValues, size: Size, exported: ExportedLabels) -> None:
         """Raises ValueError."""

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from shardwright.containers.tensor import dtype_name, parse_tensor
 from shardwright.core.fields import BYTES, Field, RoleValues
+from shardwright.core.sample import Sample
 from shardwright.core.text import name_bytes
 from shardwright.core.values import Value
 from shardwright.features.base import Feature, LoadSettings, TransformContext
@@ -23,6 +24,10 @@ class Scalar(Value, frozen=True, gc=False):
     def is_blank(self) -> bool:
         """Whether it is a number whose cell was empty."""
         return isinstance(self.value, float) and math.isnan(self.value)
+
+
+def scalars_by_name(sample: Sample) -> dict[str, Scalar]:
+    return {name: value for name, value in sample.values.items() if isinstance(value, Scalar)}
 
 
 class Column(Feature, frozen=True, kw_only=True):

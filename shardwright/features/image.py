@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -194,6 +194,18 @@ class ImageFeature(Feature, frozen=True, kw_only=True):
         pixels = fitted(pixels, size, fit, self.nodata)
         return {"image": pixels, "height": np.int64(pixels.shape[0]), "width": np.int64(pixels.shape[1])}
 
+    def common_settings(self, alike: Sequence[Feature]) -> dict[str, Any]:
+        images = [each for each in alike if isinstance(each, ImageFeature)]
+        sides = zip(*(each.shape for each in images), strict=True)
+        return {
+            "encoding": self.encoding if all(each.encoding == self.encoding for each in images) else "original",
+            "shape": tuple(lengths[0] if len(set(lengths)) == 1 else None for lengths in sides),
+        }
+
+    def unused_roles(self) -> set[str]:
+        used = {"image", "height", "width"} if self.encoding in ("raw", "base64", "zlib") else {"image"}
+        return set(IMAGE_ROLES) - used
+
     def decode_tensors(self, parsed: Mapping[str, Any], settings: LoadSettings) -> dict[str, Any]:
         from shardwright.features.image_ops import load_image
 
@@ -235,6 +247,10 @@ class ImageFile(Value, frozen=True, gc=False):
 
     def identity(self) -> object:
         return self.file.name, self.file.size, content_version(self.file.stamp)
+
+
+def partner_files_by_name(sample: Sample) -> dict[str, ImageFile]:
+    return {name: value for name, value in sample.values.items() if isinstance(value, ImageFile)}
 
 
 def partner_files(sample: Sample) -> list[ImageFile]:

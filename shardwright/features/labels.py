@@ -218,6 +218,13 @@ class LabelFeature(Target, frozen=True, kw_only=True):
             each == -1 if isinstance(each, int) else math.isnan(each) for each in values["label"]
         )
 
+    @property
+    def is_numeric_label(self) -> bool:
+        return self.fields["label"].type != "bytes"
+
+    def filled_tensors(self, parsed: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+        return {"label": self.filled(parsed["label"])} if self.has_empty_cells else {}
+
     def filled(self, label: Any) -> tuple[Any, Any]:
         """For `load`: the tensor with 0 in place of an empty cell, and a sample weight that is 0 there."""
         import tensorflow as tf

@@ -14,9 +14,11 @@ from shardwright.core.fields import INT, Field, Fields, RoleValues, list_of
 from shardwright.core.names import LIST_OF
 from shardwright.core.values import LABEL, TARGET_PREFIX, Annotation, NamedTarget, Value
 from shardwright.features.base import FEATURE_KINDS, Feature, Spatial, Target, TransformContext
+from shardwright.features.captions import CaptionFeature
 from shardwright.features.columns import COLUMN_PREFIX, GROUP_KEYS, Column, GroupFeature
 from shardwright.features.image import IMAGE_KEYS, IMAGE_ROLES, ImageFeature
 from shardwright.features.labels import LABEL_KEYS, ClassFeature, ClassLabel, LabelFeature, Placeholder
+from shardwright.features.objects import ObjectFeature
 from shardwright.features.paired_image import PairedImage
 from shardwright.features.variant import VariantFeature
 from shardwright.options.build import BuildOptions
@@ -42,6 +44,48 @@ class Features(dict[str, Feature]):
         return {name: each for name, each in self.items() if isinstance(each, PairedImage)}
 
     @functools.cached_property
+    def labels(self) -> dict[str, LabelFeature]:
+        """The classes, tags, numbers, vectors and texts."""
+        return {name: each for name, each in self.items() if isinstance(each, LabelFeature)}
+
+    @functools.cached_property
+    def placeholders(self) -> dict[str, Placeholder]:
+        return {name: each for name, each in self.items() if isinstance(each, Placeholder)}
+
+    @property
+    def without_placeholders(self) -> list[Feature]:
+        """Those that `read` and `load` give."""
+        return [each for name, each in self.items() if name not in self.placeholders]
+
+    @property
+    def annotations(self) -> list[Target]:
+        """The targets that are no labels: objects, masks and captions."""
+        return [each for each in self.targets if not isinstance(each, LabelFeature)]
+
+    @property
+    def objects(self) -> ObjectFeature | None:
+        """The main target, if it is objects."""
+        return self.target if isinstance(self.target, ObjectFeature) else None
+
+    @property
+    def captions(self) -> list[CaptionFeature]:
+        return [each for each in self.values() if isinstance(each, CaptionFeature)]
+
+    @property
+    def variants(self) -> list[VariantFeature]:
+        return [each for each in self.values() if isinstance(each, VariantFeature)]
+
+    @functools.cached_property
+    def spatial(self) -> dict[str, Spatial]:
+        """In the order of drawing: a mask lies below the boxes, and a second image beside both."""
+        names = sorted(self, key=lambda name: (name in self.images, -self[name].order))
+        return {name: each for name in names if isinstance(each := self[name], Spatial)}
+
+    @property
+    def targets_by_name(self) -> dict[str, Target]:
+        return {name: each for name, each in self.items() if isinstance(each, Target)}
+
+    @functools.cached_property
     def spatial_targets(self) -> list[Target]:
         return [each for each in self.targets if isinstance(each, Spatial)]
 
@@ -65,6 +109,11 @@ class Features(dict[str, Feature]):
             each for each in self.values() if isinstance(each, Target) and (each is self.target or _is_further(each))
         )
         return {each.keys.get("label", each.kind): each for each in named}
+
+    @property
+    def named_labels(self) -> dict[str, LabelFeature]:
+        """Those of `named_targets` that are labels."""
+        return {key: each for key, each in self.named_targets.items() if isinstance(each, LabelFeature)}
 
     def described_targets(self) -> dict[str, dict[str, Any]]:
         """Empty unless there are several."""
@@ -99,6 +148,15 @@ class Features(dict[str, Feature]):
     @property
     def columns(self) -> list[Column]:
         return [each for each in self.values() if isinstance(each, Column)]
+
+    @property
+    def columns_and_variants(self) -> list[Column | VariantFeature]:
+        return [each for each in self.values() if isinstance(each, Column | VariantFeature)]
+
+    @property
+    def own_keys(self) -> set[str]:
+        """All but those of columns, whose meaning only the user knows."""
+        return {key for each in self.values() if not isinstance(each, Column) for key in each.keys.values()}
 
     @functools.cached_property
     def layout(self) -> list[tuple[str, str]]:
@@ -142,6 +200,11 @@ class Features(dict[str, Feature]):
             elif not isinstance(each, Target) and (has_columns or not isinstance(each, Column)):
                 features[name] = each
         return features
+
+    def without_labels_and_columns(self) -> "Features":
+        """Nor the group, the page and the tile, which are single values too."""
+        dropped = (Column, GroupFeature, LabelFeature, Placeholder, VariantFeature)
+        return Features({name: each for name, each in self.items() if not isinstance(each, dropped)})
 
     def to_json(self) -> dict[str, Any]:
         """Under `features` the keys, for any reader, and under `schema` what they mean."""
@@ -226,7 +289,8 @@ def plan_features(
     taken = {*kinds, *(each.name for each in named.values())} - {IMAGE}
     image_keys = {role: f"image/{key}" if key in taken else key for role, key in IMAGE_KEYS[keys].items()}
     planned: list[Feature] = [ImageFeature.of(image_keys, encoding or options.encoding, options.channels)]
-    planned += [GroupFeature.of(GROUP_KEYS[keys != "default"])] * has_groups
+    if has_groups:
+        planned.append(GroupFeature.of(GROUP_KEYS[0] if keys == "default" else GROUP_KEYS[1]))
     for name, kind in kinds.items():
         if name in named:
             continue

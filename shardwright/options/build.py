@@ -165,18 +165,31 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
         super()._check(given)
         self._check_pixels(given, has_band_files=BAND_WILDCARD in self.input_wildcards)
         object.__setattr__(self, "_has_fit", "fit" in given)
+        self._check_augmentations()
+        self._check_tiles_and_rows()
+        if self.update and self.overwrite:
+            raise UsageError("--update keeps what --overwrite would throw away. Give one of them.")
+        self._check_label_sources(given)
+        self._check_splits()
+        self._check_needed_options(given)
+        self._check_labels_in_paths()
+        self._check_classes(given)
+
+    def _check_augmentations(self) -> None:
         if self.is_deep and (effects := [s.name for s in self.augment if s.name in _FOR_8_BITS and not s.function]):
             raise UsageError(
                 f"--augment {effects[0]} is for 8-bit grey or colour, and has no meaning for the values that --dtype "
                 "or --bands keep. Leave it out."
             )
+
+    def _check_tiles_and_rows(self) -> None:
         if self.empty_tiles < 1 and not self.tile and self.pages != "each":
             raise UsageError("--empty-tiles does nothing without --tile or --pages each. Add one, or leave it out.")
         if self.each_row and (self.tile or self.pages == "each" or self.drop_duplicates):
             other = "--tile" if self.tile else "--drop-duplicates" if self.drop_duplicates else "--pages each"
             raise UsageError(f"--each-row keeps every row with its whole image, and {other} would not. Give one.")
-        if self.update and self.overwrite:
-            raise UsageError("--update keeps what --overwrite would throw away. Give one of them.")
+
+    def _check_label_sources(self, given: set[str]) -> None:
         is_beside = self.has_name_beside_annotations or self.has_table_beside_annotations
         if self.annotations and given & {"labels_from", "label_type"} and not is_beside:
             raise UsageError("--annotations gives the labels. Leave out --labels-from none and --label-type.")
@@ -184,6 +197,8 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
             raise UsageError("--targets says what the labels are. Leave out --labels-from none and --label-type.")
         if isinstance(self.labels_from, tuple) and set(self.labels_from) & set(LABEL_RULES):
             raise UsageError("--labels-from takes one of folder, filename and none, or any number of files.")
+
+    def _check_splits(self) -> None:
         if self.splits_from not in (None, "none") and self.split_folders:
             raise UsageError("--splits-from and --split-folders both say what the splits are. Give one of them.")
         if self.group_column and self.group_pattern:
@@ -195,15 +210,20 @@ class BuildOptions(WriteOptions, ImageOptions, SourceOptions, AnnotationOptions,
             )
         if self.folds and any(is_fold(name) for name, _ in self.split or ()):
             raise UsageError("--folds names its splits fold0 and so on. Give --split other names.")
+
+    def _check_needed_options(self, given: set[str]) -> None:
         if self.copies == 1:
             given = given - {"copies"}
         needs = {"copies": "augment", "keep_original": "augment", "drop_unused_classes": "update"}
-        needs |= {"fit": "resize"} if self.fit != "crop" else {}
-        needs |= {"split_method": "split"} if self.split_method != "stratified" and not self.folds else {}
+        if self.fit != "crop":
+            needs["fit"] = "resize"
+        if self.split_method != "stratified" and not self.folds:
+            needs["split_method"] = "split"
         for name, needed in needs.items():
             if name in given and needed not in given:
                 raise UsageError(f"{flag(name)} does nothing without {flag(needed)}. Add that, or leave it out.")
-        self._check_labels_in_paths()
+
+    def _check_classes(self, given: set[str]) -> None:
         if self.labels_from == "none" and (odd := given & {"classes", "label_type", "class_map", "max_per_class"}):
             raise UsageError(f"--labels-from none writes no labels. Leave out {flag(min(odd))}.")
         if self.classes and self.label_type == "float":

@@ -15,6 +15,7 @@ from shardwright.options.declare import Option, Options, as_plain, spelled
 LARGEST_CONFIG = 32_000_000
 _FROM_PYTHON = re.compile(r"<.* from Python>")
 _DEEPEST = 4
+_YAML_HINT = "Indent with spaces, and quote a value that starts with a sign such as * or holds a colon and a space"
 _NULLS = ("", "~", "null", "Null", "NULL")
 _SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 # A flag replaces those of its group in the file, which would contradict it.
@@ -36,50 +37,65 @@ def from_python(what: str) -> str:
 
 def parse_config(data: bytes, path: str, declared: Mapping[str, Option]) -> dict[str, Any]:
     """Every value stays text, as on a command line: YAML itself would make False of no, and 630 of 10:30."""
+    return _ConfigParser(data, path, declared).options()
 
-    def refused(node: yaml.Node | yaml.MarkedYAMLError | None, problem: str) -> UsageError:
-        mark = node.start_mark if isinstance(node, yaml.Node) else node and node.problem_mark
-        return UsageError(f"Cannot use {path}: {f'line {mark.line + 1}: ' if mark else ''}{problem}.")
 
-    left = [10 * len(data)]  # an alias can repeat a list any number of times
+class _ConfigParser:
+    def __init__(self, data: bytes, path: str, declared: Mapping[str, Option]) -> None:
+        self._data, self._path, self._declared = data, path, declared
+        self._nodes_left = 10 * len(data)  # an alias can repeat a list any number of times
 
-    def value_of(node: yaml.Node, depth: int) -> Any:
-        left[0] -= 1
-        if depth > _DEEPEST or left[0] < 0:
-            raise refused(node, "it nests more than any option does. Write one option on each line")
-        if isinstance(node, yaml.SequenceNode):
-            return [value_of(item, depth + 1) for item in node.value]
-        if isinstance(node, yaml.MappingNode):
-            return dict(entries(node, depth + 1))
-        return None if not getattr(node, "style", None) and node.value in _NULLS else node.value
+    def options(self) -> dict[str, Any]:
+        return {name: value for name, value in self._entries(self._document(), 0) if value is not None}
 
-    def entries(node: yaml.MappingNode, depth: int) -> Iterator[tuple[str, Any]]:
+    def _document(self) -> yaml.MappingNode:
+        try:
+            top = yaml.compose(self._data, yaml.BaseLoader)
+        except yaml.MarkedYAMLError as error:
+            raise self._refused(error, f"it is not valid YAML ({error.problem}). {_YAML_HINT}") from None
+        except (yaml.YAMLError, RecursionError):
+            raise self._refused(None, "it is not YAML text. Save it as UTF-8, with one option on each line") from None
+        if top is None:
+            raise self._refused(None, "it is empty. Write one option on each line, or leave out --config")
+        if not isinstance(top, yaml.MappingNode):
+            raise self._refused(top, "expected a name, a colon, a space and a value on each line, as in resize: 256")
+        return top
+
+    def _entries(self, node: yaml.MappingNode, depth: int) -> Iterator[tuple[str, Any]]:
+        """At depth 0 they are options, and below that parts of an option's value."""
         seen = set[str]()
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                raise refused(key, "a key is no name. Write name: value")
-            name = key.value if depth else key.value.strip().lstrip("-").replace("-", "_").lower()
+                raise self._refused(key, "a key is no name. Write name: value")
+            name = key.value if depth else self._option_name(key)
             if name in seen:
-                raise refused(key, f"{key.value!r} is there twice. Keep one, with a list for several values")
-            if not depth and (name not in declared or name == "config"):
-                raise refused(key, f"there is no option {key.value!r}. {_hint(name, declared)}")
+                raise self._refused(key, f"{key.value!r} is there twice. Keep one, with a list for several values")
             seen.add(name)
-            found = value_of(value, depth)
-            is_switch = not depth and declared[name].is_switch
-            yield name, _SWITCHES.get(str(found).lower(), found) if is_switch else found
+            found = self._value(value, depth)
+            if not depth and self._declared[name].is_switch:
+                found = _SWITCHES.get(str(found).lower(), found)
+            yield name, found
 
-    try:
-        top = yaml.compose(data, yaml.BaseLoader)
-    except yaml.MarkedYAMLError as error:
-        hint = "Indent with spaces, and quote a value that starts with a sign such as * or holds a colon and a space"
-        raise refused(error, f"it is not valid YAML ({error.problem}). {hint}") from None
-    except (yaml.YAMLError, RecursionError):
-        raise refused(None, "it is not YAML text. Save it as UTF-8, with one option on each line") from None
-    if top is None:
-        raise refused(None, "it is empty. Write one option on each line, or leave out --config")
-    if not isinstance(top, yaml.MappingNode):
-        raise refused(top, "expected a name, a colon, a space and a value on each line, as in resize: 256")
-    return {name: value for name, value in entries(top, 0) if value is not None}
+    def _option_name(self, key: yaml.ScalarNode) -> str:
+        name: str = key.value.strip().lstrip("-").replace("-", "_").lower()
+        if name not in self._declared or name == "config":
+            raise self._refused(key, f"there is no option {key.value!r}. {_hint(name, self._declared)}")
+        return name
+
+    def _value(self, node: yaml.Node, depth: int) -> Any:
+        self._nodes_left -= 1
+        if depth > _DEEPEST or self._nodes_left < 0:
+            raise self._refused(node, "it nests more than any option does. Write one option on each line")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, depth + 1) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            return dict(self._entries(node, depth + 1))
+        return None if not getattr(node, "style", None) and node.value in _NULLS else node.value
+
+    def _refused(self, node: yaml.Node | yaml.MarkedYAMLError | None, problem: str) -> UsageError:
+        mark = node.start_mark if isinstance(node, yaml.Node) else node and node.problem_mark
+        line = f"line {mark.line + 1}: " if mark else ""
+        return UsageError(f"Cannot use {self._path}: {line}{problem}.")
 
 
 def comments_in(data: bytes) -> frozenset[str]:

@@ -27,7 +27,6 @@ from shardwright.dataset.statistics import (
     label_keys,
     stated_size,
 )
-from shardwright.features.base import Spatial, Target
 from shardwright.features.image import ImageFeature
 from shardwright.features.keys import BOX, CAPTION, CLASS_MASK, CLASS_MASK_FORMAT, IGNORE, LIST_TYPES
 from shardwright.features.labels import LABEL_KEYS, LabelFeature, Number
@@ -305,17 +304,17 @@ def _carry_the_rest(
     keys: RecordKeys, ours: Features, renamed: Collection[str], named: Collection[str], path: str, options: BuildOptions
 ) -> None:
     """--keep-columns picks among the columns, --label-column among the labels, and --image-column among the images."""
-    labels = {key: each for key, each in ours.named_targets.items() if isinstance(each, LabelFeature)}
+    labels = ours.named_labels
     _take_our_targets(keys, ours, labels, renamed, named, options)
     is_picked = options.label_column or options.labels_from or options.targets
     for name, feature in ours.items():
         own = {feature.keys[role]: field for role, field in feature.fields.items()}
         if name in (IMAGE, GROUP) or feature is ours.target or feature in labels.values() or own.keys() <= keys.implied:
             continue
-        if isinstance(feature, ImageFeature):
-            keys.images |= {} if options.image_column else {feature.keys["image"]: feature}
+        if image := ours.images.get(name):
+            keys.images |= {} if options.image_column else {image.keys["image"]: image}
             keys.implied |= own.keys() - named
-        elif not isinstance(feature, Target | Spatial):
+        elif feature not in ours.targets and not feature.is_spatial:
             keys.carried |= {key: field for key, field in own.items() if key not in named and not options.keep_columns}
         elif not is_picked:
             raise UsageError(

@@ -30,7 +30,6 @@ from shardwright.dataset.groups import ShardIndex, group_keys
 from shardwright.dataset.manifest import Manifest, checksum_complaint, parse_manifest, sources_name
 from shardwright.dataset.statistics import identify
 from shardwright.features.image import ImageFile
-from shardwright.features.labels import Placeholder
 from shardwright.features.schema import Features
 from shardwright.features.variant import check_tiling_again
 from shardwright.options.build import BuildOptions
@@ -170,7 +169,7 @@ class RecordSource(PackedSource):
         spool: SpoolWriter,
     ) -> Iterator[ImageRow]:
         own = ours.manifest.of_split(ours.split).features if ours else Features()
-        number, placeholder = 0, own.key_of(LABEL, "label") if isinstance(own.get(LABEL), Placeholder) else ""
+        number, placeholder = 0, own.key_of(LABEL, "label") if LABEL in own.placeholders else ""
         index = self._index(file, ours) if ours else None
         for number, (offset, record) in enumerate(self._records(file), 1):
             name, values = row_name("", file.name, number), {}

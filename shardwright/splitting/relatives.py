@@ -24,7 +24,7 @@ from shardwright.core.traced_file import with_relatives
 from shardwright.discovery.dicom_tags import header_tags
 from shardwright.discovery.inputs import Inputs
 from shardwright.discovery.plan import Plan
-from shardwright.features.image import ImageFile
+from shardwright.features.image import partner_files, partner_files_by_name
 from shardwright.sources.base import Source
 from shardwright.sources.combined import CombinedSource
 from shardwright.sources.fetching import fetch_all
@@ -74,7 +74,7 @@ class KeyFinder:
         return keys + self._patient_keys(sample) + self._image_keys(sample)
 
     def _has_new_partners(self, sample: Sample) -> bool:
-        return any(isinstance(each, ImageFile) and each.folder for each in sample.values.values())
+        return any(each.folder for each in partner_files(sample))
 
     def _patient_keys(self, sample: Sample) -> list[str]:
         if self._may_be_dicom(sample):
@@ -107,8 +107,8 @@ def _digest(file: File, folder: Folder | None, inputs: Inputs) -> str:
 
 
 def partner_digests(sample: Sample, inputs: Inputs) -> list[str]:
-    partners = (sample.values[name] for name in sorted(sample.values))
-    return [_digest(each.file, each.folder, inputs) for each in partners if isinstance(each, ImageFile)]
+    partners = partner_files_by_name(sample)
+    return [_digest(partners[name].file, partners[name].folder, inputs) for name in sorted(partners)]
 
 
 class RelativesList(NamedTuple):

@@ -46,7 +46,8 @@ def select_files(given: Folder, output: Folder | None, hint: str = "Check the pa
             raise UsageError(
                 f"{root.url} is a file. INPUT is the folder of images; a label file goes to --labels-from."
             )
-        raise UsageError(f"{root.url} does not exist{' or is empty' * root.is_remote}. {hint}")
+        problem = "does not exist or is empty" if root.is_remote else "does not exist"
+        raise UsageError(f"{root.url} {problem}. {hint}")
     return Selection(root, "/".join(parts[length:]), _relative(output, root) if output else "")
 
 

@@ -17,9 +17,7 @@ from shardwright.dataset.shards import open_splits
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
 from shardwright.discovery.profile import PreviousDataset
-from shardwright.features.columns import Column
 from shardwright.features.image import IMAGE_ROLES
-from shardwright.features.paired_image import PairedImage
 from shardwright.updating.index import label_print
 from shardwright.writing.claim import replaces_own_input
 from shardwright.writing.commit import existing_dataset
@@ -107,13 +105,14 @@ def check_own_features(plan: Plan, job: BuildJob) -> None:
     carried = {role for each in plan.features.values() for role in each.keys} | {*IMAGE_ROLES, "synset"}
     used = {*job.options.keep_columns, job.options.split_group, *(each.key for each in plan.features.columns)}
     columns = [each.key for each in old.features.columns if each.key not in used]
+    own_keys = old.features.own_keys
     if lost := [
         key
         for name, each in old.features.items()
         for role, key in each.keys.items()
         if key in columns
-        or (not isinstance(each, Column) and role not in carried)
-        or (isinstance(each, PairedImage) and key not in plan.features.fields)
+        or (key in own_keys and role not in carried)
+        or (name in old.features.partners and key not in plan.features.fields)
     ]:
         hint = f" (--keep-columns {','.join(columns)} carries some over)" if columns else ""
         _refuse(some_of(lost, len(lost)) + hint, job)

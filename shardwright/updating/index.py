@@ -27,7 +27,7 @@ from shardwright.dataset.groups import group_of
 from shardwright.dataset.manifest import ShardEntry, find_manifest, read_manifest, sources_name
 from shardwright.dataset.records import Record
 from shardwright.discovery.profile import InputProfile, PreviousDataset
-from shardwright.features.image import ImageFile
+from shardwright.features.image import partner_files, partner_files_by_name
 from shardwright.storage import Folder
 from shardwright.storage.base import content_version
 from shardwright.updating.record_ids import RECORD_IDS, own_id
@@ -42,14 +42,13 @@ def label_print(sample: Sample) -> str:
         return sample.staged.label
     if sample.rows:
         return sample.rows.fingerprint
-    others = tuple(
-        [v.identity() for name, v in sample.values.items() if name != LABEL and not isinstance(v, ImageFile)]
-    )
+    partners = partner_files_by_name(sample)
+    others = tuple([v.identity() for name, v in sample.values.items() if name != LABEL and name not in partners])
     return f"{hash64(0, 'label', repr((sample.target.identity(), others))):x}"
 
 
 def partner_versions(sample: Sample) -> str:
-    found = [value.identity() for value in sample.values.values() if isinstance(value, ImageFile)]
+    found = [value.identity() for value in partner_files(sample)]
     return fingerprint(found) if found else ""
 
 

@@ -11,7 +11,6 @@ from shardwright.core.hashing import hash64
 from shardwright.core.outcome import Status
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.split_round import bucket_count
-from shardwright.core.values import Annotation
 from shardwright.discovery.plan import Plan
 
 UNNUMBERED = -(2**63)
@@ -33,7 +32,7 @@ class _Wish(NamedTuple):
 
 def own_id(sample: Sample) -> int | None:
     """The one that the annotations give its image."""
-    return sample.target.image_id() if sample.is_first and isinstance(sample.target, Annotation) else None
+    return sample.target.image_id() if sample.is_first else None
 
 
 def _old_id(sample: Sample) -> tuple[int | None, bool]:

@@ -8,7 +8,6 @@ from shardwright.commands.extract.plan import ExtractJob
 from shardwright.commands.extract.safe_names import partner_folder
 from shardwright.core.names import class_ids
 from shardwright.dataset.files import dataset_folder
-from shardwright.features.labels import LabelFeature
 
 
 def build_flags(contents: Contents, job: ExtractJob) -> list[str]:
@@ -36,7 +35,7 @@ def _label_flags(contents: Contents, job: ExtractJob) -> list[str]:
     flags, table = ["--label-column", ",".join(typed)], job.output.path(contents.table)
     if contents.features.has_spatial_target:
         return [*flags, "--labels-from", table, *own]
-    if not isinstance(main, LabelFeature):  # captions
+    if main in contents.features.annotations:  # captions
         return [*flags, "--labels-from", table, "--annotations", table, *own]
     return flags
 

@@ -22,7 +22,6 @@ from shardwright.core.tally import Tally, counter
 from shardwright.dataset.groups import ShardIndex, group_of
 from shardwright.dataset.records import Record
 from shardwright.features.base import ExportedLabels
-from shardwright.features.columns import Column, GroupFeature
 from shardwright.features.labels import LabelFeature
 from shardwright.features.mask_files import decode_mask, values_in
 from shardwright.features.schema import Features
@@ -66,8 +65,7 @@ def has_texts(features: Features) -> bool:
 
 def named_labels(features: Features) -> dict[str, LabelFeature]:
     """By key. Where there are several targets, or text, each label has a column of its own."""
-    several = features.named_targets if features.further_targets or has_texts(features) else {}
-    return {key: each for key, each in several.items() if isinstance(each, LabelFeature)}
+    return features.named_labels if features.further_targets or has_texts(features) else {}
 
 
 def proposed_names(task: int, listing: ExtractPlan) -> Iterator[ProposedName]:
@@ -179,8 +177,7 @@ def _for_yolo(
 
 def _line(record: Record, size: Size, exported: ExportedLabels, done: ExtractCounts) -> dict[str, Any]:
     """What the label files need of a record."""
-    own = (each for each in record.features.values() if not isinstance(each, Column | GroupFeature))
-    others = record.example.keys() - {key for each in own for key in each.keys.values()}
+    others = record.example.keys() - (record.features.own_keys - {record.features.group_key})
     columns = {key: cell for key in sorted(others) if (cell := _cell(record.example[key])) is not None}
     if MASKS in exported.files:
         done.masks += 1

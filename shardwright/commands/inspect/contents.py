@@ -28,8 +28,6 @@ from shardwright.dataset.shards import SplitShards
 from shardwright.dataset.statistics import EXAMPLE, SEQUENCE, RecordStatistics, identify
 from shardwright.dataset.target_counts import added
 from shardwright.features.base import Target
-from shardwright.features.masks import MaskFeature
-from shardwright.features.objects import ObjectFeature
 from shardwright.features.stored_objects import box_sizes
 from shardwright.images.sniff import image_format
 from shardwright.images.thumbnails import Thumbnail
@@ -171,7 +169,8 @@ def _inspect_files(path: Folder, folder: Folder, files: list[RecordFile]) -> tup
     compression = max(compressions, key=compressions.__getitem__, default="none")
     statistics, labels, first, damage = RecordStatistics(), Counter[str](), list[bytes](), []
     manifest = sampled_schema(folder, files)[1]
-    has_labels = not isinstance(manifest.features.target, MaskFeature)  # each mask would have to be decoded
+    target = manifest.features.target
+    has_labels = not (target and target.is_per_pixel)  # each mask would have to be decoded
     for file in sorted(files, key=lambda file: file.compression != compression):
         try:
             for record in records_of(folder, file):
@@ -215,10 +214,11 @@ def _inspect_files(path: Folder, folder: Folder, files: list[RecordFile]) -> tup
 
 def _of_the_target(manifest: Manifest, folder: Folder, files: list[RecordFile]) -> dict[str, Any]:
     target, sizes = manifest.features.target, Counter[str]()
-    records = (record for file in files for record in records_of(folder, file))
-    with contextlib.suppress(BrokenRecord, TypeError):  # verify names those
-        for record in islice(records, SIZED_RECORDS if isinstance(target, ObjectFeature) else 0):
-            sizes.update(box_sizes(Record(identify(record)[1], manifest.features).values(target)))
+    if objects := manifest.features.objects:
+        records = (record for file in files for record in records_of(folder, file))
+        with contextlib.suppress(BrokenRecord, TypeError):  # verify names those
+            for record in islice(records, SIZED_RECORDS):
+                sizes.update(box_sizes(Record(identify(record)[1], manifest.features).values(objects)))
     return {"class_unit": (target or Target).unit, "box_sizes": dict(sorted(sizes.items(), reverse=True))}
 
 

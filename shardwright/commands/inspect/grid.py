@@ -69,7 +69,8 @@ def draw_grid(samples: list[Thumbnail]) -> bytes:
     across, down = THUMBNAIL + _GAP, THUMBNAIL + _CAPTION + _GAP
     bottom, has_footer = _GAP + down * -(-len(samples) // columns), any(each.is_stretched for each in samples)
     width = _GAP + across * (columns if has_footer else min(columns, len(samples)))
-    sheet = Image.new("RGB", (width, bottom + 2 * _GAP * has_footer), "white")
+    height = bottom + 2 * _GAP if has_footer else bottom
+    sheet = Image.new("RGB", (width, height), "white")
     pen = ImageDraw.Draw(sheet)
     if has_footer:
         pen.text((_GAP, bottom), f"{STRETCHED.capitalize()}.", "#5b6675", ImageFont.load_default(13))

@@ -11,7 +11,6 @@ from shardwright.dataset.inference import sampled_schema
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.statistics import EXAMPLE, PER_OBJECT, UNKNOWN
 from shardwright.features.image import ImageFeature
-from shardwright.features.paired_image import PairedImage
 from shardwright.storage import Folder
 
 _ABSENT = "absent"
@@ -43,21 +42,21 @@ def own_form(path: str, manifest: Manifest, others: Sequence[Manifest]) -> Form:
     """Images of one size may join those of many, unless that size was asked for."""
     is_sized = any(each.options.get("resize") and each.options.get("fit") != "inside" for each in others)
     rest = dict[str, str | None]()
-    for feature in manifest.features.values():
+    for name, feature in manifest.features.items():
         for role, key in feature.keys.items():
             field = feature.fields[role]
             rest[f"the meaning of {key!r}"] = f"{feature.kind} ({role})"
             rest[f"the shape of {key!r}"] = _shape(field.shape or [None]) if field.tensor else None
             if feature.kind == "vector":
                 rest[f"the length of {key!r}"] = str(field.length)
-        if isinstance(feature, ImageFeature):
-            key, (height, width, depth) = feature.keys["image"], feature.shape
-            rest[f"what {key!r} holds"] = _storage(feature)
+        if image := manifest.features.images.get(name):
+            key, (height, width, depth) = image.keys["image"], image.shape
+            rest[f"what {key!r} holds"] = _storage(image)
             rest[f"the number of channels of {key!r}"] = _shape([depth])
             rest[f"the size of {key!r}"] = _shape([width, height]) or ("not fixed" if is_sized else None)
-        if isinstance(feature, PairedImage):
-            rest[f"the scale of {key!r}"] = str(feature.scale)
-            rest[f"the resampling of {key!r}"] = feature.resampling or None
+        if partner := manifest.features.partners.get(name):
+            rest[f"the scale of {key!r}"] = str(partner.scale)
+            rest[f"the resampling of {key!r}"] = partner.resampling or None
     return Form(path, {key: _type(field) for key, field in manifest.features.fields.items()}, rest)
 
 

@@ -23,7 +23,6 @@ from shardwright.dataset.manifest import Manifest, ShardEntry, SplitEntry, sourc
 from shardwright.dataset.shards import manifest_if_ours
 from shardwright.dataset.target_counts import added
 from shardwright.features.base import Feature
-from shardwright.features.image import ImageFeature
 from shardwright.features.schema import IMAGE, Features
 from shardwright.splitting.leaks import check_no_hidden_training
 from shardwright.storage import Folder
@@ -88,13 +87,8 @@ def _common(values: Sequence[int | None]) -> int | None:
 
 def _merged_feature(features: list[Feature]) -> Feature:
     first = features[0]
-    changes: dict[str, Any] = {
-        "fields": {role: _merged_field([each.fields[role] for each in features]) for role in first.fields}
-    }
-    if images := [each for each in features if isinstance(each, ImageFeature)]:
-        changes["encoding"] = images[0].encoding if len({each.encoding for each in images}) == 1 else "original"
-        changes["shape"] = tuple(map(_common, zip(*(each.shape for each in images), strict=True)))
-    return msgspec.structs.replace(first, **changes)
+    fields = {role: _merged_field([each.fields[role] for each in features]) for role in first.fields}
+    return msgspec.structs.replace(first, fields=fields, **first.common_settings(features))
 
 
 def _merged_field(features: list[Field]) -> Field:

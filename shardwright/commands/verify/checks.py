@@ -38,8 +38,6 @@ from shardwright.dataset.statistics import (
     identify,
     stated_size,
 )
-from shardwright.features.image import ImageFeature
-from shardwright.features.labels import LabelFeature
 from shardwright.features.schema import IMAGE, Features
 from shardwright.storage import Folder
 from shardwright.storage.hashing_reader import HashingReader
@@ -58,10 +56,10 @@ class ManifestRules:
     def check(self, data: bytes, quick: bool) -> None:
         """Raises ValueError."""
         record = Record.parse(data, self.manifest)
-        for feature in record.features.values():
+        for name, feature in record.features.items():
             feature.check(values := record.values(feature))
-            if isinstance(feature, ImageFeature) and not quick:
-                data, format, shape = feature.stored(values)[:3]
+            if not quick and (image := record.features.images.get(name)):
+                data, format, shape = image.stored(values)[:3]
                 if (
                     format not in ("raw", "zlib")
                     and (found := decoded_shape(data, format == "tensor", shape[2])) != shape
@@ -82,7 +80,7 @@ class InferredRules:
         statistics, manifest = sampled_schema(folder, files)
         schema, list_types = statistics.usual_schema()
         # A picture without objects may lack their keys.
-        annotations = (each for each in manifest.features.targets if not isinstance(each, LabelFeature))
+        annotations = manifest.features.annotations
         own = {each.keys[role]: field for each in annotations for role, field in each.fields.items()}
         schema |= {key: replace(field, is_optional=True) for key, field in own.items() if field.is_list}
         return cls(statistics.type, schema, list_types, statistics.images(), manifest.features)

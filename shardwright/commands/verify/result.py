@@ -20,7 +20,8 @@ class Problem:
         place = "" if self.record is None else f" record {self.record}"
         place += f" at byte {self.offset}" if place and self.offset is not None else ""
         name = f" ({self.filename})" if self.filename else ""
-        return f"{self.file}:{place}{name}{':' * bool(place)} {self.message}"
+        colon = ":" if place else ""
+        return f"{self.file}:{place}{name}{colon} {self.message}"
 
 
 @dataclass(frozen=True, kw_only=True)

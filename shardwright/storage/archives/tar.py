@@ -143,7 +143,8 @@ class TarReader:
     def _member(self, header: tarfile.TarInfo) -> Member:
         is_plain = header.isreg() and not header.issparse()
         flaw = Flaw.NONE if is_plain else Flaw.LINK if header.issym() or header.islnk() else Flaw.SPECIAL
-        return named(header.name, self._archive.part(header.offset_data, max(0, header.size) * is_plain), flaw)
+        size = max(0, header.size) if is_plain else 0
+        return named(header.name, self._archive.part(header.offset_data, size), flaw)
 
     def read(self, member: Member) -> bytes:
         return b"".join(self._blocks(member.span.size))
