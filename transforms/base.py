@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PortableOptions, S3Options
-from apache_beam.pvalue import PBegin, PCollection
+from apache_beam.pvalue import AsSingleton, PBegin, PCollection, SideInputData
 from apache_beam.typehints.decorators import IOTypeHints
 
 from shardwright.storage import Settings
@@ -68,9 +68,21 @@ def _named(function: Callable[..., Any], transform: Any) -> Any:
     return transform
 
 
+class _One(AsSingleton):
+    def _side_input_data(self) -> SideInputData:
+        # Beam's own view is a closure, which is pickled with its code. Those would be a fifth of a job's size.
+        data = super()._side_input_data()
+        return SideInputData(data.access_pattern, data.window_mapping_fn, _only_value)
+
+
+def _only_value(values: Iterable[Any]) -> Any:
+    (value,) = list(values) or [None]
+    return value
+
+
 def one(collection: PCollection[Any]) -> Any:
     """A side input of one value; None when a build is up to date and so nothing flows."""
-    return beam.pvalue.AsSingleton(collection, default_value=None)
+    return _One(collection, default_value=None)
 
 
 def s3_of(pipeline: beam.Pipeline) -> Settings:

@@ -69,7 +69,8 @@ def step_names(job):
 
 
 @pytest.mark.services
-def test_the_whole_build_is_one_job_of_a_fixed_size(jobs, capsys, tmp_path):
+def test_the_whole_build_is_one_job_of_a_fixed_size(jobs, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir("/")  # each step knows the launcher's folder, so the size would depend on where the clone is
     options = ["--split=train=0.9,test=0.1", "--augment=flip", "--drop-duplicates"]
     files = ["--labels-from=gs://bucket/labels.csv", "--classes=gs://bucket/classes.txt"]
     assert main(["build", "gs://bucket/in", "gs://bucket/out", *options, *files, *LAUNCHER_FLAGS]) == 0
