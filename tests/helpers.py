@@ -49,7 +49,8 @@ def make_files(root, files):
 
 
 def run(*arguments, **settings):
-    return subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **settings)
+    """The time limit only ends a hang. A Flink job takes minutes while other tests share its cores."""
+    return subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=900, **settings)
 
 
 def obey_permissions():

@@ -81,7 +81,7 @@ def test_a_stopped_update_leaves_the_old_dataset_and_resumes(source, out, monkey
         in_process.build(source, out, update=True, **options)
     assert digests(out, "[!.]*") == before
     result = build(source, out, update=True, **options)
-    assert (result.reused, list(rejects(out))) == (64, ["ant/a copy.jpg"])
+    assert (result.reused, sorted(rejects(out))) == (63, ["ant/a copy.jpg", "dog/5.jpg"])  # their labels differ
     made_anew = {record["filename"][:4] for record in records(out) if record["image"] not in old_images}
     assert made_anew - {b"dog/"} == {b"ant/"}
 

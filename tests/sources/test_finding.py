@@ -147,7 +147,7 @@ def test_carving_validation_out_of_train_leaves_test_alone(tmp_path, out):
     [
         ({}, "No images"),
         ({"a.pdf": "PDF"}, "only 1 other file"),
-        (["1.jpg"], "--labels-from filename.*--labels-from none"),
+        (["1.jpg"], r"(?s)not in one folder per class.*shardwright build .* --labels-from none"),
     ],
 )
 @pytest.mark.parametrize("labels", [None, "path,label\n1.jpg,a\n"])
