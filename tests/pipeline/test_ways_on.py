@@ -7,7 +7,6 @@ import tarfile
 from dataclasses import replace
 
 import numpy as np
-import pandas
 import pytest
 from apache_beam.runners.portability.local_job_service import LocalJobServicer
 from hypothesis import given, settings
@@ -23,6 +22,7 @@ from shardwright.pipeline.build_command import BuildCommand
 from tests import eager, pasting, pool
 from tests.helpers import digests, make_files, photo_bytes, run, saved
 from tests.pasting import flags_of, words_of
+from tests.sources.made import Frame
 
 PHOTOS = {f"{name}/{n}.jpg": photo_bytes(10 * at + n) for at, name in enumerate(["cat", "dog"]) for n in range(5)}
 TWO_COLUMNS = "file,kind,coat\n" + "".join(f"{name},{name[:3]},c{n % 3}\n" for n, name in enumerate(PHOTOS))
@@ -155,7 +155,7 @@ def test_a_credential_is_never_repeated(tmp_path, out, monkeypatch):
 
 def test_what_no_shell_can_say_is_a_call(tmp_path, out):
     source = make_files(tmp_path / "in", PHOTOS)
-    frame = pandas.read_csv(make_files(tmp_path, {"t.csv": TWO_COLUMNS}) / "t.csv")
+    frame = Frame(file=list(PHOTOS), kind=[name[:3] for name in PHOTOS], coat=[f"c{n % 3}" for n in range(10)])
     assert stop_of(source, out, labels_from=frame).ways_on[0].command == "shardwright.build(..., label_column='kind')"
 
 
