@@ -90,7 +90,7 @@ def test_a_build_without_the_listed_images_has_no_group_across_splits(source, au
 
 def test_the_page_pictures_each_finding_and_keeps_names_as_text(audited):
     page = (audited[1] / "audit.html").read_text()
-    shown = [html.unescape(name).replace("\\n", "\n") for name in re.findall('<b class="name" title="(.*?)"', page)]
+    shown = [html.unescape(name).replace("\\n", "\n") for name in re.findall('<span class="name" title="(.*?)"', page)]
     result = audited[2]
     flawed = names(result.blank + result.dark + result.tiny)
     assert shown == [*(name for group in GROUPS[:4] for name in group), *flawed, *GROUPS[4]]
