@@ -27,6 +27,7 @@ _AROUND_A_NAME = re.compile(
     rf"(?i)^(?:(?:masks?|image)[ _-]?)+|(?:[ ._-](?:{_ENDINGS}|{_INSTANCES}|gtfine|gtcoarse|leftimg8bit|0000))+$"
 )
 _COLUMN = re.compile(rf"(gt|semantic|class)?({MASK}|segs)(mask|map|image)?|semantic")
+_IMAGE_COLUMNS = ("image", "img", "imageencoded", "imageraw", "imagebytes")
 _MASKS_OR_OBJECTS = re.compile(r"(?i)objects?\b|bbox|boxes|masks?\b|segmentation|annotation")
 
 
@@ -65,8 +66,16 @@ def ends_in_mask(folder: str) -> bool:
     return bool(re.search(f"(?i)({_MASK_ONLY})$", folder))
 
 
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", name[:200].lower())
+
+
+def is_image_column(name: str) -> bool:
+    return plain_name(name) in _IMAGE_COLUMNS
+
+
 def is_mask_column(name: str) -> bool:
-    return bool(_COLUMN.fullmatch(re.sub(r"[\W_]", "", name[:200].lower())))
+    return bool(_COLUMN.fullmatch(plain_name(name)))
 
 
 def may_hold_annotations(column: str) -> bool:

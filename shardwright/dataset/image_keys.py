@@ -6,10 +6,9 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from shardwright.containers.tensor import parse_tensor
-from shardwright.core.vocabulary import hints_at_mask
+from shardwright.core.vocabulary import hints_at_mask, is_image_column
 from shardwright.dataset.statistics import ExampleValues, RecordStatistics
 
-_USUAL_NAME = re.compile(r"img|image([\W_]?(encoded|raw|bytes))?", re.IGNORECASE)
 _IMAGE_NAME = re.compile("image|img|pixel|photo|picture|rgb|^x$", re.IGNORECASE)
 _COMPANION_NAME = re.compile("depth|thumb", re.IGNORECASE)
 _CHECKED_TENSORS = 20
@@ -39,7 +38,7 @@ def likeliest_pictures(keys: Collection[str]) -> list[str]:
 
 
 def _doubt(key: str) -> int:
-    if _USUAL_NAME.fullmatch(key):
+    if is_image_column(key):
         return 0
     if hints_at_mask(key) or _COMPANION_NAME.search(key):
         return 3

@@ -11,12 +11,12 @@ from shardwright.core.errors import ForbiddenFileError
 from shardwright.core.filenames import DICOM_EXTENSIONS, IMAGE_EXTENSIONS, extension, is_video
 from shardwright.core.listing import FIELD_PREFIX, File, ListingItem, Row, as_row, field_columns
 from shardwright.core.rejects import Reject, Rejected
+from shardwright.core.vocabulary import plain_name
 from shardwright.discovery.inputs import Inputs
 from shardwright.images.dicom import tags_of
 from shardwright.images.sniff import image_format, reject_unknown
 from shardwright.options.build import BuildOptions
 from shardwright.storage.remote import concurrently
-from shardwright.tables.columns import plain_name
 
 _HEAD = 1 << 16
 _PIXEL_DATA = b"\xe0\x7f\x10\x00"

@@ -10,6 +10,7 @@ from shardwright.core.errors import Candidate, ForbiddenFileError, MissingFileEr
 from shardwright.core.filenames import extension
 from shardwright.core.patterns import BAND_WILDCARD, GROUP_WILDCARD, LABEL_WILDCARD, SPLIT_WILDCARD, named_texts
 from shardwright.core.rejects import Reject
+from shardwright.core.vocabulary import plain_name
 from shardwright.discovery.file_sample import UNCLAIMED, FileSample
 from shardwright.discovery.places import Places
 from shardwright.images.dicom import tags_of
@@ -19,7 +20,6 @@ from shardwright.labels.found_tables import first_cells, is_about_the_dataset
 from shardwright.labels.keyed_rows import key_of, loose_key
 from shardwright.labels.table import names_in_table
 from shardwright.labels.wildcards import texts_of_image, whole_pattern
-from shardwright.tables.columns import plain_name
 
 _TAGS = ["PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "AccessionNumber"]
 _ROLES = (SPLIT_WILDCARD, LABEL_WILDCARD, GROUP_WILDCARD, BAND_WILDCARD)

@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from shardwright.core.errors import UsageError
 from shardwright.core.filenames import extension
 from shardwright.core.splits import split_in, split_in_path, split_kind
+from shardwright.core.vocabulary import plain_name
 from shardwright.labels.annotations.box_table import cell_at, first_rows
 from shardwright.labels.base import LabelFile, LabelSearch
 from shardwright.labels.search_area import SearchArea, folder_of, has_class_folders, stem_of
 from shardwright.options.build import BuildOptions
-from shardwright.tables.columns import is_label_name, is_path_name, may_be_label, plain_name
+from shardwright.tables.columns import is_label_name, is_path_name, may_be_label
 
 _ABOUT_THE_DATASET = re.compile(
     r"(?i).*(readme|licen[sc]e|credit|attribution|copyright|author|citation|checksum|md5|sha[0-9]|submission).*"

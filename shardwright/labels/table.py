@@ -19,14 +19,14 @@ from shardwright.core.patterns import BAND_WILDCARD, SPLIT_WILDCARD
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.splits import SPLITS, is_training, split_in
 from shardwright.core.text import some_of
-from shardwright.core.vocabulary import says_mask
+from shardwright.core.vocabulary import plain_name, says_mask
 from shardwright.labels.base import LabelFile, LabelReader, LabelSearch
 from shardwright.labels.keyed_rows import key_of
 from shardwright.options.build import BuildOptions
 from shardwright.options.labels import LabelOptions
 from shardwright.storage import Folder
 from shardwright.tables.cells import CellReader
-from shardwright.tables.columns import CAPTION_NUMBER, UNASSIGNED, ColumnFinder, is_path_name, names_image, plain_name
+from shardwright.tables.columns import CAPTION_NUMBER, UNASSIGNED, ColumnFinder, is_path_name, names_image
 from shardwright.tables.formats import open_table
 from shardwright.tables.linked import LinkedColumns, costly_columns
 from shardwright.tables.objects import SampledRow

@@ -12,6 +12,7 @@ import numpy as np
 
 from shardwright.core.listing import File, ListingItem
 from shardwright.core.rejects import Reason, Rejected
+from shardwright.core.vocabulary import plain_name
 from shardwright.images.sniff import image_format
 from shardwright.options.build import BuildOptions
 from shardwright.sources.base import Branch
@@ -32,7 +33,6 @@ from shardwright.sources.rows import (
 from shardwright.storage.archives.member import Member, damaged
 from shardwright.storage.archives.unpacking import what_it_is
 from shardwright.storage.spans import Span
-from shardwright.tables.columns import plain_name
 from shardwright.tables.layout import may_be_mask, may_be_read
 from shardwright.tables.objects import SampledRow, upright_size
 from shardwright.tables.table import SAMPLE_ROWS

@@ -19,7 +19,7 @@ from shardwright.core.listing import GROUP, SPLIT, File, LabelNotes, ListingItem
 from shardwright.core.splits import is_split_name, split_in_path, split_kind
 from shardwright.core.text import some_of
 from shardwright.core.values import LABEL, NO_VALUE, NamedTarget, Value
-from shardwright.core.vocabulary import is_mask_column, may_hold_annotations
+from shardwright.core.vocabulary import is_image_column, is_mask_column, may_hold_annotations
 from shardwright.features.labels import numbers_in
 from shardwright.images.sniff import image_format
 from shardwright.options.build import BuildOptions
@@ -30,12 +30,7 @@ from shardwright.storage.archives.member import Member
 from shardwright.storage.spans import Span
 from shardwright.storage.spool import SpoolWriter
 from shardwright.tables.cells import CellReader
-from shardwright.tables.columns import (
-    IMAGES_ALONE,
-    ColumnFinder,
-    may_be_label,
-    plain_name,
-)
+from shardwright.tables.columns import IMAGES_ALONE, ColumnFinder, may_be_label
 from shardwright.tables.layout import RowLayout, pair_name
 from shardwright.tables.roles import TableFacts, check_label, find_roles
 from shardwright.tables.table import SAMPLE_ROWS, Cell, Table, TableError, to_cell
@@ -44,7 +39,6 @@ from shardwright.tables.verbatim import cell_makers
 RowCells = Mapping[str, Any]
 NO_LABEL = "no label"  # the column of a file which states that it has none
 
-_IMAGE_NAMES = ("image", "img", "imageencoded", "imageraw", "imagebytes")
 _EXTENSIONS = {"JPEG": "jpg", "JPEG2000": "jp2", "": "png"}
 # As in unsupervised-00000-of-00001.parquet, and in TFDS's stl10-unlabelled.tfrecord-00000-of-00004.
 _NUMBERED = re.compile(r"(?:\w+-(?=\w+\.tfrecord-))?(\w+)(?:\.tfrecord)?-\d+-of-\d+\b.*")
@@ -64,7 +58,7 @@ def image_column(candidates: Sequence[str], names: Sequence[str], path: str, nou
             f"{path} holds no images: its {noun}s are {listed}. INPUT must hold the images themselves; a table of "
             "their names goes to --labels-from."
         )
-    usual = [name for name in candidates if plain_name(name) in _IMAGE_NAMES]
+    usual = [name for name in candidates if is_image_column(name)]
     if len(found := usual or [name for name in candidates if not is_mask_column(name)] or candidates) > 1:
         as_pairs = [Candidate(image_column=",".join(found))] if noun == "column" else []
         raise UsageError(

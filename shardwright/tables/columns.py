@@ -9,7 +9,7 @@ from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_video
 from shardwright.core.names import class_name, number
 from shardwright.core.splits import SPLITS
 from shardwright.core.text import some_of
-from shardwright.core.vocabulary import says_mask
+from shardwright.core.vocabulary import plain_name, says_mask
 from shardwright.options.labels import TARGET_TYPES, VERBATIM_TYPES
 from shardwright.tables.numbers import has_fractions
 from shardwright.tables.table import Cell, NestedCell, TableError, excerpt
@@ -49,10 +49,6 @@ _NESTED = re.compile(r"""\[\s*[\[{]|\{\s*["']""")
 AS_TAGS = Candidate("if they are tags", label_type="multi")
 AS_CAPTIONS = Candidate(targets="captions")
 IMAGES_ALONE = Candidate("for the images alone", labels_from="none")
-
-
-def plain_name(name: str) -> str:
-    return re.sub(r"[\W_]", "", name[:200].lower())
 
 
 def is_path_name(name: str) -> bool:

@@ -15,7 +15,7 @@ from shardwright.core.geometry import Size
 from shardwright.core.listing import File, LabelNotes, LabelRow, ListingItem, UsedFile
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.values import LABEL, NO_VALUE, Declarations, Value
-from shardwright.core.vocabulary import is_mask_column
+from shardwright.core.vocabulary import is_mask_column, plain_name
 from shardwright.features.image import ImageFile
 from shardwright.features.labels import RawLabel
 from shardwright.features.mask_files import read_mask, values_in
@@ -23,7 +23,7 @@ from shardwright.features.masks import Segmentation
 from shardwright.options.build import BuildOptions
 from shardwright.storage import Folder, folder_at
 from shardwright.storage.remote import concurrently
-from shardwright.tables.columns import is_label_name, is_path_name, names_image, plain_name
+from shardwright.tables.columns import is_label_name, is_path_name, names_image
 from shardwright.tables.layout import RowLayout, find_layout, pair_name
 from shardwright.tables.objects import (
     OBJECTS_NAME,

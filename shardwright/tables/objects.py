@@ -13,11 +13,11 @@ from shardwright.core.listing import LabelNotes
 from shardwright.core.names import class_name
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.values import Declarations
+from shardwright.core.vocabulary import plain_name
 from shardwright.features.objects import Objects
 from shardwright.features.shapes import Box, Shape, pack_polygon
 from shardwright.images import pillow
 from shardwright.images.sniff import image_format
-from shardwright.tables.columns import plain_name
 from shardwright.tables.table import Cell, TableError, cell_text, excerpt, to_cell
 
 OBJECTS_NAME = re.compile(r"objects?|annotations?|instances|detections|faces")

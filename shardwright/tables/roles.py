@@ -9,6 +9,7 @@ from shardwright.core.dicom_tags import is_dicom_keyword
 from shardwright.core.errors import Candidate
 from shardwright.core.names import number
 from shardwright.core.values import LABEL, NamedTarget
+from shardwright.core.vocabulary import plain_name
 from shardwright.options.labels import LabelOptions
 from shardwright.tables.columns import (
     AS_CAPTIONS,
@@ -17,7 +18,6 @@ from shardwright.tables.columns import (
     ColumnFinder,
     holds_codes,
     is_label_name,
-    plain_name,
     sentences_in,
 )
 from shardwright.tables.table import Cell, TableError, excerpt

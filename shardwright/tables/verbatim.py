@@ -12,8 +12,8 @@ import numpy as np
 from shardwright.core.rejects import Reason, Reject
 from shardwright.core.text import as_text
 from shardwright.core.values import Value
+from shardwright.core.vocabulary import plain_name
 from shardwright.features.texts import JsonText, Text
-from shardwright.tables.columns import plain_name
 from shardwright.tables.table import Cell, Verbatim, cell_text, excerpt, to_cell
 
 _NESTED = re.compile(r"""\s*(\[\s*[\[{"']|\{\s*["'])""")

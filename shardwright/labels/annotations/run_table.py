@@ -22,6 +22,7 @@ from shardwright.core.geometry import Size
 from shardwright.core.listing import LabelRow, ListingItem, RowOrigin
 from shardwright.core.rejects import Reject
 from shardwright.core.values import Declarations
+from shardwright.core.vocabulary import plain_name
 from shardwright.features.objects import Objects
 from shardwright.features.outlines import PixelRuns
 from shardwright.features.shapes import UNNAMED, Runs, Shape
@@ -33,7 +34,7 @@ from shardwright.labels.annotations.shapes import MOST_MASK_PIXELS, made
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.search_area import SearchArea, is_image, stem_of
 from shardwright.options.build import BuildOptions
-from shardwright.tables.columns import column_named, plain_name
+from shardwright.tables.columns import column_named
 from shardwright.tables.formats import open_table
 from shardwright.tables.table import Cell
 
