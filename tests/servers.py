@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import time
+from typing import NamedTuple
 
 KEY, SECRET = "test-key-id", "test-secret-do-not-print"
 
@@ -21,7 +22,7 @@ def running(program, arguments, folder):
     with open(folder / "log", "w") as log:
         process = subprocess.Popen([program, *arguments], stdout=log, stderr=log, cwd=folder)
     try:
-        yield
+        yield process
     finally:
         process.kill()
         process.wait()
@@ -38,9 +39,20 @@ def eventually(attempt, seconds=90):
             time.sleep(0.2)
 
 
+class Seaweed(NamedTuple):
+    process: subprocess.Popen
+    ports: dict[str, int]  # by the names of their flags
+
+
 @contextlib.contextmanager
 def seaweedfs(folder):
     """Yields the port of an S3 server that checks signatures and has the buckets `data` and `public`."""
+    with seaweed_server(folder) as server:
+        yield server.ports["s3.port"]
+
+
+@contextlib.contextmanager
+def seaweed_server(folder):
     import boto3
 
     identity = {
@@ -52,10 +64,11 @@ def seaweedfs(folder):
         json.dumps({"identities": [identity, {"name": "anonymous", "actions": ["Read:public", "List:public"]}]})
     )
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+    names.append("metricsPort")
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     arguments = "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.config=s3.json -master.telemetry=false".split()
     arguments += ["-master.volumeSizeLimitMB=1000", "-volume.max=30", "-s3.port.iceberg=0"]
-    with running("weed", [*arguments, *(f"-{name}={port}" for name, port in ports.items())], folder):
+    with running("weed", [*arguments, *(f"-{name}={port}" for name, port in ports.items())], folder) as process:
         client = boto3.client(
             "s3",
             endpoint_url=f"http://127.0.0.1:{ports['s3.port']}",
@@ -65,7 +78,7 @@ def seaweedfs(folder):
         eventually(lambda: client.create_bucket(Bucket="data"))
         eventually(lambda: client.create_bucket(Bucket="public"))
         eventually(lambda: client.put_object(Bucket="data", Key="ready", Body=b"yes"))
-        yield ports["s3.port"]
+        yield Seaweed(process, ports)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,8 @@ import functools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any
+from datetime import datetime
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from shardwright.core import activity
 from shardwright.core.errors import StorageError, UsageError
@@ -13,7 +14,10 @@ from shardwright.core.hashing import hash64
 from shardwright.storage.base import ByteRange, Entry
 from shardwright.storage.remote import RemoteFolder
 from shardwright.storage.store import CONDITION_FAILED, MISSING, NOT_IMPLEMENTED, REFUSED, UnsupportedError
-from shardwright.storage.transfer import BLOCK, Fetched, Moving
+from shardwright.storage.transfer import BLOCK, PIECE, Fetched, Moving
+
+if TYPE_CHECKING:
+    from shardwright.storage.s3_shortcut import Shortcut
 
 Settings = tuple[tuple[str, Any], ...]
 _MOST_PARTS, _SMALLEST_PART, _LARGEST_COPY = 10_000, 5 << 20, 1 << 30
@@ -40,24 +44,49 @@ def s3_settings(options: object) -> Settings:
     return (*given, ("use_ssl", not getattr(options, "s3_disable_ssl", False)))
 
 
+class _Clients(NamedTuple):
+    boto: Any
+    shortcut: "Shortcut"
+
+
 @functools.lru_cache(maxsize=8)
-def _client(settings: Settings, pays: bool, process: int) -> Any:
+def _client(settings: Settings, pays: bool, process: int) -> _Clients:
     try:
         import boto3
+        import botocore.session
         from botocore import UNSIGNED
         from botocore.config import Config
+        from botocore.credentials import Credentials
+
+        from shardwright.storage.s3_shortcut import Shortcut
     except ImportError:
         raise UsageError(
             "s3:// paths need the aws extra. In the Shardwright folder, run: pip install '.[aws]'"
         ) from None
-    session = boto3.session.Session()
+    core, given = botocore.session.get_session(), dict(settings)
+    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parse_time)
+    session = boto3.session.Session(botocore_session=core)
+    if key := given.get("aws_access_key_id"):
+        credentials = Credentials(key, given.get("aws_secret_access_key"), given.get("aws_session_token"))
+    else:
+        credentials = session.get_credentials()
     config = Config(retries={"mode": "standard", "total_max_attempts": 1}, max_pool_connections=32, connect_timeout=30)
-    if "aws_access_key_id" not in dict(settings) and session.get_credentials() is None:
+    if credentials is None:
         config = config.merge(Config(signature_version=UNSIGNED))  # enough for a public bucket
-    client = session.client("s3", config=config, **dict(settings))
+    client = session.client("s3", config=config, **given)
     if pays:
         client.meta.events.register("before-call.s3", _agree_to_pay)
-    return client
+    return _Clients(client, Shortcut(client, credentials))
+
+
+def _parse_time(value: Any) -> Any:
+    """botocore's own parser tries every format, which is most of the cost of a listing."""
+    try:
+        return datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        from botocore.utils import parse_timestamp
+
+        return parse_timestamp(value)
 
 
 def _agree_to_pay(params: dict[str, Any], **_: object) -> None:
@@ -65,7 +94,11 @@ def _agree_to_pay(params: dict[str, Any], **_: object) -> None:
 
 
 def _stamp(description: dict[str, Any]) -> int:
-    return int(description["LastModified"].timestamp()) << 64 | hash64(0, "etag", description["ETag"].strip('"'))
+    return _stamp_of(description["LastModified"], description["ETag"])
+
+
+def _stamp_of(modified: datetime, etag: str) -> int:
+    return int(modified.timestamp()) << 64 | hash64(0, "etag", etag.strip('"'))
 
 
 @dataclass(frozen=True)
@@ -76,8 +109,12 @@ class S3Folder(RemoteFolder):
     if_refused = "If the bucket's readers pay, agree to that with AWS_REQUEST_PAYER=requester."
 
     @property
-    def client(self) -> Any:
+    def _clients(self) -> _Clients:
         return _client(self.settings, self.pays, os.getpid())  # a forked process must not share connections
+
+    @property
+    def client(self) -> Any:
+        return self._clients.boto
 
     def _page(self, bucket: str, prefix: str, shallow: bool, token: str | None) -> tuple[list[Entry], str | None]:
         extra = ({"Delimiter": "/"} if shallow else {}) | ({"ContinuationToken": token} if token else {})
@@ -92,8 +129,10 @@ class S3Folder(RemoteFolder):
 
     def _get(self, bucket: str, key: str, span: tuple[int, int] | None) -> Fetched:
         extra = {"Range": f"bytes={span[0]}-{span[1] - 1}"} if span else {}
+        if answer := self._clients.shortcut.get(bucket, key, extra.get("Range")):
+            return Fetched(answer.data, _stamp_of(answer.modified, answer.etag), answer.encoding)
         found, data = self.client.get_object(Bucket=bucket, Key=key, **extra), Moving(f"s3://{bucket}/{key}")
-        for piece in found["Body"].iter_chunks(1 << 18):
+        for piece in found["Body"].iter_chunks(PIECE):
             data.write(piece)
         return Fetched(data.getvalue(), _stamp(found), found.get("ContentEncoding"))
 

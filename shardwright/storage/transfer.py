@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from shardwright.core import activity
 
-BLOCK, _FIRST_BLOCK = 16 << 20, 1 << 18
+BLOCK, PIECE, _FIRST_BLOCK = 16 << 20, 1 << 18, 1 << 18
 _MOST_INFLATED = 1 << 31  # no record is larger
 
 
