@@ -13,7 +13,7 @@ import re
 import subprocess
 import sys
 import tempfile
-import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from hashlib import md5
@@ -28,6 +28,7 @@ from tests import servers
 from tests.helpers import ROOT, photo_bytes
 
 CLASSES, SIDE, PICTURES = 80, 32, 1000
+NAME, CLASS_NAMES = "image/filename", "image/object/class/text"
 SOURCE, OUTPUT = "data", "public"  # two buckets, so that the server counts their requests apart
 ON_FLINK = """set -euo pipefail; HERE=$1/templates/flink; source $1/scripts/environment.sh; shift
     source $HERE/cluster.sh; start_cluster; python -m shardwright.pipeline "$@" "${BEAM_ARGS[@]}"
@@ -125,7 +126,7 @@ def build(server: servers.Seaweed, work: Path) -> tuple[dict, Usage]:
         try:
             is_over = False
             while not is_over:
-                threading.Event().wait(2)
+                time.sleep(2)
                 is_over = (work / "built").exists() or script.poll() is not None
                 for process in psutil.Process().children(recursive=True):
                     usage.note(process)
@@ -138,11 +139,18 @@ def build(server: servers.Seaweed, work: Path) -> tuple[dict, Usage]:
 
 
 def check(count: int, result: dict) -> int:
-    """Reads every record back, and returns the number of boxes."""
-    seen, boxes = set(), 0
-    for split in ("train", "validation", "test"):
-        for example in shardwright.read(f"s3://{OUTPUT}/records", split=split).raw():
-            pass
+    """Reads every record back, compares it with its image's label file, and returns the number of boxes."""
+    numbers, boxes, url = [], 0, f"s3://{OUTPUT}/records"
+    for split in result["splits"]:
+        for row in shardwright.read(url, split, decode=False, keys=[NAME, CLASS_NAMES]):
+            numbers.append(number := int(Path(os.fsdecode(row[NAME])).stem))
+            if list(map(os.fsdecode, row[CLASS_NAMES])) != [f"class{name}" for name in classes_of(number)]:
+                raise SystemExit(f"Image {number} has the wrong boxes: {row}")
+            boxes += len(row[CLASS_NAMES])
+    if sorted(numbers) != list(range(count)):
+        raise SystemExit(f"The {len(numbers):,} records are not the {count:,} images, each once.")
+    if (result["written"], result["annotations"]["written"]) != (count, boxes):
+        raise SystemExit(f"The build reported other counts than its shards hold: {result}")
     return boxes
 
 

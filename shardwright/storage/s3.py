@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 Settings = tuple[tuple[str, Any], ...]
 _MOST_PARTS, _SMALLEST_PART, _LARGEST_COPY = 10_000, 5 << 20, 1 << 30
 _BAD_REQUEST = 400
+_MD5 = re.compile("[0-9a-fA-F]{32}")
 # S3 answers these with a 4xx status, and asks for the request again.
 _PASSING = ("RequestTimeout", "ConditionalRequestConflict", "OperationAborted", "BadDigest", "IncompleteBody")
 
@@ -101,6 +103,12 @@ def _stamp_of(modified: datetime, etag: str) -> int:
     return int(modified.timestamp()) << 64 | hash64(0, "etag", etag.strip('"'))
 
 
+def _listed(found: dict[str, Any]) -> Entry:
+    """An ETag that is an MD5 is in the stamp. Any other also depends on how the object was uploaded."""
+    etag = found["ETag"].strip('"')
+    return Entry(found["Key"], found["Size"], _stamp(found), checksum="" if _MD5.fullmatch(etag) else etag)
+
+
 @dataclass(frozen=True)
 class S3Folder(RemoteFolder):
     settings: Settings = field(default=(), repr=False)  # boto3's arguments, which may hold secrets
@@ -120,7 +128,7 @@ class S3Folder(RemoteFolder):
         extra = ({"Delimiter": "/"} if shallow else {}) | ({"ContinuationToken": token} if token else {})
         page = self.client.list_objects_v2(Bucket=bucket, Prefix=prefix, **extra)
         entries = [Entry(folder["Prefix"], is_folder=True) for folder in page.get("CommonPrefixes", ())]
-        entries += [Entry(found["Key"], found["Size"], _stamp(found)) for found in page.get("Contents", ())]
+        entries += map(_listed, page.get("Contents", ()))
         return entries, page["NextContinuationToken"] if page.get("IsTruncated") else None
 
     def _head(self, bucket: str, key: str) -> tuple[Entry, str | None]:

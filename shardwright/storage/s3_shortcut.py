@@ -1,4 +1,4 @@
-"""GETs that follow the way of one that boto3 has made, for a quarter of its CPU time.
+"""GETs that follow the way of one that boto3 has made, for a third of its CPU time.
 
 boto3 works out the endpoint, the region and the signature's kind anew for each key, which takes longer than converting
 a small image. So the first GET from a bucket is its own, and later ones use the same address, connections and signer.

@@ -43,7 +43,7 @@ def cut_shards(parts: list[FinishedPart], job: Job, schema: ShardSchema = NO_SCH
         if options.shard_records:
             yield from plan_by_count(of_split, options.shard_records)
         else:
-            yield from cut_as_planned(of_split, options.cap) or plan_shards(
+            yield from cut_as_planned(of_split, options.cap and capacity) or plan_shards(
                 of_split, capacity, options.num_shards, lambda id: record_sizes(id, job)
             )
 
