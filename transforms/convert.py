@@ -8,7 +8,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardwright.converting.convert_part import convert_parts
+from shardwright.converting.convert_part import Writers, convert_parts
 from shardwright.converting.duplicate_counts import count_duplicates, written_bucket
 from shardwright.converting.expand import expand, expanders_of, needs_files
 from shardwright.converting.fingerprints import code_fingerprint
@@ -75,8 +75,9 @@ class _ConvertFn(Step):
             parts |= {
                 _part_id(each, job, plan): each for each in shards.pieces(with_record_ids(whole, numbering), task)
             }
-        write_frame = ShardSink(job.output).write_encoded_record
-        for counts, written in convert_parts(parts, task < 0, job, plan, write_frame):
+        sink = ShardSink(job.staging.folder, job.options.compression)
+        writers = Writers(sink.write_encoded_record, sink.write_shard)
+        for counts, written in convert_parts(parts, shards.container_of(task, job), job, plan, writers):
             add_to("images_read", counts.images - counts.reused)
             add_to("images_reused", counts.reused)
             for reason, rejected in counts.reject_reasons.items():

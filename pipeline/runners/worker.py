@@ -17,7 +17,6 @@ from typing import Any
 
 from shardwright.pipeline.runners import beam_options  # noqa: F401  # isort: skip  # first, as it imports Beam quietly
 
-from apache_beam.metrics.monitoring_infos import is_user_monitoring_info
 from apache_beam.portability.api import beam_fn_api_pb2
 from apache_beam.runners.worker import bundle_processor, data_plane, sdk_worker, statesampler
 from apache_beam.runners.worker.statecache import StateCache
@@ -108,9 +107,9 @@ class _Stage:
             stream.close()
         with self._state.process_instruction_id("bundle", []):
             self._processor.process_bundle("bundle")
-        metrics = [
-            each.SerializeToString() for each in self._processor.monitoring_infos() if is_user_monitoring_info(each)
-        ]
+        # Beam's own counts and timings would take longer to gather than a small bundle takes to run.
+        reported = [step.user_monitoring_infos(name) for name, step in self._processor.ops.items()]
+        metrics = [each.SerializeToString() for infos in reported for each in infos.values()]
         self._processor.reset()
         return metrics
 

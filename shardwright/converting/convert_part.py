@@ -4,12 +4,14 @@ import contextlib
 import itertools
 import json
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shardwright.containers.base import RecordCursor
+from shardwright.containers.base import Container, RecordCursor
+from shardwright.containers.tfrecord import TFRecord
 from shardwright.converting.convert import Conversion, ConvertedImages, EncodedRecord, convert_images
 from shardwright.converting.duplicate_counts import WrittenImage
 from shardwright.converting.expand import needs_files
@@ -19,7 +21,7 @@ from shardwright.converting.pictured_classes import shown_classes
 from shardwright.converting.tiles_and_pages import CONVERTING, staged_records
 from shardwright.core import activity
 from shardwright.core.batch import runs
-from shardwright.core.counts import ConversionCounts, FinishedPart, RecordPlace
+from shardwright.core.counts import ConversionCounts, RecordPlace
 from shardwright.core.hashing import content_digest, hash64, to_json
 from shardwright.core.outcome import (
     CLIPPED,
@@ -34,6 +36,7 @@ from shardwright.core.outcome import (
 from shardwright.core.rejects import Reason, Reject, Rejected, rejected_images
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.tally import by_count
+from shardwright.dataset.survey import Expected, Survey
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
 from shardwright.features.masks import paged_mask
@@ -41,12 +44,17 @@ from shardwright.splitting.excluding import is_listed
 from shardwright.updating.guards import count_losses
 from shardwright.updating.index import index_line
 from shardwright.updating.pairing import UNCHANGED, ReusedRecord, change_of, old_record, reused_record
-from shardwright.writing.shards import direct_shard
-from shardwright.writing.staging import PartNotes, PartWriter, WriteFrame
+from shardwright.writing.shards import MisfitError, NewPart, WriteShard, direct_shard
+from shardwright.writing.staging import PartNotes, WriteFrame
 
 Converted = tuple[ConversionCounts, list[WrittenImage]]
 # A sample's file, its old record or its staged one. None where an old record is lost.
 _Fetched = bytes | ReusedRecord | EncodedRecord | Rejected | None
+
+
+class Writers(NamedTuple):
+    frame: WriteFrame
+    shard: WriteShard
 
 
 class PartOutcomes(Struct):
@@ -56,6 +64,16 @@ class PartOutcomes(Struct):
     changes: list[tuple[str, str]] = []  # of an update: what happened, and to which image
     history: list[PreviousEntry] = []
     left_out: list[Rejected] = []
+
+    @classmethod
+    def before(cls, part: Part) -> "PartOutcomes":
+        """What is known before any of its images is converted."""
+        return cls(
+            [],
+            [each for each in part.rejects if not each.reason.is_wanted],
+            history=[entry.for_history() for entry in part.entries],
+            left_out=[each for each in part.rejects if each.reason is Reason.LEFT_OUT],
+        )
 
     @classmethod
     def of(cls, notes: PartNotes) -> "PartOutcomes":
@@ -155,22 +173,38 @@ def annotation_counts(converted: ConversionCounts) -> dict[str, int]:
 
 
 def convert_parts(
-    parts: dict[str, Part], is_one_shard: bool, job: BuildJob, plan: Plan, write_frame: WriteFrame
+    parts: dict[str, Part], shard: Container | None, job: BuildJob, plan: Plan, writers: Writers
 ) -> list[Converted]:
-    """`parts` are by id. Those of one shard go straight into it, unless some of their records are staged already."""
+    """`parts` are by id. With the container of their one `shard` they go straight into it, unless some are staged."""
     finished = {id: _finished_part(id, job) for id in parts}
-    is_direct = is_one_shard and not any(notes and notes.sizes for notes in finished.values())
+    if shard and not any(notes and notes.sizes for notes in finished.values()):
+        with contextlib.suppress(MisfitError):  # they wait in parts until the columns are known
+            return _into_shard(parts, shard, job, plan, writers.shard)
     converted = []
-    with contextlib.ExitStack() as stack:
-        shard, in_shard = stack.enter_context(direct_shard(job)) if is_direct else (None, [])
-        for id, part in parts.items():
-            if notes := finished[id]:
-                done = PartOutcomes.of(notes)
-            else:
-                with job.staging.new_part(id, write_frame, shard) as staged:
-                    notes, done = staged.notes, _stage(part, id, staged, job, plan)
-            in_shard.append(size := notes.size(part.split, part.place, id)._replace(shard=part.shard))
-            converted.append(_counted(part, size, done, finished[id] is not None, job, plan))
+    for id, part in parts.items():
+        if notes := finished[id]:
+            done = PartOutcomes.of(notes)
+        else:
+            notes, done = _stage(part, id, job, plan, writers.frame)
+        converted.append(_counted(part, id, notes, done, finished[id] is not None, job, plan))
+    return converted
+
+
+def _into_shard(
+    parts: dict[str, Part], shard: Container, job: BuildJob, plan: Plan, write: WriteShard
+) -> list[Converted]:
+    converted = []
+
+    def records(part: Part, id: str, notes: PartNotes) -> Iterator[bytes]:
+        done = PartOutcomes.before(part)
+        for made in _noted_records(part, id, notes, done, job, plan):
+            yield made.record
+        converted.append(_counted(part, id, notes, done, False, job, plan))
+
+    notes = {id: PartNotes() for id in parts}
+    direct_shard(
+        [NewPart(id, notes[id], records(part, id, notes[id])) for id, part in parts.items()], shard, job, write
+    )
     return converted
 
 
@@ -182,31 +216,41 @@ def _finished_part(id: str, job: BuildJob) -> PartNotes | None:
     return notes
 
 
-def _stage(part: Part, id: str, staged: PartWriter, job: BuildJob, plan: Plan) -> PartOutcomes:
-    done, lines = PartOutcomes([], [each for each in part.rejects if not each.reason.is_wanted]), []
-    done.left_out += [each for each in part.rejects if each.reason is Reason.LEFT_OUT]
-    done.history += [entry.for_history() for entry in part.entries]
-    for run in runs(_records(part, job, plan, done), lambda pair: len(pair[1].record)):
-        for _, made in run:
+def _stage(part: Part, id: str, job: BuildJob, plan: Plan, write_frame: WriteFrame) -> tuple[PartNotes, PartOutcomes]:
+    done = PartOutcomes.before(part)
+    with job.staging.new_part(id, write_frame) as staged:
+        for made in _noted_records(part, id, staged.notes, done, job, plan):
             if made.place:
                 staged.borrow(made.record, made.place)
             else:
                 staged.append(made.record)
+    return staged.notes, done
+
+
+def _noted_records(
+    part: Part, id: str, notes: PartNotes, done: PartOutcomes, job: BuildJob, plan: Plan
+) -> Iterator[EncodedRecord]:
+    """After the last, `notes` say where the records came from, and what they hold."""
+    lines, survey = list[bytes](), Survey()
+    expected = None if isinstance(job.container, TFRecord) else Expected.of(plan.features, ())
+    for run in runs(_records(part, job, plan, done), lambda pair: len(pair[1].record)):
+        yield from (made for _, made in run)
         lines += [index_line(sample, made.outcome, made.record) for sample, made in run]
-    job.staging.write_lines(id, staged.notes, lines)
-    staged.notes.remarks = to_json(done).decode()
-    return done
+        if expected:
+            survey.absorb(Survey.of((made.record for _, made in run), expected, is_built=True))
+    job.staging.write_lines(id, notes, lines)
+    notes.remarks, notes.survey = to_json(done).decode(), survey.to_json() if expected else None
 
 
 def _counted(
-    part: Part, size: FinishedPart, done: PartOutcomes, is_reused: bool, job: BuildJob, plan: Plan
+    part: Part, id: str, notes: PartNotes, done: PartOutcomes, is_reused: bool, job: BuildJob, plan: Plan
 ) -> Converted:
     counts, written = account_for(part, done, plan)
     counts.excluded = sum(each.reason is Reason.EXCLUDED for each in part.rejects)
     counts.named_now = sum(map(is_listed, part.rejects))
-    counts.parts.append(size)
+    counts.parts.append(notes.size(part.split, part.place, id)._replace(shard=part.shard))
     if done.rejects or done.dropped or done.history:
-        counts.parts_with_rejects.append((part.split, part.place, size.id))
+        counts.parts_with_rejects.append((part.split, part.place, id))
     if is_reused:
         counts.reused = counts.images
     handled = counts.images + counts.excluded + counts.left_out.total() + rejected_images(counts.reject_reasons)

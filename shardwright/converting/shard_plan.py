@@ -15,19 +15,21 @@ from itertools import accumulate, groupby
 from operator import neg
 from typing import NamedTuple
 
+from shardwright.containers.base import Container, RowContainer
 from shardwright.containers.framing import FRAME_OVERHEAD
-from shardwright.containers.tfrecord import TFRecord
 from shardwright.converting.convert import Conversion, convert_sample
 from shardwright.converting.expand import needs_files
 from shardwright.converting.parts import Part, part_key
 from shardwright.core.rejects import Reject
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.tally import Tally, counter, listed
+from shardwright.dataset.survey import Expected, Survey
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
 from shardwright.features.image import partner_files
 from shardwright.options.build import BuildOptions
 from shardwright.writing.cutting import MOST_SHARDS
+from shardwright.writing.layout import NO_SCHEMA, ShardSchema, plan_schema, size_in
 
 SMALLEST = 16_000  # smaller records cost more to measure in the listing than to copy once more
 _TRIED, _LARGEST_TRIED, _TOLERANCE = 8, 20e6, 0.05
@@ -39,6 +41,8 @@ _LARGEST_DIRECT = 1e9  # bytes: one worker makes a direct shard alone, and a kil
 class SizeRule(NamedTuple):
     fixed: int
     keeps_files: bool
+    schema: ShardSchema = NO_SCHEMA  # as far as the records that were tried show it
+    capacity: int = 0  # of a shard under --shard-size
 
     def size_of(self, sample: Sample) -> int:
         if not self.keeps_files:
@@ -51,19 +55,38 @@ def find_size_rule(plan: Plan, job: BuildJob) -> SizeRule | None:
     files = SizeRule(0, keeps_files=job.options.encoding not in ("raw", "tensor"))
     if not _may_follow_a_rule(plan, job, files.keeps_files):
         return None
-    tried = [(size, size - files.size_of(sample)) for sample, size in _tried_sizes(plan, job)]
+    records = list(_tried_records(plan, job))
+    schema = _likely_schema([record for _, record in records], plan, job)
+    container = schema.container(job)
+    sizes = [(sample, _size_of(record, container, job.options)) for sample, record in records]
+    tried = [(size, size - files.size_of(sample)) for sample, size in sizes]
     if not tried or (usual_size := statistics.median(size for size, _ in tried)) < SMALLEST:
         return None
     usual_rest = statistics.median(rest for _, rest in tried)
     fitting = [rest for _, rest in tried if abs(rest - usual_rest) <= _TOLERANCE * usual_size]
     # A file that is converted now and then leaves the rule sound. Pictures of several sizes as pixels do not.
     is_sound = len(fitting) >= len(tried) * (0.75 if files.keeps_files else 1)
-    return files._replace(fixed=max(fitting)) if is_sound else None
+    if not is_sound:
+        return None
+    return SizeRule(max(fitting), files.keeps_files, schema, container.capacity(job.options.shard_size))
+
+
+def _likely_schema(records: list[bytes], plan: Plan, job: BuildJob) -> ShardSchema:
+    """If all the records turn out to need other columns, the shards are written once more."""
+    if not records or not isinstance(job.container, RowContainer):
+        return NO_SCHEMA
+    expected = Expected.of(plan.features, ())
+    return plan_schema(Survey.of(records, expected, is_built=True), job, expected)
+
+
+def _size_of(record: bytes, container: Container, options: BuildOptions) -> int:
+    """In the unit that shards are cut by."""
+    return size_in(container, record) if options.cap else len(record) + FRAME_OVERHEAD
 
 
 def _may_follow_a_rule(plan: Plan, job: BuildJob, keeps_files: bool) -> bool:
     options, images, total = job.options, plan.counts.images.total(), plan.counts.bytes.total()
-    if not isinstance(job.container, TFRecord) or options.shard_records or options.num_shards == 1:
+    if options.shard_records or options.num_shards == 1:
         return False
     if needs_files(options) or options.functions or images < 2 * _LEAST_RECORDS or total > images * _LARGEST_TRIED:
         return False
@@ -72,12 +95,12 @@ def _may_follow_a_rule(plan: Plan, job: BuildJob, keeps_files: bool) -> bool:
     return not (options.resize or options.augment) and total >= max(images * SMALLEST, options.cap or 0)
 
 
-def _tried_sizes(plan: Plan, job: BuildJob) -> Iterator[tuple[Sample, int]]:
+def _tried_records(plan: Plan, job: BuildJob) -> Iterator[tuple[Sample, bytes]]:
     drawn, conversion = [each for _, each in plan.counts.draw[:_TRIED]], Conversion(plan, job.options, job.source)
     for sample, data in zip(drawn, job.source.read([each.file for each in drawn], job.options), strict=True):
         with contextlib.suppress(Reject):
             if isinstance(data, bytes):
-                yield sample, len(convert_sample(sample, data, conversion).record) + FRAME_OVERHEAD
+                yield sample, convert_sample(sample, data, conversion).record
 
 
 @dataclass
@@ -128,6 +151,13 @@ class ShardPlan:
         first, last = (bisect_right(self.splits[span.split].cuts, position) for position in span[1:])
         return {self._task(span.split, shard, key) for shard in range(first, last + 1)}
 
+    def container_of(self, task: int, job: BuildJob) -> Container | None:
+        """None unless the task is a direct shard."""
+        for cuts in self.splits.values():
+            if self.rule and task in cuts.direct:
+                return self.rule.schema.container(job, cuts.direct.index(task))
+        return None
+
     def pieces(self, part: Part, task: int) -> Iterator[Part]:
         """The part's samples that fall to this task, as a part for each shard."""
         if not self.rule or not (span := self.spans.get(part.place)):
@@ -143,14 +173,16 @@ class ShardPlan:
 
 
 def plan_ahead(sizes: ListedSizes, rule: SizeRule | None, options: BuildOptions, workers: int) -> ShardPlan:
+    if not rule:
+        return ShardPlan(None, {}, {})
     spans, splits, tasks = dict[int, _Span](), dict[str, _SplitCuts](), 0
     for split, of_split in groupby(sorted(sizes.bytes.items()), lambda pair: pair[0][0]):
         parts, longest = {key: size for (_, key), size in of_split}, sizes.longest[0]
         total = sum(parts.values())
         # An arithmetic cut is off by half a record at most, so this many shards are sure to fit.
-        shards = options.num_shards or math.ceil(total / max(1, options.shard_size - longest))
+        shards = options.num_shards or math.ceil(total / max(1, rule.capacity - longest))
         most = min(MOST_SHARDS, _MOST_SHARDS_PER_PART * len(parts), total // (_LEAST_RECORDS * longest))
-        if total <= (options.cap or 0) or not 1 < shards <= most:
+        if (options.cap and total <= rule.capacity) or not 1 < shards <= most:
             continue
         for (key, size), end in zip(parts.items(), accumulate(parts.values()), strict=True):
             spans[key] = _Span(split, end - size, end)

@@ -2,9 +2,9 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -145,6 +145,27 @@ class Survey(Tally):
         if len(survey.fields.kinds) > 2 * MOST_KEYS:  # they will be refused, and must not fill the memory first
             return cls(others=survey.others, has_too_many_keys=1)
         return survey.trimmed()
+
+    def to_json(self) -> dict[str, Any]:
+        """Of a build's records. The other fields are for third parties' records."""
+        counters = self.fields.kinds, self.fields.lengths, self.contents, self.sides
+        return {
+            "records": self.fields.records,
+            "key_orders": self.key_orders,
+            "counters": [list(each.items()) for each in counters],
+            "misfits": self.misfits,
+            "has_too_many_keys": self.has_too_many_keys,
+        }
+
+    @classmethod
+    def from_json(cls, noted: Mapping[str, Any]) -> "Survey":
+        kinds, lengths, contents, sides = (
+            Counter[Any]({tuple(key): number for key, number in each}) for each in noted["counters"]
+        )
+        fields, orders = FieldCounts(noted["records"], kinds, lengths), list(map(tuple, noted["key_orders"]))
+        return cls(
+            fields, orders, contents, sides, Counter(noted["misfits"]), has_too_many_keys=noted["has_too_many_keys"]
+        )
 
     def misread_images(self, expected: Expected, misread_pngs: Collection[str]) -> Counter[str]:
         """By key, the 8-bit pictures of our own that were kept for TensorFlow, and other readers would get wrong."""

@@ -1,20 +1,17 @@
 """Writes one shard, from its parts or as they are made, and reads it back."""
 
-import contextlib
 import hashlib
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 from typing import NamedTuple
 
 from shardwright.containers.base import Container, RowContainer, with_crcs
-from shardwright.containers.compression import compressing
-from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream, Writable
-from shardwright.containers.layout import rewritten
+from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream
+from shardwright.containers.layout import UNFIT, rewritten
 from shardwright.containers.tfrecord import TFRecord, index_of
 from shardwright.core import activity
-from shardwright.core.counts import FinishedPart
 from shardwright.core.errors import MissingFileError, StorageError
 from shardwright.core.hashing import content_digest, fingerprint
 from shardwright.core.tally import Tally, listed
@@ -23,8 +20,8 @@ from shardwright.storage.base import ByteRange
 from shardwright.storage.hashing_reader import HashingReader
 from shardwright.writing.cutting import Shard, records_in
 from shardwright.writing.job import Job
-from shardwright.writing.layout import NO_SCHEMA, ShardSchema, record_sizes
-from shardwright.writing.staging import Staging
+from shardwright.writing.layout import NO_SCHEMA, ShardSchema, measures_rows, record_sizes, size_in, write_row_sizes
+from shardwright.writing.staging import PartNotes, Place, Staging
 
 WRITING = "Writing shards"
 
@@ -92,22 +89,60 @@ def stage_shard(shard: Shard, job: Job, write: WriteShard, schema: ShardSchema =
     return staged
 
 
-@contextlib.contextmanager
-def direct_shard(job: Job) -> Iterator[tuple[Writable, list[FinishedPart]]]:
-    """A TFRecord file for new parts to be written into, and a list to add them to. `stage_shard` finds it done."""
-    name, parts = _new_name(), list[FinishedPart]()
-    with job.staging.folder.create(name) as file, compressing(file, job.options.compression) as stream:
-        yield stream, parts
-    if not (parts := [part for part in parts if part.records]):
-        job.staging.folder.delete(name)
-        return
+class NewPart(NamedTuple):
+    id: str
+    notes: PartNotes  # they lack only the sizes and CRCs once `records` has ended
+    records: Iterator[bytes]
+
+
+class MisfitError(Exception):
+    """The columns that were chosen before the records were made cannot hold one of them."""
+
+
+def direct_shard(parts: list[NewPart], container: Container, job: Job, write: WriteShard) -> None:
+    """Writes new parts straight into their shard, so that `stage_shard` finds it done. Raises MisfitError."""
+    name, has_columns = _new_name(), isinstance(container, RowContainer)
+    row_sizes = {part.id: list[int]() for part in parts} if measures_rows(job) else {}
+    try:
+        crcs = _write(name, _measured_records(parts, container, row_sizes), job, container, write)
+    except UNFIT as error:
+        if has_columns:
+            raise MisfitError from error
+        raise
     job.staging.folder.start_flush(name)
-    *starts, end = accumulate((part.bytes for part in parts), initial=0)
-    shard = Shard(parts[0].split, 0, 1, 0, end, tuple(zip((part.id for part in parts), starts, strict=True)))
     with job.with_heartbeat():
-        shares = [_share(shard, id, start, job) for id, start in shard.parts]
-        if not _verified(shard, shares, name, _content_of(shares), _key(shares, job.container), job):
-            raise _not_as_written(name, job)
+        shares = _noted_shares(parts, crcs, row_sizes, container, job)
+        if not shares:
+            job.staging.folder.delete(name)
+        elif _verified(shares, name, _content_of(shares), _key(shares, container), job):
+            _point_into(name, shares, job)
+        else:
+            raise MisfitError if has_columns else _not_as_written(name, job)
+
+
+def _measured_records(parts: list[NewPart], container: Container, row_sizes: dict[str, list[int]]) -> Iterator[bytes]:
+    for part in parts:
+        for record in part.records:
+            part.notes.sizes.append(len(record) + FRAME_OVERHEAD)
+            if row_sizes:
+                row_sizes[part.id].append(size_in(container, record))
+            yield record
+
+
+def _noted_shares(
+    parts: list[NewPart], crcs: bytes, row_sizes: dict[str, list[int]], container: Container, job: Job
+) -> list[_Share]:
+    """Writes the notes of each part. Those without records have no share."""
+    shares = []
+    for id, notes, _ in parts:
+        own, crcs = crcs[: 4 * len(notes.sizes)], crcs[4 * len(notes.sizes) :]
+        notes.crcs = own.hex()
+        job.staging.write_notes(id, notes)
+        if notes.sizes:
+            shares.append(_Share(id, range(len(notes.sizes)), True, sum(notes.sizes), max(notes.sizes), own, None))
+        if notes.sizes and row_sizes:
+            write_row_sizes(id, notes, row_sizes[id], container, job)
+    return shares
 
 
 def _new_name() -> str:
@@ -167,29 +202,33 @@ def _stage(
     content, is_noted = _content_of(shares), any(share.crcs for share in shares)
     if lengths or not is_noted:
         content = _Content(content.records, content_digest(written), max(lengths, default=content.longest))
-    if not (staged := _verified(shard, shares, name, content, key, job)):
+    if not (found := _verified(shares, name, content, key, job)):
         if is_noted:
             _check_parts(shares, job.staging)
         raise _not_as_written(name, job)
-    return staged
+    if isinstance(container, TFRecord):
+        _point_into(name, shares, job)
+    return _finished(shard, name, content, found, job)
 
 
-def _verified(
-    shard: Shard, shares: list[_Share], name: str, content: _Content, key: str, job: Job
-) -> FinishedShard | None:
-    """Reads a new file back. If it is sound, it takes the place of its parts; if not, it is deleted."""
+def _verified(shares: list[_Share], name: str, content: _Content, key: str, job: Job) -> _Checksums | None:
+    """Reads a new file back. If it is sound, it is noted under its key; if not, it is deleted."""
     staging = job.staging
     if not (found := _read_back(name, content, job, is_new=True)):
         staging.folder.delete(name)
         return None
     notes = {"file": name, "content": content, "parts": content_digest(_noted_crcs(shares)), "checksums": found}
     staging.folder.write(key, seal(notes | {"run": job.lease and job.lease.token}))
-    offset = 0
+    return found
+
+
+def _point_into(name: str, shares: list[_Share], job: Job) -> None:
+    """The verified shard takes the place of the parts that it holds whole."""
+    place = Place(name, compression=job.options.compression, format=job.container.name)
     for share in shares:
-        if share.is_whole and isinstance(job.container, TFRecord):
-            staging.point_into(share.id, name, offset, job.options.compression)
-        offset += share.size
-    return _finished(shard, name, content, found, job)
+        if share.is_whole:
+            job.staging.point_into(share.id, place)
+        place = place._replace(offset=place.offset + share.size, number=place.number + len(share.wanted))
 
 
 def _not_as_written(name: str, job: Job) -> StorageError:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
-from shardwright.containers.base import Position, with_crcs
+from shardwright.containers.base import Position, container_named, with_crcs
 from shardwright.containers.framing import FRAME_OVERHEAD, BrokenRecord, BrokenStream, Writable, footer_of
 from shardwright.containers.tfrecord import TFRecord
 from shardwright.core import activity
@@ -34,6 +34,7 @@ class PartNotes:
     remarks: Any = None  # JSON values of whoever made the records
     lines_digest: str = ""  # of `parts/ID.lines`, where each record has a line to say where it came from
     borrowed: list[Any] = field(default_factory=list)  # the number of a record, and the fields of its Borrowed
+    survey: Any = None  # JSON values of what its records hold, if their maker has looked
 
     def size(self, split: str, place: int, id: str) -> FinishedPart:
         return FinishedPart(split, place, id, len(self.sizes), sum(self.sizes), max(self.sizes, default=0))
@@ -63,11 +64,15 @@ class PartWriter:
         return self.notes
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
+    """Where the records of a part start."""
+
     file: str
-    offset: int = 0
+    offset: int = 0  # in a TFRecord file
     compression: str = "none"
     is_shard: bool = True
+    format: str = TFRecord.name
+    number: int = 0  # of the first record, in a file of another format
 
 
 def _places(file: str, notes: PartNotes) -> list[Borrowed]:
@@ -88,11 +93,14 @@ class Staging:
     folder: Folder
 
     @contextlib.contextmanager
-    def new_part(self, id: str, write_frame: WriteFrame, shard: Writable | None = None) -> Iterator[PartWriter]:
+    def new_part(self, id: str, write_frame: WriteFrame) -> Iterator[PartWriter]:
         # No fsync: after a power cut, the checksums tell which parts to make again.
-        with contextlib.nullcontext(shard) if shard else self.folder.create(f"parts/{id}") as file:
+        with self.folder.create(f"parts/{id}") as file:
             yield (part := PartWriter(file, write_frame))
-        self.folder.write(f"parts/{id}.json", seal(vars(part.finished_notes())))
+        self.write_notes(id, part.finished_notes())
+
+    def write_notes(self, id: str, notes: PartNotes) -> None:
+        self.folder.write(f"parts/{id}.json", seal(vars(notes)))
 
     def write_lines(self, id: str, notes: PartNotes, lines: Iterable[bytes]) -> None:
         self.folder.write(f"parts/{id}.lines", data := b"".join(lines))
@@ -133,21 +141,25 @@ class Staging:
             return None
         return notes if found.hex() == notes.crcs else None
 
-    def _place(self, id: str) -> _Place:
+    def _place(self, id: str) -> Place:
         name = f"parts/{id}"
         if not self.folder.stat(name) and (moved := unseal_or_none(self.folder.read_if_present(f"{name}.moved"))):
-            return _Place(**moved)
-        return _Place(name, is_shard=False)
+            return Place(**moved)
+        return Place(name, is_shard=False)
 
-    def _frames(self, place: _Place, notes: PartNotes, wanted: range, crcs: bytearray | None = None) -> Iterator[bytes]:
+    def _frames(self, place: Place, notes: PartNotes, wanted: range, crcs: bytearray | None = None) -> Iterator[bytes]:
         activity.working_on(self.folder.path(place.file))
-        if notes.borrowed and not place.is_shard:
+        if place.format != TFRecord.name:
+            container = container_named(place.format, place.compression)
+            records = container.records(self.folder, place.file, start=Position(place.number + wanted.start))
+        elif notes.borrowed and not place.is_shard:
             records = read_borrowed(self.folder, _places(place.file, notes)[wanted.start : wanted.stop])
-            yield from records if crcs is None else with_crcs(records, crcs)
-            return
-        start = Position(wanted.start, place.offset + sum(notes.sizes[: wanted.start]))
-        frames = TFRecord(place.compression).records(self.folder, place.file, max(notes.sizes, default=0), start, crcs)
-        yield from islice(frames, len(wanted))
+        else:
+            start = Position(wanted.start, place.offset + sum(notes.sizes[: wanted.start]))
+            longest = max(notes.sizes, default=0)
+            records = TFRecord(place.compression).records(self.folder, place.file, longest, start, crcs)
+            crcs = None  # its frames have them
+        yield from islice(records if crcs is None else with_crcs(records, crcs), len(wanted))
 
     def records(self, id: str, notes: PartNotes, wanted: range) -> Iterator[bytes]:
         return self._frames(self._place(id), notes, wanted)
@@ -155,7 +167,7 @@ class Staging:
     def byte_range(self, id: str, notes: PartNotes, wanted: range) -> ByteRange | None:
         """Where these records lie framed, if they can be copied into a shard as they are."""
         place = self._place(id)
-        if place.compression != "none" or (notes.borrowed and not place.is_shard):
+        if place.format != TFRecord.name or place.compression != "none" or (notes.borrowed and not place.is_shard):
             return None
         offset, length = sum(notes.sizes[: wanted.start]), sum(notes.sizes[wanted.start : wanted.stop])
         return ByteRange(place.file, place.offset + offset, length, not place.is_shard and length == sum(notes.sizes))
@@ -163,8 +175,8 @@ class Staging:
     def expect(self, id: str) -> None:
         self.folder.expect(f"parts/{id}")
 
-    def point_into(self, id: str, shard_file: str, offset: int, compression: str) -> None:
-        self.folder.write(f"parts/{id}.moved", seal({"file": shard_file, "offset": offset, "compression": compression}))
+    def point_into(self, id: str, place: Place) -> None:
+        self.folder.write(f"parts/{id}.moved", seal(place._asdict()))
         self.folder.discard(f"parts/{id}")
 
     def forget(self, id: str) -> None:

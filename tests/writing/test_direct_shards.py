@@ -12,9 +12,11 @@ from shardwright import StorageError
 from shardwright.converting import convert_part, shard_plan
 from shardwright.core.batch import runs
 from shardwright.core.counts import FinishedPart
+from shardwright.dataset.manifest import read_manifest
 from shardwright.storage.local import LocalFolder
 from shardwright.writing import shards
 from shardwright.writing.cutting import cut_as_planned
+from shardwright.writing.staging import Staging
 from tests.eager import build, verify
 from tests.helpers import digests, make_files, photo_bytes, records
 
@@ -171,6 +173,50 @@ def test_a_direct_shard_that_does_not_read_back_is_never_published(source, clean
     assert not list(out.glob("train-*"))
     build(source, out, shard_size=CAP, workers=1)
     assert digests(out) == digests(clean)
+
+
+OTHER_FORMATS = pytest.mark.parametrize("format", ["webdataset", "parquet", "arrayrecord"])
+
+
+def examples(folder):
+    manifest = read_manifest(place := LocalFolder(str(folder)))
+    return [record for shard in manifest.shards for record in manifest.container.records(place, shard.file)]
+
+
+@OTHER_FORMATS
+def test_the_other_formats_are_written_once_too(source, clean, tmp_path, out, monkeypatch, from_parts, format):
+    with monkeypatch.context() as patch:
+        patch.setattr(Staging, "records", None)  # no part is read to survey, measure or copy it
+        build(source, out, shard_size=CAP, workers=1, format=format)
+    assert not from_parts and len(sizes(out)) > 3 and max(sizes(out)) <= CAP
+    assert examples(out) == examples(clean) and verify(out, quick=True).ok
+    build(source, tmp_path / "joined", shard_size=CAP, workers=8, format=format)
+    assert len(from_parts) == len(sizes(out)) and digests(tmp_path / "joined") == digests(out)
+
+
+@OTHER_FORMATS
+def test_the_other_formats_resume_from_their_shards(source, clean, tmp_path, out, monkeypatch, format):
+    for output in (out, tmp_path / "other"):
+        with monkeypatch.context() as patch, pytest.raises(StorageError, match="stopped"):
+            stop_at(patch, convert_part, "convert_images", 140)
+            build(source, output, shard_size=CAP, workers=1, format=format)
+    assert build(source, out, shard_size=CAP, workers=1, format=format).reused > 90
+    build(source, tmp_path / "unbroken", shard_size=CAP, workers=1, format=format)
+    assert digests(out) == digests(tmp_path / "unbroken")
+    build(source, tmp_path / "other", shard_size=CAP, workers=1)
+    assert digests(tmp_path / "other") == digests(clean)
+
+
+@pytest.mark.parametrize("format", ["webdataset", "parquet"])
+@pytest.mark.parametrize("name", ["1/late.png", "1/not UTF-8 \udcff.jpg"])
+def test_a_record_that_needs_other_columns_than_the_first_few(files, tmp_path, out, from_parts, format, name):
+    odd = photo_bytes(1, 150, 120, format="PNG") if name.endswith("png") else photo_bytes(1, 300, 260)
+    source = make_files(tmp_path / "in", files | {name: odd})
+    build(source, out, shard_size=CAP, workers=1, format=format)
+    assert len(from_parts) == len(sizes(out)) and max(sizes(out)) <= CAP
+    build(source, tmp_path / "joined", shard_size=CAP, workers=8, format=format)
+    build(source, tmp_path / "plain", shard_size=CAP)
+    assert digests(out) == digests(tmp_path / "joined") and examples(out) == examples(tmp_path / "plain")
 
 
 def test_an_update_gives_the_shards_of_a_new_build(files, clean, tmp_path, out):

@@ -17,7 +17,7 @@ from shardwright.dataset.manifest import seal
 from shardwright.storage import Folder, Settings, folder_at
 from shardwright.storage.remote import concurrently
 from shardwright.writing.job import Job
-from shardwright.writing.staging import PartNotes, Staging
+from shardwright.writing.staging import PartNotes, Place, Staging
 
 REFERENCE_BYTES, REFERENCE_RECORDS = 32_000_000, 50_000
 _LOCAL_READ, _REMOTE_READ = 1 << 19, 1 << 21
@@ -83,7 +83,7 @@ class ReferenceStaging(Staging):
     def expect(self, id: str) -> None:
         """The part has no file to read ahead."""
 
-    def point_into(self, id: str, shard_file: str, offset: int, compression: str) -> None:
+    def point_into(self, id: str, place: Place) -> None:
         """The part takes no room, so there is none to free."""
 
 
