@@ -29,6 +29,7 @@ _MOST_DRAWN = 400
 _INTERRUPTED = 130
 _OPTIONAL_FOR_BEAM = (
     "pandas",
+    "pyarrow",
     "bson",
     "apitools",
     "google.cloud.dataflow",
@@ -250,6 +251,7 @@ def run() -> NoReturn:
     # Work is spread over processes, so threads inside libraries would only fight for the same cores.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own keeps tens of MB in each worker
     gc.set_threshold(200_000)  # imports and plans make millions of objects, and next to no garbage cycles
     reserve_standard_descriptors()
     output, log = ForgivingStream(sys.stdout), ForgivingStream(sys.stderr)

@@ -59,7 +59,9 @@ def loaded_after(code, *arguments):
 def test_the_command_spares_beam_its_optional_imports_and_leaves_them_to_others(pets, tmp_path, out):
     (tmp_path / "pandas.py").write_text("IS_OURS = True")
     code = "import sys; sys.path.insert(0, sys.argv.pop()); from shardwright.pipeline import cli\n"
-    code += "assert cli.main(['build', *sys.argv[1:]]) == 0 and not {'pandas', 'pymongo'} & sys.modules.keys()\n"
+    code += (
+        "assert cli.main(['build', *sys.argv[1:]]) == 0 and not {'pandas', 'pyarrow', 'pymongo'} & sys.modules.keys()\n"
+    )
     assert "apache_beam" in loaded_after(code + "from pandas import IS_OURS", pets, out, tmp_path)
 
 

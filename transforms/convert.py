@@ -24,7 +24,15 @@ from shardwright.converting.parts import (
     part_key,
     with_record_ids,
 )
-from shardwright.converting.shard_plan import ListedSizes, ShardPlan, SizeRule, find_size_rule, plan_ahead
+from shardwright.converting.shard_plan import (
+    NO_CUTS,
+    ListedSizes,
+    ShardPlan,
+    SizeRule,
+    find_size_rule,
+    may_cut_ahead,
+    plan_ahead,
+)
 from shardwright.converting.tiles_and_pages import DividedSizes, divide_part, file_bucket, with_parts_for
 from shardwright.core.batch import Batch, batches
 from shardwright.core.counts import ConversionCounts, Duplicates
@@ -119,7 +127,9 @@ class ConvertImages(Transform):
         return done.counts | sum_of(ConversionCounts), twins | Count(Duplicates, count_duplicates)
 
     def _shard_plan(self, images: PCollection[Batch[PlanItem]], plan: Any) -> Any:
-        options, rule = self._job.options, one(self._plan | call_flat(_size_rule, self._job))
+        if not may_cut_ahead(options := self._job.options):
+            return NO_CUTS
+        rule = one(self._plan | call_flat(_size_rule, self._job))
         sizes = images | Count(ListedSizes, ListedSizes.of, rule, plan, options.seed)
         return one(sizes | call(plan_ahead, rule, options, self._workers))
 

@@ -52,7 +52,7 @@ def write_shard(number: int, files: list[tuple[str, int]]) -> None:
 
 if __name__ == "__main__":
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # as Shardwright's workers do
-        mallopt(-3, 32 << 20)
+        mallopt(-3, 8 << 20)
         mallopt(-1, 64 << 20)
     found = labelled_files()
     with multiprocessing.Pool() as pool:

@@ -137,7 +137,7 @@ def _exit_with(parent: int) -> None:
 def _keep_freed_memory() -> None:
     """By default glibc hands each image's buffer back to the kernel, and pays page faults for the next one."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 8 << 20)  # larger blocks, such as a page of Parquet, would leave holes in the heap
         mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 

@@ -52,8 +52,8 @@ class SizeRule(NamedTuple):
 
 def find_size_rule(plan: Plan, job: BuildJob) -> SizeRule | None:
     """Converts a few images, to learn what a record holds beside its files."""
-    files = SizeRule(0, keeps_files=job.options.encoding not in ("raw", "tensor"))
-    if not _may_follow_a_rule(plan, job, files.keeps_files):
+    files = SizeRule(0, _keeps_files(job.options))
+    if not _may_follow_a_rule(plan, job.options):
         return None
     records = list(_tried_records(plan, job))
     schema = _likely_schema([record for _, record in records], plan, job)
@@ -84,15 +84,22 @@ def _size_of(record: bytes, container: Container, options: BuildOptions) -> int:
     return size_in(container, record) if options.cap else len(record) + FRAME_OVERHEAD
 
 
-def _may_follow_a_rule(plan: Plan, job: BuildJob, keeps_files: bool) -> bool:
-    options, images, total = job.options, plan.counts.images.total(), plan.counts.bytes.total()
-    if options.shard_records or options.num_shards == 1:
+def may_cut_ahead(options: BuildOptions) -> bool:
+    """As far as the options tell. Otherwise the graph has no steps for it."""
+    if options.shard_records or options.num_shards == 1 or needs_files(options) or options.functions:
         return False
-    if needs_files(options) or options.functions or images < 2 * _LEAST_RECORDS or total > images * _LARGEST_TRIED:
+    return not (_keeps_files(options) and (options.resize or options.augment))
+
+
+def _keeps_files(options: BuildOptions) -> bool:
+    return options.encoding not in ("raw", "tensor")
+
+
+def _may_follow_a_rule(plan: Plan, options: BuildOptions) -> bool:
+    images, total = plan.counts.images.total(), plan.counts.bytes.total()
+    if images < 2 * _LEAST_RECORDS or total > images * _LARGEST_TRIED:
         return False
-    if not keeps_files:
-        return True
-    return not (options.resize or options.augment) and total >= max(images * SMALLEST, options.cap or 0)
+    return not _keeps_files(options) or total >= max(images * SMALLEST, options.cap or 0)
 
 
 def _tried_records(plan: Plan, job: BuildJob) -> Iterator[tuple[Sample, bytes]]:
@@ -172,9 +179,12 @@ class ShardPlan:
                 yield part._replace(place=part.place + shard, samples=[each for _, each in members], shard=shard)
 
 
+NO_CUTS = ShardPlan(None, {}, {})
+
+
 def plan_ahead(sizes: ListedSizes, rule: SizeRule | None, options: BuildOptions, workers: int) -> ShardPlan:
     if not rule:
-        return ShardPlan(None, {}, {})
+        return NO_CUTS
     spans, splits, tasks = dict[int, _Span](), dict[str, _SplitCuts](), 0
     for split, of_split in groupby(sorted(sizes.bytes.items()), lambda pair: pair[0][0]):
         parts, longest = {key: size for (_, key), size in of_split}, sizes.longest[0]

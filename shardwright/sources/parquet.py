@@ -37,7 +37,7 @@ from shardwright.tables.layout import may_be_mask, may_be_read
 from shardwright.tables.objects import SampledRow, upright_size
 from shardwright.tables.table import SAMPLE_ROWS
 
-_TASK_BYTES, _BATCH_BYTES = 128 << 20, 8 << 20
+_TASK_BYTES, _BATCH_BYTES = 128 << 20, 1 << 20
 _HEAD = 1 << 18  # of an image, which holds its size
 _NAME_COLUMNS = ("filename", "imagefilename", "filepath", "imagepath", "path")
 

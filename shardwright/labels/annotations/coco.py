@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -54,6 +55,8 @@ _IMAGES = re.compile(
 )
 _NOT_FINITE = re.compile(rb"([:,[]\s*)(?:NaN|-?Infinity)(?=\s*[],}])")
 _LONG_ID = re.compile(rb'(id"\s*:\s*)([0-9]{19,})(?=\s*[,}])')  # ijson's parser refuses more than 63 bits
+# As text, polygons cost the parser a tenth of the time, and only those that are needed are parsed.
+_POLYGONS = re.compile(rb'"segmentation": ?(\[\[[-+.eE0-9, ]*+(?:\], ?\[[-+.eE0-9, ]*+)*+\]\])')
 _BLOCK = 1 << 20
 _CORNERS_MODE, _ORIENTED_MODE = 0, 4  # Detectron2's bbox_mode
 _CLOCKWISE_DEGREES = {
@@ -119,6 +122,7 @@ class _OneList:
         self.names_label_studio |= b'Label Studio"' in block
         if b"NaN" in block or b"Infinity" in block:  # as Python's json writes them
             block = _NOT_FINITE.sub(rb"\1null", b"," + block)[1:]
+        block = _POLYGONS.sub(lambda found: b'"segmentation":"%b"' % found[1], block)
         return _LIST_KEY.sub(rb'"lists":["\1"],"lists":', _LONG_ID.sub(rb'\1"\2"', block))
 
 
@@ -365,7 +369,9 @@ class _Document:
     def _outline(self, entry: dict[str, Any], has_box: bool) -> tuple[tuple[bytes, ...], Runs | None]:
         """A faulty one spoils only an object that needs it."""
         try:
-            return read_outline(entry.get("segmentation"))
+            given = entry.get("segmentation")
+            is_unparsed = isinstance(given, str) and given.startswith("[[")
+            return read_outline(msgspec.json.decode(given) if is_unparsed else given)
         except (ValueError, TypeError, KeyError, OverflowError):
             if self._needs_masks or not has_box:
                 raise
