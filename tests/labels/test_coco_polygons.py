@@ -22,6 +22,7 @@ def test_every_spelling_gives_the_same_records(tmp_path, options):
     found = []
     for spelling in ({"indent": 1}, {}, {"separators": (",", ":")}):
         file.write_text(json.dumps(document, **spelling))
-        assert build(tmp_path / "in", out := tmp_path / str(len(found)), **options).annotations["written"] == 3
+        out = tmp_path / str(len(found))
+        assert build(tmp_path / "in", out, **options).annotations["written"] == 3
         found.append(records(out))
     assert found[0] == found[1] == found[2]
