@@ -6,7 +6,6 @@ find duplicates. Everything after the listing is the build's own.
 
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,33 +47,6 @@ def count_part(group, plan) -> Parts:
     return Parts(1, len(part.samples), [-len(part.samples)])
 
 
-def time_the_evidence_check(log: Path) -> None:
-    """Each worker, which is a fork of this process, notes the CPU seconds of each outermost call."""
-    from shardwright.discovery import profile
-    from shardwright.discovery.evidence import FileSample
-
-    depth = 0
-
-    def timed(function):
-        def call(*arguments):
-            nonlocal depth
-            depth, started = depth + 1, time.process_time()
-            try:
-                return function(*arguments)
-            finally:
-                if not (depth := depth - 1):
-                    with open(log, "a") as file:
-                        print(function.__name__, time.process_time() - started, file=file)
-
-        return call
-
-    FileSample.of = staticmethod(timed(FileSample.of))
-    FileSample.absorb = timed(FileSample.absorb)
-    profile.check_evidence, profile.check_unread_lists = map(
-        timed, (profile.check_evidence, profile.check_unread_lists)
-    )
-
-
 def plan(count: int, folder: str, has_table: bool) -> None:
     import apache_beam as beam
 
@@ -106,7 +78,6 @@ def plan(count: int, folder: str, has_table: bool) -> None:
                 largest.update(element=max([largest["element"], *sizes]), group=max(largest["group"], sum(sizes)))
         return run_stage(stage, buffers, *rest, **named)
 
-    time_the_evidence_check(Path(folder, "evidence"))
     run_stage, _PooledStage.process_bundle = _PooledStage.process_bundle, watch_shuffle
     with Launcher([], options, progress=False) as launcher:
         result = launcher.run(graph, result_file := launcher.result_file())
@@ -133,11 +104,6 @@ def main(count: int, has_table: bool) -> None:
             f"| {count:,} | {labels} | {seconds:.0f} | {cpu_seconds:.0f} | {megabytes:,.0f} "
             f"| {Path(folder, 'result').read_text()} |"
         )
-        calls = [line.split() for line in Path(folder, "evidence").read_text().splitlines()]
-        if "check_evidence" not in (name for name, _ in calls):
-            raise SystemExit("The evidence check was not timed.")
-        spent = sum(float(each) for _, each in calls)
-        print(f"The evidence check took {spent:.2f} s in all workers: {spent / cpu_seconds:.1%} of the CPU seconds.")
 
 
 if __name__ == "__main__":

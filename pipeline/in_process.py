@@ -37,8 +37,6 @@ class Collection(PCollection[Any]):
                 return type(self)(self.elements + _elements_of(transform.other))
             case beam.GroupByKey():
                 return self._grouped()
-            case beam.CombineGlobally():
-                return self._combined(transform.fn)
             case _MultiParDo():
                 outputs = self._processed(transform._do_transform)
                 tagged = {tag: type(self)(outputs[tag]) for tag in transform._tags}
@@ -53,18 +51,12 @@ class Collection(PCollection[Any]):
             groups[key].append(value)
         return type(self)(groups.items())
 
-    def _combined(self, combiner: Any) -> "Collection":
-        total = combiner.create_accumulator()
-        for element in self.elements:
-            total = combiner.add_input(total, element)
-        return type(self)([total] if self.elements else [])
-
     def _processed(self, step: Any) -> dict[str | None, list[Any]]:
         """The outputs, by their tags."""
         context = [_value_of(argument) for argument in step.raw_side_inputs[0]]
         step.fn.setup()
         step.fn.start_bundle()
-        results = [result for element in self.elements for result in step.fn.process(element, *context)]
+        results = [made for element in self.elements for made in step.fn.process(element, *context) or ()]
         outputs = defaultdict[str | None, list[Any]](list)
         for result in [*results, *(step.fn.finish_bundle() or ())]:
             tag = result.tag if isinstance(result, TaggedOutput) else None

@@ -13,14 +13,17 @@ from unittest import mock
 from shardwright import pipeline
 from shardwright.pipeline import cli, in_process
 from shardwright.pipeline.runners.launcher import Launcher
+from shardwright.transforms import shuffles
 from shardwright.transforms.find import AssignLabels, FindFiles
 
 
 class Collection(in_process.Collection):
-    def _combined(self, combiner):
-        """As on a runner, each count is pickled on its way."""
-        sent = in_process.Collection(pickle.loads(pickle.dumps(each)) for each in self.elements)
-        return Collection(sent._combined(combiner).elements)
+    def _processed(self, step):
+        """As on a runner, the counts of each element are pickled on their way to the sum."""
+        if not isinstance(step.fn, shuffles._AddFn):
+            return super()._processed(step)
+        counted = (in_process.Collection([each])._processed(step)[None] for each in self.elements)
+        return {None: [pickle.loads(pickle.dumps(each)) for own in counted for each in own]}
 
 
 def joined(inputs):

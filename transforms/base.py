@@ -35,13 +35,15 @@ class Step(beam.DoFn):
         return _BEAM_CALLS
 
 
-class _CallFn(Step):
-    def __init__(self, function: Callable[..., Any], is_flat: bool) -> None:
-        self._function, self._is_flat = function, is_flat
-
+class StepWithContext(Step):
     def default_type_hints(self) -> IOTypeHints:
         # Given hints for the inputs, Beam makes a union of the context's types, and fails on a Counter in one of them.
         return IOTypeHints.empty()
+
+
+class _CallFn(StepWithContext):
+    def __init__(self, function: Callable[..., Any], is_flat: bool) -> None:
+        self._function, self._is_flat = function, is_flat
 
     def process(self, element: Any, *context: Any) -> Iterable[Any]:
         result = self._function(element, *context)
@@ -50,21 +52,25 @@ class _CallFn(Step):
 
 def call(function: Callable[..., Any], *context: Any) -> Any:
     """As `beam.Map`. The function's annotation gives the element type."""
-    return _named(function, beam.ParDo(_CallFn(function, False), *context).with_output_types(_returned(function)))
+    return _named(function, beam.ParDo(_CallFn(function, False), *context).with_output_types(returned_by(function)))
 
 
 def call_flat(function: Callable[..., Iterable[Any]], *context: Any) -> Any:
     """As `beam.FlatMap`."""
-    (kind,) = typing.get_args(_returned(function))
+    (kind,) = typing.get_args(returned_by(function))
     return _named(function, beam.ParDo(_CallFn(function, True), *context).with_output_types(kind))
 
 
-def _returned(function: Callable[..., Any]) -> Any:
+def returned_by(function: Callable[..., Any]) -> Any:
     return function.__annotations__["return"]
 
 
+def title_of(function: Callable[..., Any]) -> str:
+    return function.__name__.strip("_").replace("_", " ").capitalize()
+
+
 def _named(function: Callable[..., Any], transform: Any) -> Any:
-    transform.label = function.__name__.strip("_").replace("_", " ").capitalize()
+    transform.label = title_of(function)
     return transform
 
 

@@ -1,7 +1,8 @@
 """From INPUT to samples with their targets and splits. No pixels here."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 from apache_beam.pvalue import PCollection
 
@@ -9,20 +10,22 @@ from shardwright.core.batch import Batch
 from shardwright.core.listing import ListingItem
 from shardwright.core.patterns import BAND_WILDCARD
 from shardwright.core.sample import PlanItem
+from shardwright.core.tally import Tally
 from shardwright.discovery import listing
 from shardwright.discovery.dicom_tags import key_tags, named_tags, read_keys, tag_images
 from shardwright.discovery.exclude_file import Exclusions
 from shardwright.discovery.inputs import Inputs
-from shardwright.discovery.labelling import assign_labels, unmapped_classes, with_checked_class_map
+from shardwright.discovery.labelling import unmapped_classes, with_checked_class_map
 from shardwright.discovery.listing_counts import ListingCounts
 from shardwright.discovery.plan import ClassCounts, Plan, make_plan
 from shardwright.discovery.profile import InputProfile, make_profile
 from shardwright.options.build import BuildOptions
 from shardwright.splitting.excluding import mark_excluded
+from shardwright.splitting.file_sizes import FileSizes, SizeFilter, size_filter
 from shardwright.transforms.base import Transform, call, call_flat, one
 from shardwright.transforms.join import JoinBands, JoinColumns
-from shardwright.transforms.shuffles import Count, Spread, on_values
-from shardwright.transforms.update import MatchContent
+from shardwright.transforms.shuffles import Count, Spread, gathered, on_values
+from shardwright.transforms.update import MatchContent, label
 
 
 class FindFiles(Transform):
@@ -52,6 +55,7 @@ class FindFiles(Transform):
             | "List folders" >> call_flat(listing.list_branches, join, inputs)
             | "Spread subfolders" >> Spread()
             | "List the rest" >> call_flat(listing.list_rest, join, inputs)
+            | gathered()
         )
         return self.with_columns(found, join)
 
@@ -71,16 +75,36 @@ class FindFiles(Transform):
         return found
 
 
+@dataclass
+class _Listing(Tally):
+    counts: ListingCounts = field(default_factory=ListingCounts)
+    sizes: FileSizes = field(default_factory=FileSizes)
+
+    @classmethod
+    def of(cls, found: Iterable[ListingItem], inputs: Inputs) -> "_Listing":
+        found = list(found)
+        sizes = FileSizes.of(found, inputs.source) if _needs_copies(inputs.options) else FileSizes()
+        return cls(listing.count_rows(found, inputs), sizes)
+
+
+def _needs_copies(options: BuildOptions) -> bool:
+    return options.deals_splits or options.drop_duplicates
+
+
+def _counts(seen: _Listing) -> ListingCounts:
+    return seen.counts
+
+
+def _size_filter(seen: _Listing, inputs: Inputs) -> SizeFilter:
+    return size_filter(seen.sizes, inputs)
+
+
 def _profile(
     seen: ListingCounts, inputs: Inputs, with_work: Callable[[InputProfile], InputProfile | None] | None
 ) -> Iterator[InputProfile]:
     profile = make_profile(seen, inputs)
     if decided := with_work(profile) if with_work else profile:
         yield decided
-
-
-def label(found: Iterable[ListingItem], profile: InputProfile | None, options: BuildOptions) -> Iterable[PlanItem]:
-    return assign_labels(found, profile, options) if profile else ()
 
 
 class AssignLabels(Transform):
@@ -97,16 +121,21 @@ class AssignLabels(Transform):
         self._inputs, self._with_work, self._start, self._buckets = inputs, with_work, start, buckets
 
     def expand(self, found: PCollection[Batch[ListingItem]]) -> tuple[PCollection[Batch[PlanItem]], PCollection[Plan]]:
-        seen = found | Count(ListingCounts, listing.count_rows, self._inputs)
-        profile = one(seen | call_flat(_profile, self._inputs, self._with_work))
-        options = self._inputs.options
-        images = found | on_values(label, profile, options)
-        if options.update or options.deals_splits or options.drop_duplicates:
-            images = images | MatchContent(self._inputs, profile, self._start, self._buckets)
+        inputs, options = self._inputs, self._inputs.options
+        seen = found | Count(_Listing, _Listing.of, inputs)
+        profile = one(self.profiled(seen | call(_counts)))
+        if options.update or _needs_copies(options):
+            sizes = one(seen | call(_size_filter, inputs))
+            images = found | MatchContent(inputs, profile, sizes, self._start, self._buckets)
+        else:
+            images = found | on_values(label, profile, inputs)
         if options.exclude:
             images = images | on_values(mark_excluded, Exclusions(self._inputs))
-        plan = images | Count(ClassCounts, ClassCounts.of) | call(make_plan, profile, options)
+        plan = images | Count(ClassCounts, ClassCounts.of).then(make_plan, profile, options)
         if options.class_map:
             unmapped = found | "Count the unmapped classes" >> Count(ClassCounts, unmapped_classes, profile, options)
             plan = plan | call(with_checked_class_map, one(unmapped))
         return images, plan
+
+    def profiled(self, seen: PCollection[ListingCounts]) -> PCollection[InputProfile]:
+        return cast(PCollection[InputProfile], seen | call_flat(_profile, self._inputs, self._with_work))

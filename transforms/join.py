@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
-import apache_beam as beam
 from apache_beam.pvalue import PCollection
-from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.core.batch import Batch
 from shardwright.core.listing import ListingItem
@@ -14,10 +12,8 @@ from shardwright.discovery.band_files import BandSets
 from shardwright.discovery.inputs import Inputs
 from shardwright.labels import join as joining
 from shardwright.labels.join import Facts, Join, JoinItem
-from shardwright.transforms.base import Step, Transform, call, call_flat, one
-from shardwright.transforms.shuffles import Count, Group, Merge, Regroup, on_values
-
-_GATHERED_BYTES = 200_000
+from shardwright.transforms.base import Transform, call, call_flat, one
+from shardwright.transforms.shuffles import Count, Keyed, Merge, Regroup, Shuffle, gathered, on_values
 
 
 class JoinBands(Transform):
@@ -51,57 +47,47 @@ class JoinColumns(Transform):
         items = listed if known else listed | call_flat(_if_joined, join)
         informed = join
         if not known or any(source.has_facts for source in known.sources):
-            informed = one(items | Count(Facts, Facts.of) | call(_with_facts, join, inputs))
-        for round in known.rounds if known else inputs.possible_rounds():
-            items = items | f"Match by {round}" >> _Round(join, round, buckets)
-        rows = items | on_values(_read_claims, informed, inputs)
+            informed = one(items | Count(Facts, Facts.of).then(_with_facts, join, inputs))
+        first, *later = rounds = known.rounds if known else inputs.possible_rounds()
+        groups = items | f"Group by {first}" >> _Round(join, None, first, buckets)
+        for before, round in zip(rounds, later, strict=False):
+            groups = groups | f"Group by {round}" >> _Round(join, before, round, buckets)
         if any(source.has_strays for source in known.sources) if known else inputs.may_have_rows():
-            strays = (
-                items
-                | on_values(joining.strays_and_used_folders, join)
-                | "Group by folder" >> Regroup(joining.folder_bucket, buckets)
-                | on_values(_read_strays, informed, inputs)
-            )
+            matched = groups | on_values(joining.match, join, rounds[-1])
+            strays = matched | Shuffle(_by_folder, join, buckets) | on_values(_read_strays, informed, inputs)
+            rows = matched | on_values(_read_claims, informed, inputs)
             rows = rows | "Add the files without an image" >> Merge(strays)
+        else:
+            rows = groups | on_values(_match_and_read, join, rounds[-1], informed, inputs)
         if not known:
             rows = rows | "Add what needs no join" >> Merge(listed | call_flat(_unless_joined, join))
         return cast(PCollection[Batch[ListingItem]], rows)
 
 
 class _Round(Transform):
-    def __init__(self, join: Any, round: str, buckets: int) -> None:
+    """Matches the groups of the round before, and makes the next. Several come out as one batch of whole groups, so
+    that the files of many images can be fetched at once."""
+
+    def __init__(self, join: Any, before: str | None, round: str, buckets: int) -> None:
         super().__init__()
-        self._join, self._round, self._buckets = join, round, buckets
+        self._context = join, before, round, buckets
 
     def expand(self, items: PCollection[Batch[JoinItem]]) -> PCollection[Batch[JoinItem]]:
-        groups = items | Regroup(joining.bucket, self._join, self._round, self._buckets)
-        gathered = groups | "Gather small groups" >> beam.ParDo(_GatherFn(_GATHERED_BYTES)).with_output_types(Group)
-        return cast(PCollection[Batch[JoinItem]], gathered | on_values(joining.match, self._join, self._round))
+        return cast(PCollection[Batch[JoinItem]], items | Shuffle(_by_key, *self._context) | gathered())
 
 
-class _GatherFn(Step):
-    """Makes one group of several, so that the files of many images can be fetched at once."""
+def _by_key(items: Iterable[JoinItem], join: Join, before: str | None, round: str, buckets: int) -> Keyed:
+    return joining.with_buckets(joining.match(items, join, before) if before else items, join, round, buckets)
 
-    def __init__(self, size: int) -> None:
-        self._size = size
 
-    def start_bundle(self) -> None:
-        self._held, self._bytes = list[Batch[Any]](), 0
+def _by_folder(items: Iterable[JoinItem], join: Join, buckets: int) -> Keyed:
+    return ((joining.folder_bucket(each, buckets), each) for each in joining.strays_and_used_folders(items, join))
 
-    def process(self, group: Group) -> Iterator[Group]:
-        for batch in group[1]:
-            self._held.append(batch)
-            self._bytes += batch.size
-        if self._bytes >= self._size:
-            yield from self._release()
 
-    def finish_bundle(self) -> Iterator[Any]:
-        return map(GlobalWindows.windowed_value, self._release())
-
-    def _release(self) -> list[Group]:
-        held = self._held
-        self.start_bundle()
-        return [(0, held)] if held else []
+def _match_and_read(
+    items: Iterable[JoinItem], join: Join, round: str, informed: Join, inputs: Inputs
+) -> Iterator[ListingItem]:
+    return joining.read_claims(joining.match(items, join, round), informed, inputs.search)
 
 
 def _if_joined(batch: Batch[JoinItem], join: Join) -> Iterator[Batch[JoinItem]]:

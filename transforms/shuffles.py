@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, Self, TypeAlias, TypeVar, cast
 
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
@@ -14,11 +14,14 @@ from shardwright.core import activity
 from shardwright.core.batch import Batch, batches
 from shardwright.core.hashing import hash64
 from shardwright.core.tally import Tally
-from shardwright.transforms.base import Step, Transform, call, call_flat
+from shardwright.transforms.base import Step, StepWithContext, Transform, call, call_flat, returned_by, title_of
 
 T = TypeVar("T")
 Group: TypeAlias = tuple[int, Iterable[Batch[Any]]]
+Keyed: TypeAlias = Iterable[tuple[int, Any]]
+PASSING = -1  # in place of a key, beside a whole batch that needs no grouping
 _HELD_VALUES, _HELD_BYTES = 100_000, 16_000_000
+_GATHERED_BYTES = 200_000
 
 
 def _add_a_key(element: Any) -> tuple[int, Any]:
@@ -55,18 +58,62 @@ def _same_batch(batch: Batch[Any]) -> Batch[Any]:
     return batch
 
 
-class _BatchByKeyFn(Step):
-    def __init__(self, key: Callable[..., int]) -> None:
-        self._key = key
+class _GatherFn(Step):
+    def start_bundle(self) -> None:
+        self._held, self._bytes = list[Batch[Any]](), 0
+
+    def process(self, element: Batch[Any] | Group) -> Iterator[Batch[Any]]:
+        for batch in _batches_in(element):
+            self._held.append(batch)
+            self._bytes += batch.size
+        if self._bytes >= _GATHERED_BYTES:
+            yield from self._release()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        return map(GlobalWindows.windowed_value, self._release())
+
+    def _release(self) -> list[Batch[Any]]:
+        held = self._held
+        self.start_bundle()
+        return [Batch.joined(held)] if held else []
+
+
+def gathered() -> Any:
+    """Makes one batch of several small batches or whole groups, since every step has a cost for each element."""
+    return "Gather small batches" >> beam.ParDo(_GatherFn()).with_output_types(Batch)
+
+
+def _batches_in(element: Batch[T] | Group) -> Iterable[Batch[T]]:
+    return [element] if isinstance(element, Batch) else element[1]
+
+
+def _is_passing(element: Batch[T] | Group) -> bool:
+    return not isinstance(element, Batch) and element[0] <= PASSING
+
+
+def _with_own_key(batch: Batch[T]) -> tuple[int, Batch[T]]:
+    return PASSING - (hash64(0, "spread", repr(batch)) >> 2), batch
+
+
+class _BatchByKeyFn(StepWithContext):
+    def __init__(self, with_keys: Callable[..., Keyed]) -> None:
+        self._with_keys = with_keys
 
     def start_bundle(self) -> None:
         self._held, self._count, self._bytes = defaultdict[int, list[Any]](list), 0, 0
 
-    def process(self, batch: Batch[Any], *context: Any) -> Iterator[tuple[int, Batch[Any]]]:
+    def process(self, element: Batch[Any] | Group, *context: Any) -> Iterator[tuple[int, Batch[Any]]]:
+        if _is_passing(element):
+            yield from map(_with_own_key, _batches_in(element))
+            return
         activity.working_on("")
-        for value in batch:
-            self._held[self._key(value, *context)].append(value)
-            self._count += 1
+        held, batch = self._held, Batch.joined(_batches_in(element))
+        for key, value in self._with_keys(batch, *context):
+            if key == PASSING:
+                yield _with_own_key(value)
+            else:
+                held[key].append(value)
+                self._count += 1
         self._bytes += batch.size
         if self._count >= _HELD_VALUES or self._bytes >= _HELD_BYTES:
             yield from self._release()
@@ -80,20 +127,45 @@ class _BatchByKeyFn(Step):
         return keyed
 
 
+def _batched_by_key(with_keys: Callable[..., Keyed], *context: Any) -> Any:
+    return "Add the keys" >> beam.ParDo(_BatchByKeyFn(with_keys), *context).with_output_types(tuple[int, Batch[Any]])
+
+
+def _with_keys(values: Iterable[T], key: Callable[..., int], *context: Any) -> Keyed:
+    return ((key(value, *context), value) for value in values)
+
+
 def keyed_by(key: Callable[..., int], *context: Any) -> Any:
-    """Batches in; pairs of a key and a batch of its values out."""
-    return "Add the keys" >> beam.ParDo(_BatchByKeyFn(key), *context).with_output_types(tuple[int, Batch[Any]])
+    """Batches in; pairs of a key and a batch of its values out. No key may be negative."""
+    return _batched_by_key(_with_keys, key, *context)
 
 
-class Regroup(Transform):
+class Shuffle(Transform):
+    """`with_keys(batch, *context)` gives pairs of a key and a value, and the values of each key come out as a group.
+
+    So one step does a stage's work and finds the keys, and nothing is pickled in between. A batch that it gives beside
+    PASSING is not opened, and neither `on_values` nor a further Shuffle shows it to its function.
+    """
+
+    def __init__(self, with_keys: Callable[..., Keyed], *context: Any) -> None:
+        super().__init__(f"Group {title_of(with_keys).lower()}")
+        self._with_keys, self._context = with_keys, context
+
+    def expand(self, elements: PCollection[Any]) -> PCollection[Group]:
+        return cast(PCollection[Group], elements | _batched_by_key(self._with_keys, *self._context) | beam.GroupByKey())
+
+
+class Regroup(Shuffle):
     """Sorts the values of batches into groups by `key(value, *context)`."""
 
     def __init__(self, key: Callable[..., int], *context: Any) -> None:
-        super().__init__(f"Group by {key.__name__.strip('_').replace('_', ' ')}")
-        self._key, self._context = key, context
+        super().__init__(_with_keys, key, *context)
+        self.label = f"Group by {title_of(key).lower()}"
 
-    def expand(self, batches: PCollection[Batch[T]]) -> PCollection[Group]:
-        return cast(PCollection[Group], batches | keyed_by(self._key, *self._context) | beam.GroupByKey())
+
+def passing(values: Iterable[Any]) -> Keyed:
+    """For a Shuffle's function: these need no grouping."""
+    return ((PASSING, batch) for batch in ([values] if isinstance(values, Batch) else batches(values)))
 
 
 def values_of(element: Batch[T] | Group) -> Iterable[T]:
@@ -101,55 +173,66 @@ def values_of(element: Batch[T] | Group) -> Iterable[T]:
     return element if isinstance(element, Batch) else chain.from_iterable(element[1])
 
 
-def _apply(element: Any, function: Callable[..., Iterable[T]], *context: Any) -> Iterator[Batch[T]]:
-    return batches(function(values_of(element), *context))
+def _apply(element: Any, function: Callable[..., Iterable[T]], *context: Any) -> Iterable[Batch[T]]:
+    return _batches_in(element) if _is_passing(element) else batches(function(values_of(element), *context))
 
 
 def on_values(function: Callable[..., Iterable[Any]], *context: Any) -> Any:
-    """Applies `function(values, *context)` to each batch, or to each group that Regroup made."""
-    return function.__name__.strip("_").replace("_", " ").capitalize() >> call_flat(_apply, function, *context)
+    """Applies `function(values, *context)` to each batch, or to each group that a Shuffle made."""
+    return title_of(function) >> call_flat(_apply, function, *context)
 
 
-class _AddFn(beam.CombineFn):
-    def __init__(self, kind: type[Tally]) -> None:
-        self._kind = kind
+class _AddFn(StepWithContext):
+    """Adds up a bundle, as a combiner would. Beam's own takes several times as long to put into a graph."""
 
-    def create_accumulator(self) -> Any:
-        return self._kind()
+    def __init__(self, kind: type[Tally], count: Callable[..., Tally] | None) -> None:
+        self._kind, self._count = kind, count
 
-    def add_input(self, accumulator: Any, tally: Any) -> Any:
-        return accumulator.absorb(tally)
+    def start_bundle(self) -> None:
+        self._total: Tally | None = None
 
-    def merge_accumulators(self, accumulators: Iterable[Any]) -> Any:
-        total = self._kind()
-        for accumulator in accumulators:
-            total.absorb(accumulator)
-        return total
+    def process(self, element: Any, *context: Any) -> None:
+        tally = self._count(values_of(element), *context) if self._count else element
+        self._total = (self._kind() if self._total is None else self._total).absorb(tally)
 
-    def extract_output(self, accumulator: Any) -> Any:
-        return accumulator
+    def finish_bundle(self) -> Iterator[Any]:
+        total, self._total = self._total, None
+        if total is not None:
+            yield GlobalWindows.windowed_value((0, total))
+
+
+def _add_up(group: tuple[int, Iterable[Tally]], kind: type[Tally], then: Any, *context: Any) -> Any:
+    total = kind()
+    for tally in group[1]:
+        activity.working_on("")
+        total.absorb(tally)
+    return then(total, *context) if then else total
 
 
 def _in_words(kind: type) -> str:
     return re.sub("(?<=.)(?=[A-Z])", " ", kind.__name__.strip("_")).lower()
 
 
-def sum_of(kind: type[Tally]) -> Any:
-    """Tallies in; their sum out, or nothing if none came in."""
-    return f"Add up {_in_words(kind)}" >> beam.CombineGlobally(_AddFn(kind)).without_defaults().with_output_types(kind)
-
-
-def _count(element: Any, count: Callable[..., Tally], *context: Any) -> Tally:
-    return count(values_of(element), *context)
-
-
 class Count(Transform):
-    """Batches or groups in; the sum of their counts out."""
+    """Batches or groups in; the sum of their counts out, or nothing if none came in."""
 
-    def __init__(self, kind: type[Tally], count: Callable[..., Tally], *context: Any) -> None:
+    def __init__(self, kind: type[Tally], count: Callable[..., Tally] | None, *context: Any) -> None:
         super().__init__(f"Collect {_in_words(kind)}")
         self._kind, self._count, self._context = kind, count, context
+        self._then: tuple[Any, ...] = (None,)
 
-    def expand(self, elements: PCollection[Any]) -> PCollection[Tally]:
-        counts = elements | call(_count, self._count, *self._context).with_output_types(self._kind)
-        return cast(PCollection[Tally], counts | sum_of(self._kind))
+    def then(self, function: Callable[..., Any], *context: Any) -> Self:
+        """As `| call(function, *context)`, whose side inputs would start a further stage on a cluster."""
+        self._then = (function, *context)
+        return self
+
+    def expand(self, elements: PCollection[Any]) -> PCollection[Any]:
+        kind, then = self._kind, self._then[0]
+        count = beam.ParDo(_AddFn(kind, self._count), *self._context).with_output_types(beam.typehints.KV[int, kind])
+        add_up = call(_add_up, kind, *self._then).with_output_types(returned_by(then) if then else kind)
+        return cast(PCollection[Any], elements | "Count" >> count | beam.GroupByKey() | add_up)
+
+
+def sum_of(kind: type[Tally]) -> Any:
+    """Tallies in; their sum out, or nothing if none came in."""
+    return f"Add up {_in_words(kind)}" >> Count(kind, None)

@@ -1,36 +1,78 @@
 """Many values as one element, which spares a runner its cost for each, or as one run of a step."""
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from shardwright.core.hashing import content_digest
 
 T = TypeVar("T")
 BATCH_SIZE = 5000
 _RUN_VALUES, _RUN_BYTES = 128, 500_000
+_FEWEST_IN_COLUMNS = 6
 
 
 class Batch(Generic[T]):
     """Pickled once when it is made, however often it is handed on."""
 
     def __init__(self, values: Iterable[T]) -> None:
-        self._data = pickle.dumps(list(values), pickle.HIGHEST_PROTOCOL)
+        of_one_type = [_in_columns(list(run)) for _, run in groupby(values, type)]
+        self._pickles = [pickle.dumps(of_one_type, pickle.HIGHEST_PROTOCOL)]
+
+    @classmethod
+    def joined(cls, parts: "Iterable[Batch[T]]") -> "Batch[T]":
+        """Nothing is unpickled for that."""
+        return _batch_of([data for part in parts for data in part._pickles])
 
     def __iter__(self) -> Iterator[T]:
-        values: list[T] = pickle.loads(self._data)
-        return iter(values)
+        return chain.from_iterable(chain.from_iterable(map(pickle.loads, self._pickles)))
 
     @property
     def size(self) -> int:
-        return len(self._data)
+        return sum(map(len, self._pickles))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _batch_of, (self._pickles,)
 
     def __repr__(self) -> str:
-        return f"Batch({content_digest(self._data)})"
+        return f"Batch({content_digest(b''.join(self._pickles))})"
 
     def __class_getitem__(cls, _: object) -> type:
         return cls  # Beam takes a class as an element type, and a generic alias as Any
+
+
+def _batch_of(pickles: list[bytes]) -> Batch[Any]:
+    batch: Batch[Any] = Batch.__new__(Batch)
+    batch._pickles = pickles
+    return batch
+
+
+class _Columns:
+    """Structs of one class, which unpickle as their list. A list for each field is several times faster to pickle."""
+
+    def __init__(self, structs: Sequence[Struct]) -> None:
+        self._structs = structs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        columns = zip(*map(astuple, self._structs), strict=True)
+        return _from_columns, (type(self._structs[0]), *map(_in_columns, columns))
+
+
+def _in_columns(values: Sequence[Any]) -> object:
+    if len(values) < _FEWEST_IN_COLUMNS or not getattr(values[0], "__struct_fields__", None):
+        return values
+    return _Columns(values) if isinstance(values[0], Struct) and len(set(map(type, values))) == 1 else values
+
+
+def _from_columns(kind: Any, *columns: Sequence[Any]) -> list[Any]:
+    if len(kind.__match_args__) == len(columns):
+        return list(map(kind, *columns))
+    names = kind.__struct_fields__  # some are keywords only
+    return [kind(**dict(zip(names, row, strict=False))) for row in zip(*columns, strict=True)]
 
 
 def batches(values: Iterable[T], size: int = BATCH_SIZE) -> Iterator[Batch[T]]:

@@ -111,8 +111,8 @@ def _place(folder: str) -> str:
     return "/".join(signature(folder))
 
 
-def bucket(item: JoinItem, join: Join, round: str, buckets: int) -> int:
-    return hash64(0, "match", join.key(item, round)) % buckets
+def with_buckets(items: Iterable[JoinItem], join: Join, round: str, buckets: int) -> Iterator[tuple[int, JoinItem]]:
+    return ((hash64(0, "match", join.key(item, round)) % buckets, item) for item in items)
 
 
 def match(items: Iterable[JoinItem], join: Join, round: str) -> Iterator[JoinItem]:

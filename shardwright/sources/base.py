@@ -52,6 +52,10 @@ class Source(ABC):
         """Only the checksums of sources of one kind can be compared."""
         return "digest"
 
+    def etags(self, files: Sequence[File]) -> Sequence[int | None]:
+        """For each a hash of its listed ETag, where that may be the MD5 of its bytes."""
+        return [None] * len(files)
+
     def first_file(self, file: File) -> File:
         """Of an image that has one for each band. Any other lies under its own name, and is its own."""
         return file

@@ -98,6 +98,11 @@ class CombinedSource(Source):
             return super().checksums(files, options)
         return self._ask(files, lambda source, own: source.checksums(own, options))
 
+    def etags(self, files: Sequence[File]) -> Sequence[int | None]:
+        if not self.is_remote:
+            return super().etags(files)
+        return list(self._ask(files, lambda source, own: iter(source.etags(own))))
+
     def record_files(self) -> Sequence[str]:
         return [path for _, source in self.parts for path in source.record_files()]
 

@@ -27,6 +27,8 @@ from shardwright.storage.store import ArchivedError
 
 _READ_AHEAD = 8
 _ONLY_VIDEOS = VIDEO_EXTENSIONS - {"ts", "mts"}  # which TypeScript has too
+# There may be a label file for each image, and to look into them all would cost a store two more requests for each.
+_NEVER_IMAGES = CAMERA_EXTENSIONS | {"txt", "xml", "json"}
 _CACHED_SECONDS, _CACHED_BYTES_PER_SECOND = 100e-6, 2e9  # a read that takes longer came from the disk
 
 
@@ -47,7 +49,7 @@ def sort_out_images(entries: Iterable[Entry], root: Folder, takes_videos: bool =
             yield File(entry.name, fault=entry.fault) if may_be_image and not is_loop else Ignored(entry.name)
         elif ending in endings and ending not in DICOM_EXTENSIONS:
             yield _file(entry)
-        elif ending not in DICOM_EXTENSIONS and (not entry.size or ending in CAMERA_EXTENSIONS):
+        elif ending not in DICOM_EXTENSIONS and (not entry.size or ending in _NEVER_IMAGES):
             yield Ignored(entry.name)
         else:
             unknown.append(entry)

@@ -18,11 +18,12 @@ from shardwright.sources.base import Branch, Source, middle_of
 from shardwright.sources.contents import InputContents
 from shardwright.sources.fetching import fetch_all, sort_out_images
 from shardwright.storage import Entry
-from shardwright.storage.base import check_depth
+from shardwright.storage.base import check_depth, content_version
 from shardwright.storage.remote import concurrently
 from shardwright.storage.store import UnsupportedError
 
 _SORTED_AT_ONCE = 5000
+_LARGEST_BY_ETAG = 32_000_000  # to check an ETag, its object is read whole
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,11 @@ class FolderSource(Source):
 
         return concurrently(sample, files) if self.root.is_remote else map(sample, files)
 
+    def etags(self, files: Sequence[File]) -> Sequence[int | None]:
+        if not self.root.is_remote:
+            return super().etags(files)
+        return list(map(_etag, files))
+
     def _entries(self, folder: str, to_the_bottom: bool) -> Iterator[Entry]:
         activity.working_on(self.root.path(folder))
         in_one_request = to_the_bottom and self.root.is_remote
@@ -85,3 +91,9 @@ class FolderSource(Source):
         except ForbiddenFileError:
             if not any(map(is_hidden_or_system, folder.split("/"))):
                 raise
+
+
+def _etag(file: File) -> int | None:
+    """Only an S3 stamp holds one. That of an upload in parts is no MD5, and is listed as the file's checksum."""
+    etag = content_version(file.stamp)
+    return etag if etag != file.stamp and not file.place and file.size <= _LARGEST_BY_ETAG else None

@@ -6,8 +6,6 @@ middle, and only the files that still agree are read whole.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,38 +15,13 @@ from shardwright.core.hashing import content_digest, hash64
 from shardwright.core.outcome import PreviousEntry
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.split_round import bucket_count
-from shardwright.core.tally import Tally
 from shardwright.discovery.inputs import Inputs
 from shardwright.discovery.profile import InputProfile
 from shardwright.images.sniff import image_format
 from shardwright.sources.streaming import is_streamed_from, streamed_digest
 from shardwright.splitting.duplicates import without_duplicates
+from shardwright.splitting.file_sizes import SizeFilter
 from shardwright.updating.pairing import pair_by_content
-
-_SIZE_BITS = 1 << 22
-
-
-@dataclass
-class FileSizes(Tally):
-    """Two bitmaps of sizes modulo 4 MiB, so they take at most 1 MiB however many files there are."""
-
-    seen: int = 0
-    repeated: int = 0
-
-    @classmethod
-    def of(cls, planned: Iterable[PlanItem]) -> "FileSizes":
-        seen, repeated = bytearray(_SIZE_BITS // 8), bytearray(_SIZE_BITS // 8)
-        for each in planned:
-            if isinstance(each, Sample):
-                byte, bit = divmod(each.file.size % _SIZE_BITS, 8)
-                repeated[byte] |= seen[byte] & 1 << bit
-                seen[byte] |= 1 << bit
-        return cls(int.from_bytes(seen, "little"), int.from_bytes(repeated, "little"))
-
-    def absorb(self, other: Self) -> Self:
-        self.repeated |= other.repeated | (self.seen & other.seen)
-        self.seen |= other.seen
-        return self
 
 
 class Candidate(Struct, frozen=True, gc=False):
@@ -72,41 +45,51 @@ def _with_streamed_digest(sample: Sample, inputs: Inputs) -> Sample:
 
 
 def find_candidates(
-    planned: Iterable[PlanItem], sizes: FileSizes | None, profile: InputProfile, inputs: Inputs
-) -> Iterator[PlanItem | Candidate]:
-    """An update needs the digest of every file, to find it in the dataset."""
-    repeated, samples = (sizes.repeated if sizes else 0).to_bytes(_SIZE_BITS // 8, "little"), []
+    planned: Iterable[PlanItem], sizes: SizeFilter, profile: InputProfile, inputs: Inputs
+) -> tuple[list[Candidate], list[PlanItem]]:
+    """And those that nothing can be identical to. An update needs each file's digest, to find it in the dataset."""
+    samples, candidates, others = list[Sample](), list[Candidate](), list[PlanItem]()
     for each in planned:
-        if isinstance(each, Sample):
-            byte, bit = divmod(each.file.size % _SIZE_BITS, 8)
-            is_readable = each.file.size <= inputs.options.max_file_size or is_volume_or_video(each.name)
-            if profile.old or (repeated[byte] >> bit & 1 and is_readable):
-                samples.append(each)
-                continue
-        yield Candidate(each.digest, each) if isinstance(each, PreviousEntry) and each.digest else each
-    if not samples:
-        return
-    if profile.old:
-        yield from (Candidate(each.digest, each) if each.digest else each for each in with_digests(samples, inputs))
-    else:
-        checksums = inputs.source.checksums([sample.file for sample in samples], inputs.options)
-        for sample, checksum in zip(samples, checksums, strict=True):
-            yield Candidate(f"{sample.file.size} {checksum}", sample)
+        if isinstance(each, Sample) and (profile.old or (sizes.repeated.has(each.file.size) and _fits(each, inputs))):
+            samples.append(each)
+        elif isinstance(each, PreviousEntry) and each.digest:
+            candidates.append(Candidate(each.digest, each))
+        else:
+            others.append(each)
+    if not profile.old:
+        return candidates + _with_checksums(samples, sizes, inputs), others
+    for sample in with_digests(samples, inputs) if samples else ():
+        if sample.digest:
+            candidates.append(Candidate(sample.digest, sample))
+        else:
+            others.append(sample)
+    return candidates, others
 
 
-def candidate_bucket(each: PlanItem | Candidate, profile: InputProfile) -> int:
-    key = each.key if isinstance(each, Candidate) else each.name
-    return hash64(0, "content", key) % (4 * bucket_count(profile.seen.images))
+def _fits(sample: Sample, inputs: Inputs) -> bool:
+    return sample.file.size <= inputs.options.max_file_size or is_volume_or_video(sample.name)
 
 
-def match_content(values: Iterable[PlanItem | Candidate], inputs: Inputs) -> Iterator[PlanItem]:
+def _with_checksums(samples: Sequence[Sample], sizes: SizeFilter, inputs: Inputs) -> list[Candidate]:
+    listed, unlisted = list[Sample](), list[Sample]()
+    for sample in samples:
+        (listed if sizes.by_etag.has(sample.file.size) else unlisted).append(sample)
+    checksums: list[object] = [*inputs.source.etags([sample.file for sample in listed])]
+    if unlisted:
+        checksums += inputs.source.checksums([sample.file for sample in unlisted], inputs.options)
+    return [Candidate(f"{each.file.size} {own}", each) for each, own in zip(listed + unlisted, checksums, strict=True)]
+
+
+def by_content(candidates: Iterable[Candidate], profile: InputProfile) -> Iterator[tuple[int, Candidate]]:
+    buckets = 4 * bucket_count(profile.seen.images)
+    return ((hash64(0, "content", each.key) % buckets, each) for each in candidates)
+
+
+def match_content(candidates: Iterable[Candidate], inputs: Inputs) -> Iterator[PlanItem]:
     """Pairs files with the dataset's entries of the same content, and marks or drops the copies among them."""
     by_key = defaultdict[str, list[Sample | PreviousEntry]](list)
-    for each in values:
-        if isinstance(each, Candidate):
-            by_key[each.key].append(each.image)
-        else:
-            yield each
+    for each in candidates:
+        by_key[each.key].append(each.image)
     yield from (images[0] for images in by_key.values() if len(images) == 1)
     alike = [image for images in by_key.values() if len(images) > 1 for image in images]
     samples, entries = defaultdict[str, list[Sample]](list), defaultdict[str, list[PreviousEntry]](list)

@@ -142,6 +142,8 @@ def cell_text(cell: Cell) -> str:
 def encoding_of(data: bytes, given: str | None) -> TextEncoding:
     if given:
         return TextEncoding(given)
+    if data.isascii() and b"\0" not in data and b"\x1b" not in data:  # those two could be UTF-16 or ISO 2022
+        return TextEncoding("utf-8")
     import chardet
 
     found = chardet.detect(data, max_bytes=limits.DETECTED_BYTES)

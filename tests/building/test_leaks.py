@@ -1,9 +1,11 @@
 """Where Shardwright deals the splits, no image, copy or group spans two."""
 
+import hashlib
 import json
 import shutil
 import tarfile
 from collections import Counter, defaultdict
+from types import SimpleNamespace
 
 import pyarrow
 import pyarrow.parquet
@@ -11,7 +13,13 @@ import pytest
 
 import shardwright
 from shardwright import UsageError
+from shardwright.core.hashing import hash64
+from shardwright.core.listing import File
 from shardwright.sources.folder import FolderSource
+from shardwright.splitting.file_sizes import FileSizes, size_filter
+from shardwright.storage.base import content_version
+from shardwright.storage.remote import concurrently
+from shardwright.storage.s3 import S3Folder
 from tests.coco import coco_export
 from tests.eager import build, reshard, verify
 from tests.helpers import ROOT, digests, make_files, manifest, photo_bytes, records, rejects
@@ -74,6 +82,58 @@ def test_identical_objects_share_a_split(copies, store, out):
         store.write(str(path.relative_to(copies)), path.read_bytes())
     build(store.url, out, **HALVES)
     assert is_apart(out)
+
+
+def upload_bitmaps(s3, put):
+    """200 images of one size, and a copy of every twentieth, which `put` uploads."""
+    images = [photo_bytes(n, 8, 8, "BMP") for n in range(200)]
+    list(concurrently(lambda n: s3.write(f"a/{n}.bmp", images[n]), range(200)))
+    for n in range(0, 200, 20):
+        put(f"a/{n} (copy).bmp", images[n])
+
+
+@pytest.mark.services
+def test_objects_of_one_size_are_told_apart_by_their_etags(s3, out, monkeypatch):
+    upload_bitmaps(s3, s3.write)
+    gets, get = [], S3Folder._get
+    monkeypatch.setattr(S3Folder, "_get", lambda *given: gets.append(given[2]) or get(*given))
+    build(s3.url, out.with_name("unsplit"))
+    unsplit = len(gets)
+    build(s3.url, out, **HALVES)
+    assert is_apart(out) and 20 < len(gets) - 2 * unsplit <= 20 + 20  # the identical files, and the witnesses
+
+
+@pytest.mark.services
+def test_a_copy_that_was_uploaded_in_parts_is_found(s3, out):
+    def put_in_parts(name, data):
+        where = dict(zip(("Bucket", "Key"), s3.locate(name), strict=True))
+        where["UploadId"] = s3.client.create_multipart_upload(**where)["UploadId"]
+        part = {"PartNumber": 1, "ETag": s3.client.upload_part(**where, PartNumber=1, Body=data)["ETag"]}
+        s3.client.complete_multipart_upload(**where, MultipartUpload={"Parts": [part]})
+
+    upload_bitmaps(s3, put_in_parts)
+    build(s3.url, out, **HALVES)
+    assert is_apart(out)
+
+
+@pytest.mark.parametrize("encrypted", [range(0), range(1000), range(500, 510), range(999, 1000)])
+def test_etags_count_only_if_the_uploads_of_every_day_have_their_md5(encrypted):
+    def stamp(n):
+        etag = hashlib.md5(b"%d%s" % (n, b" under a key" if n in encrypted else b"")).hexdigest()
+        return (1 + n + 86_400 * (n >= 500) + 86_400 * (n >= 510)) << 64 | hash64(0, "etag", etag)
+
+    def read(files, _):
+        reads.extend(files)
+        return (file.name.encode() for file in files)
+
+    files, reads = [File(str(n), 100, stamp(n)) for n in range(1000)], []
+    source = SimpleNamespace(etags=lambda files: [content_version(file.stamp) for file in files], read=read)
+    sizes = FileSizes()
+    for at in range(7):
+        sizes.absorb(FileSizes.of(files[at::7], source))
+    found = size_filter(sizes, SimpleNamespace(source=source, options=None))
+    assert found.repeated.has(100) and not found.repeated.has(101) and not found.repeated.has(100_000)
+    assert found.by_etag.has(100) == (not encrypted) and len(reads) <= 16 + 2 * 3
 
 
 def test_only_files_that_may_be_identical_are_read_twice(tmp_path, out, monkeypatch):
