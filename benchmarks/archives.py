@@ -20,7 +20,7 @@ from benchmarks.measure import Measurement, measure
 
 RUNS, COUNT = 3, 2500
 SLOWEST = {"zip": 1.2, "tar": 1.2}  # times the folder's
-MOST_MEGABYTES = 600
+MOST_MEGABYTES = 500
 
 
 def _zip(folder: Path, target: Path) -> None:
