@@ -130,8 +130,8 @@ class ConvertImages(Transform):
         if not may_cut_ahead(options := self._job.options):
             return NO_CUTS
         rule = one(self._plan | call_flat(_size_rule, self._job))
-        sizes = images | Count(ListedSizes, ListedSizes.of, rule, plan, options.seed)
-        return one(sizes | call(plan_ahead, rule, options, self._workers))
+        count = Count(ListedSizes, ListedSizes.of, rule, plan, options.seed)
+        return one(images | count.then(plan_ahead, rule, options, self._workers))
 
     def _numbering(self, images: PCollection[Batch[PlanItem]], plan: Any) -> Any:
         if not self._may_have_objects:
