@@ -1,7 +1,8 @@
 """Builds small images, each with a YOLO file, on Flink from an S3 server: python -m benchmarks.cluster COUNT
 
-It starts SeaweedFS and the cluster of templates/flink on loopback, so it needs `weed` on the PATH, a JDK and Maven.
-It reports counts, memory and CPU time. Wall time would say little, since the store and the cluster share one machine.
+Further flags go to the build. It starts SeaweedFS and the cluster of templates/flink on loopback, so it needs `weed`
+on the PATH, a JDK and Maven. It reports counts, memory and CPU time. Wall time would say little, since the store and
+the cluster share one machine.
 """
 
 import argparse
@@ -116,9 +117,9 @@ class Usage:
                 self.by_process[process.pid] = role, int(peak[1]) * 1024 / 1e6, sum(process.cpu_times()[:2])
 
 
-def build(server: servers.Seaweed, work: Path) -> tuple[dict, Usage]:
+def build(work: Path, flags: list[str]) -> tuple[dict, Usage]:
     arguments = ["build", f"s3://{SOURCE}/yolo", f"s3://{OUTPUT}/records", "--split", "0.8,0.1,0.1", "--json"]
-    arguments += ["--beam_plugins", "benchmarks.programs.watch_elements"]
+    arguments += ["--beam_plugins", "benchmarks.programs.watch_elements", *flags]
     environment = os.environ | {"FLINK_WORK_DIR": str(work), "PYTHONPATH": str(ROOT)}
     environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
     usage, command = Usage(), ["bash", "-c", ON_FLINK, "bash", str(ROOT), *arguments]
@@ -172,7 +173,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int)
     parser.add_argument("--work", type=Path, help="a new folder in which the store and the cluster's logs stay")
-    given = parser.parse_args()
+    given, flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         work = (given.work or Path(scratch)).resolve()
         (work / "store").mkdir(parents=True)
@@ -181,12 +182,12 @@ def main() -> None:
             os.environ.update(OFFLINE, AWS_ACCESS_KEY_ID=servers.KEY, AWS_SECRET_ACCESS_KEY=servers.SECRET)
             os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{server.ports['s3.port']}"
             fill(server, given.count, work)
-            measure(server, given.count, work / "flink")
+            measure(server, given.count, work / "flink", flags)
 
 
-def measure(server: servers.Seaweed, count: int, work: Path) -> None:
+def measure(server: servers.Seaweed, count: int, work: Path, flags: list[str]) -> None:
     before = requests_served(server)
-    result, usage = build(server, work)
+    result, usage = build(work, flags)
     usage.note(psutil.Process(server.process.pid), "S3 server, with its filling")
     report(count, requests_served(server) - before, usage, work)
     print(f"\nAll {count:,} records and {check(count, result):,} boxes are right.")

@@ -1,6 +1,5 @@
 """The graph of a build, in the order that its data flows, and the transform that offers it to other pipelines."""
 
-import functools
 import secrets
 from operator import attrgetter
 from typing import Any, cast
@@ -27,13 +26,13 @@ from shardwright.report.finish import describe_images
 from shardwright.storage import PathLike, folder_at
 from shardwright.transforms.base import call, one, runs_here, s3_of, start_after
 from shardwright.transforms.convert import ConvertImages
-from shardwright.transforms.find import AssignLabels, FindFiles
+from shardwright.transforms.find import FindFiles
+from shardwright.transforms.rerun import LabelUnlessBuilt
 from shardwright.transforms.shuffles import Count
 from shardwright.transforms.sink import DatasetSink, WriteShards
 from shardwright.transforms.split import AssignSplits
 from shardwright.updating.config import configured
 from shardwright.updating.guards import check_losses, check_own_features, check_own_records, count_losses
-from shardwright.updating.rerun import with_work
 from shardwright.writing.claim import claim_output, start_staging
 from shardwright.writing.job import Job
 from shardwright.writing.lease import Lease
@@ -45,7 +44,7 @@ def build_steps(start: PCollection[bytes], job: BuildJob, match_buckets: int, wo
     """Nothing comes out if the dataset is up to date."""
     find = FindFiles(job.inputs, match_buckets)
     start = start | call(_claim_the_output, job)
-    images, plan = start | find | AssignLabels(job.inputs, functools.partial(with_work, job=job), start, match_buckets)
+    images, plan = start | find | LabelUnlessBuilt(job, start, match_buckets)
     images, plan = images | AssignSplits(job.inputs, plan)
     plan = checked_plan(plan, images, job) | call(_start_staging, job)
     may_have_objects = find.has_rows or job.inputs.source.has_own_labels

@@ -41,6 +41,7 @@ from shardwright.transforms.shuffles import Spread, sum_of
 from shardwright.transforms.tfrecord_sink import ShardSink
 from shardwright.transforms.trail_counts import CountPictures, follow
 from shardwright.transforms.upstream import trails_of
+from shardwright.writing.commit import Chores
 from shardwright.writing.cutting import Shard
 from shardwright.writing.job import Job
 from shardwright.writing.layout import (
@@ -53,7 +54,7 @@ from shardwright.writing.layout import (
     survey_part,
 )
 from shardwright.writing.lease import Lease
-from shardwright.writing.publish import Description, cut_shards, publish
+from shardwright.writing.publish import Description, Moved, cut_shards, move_files, publish, start_publishing
 from shardwright.writing.rows import PART_BYTES, PART_RECORDS
 from shardwright.writing.shards import FinishedShards, stage_shard
 
@@ -138,7 +139,11 @@ class WriteShards(DatasetSink):
             parts = each | call(measure_part, job, schema) | sum_of(MeasuredParts) | call(_list_the_measured_parts)
         shards = parts | "Cut" >> call_flat(cut_shards, job, schema) | "Spread the shards" >> Spread()
         written = shards | "Write and read back" >> call(_write_shard, job, schema) | sum_of(FinishedShards)
-        return cast(PCollection[BuildResult], written | call(_publish, job, schema, *description))
+        moved = None
+        if job.output.is_remote:
+            moves = written | call_flat(_write_the_journal, job, schema, *description) | "Spread the moves" >> Spread()
+            moved = one(moves | call(move_files, job) | sum_of(Moved))
+        return cast(PCollection[BuildResult], written | call(_publish, moved, job, schema, *description))
 
     def _stage(self, records: RecordCollections) -> tuple[PCollection[ExampleCounts], Job]:
         splits = _by_split(records if isinstance(records, Mapping) else {self._split or "train": records})
@@ -272,8 +277,16 @@ def _list_the_measured_parts(measured: MeasuredParts) -> list[FinishedPart]:
     return measured.parts
 
 
-def _publish(written: FinishedShards, job: Job, schema: ShardSchema, *description: Any) -> BuildResult:
-    return publish(written, job, *description, schema=schema)
+def _write_the_journal(
+    written: FinishedShards, job: Job, schema: ShardSchema, *description: Any
+) -> Iterator[Chores | Moved]:
+    return start_publishing(written, job, *description, schema=schema)
+
+
+def _publish(
+    written: FinishedShards, moved: Moved | None, job: Job, schema: ShardSchema, *description: Any
+) -> BuildResult:
+    return publish(written, job, *description, schema=schema, reused=moved.reused if moved else 0)
 
 
 def _write_shard(shard: Shard, job: Job, schema: ShardSchema) -> FinishedShards:

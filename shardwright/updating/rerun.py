@@ -1,7 +1,8 @@
 """Compares a build with the dataset that is there already."""
 
 import contextlib
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ import msgspec
 from shardwright.core.errors import REPLACING, Candidate, DamageError, UsageError
 from shardwright.core.filenames import HISTORY
 from shardwright.core.hashing import fingerprint
+from shardwright.core.tally import Tally, listed
 from shardwright.core.text import count, flag
 from shardwright.dataset.groups import group_column
 from shardwright.dataset.manifest import FORMAT_VERSION, Manifest, ShardEntry, result_of
@@ -73,32 +75,47 @@ def _fingerprints(profile: InputProfile, job: BuildJob) -> dict[str, Any]:
     }
 
 
-def with_work(profile: InputProfile, job: BuildJob) -> InputProfile | None:
+@dataclass
+class BrokenShards(Tally):
+    files: list[str] = listed(keep=1)
+
+
+def shards_to_check(profile: InputProfile, job: BuildJob) -> Iterator[ShardEntry]:
+    """Those of the dataset that is there, if only damage could keep it from being up to date."""
+    old = existing_dataset(job.output)
+    if old and not job.options.overwrite and not _must_be_updated(old, job) and not _changes(old, profile, job):
+        yield from old.shards
+
+
+def check_shard(shard: ShardEntry, job: BuildJob) -> BrokenShards:
+    return BrokenShards([] if _is_whole(shard, job) else [shard.file])
+
+
+def with_work(profile: InputProfile, job: BuildJob, checked: BrokenShards | None = None) -> InputProfile | None:
     """Ends the job if its dataset is there already, and raises if another one is in the way."""
-    left = work_left(profile, job)
+    left = work_left(profile, job, checked)
     if left is None and (old := existing_dataset(job.output)):
         end_job(job, result_of(old, job.output.url, "up to date"))
     return left
 
 
-def work_left(profile: InputProfile, job: BuildJob) -> InputProfile | None:
-    """None if the dataset is there already. It changes nothing."""
+def work_left(profile: InputProfile, job: BuildJob, checked: BrokenShards | None = None) -> InputProfile | None:
+    """None if the dataset is there already. It changes nothing. It reads the shards, unless they have been checked."""
     old = existing_dataset(job.output)
     if old is None or job.options.overwrite:
         return profile
-    changes = list(_option_changes(old, profile, job).values()) or _input_changes(old, profile, job)
-    if job.options.update and _needs_rewriting(old, job):
+    if _must_be_updated(old, job):
         return for_update(profile, job)
-    shards = [] if changes else old.shards
-    are_whole = concurrently(lambda shard: _is_whole(shard, job), shards, 4)
-    broken = next((shard for shard, is_whole in zip(shards, are_whole, strict=True) if not is_whole), None)
-    if not changes and not broken:
-        return None
+    changes, broken = _changes(old, profile, job), None
+    if not changes:
+        checks = [checked] if checked else concurrently(lambda shard: check_shard(shard, job), old.shards, 4)
+        if not (broken := next((file for check in checks for file in check.files), None)):
+            return None
     if job.options.update:
         return for_update(profile, job)
     if broken:
         raise DamageError(
-            f"{job.output.path(broken.file)} is missing or damaged.", Candidate("to mend it", update=True), REPLACING
+            f"{job.output.path(broken)} is missing or damaged.", Candidate("to mend it", update=True), REPLACING
         )
     raise UsageError(
         f"{job.output.url} holds a dataset already, and {'; '.join(changes)}.",
@@ -107,8 +124,14 @@ def work_left(profile: InputProfile, job: BuildJob) -> InputProfile | None:
     )
 
 
-def _needs_rewriting(old: Manifest, job: BuildJob) -> bool:
+def _changes(old: Manifest, profile: InputProfile, job: BuildJob) -> list[str]:
+    return list(_option_changes(old, profile, job).values()) or _input_changes(old, profile, job)
+
+
+def _must_be_updated(old: Manifest, job: BuildJob) -> bool:
     """Even if the input is the same."""
+    if not job.options.update:
+        return False
     if old.format_version < FORMAT_VERSION or job.options.drop_unused_classes:
         return True
     if "keep_location" not in old.options:  # its release left GPS data in the records

@@ -10,6 +10,7 @@ journal, a staged file has one final name, and a deletion names the very file th
 import contextlib
 import errno
 import fcntl
+import math
 import os
 import re
 import time
@@ -35,6 +36,7 @@ from shardwright.storage.remote import concurrently
 
 JOURNAL = f"{STAGING}/journal.json"
 _STAGED_NAME = re.compile(rf"{re.escape(STAGING)}/\w+/[\w-][\w.-]*")
+_SHARED_MOVES, _SHARED_LEFTOVERS = 32, 1024  # in one worker's share
 T = TypeVar("T")
 
 
@@ -82,7 +84,10 @@ def _present(output: Folder, names: Iterable[str]) -> dict[str, int]:
 
 
 def commit(output: Folder, moves: dict[str, str], manifest: Manifest, staged: str) -> None:
-    """`moves` maps each final name to its staged file, which must be durable. The manifest waits as `staged`."""
+    """Writes the journal, which `finish_commit` carries out.
+
+    `moves` maps each final name to its staged file, which must be durable. The manifest waits as `staged`.
+    """
     # First, so that a twin that gets through from here on clears it away, which makes our journal void.
     output.write(staged, manifest.to_bytes(), durable=True)
     if finish_commit(output):
@@ -103,7 +108,6 @@ def commit(output: Folder, moves: dict[str, str], manifest: Manifest, staged: st
     stamps = {name: present[name] for name in replaced if name in present and name not in same}
     journal = {"delete": list(stamps), "move": moves | {MANIFEST: staged}, "stamps": stamps}
     output.write_if_absent(JOURNAL, seal(journal))
-    finish_commit(output)
 
 
 def finish_commit(output: Folder) -> bool:
@@ -116,14 +120,36 @@ def finish_commit(output: Folder) -> bool:
         if (data := output.read_if_present(JOURNAL)) is None:
             return True
         journal = _read_journal(data, output)
-        if (manifest := output.read_if_present(journal.manifest)) is not None:
-            if old_manifest and output.read_if_present(MANIFEST) != manifest:
-                output.delete_unchanged(MANIFEST, old_manifest.stamp)
-                output.flush()
-            _switch(output, journal)
+        if (pending := _make_way(output, journal, old_manifest)) is not None:
+            _move_all(output, pending)
+            _move_the_manifest(output, journal)
         _clear_away(output, staged, found)
     drop_empty_staging(output)  # only now: NFS keeps a deleted file in its folder while it is open
     return True
+
+
+class Chores(NamedTuple):
+    """A share of a journal's work, which any worker may do at any time, and more than once."""
+
+    moves: dict[str, str]
+    leftovers: list[Entry]
+
+
+def share_out(output: Folder) -> list[Chores]:
+    """Deletes the old dataset on a store, and divides what follows. The manifest is left to `finish_commit`."""
+    if not output.stat(JOURNAL):
+        return []
+    old_manifest, parts = output.stat(MANIFEST), list(output.walk(f"{STAGING}/parts"))  # before the journal, as above
+    data = output.read_if_present(JOURNAL)
+    if data is None or not (pending := _make_way(output, _read_journal(data, output), old_manifest)):
+        return []
+    moves, shares = list(pending.items()), math.ceil(max(len(pending) / _SHARED_MOVES, len(parts) / _SHARED_LEFTOVERS))
+    return [Chores(dict(moves[at::shares]), parts[at::shares]) for at in range(shares)]
+
+
+def do_chores(output: Folder, chores: Chores) -> None:
+    _move_all(output, chores.moves)
+    _delete_all(output, chores.leftovers)
 
 
 def drop_empty_staging(output: Folder) -> None:
@@ -154,24 +180,41 @@ def _try_to_lock(descriptor: int) -> bool:
     return True
 
 
-def _switch(output: Folder, journal: _Journal) -> None:
+def _make_way(output: Folder, journal: _Journal, old_manifest: Entry | None) -> dict[str, str] | None:
+    """Deletes the old dataset, and returns the moves that are left. None if the new manifest is in place."""
+    if (manifest := output.read_if_present(journal.manifest)) is None:
+        return None
+    if old_manifest and output.read_if_present(MANIFEST) != manifest:
+        output.delete_unchanged(MANIFEST, old_manifest.stamp)
+        output.flush()
     moves, present = journal.moves, _present(output, [*journal.deletions, *journal.moves])
     staged = {entry.name for folder in ("shards", "final") for entry in output.children(f"{STAGING}/{folder}")}
     if journal.manifest not in staged:
-        return
-    pending = [name for name in moves if moves[name] in staged]
-    arrived = moves.keys() - set(pending)
+        return None
+    pending = {name: source for name, source in moves.items() if source in staged}
+    arrived = moves.keys() - pending.keys()
     if lost := [name for name in sorted(arrived - present.keys()) if not output.stat(name)]:
         raise DamageError(f"{output.path(lost[0])} vanished from an unfinished build. Build into a new folder.")
     # A name that the new dataset lacks can hold only the old file, though a copy of the folder has new stamps.
     stamps = present | {name: stamp for name, stamp in journal.stamps.items() if name in moves}
     obsolete = [name for name in journal.deletions if name in present and name not in arrived]
     _each(output, lambda name: output.delete_unchanged(name, stamps[name]), obsolete)
-    _each(output, lambda name: _move(output, moves[name], name), pending)
+    return pending
+
+
+def _move_all(output: Folder, moves: dict[str, str]) -> None:
+    _each(output, lambda name: _move(output, moves[name], name), moves)
+
+
+def _delete_all(output: Folder, entries: Iterable[Entry]) -> None:
+    _each(output, lambda entry: output.delete_unchanged(entry.name, entry.stamp), entries)
+
+
+def _move_the_manifest(output: Folder, journal: _Journal) -> None:
     if not output.is_remote:
         with contextlib.suppress(OSError):
             os.rmdir(output.path("index"))
-    for folder in {name.rpartition("/")[0] for name in moves}:
+    for folder in {name.rpartition("/")[0] for name in journal.moves}:
         output.flush(folder)
     _move(output, journal.manifest, MANIFEST)
     output.flush()
@@ -188,8 +231,7 @@ def _move(output: Folder, source: str, target: str) -> None:
 def _clear_away(output: Folder, staged: Iterable[Entry], journal: Entry) -> None:
     """The journal goes last, as a sign that the rest is still to be cleared away."""
     if output.is_remote:
-        rest = [entry for entry in staged if entry.name != JOURNAL]
-        _each(output, lambda entry: output.delete_unchanged(entry.name, entry.stamp), rest)
+        _delete_all(output, [entry for entry in staged if entry.name != JOURNAL])
         output.delete_unchanged(JOURNAL, journal.stamp)
         return
     for entry in list(output.children(STAGING)):

@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -14,11 +14,12 @@ from shardwright.core.fields import Fields
 from shardwright.core.filenames import MANIFEST, STAGING
 from shardwright.core.results import BuildResult
 from shardwright.core.splits import split_order
+from shardwright.core.tally import Tally
 from shardwright.dataset.manifest import Manifest, SplitEntry, index_name, read_manifest, result_of, sources_name
 from shardwright.dataset.side_files import format_files
 from shardwright.features.schema import Features
 from shardwright.writing.claim import end_job
-from shardwright.writing.commit import commit, drop_empty_staging, finish_commit
+from shardwright.writing.commit import Chores, commit, do_chores, drop_empty_staging, finish_commit, share_out
 from shardwright.writing.cutting import Shard, cut_as_planned, plan_by_count, plan_shards
 from shardwright.writing.job import Job
 from shardwright.writing.layout import NO_SCHEMA, ShardSchema, record_sizes
@@ -70,7 +71,7 @@ def _was_published(job: Job, written: FinishedShards) -> bool:
     return bool(is_there) and set(read_manifest(job.output).shards) == {shard.entry for shard in written.shards}
 
 
-def _move_into_place(
+def _stage_and_commit(
     job: Job, written: FinishedShards, manifest: Manifest, side_files: Mapping[str, Iterable[bytes]], own: str
 ) -> None:
     moves, sums = {}, {}
@@ -109,26 +110,77 @@ def _drop_own_files(job: Job, own: str) -> None:
     drop_empty_staging(job.output)
 
 
+def _own_prefix() -> str:
+    return f"{STAGING}/final/{secrets.token_hex(8)}"
+
+
+def _commit_once(
+    written: FinishedShards, job: Job, describe: Callable[..., Description], context: Any, schema: ShardSchema, own: str
+) -> int:
+    """Writes the journal, unless another attempt has. Returns the number of records that were reused."""
+    reused = 0
+    try:
+        description = describe(written, job, *context)
+        reused = description.reused
+        manifest = _with_warnings(description.manifest, schema.warnings)
+        more = format_files(manifest, schema.container(job), schema.features)
+        side_files = {**description.side_files, **{name: [data] for name, data in more.items()}}
+        _stage_and_commit(job, written, manifest, side_files, own)
+    except ShardwrightError:
+        if not _was_published(job, written):  # else a twin took the staged files from under us
+            raise
+    return reused
+
+
+@dataclass
+class Moved(Tally):
+    reused: int = 0
+
+
+def start_publishing(
+    written: FinishedShards,
+    job: Job,
+    describe: Callable[..., Description],
+    *context: Any,
+    schema: ShardSchema = NO_SCHEMA,
+) -> Iterator[Chores | Moved]:
+    """For a store, where a move may be a copy. Any workers `move_files`, and `publish` then has little left to do."""
+    reused, own = 0, _own_prefix()
+    with job.with_heartbeat():
+        chores = share_out(job.output)  # there are some if this is a second attempt
+        if not chores and not _was_published(job, written):
+            reused = _commit_once(written, job, describe, context, schema, own)
+            if not (chores := share_out(job.output)):
+                finish_commit(job.output)
+                _drop_own_files(job, own)
+    yield Moved(reused)
+    yield from chores
+
+
+def move_files(task: Chores | Moved, job: Job) -> Moved:
+    if isinstance(task, Moved):
+        return task
+    with job.with_heartbeat():
+        do_chores(job.output, task)
+    return Moved()
+
+
 def publish(
     written: FinishedShards,
     job: Job,
     describe: Callable[..., Description],
     *context: Any,
     schema: ShardSchema = NO_SCHEMA,
+    reused: int = 0,
 ) -> BuildResult:
-    """`describe(written, job, *context)` is called unless another attempt has published already."""
-    reused, own = 0, f"{STAGING}/final/{secrets.token_hex(8)}"
+    """`describe(written, job, *context)` is called unless the journal has been written already."""
     with job.with_heartbeat():
         if not _was_published(job, written):
+            reused = _commit_once(written, job, describe, context, schema, own := _own_prefix())
             try:
-                description = describe(written, job, *context)
-                reused = description.reused
-                manifest = _with_warnings(description.manifest, schema.warnings)
-                more = format_files(manifest, schema.container(job), schema.features)
-                side_files = {**description.side_files, **{name: [data] for name, data in more.items()}}
-                _move_into_place(job, written, manifest, side_files, own)
+                finish_commit(job.output)
             except ShardwrightError:
-                if not _was_published(job, written):  # else a twin took the staged files from under us
+                if not _was_published(job, written):
                     raise
             _drop_own_files(job, own)
     if job.output.is_remote and job.lease and job.lease.is_held():

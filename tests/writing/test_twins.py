@@ -19,7 +19,7 @@ from shardwright.writing import commit
 from shardwright.writing.claim import claim_output
 from shardwright.writing.job import Job
 from shardwright.writing.lease import Lease
-from shardwright.writing.publish import cut_shards, describe_rows, publish
+from shardwright.writing.publish import cut_shards, describe_rows, move_files, publish, start_publishing
 from shardwright.writing.rows import read_staged_rows, stage_rows
 from shardwright.writing.shards import FinishedShards, stage_shard
 
@@ -93,6 +93,9 @@ class Steps:
         self.written = FinishedShards([stage_shard(shard, self.job, write) for shard in self.shards])
 
     def publish(self):
+        if self.job.output.is_remote:
+            for task in start_publishing(self.written, self.job, describe_rows, self.schema):
+                move_files(task, self.job)
         return publish(self.written, self.job, describe_rows, self.schema)
 
     def run(self, names):
