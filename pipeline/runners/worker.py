@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import gc
 import logging
 import mmap
 import os
@@ -144,6 +145,7 @@ def _keep_freed_memory() -> None:
 def serve(connection: Connection, notice: mmap.mmap, parent_id: int) -> None:
     _tie_to_parent(parent_id)
     _keep_freed_memory()
+    gc.set_threshold(200_000)  # plans make millions of objects, and next to no garbage cycles
     logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # errors are the parent's to report
     sys.stdout, sys.stderr = ForgivingStream(sys.stdout), ForgivingStream(sys.stderr)  # a user's function may print
     with activity.watching(parent := _Parent(connection, notice)), contextlib.suppress(EOFError, ConnectionError):
