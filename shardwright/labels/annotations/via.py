@@ -68,7 +68,7 @@ class ViaReader(FileForManyImages):
     def looks_right(cls, area: SearchArea, name: str, options: BuildOptions) -> bool:
         head = area.head(name, _HEAD)
         if extension(name) == "csv":
-            return _SHAPE_COLUMN.encode() in head[:4096].replace(b"\0", b"")
+            return _SHAPE_COLUMN.encode() in head[:4096].replace(b"\0", b"").lower()
         has_regions = b'"shape_attributes"' in head or b'"file_attributes"' in head
         return head.lstrip().startswith(b"{") and has_regions and b'"regions"' in head and b'"filename"' in head
 
@@ -112,7 +112,7 @@ class ViaReader(FileForManyImages):
         entries: dict[str, _Entry] = {}
         with self.root.local_copy(self.name) as file:
             table = open_table(file, (_SHAPE_COLUMN,), options.label_encoding, name=self.name)
-            columns = [name.lstrip("#") for name in table.columns]
+            columns = [name.lstrip("#").lower() for name in table.columns]
             for number, cells in table.rows:
                 row = dict(zip(columns, map(cell_text, cells), strict=False))
                 shape, attributes, of_image = (
