@@ -113,7 +113,7 @@ def try_build(job: BuildJob, is_plan: bool, has_new_limit: bool) -> Trial:
     check_own_features(plan, job)
     if plan.profile.old and is_whole:
         check_losses(count_losses(planned), plan.profile.old, job)
-    trial = _try_converting(planned, with_pixel_types(plan, job), job, has_new_limit)
+    trial = _try_converting(planned, with_pixel_types(plan, job), job, has_new_limit, not is_whole)
     return trial if is_whole else replace(trial, is_exact=False, is_sample=True)
 
 
@@ -122,9 +122,11 @@ def _found(inputs: Inputs) -> tuple[Collection, bool]:
     for branch in inputs.source.preparations():
         inputs.source.prepare(branch)
     join = find_join(b"", inputs)
-    listed, is_whole = sample_listing(join, inputs)
+    listed, is_whole, orphans = sample_listing(join, inputs)
     found: Any = FindFiles(inputs, _BUCKETS).with_columns(Collection([Batch(listed)]), join)
-    rows = (each for batch in found.elements for each in batch if is_whole or not isinstance(each, LabelRow))
+    rows = (each for batch in found.elements for each in batch)
+    if not is_whole:
+        rows = (each for each in rows if not isinstance(each, LabelRow) or each.name in orphans)
     return Collection([Batch(rows)]), is_whole
 
 
@@ -133,7 +135,7 @@ def _with_work(profile: InputProfile, job: BuildJob) -> InputProfile:
     return work_left(profile, job) or profile
 
 
-def _try_converting(planned: Sequence[PlanItem], plan: Plan, job: BuildJob, has_new_limit: bool) -> Trial:
+def _try_converting(planned: Sequence[PlanItem], plan: Plan, job: BuildJob, has_new_limit: bool, is_sample: bool) -> Trial:
     samples = [each for each in planned if isinstance(each, Sample)]
     drawn = _drawn(samples)
     counts, lost = _convert(drawn, plan, job)
@@ -145,9 +147,10 @@ def _try_converting(planned: Sequence[PlanItem], plan: Plan, job: BuildJob, has_
     for each in unused:
         if not each.reason.is_wanted:
             _add_reject(counts, each)
+            unsure[each.reason] += is_sample
     rejected = rejected_images(counts.reject_reasons) - counts.reject_reasons[Reason.DUPLICATE]
     check_own_records(counts, job)
-    if is_whole or not has_new_limit:
+    if (is_whole and not is_sample) or not has_new_limit:
         # What is only estimated counts twice, so that a lucky draw passes no command that would fail.
         check_counts(replace(counts, reject_reasons=counts.reject_reasons + unsure), job.options)
     if rejected > counts.images:

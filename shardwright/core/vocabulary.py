@@ -5,7 +5,7 @@ A word that is added here is known in all of them.
 
 import re
 
-from shardwright.core.splits import split_in
+from shardwright.core.splits import split_in, words_of
 
 # These can mean nothing else, where a label or an annotation may as well be a class or a box.
 _MASK_ONLY = "masks?|ground[ _-]?truths?"
@@ -35,12 +35,54 @@ _MASKS_OR_OBJECTS = re.compile(r"(?i)objects?\b|bbox|boxes|masks?\b|segmentation
 _SHOWN = "outputs?|results?|readme|examples?|samples?|demos?|previews?|predictions?|visuali[sz]ations?|docs?"
 _SIDE_FOLDER = re.compile(
     rf"(?i)(?:{_SHOWN})(?:[ ._-].*|[0-9]*|images?|imgs?)|.*[ ._-](?:{_SHOWN})|"
-    "assets?|static|runs?[0-9]+|runs|wandb|checkpoints|src|scripts|utils|notebooks|te?mp|figs|documentation|github"
+    "assets?|static|runs?[0-9]+|runs|wandb|checkpoints|src|scripts|utils|notebooks|te?mp|figs?|documentation|github"
 )
 _SIDE_FOLDER_OR_CLASS = re.compile(
     "(?i)images?|imgs?|pics|pictures|photos|figures?|screenshots?|plots|graphs|charts|diagrams|media|icons|logos?|"
     "resources|misc|others?|paper|reports?|models?|logs|code|app|public"
 )
+
+
+# Words for what kind of files a folder holds. Those of the second set may also be classes, as raw is beside ripe.
+_HOLDERS = frozenset(
+    "image images img imgs pics pictures photos frames files data dataset datasets database collection jpg jpeg png "
+    "processed preprocessed resized cropped augmented".split()
+)
+_BESIDE_HOLDERS = frozenset(
+    "my all the new old raw original originals clean cleaned final full main more extra sample samples source "
+    "input set v".split()
+)
+_STAGE = re.compile("(?i)raw|originals?|(un|not|non)?(labell?ed|annotated)")
+_SIZE = re.compile("[0-9]{2,4} ?[xX] ?[0-9]{2,4}|[0-9]+px")
+_BATCH = re.compile("(?i)(batch|set|part|fold(er)?|chunk|shard|visit|session|vid(eo)?|clip|seq(uence)?)[ _-]?[0-9]+")
+
+
+def is_batch(name: str) -> bool:
+    """Whether it only numbers a part of a dataset."""
+    return bool(_BATCH.fullmatch(name))
+
+
+def is_plain_holder(name: str) -> bool:
+    """Whether a folder's name may say nothing of what its pictures show."""
+    rest = _SIZE.sub("", name)
+    has_no_subject = rest.isascii() and not rest[:1].isdigit() and set(words_of(rest)) <= _HOLDERS | _BESIDE_HOLDERS
+    return is_batch(name) or (has_no_subject and (rest != name or bool(words_of(rest))))
+
+
+def is_generic(name: str) -> bool:
+    """Whether it surely says nothing, as new_images and 250x250 do."""
+    return is_plain_holder(name) and bool(_SIZE.search(name) or not _HOLDERS.isdisjoint(words_of(name)))
+
+
+def is_stage_of_labelling(name: str) -> bool:
+    """As raw_images, unlabeled and annotated are."""
+    return bool(_STAGE.fullmatch(re.sub("(?i)images?|imgs?|data(set)?|[^a-z]", "", name)))
+
+
+def names_a_collection(name: str) -> bool:
+    """As Car Images and signs-dataset-v2 do. Beside others of its kind it may still be a class."""
+    has_holder = re.search("(?i)image|imgs|photos|pictures|data[ _-]?set|data$", name)
+    return is_plain_holder(name) or bool(has_holder) or not _HOLDERS.isdisjoint(words_of(name))
 
 
 def is_side_folder(name: str) -> bool:
@@ -59,6 +101,10 @@ def hints_at_mask(name: str) -> bool:
 
 def says_mask(name: str) -> bool:
     return bool(re.search(f"(?i){_MASK_ONLY}", name))
+
+
+def has_mask_word(name: str) -> bool:
+    return any(re.fullmatch(MASK, word) for word in words_of(name))
 
 
 def ends_in_mask(folder: str) -> bool:

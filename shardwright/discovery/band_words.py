@@ -14,7 +14,7 @@ from shardwright.core.patterns import BAND_WILDCARD, literal, named_texts
 from shardwright.core.rejects import Reject
 from shardwright.core.text import some_of
 from shardwright.core.vocabulary import hints_at_mask
-from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED, FileSample
+from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED, FileSample, spread
 from shardwright.discovery.listing_counts import ListingCounts
 from shardwright.discovery.table_keys import unread_tables
 from shardwright.labels.base import LabelSearch
@@ -32,7 +32,7 @@ _IN_A_FILE = re.compile(
     re.IGNORECASE,
 )
 _SEPARATORS = re.compile("([ ._-]+)")
-_MOST_TRIED, _MOST_LISTED, _MOST_BANDS = 4, 200_000, 300
+_MOST_TRIED, _MOST_NAMES, _MOST_LISTED, _MOST_BANDS = 4, 250, 200_000, 300
 _LARGEST_READ = 300_000_000  # bytes
 
 
@@ -55,8 +55,9 @@ def check_band_words(seen: ListingCounts, search: LabelSearch) -> None:
     images = [name for name in images if not hints_at_mask(name.rpartition("/")[2])]
     if BAND_WILDCARD in search.options.wildcards or not images:
         return
-    scenes = [scenes for name in images if (scenes := _scenes_in(name, search))]
-    if 4 * len(scenes) < 3 * len(images):
+    some = spread(images, _MOST_NAMES)
+    scenes = [scenes for name in some if (scenes := _scenes_in(name, search))]
+    if 4 * len(scenes) < 3 * len(some):
         return
     tried = scenes[:: max(1, len(scenes) // _MOST_TRIED)][:_MOST_TRIED]
     for scene in tried[0]:

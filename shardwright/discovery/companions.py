@@ -26,11 +26,12 @@ _COPIED = (
     "processed preprocessed cropped"
 ).split()
 _SECOND = (
-    "right r b high sharp clean clear after output outputs target targets gt reference gray grey edge edges".split()
-)
+    "right r b high sharp clean cleaned denoised clear after output outputs target targets gt reference gray grey edge "
+    "edges"
+).split()
 _FIRST = (
-    "rgb color colour left l a lr low blur blurred blurry noisy hazy rainy before input inputs source original "
-    "originals orig raw visible image images img imgs photo photos"
+    "rgb color colour left l a lr low blur blurred blurry noisy noise noised hazy rainy before input inputs source "
+    "original originals orig raw visible image images img imgs photo photos"
 ).split()
 _ROLES = frozenset((*_MEASURED, *_COPIED, *_SECOND, *_FIRST))
 _LOOKED_AT, _MOST_ROLES = 4, 6
@@ -48,14 +49,23 @@ class Companions(NamedTuple):
 def find_companions(images: Sequence[str], claimed: Sequence[str], looks: Looks) -> Companions | None:
     """Among `images`. A mask may also belong to one of the `claimed`, which have labels."""
     named = _by_their_roles(images, looks)
-    if named and not set(_MEASURED).isdisjoint(named.by_name):  # a coarse depth map would pass for a mask
+    if named and any(map(is_measured, named.by_name)):  # a coarse depth map would pass for a mask
         return named
+    if not any(map(_may_be_mask, images)) and len(set(map(stem_of, images))) == len(images) and not claimed:
+        return named  # so that plain class folders cost little
     groups = _with_partners(images, claimed)
     if masks := _masks(groups, looks):
-        return Companions("masks", {"mask": masks})
+        if hints_at_mask(masks[0][0]) or not all(looks.is_writing(name) for name, _ in masks[:_LOOKED_AT]):
+            return Companions("masks", {"mask": masks})
+        return named or Companions("partners", {"clean": masks})
     if not named and (twins := _twins(groups, len(images), looks)):
         return Companions("partners", {"target": twins})
     return named
+
+
+def is_measured(role: str) -> bool:
+    """As depth is, which makes it the images' target."""
+    return role in _MEASURED
 
 
 def is_copy_folder(name: str) -> bool:
@@ -64,6 +74,8 @@ def is_copy_folder(name: str) -> bool:
 
 def _by_their_roles(images: Sequence[str], looks: Looks) -> Companions | None:
     """Where most images come in sets whose names differ in a word such as left or depth, or in their extension."""
+    if _ROLES.isdisjoint(words_of("/".join(images))) and len(set(map(extension, images))) == 1:
+        return None
     for key in (_without_roles, _by_number, _in_any_folder):
         sets = defaultdict[object, list[str]](list)
         for name in images:
@@ -156,10 +168,14 @@ def _is_near(name: str) -> Callable[[str], bool]:
     return lambda other: folder_order(folder_of(other)) == folder_order(folder_of(name))
 
 
+def _may_be_mask(name: str) -> bool:
+    """A JPEG is seldom one, unless its name says so."""
+    return extension(name) not in ("jpg", "jpeg") or hints_at_mask(name)
+
+
 def _masks(groups: Sequence[Pairs], looks: Looks) -> Pairs:
-    """A JPEG is seldom a mask, unless its name says so."""
     likely = sorted(groups, key=lambda pairs: not hints_at_mask(pairs[0][0]))
-    likely = [pairs for pairs in likely if extension(pairs[0][0]) not in ("jpg", "jpeg") or hints_at_mask(pairs[0][0])]
+    likely = [pairs for pairs in likely if _may_be_mask(pairs[0][0])]
     found: list[Pairs] = []
     for pairs in likely[:_LOOKED_AT]:
         if all(looks.is_mask_of(*pair) for pair in pairs[:_LOOKED_AT]):

@@ -15,8 +15,8 @@ from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import CAMERA_EXTENSIONS, IMAGE_EXTENSIONS, extension, without_extension
 from shardwright.core.splits import is_training, split_in
 from shardwright.core.text import count
-from shardwright.core.vocabulary import hints_at_mask
-from shardwright.discovery.companions import Companions, Pairs, find_companions
+from shardwright.core.vocabulary import hints_at_mask, names_a_collection
+from shardwright.discovery.companions import Companions, Pairs, find_companions, is_measured
 from shardwright.discovery.documents import MANY, Document, documents_in
 from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED, FileSample
 from shardwright.discovery.pixel_looks import Looks
@@ -99,10 +99,10 @@ class LeftOver:
         what = {"masks": "looks like a mask of", "partners": "seems to belong to", "copies": "seems to be a copy of"}
         raise self._stop(
             f"{self._path(one)} {what[found.kind]} {other}, and so do other files. Each would be taken for an image.",
-            *self._ways_to_pair(found),
+            *self._ways_to_pair(found, looks),
         )
 
-    def _ways_to_pair(self, found: Companions) -> Iterator[Candidate]:
+    def _ways_to_pair(self, found: Companions, looks: Looks) -> Iterator[Candidate]:
         globs = {name: tuple(map(self._path, globs_for(pairs))) for name, pairs in found.by_name.items()}
         images, partners = next(iter(globs.values()))[1], [f"{name}={glob}" for name, (glob, _) in globs.items()]
         if found.kind == "masks":
@@ -115,6 +115,8 @@ class LeftOver:
         yield Candidate("as pairs", input=images, pair=partners, labels_from="none")
         if found.kind == "partners":
             yield Candidate("as pairs with classes", input=images, pair=partners, labels_from="folder")
+            if looks.differ_in_shape(*found.example) and not any(map(is_measured, found.by_name)):
+                yield Candidate("without the partners, which have another shape", input=images)
 
     def _are_named_after_images(self, masks: Pairs) -> bool:
         return not self.search.input.glob and all(stem_of(image) in stem_of(mask) for mask, image in masks)
@@ -170,12 +172,22 @@ class LeftOver:
             raise UsageError(evidence, Candidate(labels_from="folder"), Candidate(labels_from=tables))
 
     def _with_other_splits(self, document: Document) -> list[str]:
-        """Its path, and those of its like for the other splits."""
+        return like_tables(document.name, self.sample, self.search)
 
-        def form(name: str) -> str:
-            return "/".join(part.lower().replace(split_in(part) or "/", "") for part in name.split("/"))
 
-        return [self._path(name) for name in sorted(self.sample.documents) if form(name) == form(document.name)]
+def like_tables(table: str, sample: FileSample, search: LabelSearch) -> list[str]:
+    """Its path, and those of its like for the other splits or in the folders beside its own."""
+
+    def form(name: str) -> list[str]:
+        return [part.lower().replace(split_in(part) or "/", "") for part in name.split("/")]
+
+    def is_alike(name: str) -> bool:
+        if form(name) == form(table):
+            return True
+        has_its_name = form(name)[-1] == form(table)[-1] and name.count("/") == table.count("/")
+        return has_its_name and Document(name, search).columns.keys() == Document(table, search).columns.keys()
+
+    return [search.source.root.real_path(name) for name in sorted(sample.documents) if is_alike(name)]
 
 
 def _as_labels(document: Document, tables: list[str]) -> Iterator[Candidate]:
@@ -258,10 +270,11 @@ def _splits_beside(document: Document, sample: FileSample) -> str:
     return one_of(sorted(words))
 
 
-def check_packed_files(sample: FileSample, search: LabelSearch) -> None:
+def check_packed_files(sample: FileSample, search: LabelSearch, has_classes: bool) -> None:
     """Raises UsageError where a few loose pictures would be taken for a dataset that lies beside them, packed."""
     root, images = search.source.root, sample.named(UNCLAIMED)
-    if sample.totals[CLAIMED] or sample.totals[UNCLAIMED] > _FEW_IMAGES or search.options.has_label_rule:
+    most = _FEW_IMAGES if has_classes else len(images)  # whose sizes are known
+    if sample.totals[CLAIMED] or sample.totals[UNCLAIMED] > most or search.options.has_label_rule:
         return
 
     def size(name: str) -> int:
@@ -271,7 +284,8 @@ def check_packed_files(sample: FileSample, search: LabelSearch) -> None:
     packed = [each for each in packed if each.kind not in ("csv", "bin", "npy")]  # a project has those anyway
     sizes = {each: size(each.name) for each in packed[:100] if not has_hidden_part(each.name)}
     is_one_figure = len(images) == 1 and not folder_of(images[0])
-    if sizes and (is_one_figure or sum(sizes.values()) > 2 * sum(map(size, images))):
+    is_named = len(images) <= _FEW_IMAGES and any(names_a_collection(stem_of(each.name)) for each in sizes)
+    if sizes and (is_one_figure or (is_named and not has_classes) or sum(sizes.values()) > 2 * sum(map(size, images))):
         largest = max(sizes, key=sizes.__getitem__)
         if largest.kind in _NOT_UNPACKED:
             raise UsageError(
@@ -281,7 +295,7 @@ def check_packed_files(sample: FileSample, search: LabelSearch) -> None:
         alike = [root.real_path(each.name) for each in sizes if each.kind == largest.kind]
         raise UsageError(
             f"{root.real_path(largest.name)} may hold the dataset, and was not read, since {search.source} also has "
-            f"{count(len(images), 'loose image')}. --labels-from folder or none takes those instead.",
+            f"{count(sample.totals[UNCLAIMED], 'loose image')}. --labels-from folder or none takes those instead.",
             Candidate(input=alike),
             Candidate(input=root.real_path(largest.name)),
         )

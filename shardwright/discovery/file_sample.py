@@ -117,7 +117,7 @@ class FileSample(Tally):
         return replace(self, names={order: kept(own) for order, own in self.names.items()})
 
     def named(self, kind: str) -> list[str]:
-        return [each.name for each in self.files if each.kind == kind]
+        return [name for (_, own_kind), own in self._groups() if own_kind == kind for name in own]
 
 
 @dataclass

@@ -8,82 +8,69 @@ from collections.abc import Collection, Iterator, Mapping
 from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.names import class_name
 from shardwright.core.patterns import literal
-from shardwright.core.splits import SPLITS, is_training
-from shardwright.core.text import some_of
-from shardwright.core.vocabulary import is_side_folder, may_be_side_folder
-from shardwright.discovery.companions import is_copy_folder
-from shardwright.discovery.file_sample import UNCLAIMED, FileSample
-from shardwright.discovery.listing_counts import FolderKey
-from shardwright.discovery.name_labels import has_classes_in_names, readings_of_names
+from shardwright.core.splits import SPLITS
+from shardwright.core.vocabulary import (
+    has_mask_word,
+    is_generic,
+    is_side_folder,
+    may_be_side_folder,
+    names_a_collection,
+)
+from shardwright.discovery.class_levels import check_deeper_classes, default_level, paths_from_class
+from shardwright.discovery.file_sample import UNCLAIMED, FileSample, spread
+from shardwright.discovery.name_labels import ALONE
+from shardwright.discovery.pixel_looks import Looks
 from shardwright.discovery.places import Places
 from shardwright.discovery.split_checks import one_of
 from shardwright.discovery.strays import FolderTree
+from shardwright.discovery.unlabelled import has_no_classes, no_labels
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.folders import CONTAINER, FolderLayout, Parts, parts_of
 from shardwright.labels.search_area import folder_of, is_format_folder
 
-_FEW_CLASSES = 10
-_OF_A_PROJECT = ("md", "py", "ipynb")
-_HOLDS_ANYTHING = re.compile(
-    r"(?i).*(images?|imgs?|photos|pictures|pics|data|data[ _-]?sets?|frames|originals?|raw)[0-9_]*"
-)
+_FEW_CLASSES, _LOOKED_AT = 10, 4
 
 
 def check_has_classes(places: Places, sample: FileSample, search: LabelSearch) -> None:
     """For a reading in which the folders give the labels."""
-    names, where, level = sorted(places.class_sizes), str(search.source), places.layout.level
-    if not names and level:
+    level, example = places.layout.level, max(places.class_folders)
+    if level and not places.class_sizes:
         raise UsageError(
-            f"No image in {where} has a folder at --label-level {level}: one is in "
-            f"{max(places.class_folders) or '.'!r}. The level counts from INPUT, or from the split's folder.",
+            f"No image in {search.source} has a folder at --label-level {level}: one is in "
+            f"{example or '.'!r}. The level counts from INPUT, or from the split's folder.",
             Candidate(label_level=None),
         )
     if level:
         return
-    everything, root = sample.named(UNCLAIMED), search.source.root
-    images = [name for name in everything if is_training(places.layout.split_of(folder_of(name)))] or everything
-    if not names:
-        evidence = f"The images in {where} are not in one folder per class, and no file gives their labels."
-        raise UsageError(
-            f"{evidence} --labels-from names one that lies elsewhere.", *readings_of_names(images, everything, root)
-        )
-    are_formats = all(map(is_format_folder, names)) and any("image" in name.lower() for name in names)
-    is_container = len(names) == 1 and not (search.options.labels_from or search.source.names)
-    if are_formats or (is_container and (_is_no_class(places, sample) or has_classes_in_names(images))):
-        raise UsageError(
-            f"The folders in {where} ({some_of(names, len(names))}) are no classes, and no labels were recognised "
-            "there. --labels-from or --annotations names any that lie elsewhere.",
-            *readings_of_names(images, everything, root),
-            Candidate("if they are classes", label_level=_level_of(places.layout, max(places.class_folders))),
-        )
+    if not search.options.labels_from:
+        _check_folders_of_masks(places, sample, search)
+    if has_no_classes(places, sample, search):
+        as_classes = Candidate("if they are classes", label_level=default_level(places.layout, example))
+        raise no_labels(places, sample, search, as_classes)
 
 
-def _is_no_class(places: Places, sample: FileSample) -> bool:
-    """Of the only one that there would be. Beside a README or scripts, it is just where a project keeps its images."""
-    (name,), folder = places.class_sizes, max(places.class_folders)
-    if _HOLDS_ANYTHING.fullmatch(name) or is_format_folder(name) or any(map(is_side_folder, parts_of(folder))):
-        return True
-    return not places.layout.splits and any(not file.folder and file.kind in _OF_A_PROJECT for file in sample.files)
-
-
-def _level_of(layout: FolderLayout, folder: str) -> int:
-    """The --label-level that gives the default reading."""
-    above = len(parts_of(folder)) - len(layout.from_class(folder))
-    return above + 1 - (len(layout.wrapper) + 1 if layout.splits and not layout.is_class_first else 0)
+def _check_folders_of_masks(places: Places, sample: FileSample, search: LabelSearch) -> None:
+    """Beside no_mask, a folder called mask holds photographs. So the pixels decide."""
+    root, class_of = search.source.root, places.layout.class_of
+    for name in list(filter(has_mask_word, places.class_sizes))[:_FEW_CLASSES]:
+        own = [image for image in sample.named(UNCLAIMED) if class_of(folder_of(image)) == name]
+        others = [image for image in sample.named(UNCLAIMED) if class_of(folder_of(image)) != name]
+        looks = Looks(root)
+        are_flat = bool(own) and all(map(looks.is_flat, spread(own, _LOOKED_AT)))
+        if are_flat and not any(map(looks.is_flat, spread(others, _LOOKED_AT))):
+            raise UsageError(
+                f"The pictures in {root.real_path(folder_of(own[0]))} look like masks, and no images were found that "
+                "they belong to. Give those images as INPUT and the masks as --annotations. --labels-from folder makes "
+                "them a class.",
+                *([] if others else [ALONE]),
+            )
 
 
 def check_class_level(layout: FolderLayout, folders: Mapping[str, int], search: LabelSearch) -> None:
     """Without --label-level, the first folder is the class only if no other reading is as likely."""
-    found = {folder: parts for folder in sorted(folders) if (parts := layout.from_class(folder))}
+    found = paths_from_class(layout, folders)
     _check_spellings(layout, found, str(search.source))
-    if deeper := _deeper_classes(found, folders):
-        example = max(deeper, key=lambda folder: len(found[folder]))
-        raise UsageError(
-            f"The images in {search.source} lie in folders within folders, such as {example}, and it is not clear "
-            "which is the class.",
-            *_parts_of_the_input(layout, folders, found, search),
-            *(Candidate(label_level=level) for level in _likely_levels(found, _level_of(layout, example))),
-        )
+    check_deeper_classes(layout, folders, found, search)
     _check_odd_classes(layout, folders, found, search)
 
 
@@ -94,59 +81,8 @@ def _check_spellings(layout: FolderLayout, found: Mapping[str, Parts], where: st
     if alike := next((sorted(names) for names in spellings.values() if len(names) > 1), None):
         raise UsageError(
             f"The folders {alike[0]!r} and {alike[1]!r} in {where} would be one class. If they are two, rename one.",
-            Candidate("if they are one", label_level=_level_of(layout, next(iter(found)))),
+            Candidate("if they are one", label_level=default_level(layout, next(iter(found)))),
         )
-
-
-def _inner_names(found: Mapping[str, Parts]) -> dict[str, set[str]]:
-    """What lies in each class's folder. An empty name stands for its own images."""
-    inner = defaultdict[str, set[str]](set)
-    for top, *rest in found.values():
-        inner[top].add("/".join(part for part in rest if not CONTAINER.fullmatch(part)))
-    return inner
-
-
-def _deeper_classes(found: Mapping[str, Parts], folders: Mapping[str, int]) -> list[str]:
-    """The folders below those of the classes, if they may be classes themselves."""
-    deeper = [folder for folder, parts in found.items() if not all(map(CONTAINER.fullmatch, parts[1:]))]
-    hold_most = 2 * sum(folders[folder] for folder in deeper) > sum(folders[folder] for folder in found)
-    are_several = len({found[folder][-1] for folder in deeper}) > 1
-    divide_a_class = any(len(names) > 1 and "" not in names for names in _inner_names(found).values())
-    return deeper if (hold_most and are_several) or divide_a_class else []
-
-
-def _likely_levels(found: Mapping[str, Parts], first: int) -> list[int | str]:
-    """Names such as batch1 and video_07 are seldom classes, and nor is a folder that only some classes have."""
-    inner = _inner_names(found)
-    below = set[str]().union(*inner.values()) - {""}
-    own_images = sum("" in names for names in inner.values())
-    is_first = (_are_numbered(below) and not _are_numbered(inner)) or 2 * own_images > len(inner)
-    # Where each folder of images is called images, the class is the one above it.
-    last = -2 if all(len(parts) > 1 and CONTAINER.fullmatch(parts[-1]) for parts in found.values()) else -1
-    return [first, last, "path"] if is_first else [last, first, "path"]
-
-
-def _are_numbered(names: Collection[str]) -> bool:
-    return all(re.search("[0-9]$", name) and not re.fullmatch("[0-9]{1,2}", name) for name in names)
-
-
-def _parts_of_the_input(
-    layout: FolderLayout, folders: Mapping[str, int], found: Mapping[str, Parts], search: LabelSearch
-) -> Iterator[Candidate]:
-    """Where one folder looks like the whole dataset, and the others like something else."""
-    if layout.splits or layout.exports:
-        return
-    tree, root = FolderTree((FolderKey(name), images) for name, images in folders.items()), search.source.root
-    sizes, inner = tree.sizes(layout.wrapper), _inner_names(found)
-    originals = [name for name in sizes if not is_copy_folder(name)]
-    if len(originals) == 1:
-        yield Candidate("without the copies", input=root.real_path("/".join((*layout.wrapper, *originals))))
-    body = tree.body()
-    if len(body) > len(layout.wrapper):
-        top = body[len(layout.wrapper)]
-        are_others_flat = all(names == {""} for name, names in inner.items() if name != top)
-        if are_others_flat and not _are_numbered(tree.children(body)):
-            yield Candidate("for that folder alone", input=root.real_path("/".join(body)))
 
 
 def other_dataset(places: Places, search: LabelSearch) -> Iterator[Candidate]:
@@ -166,20 +102,21 @@ def _check_odd_classes(
     for folder, parts in found.items():
         images[parts[0]] += folders[folder]
     odd = [name for name in images if CONTAINER.fullmatch(name) and not name.lower().startswith("un")]
+    odd += (name for name in images if is_generic(name) and name not in odd and not search.options.labels_from)
     side = [] if search.source.selection.pattern else list(filter(is_side_folder, images))
     if 2 * len(side) <= len(images) and not all(map(may_be_side_folder, images)):
         odd += side
     if not odd or len(images) == 1 or (len(images) > _FEW_CLASSES and 4 * images[odd[0]] <= images.total()):
         return
     example = next(folder for folder, parts in found.items() if parts[0] == odd[0])
-    candidates = [Candidate("if it is one", label_level=_level_of(layout, example))]
+    candidates = [Candidate("if it is one", label_level=default_level(layout, example))]
     others = [name for name in images if name not in odd]
     if not (layout.splits or layout.exports):
         picked = [others] if len(others) > 1 else [[name] for name, _ in images.most_common(2)]
         globs = ("/".join((*map(literal, layout.wrapper), one_of(names))) for names in picked)
         candidates[:0] = (Candidate("for a part alone", input=search.source.root.real_path(glob)) for glob in globs)
-    if all(map(_HOLDS_ANYTHING.fullmatch, images)):
-        candidates.insert(0, Candidate("for the images alone", labels_from="none"))
+    if all(map(names_a_collection, images)) and len(others) < 2:
+        candidates.insert(0, ALONE)
     raise UsageError(f"The folder {odd[0]!r} in {search.source} would become a class.", *candidates)
 
 
@@ -199,7 +136,7 @@ def check_classes_of_splits(places: Places, where: str) -> None:
         raise UsageError(
             f"The splits in {where} seem to name the same classes differently, such as {old!r} and {new!r}.",
             Candidate(class_map=",".join(f"{old}={new}" for old, new in sorted(renamed.items()))),
-            Candidate("if they differ", label_level=_level_of(places.layout, max(places.class_folders))),
+            Candidate("if they differ", label_level=default_level(places.layout, max(places.class_folders))),
         )
 
 

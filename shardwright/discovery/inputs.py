@@ -235,6 +235,16 @@ class Inputs:
     def exclude_file(self) -> LabelFile | None:
         return self._file(self.exclude_at)
 
+    def files_of_flags(self) -> set[str]:
+        """The names in INPUT of those that --classes, --class-map and --exclude read, and no label reader does."""
+        files = filter(None, map(self._file, (self.classes_at, self.class_map_at, self.exclude_at)))
+        root = self.source.root
+        names = {name for file in files if (name := root.name_of(file.folder.real_path(file.name)))}
+        names = {name for name in names if self.source.selection.includes(name) and root.stat(name)}
+        if names:
+            names.difference_update(root.name_of(path) for each in self.join.sources for path in each.whole_files)
+        return names
+
     def classes(self) -> GivenClasses:
         if (features := self.classes_dataset()) is not None:
             if not features.classes:

@@ -1,6 +1,7 @@
 """The listing that a trial works on: all of a small input, or a bounded sample of a large one with its labels."""
 
 import heapq
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -26,27 +27,38 @@ _MOST_IN_A_BRANCH, _FEWEST_FROM_A_BRANCH = 50_000, 40
 
 class ListingSample(NamedTuple):
     items: list[JoinItem]
-    is_whole: bool  # otherwise, a row without an image says nothing
+    is_whole: bool  # otherwise, a row without an image says nothing, unless it is among the orphans
+    orphans: frozenset[str] = frozenset()  # the sample's share of the claims that no image of the whole input fits
 
 
 def sample_listing(join: Join, inputs: Inputs) -> ListingSample:
-    files = list(islice(_everything(None, join, inputs), MOST_WHOLE + 1))
+    # The name of an image of bands, and a key in a header, are not known yet.
+    has_keys = BAND_WILDCARD not in inputs.options.input_wildcards and not key_tags(inputs.options)
+    has_claims = has_keys and any(source.rounds for source in join.sources)
+    listed = files = list(islice(_everything(None, join, inputs), (MOST_CLAIMS if has_claims else MOST_WHOLE) + 1))
     is_whole = len(files) <= MOST_WHOLE
     if not is_whole:
         files = list(_spread(Task(Branch()), MOST_SAMPLED, join, inputs))
-    # The name of an image of bands, and a key in a header, are not known yet.
-    has_keys = BAND_WILDCARD not in inputs.options.input_wildcards and not key_tags(inputs.options)
-    lacks_files, claims = has_keys and not is_whole, list[JoinItem]()
+    lacks_files, claims, orphans = has_keys and not is_whole, list[JoinItem](), list[Claim]()
     for at, source in enumerate(join.sources):
         own = list(islice(_everything(at, join, inputs), MOST_CLAIMS + 1))
         lacks_claims = len(own) > MOST_CLAIMS
+        if lacks_files and len(listed) <= MOST_CLAIMS:
+            orphans += _orphans(listed, own, source, join, share=len(files) / len(listed))
         if lacks_files or lacks_claims:
             own, claimed = _claims_for(files, own, source, join)
             if lacks_claims:  # the others may have theirs further on
                 files = [each for each in files if not _is_unclaimed(each, source, claimed)]
             is_whole = False
         claims += own
-    return ListingSample([*claims, *files], is_whole)
+    return ListingSample([*claims, *orphans, *files], is_whole, frozenset(each.name for each in orphans))
+
+
+def _orphans(files: list[JoinItem], own: list[JoinItem], source: ColumnSource, join: Join, share: float) -> list[Claim]:
+    """That share of the source's claims which are for none of the files."""
+    fitting = set(map(id, _claims_for(files, own, source, join)[0]))
+    found = [each for each in own if isinstance(each, Claim) and id(each) not in fitting]
+    return found[: math.ceil(share * len(found))]
 
 
 def _everything(source: int | None, join: Join, inputs: Inputs) -> Iterator[JoinItem]:

@@ -1,5 +1,6 @@
 """The labels that the names of files may hold, where no folder and no file gives any."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +19,9 @@ _ANY_PICTURE = re.compile(
     r"(?i)(img|images?|dsc[a-z]?|pxl|pic|pictures?|photos?|frames?|screen ?shot|download|untitled|whatsapp|copy|"
     r"jpe?g|png|file|sample|aug|scaled)\b.*"
 )
+_FEW_WORDS = re.compile(r"[^\d ._-]{2,}([ ._-]+[^\d ._-]+){0,2}")
+ALONE = Candidate("for the images alone", labels_from="none")
+_MANY_NAMES = 10  # fewer may be figures
 
 
 def has_classes_in_names(images: Sequence[str]) -> bool:
@@ -34,23 +38,30 @@ def _classes_in_names(images: Sequence[str], folders: str) -> list[Candidate]:
             found.append(Candidate(input=f"{folders}/{{label}}{mark}*"))
         if _are_classes([stem.rpartition(mark)[2] for stem in stems]):
             found.append(Candidate(input=f"{folders}/*{mark}{{label}}.*"))
+        fields = list(zip(*(stem.split(mark)[:-1] for stem in stems), strict=False))
+        inner = (at for at in range(1, len(fields)) if _are_classes(fields[at]))
+        found += (Candidate(input=f"{folders}/{f'*{mark}' * at}{{label}}{mark}*") for at in inner if not found)
     return found
 
 
 def readings_of_names(images: Sequence[str], of_all_splits: Sequence[str], root: Folder) -> list[Candidate]:
     """Going by the training `images`, the likeliest first. The images alone are always among them."""
-    alone, stems = Candidate("for the images alone", labels_from="none"), list(map(stem_of, images))
-    folders = _folders(of_all_splits, root)
+    stems, folders = list(map(stem_of, images)), _folders(of_all_splits, root)
     if found := _classes_in_names(images, folders):
-        return [*found, alone]
+        return [*found, ALONE]
     text = Candidate("if each name is its text", input=f"{folders}/{{text}}.*", label_column="text:text")
-    if _are_texts(stems):
-        return [text, alone]
+    if _are_codes(stems):
+        return [text, ALONE]
     if targets := _numbers_in_names(stems, folders):
-        return [alone, targets]
-    if not any(_ANY_PICTURE.fullmatch(stem.replace("_", " ")) or not re.search(r"[^\W\d_]{3}", stem) for stem in stems):
-        return [alone, Candidate("if each name is a class", input=f"{folders}/{{label}}.*", label_type="class")]
-    return [alone]
+        # Beside a long id, small numbers say something. Without one, they may just count videos and frames.
+        have_ids = all(re.search("_[0-9]{8}[^_]*$", stem) for stem in stems)
+        return [targets, ALONE] if have_ids else [ALONE, targets]
+    if _are_words(stems):
+        named = Candidate("if each name is a class", input=f"{folders}/{{label}}.*", label_type="class")
+        return [named, text, ALONE] if len(stems) >= _MANY_NAMES else [ALONE, named, text]
+    if all(re.match("[0-9]+_", stem) for stem in stems) and _are_words([stem.partition("_")[2] for stem in stems]):
+        return [Candidate("if each name ends in its text", input=f"{folders}/*_{{text}}.*", **text.options), ALONE]
+    return [ALONE]
 
 
 def _numbers_in_names(stems: Sequence[str], folders: str) -> Candidate | None:
@@ -84,9 +95,18 @@ def _are_classes(names: Sequence[str]) -> bool:
     return _are_few(names) and sum(map(is_word, names)) >= 0.95 * len(names)
 
 
-def _are_texts(stems: Sequence[str]) -> bool:
-    """Short, and each with letters of its own, unlike numbered files and checksums."""
+def _are_words(stems: Sequence[str]) -> bool:
+    """Nearly each is a word or a few, of its own."""
+    words = (stem.replace("_", " ") for stem in set(stems) if _FEW_WORDS.fullmatch(stem))
+    return sum(not _ANY_PICTURE.fullmatch(each) for each in words) >= max(2, 0.8 * len(set(stems)))
+
+
+def _are_codes(stems: Sequence[str]) -> bool:
+    """Short, and each with letters of its own, unlike numbered files, checksums and words."""
     if not all(stem.isalnum() and 2 < len(stem) <= 10 for stem in stems):
+        return False
+    have_digits = 4 * sum(not stem.isalpha() for stem in stems) > len(stems)
+    if not have_digits and (len(set(map(len, stems))) > 1 or os.path.commonprefix(list(stems))):  # noqa: RUF071
         return False
     letters = {re.sub("[0-9]", "", stem) for stem in stems}
     return 2 * len(letters) > len(stems) > 3 and not all(re.fullmatch("[0-9a-f]+", stem) for stem in stems)

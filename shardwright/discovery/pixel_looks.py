@@ -17,6 +17,7 @@ from shardwright.storage.base import Folder
 _LARGEST_FILE, _MOST_PIXELS = 16_000_000, 50_000_000
 _LEAST_SIDE = 32  # smaller pictures are all flat, and all alike
 _MASK_VALUES, _MASK_FLATNESS = 64, 0.85
+_PAPER, _INK = 180, 20  # the mean of a page, and of its darkest patch
 
 
 class Look(NamedTuple):
@@ -45,8 +46,17 @@ class Looks:
                 self._seen[name] = _look_at(self._root, name)
         return self._seen[name]
 
+    def is_flat(self, name: str) -> bool:
+        """A few values in large patches, as a mask has."""
+        return bool((look := self._at(name)) and min(look.size) >= _LEAST_SIDE and look.is_flat)
+
+    def is_writing(self, name: str) -> bool:
+        """Strokes on white, where a mask has solid shapes."""
+        look = self._at(name)
+        return bool(look and not look.is_deep and look.small.mean() > _PAPER and look.small.min() > _INK)
+
     def is_mask_of(self, name: str, image_name: str) -> bool:
-        if not (mask := self._at(name)) or min(mask.size) < _LEAST_SIDE or not mask.is_flat:
+        if not (mask := self._at(name)) or not self.is_flat(name):
             return False
         return bool((image := self._at(image_name)) and image.size == mask.size and not image.is_flat)
 
@@ -56,6 +66,11 @@ class Looks:
         if not map or not image or map.size != image.size or not map.is_grey:
             return False
         return not image.is_grey or (map.is_deep and not image.is_deep)
+
+    def differ_in_shape(self, name: str, other_name: str) -> bool:
+        """So that neither is the other in another size."""
+        one, other = self._at(name), self._at(other_name)
+        return bool(one and other and abs(one.size[0] * other.size[1] / (one.size[1] * other.size[0]) - 1) > 0.02)
 
     def is_deep(self, name: str) -> bool:
         return bool((look := self._at(name)) and look.is_deep)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from shardwright.containers.base import Container
 from shardwright.core.errors import UsageError
+from shardwright.core.listing import UsedFile
 from shardwright.discovery.file_sample import FileSample, InputSamples
 from shardwright.discovery.inputs import Inputs
 from shardwright.discovery.listing_counts import ListingCounts
@@ -50,4 +51,5 @@ def make_profile(seen: ListingCounts, inputs: Inputs) -> InputProfile:
     if isinstance(reading, UsageError):
         raise reading
     small = replace(seen, places=Counter(), notes=reading.notes, sample=FileSample(), input_samples=InputSamples())
+    small.used = seen.used + ListingCounts.of(map(UsedFile, inputs.files_of_flags()), inputs.options).used
     return InputProfile(seen=small, **{each.name: getattr(reading, each.name) for each in fields(reading)})

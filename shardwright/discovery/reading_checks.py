@@ -1,5 +1,6 @@
 """Stops a reading that the options, or the files that it leaves over, speak against. Each check raises UsageError."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 
@@ -28,6 +29,7 @@ from shardwright.discovery.listing_counts import FolderKey, ListingCounts
 from shardwright.discovery.places import Places
 from shardwright.discovery.reading import Reading
 from shardwright.discovery.split_checks import check_pooled_images, check_split_words
+from shardwright.discovery.unlabelled import has_no_classes
 from shardwright.features.captions import Captions
 from shardwright.features.objects import Objects
 from shardwright.labels.base import LabelSearch
@@ -36,6 +38,7 @@ from shardwright.labels.search_area import folder_of
 from shardwright.options.build import BuildOptions
 
 _OTHER_COLUMNS = [Candidate(f"if column {at} names the images", path_column=str(at)) for at in range(1, 7)]
+_OF_COPIES = "Those are the names of an export's copies, which may be resized or turned. Give its own images as INPUT."
 
 
 def check_images(seen: ListingCounts, search: LabelSearch) -> None:
@@ -88,7 +91,7 @@ def _no_columns(option: str, notes: Sequence[LabelNotes], has_rows: bool, name: 
 
 def check_left_over_files(seen: ListingCounts, places: Places, search: LabelSearch, rule: str) -> None:
     """In the input as a whole, and in each of several by itself."""
-    check_packed_files(seen.sample, search)
+    check_packed_files(seen.sample, search, has_classes=len(places.class_sizes) > 1)
     own_rows = {name for name, own in search.source.inputs if own.has_own_labels}
     samples = {name: sample for name, sample in sorted(seen.input_samples.by_input.items()) if name not in own_rows}
     for name, sample in {**samples, "": seen.sample}.items():
@@ -97,7 +100,8 @@ def check_left_over_files(seen: ListingCounts, places: Places, search: LabelSear
         images, held_out = _without_label(sample, places)
         if rule == "table":
             images = [name for name in images if not _is_aside(name, places)]
-        classes = {name: places.layout.class_of(folder_of(name)) for name in images} if rule == "folder" else {}
+        class_of = functools.cache(places.layout.class_of)
+        classes = {name: class_of(folder_of(name)) for name in images} if rule == "folder" else {}
         LeftOver(sample, images, search.within(name), rule == "table", classes).check()
         if name and images and any(each.declared.is_annotations for each in seen.notes):
             _check_input_is_annotated(name, sample, search)
@@ -149,7 +153,7 @@ def check_folders(seen: ListingCounts, places: Places, search: LabelSearch) -> N
             check_pooled_images(seen.sample, layout, stated, search)
         if all(map(is_training, places.splits)):
             check_unread_lists(seen.sample, search)
-    if class_folders and not options.label_level:
+    if class_folders and not layout.level and not has_no_classes(places, seen.sample, search):
         check_class_level(layout, class_folders, search)
 
 
@@ -173,7 +177,7 @@ def check_matches(seen: ListingCounts, places: Places, options: BuildOptions, is
             f"{f'Only {seen.matched:,}' if seen.matched else 'None'} of {count(rows, 'label row')} "
             f"match one of the {count(seen.images, 'image')}. "
             f"For example, {seen.row_examples[0][1]}, and an image is {seen.file_examples[0]!r}. "
-            "Check INPUT and the label file.",
+            f"{_OF_COPIES if '.rf.' in seen.row_examples[0][1] else 'Check INPUT and the label file.'}",
             *([] if is_annotated else _OTHER_COLUMNS),
         )
 

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import msgspec
+
 from shardwright.core.errors import UsageError
 from shardwright.core.listing import FIELD_PREFIX, GROUP, LabelNotes
 from shardwright.core.names import LIST_OF, column_type
@@ -13,15 +15,18 @@ from shardwright.core.values import LABEL, VALUE_KINDS, LabelRules, NamedTarget,
 from shardwright.discovery import reading_checks as checks
 from shardwright.discovery.band_words import check_band_words
 from shardwright.discovery.channels import check_channels
+from shardwright.discovery.class_levels import is_last_the_class
 from shardwright.discovery.listing_counts import FolderKey, ListingCounts
 from shardwright.discovery.places import Places, find_places, folder_kinds
 from shardwright.discovery.reading import Reading
+from shardwright.discovery.repeated_exports import check_repeated_exports
 from shardwright.discovery.several_inputs import check_class_names, input_notes, one_spelling
 from shardwright.discovery.strays import find_strays, without_strays
 from shardwright.discovery.summary import Summary
 from shardwright.discovery.table_keys import check_unread_keys, key_candidates
 from shardwright.discovery.targets import NamedTargets, named_targets, settle_targets
 from shardwright.discovery.taught_pattern import check_last_wildcard, class_wildcard, no_class, pattern_notes
+from shardwright.discovery.unlabelled import are_unlabelled
 from shardwright.discovery.videos import check_videos
 from shardwright.features.object_reading import settled_objects
 from shardwright.labels.base import LabelSearch
@@ -60,6 +65,8 @@ def _reading(options: BuildOptions, summary: Summary) -> Reading:
         checks.check_folders(seen, places, search)
     if rule == "table" or seen.unmatched_rows:
         _check_matches(seen, places, search, bool(declared))
+    if declared and not source.has_own_labels:
+        check_repeated_exports(seen.sample, places, notes, search)
     check_class_names(notes, source.root.real_path, options)
     checks.check_classes(seen, places, search)
     labels, named = _rules(summary, places, rule, notes, targets, main)
@@ -81,7 +88,7 @@ def _reading(options: BuildOptions, summary: Summary) -> Reading:
 
 
 def _without_false_classes(rule: str, places: Places, seen: ListingCounts, search: LabelSearch) -> tuple[str, Places]:
-    """Beside --pair, the partner is then the target. Otherwise a folder with another name stops the build."""
+    """Where the first folder is no class. Beside --pair, the partner is then the target."""
     if rule != "folder" or search.options.has_label_rule:
         return rule, places
     named = class_wildcard(seen.sample, places, search)
@@ -89,6 +96,10 @@ def _without_false_classes(rule: str, places: Places, seen: ListingCounts, searc
         return "none", replace(places, folder_inputs=())
     if named:
         raise no_class(named)
+    if are_unlabelled(places, seen.sample, search):
+        return "none", find_places(seen.places, search, "none", False)
+    if is_last_the_class(places.layout, places.class_folders):
+        return rule, replace(places, layout=msgspec.structs.replace(places.layout, level=-1))
     return rule, places
 
 
@@ -219,6 +230,8 @@ def _with_remarks(reading: Reading, places: Places, summary: Summary) -> Reading
     exports = ["/".join((*layout.wrapper, top)) for top in layout.exports]
     if summary.counts.has_every_place:
         notes += input_notes(summary.search.source.names or scopes or exports, places.counts, reading.split_of)
+    if reading.rule == "none" and not (summary.search.options.labels_from or reading.partners):
+        notes.append(LabelNotes((("Labels", "none were found; --labels-from or --annotations names any elsewhere"),)))
     notes += pattern_notes(summary.counts.sample, places, reading.rule, summary.search)
     notes += (LabelNotes(((f"In {start[:-1]}", "class folders"),)) for start in reading.folder_inputs if start)
     return replace(reading, warnings=warnings, notes=[*notes, *reading.notes])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.listing import LabelNotes
 from shardwright.core.splits import SPLITS, split_kind, split_order
 from shardwright.core.text import count
@@ -25,9 +25,13 @@ def check_class_names(notes: Sequence[LabelNotes], where: Callable[[str], str], 
     nameless = sorted({each.declared.scope for each in notes if each.declared.has_nameless_classes and each.classes})
     if len(nameless) > 1 and not (options.annotations or options.classes or options.class_map):
         one, other = (where(scope.removesuffix("/")) for scope in nameless[:2])
+        # Where each has one class, it is as likely to be another in each.
+        counts = {max(len(each.classes) for each in notes if each.declared.scope == scope) for scope in nameless}
+        alike = [Candidate("if they number them alike", annotations=where(""))] if counts != {1} else []
         raise UsageError(
             f"{one} and {other} only number their classes, so nothing says that the class 0 of one is that of the "
-            "other. Put a classes.txt into each, with the name of class 0 on its first line, and so on."
+            "other. Put a classes.txt into each, with the name of class 0 on its first line, and so on.",
+            *(alike if len(counts) == 1 else ()),
         )
 
 

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
-from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path, split_kind
+from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path, split_kind, words_of
 from shardwright.core.text import some_of
-from shardwright.core.vocabulary import is_side_folder, may_be_side_folder
+from shardwright.core.vocabulary import is_generic, is_side_folder, is_stage_of_labelling, may_be_side_folder
 from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED
 from shardwright.discovery.listing_counts import FolderKey, ListingCounts
 from shardwright.labels.base import LabelSearch
@@ -22,7 +22,7 @@ from shardwright.labels.search_area import folder_of, is_format_folder
 # Shares of all images. A folder whose name says what it is may hold more than one that is only out of place.
 _NAMED, _UNLABELLED, _OUT_OF_PLACE = 0.5, 0.1, 0.02
 _SMALL = 0.25  # of a class
-_FEW, _MOST_FOLDERS = 1, 1000
+_FEW, _FIGURES, _MOST_FOLDERS = 1, 20, 1000
 _BACKGROUNDS = re.compile(r"(?i)(^|[/ _-])(no|non|not|neg|bg|without)($|[/ _-])|negativ|background|empty|normal")
 
 
@@ -58,9 +58,11 @@ def find_strays(seen: ListingCounts, search: LabelSearch, has_rows: bool) -> Str
     is_settled = options.unannotated or (isinstance(options.label_level, int) and options.label_level > 0)
     if is_picked or is_settled or source.has_own_labels or not seen.has_every_place:
         return Strays()
-    strays = (
-        _without_labels(seen.places) if has_rows else _beside_class_folders(seen.places, _illustrations(seen, search))
-    )
+    is_project = any(not file.folder and file.name.lower().startswith("readme") for file in seen.sample.files)
+    if has_rows:
+        strays = _without_labels(seen.places, is_project)
+    else:
+        strays = _beside_class_folders(seen.places, _illustrations(seen, search, is_project))
     return strays if len(strays.trees) + len(strays.loose) <= _MOST_FOLDERS else Strays()
 
 
@@ -110,19 +112,23 @@ class FolderTree:
         return found
 
 
-def _without_labels(places: Mapping[FolderKey, int]) -> Strays:
+def _without_labels(places: Mapping[FolderKey, int], is_project: bool) -> Strays:
     """Whole folders that no annotation, table or list mentions."""
     everything = FolderTree(places.items())
     labelled = FolderTree((place, n) for place, n in places.items() if place != FolderKey(place.folder))
     splits = {split_kind(split_in_path("/".join(parts))) for parts in labelled.inside}
-    named, trees, loose = set[Parts](), set[Parts](), set[Parts]()
+    named, likely, trees, loose = set[Parts](), set[Parts](), set[Parts](), set[Parts]()
     for parts in everything.inside.keys() - labelled.inside.keys() if labelled.inside else ():
         depth = max(depth for depth in range(len(parts) + 1) if labelled.below[parts[:depth]])
         home, rest = parts[:depth], parts[depth:]
         if split_in_path("/".join(home)) and not any(map(is_split_name, labelled.children(home))):
             continue  # it lies in a split
+        is_stage = len(rest) == 1 and is_stage_of_labelling(rest[0])
+        are_figures = is_project and everything.inside[parts] <= _FIGURES and all(map(may_be_side_folder, parts))
         if side := next((at for at, name in enumerate(rest, 1) if is_side_folder(name)), None):
             named.add((*home, *rest[:side]))
+        elif is_stage or are_figures:
+            likely.add(parts)
         elif not rest:
             loose.add(parts)
         elif not _may_belong(home, "/".join(rest), labelled, splits):
@@ -130,9 +136,11 @@ def _without_labels(places: Mapping[FolderKey, int]) -> Strays:
     total = everything.below[()]
     if sum(everything.below[parts] for parts in named) > _NAMED * total:
         named.clear()
+    if sum(everything.inside[parts] for parts in likely) > (1 - _UNLABELLED) * total:
+        likely.clear()
     if sum(everything.inside[parts] for parts in trees | loose) > max(1, _UNLABELLED * total):
-        return Strays(_paths(named))
-    return Strays(_paths(named), _paths(trees | loose))
+        return Strays(_paths(named), _paths(likely))
+    return Strays(_paths(named), _paths(likely | trees | loose))
 
 
 def _may_belong(home: Parts, folder: str, labelled: FolderTree, splits: set[str]) -> bool:
@@ -144,13 +152,16 @@ def _may_belong(home: Parts, folder: str, labelled: FolderTree, splits: set[str]
     return len(alike) > 1 or bool(home and labelled.inside[home])
 
 
-def _illustrations(seen: ListingCounts, search: LabelSearch) -> set[Parts]:
-    """The folders whose few pictures the README all shows."""
+def _illustrations(seen: ListingCounts, search: LabelSearch, is_project: bool) -> set[Parts]:
+    """The folders whose few pictures the README all shows, and the top one if it has a few beside a README."""
+    if not is_project:
+        return set()
     readmes = (file.name for file in seen.sample.files if file.name.lower().startswith("readme") and not file.folder)
     text = unquote("".join(search.input.head(name, 1 << 20).decode(errors="replace") for name in readmes))
     shown = Counter(folder_of(name) for name in seen.sample.named(UNCLAIMED) if name in text)
     few = _SMALL * seen.images
-    return {parts_of(folder) for folder, images in shown.items() if images == seen.places[FolderKey(folder)] <= few}
+    found = {parts_of(folder) for folder, images in shown.items() if images == seen.places[FolderKey(folder)] <= few}
+    return found | {()} if 0 < seen.places[FolderKey("")] <= min(few, _FIGURES) else found
 
 
 def _beside_class_folders(places: Mapping[FolderKey, int], illustrations: set[Parts]) -> Strays:
@@ -194,6 +205,9 @@ def _beside_the_dataset(tree: FolderTree, parts: Parts, own: list[str]) -> Itera
     # Beside a folder with folders in it, a small one may be a rare class. Beside splits it cannot.
     has_splits = len(own) > 1 or bool(alike_splits(classes))
     are_few = has_splits and sum(sizes[name] for name in unnamed) <= max(_FEW, _OUT_OF_PLACE * size)
+    # Nor can it beside a folder that is called a dataset.
+    is_named = len(classes) > 1 and len(own) == 1 and (is_generic(own[0]) or "dataset" in words_of(own[0]))
+    are_small = is_named and sum(sizes[name] for name in unnamed) <= _UNLABELLED * size
     for name in others:
         has_its_classes = not classes.isdisjoint(tree.children((*parts, name)))
         if is_side_folder(name):
@@ -202,7 +216,7 @@ def _beside_the_dataset(tree: FolderTree, parts: Parts, own: list[str]) -> Itera
         elif name not in unnamed:
             if sizes[name] <= (_SMALL if _is_no_class(name) else _UNLABELLED) * size and not has_its_classes:
                 yield name
-        elif are_few and not tree.children((*parts, name)):
+        elif (are_few or (are_small and name not in classes)) and not tree.children((*parts, name)):
             yield name
 
 

@@ -10,6 +10,7 @@ from shardwright.core.errors import Candidate, ForbiddenFileError, MissingFileEr
 from shardwright.core.filenames import extension
 from shardwright.core.patterns import BAND_WILDCARD, GROUP_WILDCARD, LABEL_WILDCARD, SPLIT_WILDCARD, named_texts
 from shardwright.core.rejects import Reject
+from shardwright.core.splits import is_training, split_in
 from shardwright.core.vocabulary import plain_name
 from shardwright.discovery.file_sample import UNCLAIMED, FileSample
 from shardwright.discovery.places import Places
@@ -18,6 +19,7 @@ from shardwright.images.sniff import image_format
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.found_tables import first_cells, is_about_the_dataset
 from shardwright.labels.keyed_rows import key_of, loose_key
+from shardwright.labels.search_area import stem_of
 from shardwright.labels.table import names_in_table
 from shardwright.labels.wildcards import texts_of_image, whole_pattern
 
@@ -36,7 +38,8 @@ def check_unread_keys(sample: FileSample, places: Places, search: LabelSearch) -
     """Raises UsageError where the folders that would be classes are a table's patients, or the like."""
     if search.options.has_label_rule or not places.class_folders:
         return
-    for name in unread_tables(sample)[:_MOST_TABLES]:
+    tables = sorted(unread_tables(sample), key=lambda name: not is_training(split_in(stem_of(name)) or "train"))
+    for name in tables[:_MOST_TABLES]:
         columns = first_cells(search.input, name, search.options)
         for column in (each for each in columns if len(columns) > 1 and _KEY_NAME.fullmatch(plain_name(each))):
             classes = {loose_key(places.layout.class_of(folder)) for folder in places.class_folders}

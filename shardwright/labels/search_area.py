@@ -12,7 +12,14 @@ from itertools import islice
 from shardwright.core.errors import ForbiddenFileError, MissingFileError
 from shardwright.core.filenames import IMAGE_EXTENSIONS, extension, is_hidden_or_system, without_extension
 from shardwright.core.splits import SPLITS, decathlon_split, split_in, split_kind
-from shardwright.core.vocabulary import ANNOTATION_FOLDERS, hints_at_mask, is_side_folder
+from shardwright.core.vocabulary import (
+    ANNOTATION_FOLDERS,
+    hints_at_mask,
+    is_batch,
+    is_generic,
+    is_side_folder,
+    is_stage_of_labelling,
+)
 from shardwright.labels.folders import Parts, alike_splits, parts_of
 from shardwright.storage import Entry, Folder
 from shardwright.storage.selection import Selection, select_files
@@ -241,6 +248,7 @@ def has_class_folders(images: Iterable[str]) -> bool:
             sizes[tuple(parts[:-1])][parts[-1]] += found
     for siblings in sizes.values():
         names = [name for name, size in siblings.items() if 10 * size > max(siblings.values())]
+        names = [name for name in names if not (is_batch(name) or is_generic(name) or is_stage_of_labelling(name))]
         if len(names) > 1 and not all(map(split_in, names)) and len(alike_splits(names)) < len(names):
             return True
     return False

@@ -103,6 +103,9 @@ def globs_for(pairs: Sequence[tuple[str, str]]) -> tuple[str, str]:
         found = [_globs_for(*pair, keeps_rest=False) for pair in pairs]
     usual = Counter(map(_without_extensions, found)).most_common(1)[0][0]
     one, other = (_with_extensions(usual[side], {each[side].rpartition(".")[2] for each in found}) for side in range(2))
+    if wildcards_in(one, pairs[0][1]) is not None and all(re.search(r"[0-9]\.\w+$", name) for name, _ in pairs):
+        # *.png would also take 1_noise.png.
+        one, other = ("*[0-9]".join(glob.rsplit("*", 1)) for glob in (one, other))
     return one, other
 
 

@@ -319,7 +319,7 @@ def test_layouts_of_masks(tmp_path, image, mask, others):
 
 
 def test_an_exports_folders_are_never_classes(tmp_path):
-    with pytest.raises(UsageError, match=r"The folder 'images' .* would become a class"):
+    with pytest.raises(UsageError, match=r"\(images, masks\) are no classes, and .*masks may hold their labels"):
         Dry(make_files(tmp_path, ["images/a.jpg", "masks/b.png"]))
 
 

@@ -373,6 +373,11 @@ def test_yolo_poses_of_two_numbers_a_point_without_data_yaml(dry, points):
     assert labels(dry({"data.yaml": "names: [cat]"})) == {"a": "1 cat"}  # which would give a kpt_shape for poses
 
 
+def test_yolo_poses_whose_points_lie_close_together(dry):
+    with pytest.raises(UsageError, match=r"--targets keypoints.*--targets instances"):
+        dry({"a.txt": yolo([[50, 25], [60, 36], [46, 14], [54, 14], [50, 17]])})
+
+
 @pytest.mark.parametrize("corners", [4, 6, 20])
 def test_ordinary_yolo_polygons_are_not_taken_for_poses(dry, corners):
     rng, files = np.random.default_rng(corners), {}

@@ -113,7 +113,7 @@ def test_a_test_set_that_names_and_tables_leave_unlabelled(tmp_path, rule):
     ("folders", "said"),
     [
         ("a/abbey a/alley b/barn b/beach", "(?s)which is the class.*level -1.*level 1.*level path"),
-        ("cat/video1 cat/video2 dog/video3", "(?s)which is the class.*level 1.*level -1"),
+        ("cat/day1 cat/day2 dog/day3", "(?s)which is the class.*level 1.*level -1"),
         ("images other", "'images' .* would become a class"),
         ("1 1.0 2", "'1' and '1.0' .* would be one class"),
         ("bullet_train blood_test", "may be splits"),

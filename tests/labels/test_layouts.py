@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import shardwright
 from shardwright.core.errors import UsageError
@@ -75,12 +75,43 @@ def found_in(labels):
 FLAT, YOLO = photos(images=8), with_yolo(photos(train__images=8, val__images=4))
 DATA_YAML = "train: train/images\nval: val/images\nnames: [cat]\n"
 KINDS = table("file,label", (f"{name[7:]},{'ab'[n % 2]}" for n, name in enumerate(FLAT)))
-PETS = photos(cat=4, dog=4)
+PETS, README = photos(cat=4, dog=4), {"README.md": "Pictures."}
 # The files, and how many images of each split have each label.
 AT_ONCE = {
     "glued splits": (photos(trainset__a=2, trainset__b=2, testset__a=1), {"train:a": 2, "train:b": 2, "test:a": 1}),
     "any glue": (photos(traincrop__a=2, traincrop__b=2, valcrop__a=1), {"train:a": 2, "train:b": 2, "val:a": 1}),
     "any glue, annotated": (with_voc(photos(traincrop=3, valcrop=2)), {"train:1 cat": 3, "val:1 cat": 2}),
+    "videos of classes": (photos(a__video1=2, a__video2=2, b__video3=2), {"train:a": 4, "train:b": 2}),
+    "batches of classes": (photos(batch1__a=2, batch1__b=2, batch2__a=2), {"train:a": 4, "train:b": 2}),
+    "annotated batches": (with_voc(photos(batch1=2, batch2=2)), {"train:1 cat": 4}),
+    "a lone class beside a README": (photos(cat=4) | {"README.md": "Cats."}, {"train:cat": 4}),
+    "no labels": (photos(TOP=4), {"train:no label": 4}),
+    "no labels, in a folder": (photos(my_images=4), {"train:no label": 4}),
+    "no labels, in two": (photos(images=4, new_images=4), {"train:no label": 8}),
+    "no labels, in splits": (photos(train=4, test=2), {"train:no label": 4, "test:no label": 2}),
+    "no labels, in a project": (
+        photos(car_photos=24, docs=2) | {"README.md": "Cars.", "requirements.txt": "numpy"},
+        {"train:no label": 24},
+    ),
+    "classes that are called images": (
+        photos(cat_images=2, dog_images=2),
+        {"train:cat_images": 2, "train:dog_images": 2},
+    ),
+    "classes that may be stages": (photos(raw=2, ripe=2), {"train:raw": 2, "train:ripe": 2}),
+    "a tool beside a named dataset": (
+        photos(SignDataset__a=6, SignDataset__b=6, maker=1),
+        {"train:a": 6, "train:b": 6},
+    ),
+    "figures beside a README and classes": (photos(a=4, b=4, TOP=2) | README, {"train:a": 4, "train:b": 4}),
+    "figures beside a README and boxes": (
+        with_yolo(FLAT) | dict.fromkeys(("demo.jpg", "loss.jpg", "figures/net.jpg"), picture(40)) | README,
+        {"train:1 0": 8},
+    ),
+    "images that await their labels": (with_voc(photos(labeled=6)) | photos(unlabeled=5), {"train:1 cat": 6}),
+    "masks beside originals": (
+        photos(Original=4) | beside(photos(Original=4), ".png", MASK, "Original", "Ground Truth"),
+        {"train:a mask of 0, 1": 4},
+    ),
     "words that hold a split": (photos(trainers=2, boots=2), {"train:trainers": 2, "train:boots": 2}),
     "classes beside test": (
         photos(a=2, b=2, test__a=1, test__b=1),
@@ -149,7 +180,7 @@ AT_ONCE = {
 @pytest.mark.parametrize("name", AT_ONCE)
 def test_right_at_once(tmp_path, name):
     files, expected = AT_ONCE[name]
-    found = Dry(make_files(tmp_path, files))
+    found = Dry(make_files(tmp_path / "in", files))
     assert found_in(found.labels) == expected
     assert all(why.startswith("left out") for why in found.rejects.values())
 
@@ -198,8 +229,49 @@ AFTER_ONE = {
         photos(signs__20kph=4, signs__50kph=4, maker=1),
         {"train": {"20kph": 4, "50kph": 4}},
     ),
-    "videos of classes": (photos(a__video1=2, a__video2=2, b__video3=2), {"train": {"a": 4, "b": 2}}),
-    "batches of classes": (photos(batch1__a=2, batch1__b=2, batch2__a=2), {"train": {"a": 4, "b": 2}}),
+    "patients of classes": (photos(a__p101=2, a__p102=2, b__p103=2), {"train": {"a": 4, "b": 2}}),
+    "days of classes": (photos(day1__a=2, day1__b=2, day2__a=2), {"train": {"a": 4, "b": 2}}),
+    "classes in the middle": (photos(day1__a__p101=2, day1__b__p102=2, day2__a__p103=2), {"train": {"a": 4, "b": 2}}),
+    "one name below all classes": (photos(a__p1__ct=2, a__p2__ct=2, b__p3__ct=2), {"train": {"a": 4, "b": 2}}),
+    "class folders beside the writers' own": (
+        photos(letters__a=4, letters__b=4, inbox__ours__ann=3, inbox__ours__bob=3),
+        {"train": {"a": 4, "b": 4}},
+    ),
+    "class folders beside a heap": (
+        photos(web__250x250__a=4, web__250x250__b=4, heap__250x250=3),
+        {"train": {"a": 4, "b": 4}},
+    ),
+    "a folder of copies beside the classes": (photos(a=3, b=3, resized_images=3), {"train": {"a": 3, "b": 3}}),
+    "classes within names": (
+        {f"shots/{n}_{kind}_{n + 7}x.jpg": picture(n) for n in range(100, 103) for kind in ("good", "bad")},
+        {"train": {"good": 3, "bad": 3}},
+    ),
+    "a word for each picture": (
+        {f"logos/brand{letter}.jpg".replace("logos", "images"): picture(n) for n, letter in enumerate("abcdefghij")},
+        {"train": {f"brand{letter}": 1 for letter in "abcdefghij"}},
+    ),
+    "one dataset in two formats": (
+        with_voc(photos(VOC__JPEGImages=6)) | with_yolo(photos(Darknet__images=6)),
+        {"train": {"cat": 6}},
+    ),
+    "figures in a folder of code": (photos(sets__a=4, sets__b=4, code__figures=4), {"train": {"a": 4, "b": 4}}),
+    "two datasets": (photos(DatasetA__a=3, DatasetA__b=3, DatasetB__x=2, DatasetB__y=2), {"train": {"a": 3, "b": 3}}),
+    "exports that number as many classes": (
+        (parts := photos(day__images=2, night__images=2)) | beside(parts, ".txt", f"1{BOX[1:]}", "images", "labels"),
+        {"train": {"1": 4}},
+    ),
+    "a table in each folder": (
+        DAYS
+        | {
+            f"{day}/t.csv": table("file,label", (f"{name[5:]},{day}x" for name in DAYS if day in name))
+            for day in ("day1", "day2")
+        },
+        {"train": {"day1x": 4, "day2x": 4}},
+    ),
+    "a named archive beside figures": (
+        photos(images=3) | {"dataset.zip": zipped(photos(cat=1, dog=1))},
+        {"train": {"cat": 1, "dog": 1}},
+    ),
     "one folder is the dataset": (photos(crops__a=4, crops__b=4, sheets=2), {"train": {"a": 4, "b": 4}}),
     "a few annotated beside classes": (
         photos(crops__a=6, crops__b=6) | with_voc({"sheets/s.jpg": picture(40)}),
@@ -262,6 +334,44 @@ def test_companions_become_partners(tmp_path, out, name):
     assert [row[partner].shape[:2] for row in shardwright.read(out)] == [(48, 64)] * 6
 
 
+def written_page(n, noise=0):
+    ImageDraw.Draw(page := Image.new("L", (128, 64), 255)).line((5, 10 + 5 * n, 90, 50 - 4 * n), 0)
+    return saved(
+        Image.fromarray(np.uint8(0.8 * np.asarray(page) + np.random.default_rng(n).random((64, 128)) * noise)), "PNG"
+    )
+
+
+@pytest.mark.parametrize(("clean", "noisy"), [("pages/{n}.png", "scans/{n}.png"), ("{n}.png", "{n}_noise.png")])
+def test_clean_writing_is_no_mask_of_its_noisy_copy(tmp_path, out, clean, noisy):
+    files = sets((clean, written_page), (noisy, lambda n: written_page(n, 50)))
+    result = first_way(tmp_path, out, files)
+    assert (result["written"], result["classes"]) == (6, {})
+    assert [len(row.keys() & {"clean", "target"}) for row in shardwright.read(out)] == [1] * 6
+
+
+def test_partners_of_another_shape_can_be_left_out(tmp_path, out):
+    def wide(n):
+        return saved(Image.open(io.BytesIO(scene(n))).resize((96, 48)), "PNG")
+
+    result = first_way(tmp_path, out, sets(("input/{n}.png", scene), ("target/{n}.png", wide)))
+    assert (result["written"], result["classes"]) == (6, {})
+
+
+def test_images_without_labels_stop_where_labels_are_expected(tmp_path):
+    source = make_files(tmp_path, photos(train2017=4, heap=4))
+    assert Dry(source / "heap").inferred["Labels"].startswith("none were found")
+    for path, options in (("train2017", {}), ("heap/*.jpg", {}), ("heap", {"max_per_class": 2})):
+        with pytest.raises(UsageError, match="no labels were recognised"):
+            Dry(f"{source}/{path}", **options)
+
+
+def test_small_numbers_beside_a_long_id_are_targets(tmp_path, out):
+    first_way(tmp_path, out, {f"{20 + n}_{n % 2}_2017010915055{n:04}.jpg": picture(n) for n in range(12)})
+    assert sorted((row["number1"], row["number2"]) for row in shardwright.read(out)) == [
+        (20 + n, n % 2) for n in range(12)
+    ]
+
+
 def test_copies_in_other_sizes_are_no_classes(tmp_path, out):
     result = first_way(tmp_path, out, sets(("original/{n}.png", scene), ("thumb/{n}.png", scene)))
     assert (result["written"], result["classes"]) == (6, {})
@@ -303,7 +413,7 @@ def test_landmarks_are_no_boxes(tmp_path, out):
 
 
 def test_tracking_sequences(tmp_path):
-    files = {f"train/{name}/img1/{n:06}.jpg": picture(n) for name in "ab" for n in (1, 2, 3)}
+    files = {f"train/{name}/img1/{n:06}.jpg": picture(n + ord(name)) for name in "ab" for n in (1, 2, 3)}
     files["train/a/gt/gt.txt"] = "1,1,4,6,20,10,1,1,1.0\n2,1,5,6,20,10,1,1,1.0\n1,2,8,8,9,9,0,7,0.5\n"
     files["train/b/gt/gt.txt"] = "3,1,7,6,20,10,1,1,1.0\n"
     found = Dry(make_files(tmp_path, files))
@@ -316,6 +426,29 @@ def test_tracking_sequences(tmp_path):
     assert found.record("train/b/img1/000003.jpg").boxes == [[7, 6, 27, 16]]
     assert found_in(found.labels)["train:no objects"] == 3
     assert Counter(sample.group for sample in found.samples.values()) == {"train/a": 3, "train/b": 3}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "1,2,4.5,6,20,10,1,7,0.5,\n,,,,\n",
+        "1.0,2.0,4.5,6.0,20.0,10.0,1.0,7.0,0.5",
+        "1e+00 2e+00 4.5e+00 6e+00 2e+01 1e+01 1e+00 7e+00 5e-01",
+        "1;2;4,5;6;20;10;1;7;0,5",
+        "1\t2\t4.5\t6\t20\t10\t1\t7\t0.5",
+        '"1","2","4.5","6","20","10","1","7","0.5"',
+    ],
+)
+def test_tracks_as_other_programs_save_them(tmp_path, line):
+    found = Dry(make_files(tmp_path, {"a/img1/000001.jpg": picture(0), "a/gt/gt.txt": line}))
+    (shape,) = found.samples["a/img1/000001.jpg"].target.shapes
+    assert (shape.name, shape.box) == ("7", (4.5, 6, 24.5, 16))
+
+
+def test_a_table_of_via_with_its_header_in_capitals(tmp_path):
+    shape = json.dumps({"name": "rect", "x": 1, "y": 2, "width": 9, "height": 9}).replace('"', '""')
+    rows = table("FILENAME,REGION_SHAPE_ATTRIBUTES,REGION_ATTRIBUTES", [f'p000.jpg,"{shape}",{{}}'])
+    assert found_in(Dry(make_files(tmp_path, photos(TOP=1) | {"via.csv": rows})).labels) == {"train:1 object": 1}
 
 
 def test_the_folder_of_masks_that_data_yaml_names(tmp_path):
@@ -351,8 +484,12 @@ COCO = {"images": [{"id": 1, "file_name": "other.jpg"}], "categories": [{"id": 1
         (FLAT | {"_annotations.coco.json": json.dumps(COCO)}, "says 'other.jpg'"),
         ({"urls.csv": table("url", (f"http://127.0.0.1/{n}.jpg" for n in range(4)))}, "img2dataset"),
         (FLAT | {"predictions.csv": KINDS}, "predictions.csv names many"),
-        (photos(texture=4) | {"README.md": "Textures."}, r"\(texture\) are no classes"),
-        (photos(images=4, new_images=4), "(?s)would become a class.*tried: --labels-from none"),
+        (photos(images=4) | {"README.md": "Figures."}, r"\(images\) are no classes"),
+        (photos(batch1=4, batch2=4), "(?s)are no classes.*tried: --labels-from none"),
+        (photos(jpg=4) | {"y.npy": "0"}, "(?s)no labels were recognised.*tried: --labels-from none"),
+        (photos(flowers=4) | {"imagelabels.mat": "0"}, r"imagelabels.mat may hold their labels.*without labels\.$"),
+        ({f"lung_masks/{n}.png": MASK for n in range(4)}, "lung_masks look like masks"),
+        (PETS | {f"masks/m{n}.png": MASK for n in "abcd"}, "masks look like masks"),
         (photos(TOP=1) | {"all.rar": bytes(100_000)}, "all.rar may hold the dataset"),
         (photos(a=4, b=4, results=4), "'results' .* would become a class"),
         (photos(good__day1=60, good__day2=60, defect=1), "which is the class"),

@@ -198,6 +198,15 @@ def test_a_large_input_is_tried_on_a_sample_that_keeps_its_labels(tmp_path, out,
     assert not way.is_exact and list(way.splits) == ["train", "val"] and sum(way.splits.values()) <= 30
 
 
+def test_a_sample_has_its_share_of_the_rows_that_name_no_image(tmp_path, out, monkeypatch):
+    for name, value in {"MOST_WHOLE": 50, "MOST_SAMPLED": 30}.items():
+        monkeypatch.setattr(listing_sample, name, value)
+    rows = "".join(f"{n}.jpg,{'ab'[n % 2]},c{n % 3}\n" for n in range(100))
+    files = {f"{n}.jpg": photo_bytes(0) for n in range(80)} | {"metadata.csv": f"file,kind,coat\n{rows}"}
+    ways = stop_of(make_files(tmp_path / "in", files), out).ways_on
+    assert ways and all("--max-rejects" in way.command for way in ways)
+
+
 def test_a_promise_that_is_not_kept_fails_the_test(tmp_path, out, monkeypatch):
     way_on = ways_on._way_on
     monkeypatch.setattr(ways_on, "_way_on", lambda *given: replace(way_on(*given), splits={"train": 5}))

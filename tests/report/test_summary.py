@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from shardwright.report.summary import summary_lines
-from tests import eager
+from tests import eager, known
 from tests.helpers import make_files, photo_bytes, rejects, saved
 
 PHOTOS = {f"images/{n}.jpg": photo_bytes(n) for n in range(3)}
@@ -49,6 +49,21 @@ def test_files_that_were_read_are_not_called_ignored(tmp_path, out, layout, writ
     lines = [" ".join(line.split()) for line in summary_lines(result, 1)]
     assert "Files 4 found: 3 written, 0 rejected, 1 ignored" in lines
     assert any(line.startswith(f"Also read {sum(read.values())} file") for line in lines)
+
+
+def test_the_files_that_flags_name_are_not_called_ignored(tmp_path, out):
+    texts = {"classes.txt": "car\n", "map.csv": "car,auto\n", "skip.txt": "images/0.jpg\n", "README.txt": "Hello"}
+    labels = {f"labels/{n}.txt": "0 0.5 0.5 0.2 0.2\n" for n in range(3)}
+    source = make_files(tmp_path / "in", PHOTOS | labels | texts)
+    result = eager.build(source, out, classes=source / "classes.txt", exclude=source / "skip.txt", plan=True)
+    assert (result.also_read, result.ignored_types) == ({".txt": 5}, {".csv": 1, ".txt": 1})
+    assert eager.build(source, out, class_map=source / "map.csv", plan=True).ignored_types == {".txt": 2}
+
+
+def test_panoptic_masks_are_not_called_ignored(tmp_path, out):
+    source = make_files(tmp_path / "in", known.panoptic(known.scenes()))
+    result = eager.build(source, out, targets="segmentation", plan=True)
+    assert (result.also_read[".png"], result.ignored) == (result.written, 0)
 
 
 def test_only_the_files_in_input_that_found_an_image_count_as_read(tmp_path, out):

@@ -19,7 +19,14 @@ from shardwright.core.names import class_name
 from shardwright.core.rejects import Reject
 from shardwright.core.splits import decathlon_split
 from shardwright.core.values import Declarations, Value
-from shardwright.core.vocabulary import MASK_ENDING, NOT_OF_CLASSES, ends_in_mask, image_stems_of_mask, says_mask
+from shardwright.core.vocabulary import (
+    MASK_ENDING,
+    NOT_OF_CLASSES,
+    ends_in_mask,
+    image_stems_of_mask,
+    is_plain_holder,
+    says_mask,
+)
 from shardwright.features.mask_files import COLOUR, as_bad_mask, colour_value, joined_masks, read_mask, values_in
 from shardwright.features.mask_pages import is_read_by_pages
 from shardwright.features.masks import Segmentation, paged_mask
@@ -187,7 +194,9 @@ class MaskReader(FileForEachImage):
         # Unasked, it takes more than its name to make a folder one of masks: beside no_mask/, mask/ is a class.
         folders, stems = set(map(folder_of, images)), set(map(stem_of, images))
         places = set(map(signature, folders))
-        if search.partners and not any(map(says_mask, folders)):  # as in rgb/, depth/ and masks/, which are no classes
+        # Nor are they classes in rgb/, depth/ and masks/, or in Original/ and Ground Truth/.
+        are_holders = all(is_plain_holder(folder.rpartition("/")[2]) for folder in folders)
+        if (search.partners or are_holders) and not any(map(says_mask, folders)):
             places |= {place[:-1] for place in places}
         own_folders = set(map(folder_of, masks))
         return any(signature(folder) in places or folder.rpartition("/")[2] in stems for folder in own_folders)

@@ -13,14 +13,16 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from shardwright.core.filenames import comparable, extension
-from shardwright.core.listing import SPLIT, LabelNotes, LabelRow, RowOrigin, field_columns
+from shardwright.core.listing import SPLIT, LabelNotes, LabelRow, ListingItem, Row, RowOrigin, UsedFile, field_columns
 from shardwright.core.patterns import SPLIT_WILDCARD, named_texts, names_in
 from shardwright.core.splits import split_in, split_in_path, split_kind
 from shardwright.core.text import some_of
 from shardwright.core.values import LABEL, Value
+from shardwright.features.objects import Objects
+from shardwright.features.outlines import PanopticFile
 from shardwright.labels.annotations.base import AnnotationReader, SearchNotes
 from shardwright.labels.base import Found, LabelReader, LabelSearch
-from shardwright.labels.column_source import ColumnSource
+from shardwright.labels.column_source import ClaimsOf, ColumnSource
 from shardwright.labels.folders import Parts, parts_of
 from shardwright.labels.search_area import SearchArea, folder_of, is_among_annotations, is_image, stem_of
 from shardwright.labels.wildcards import split_name_of, texts_of_image
@@ -181,6 +183,14 @@ class _AnnotationFolders(ColumnSource):
 
     def uses(self, image: str) -> bool:
         return image.startswith(self.scope) and is_among_annotations(image)
+
+    def read(self, rows: Sequence[Row], claims_of: ClaimsOf, search: LabelSearch) -> Iterator[ListingItem]:
+        """The panoptic masks among them have been read."""
+        for row in rows:
+            yield row
+            masks = row.target.outlines if isinstance(row.target, Objects) else None
+            if isinstance(masks, PanopticFile) and search.input.name_of(masks.folder, masks.file.name):
+                yield UsedFile(masks.file.name)
 
 
 def _likeliest(folders: list[str], name: str, split: str, search: LabelSearch) -> tuple[str, ...]:

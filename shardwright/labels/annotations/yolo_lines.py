@@ -139,7 +139,12 @@ def _fits_as_a_pose(values: Sequence[float]) -> bool:
         return False
     # A small polygon lies in that box too, with its second point. As a point, a pose's size can be anywhere.
     is_spread = extent[2] - extent[0] > width / 2 or extent[3] - extent[1] > height / 2
-    return is_spread or len(marked) < len(points) or not is_inside((width, height) * 2, around)
+    if is_spread or len(marked) < len(points) or not is_inside((width, height) * 2, around):
+        return True
+    # In a polygon, that point would be a spike far out from all the others.
+    centre = marked.mean(axis=0)
+    reach = np.linalg.norm(marked - centre, axis=1).max()
+    return len(marked) > 2 and bool(np.linalg.norm((width, height) - centre) > 2 * reach)
 
 
 def _is_parallelogram(values: Sequence[float]) -> bool:
