@@ -13,6 +13,7 @@ from shardwright.containers.framing import BrokenStream, Readable, Writable, sta
 SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".zlib"}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _FLAGS = {"gzip": igzip_lib.DECOMP_GZIP, "zlib": igzip_lib.DECOMP_ZLIB}
+_FIRST_BLOCK = 8
 
 
 def detect_compression(head: bytes) -> str:
@@ -27,11 +28,23 @@ def detect_compression(head: bytes) -> str:
 
 
 class _Deflater:
+    """Gives the same bytes in every process, which ISA-L by itself does not.
+
+    At the start of a stream, its fast loop on x86 hashes the address of its state in place of the data. A first block
+    of 4 to 16 bytes is too short for that loop, so we begin with one.
+    """
+
     def __init__(self, file: Writable, compression: str) -> None:
-        self._file = file
+        self._file, self._lacking = file, _FIRST_BLOCK
         self._compressor = isal_zlib.compressobj(1, wbits=_WINDOW_BITS[compression])
 
-    def write(self, data: bytes, /) -> None:
+    def write(self, data: bytes | memoryview, /) -> None:
+        if self._lacking:
+            start, data = data[: self._lacking], memoryview(data)[self._lacking :]
+            self._lacking -= len(start)
+            self._file.write(self._compressor.compress(start))
+            if not self._lacking:
+                self._file.write(self._compressor.flush(isal_zlib.Z_SYNC_FLUSH))
         self._file.write(self._compressor.compress(data))
 
     def finish(self) -> None:
@@ -46,6 +59,14 @@ def compressing(file: Writable, compression: str) -> Iterator[Writable]:
     deflater = _Deflater(file, compression)
     yield deflater
     deflater.finish()
+
+
+def deflated(data: memoryview) -> bytes:
+    """As a zlib stream. `data` must be contiguous."""
+    deflater = _Deflater(file := io.BytesIO(), "zlib")
+    deflater.write(data.cast("B"))
+    deflater.finish()
+    return file.getvalue()
 
 
 class _Inflater(io.RawIOBase):

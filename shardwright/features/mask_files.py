@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, cast
 
 import numpy as np
-from isal import isal_zlib
 
+from shardwright.containers.compression import deflated
 from shardwright.core.rejects import Reason, Reject
 from shardwright.features.keys import IGNORE
 from shardwright.features.shapes import Runs, box_of_mask
@@ -222,7 +222,7 @@ def encode_mask(mask: Pixels) -> bytes:
     if box := box_of_mask(mask):  # a mask is mostly empty, and often stored column by column
         left, top, right, bottom = map(int, box)
         rows[top:bottom, left + 1 : right + 1] = mask[top:bottom, left:right]
-    chunks = {b"IHDR": struct.pack(">IIB4x", width, height, 8), b"IDAT": isal_zlib.compress(rows.data, 1), b"IEND": b""}
+    chunks = {b"IHDR": struct.pack(">IIB4x", width, height, 8), b"IDAT": deflated(rows.data), b"IEND": b""}
     return png.SIGNATURE + b"".join(png.chunk(*each) for each in chunks.items())
 
 

@@ -8,6 +8,7 @@ import simplejpeg
 from isal import isal_zlib
 from msgspec.structs import replace
 
+from shardwright.containers.compression import deflated
 from shardwright.containers.tensor import parse_tensor, serialize_tensor
 from shardwright.core.rejects import Reject
 from shardwright.images import jpeg, pillow, png, png_pixels
@@ -32,7 +33,7 @@ ENCODERS: dict[str, Callable[[Image, int], bytes]] = {
     "jpeg": _jpeg,
     "png": lambda image, _: png.encode(image.decoded()),
     "raw": lambda image, _: image.decoded().tobytes(),
-    "zlib": lambda image, _: isal_zlib.compress(np.ascontiguousarray(image.decoded()).data, 1),
+    "zlib": lambda image, _: deflated(np.ascontiguousarray(image.decoded()).data),
     "tensor": lambda image, _: serialize_tensor(image.decoded().astype(np.float32)),
 }
 
