@@ -33,7 +33,7 @@ NAME, CLASS_NAMES = "image/filename", "image/object/class/text"
 SOURCE, OUTPUT = "data", "public"  # two buckets, so that the server counts their requests apart
 ON_FLINK = """set -euo pipefail; HERE=$1/templates/flink; source $1/scripts/environment.sh; shift
     source $HERE/cluster.sh; start_cluster; python -m shardwright.pipeline "$@" "${BEAM_ARGS[@]}"
-    touch $WORK/built; read -r"""
+    touch $WORK/built; read -r || true"""
 
 
 def classes_of(number: int) -> list[int]:
@@ -92,11 +92,11 @@ def requests_served(server: servers.Seaweed) -> Counter[tuple[str, str]]:
 
 def role_of(process: psutil.Process) -> str | None:
     marks = {
-        "sdk_worker_main": "Python worker",
+        "SdkHarness": "Python worker",
         "TaskManagerRunner": "task manager",
         "StandaloneSessionClusterEntrypoint": "job manager",
-        "job-server.jar": "job server",
         "shardwright.pipeline": "launcher",
+        "job-server.jar": "job server",
     }
     if process.name() == "bash":
         return None
@@ -119,11 +119,15 @@ class Usage:
 
 def build(work: Path, flags: list[str]) -> tuple[dict, Usage]:
     arguments = ["build", f"s3://{SOURCE}/yolo", f"s3://{OUTPUT}/records", "--split", "0.8,0.1,0.1", "--json"]
-    arguments += ["--beam_plugins", "benchmarks.programs.watch_elements", *flags]
-    environment = os.environ | {"FLINK_WORK_DIR": str(work), "PYTHONPATH": str(ROOT)}
+    paths = f"{ROOT}:{ROOT}/benchmarks/programs/watch_elements"
+    environment = os.environ | {"FLINK_WORK_DIR": str(work), "PYTHONPATH": paths}
     environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
-    usage, command = Usage(), ["bash", "-c", ON_FLINK, "bash", str(ROOT), *arguments]
-    with psutil.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=(work / "result").open("w")) as script:
+    usage, command = Usage(), ["bash", "-c", ON_FLINK, "bash", str(ROOT), *arguments, *flags]
+    # The script keeps the cluster until its input is closed, so that the last sample finds every process.
+    with (
+        (work / "result").open("w") as result,
+        subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=result) as script,
+    ):
         try:
             is_over = False
             while not is_over:
@@ -131,9 +135,9 @@ def build(work: Path, flags: list[str]) -> tuple[dict, Usage]:
                 is_over = (work / "built").exists() or script.poll() is not None
                 for process in psutil.Process().children(recursive=True):
                     usage.note(process)
-        finally:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                script.terminate()
+        except BaseException:
+            script.terminate()
+            raise
     if not (work / "built").exists():
         raise SystemExit(f"The build failed:\n{(work / 'result').read_text()}")
     return json.loads((work / "result").read_text()), usage
