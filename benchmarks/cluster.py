@@ -25,6 +25,7 @@ from google.protobuf.internal.encoder import _VarintBytes as varint
 
 import shardwright
 from benchmarks.measure import OFFLINE
+from shardwright.storage import folder_at
 from tests import servers
 from tests.helpers import ROOT, photo_bytes
 
@@ -41,6 +42,11 @@ def classes_of(number: int) -> list[int]:
     return [(number + 7 * box) % CLASSES for box in range(1 + number % 5)]
 
 
+def label_file(number: int) -> tuple[str, bytes]:
+    lines = (f"{name} 0.{3 + box} 0.5 0.25 0.4\n" for box, name in enumerate(classes_of(number)))
+    return f"labels/{number:08}.txt", "".join(lines).encode()
+
+
 def input_files(count: int) -> Iterator[tuple[str, bytes]]:
     """As in most YOLO datasets, the images are in one flat folder. A comment makes each unlike all others."""
     pictures = [photo_bytes(seed, SIDE, SIDE) for seed in range(PICTURES)]
@@ -48,9 +54,7 @@ def input_files(count: int) -> Iterator[tuple[str, bytes]]:
     for number in range(count):
         picture = pictures[number % PICTURES]
         yield f"images/{number:08}.jpg", picture[:20] + b"\xff\xfe\x00\x0a%08d" % number + picture[20:]
-    for number in range(count):
-        lines = (f"{name} 0.{3 + box} 0.5 0.25 0.4\n" for box, name in enumerate(classes_of(number)))
-        yield f"labels/{number:08}.txt", "".join(lines).encode()
+    yield from map(label_file, range(count))
 
 
 def _field(number: int, value: bytes | int) -> bytes:
@@ -77,6 +81,9 @@ def fill(server: servers.Seaweed, count: int, work: Path) -> None:
         done = subprocess.run(["weed", "shell", *addresses], input=command, text=True, capture_output=True)
     if f"{2 * count + 1} files" not in done.stdout:
         raise SystemExit(f"Cannot fill the store:\n{done.stdout[-1000:]}{done.stderr[-1000:]}")
+    source = folder_at(f"s3://{SOURCE}/yolo")
+    for number in range(max(0, count - 100), count):  # the shell ends without waiting for its last requests
+        source.write(*label_file(number))
 
 
 def requests_served(server: servers.Seaweed) -> Counter[tuple[str, str]]:
