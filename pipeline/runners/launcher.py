@@ -19,7 +19,7 @@ from shardwright.core import activity
 from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.options.running import RunOptions
 from shardwright.pipeline.progress import Progress
-from shardwright.pipeline.runners import clusters, failures
+from shardwright.pipeline.runners import clusters, failures, flink
 from shardwright.pipeline.runners.cores import usable_cores
 from shardwright.pipeline.runners.pool import WorkerPool
 from shardwright.pipeline.runners.pool_runner import PoolRunner
@@ -149,6 +149,7 @@ class Launcher:
             except (ValueError, ImportError, AttributeError) as error:
                 raise UsageError(f"Beam refuses these options: {' '.join(str(error).split())[:600]}") from None
             self._add(graph, pipeline)
+            flink.avoid_slow_optimizer(pipeline)
             if self.is_local:
                 pipeline.visit(relay)
             try:
