@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from shardwright.core.geometry import Size
 from shardwright.features.base import Fitting, ImageForm, LoadSettings
-from shardwright.images.resize import SMALLEST_REDUCED_SIDE
+from shardwright.images.resize import SMALLEST_REDUCED_SIDE, Crop, resample
 
 
 class Decoded(NamedTuple):
@@ -165,12 +165,23 @@ def fitting_of(source: Any, resize: tuple[int, int] | None, fit: str) -> Fitting
     return scaling._replace(shift=scaling.shift + margin, size=size)
 
 
+def _resized(pixels: np.ndarray, size: np.ndarray, scale: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """The build's own resizer is several times as fast as TensorFlow's, and does not hold Python's lock."""
+    (height, width), (down, across) = size.tolist(), scale.tolist()
+    top, left = (max(0.0, edge) for edge in (-shift / scale).tolist())
+    box = Crop(left, top, min(width / across, pixels.shape[1] - left), min(height / down, pixels.shape[0] - top))
+    return resample(pixels, (int(width), int(height)), box)
+
+
 def fitted(decoded: Decoded, form: ImageForm, resize: tuple[int, int], fit: str) -> Any:
     pixels, depth = decoded.pixels, decoded.pixels.shape[2]
     if fit != "crop-or-pad":
         scaling = _scaling(decoded.size, resize, fit)
         scale = scaling.scale * tf.cast(decoded.reduction, tf.float32)
-        pixels = _resampled(pixels, form, scaling.size, scale, scaling.shift)
+        if pixels.dtype == tf.uint8 and depth in (1, 3) and form.blends and not form.nodata:
+            pixels = tf.numpy_function(_resized, [pixels, scaling.size, scale, scaling.shift], tf.uint8, stateful=False)
+        else:
+            pixels = _resampled(pixels, form, scaling.size, scale, scaling.shift)
         pixels.set_shape([None, None, depth])
     if "pad" in fit:
         pixels = tf.image.resize_with_crop_or_pad(pixels, *resize[::-1])
