@@ -12,7 +12,7 @@ from apache_beam.runners.portability.fn_api_runner.execution import GroupingBuff
 from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 
 from shardwright.pipeline.runners.pool import WorkerPool
-from shardwright.pipeline.runners.spill import SpillFile, taken_down
+from shardwright.pipeline.runners.spill import SpillFile, count_of, taken_down
 
 _PIECES_PER_WORKER = 128
 
@@ -62,8 +62,8 @@ class _PooledStage:
         is_shared = len(job.buffer_id_to_consumer_pairs.get(job.input_transform_to_buffer_id[transform], ())) > 1
         if isinstance(buffer, GroupingBuffer):
             held, encode = buffer._table, partial(_encoded_groups, buffer)
-            items = sorted(held.items(), key=lambda group: -len(group[1]))
-            values = [len(group[1]) for group in items]
+            items = sorted(held.items(), key=lambda group: -count_of(group[1]))
+            values = [count_of(group[1]) for group in items]
         else:
             held, items, encode = buffer._inputs, list(buffer._inputs), partial(_encoded_list)
             values = [1] * len(items)
@@ -80,7 +80,8 @@ def _add_to_groups(buffer: Any, data: bytes, spill_file: SpillFile) -> None:
     arrived = _empty_like(buffer)
     arrived.append(data)
     for key, values in arrived._table.items():
-        buffer._table[key] += map(spill_file.keep, values)
+        for value in values:
+            spill_file.add(value, buffer._table[key])
 
 
 def _add_to_list(buffer: Any, data: bytes, spill_file: SpillFile) -> None:
@@ -88,17 +89,18 @@ def _add_to_list(buffer: Any, data: bytes, spill_file: SpillFile) -> None:
     stream, start = create_InputStream(data), 0
     while stream.size():
         buffer._coder_impl.decode_from_stream(stream, True)
-        buffer.append(spill_file.keep(data[start : (start := len(data) - stream.size())]))
+        spill_file.add(data[start : (start := len(data) - stream.size())], entry := list[Any]())
+        buffer.append(*entry)
 
 
 def _encoded_groups(buffer: Any, groups: list[tuple[bytes, list[Any]]]) -> bytes:
     piece = _empty_like(buffer)
-    piece._table.update((key, list(map(taken_down, values))) for key, values in groups)
+    piece._table.update((key, taken_down(values)) for key, values in groups)
     return b"".join(piece)
 
 
 def _encoded_list(elements: list[Any]) -> bytes:
-    return b"".join(map(taken_down, elements))
+    return b"".join(taken_down(elements))
 
 
 def _empty_like(buffer: Any) -> Any:

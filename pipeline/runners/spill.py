@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import struct
 import tempfile
 import weakref
 from typing import IO, Any
@@ -12,12 +13,16 @@ from shardwright.storage.local import storage_error
 
 HELD_BYTES = 8_000_000  # of each stage's output stay in memory
 _WHERE = "the temporary folder (TMPDIR)"
+_PLACE = struct.Struct("QQ")  # an offset and a size
 
 
 class Spilled(Struct, frozen=True, gc=False):
+    """Stands for the last of some values. In the file, each follows the place of the one before it."""
+
     spill_file: "SpillFile"
     offset: int
     size: int
+    count: int
 
 
 class SpillFile:
@@ -27,22 +32,28 @@ class SpillFile:
         self._held, self._end = 0, 0
         self._file: IO[bytes] | None = None
 
-    def keep(self, value: Any) -> Any:
-        """The value, or a Spilled in its place."""
+    def add(self, value: Any, values: list[Any]) -> None:
+        """Appends it, or a Spilled. That takes the place of one that is there, so the list stops growing."""
         if not isinstance(value, bytes):
-            return value
-        if self._held < HELD_BYTES:
+            values.append(value)
+        elif self._held < HELD_BYTES:
             self._held += len(value)
-            return value
+            values.append(value)
+        else:
+            is_chained = values and isinstance(values[-1], Spilled) and values[-1].spill_file is self
+            values.append(self._written(value, values.pop() if is_chained else Spilled(self, 0, 0, 0)))
+
+    def _written(self, value: bytes, before: Spilled) -> Spilled:
+        data = _PLACE.pack(before.offset, before.size) + value
         try:
             if not self._file:
                 self._file = tempfile.TemporaryFile(buffering=1 << 20)  # noqa: SIM115
                 weakref.finalize(self, _close, self._file)
-            self._file.write(value)
+            self._file.write(data)
         except OSError as error:
             raise storage_error("write to", _WHERE, error) from None
-        self._end += len(value)
-        return Spilled(self, self._end - len(value), len(value))
+        self._end += len(data)
+        return Spilled(self, self._end - len(data), len(data), before.count + 1)
 
     def finish(self) -> None:
         try:
@@ -51,12 +62,17 @@ class SpillFile:
         except OSError as error:
             raise storage_error("write to", _WHERE, error) from None
 
-    def read(self, shelved: Spilled) -> bytes:
+    def read(self, last: Spilled) -> list[bytes]:
         assert self._file
+        values, offset, size = [], last.offset, last.size
         try:
-            return os.pread(self._file.fileno(), shelved.size, shelved.offset)
+            for _ in range(last.count):
+                data = os.pread(self._file.fileno(), size, offset)
+                values.append(data[_PLACE.size :])
+                offset, size = _PLACE.unpack_from(data)
         except OSError as error:
             raise storage_error("read from", _WHERE, error) from None
+        return values[::-1]
 
 
 def _close(file: IO[bytes]) -> None:
@@ -64,5 +80,12 @@ def _close(file: IO[bytes]) -> None:
         file.close()
 
 
-def taken_down(value: Any) -> Any:
-    return value.spill_file.read(value) if isinstance(value, Spilled) else value
+def count_of(values: list[Any]) -> int:
+    return sum(each.count if isinstance(each, Spilled) else 1 for each in values)
+
+
+def taken_down(values: list[Any]) -> list[Any]:
+    found: list[Any] = []
+    for each in values:
+        found += each.spill_file.read(each) if isinstance(each, Spilled) else [each]
+    return found
