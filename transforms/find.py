@@ -24,7 +24,7 @@ from shardwright.splitting.excluding import mark_excluded
 from shardwright.splitting.file_sizes import FileSizes, SizeFilter, size_filter
 from shardwright.transforms.base import Transform, call, call_flat, one
 from shardwright.transforms.join import JoinBands, JoinColumns
-from shardwright.transforms.shuffles import Count, Spread, gathered, on_values
+from shardwright.transforms.shuffles import Count, Spread, as_batch, gathered, on_values
 from shardwright.transforms.update import MatchContent, label
 
 
@@ -56,6 +56,7 @@ class FindFiles(Transform):
             | "Spread subfolders" >> Spread()
             | "List the rest" >> call_flat(listing.list_rest, join, inputs)
             | gathered()
+            | call(as_batch)
         )
         return self.with_columns(found, join)
 

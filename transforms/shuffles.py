@@ -22,6 +22,7 @@ Keyed: TypeAlias = Iterable[tuple[int, Any]]
 PASSING = -1  # in place of a key, beside a whole batch that needs no grouping
 _HELD_VALUES, _HELD_BYTES = 100_000, 16_000_000
 _GATHERED_BYTES = 200_000
+_in_global_window = GlobalWindows.windowed_value(None).with_value
 
 
 def _add_a_key(element: Any) -> tuple[int, Any]:
@@ -59,28 +60,38 @@ def _same_batch(batch: Batch[Any]) -> Batch[Any]:
 
 
 class _GatherFn(Step):
+    def __init__(self, size: int) -> None:
+        self._size = size
+
     def start_bundle(self) -> None:
         self._held, self._bytes = list[Batch[Any]](), 0
 
-    def process(self, element: Batch[Any] | Group) -> Iterator[Batch[Any]]:
+    def process(self, element: Batch[Any] | Group) -> Iterator[Group]:
+        if _is_passing(element):
+            yield PASSING, list(_batches_in(element))
+            return
         for batch in _batches_in(element):
             self._held.append(batch)
             self._bytes += batch.size
-        if self._bytes >= _GATHERED_BYTES:
+        if self._bytes >= self._size:
             yield from self._release()
 
     def finish_bundle(self) -> Iterator[Any]:
-        return map(GlobalWindows.windowed_value, self._release())
+        return map(_in_global_window, self._release())
 
-    def _release(self) -> list[Batch[Any]]:
+    def _release(self) -> list[Group]:
         held = self._held
         self.start_bundle()
-        return [Batch.joined(held)] if held else []
+        return [(0, [Batch.joined(held)])] if held else []
 
 
 def gathered() -> Any:
-    """Makes one batch of several small batches or whole groups, since every step has a cost for each element."""
-    return "Gather small batches" >> beam.ParDo(_GatherFn()).with_output_types(Batch)
+    """Makes one group of several small groups or batches, since every step has a cost for each element."""
+    return "Gather small ones" >> beam.ParDo(_GatherFn(_GATHERED_BYTES)).with_output_types(Group)
+
+
+def as_batch(group: Group) -> Batch[Any]:
+    return Batch.joined(group[1])
 
 
 def _batches_in(element: Batch[T] | Group) -> Iterable[Batch[T]]:
@@ -119,7 +130,7 @@ class _BatchByKeyFn(StepWithContext):
             yield from self._release()
 
     def finish_bundle(self) -> Iterator[Any]:
-        return map(GlobalWindows.windowed_value, self._release())
+        return map(_in_global_window, self._release())
 
     def _release(self) -> list[tuple[int, Batch[Any]]]:
         keyed = [(key, Batch(values)) for key, values in self._held.items()]
@@ -198,7 +209,7 @@ class _AddFn(StepWithContext):
     def finish_bundle(self) -> Iterator[Any]:
         total, self._total = self._total, None
         if total is not None:
-            yield GlobalWindows.windowed_value((0, total))
+            yield _in_global_window((0, total))
 
 
 def _add_up(group: tuple[int, Iterable[Tally]], kind: type[Tally], then: Any, *context: Any) -> Any:

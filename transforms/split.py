@@ -1,12 +1,12 @@
 """Deals samples into splits."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, cast
 
 from apache_beam.pvalue import PCollection
 
-from shardwright.core.batch import Batch, batches
+from shardwright.core.batch import Batch
 from shardwright.core.listing import LabelNotes
 from shardwright.core.sample import PlanItem
 from shardwright.core.split_round import SplitRound, bucket_count
@@ -18,9 +18,10 @@ from shardwright.options.build import BuildOptions
 from shardwright.splitting import coverage, dealing, groups, leaks, subset
 from shardwright.splitting.duplicates import Disagreements
 from shardwright.splitting.excluding import leave_out_excluded
-from shardwright.transforms.base import Transform, call, call_flat, one
+from shardwright.splitting.relatives import may_have_bonds
+from shardwright.transforms.base import Transform, call, one
 from shardwright.transforms.relatives import BindRelatives, CountGroups, FindRelatives
-from shardwright.transforms.shuffles import Count, Merge, Regroup, on_values
+from shardwright.transforms.shuffles import Count, Keyed, Merge, Regroup, Shuffle, on_values
 
 
 class DealSplits(Transform):
@@ -34,44 +35,54 @@ class DealSplits(Transform):
     def expand(self, images: PCollection[Batch[PlanItem]]) -> PCollection[Batch[PlanItem]]:
         deal = self._deal
         links = one(images | Count(groups.Bridges, groups.Bridges.of, deal) | call(groups.link_keys))
-        settled = (
-            images
-            | on_values(groups.count_units, deal, links)
-            | "Gather units" >> Regroup(groups.unit_bucket, deal)
-            | on_values(groups.settle_units)
-        )
+        settled = images | Shuffle(_by_unit, deal, links) | on_values(groups.settle_units)
         cells = one(settled | Count(groups.UnitCounts, groups.UnitCounts.of, deal) | call(groups.cell_count))
         dealt = settled | "Gather cells" >> Regroup(groups.unit_cell, deal, cells) | on_values(groups.deal_units, deal)
         both = images | Merge(dealt)
-        sizes = both | Count(dealing.StratumSizes, dealing.StratumSizes.of, deal, links)
-        quotas = one(sizes | call(dealing.make_quotas, deal))
-        buckets = both | "Gather images" >> Regroup(dealing.split_bucket, deal, links, quotas)
+        sizes = Count(dealing.StratumSizes, dealing.StratumSizes.of, deal, links)
+        quotas = one(both | sizes.then(dealing.make_quotas, deal))
+        buckets = both | "Gather images" >> Shuffle(dealing.with_buckets, deal, links, quotas)
         images = buckets | on_values(dealing.assign_splits, deal, links, quotas)
         if self._may_cover:
-            moves = images | call_flat(_members, deal, links) | CoverClasses(deal)
+            moves = images | CoverClasses(deal, _members, deal, links)
             images = images | call(_moved, one(moves), deal, links)
         return images
 
 
+def _by_unit(planned: Iterable[PlanItem], deal: SplitRound, links: groups.Links) -> Keyed:
+    return ((groups.unit_bucket(unit, deal), unit) for unit in groups.count_units(planned, deal, links))
+
+
 class CoverClasses(Transform):
-    """Members in; the moves that give each split its missing classes out, or nothing if no member came in."""
+    """The moves that give each split its missing classes, or nothing if there is no member.
 
-    def __init__(self, deal: Any) -> None:
+    Batches of members come in, or of whatever `members(batch, *context)` makes them from.
+    """
+
+    def __init__(self, deal: Any, members: Callable[..., Iterable[coverage.Member]] = iter, *context: Any) -> None:
         super().__init__()
-        self._deal = deal
+        self._deal, self._members = deal, (members, *context)
 
-    def expand(self, members: PCollection[Batch[coverage.Member]]) -> PCollection[coverage.Moves]:
+    def expand(self, elements: PCollection[Batch[Any]]) -> PCollection[coverage.Moves]:
         deal = self._deal
-        whole = members | Regroup(coverage.member_bucket, deal) | on_values(coverage.whole_members)
-        presence = whole | Count(coverage.Presence, coverage.Presence.of)
-        draw = whole | Count(
-            coverage.Draw, coverage.Draw.of, one(presence | call(coverage.classes_with_gaps, deal)), deal
-        )
-        return cast(PCollection[coverage.Moves], draw | call(coverage.find_moves, one(presence), deal))
+        whole = elements | Shuffle(_by_member, deal, *self._members) | on_values(coverage.whole_members)
+        presence = one(whole | Count(coverage.Presence, coverage.Presence.of))
+        draw = Count(coverage.Draw, _draw, presence, deal).then(coverage.find_moves, presence, deal)
+        return cast(PCollection[coverage.Moves], whole | draw)
 
 
-def _members(batch: Batch[PlanItem], deal: SplitRound, links: groups.Links) -> Iterable[Batch[coverage.Member]]:
-    return batches(coverage.members(batch, deal, links)) if deal.covers_classes else ()
+def _members(planned: Iterable[PlanItem], deal: SplitRound, links: groups.Links) -> Iterable[coverage.Member]:
+    return coverage.members(planned, deal, links) if deal.covers_classes else ()
+
+
+def _by_member(
+    values: Iterable[Any], deal: SplitRound, members: Callable[..., Iterable[coverage.Member]], *context: Any
+) -> Keyed:
+    return ((coverage.member_bucket(each, deal), each) for each in members(values, *context))
+
+
+def _draw(found: Iterable[coverage.Member], presence: coverage.Presence, deal: SplitRound) -> coverage.Draw:
+    return coverage.Draw.of(found, coverage.classes_with_gaps(presence, deal), deal)
 
 
 def _moved(
@@ -83,12 +94,16 @@ def _moved(
 class TakeSubset(Transform):
     def __init__(self, plan: PCollection[Plan], options: BuildOptions, option: str) -> None:
         super().__init__()
-        self._context = one(plan), options, option
+        self._context, self._most = (one(plan), options, option), getattr(options, option)
 
     def expand(self, images: PCollection[Batch[PlanItem]]) -> PCollection[Batch[PlanItem]]:
-        lowest = images | Count(subset.LowestRanks, subset.LowestRanks.of, *self._context)
-        kept = images | on_values(subset.take_subset, one(lowest | call(subset.highest_ranks)), *self._context)
-        return cast(PCollection[Batch[PlanItem]], kept)
+        cuts: Any = {}
+        if self._most > subset.MOST_HELD_RANKS:
+            cells = images | Count(subset.RankCells, subset.RankCells.of, *self._context)
+            cuts = one(cells | call(subset.find_cuts, self._most))
+        lowest = Count(subset.LowestRanks, subset.LowestRanks.of, cuts, *self._context)
+        chosen = one(images | lowest.then(subset.highest_ranks, cuts))
+        return cast(PCollection[Batch[PlanItem]], images | on_values(subset.take_subset, chosen, *self._context))
 
 
 class AssignSplits(Transform):
@@ -105,7 +120,7 @@ class AssignSplits(Transform):
             images = self._dealt(self._chosen(images), "folds")  # folds are even only if nothing leaves them later
         else:
             images = self._chosen(self._dealt(images, "folds"))
-        rules = plan | call(_group_rules, options)
+        rules = plan | call(_group_rules, self._inputs)
         if options.drop_duplicates:
             plan = plan | call(_with_disagreements, one(images | Count(Disagreements, Disagreements.of)))
         return images, plan | call(_with_groups, one(images | CountGroups(rules)), one(rules))
@@ -114,10 +129,11 @@ class AssignSplits(Transform):
         options = self._inputs.options
         if not getattr(options, option):
             return images
-        deal = self._plan | f"Plan the {option}" >> call(_deal, option, options)
-        bound = images | f"Bind relatives for the {option}" >> BindRelatives(deal)
+        deal = self._plan | f"Plan the {option}" >> call(_deal, option, self._inputs)
+        if options.finds_groups:
+            images = images | f"Bind relatives for the {option}" >> BindRelatives(deal)
         may_cover = _may_have_several_classes(self._inputs)
-        return cast(PCollection[Batch[PlanItem]], bound | f"Deal the {option}" >> DealSplits(deal, may_cover))
+        return cast(PCollection[Batch[PlanItem]], images | f"Deal the {option}" >> DealSplits(deal, may_cover))
 
     def _chosen(self, images: PCollection[Batch[PlanItem]]) -> PCollection[Batch[PlanItem]]:
         options = self._inputs.options
@@ -136,23 +152,26 @@ def _may_have_several_classes(inputs: Inputs) -> bool:
     return inputs.may_have_rows() or inputs.source.has_own_labels or inputs.source.is_packed
 
 
-def _deal(plan: Plan, option: str, options: BuildOptions) -> SplitRound:
+def _deal(plan: Plan, option: str, inputs: Inputs) -> SplitRound:
+    options = inputs.options
     deal, has_several = plan.deals[option], plan.profile.labels.kind is not ClassLabel and bool(plan.counts.classes)
     return replace(
         deal,
         finds_groups=options.finds_groups,
         keeps_groups=options.finds_groups or options.has_groups,
+        may_have_units=may_have_bonds(plan, inputs),
         covers_classes=has_several and not deal.is_stable,
     )
 
 
-def _group_rules(plan: Plan, options: BuildOptions) -> leaks.GroupRules:
+def _group_rules(plan: Plan, inputs: Inputs) -> leaks.GroupRules:
+    options = inputs.options
     named_by = "{group}" if options.has_groups else ""
     if options.group_pattern or options.group_column:
         named_by = flag("group_pattern" if options.group_pattern else "split_group")
     buckets, unlabelled = bucket_count(plan.candidates), plan.profile.unlabelled_splits
-    images = tuple(sorted(plan.counts.images.items()))
-    return leaks.GroupRules(named_by, options.finds_groups, options.deals_splits, buckets, unlabelled, images)
+    images, has_keys = tuple(sorted(plan.counts.images.items())), may_have_bonds(plan, inputs)
+    return leaks.GroupRules(named_by, options.finds_groups, options.deals_splits, buckets, unlabelled, images, has_keys)
 
 
 def _with_groups(plan: Plan, counts: leaks.GroupCounts | None, rules: leaks.GroupRules) -> Plan:

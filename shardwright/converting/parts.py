@@ -38,6 +38,8 @@ class Part(NamedTuple):
 def _order(each: PlanItem, seed: int) -> int:
     if not isinstance(each, Sample):
         return hash64(seed, "order 0", each.name)
+    if not each.variant:
+        return hash64(seed, "order 0", each.file.name)
     return hash64(seed, f"order {each.copy}", each.variant_name)
 
 

@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -13,7 +14,7 @@ from shardwright.core.hashing import content_digest
 T = TypeVar("T")
 BATCH_SIZE = 5000
 _RUN_VALUES, _RUN_BYTES = 128, 500_000
-_FEWEST_IN_COLUMNS = 6
+_FEWEST_IN_COLUMNS = 40
 
 
 class Batch(Generic[T]):
@@ -51,28 +52,42 @@ def _batch_of(pickles: list[bytes]) -> Batch[Any]:
     return batch
 
 
-class _Columns:
-    """Structs of one class, which unpickle as their list. A list for each field is several times faster to pickle."""
+class _Call:
+    """Unpickles as the result of the function."""
 
-    def __init__(self, structs: Sequence[Struct]) -> None:
-        self._structs = structs
+    def __init__(self, function: Callable[..., Any], *arguments: object) -> None:
+        self._reduced = function, arguments
 
     def __reduce__(self) -> tuple[Any, ...]:
-        columns = zip(*map(astuple, self._structs), strict=True)
-        return _from_columns, (type(self._structs[0]), *map(_in_columns, columns))
+        return self._reduced
 
 
 def _in_columns(values: Sequence[Any]) -> object:
-    if len(values) < _FEWEST_IN_COLUMNS or not getattr(values[0], "__struct_fields__", None):
+    """Unpickles as the values. Structs or dicts of one form are faster to pickle as a list for each field."""
+    kind: Any = type(values[0])
+    if len(values) < _FEWEST_IN_COLUMNS or not (kind is dict or issubclass(kind, Struct)):
         return values
-    return _Columns(values) if isinstance(values[0], Struct) and len(set(map(type, values))) == 1 else values
+    if len(set(map(type, values))) > 1:
+        return values
+    if isinstance(values[0], Struct):
+        columns = list(zip(*map(astuple, values), strict=True))
+        return _Call(_structs, kind, *map(_in_columns, columns)) if columns else values
+    are_shared = 2 * len(set(map(id, values))) < len(values)  # then pickle writes each only once
+    if are_shared or len(values[0]) != 1 or len(set(map(tuple, values))) > 1:
+        return values
+    (key,) = values[0]
+    return _Call(_dicts, key, _in_columns(list(map(itemgetter(key), values))))
 
 
-def _from_columns(kind: Any, *columns: Sequence[Any]) -> list[Any]:
+def _structs(kind: Any, *columns: Sequence[Any]) -> list[Any]:
     if len(kind.__match_args__) == len(columns):
         return list(map(kind, *columns))
     names = kind.__struct_fields__  # some are keywords only
     return [kind(**dict(zip(names, row, strict=False))) for row in zip(*columns, strict=True)]
+
+
+def _dicts(key: object, column: Sequence[Any]) -> list[dict[Any, Any]]:
+    return [{key: value} for value in column]
 
 
 def batches(values: Iterable[T], size: int = BATCH_SIZE) -> Iterator[Batch[T]]:

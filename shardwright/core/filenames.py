@@ -19,6 +19,8 @@ DICOM_EXTENSIONS = frozenset(("dcm", "dicom"))  # among those, though some such 
 VIDEO_EXTENSIONS = frozenset(
     ("mp4", "m4v", "mov", "3gp", "mkv", "webm", "avi", "mpg", "mpeg", "ts", "mts", "m2ts", "wmv", "flv", "ogv")
 )
+_DROPPED_EXTENSIONS = IMAGE_EXTENSIONS | VIDEO_EXTENSIONS
+NEVER_DICOM = _DROPPED_EXTENSIONS - DICOM_EXTENSIONS
 # Camera raw files are TIFF inside, and would pass for their tiny preview.
 CAMERA_EXTENSIONS = frozenset(
     ("3fr", "arw", "cr2", "cr3", "dng", "erf", "nef", "nrw", "orf", "pef", "raf", "rw2", "sr2", "srw", "thm")
@@ -49,8 +51,10 @@ def extension(name: str) -> str:
 
 def without_extension(name: str) -> str:
     """Only an image's or a video's extension goes: the id 1.2.840 has none."""
-    ending = extension(name)
-    return name[: -len(ending) - 1] if ending in IMAGE_EXTENSIONS or ending in VIDEO_EXTENSIONS else name
+    stem, _, suffix = name.rpartition(".")
+    if stem and suffix.lower() in _DROPPED_EXTENSIONS:
+        return stem
+    return stem[:-4] if stem and extension(name) == "nii.gz" else name
 
 
 def is_video(name: str) -> bool:

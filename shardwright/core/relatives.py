@@ -23,6 +23,7 @@ KINDS = {
     EXPORT: "the names of an export's augmented copies (NAME.rf.HASH)",
     IMAGE: "an image that pairs, tiles, pages or copies share",
 }
+EXPORT_MARK = ".rf."
 _EXPORTED_COPY = re.compile(r"(.+?)\.rf\.[0-9A-Za-z]{6}")
 _NOBODY = re.compile(r"(anon(ymous|ymi[sz]ed)?|unknown|none|null|n/?a|removed|de-?identified)?")
 
@@ -44,7 +45,7 @@ def patient_keys(patient_id: str) -> list[str]:
 
 def export_keys(path: str) -> list[str]:
     """Whatever its folder, since one of the copies may have been moved to another class."""
-    copy = _EXPORTED_COPY.match(path.rpartition("/")[2]) if ".rf." in path else None
+    copy = _EXPORTED_COPY.match(path.rpartition("/")[2]) if EXPORT_MARK in path else None
     return [EXPORT + fingerprint(copy[1])] if copy else []
 
 

@@ -65,7 +65,7 @@ class Sample(Struct, frozen=True, gc=False):
     def classes(self) -> tuple[str, ...]:
         """Of all its rows."""
         if not self.rows:
-            return self.target.classes()
+            return self.values.get(LABEL, NO_VALUE).classes()
         return tuple(name for values in self.values_by_row() for name in values[LABEL].classes())
 
     def label_count(self) -> int:

@@ -34,6 +34,7 @@ class SplitRound:
     has_folds: bool = False  # a later round deals the training split
     finds_groups: bool = True  # False under --split-group none
     keeps_groups: bool = True  # whether named groups bind. none also lets go of those that a dataset stores.
+    may_have_units: bool = True  # False where every image is known to be a single one
     covers_classes: bool = False  # an image may have several, and each split is to get them all
 
     def takes(self, each: object) -> TypeGuard[Sample]:
@@ -41,7 +42,8 @@ class SplitRound:
 
     def stratum(self, sample: Sample) -> str:
         """An image counts for its rarest class."""
-        return "=" + min(sample.classes(), key=self.class_sizes.__getitem__, default="")
+        classes = sample.classes()
+        return "=" + (classes[0] if len(classes) == 1 else min(classes, key=self.class_sizes.__getitem__, default=""))
 
     def previous_split(self, entry: PreviousEntry | None) -> str:
         """Empty unless the dataset that is being updated had the image in one of these splits."""
@@ -60,7 +62,7 @@ class SplitRound:
 
     def single_name(self, sample: Sample) -> str:
         """Single images with the same one share a split, as the rows of different files with one name do."""
-        name = own_name(sample.file) if self.is_stable else sample.name
+        name = own_name(sample.file) if self.is_stable else sample.file.name
         if not self.finds_groups and has_image_key(sample.relatives):
             return f"{name}#{sample.file.stamp}"  # tiles have their image's name, and a record's stamp is its content's
         return name

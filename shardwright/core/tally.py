@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
+from heapq import nsmallest
 from typing import Any, Self
 
 
@@ -35,7 +36,7 @@ class Tally:
     def trimmed(self) -> Self:
         for declared in fields(self):
             if keep := declared.metadata.get("keep"):
-                setattr(self, declared.name, sorted(getattr(self, declared.name), key=declared.metadata["key"])[:keep])
+                setattr(self, declared.name, nsmallest(keep, getattr(self, declared.name), declared.metadata["key"]))
         return self
 
 

@@ -39,7 +39,7 @@ def assign_labels(found: Iterable[ListingItem], reading: Reading, options: Build
     labeller = _Labeller(reading, options)
     for item in found:
         if isinstance(item, File):
-            yield labeller.planned(Row(item))
+            yield labeller.planned_file(item)
         elif isinstance(item, Row) and item.further:
             yield from _with_all_rows([labeller.planned(each) for each in (item, *item.further_rows())], item)
         elif isinstance(item, Row):
@@ -77,7 +77,19 @@ class _Labeller:
         self._first_column = reading.targets.column_of(LABEL)
         self._is_stray = functools.cache(reading.strays.has)
         self._from_folder = functools.cache(self._class_of)
+        self._only_label = functools.cache(lambda cell: {LABEL: self._first_target(cell)})  # shared, so pickled once
         self._has_further_values = bool(reading.kept or reading.carried or reading.partners or reading.targets.further)
+        self._first_of_folder: dict[str, Sample] = {}
+
+    def planned_file(self, file: File) -> PlanItem:
+        """As its folder's first, unless its own name may give it a group or a further value."""
+        first = self._first_of_folder.get(folder := file.name.rpartition("/")[0])
+        if first is not None and not file.fault:
+            return Sample(file, first.split, first.values)
+        planned = self.planned(Row(file))
+        if isinstance(planned, Sample) and not (self._reading.has_groups or self._has_further_values):
+            self._first_of_folder[folder] = planned
+        return planned
 
     def planned(self, row: Row) -> PlanItem:
         file = row.file
@@ -101,6 +113,8 @@ class _Labeller:
         if not split:
             raise Reject(Reason.OUTSIDE_SPLITS, f"move it into one of {', '.join(sorted(reading.layout.splits))}")
         group = self._group(row, is_needed=is_labelled) if reading.has_groups else ""
+        if isinstance(cell, RawLabel) and not self._has_further_values:
+            return Sample(row.file, split, self._only_label(cell), group)
         values = self._further_values(row, split) if self._has_further_values else {}
         if not is_labelled:
             values[LABEL] = NO_VALUE

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from shardwright.core.filenames import VIDEO_EXTENSIONS, VOLUME_EXTENSIONS, extension
+from shardwright.core.filenames import NEVER_DICOM, VIDEO_EXTENSIONS, VOLUME_EXTENSIONS, extension
 from shardwright.core.hashing import hash64
 from shardwright.core.listing import (
     FIELD_PREFIX,
@@ -23,7 +23,9 @@ from shardwright.core.listing import (
 )
 from shardwright.core.names import SEPARATORS, cell_kind, class_name
 from shardwright.core.rejects import Rejected
+from shardwright.core.relatives import EXPORT_MARK
 from shardwright.core.tally import Tally, counter, listed
+from shardwright.core.traced_file import relatives_of
 from shardwright.core.values import LABEL, TARGET_PREFIX, Value, main_target
 from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED, FileSample, InputSamples
 from shardwright.features.columns import COLUMN_PREFIX
@@ -60,6 +62,7 @@ class ListingCounts(Tally):
     images: int = 0
     volumes: int = 0  # among those
     videos: int = 0
+    maybe_related: int = 0  # to others, by their names, their DICOM headers or the keys that they come with
     others: Counter[str] = counter()  # the files that make no record, by extension
     used: Counter[str] = counter()  # those of them that are read for the images
     places: Counter[FolderKey] = counter()
@@ -98,7 +101,7 @@ class ListingCounts(Tally):
                 folders.append(folder := item.name.rpartition("/")[0])
                 names[folder, UNCLAIMED].append(item.name)
             elif isinstance(item, Row):
-                folder = item.name.rpartition("/")[0]
+                folder = item.file.name.rpartition("/")[0]
                 has_label, has_targets, has_fields = seen._add_row(item, prints)
                 if not item.is_left_out:
                     places.append((folder, item.split, has_label, bool(item.origin), has_targets, has_fields))
@@ -125,12 +128,14 @@ class ListingCounts(Tally):
             self.volumes += 1
         elif ending in VIDEO_EXTENSIONS:
             self.videos += 1
+        if ending not in NEVER_DICOM or EXPORT_MARK in file.name or relatives_of(file):
+            self.maybe_related += 1
         self.names_sum += hash64(0, "name", file.name)
         self.stamps_sum += hash64(file.size, str(content_version(file.stamp)), file.name)
         self.newest.append((-file.stamp, file.name))
 
     def _add_unmatched(self, row: LabelRow, prints: "_Fingerprints") -> None:
-        self.labels_sum += prints.of_row(row, row.fault)
+        self.labels_sum += prints.of_row(row, row.fault, prints.group_of(row))
         self.unmatched_rows += 1
         if row.origin:
             self.row_examples.append((row.origin.number, f"{row.origin} says {row.origin.written!r}"))
@@ -138,18 +143,23 @@ class ListingCounts(Tally):
     def _add_row(self, row: Row, prints: "_Fingerprints") -> tuple[bool, bool, bool]:
         """Returns whether it has a label, named targets and fields."""
         self._add_file(row.file)
-        self.labels_sum += prints.of_row(row, fault := row.file.fault or row.fault)
+        fault, group = row.file.fault or row.fault, prints.group_of(row)
+        self.labels_sum += prints.of_row(row, fault, group)
         self.matched += bool(row.origin)
-        self.grouped += bool(prints.group_of(row))
+        self.grouped += bool(group)
         self.repeated_rows += row.repeats
-        self.left_out += row.is_left_out
+        if fault:
+            self.left_out += row.is_left_out
         if not row.origin:
             self.file_examples.append(row.name)
         has_label = has_targets = has_fields = False
         for name, cell in row.columns.items():
             if name == LABEL:
                 has_label = not cell.is_blank()
-            elif name.startswith(TARGET_PREFIX):
+                if not fault:
+                    self._add_label(name, cell)
+                continue
+            if name.startswith(TARGET_PREFIX):
                 has_targets = has_targets or not cell.is_blank()
             elif name.startswith(FIELD_PREFIX):
                 has_fields = True
@@ -187,8 +197,9 @@ class ListingCounts(Tally):
         if not value.is_blank():
             self.kinds[name, value.likely_kind()] += 1
         if isinstance(text := value.as_written(), str):
-            for separator in (each for each in SEPARATORS if each in text):
-                self.separators[name, separator] += 1
+            for separator in SEPARATORS:
+                if separator in text:
+                    self.separators[name, separator] += 1
 
     def facts(self, column: str) -> ColumnFacts:
         def own(counts: Counter[tuple[str, str]]) -> Counter[str]:
@@ -237,9 +248,9 @@ class _Fingerprints:
         group = row.columns.get(self._group, "")
         return class_name(group) if group and isinstance(group, str) else ""
 
-    def of_row(self, row: Row | LabelRow, fault: Rejected | None) -> int:
-        columns, group = row.columns, self.group_of(row)
-        has_kept = any(name in columns for name in self._kept)
+    def of_row(self, row: Row | LabelRow, fault: Rejected | None, group: str) -> int:
+        columns = row.columns
+        has_kept = self._kept and any(name in columns for name in self._kept)
         kept = tuple([columns.get(name, "") for name in self._kept]) if has_kept else ()
         label: object = None
         if (value := columns.get(LABEL, columns.get(self._main))) is not None:
@@ -252,8 +263,8 @@ class _Fingerprints:
         return hash64(0, repr((label, row.split, group, kept, why)), row.name)
 
     def of_value(self, row: Row, name: str) -> int:
-        """For the columns that `of_row` leaves out."""
-        is_main = name == LABEL or (name == self._main and LABEL not in row.columns)
+        """For any column but LABEL. Those that `of_row` has covered add nothing."""
+        is_main = name == self._main and LABEL not in row.columns
         if is_main or name.startswith(FIELD_PREFIX):
             return 0
         return hash64(0, repr((name, row.columns[name].identity())), row.name)

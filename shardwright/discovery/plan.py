@@ -3,7 +3,7 @@
 import functools
 import heapq
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -12,7 +12,6 @@ from operator import itemgetter
 from shardwright.core.errors import Candidate, ShardwrightError, UsageError
 from shardwright.core.hashing import fingerprint, hash64
 from shardwright.core.mends import mends_for, without_hint
-from shardwright.core.outcome import PreviousEntry
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.split_round import SplitRound, bucket_count
@@ -49,6 +48,7 @@ _OTHER_THAN_CLASSES = {
 @dataclass
 class ClassCounts(Tally):
     images: Counter[str] = counter()  # by split
+    bound: int = 0  # those that have a group or a copy
     rows: int = 0  # more than the images only under --each-row
     bytes: Counter[str] = counter()
     classes: Counter[str] = counter()
@@ -69,15 +69,20 @@ class ClassCounts(Tally):
     @classmethod
     def of(cls, planned: Iterable[PlanItem]) -> "ClassCounts":
         counts, draw = cls(), []
+        alike = defaultdict[object, list[Sample]](list)  # the images of a folder share their values
         for each in planned:
-            if isinstance(each, PreviousEntry):
-                counts.entries += 1
+            if isinstance(each, Sample):
+                alike[id(each.values), id(each.rows), each.split, each.is_excluded].append(each)
+                draw.append((hash64(0, "example", each.file.name), each))
+                if each.group or each.original:
+                    counts.bound += 1
             elif isinstance(each, Rejected):
                 counts._add_reject(each)
             else:
-                counts._add_sample(each)
-                draw.append((hash64(0, "example", each.name), each))
-        for place, sample in heapq.nsmallest(20, draw, key=lambda pair: pair[0]):
+                counts.entries += 1
+        for samples in alike.values():
+            counts._add_samples(samples[0], len(samples), sum([each.file.size for each in samples]))
+        for place, sample in heapq.nsmallest(20, draw, key=itemgetter(0)):
             counts.draw.append((place, sample))
             counts.examples.append((place, sample.name, _targets_in_words(sample)))
         return counts.trimmed()
@@ -90,33 +95,34 @@ class ClassCounts(Tally):
         if each.class_name:
             self.left_out[each.class_name] += 1
 
-    def _add_sample(self, each: Sample) -> None:
-        self.images[each.split] += 1
-        self.annotations += each.target.annotations()
-        if fault := each.target.first_fault():
+    def _add_samples(self, each: Sample, times: int, size: int) -> None:
+        target = each.target
+        self.images[each.split] += times
+        self.annotations += times * target.annotations()
+        if fault := target.first_fault():
             self.fault_examples.append(fault)
-        self.bytes[each.split] += each.file.size
+        self.bytes[each.split] += size
         for name in each.classes():
-            self.classes[name] += 1
+            self.classes[name] += times
         if each.is_excluded:
-            self.excluded_classes.update(each.classes())
-            self.entries += 2
+            self.excluded_classes.update(each.classes() * times)
+            self.entries += 2 * times
         for values in each.values_by_row():
-            self._add_values(values)
+            self._add_values(values, times)
 
-    def _add_values(self, values: Mapping[str, Value]) -> None:
-        self.rows += 1
+    def _add_values(self, values: Mapping[str, Value], times: int) -> None:
+        self.rows += times
         for name, value in values.items():
             if name == LABEL or name.startswith(TARGET_PREFIX):
-                self._add_target(name, value)
+                self._add_target(name, value, times)
             if name != LABEL and value.is_blank():
-                self.empty_cells[name] += 1
+                self.empty_cells[name] += times
 
-    def _add_target(self, name: str, value: Value) -> None:
+    def _add_target(self, name: str, value: Value, times: int) -> None:
         if numbers := numbers_in(value):
             self.ranges.append((name, min(numbers), max(numbers)))
         elif name != LABEL:
-            self.further_classes.update((name, each) for each in value.classes())
+            self.further_classes.update((name, each) for each in value.classes() * times)
 
     def trimmed(self) -> "ClassCounts":
         self.reject_examples = sorted({each.reason: each for each in sorted(self.reject_examples)[::-1]}.values())

@@ -84,7 +84,7 @@ class NamedRows(ColumnSource):
         """A row may give the end of a file's path, or its whole path on another machine."""
         bare, splits = [], {}
         for image in images:
-            own = [claim.detail for claim in image.claims if claim.source == self.name]
+            own = image.claims and [claim.detail for claim in image.claims if claim.source == self.name]
             if not own:
                 bare.append(image.name)
             elif any(own) and not may_have_many_namesakes(image.name):
@@ -138,15 +138,26 @@ class _Endings:
                 found[ending].append(image)
         return found
 
+    @functools.cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        """The shortest endings, which are all that most tables need."""
+        found = defaultdict(list)
+        for image in self._images:
+            found[name_key(f"{self._root}/{image}").rpartition("/")[2]].append(image)
+        return found
+
     def find(self, row: LabelRow) -> list[str]:
         written = row.origin.written if row.origin else row.name
-        found = self._by_ending.get(name_key(written), [])
+        key = name_key(written)
+        found = (self._by_ending if "/" in key else self._by_stem).get(key, [])
         # An absolute path beside INPUT names some other folder's file.
         if not found and is_absolute(written) and not written.startswith(self._root.rpartition("/")[0] + "/"):
             found = self._from_another_machine(written)
         if len(found) > _MOST_NAMESAKES:
             return found
         found = _best_spelled(written, found)
+        if len(found) < 2:
+            return found
         return [image for image in found if image.lower().startswith(f"{row.split}/")] or found
 
     def _from_another_machine(self, path: str) -> list[str]:
@@ -164,12 +175,16 @@ def _endings(path: str) -> list[str]:
 
 def _best_spelled(name: str, images: list[str]) -> list[str]:
     """Letter case matters only where it tells files apart. An extension, if the row has one, must agree."""
-    if images == [name]:
+    if not images or images == [name]:
         return images
-    spell = comparable if name != without_extension(name) else lambda text: without_extension(comparable(text))
+    spell = comparable if name != without_extension(name) else _bare
+    exact = [image for image in images if _agree(spell(image), name)]
+    return exact or [image for image in images if _agree(spell(image).casefold(), name.casefold())]
 
-    def agrees(one: str, other: str) -> bool:
-        return one.endswith(other) or other.endswith(one)
 
-    exact = [image for image in images if agrees(spell(image), name)]
-    return exact or [image for image in images if agrees(spell(image).casefold(), name.casefold())]
+def _bare(name: str) -> str:
+    return without_extension(comparable(name))
+
+
+def _agree(one: str, other: str) -> bool:
+    return one.endswith(other) or other.endswith(one)

@@ -49,7 +49,7 @@ class FolderSource(Source):
         while some := list(islice(entries, _SORTED_AT_ONCE)):
             activity.working_on(self.root.path(branch.name))
             yield from (Branch(entry.name) for entry in some if entry.is_folder)
-            yield from sort_out_images((entry for entry in some if not entry.is_folder), self.root, self.takes_videos)
+            yield from sort_out_images([entry for entry in some if not entry.is_folder], self.root, self.takes_videos)
 
     def read(self, files: Sequence[File], options: ImageOptions) -> Iterator[bytes | Rejected]:
         return fetch_all(files, self.root, options)
@@ -79,9 +79,10 @@ class FolderSource(Source):
     def _entries(self, folder: str, to_the_bottom: bool) -> Iterator[Entry]:
         activity.working_on(self.root.path(folder))
         in_one_request = to_the_bottom and self.root.is_remote
+        takes_all = not (self.selection.pattern or self.selection.skipped)
         try:
             for entry in self.root.walk(folder) if in_one_request else self.root.children(folder):
-                if not self.selection.includes(entry.name, entry.is_folder):
+                if not takes_all and not self.selection.includes(entry.name, entry.is_folder):
                     continue
                 if entry.is_folder and to_the_bottom:
                     check_depth(self.root, entry.name)

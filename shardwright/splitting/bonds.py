@@ -29,10 +29,10 @@ class KeysSeen(Tally):
     patients: list[str] = listed()  # two at most
 
     @classmethod
-    def of(cls, planned: Iterable[PlanItem], deal: SplitRound) -> "KeysSeen":
+    def of(cls, planned: Iterable[PlanItem]) -> "KeysSeen":
         related = [each.relatives for each in planned if isinstance(each, Sample) and each.relatives]
         patients = [key for keys in related for key in keys if key.startswith(PATIENT)]
-        return cls(len(related) if deal.finds_groups else 0, patients).trimmed()
+        return cls(len(related), patients).trimmed()
 
     def trimmed(self) -> Self:
         self.patients = sorted(set(self.patients))[:2]

@@ -4,6 +4,7 @@ Groups, relatives and identical files are dealt first, as units (see `groups`). 
 lacks in each split.
 """
 
+import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -32,7 +33,7 @@ class StratumSizes(Tally):
 
     @classmethod
     def of(cls, values: Iterable[PlanItem | Unit], deal: SplitRound, links: Links) -> "StratumSizes":
-        sizes = cls()
+        sizes, single = cls(), []
         for each in values:
             if isinstance(each, Unit):
                 sizes.settled.update({(stratum, each.split): images for stratum, images in each.sizes.items()})
@@ -40,10 +41,11 @@ class StratumSizes(Tally):
                 if each.has_relatives and not (each.held or each.beside):
                     sizes.largest.append(sum(each.sizes.values()))
             elif deal.takes(each) and not unit_key(each, deal, links):
-                if split := deal.previous_split(each.previous):
+                if each.previous and (split := deal.previous_split(each.previous)):
                     sizes.settled[deal.stratum(each), split] += 1
                 else:
-                    sizes.single[deal.stratum(each)] += 1
+                    single.append(deal.stratum(each))
+        sizes.single.update(single)
         return sizes.trimmed()
 
 
@@ -89,21 +91,30 @@ def _apportion(total: int, shares: Sequence[float], owed: list[float], is_new: b
     return tuple(quota)
 
 
-def _cell(sample: Sample, stratum: str, quotas: Quotas) -> int:
-    cells = math.ceil(sum(quotas[stratum]) / CELL_SIZE)
+def _cell_count(stratum: str, quotas: Quotas) -> int:
+    return math.ceil(sum(quotas[stratum]) / CELL_SIZE)
+
+
+def _cell(sample: Sample, cells: int) -> int:
     return hash64(0, "cell", sample.name) % cells if cells > 1 else 0
 
 
-def split_bucket(each: PlanItem | Unit, deal: SplitRound, links: Links, quotas: Quotas) -> int:
+def with_buckets(
+    values: Iterable[PlanItem | Unit], deal: SplitRound, links: Links, quotas: Quotas
+) -> Iterator[tuple[int, PlanItem | Unit]]:
     """A unit meets its images, and a single image the others of its cell."""
-    if isinstance(each, Unit):
-        return hash64(0, "unit", each.key) % deal.buckets
-    if deal.takes(each) and (key := unit_key(each, deal, links)):
-        return hash64(0, "unit", key) % deal.buckets
-    if deal.takes(each) and not deal.previous_split(each.previous):
-        stratum = deal.stratum(each)
-        return (hash64(0, "bucket", stratum) + _cell(each, stratum, quotas)) % deal.buckets
-    return hash64(0, "unit", each.name) % deal.buckets
+    cells_of = functools.cache(lambda stratum: (hash64(0, "bucket", stratum), _cell_count(stratum, quotas)))
+    for each in values:
+        if isinstance(each, Unit):
+            bucket = hash64(0, "unit", each.key)
+        elif not deal.takes(each):
+            bucket = hash64(0, "unit", each.name)
+        elif (key := unit_key(each, deal, links)) or deal.previous_split(each.previous):
+            bucket = hash64(0, "unit", key or each.name)
+        else:
+            first, cells = cells_of(deal.stratum(each))
+            bucket = first + _cell(each, cells)
+        yield bucket % deal.buckets, each
 
 
 def assign_splits(
@@ -111,6 +122,7 @@ def assign_splits(
 ) -> Iterator[PlanItem]:
     unit_splits, members = dict[str, str](), list[tuple[str, Sample]]()
     cells: dict[tuple[str, int], dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+    cell_count = functools.cache(lambda stratum: _cell_count(stratum, quotas))
     for each in values:
         if isinstance(each, Unit):
             unit_splits[each.key] = each.split
@@ -118,11 +130,11 @@ def assign_splits(
             yield each
         elif (key := unit_key(each, deal, links)) and not (each.is_excluded and deal.previous_split(each.previous)):
             members.append((key, each))
-        elif split := deal.previous_split(each.previous) or deal.stable_split(deal.single_name(each)):
+        elif split := deal.previous_split(each.previous) or deal.stable_split(name := deal.single_name(each)):
             yield replace(each, split=split)
         else:
             stratum = deal.stratum(each)
-            cells[stratum, _cell(each, stratum, quotas)][deal.single_name(each)].append(each)
+            cells[stratum, _cell(each, cell_count(stratum))][name].append(each)
     yield from (replace(sample, split=unit_splits[key]) for key, sample in members)
     for (stratum, _), by_name in cells.items():
         yield from _split_cell(by_name, quotas[stratum], deal)
@@ -135,7 +147,8 @@ def _split_cell(by_name: Mapping[str, list[Sample]], quota: Sequence[int], deal:
     if sum(quota) != len(order):
         quota = _apportion(len(order), shares, [0.0] * len(shares))
     for name, at in zip(order, _fill([len(by_name[name]) for name in order], quota, shares), strict=True):
-        yield from (replace(sample, split=names[at]) for sample in by_name[name])
+        for sample in by_name[name]:
+            yield replace(sample, split=names[at])
 
 
 def _fill(sizes: list[int], quota: Sequence[int], shares: Sequence[float]) -> Iterator[int]:

@@ -50,6 +50,8 @@ class Bridges(Tally):
     @classmethod
     def of(cls, planned: Iterable[PlanItem], deal: SplitRound) -> "Bridges":
         bridges = cls()
+        if not deal.may_have_units:
+            return bridges
         for each in planned:
             if deal.takes(each) and (each.shared or each.original) and not (each.is_excluded and each.original):
                 widest, *others = _keys(each, deal)
@@ -120,6 +122,8 @@ class _Units(dict[str, Unit]):
 
 def count_units(planned: Iterable[PlanItem], deal: SplitRound, links: Links) -> Iterable[Unit]:
     """As far as these images go."""
+    if not deal.may_have_units:
+        return ()
     units = _Units()
     for each in planned:
         if isinstance(each, PreviousEntry) and each.group and (split := deal.previous_split(each)):

@@ -4,7 +4,7 @@ Only files of one size can be identical. Those are told apart by the listing's c
 middle, and only the files that still agree are read whole.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
@@ -25,7 +25,7 @@ from shardwright.updating.pairing import pair_by_content
 
 
 class Candidate(Struct, frozen=True, gc=False):
-    key: str  # equal for identical files
+    key: int  # equal for identical files, and seldom for others
     image: Sample | PreviousEntry
 
 
@@ -49,49 +49,49 @@ def find_candidates(
 ) -> tuple[list[Candidate], list[PlanItem]]:
     """And those that nothing can be identical to. An update needs each file's digest, to find it in the dataset."""
     samples, candidates, others = list[Sample](), list[Candidate](), list[PlanItem]()
+    is_repeated, largest = sizes.repeated.has, inputs.options.max_file_size
     for each in planned:
-        if isinstance(each, Sample) and (profile.old or (sizes.repeated.has(each.file.size) and _fits(each, inputs))):
+        if isinstance(each, Sample) and (
+            profile.old or (is_repeated(size := each.file.size) and (size <= largest or is_volume_or_video(each.name)))
+        ):
             samples.append(each)
         elif isinstance(each, PreviousEntry) and each.digest:
-            candidates.append(Candidate(each.digest, each))
+            candidates.append(Candidate(hash64(0, "content", each.digest), each))
         else:
             others.append(each)
     if not profile.old:
         return candidates + _with_checksums(samples, sizes, inputs), others
     for sample in with_digests(samples, inputs) if samples else ():
         if sample.digest:
-            candidates.append(Candidate(sample.digest, sample))
+            candidates.append(Candidate(hash64(0, "content", sample.digest), sample))
         else:
             others.append(sample)
     return candidates, others
 
 
-def _fits(sample: Sample, inputs: Inputs) -> bool:
-    return sample.file.size <= inputs.options.max_file_size or is_volume_or_video(sample.name)
-
-
-def _with_checksums(samples: Sequence[Sample], sizes: SizeFilter, inputs: Inputs) -> list[Candidate]:
-    listed, unlisted = list[Sample](), list[Sample]()
-    for sample in samples:
-        (listed if sizes.by_etag.has(sample.file.size) else unlisted).append(sample)
+def _with_checksums(samples: list[Sample], sizes: SizeFilter, inputs: Inputs) -> list[Candidate]:
+    listed, unlisted = list[Sample](), samples
+    if sizes.by_etag.bits:
+        listed = [each for each in samples if sizes.by_etag.has(each.file.size)]
+        unlisted = [each for each in samples if not sizes.by_etag.has(each.file.size)]
     checksums: list[object] = [*inputs.source.etags([sample.file for sample in listed])]
     if unlisted:
         checksums += inputs.source.checksums([sample.file for sample in unlisted], inputs.options)
-    return [Candidate(f"{each.file.size} {own}", each) for each, own in zip(listed + unlisted, checksums, strict=True)]
+    pairs = zip(listed + unlisted, checksums, strict=True)
+    return [Candidate(hash64(each.file.size, "content", str(checksum)), each) for each, checksum in pairs]
 
 
-def by_content(candidates: Iterable[Candidate], profile: InputProfile) -> Iterator[tuple[int, Candidate]]:
+def by_content(candidates: Iterable[Candidate], profile: InputProfile) -> list[tuple[int, Candidate]]:
     buckets = 4 * bucket_count(profile.seen.images)
-    return ((hash64(0, "content", each.key) % buckets, each) for each in candidates)
+    return [(each.key % buckets, each) for each in candidates]
 
 
 def match_content(candidates: Iterable[Candidate], inputs: Inputs) -> Iterator[PlanItem]:
     """Pairs files with the dataset's entries of the same content, and marks or drops the copies among them."""
-    by_key = defaultdict[str, list[Sample | PreviousEntry]](list)
-    for each in candidates:
-        by_key[each.key].append(each.image)
-    yield from (images[0] for images in by_key.values() if len(images) == 1)
-    alike = [image for images in by_key.values() if len(images) > 1 for image in images]
+    candidates = list(candidates)
+    keys = Counter([each.key for each in candidates])
+    yield from [each.image for each in candidates if keys[each.key] == 1]
+    alike = [each.image for each in candidates if keys[each.key] > 1]
     samples, entries = defaultdict[str, list[Sample]](list), defaultdict[str, list[PreviousEntry]](list)
     for sample in with_digests([each for each in alike if isinstance(each, Sample)], inputs):
         samples[sample.digest].append(sample)

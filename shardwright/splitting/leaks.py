@@ -42,6 +42,7 @@ class GroupRules(NamedTuple):
     buckets: int
     unlabelled: frozenset[str] = frozenset()  # no score is taken on these splits, so they may share groups
     images: tuple[tuple[str, int], ...] = ()  # of each of the input's own splits
+    may_have_keys: bool = True
 
 
 class Sighting(Struct):
@@ -69,6 +70,8 @@ def _keys(sample: Sample, rules: GroupRules) -> Iterator[str]:
 
 
 def sightings(planned: Iterable[PlanItem], rules: GroupRules) -> Iterable[Sighting]:
+    if not rules.may_have_keys:
+        return ()
     found = _Sightings()
     for each in planned:
         if isinstance(each, Sample) and (each.group or each.relatives) and each.split not in rules.unlabelled:

@@ -14,11 +14,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from shardwright.core.errors import UsageError
-from shardwright.core.filenames import DICOM_EXTENSIONS, IMAGE_EXTENSIONS, VIDEO_EXTENSIONS, comparable, extension
+from shardwright.core.filenames import DICOM_EXTENSIONS, NEVER_DICOM, comparable, extension
 from shardwright.core.hashing import content_digest
 from shardwright.core.listing import File
 from shardwright.core.rejects import Reject
-from shardwright.core.relatives import AUGMENTED, RELATIVES_FILE, export_keys, has_image_key, image_key, patient_keys
+from shardwright.core.relatives import (
+    AUGMENTED,
+    EXPORT_MARK,
+    RELATIVES_FILE,
+    export_keys,
+    has_image_key,
+    image_key,
+    patient_keys,
+)
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.traced_file import with_relatives
 from shardwright.discovery.dicom_tags import header_tags
@@ -33,8 +41,6 @@ from shardwright.storage import Folder
 from shardwright.storage.remote import concurrently
 from shardwright.updating.index import partner_versions
 
-_NO_DICOM = (IMAGE_EXTENSIONS | VIDEO_EXTENSIONS) - DICOM_EXTENSIONS
-
 
 class KeyFinder:
     def __init__(self, inputs: Inputs, plan: Plan) -> None:
@@ -45,6 +51,7 @@ class KeyFinder:
         is_needed_now = inputs.options.deals_splits or len(plan.counts.images) > 1
         is_beside_records = isinstance(source, CombinedSource) and bool(source.record_files())
         self._reads_images = partners > 1 or (is_needed_now and (partners == 1 or is_beside_records))
+        self.may_find_any = self._reads_images or bool(plan.profile.seen.maybe_related)
 
     def found_in(self, planned: Sequence[PlanItem]) -> dict[int, Sample]:
         """The samples that have keys, by their positions."""
@@ -58,12 +65,12 @@ class KeyFinder:
         }
 
     def _may_have_keys(self, sample: Sample) -> bool:
-        return self._reads_images or ".rf." in sample.name or self._may_be_dicom(sample)
+        return self._reads_images or EXPORT_MARK in sample.name or self._may_be_dicom(sample)
 
     def _may_be_dicom(self, sample: Sample) -> bool:
         ending = extension(sample.name)
         # The name of a row or a record need not say what it holds, and it would have to be read whole to tell.
-        return ending in DICOM_EXTENSIONS if self._has_own_labels else ending not in _NO_DICOM
+        return ending in DICOM_EXTENSIONS if self._has_own_labels else ending not in NEVER_DICOM
 
     def _keys(self, sample: Sample) -> list[str]:
         keys = export_keys(sample.name)
@@ -130,6 +137,13 @@ def may_have_lists(inputs: Inputs) -> bool:
         return True
     source = inputs.source
     return not source.has_own_labels and (source.is_packed or bool(lists_in(source)))
+
+
+def may_have_bonds(plan: Plan, inputs: Inputs) -> bool:
+    """False if no image has a group, a key or a copy. The steps that look for those then open no batch."""
+    if plan.counts.bound or plan.counts.entries or KeyFinder(inputs, plan).may_find_any:
+        return True
+    return bool(lists_in(inputs.source))
 
 
 def lists_in(source: Source, prefix: str = "") -> list[RelativesList]:

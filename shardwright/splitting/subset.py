@@ -1,7 +1,7 @@
 """--max-per-class and --limit: the images with the lowest hashes stay, so a subset grows and shrinks steadily."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -11,13 +11,14 @@ from shardwright.core.outcome import Status
 from shardwright.core.rejects import Reason, Rejected
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.splits import is_training
-from shardwright.core.tally import Tally
+from shardwright.core.tally import Tally, counter
 from shardwright.core.text import flag
 from shardwright.discovery.plan import Plan
 from shardwright.options.build import BuildOptions
 
 _Stratum = tuple[str, ...]
 _NEW_BIT = 128  # of a rank
+MOST_HELD_RANKS = 1000  # for a larger subset, the ranks are first counted in cells
 
 
 def _classes(each: Sample, plan: Plan, option: str) -> tuple[str, ...]:
@@ -43,18 +44,59 @@ def _rank(sample: Sample, seed: int) -> int:
     return is_new << _NEW_BIT | hash64(seed, "subset", sample.name) << 64 | among_namesakes
 
 
+def _cell(rank: int, name: str, plan: Plan, option: str) -> int:
+    """A class has about as many cells as each has images."""
+    images = plan.candidates if option == "limit" else plan.counts.classes[name]
+    return rank >> (_NEW_BIT - images.bit_length() // 2)
+
+
+@dataclass
+class RankCells(Tally):
+    images: Counter[tuple[str, int]] = counter()  # by class and cell
+    with_several: int = 0  # classes
+
+    @classmethod
+    def of(cls, planned: Iterable[PlanItem], plan: Plan, options: BuildOptions, option: str) -> "RankCells":
+        cells = cls()
+        for each in planned:
+            if isinstance(each, Sample) and (classes := _classes(each, plan, option)):
+                cells.images[classes[0], _cell(_rank(each, options.seed), classes[0], plan, option)] += 1
+                cells.with_several += len(classes) > 1
+        return cells
+
+
+class Cut(NamedTuple):
+    cell: int  # of a class's last image that stays. Only the ranks in this one have to be compared.
+    images_below: int
+
+
+def find_cuts(cells: RankCells, most: int) -> dict[str, Cut]:
+    """None, where classes share images: whether one stays then depends on all that come before it."""
+    if cells.with_several:
+        return {}
+    cuts, images = dict[str, Cut](), Counter[str]()
+    for name, cell in sorted(cells.images):
+        if images[name] < most:
+            cuts[name] = Cut(cell, images[name])
+        images[name] += cells.images[name, cell]
+    return cuts
+
+
 @dataclass
 class LowestRanks(Tally):
     most: int = 0
     ranks: dict[_Stratum, list[tuple[int, tuple[str, ...]]]] = field(default_factory=dict)  # each with its classes
 
     @classmethod
-    def of(cls, planned: Iterable[PlanItem], plan: Plan, options: BuildOptions, option: str) -> "LowestRanks":
+    def of(
+        cls, planned: Iterable[PlanItem], cuts: Mapping[str, Cut], plan: Plan, options: BuildOptions, option: str
+    ) -> "LowestRanks":
         found, shared = cls(getattr(options, option)), dict[tuple[str, ...], tuple[str, ...]]()
         for each in planned:
             if isinstance(each, Sample) and (classes := _classes(each, plan, option)):
-                entry = _rank(each, options.seed), shared.setdefault(classes, classes)
-                found.ranks.setdefault(_stratum(classes), []).append(entry)
+                rank, cut = _rank(each, options.seed), cuts.get(classes[0])
+                if not cut or cut.cell == _cell(rank, classes[0], plan, option):
+                    found.ranks.setdefault(_stratum(classes), []).append((rank, shared.setdefault(classes, classes)))
         return cls().absorb(found)
 
     def absorb(self, other: Self) -> Self:
@@ -69,7 +111,7 @@ class Subset(NamedTuple):
     skipped: set[int]  # the ranks below those whose images have a class that is full
 
 
-def highest_ranks(lowest: LowestRanks) -> Subset:
+def highest_ranks(lowest: LowestRanks, cuts: Mapping[str, Cut]) -> Subset:
     """An image may have several classes. They take turns, each with the next of the images that it is rarest in."""
     by_rarest = defaultdict[str, list[tuple[int, tuple[str, ...]]]](list)
     for stratum, ranks in lowest.ranks.items():
@@ -79,7 +121,7 @@ def highest_ranks(lowest: LowestRanks) -> Subset:
         for ranks in by_rarest.values()
         for turn, (rank, classes) in enumerate(sorted(ranks))
     )
-    images, subset = Counter[str](), Subset({}, set())
+    images, subset = Counter({name: cut.images_below for name, cut in cuts.items()}), Subset({}, set())
     for *_, rank, classes in sorted(turns):
         if all(images[name] < lowest.most for name in classes):
             images.update(classes)

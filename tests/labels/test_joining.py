@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from shardwright.core.errors import UsageError
+from shardwright.core.rejects import Reason
 from shardwright.core.sample import Sample
 from shardwright.core.vocabulary import image_stems_of_mask, shared_stem
 from shardwright.discovery.inputs import Inputs
@@ -49,7 +50,7 @@ LAYOUTS = [
     ("rgb/{s}/{n}0000/image.jpg", "other/{s}/{n}0000/mask.png", "rgb", "other"),
     ("rgb/{s}/c{n}/1.jpg", "other/{s}/c{n}/1.png", "rgb", "other"),
 ]
-PLACES = st.sets(st.tuples(st.sampled_from(["train", "val"]), st.integers(1, 4)), min_size=2)
+PLACES = st.sets(st.tuples(st.sampled_from(["train", "val"]), st.sampled_from([1, 2, 301, 402])), min_size=2)
 
 
 @settings(max_examples=40)
@@ -132,6 +133,31 @@ def test_lists_tell_apart_images_that_all_have_one_name(tmp_path):
         found = planned(tmp_path, buckets, label_level=1)
         splits = {each.name: each.split for each in found if isinstance(each, Sample)}
         assert splits == dict.fromkeys(names[:4], "train") | dict.fromkeys(names[4:6], "test")
+
+
+@pytest.mark.parametrize("buckets", [1, 4096])
+def test_names_with_and_without_a_number_are_matched_alike(tmp_path, buckets):
+    """The first go through both rounds after one shuffle."""
+    rows = ["a/{0}p.jpg,exact", "{0}q,bare", "{0}p,ambiguous", "{0}r,lost", "/far/b/{0}s.jpg,elsewhere"]
+    images = ["a/{}p.jpg", "a/{}q.jpg", "b/{}p.jpg", "c/{}p.jpg", "b/{}s.jpg"]
+    table = "\n".join(["file,label", *(row.format(stem) for row in rows for stem in ("x", "123"))])
+    source = make_files(tmp_path / "in", {name.format(stem): PHOTO for name in images for stem in ("x", "123")})
+    (tmp_path / "labels.csv").write_text(table)
+    found = planned(source, buckets, labels_from=str(tmp_path / "labels.csv"), max_rejects="100%")
+    said = {each.name: str(each.target) if isinstance(each, Sample) else each.reason for each in found}
+    assert len(found) == len(said) and said == {
+        name.format(stem): outcome
+        for stem in ("x", "123")
+        for name, outcome in {
+            "a/{}p.jpg": "exact",
+            "a/{}q.jpg": "bare",
+            "b/{}s.jpg": "elsewhere",
+            "b/{}p.jpg": Reason.NO_ROW,
+            "c/{}p.jpg": Reason.NO_ROW,
+            "{}p": Reason.AMBIGUOUS_ROW,
+            "{}r": Reason.NO_IMAGE,
+        }.items()
+    }
 
 
 def shuffles(source, **options):

@@ -232,7 +232,8 @@ def of_rows(root):
 def joined(rows, names, root, buckets=1):
     sources, items = of_rows(root), [*(Claim("rows", row.name, row) for row in rows), *map(File, names)]
     for round in sources.rounds:
-        groups = ([each for each in items if join.bucket(each, sources, round, buckets) == at] for at in range(buckets))
+        keyed = list(join.with_buckets(items, sources, round, buckets))
+        groups = ([each for bucket, each in keyed if bucket == at] for at in range(buckets))
         items = [found for group in groups for found in join.match(group, sources, round)]
     search = SimpleNamespace(options=LabelOptions(), source=SimpleNamespace(root=folder_at(root)))
     return list(join.read_claims(items, sources, search))
@@ -282,4 +283,4 @@ def test_two_spellings_of_one_file_are_one_image(read, tmp_path, second, fault, 
 def test_a_million_namesakes_do_not_meet_on_one_worker(read):
     rows = read("".join(f"{n:06}/image.jpg,cat\n" for n in range(100)))
     found = (Claimed(File(row.name), (Claim("rows", row.name, row),)) for row in rows)
-    assert len({join.bucket(image, of_rows("/"), BY_NAME, 4096) for image in found}) > 90
+    assert len({bucket for bucket, _ in join.with_buckets(found, of_rows("/"), BY_NAME, 4096)}) > 90
