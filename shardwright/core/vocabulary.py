@@ -53,13 +53,14 @@ _BESIDE_HOLDERS = frozenset(
     "input set v".split()
 )
 _STAGE = re.compile("(?i)raw|originals?|(un|not|non)?(labell?ed|annotated)")
+_DATE = re.compile("20[0-9]{2}[._-]?(0[1-9]|1[0-2])[._-]?[0-3][0-9]([ T_-][0-9 _.:-]+)?")
 _SIZE = re.compile("[0-9]{2,4} ?[xX] ?[0-9]{2,4}|[0-9]+px")
 _BATCH = re.compile("(?i)(batch|set|part|fold(er)?|chunk|shard|visit|session|vid(eo)?|clip|seq(uence)?)[ _-]?[0-9]+")
 
 
 def is_batch(name: str) -> bool:
-    """Whether it only numbers a part of a dataset."""
-    return bool(_BATCH.fullmatch(name))
+    """Whether it only numbers or dates a part of a dataset."""
+    return bool(_BATCH.fullmatch(name) or _DATE.fullmatch(name))
 
 
 def is_plain_holder(name: str) -> bool:

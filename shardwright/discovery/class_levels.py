@@ -9,9 +9,11 @@ from shardwright.core.vocabulary import is_batch, is_generic, is_side_folder, ma
 from shardwright.discovery.companions import is_copy_folder
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.folders import CONTAINER, FolderLayout, Parts, parts_of
+from shardwright.labels.search_area import ANNOTATION_FOLDER
 
 Paths = Mapping[str, Parts]  # by folder, from the one on that is the class by default
 _LARGE = 0.4  # of all images
+_FEW_NAMES = 10
 
 
 def paths_from_class(layout: FolderLayout, folders: Collection[str]) -> dict[str, Parts]:
@@ -41,14 +43,20 @@ def check_deeper_classes(layout: FolderLayout, folders: Mapping[str, int], found
     hold_most = 2 * sum(folders[folder] for folder in deeper) > sum(folders[folder] for folder in found)
     are_several = len({found[folder][-1] for folder in deeper}) > 1
     divide_a_class = any(len(names) > 1 and "" not in names for names in _inner_names(found).values())
-    if (hold_most and are_several) or divide_a_class:
+    if (hold_most and are_several) or divide_a_class or _has_misplaced_class(found):
         example = max(deeper, key=lambda folder: len(found[folder]))
         raise UsageError(
             f"The images in {search.source} lie in folders within folders, such as {example}, and it is not clear "
-            "which is the class.",
+            "which is the class. --label-level names it, and --annotations any folder of masks.",
             *_parts_of_the_input(layout, folders, found, search),
             *(Candidate(label_level=level) for level in _likely_levels(found, default_level(layout, example))),
         )
+
+
+def _has_misplaced_class(found: Paths) -> bool:
+    """As in oversampled/cat beside cat and dog."""
+    classes = {path[0] for path in found.values() if len(path) == 1}
+    return any(path[-1] in classes and path[0] not in classes for path in found.values())
 
 
 def _are_batches(path: Parts) -> bool:
@@ -76,7 +84,9 @@ def _likely_levels(found: Paths, first: int) -> list[int | str]:
     names = {last: {path[last] for path in paths}}
     for depth in range(max(1, min(map(len, paths)) + last)):
         names[first + depth] = {path[depth] for path in paths}
-    if 2 * sum("" in own for own in inner.values()) > len(inner):
+    if _has_masks(names[last]):
+        return []
+    if 2 * sum("" in own for own in inner.values()) > len(inner) and not _has_misplaced_class(found):
         names = {first: names.pop(first), **names}
     levels = [level for level in names if _may_be_classes(names[level])]
     levels.sort(key=lambda level: _are_numbered(names[level]))
@@ -86,6 +96,13 @@ def _likely_levels(found: Paths, first: int) -> list[int | str]:
 def _may_be_classes(names: Collection[str]) -> bool:
     """Among very many, one odd name may be a class."""
     return len(names) > 1 and 20 * sum(map(_is_no_class, names)) < len(names)
+
+
+def _has_masks(names: Collection[str]) -> bool:
+    """Beside a folder called labels, the others are images and further masks. But mask may be a class."""
+    return len(names) <= _FEW_NAMES and any(
+        ANNOTATION_FOLDER.fullmatch(name) and name.lower() != "mask" for name in names
+    )
 
 
 def _are_numbered(names: Collection[str]) -> bool:
@@ -113,7 +130,9 @@ def _home_of_classes(paths: Mapping[Parts, int]) -> Parts:
         *home, name = path[:-1] if path[1:] and CONTAINER.fullmatch(path[-1]) else path
         images[tuple(home)] += found
         classes[tuple(home)].add(name)
-    homes = [home for home, _ in images.most_common() if _may_be_classes(classes[home])]
+    homes = [
+        home for home, _ in images.most_common() if _may_be_classes(classes[home]) and not _has_masks(classes[home])
+    ]
     if not homes or images[best := homes[0]] < _LARGE * images.total():
         return ()
     strangers = {home: names - classes[best] for home, names in classes.items() if names - classes[best]}

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
@@ -135,7 +135,11 @@ class Document:
             by_stem[stem_of(image)].add(name)
         known = {stem: min(names) for stem, names in by_stem.items() if len(names) == 1}
         stems = ([stem_of(cell) for cell in cells] for cells in self.columns.values())
-        of_rows = [known.get(stem) for stem in max(stems, key=lambda own: len(known.keys() & own), default=[])]
+        rows = max(stems, key=lambda own: len(known.keys() & own), default=[])
+        # A name in several rows is in several folders, though the sample may have only one of them.
+        repeated = {stem for stem, times in Counter(rows).items() if times > 1}
+        is_numbered_alike = len(known) < len(by_stem)
+        of_rows = [None if is_numbered_alike and stem in repeated else known.get(stem) for stem in rows]
         found = list(filter(None, of_rows))
         if not 1 < len(set(found)) <= len(found) / 2:
             return False

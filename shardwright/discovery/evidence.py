@@ -34,6 +34,7 @@ _HARMLESS = CAMERA_EXTENSIONS | {"xmp", "aae", "mov", "mp4", "wav", "psd", "xcf"
 _OTHER_FORMATS = "docs/annotations.md lists the formats that are read, and shows how to pass any other from Python."
 _NOT_UNPACKED = ("rar", "7z")
 _FEW_COLUMNS = 12  # a table with more says much that the folders do not
+_DEEP = 3  # folders. So far from the images, a file belongs to some program.
 _FEW_IMAGES = 20  # as many as may illustrate a dataset that is packed
 
 
@@ -152,10 +153,12 @@ class LeftOver:
     def _check_documents(self) -> None:
         labelled = set(map(stem_of, self.sample.named(CLAIMED)))  # a file that names those says nothing of their copies
         images = [name for name in self.images if stem_of(name) not in labelled]
+        tops = {name.partition("/")[0] for name in images}
         for document in documents_in(self.sample, self.search):
             if self.has_rows and stem_of(document.name) == "metadata":
                 continue
-            if not self.has_rows and hints_at_mask(stem_of(document.name)) and document.is_all_numbers:
+            is_near = document.name.count("/") < _DEEP or document.name.partition("/")[0] in tops
+            if is_near and not self.has_rows and hints_at_mask(stem_of(document.name)) and document.is_all_numbers:
                 raise self._stop(f"{document.path} seems to hold annotations, and was not read. {_OTHER_FORMATS}")
             if images and document.names_many(images) and not document.repeats_the_folders(self.sample):
                 self._check_table(document)

@@ -61,8 +61,7 @@ def _check_folders_of_masks(places: Places, sample: FileSample, search: LabelSea
             raise UsageError(
                 f"The pictures in {root.real_path(folder_of(own[0]))} look like masks, and no images were found that "
                 "they belong to. Give those images as INPUT and the masks as --annotations. --labels-from folder makes "
-                "them a class.",
-                *([] if others else [ALONE]),
+                "them a class."
             )
 
 

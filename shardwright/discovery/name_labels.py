@@ -20,6 +20,8 @@ _ANY_PICTURE = re.compile(
     r"jpe?g|png|file|sample|aug|scaled)\b.*"
 )
 _FEW_WORDS = re.compile(r"[^\d ._-]{2,}([ ._-]+[^\d ._-]+){0,2}")
+_CODE_AND_ID, _SUM = re.compile("([^_]+)_[0-9a-f-]{8,}"), re.compile("[0-9]{1,3}[+*=][0-9]")
+_WITHOUT_COPY_NUMBER = r"^(.*?)(?: ?\([0-9]+\))?\.\w+$"
 ALONE = Candidate("for the images alone", labels_from="none")
 _MANY_NAMES = 10  # fewer may be figures
 
@@ -52,6 +54,11 @@ def readings_of_names(images: Sequence[str], of_all_splits: Sequence[str], root:
     text = Candidate("if each name is its text", input=f"{folders}/{{text}}.*", label_column="text:text")
     if _are_codes(stems):
         return [text, ALONE]
+    codes = [found[1] for found in map(_CODE_AND_ID.fullmatch, stems) if found]
+    if len(codes) > 0.9 * len(stems) and _are_codes(codes):
+        return [Candidate("if each name starts with its text", input=f"{folders}/{{text}}_*", **text.options), ALONE]
+    if 4 * sum(bool(_SUM.match(stem)) for stem in stems) > len(stems):
+        return [Candidate("if each name is its text", label_pattern=_WITHOUT_COPY_NUMBER, targets="captions"), ALONE]
     if targets := _numbers_in_names(stems, folders):
         # Beside a long id, small numbers say something. Without one, they may just count videos and frames.
         have_ids = all(re.search("_[0-9]{8}[^_]*$", stem) for stem in stems)

@@ -244,7 +244,7 @@ def _check_what_is_left(counts: ClassCounts, profile: InputProfile, options: Bui
             *mends_for(counts.reject_reasons),
         )
     if profile.labels.is_spatial and not (counts.classes or counts.annotations):
-        raise UsageError("The annotations hold no object. Check them.", _IMAGES_ALONE)
+        raise UsageError("The annotations hold no object. Check them. --labels-from none takes the pictures alone.")
     if counts.annotations and not counts.classes and not profile.labels.mask_classes:
         reason, detail = counts.fault_examples[0]
         candidates = [Candidate(classes=None)] if reason is Reason.OUTSIDE_CLASSES else []

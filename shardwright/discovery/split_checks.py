@@ -1,8 +1,10 @@
 """Stops a build in which folders that may be splits would become classes, or end in train."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.patterns import literal
@@ -11,7 +13,7 @@ from shardwright.core.text import some_of
 from shardwright.discovery.file_sample import CLAIMED, FileSample
 from shardwright.labels.base import LabelSearch
 from shardwright.labels.folders import CONTAINER, FolderLayout, Parts, children_of, parts_of
-from shardwright.labels.search_area import folder_of, stem_of
+from shardwright.labels.search_area import folder_of, is_format_folder, stem_of
 from shardwright.sources.base import Source
 from shardwright.storage.base import Folder
 
@@ -53,14 +55,21 @@ def check_pooled_images(sample: FileSample, layout: FolderLayout, stated: Collec
     if len(pooled) > 1 and all(size(name) == size(held_out[stem_of(name)]) for name in pooled):
         folders = {part for name in images for part in parts_of(folder_of(name)) if split_in(part)}
         copy = held_out[stem_of(pooled[0])]
-        top = parts_of(copy)[0]
+        exports = Counter(_export_of(name) for name in images if not is_training(layout.split_of(folder_of(name))))
+        export = exports.most_common(1)[0][0]
         raise UsageError(
             f"{search.source.root.real_path(pooled[0])} lies outside the splits and would be trained on, but it is "
             f"also {copy}.",
+            *([Candidate(input=search.source.root.real_path(export))] if export else []),
             Candidate(split_folders=_as_flag({name: split_in(name) for name in sorted(folders)})),
-            *([] if split_in(top) else [Candidate(input=search.source.root.real_path(top))]),
             Candidate(drop_duplicates=True),
         )
+
+
+def _export_of(image: str) -> str:
+    """The folder that holds its split, with any labels beside."""
+    above = list(takewhile(lambda name: not split_in(name), parts_of(folder_of(image))))
+    return "/".join(above[:-1] if above and is_format_folder(above[-1]) else above)
 
 
 def one_of(names: Sequence[str]) -> str:

@@ -1,7 +1,8 @@
 """Images that neither a file nor a class folder labels. They are read as they are, unless labels may lie somewhere."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 
 from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.splits import is_training, split_in
@@ -34,10 +35,17 @@ def are_unlabelled(places: Places, sample: FileSample, search: LabelSearch) -> b
     folders = {part for folder in places.class_folders for part in parts_of(folder)}
     if any(is_side_folder(name) or ANNOTATION_FOLDER.fullmatch(name) or is_batch(name) for name in folders):
         return False
+    if _differ_in_numbers(places.class_sizes):
+        return False
     is_project = any(not file.folder and file.kind in _OF_A_PROJECT for file in sample.files)
     if (is_project and places.class_folders.total() < _FEW_FIGURES) or any(_data_files(sample)):
         return False
     return _readings(places, sample, search) == [ALONE]
+
+
+def _differ_in_numbers(names: Collection[str]) -> bool:
+    """As img_1 and img_2 do, which may be classes or parts."""
+    return len(names) > 1 and len({re.sub("[0-9]", "", name) for name in names}) == 1
 
 
 def _expects_labels(search: LabelSearch) -> bool:
@@ -86,7 +94,11 @@ def no_labels(places: Places, sample: FileSample, search: LabelSearch, as_classe
             *(way for way in ways[:1] if way != ALONE),
         )
     if names and not any(map(ANNOTATION_FOLDER.fullmatch, names)):
-        ways.append(as_classes)
+        # Classes are often of one size, and each numbers its pictures from the start.
+        namesakes = Counter(map(stem_of, sample.named(UNCLAIMED)))
+        are_alike = len(set(places.class_sizes.values())) == 1 and min(namesakes.values(), default=0) > 1
+        is_likely = are_alike and ways == [ALONE] and not any(map(is_batch, names))
+        ways.insert(0 if is_likely else len(ways), as_classes)
     return UsageError(
         f"{evidence}, and no labels were recognised. --labels-from or --annotations names any that lie elsewhere.",
         *ways,

@@ -112,6 +112,15 @@ AT_ONCE = {
         photos(Original=4) | beside(photos(Original=4), ".png", MASK, "Original", "Ground Truth"),
         {"train:a mask of 0, 1": 4},
     ),
+    "a table of names that classes share": (
+        {f"{kind}s/pic{n + 60 * at}.jpg": picture(0) for at, kind in enumerate(("cat", "dog")) for n in range(100, 300)}
+        | {"t.csv": table("name,id", (f"pic{n + 60 * at},{at}" for at in (0, 1) for n in range(100, 300)))},
+        {"train:cats": 200, "train:dogs": 200},
+    ),
+    "a program's own numbers": (
+        PETS | {"lib/x/tests/label_inputs.txt": "1 2 3 4\n" * 3},
+        {"train:cat": 4, "train:dog": 4},
+    ),
     "words that hold a split": (photos(trainers=2, boots=2), {"train:trainers": 2, "train:boots": 2}),
     "classes beside test": (
         photos(a=2, b=2, test__a=1, test__b=1),
@@ -260,6 +269,16 @@ AFTER_ONE = {
         (parts := photos(day__images=2, night__images=2)) | beside(parts, ".txt", f"1{BOX[1:]}", "images", "labels"),
         {"train": {"1": 4}},
     ),
+    "numbered folders of one size": (
+        {f"img_{at}/{n}.jpg": picture(9 * at + n) for at in (1, 2) for n in range(3)},
+        {"train": {"img_1": 3, "img_2": 3}},
+    ),
+    "a class within a folder of its own": (photos(a=4, b=4, c=4, more__a=1), {"train": {"a": 5, "b": 4, "c": 4}}),
+    "a pool beside two trees of splits": (
+        with_yolo(photos(all__images=6) | photos(cut__images__train=3, cut__images__val=3))
+        | {"old/images/train/p000.jpg": picture(0)},
+        {"train": {"0": 3}, "val": {"0": 3}},
+    ),
     "a table in each folder": (
         DAYS
         | {
@@ -381,6 +400,31 @@ def test_whole_names_become_texts(tmp_path, out):
     texts = ["k3Fa9x72", "00mq2", "00ZZ1p", "00h8n1", "007ab"]
     first_way(tmp_path, out, {f"{text}.jpg": picture(n) for n, text in enumerate(texts)})
     assert sorted(row["text"].decode() for row in shardwright.read(out)) == sorted(texts)
+
+
+def test_texts_before_an_id_in_folders_of_dates(tmp_path, out):
+    texts = ["k3fa", "00mq", "zz1p", "h8n1", "7abx"]
+    first_way(tmp_path, out, {f"2019010{n % 2 + 1}/{text}_77b2c2f4{n}.jpg": picture(n) for n, text in enumerate(texts)})
+    assert sorted(row["text"].decode() for row in shardwright.read(out)) == sorted(texts)
+
+
+def test_sums_in_names_are_texts_without_the_number_of_a_copy(tmp_path, out):
+    first_way(tmp_path, out, {f"{name}.jpg": picture(n) for n, name in enumerate(["1+2", "1+2 (2)", "9-4"])})
+    assert sorted(row["caption"][0].decode() for row in shardwright.read(out)) == ["1+2", "1+2", "9-4"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        photos(stack1__raw=2, stack1__labels=2, stack1__cells=2, stack2__raw=2),
+        photos(images=1) | {f"masks/m{n}.png": MASK for n in "abcdefgh"},
+        FLAT | beside(FLAT, ".xml", known.voc_xml([])),
+    ],
+)
+def test_no_command_drops_labels_or_makes_classes_of_masks(tmp_path, out, files):
+    with pytest.raises(UsageError) as stop:
+        eager.build(make_files(tmp_path / "in", files), out)
+    assert stop.value.ways_on == []
 
 
 WORDS = [f"word{letter}" for letter in "abcdefgh"]
