@@ -35,11 +35,12 @@ _MASKS_OR_OBJECTS = re.compile(r"(?i)objects?\b|bbox|boxes|masks?\b|segmentation
 _SHOWN = "outputs?|results?|readme|examples?|samples?|demos?|previews?|predictions?|visuali[sz]ations?|docs?"
 _SIDE_FOLDER = re.compile(
     rf"(?i)(?:{_SHOWN})(?:[ ._-].*|[0-9]*|images?|imgs?)|.*[ ._-](?:{_SHOWN})|"
-    "assets?|static|runs?[0-9]+|runs|wandb|checkpoints|src|scripts|utils|notebooks|te?mp|figs?|documentation|github"
+    "assets?|static|runs?[0-9]+|runs|wandb|checkpoints|src|scripts|utils|notebooks|te?mp|figs?|documentation|github|"
+    "node_modules|venv|site-packages|css|js|g?ui|frontend|backend|web_?app|templates|uploads"
 )
 _SIDE_FOLDER_OR_CLASS = re.compile(
     "(?i)images?|imgs?|pics|pictures|photos|figures?|screenshots?|plots|graphs|charts|diagrams|media|icons|logos?|"
-    "resources|misc|others?|paper|reports?|models?|logs|code|app|public"
+    "resources|misc|others?|paper|reports?|models?|logs|code|app|public|android|ios|website|weights|design"
 )
 
 

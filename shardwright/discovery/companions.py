@@ -23,7 +23,7 @@ Pairs = Sequence[tuple[str, str]]  # each companion with its image
 _MEASURED = "depth depths disparity disp thermal infrared ir nir flow normals albedo matte alpha hr lr".split()
 _COPIED = (
     "thumb thumbs thumbnail thumbnails optimized optimised resized compressed scaled grayscale greyscale augmented "
-    "processed preprocessed cropped"
+    "processed preprocessed cropped aug"
 ).split()
 _SECOND = (
     "right r b high sharp clean cleaned denoised clear after output outputs target targets gt reference gray grey edge "

@@ -126,7 +126,8 @@ class _Siblings:
             glob = "/".join((*map(literal, self.parent), one_of(others)))
             yield Candidate("for the other folders alone", input=root.real_path(glob))
         labels = self._labels(words) if are_classes else {}
-        for when, splits in _ways_to_split(words):
+        are_unlike = any(map(self._below, names)) and not any(map(self._below, others))
+        for when, splits in _ways_to_split(words, are_unlike):
             yield Candidate(when, split_folders=_as_flag(splits), **labels)
         if sum(map(is_split_name, names)) < 2 or not are_classes:
             yield Candidate("if they are classes" if are_classes else "if all are for training", splits_from="none")
@@ -142,8 +143,11 @@ class _Siblings:
         return {"label_pattern": f"({'|'.join(map(re.escape, sorted(rests)))})[^/]*/[^/]*$"}
 
 
-def _ways_to_split(words: Mapping[str, str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """The split of each folder, the likeliest first, after the words that tell the readings apart."""
+def _ways_to_split(words: Mapping[str, str], are_unlike: bool) -> Iterator[tuple[str, dict[str, str]]]:
+    """The split of each folder, the likeliest first, after the words that tell the readings apart.
+
+    `are_unlike` says that the folders without a split's word lack the class folders of the others.
+    """
     named = {name: word for name, word in words.items() if word}
     others = [name for name in words if name not in named]
     as_training = named | dict.fromkeys(others, "train")
@@ -158,7 +162,7 @@ def _ways_to_split(words: Mapping[str, str]) -> Iterator[tuple[str, dict[str, st
     ):
         yield "without the others", plain
     own = {name: re.sub("[^a-z0-9]+", "_", name.lower()).strip("_") for name in others}
-    if own and (len(named) == 1 or all(map(_HELD_OUT.search, others))):
+    if own and ((len(named) == 1 and not are_unlike) or all(map(_HELD_OUT.search, others))):
         yield "", dict(sorted((named | own).items()))
     yield "without the others" if others else "", named
     if others:

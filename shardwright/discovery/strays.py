@@ -210,13 +210,14 @@ def _beside_the_dataset(tree: FolderTree, parts: Parts, own: list[str]) -> Itera
     are_small = is_named and sum(sizes[name] for name in unnamed) <= _UNLABELLED * size
     for name in others:
         has_its_classes = not classes.isdisjoint(tree.children((*parts, name)))
+        is_unlike = not has_its_classes and name not in classes
         if is_side_folder(name):
             if sizes[name] <= _SMALL * size:
                 yield name
         elif name not in unnamed:
             if sizes[name] <= (_SMALL if _is_no_class(name) else _UNLABELLED) * size and not has_its_classes:
                 yield name
-        elif (are_few or (are_small and name not in classes)) and not tree.children((*parts, name)):
+        elif (are_few and not tree.children((*parts, name))) or (are_small and is_unlike):
             yield name
 
 

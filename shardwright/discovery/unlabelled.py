@@ -7,7 +7,14 @@ from collections.abc import Collection, Iterator
 from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.splits import is_training, split_in
 from shardwright.core.text import some_of
-from shardwright.core.vocabulary import is_batch, is_generic, is_plain_holder, is_side_folder, names_a_collection
+from shardwright.core.vocabulary import (
+    is_batch,
+    is_generic,
+    is_plain_holder,
+    is_side_folder,
+    may_be_side_folder,
+    names_a_collection,
+)
 from shardwright.discovery.file_sample import UNCLAIMED, FileSample, SampledFile
 from shardwright.discovery.name_labels import ALONE, has_classes_in_names, readings_of_names
 from shardwright.discovery.places import Places
@@ -37,10 +44,22 @@ def are_unlabelled(places: Places, sample: FileSample, search: LabelSearch) -> b
         return False
     if _differ_in_numbers(places.class_sizes):
         return False
-    is_project = any(not file.folder and file.kind in _OF_A_PROJECT for file in sample.files)
-    if (is_project and places.class_folders.total() < _FEW_FIGURES) or any(_data_files(sample)):
+    if (_is_project(sample) and places.class_folders.total() < _FEW_FIGURES) or _are_figures(places, sample):
+        return False
+    if any(_data_files(sample)):
         return False
     return _readings(places, sample, search) == [ALONE]
+
+
+def _is_project(sample: FileSample) -> bool:
+    return any(not file.folder and file.kind in _OF_A_PROJECT for file in sample.files)
+
+
+def _are_figures(places: Places, sample: FileSample) -> bool:
+    """A few pictures in each of a project's folders, such as screenshots and results."""
+    sizes = places.class_sizes
+    are_aside = 2 * sum(map(may_be_side_folder, sizes)) > len(sizes) and max(sizes.values()) < _FEW_FIGURES
+    return are_aside and _is_project(sample)
 
 
 def _differ_in_numbers(names: Collection[str]) -> bool:
@@ -66,6 +85,8 @@ def has_no_classes(places: Places, sample: FileSample, search: LabelSearch) -> b
         return True
     if search.options.labels_from or search.source.names:
         return False
+    if len(names) > 1 and _are_figures(places, sample):
+        return True
     if len(names) > 1:
         below = {part for folder in places.class_folders for part in places.layout.from_class(folder)}
         return all(is_plain_holder(name) for name in below) and any(is_generic(n) or is_batch(n) for n in names)

@@ -121,6 +121,14 @@ AT_ONCE = {
         PETS | {"lib/x/tests/label_inputs.txt": "1 2 3 4\n" * 3},
         {"train:cat": 4, "train:dog": 4},
     ),
+    "a program's folders beside classes": (
+        photos(a=8, b=8, UI=1, node_modules__x__img=2),
+        {"train:a": 8, "train:b": 8},
+    ),
+    "a tree of icons beside a named dataset": (
+        photos(data__a=6, data__b=6, phone__res=1),
+        {"train:a": 6, "train:b": 6},
+    ),
     "words that hold a split": (photos(trainers=2, boots=2), {"train:trainers": 2, "train:boots": 2}),
     "classes beside test": (
         photos(a=2, b=2, test__a=1, test__b=1),
@@ -279,6 +287,11 @@ AFTER_ONE = {
         | {"old/images/train/p000.jpg": picture(0)},
         {"train": {"0": 3}, "val": {"0": 3}},
     ),
+    "loose pictures beside training alone": (
+        photos(TrainingImages__a=3, TrainingImages__b=3, visitors=3),
+        {"training": {"a": 3, "b": 3}},
+    ),
+    "only a project's figures": (photos(Screenshots=3, Design=3, Stages=2) | README, {"train": {}}),
     "a table in each folder": (
         DAYS
         | {
@@ -410,7 +423,7 @@ def test_texts_before_an_id_in_folders_of_dates(tmp_path, out):
 
 def test_sums_in_names_are_texts_without_the_number_of_a_copy(tmp_path, out):
     first_way(tmp_path, out, {f"{name}.jpg": picture(n) for n, name in enumerate(["1+2", "1+2 (2)", "9-4"])})
-    assert sorted(row["caption"][0].decode() for row in shardwright.read(out)) == ["1+2", "1+2", "9-4"]
+    assert sorted(row["image/caption"][0].decode() for row in shardwright.read(out)) == ["1+2", "1+2", "9-4"]
 
 
 @pytest.mark.parametrize(
