@@ -135,7 +135,9 @@ def _with_work(profile: InputProfile, job: BuildJob) -> InputProfile:
     return work_left(profile, job) or profile
 
 
-def _try_converting(planned: Sequence[PlanItem], plan: Plan, job: BuildJob, has_new_limit: bool, is_sample: bool) -> Trial:
+def _try_converting(
+    planned: Sequence[PlanItem], plan: Plan, job: BuildJob, has_new_limit: bool, is_sample: bool
+) -> Trial:
     samples = [each for each in planned if isinstance(each, Sample)]
     drawn = _drawn(samples)
     counts, lost = _convert(drawn, plan, job)

@@ -37,4 +37,5 @@ def avoid_slow_optimizer(pipeline: beam.Pipeline) -> None:
         and options.view_as(FlinkRunnerOptions).flink_version.startswith("1.")
         and count_paths(pipeline) > MOST_PATHS
     ):
-        options._flags.append("--use_data_stream_for_batch")  # it is declared in Java, so no view of the options has it
+        # It is declared in Java, so no view of the options has it.
+        options._flags = [*(options._flags or ()), "--use_data_stream_for_batch"]

@@ -222,7 +222,7 @@ def _check_flags(rejects: Sequence[Rejected], drawn: int, images: int, options: 
         raise UsageError(
             f"{len(rejects)} of the {drawn} images that were looked at cannot be stored as they are, such as "
             f"{rejects[0].name}: {without_hint(rejects[0].message)}.",
-            *mends_for(each.reason for each in rejects),
+            *mends_for(Counter(each.reason for each in rejects)),
         )
 
 

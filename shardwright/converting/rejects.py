@@ -105,7 +105,7 @@ def _check_objects(converted: ConversionCounts, options: BuildOptions) -> None:
         example = "".join(f", as in {name}: {why}" for name, why in converted.reject_examples[:1])
         raise UsageError(
             f"None of the {count(boxes, 'annotation')} can be written{example}. Check the annotations.",
-            *mends_for(reason for reason in Reason if counts[reason]),
+            *mends_for({reason: counts[reason] for reason in Reason if counts[reason]}),
         )
 
 
@@ -118,7 +118,7 @@ def _failure(
     alike = (pair for pair in converted.reject_examples if pair[1].startswith(tuple(ranked)[:1]))
     example = next((f" For example, {path}: {without_hint(why)}." for path, why in alike), "")
     verdict = f"more than --max-rejects {options.max_rejects}" if converted.images else "so there is nothing to write"
-    candidates = list(mends_for(sorted(reasons, key=lambda reason: (-reasons[reason], reason))))
+    candidates = list(mends_for(reasons))
     if converted.images:
         candidates.append(Candidate(max_rejects=f"{math.ceil(100 * share)}%"))
     return ShardwrightError(f"{what}, {verdict}. Commonest: {commonest}.{example}", *candidates)

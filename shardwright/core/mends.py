@@ -1,7 +1,7 @@
 """The options that may spare images their rejection, by its reason. A trial shows which of them do."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from shardwright.core.errors import Candidate
 from shardwright.core.rejects import Reason
@@ -31,9 +31,10 @@ _HINT = re.compile("[;:] (that stands for no data, so )?(give|use) --(dtype|noda
 _OWN_RANGE = ". For pictures of 8 bits, only you can say what is black and white, with --value-range=LOW:HIGH"
 
 
-def mends_for(reasons: Iterable[Reason]) -> list[Candidate]:
-    """For the first of the reasons that has any."""
-    return next((_MENDS[reason] for reason in reasons if reason in _MENDS), [])
+def mends_for(reasons: Mapping[Reason, int]) -> list[Candidate]:
+    """For the commonest of the reasons that has any."""
+    ranked = sorted(reasons, key=lambda reason: (-reasons[reason], reason))
+    return next((_MENDS[reason] for reason in ranked if reason in _MENDS), [])
 
 
 def without_hint(message: str) -> str:

@@ -64,7 +64,7 @@ def test_splits_and_classes(dry, folders, options, expected):
         ("cat cat\u200b", {}, "by a zero width space"),
         ("cats cat", {}, "'cat' and 'cats'"),
         ("01 1", {}, "'01' and '1'"),
-        ("20240101 20240102", {}, "run to 20240102.*--classes 20240101,20240102"),
+        ("20240101 20240102", {"label_level": 1}, "run to 20240102.*--classes 20240101,20240102"),
         ("cat dog owl", {"classes": "cat,dog"}, r"leaves out 'owl' \(2 images\)"),
     ],
 )

@@ -370,8 +370,9 @@ class _Document:
         """A faulty one spoils only an object that needs it."""
         try:
             given = entry.get("segmentation")
-            is_unparsed = isinstance(given, str) and given.startswith("[[")
-            return read_outline(msgspec.json.decode(given) if is_unparsed else given)
+            if isinstance(given, str) and given.startswith("[["):
+                given = msgspec.json.decode(given)
+            return read_outline(given)
         except (ValueError, TypeError, KeyError, OverflowError):
             if self._needs_masks or not has_box:
                 raise
