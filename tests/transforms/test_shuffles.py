@@ -53,7 +53,7 @@ class Barriers(PipelineVisitor):
         ({"limit": 1000}, 7, 14),
     ],
 )
-def test_planning_has_no_more_barriers_than_the_docs_say(tmp_path, monkeypatch, options, shuffles, stages):
+def test_planning_gains_no_barriers(tmp_path, monkeypatch, options, shuffles, stages):
     monkeypatch.chdir(make_files(tmp_path, {"in/a/1.jpg": "x", "in/b/2.jpg": "x", "labels.csv": "file,label\n1.jpg,c"}))
     inputs, pipeline = Inputs.at(tmp_path / "in", None, BuildOptions.of(options), ()), beam.Pipeline()
     with _unpickled():
