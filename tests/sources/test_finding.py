@@ -18,7 +18,7 @@ def test_odd_names_everywhere(tmp_path):
         "x[1]/deep/er/*.jpg",
         os.fsdecode(b"caf\xe9/\xff.jpg"),
         "q/no extension",
-        "q/line\nbreak.txt",
+        "q/line\nbreak.dat",
     ]
     source, output = make_files(tmp_path / "in [1] %20 #é*", names), tmp_path / "out [a-z] %s #?"
     (source / os.fsdecode(b"q/\xfe.jpg")).touch()
@@ -147,7 +147,7 @@ def test_carving_validation_out_of_train_leaves_test_alone(tmp_path, out):
     [
         ({}, "No images"),
         ({"a.pdf": "PDF"}, "only 1 other file"),
-        (["1.jpg"], r"(?s)not in one folder per class.*shardwright build .* --labels-from none"),
+        (["batch1/1.jpg", "batch2/1.jpg"], r"(?s)are no classes.*shardwright build .* --labels-from none"),
     ],
 )
 @pytest.mark.parametrize("labels", [None, "path,label\n1.jpg,a\n"])
