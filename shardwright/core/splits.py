@@ -1,6 +1,7 @@
 """The names of splits, and the one way to find a split in the name of a file or folder."""
 
 import re
+import unicodedata
 from itertools import pairwise
 
 SPLITS = {
@@ -13,6 +14,14 @@ _GLUED = re.compile(f"(?:{_USUAL})?({'|'.join(SPLITS)})(?:{_USUAL})?")
 # The folders of the Medical Segmentation Decathlon and of nnU-Net.
 _DECATHLON_FOLDER = re.compile(r"(?:images|labels)(tr|ts|val?)", re.IGNORECASE)
 _DECATHLON_SPLITS = {"tr": "train", "ts": "test", "va": "val", "val": "val"}
+# Longer forms, and the words of other languages. They count only among folders that all look like splits.
+_OTHER_WORDS = {
+    "train": re.compile("trains|treino|treinamento|entrenamiento|entrainement|apprentissage|latih|egitim"),
+    "test": re.compile("tests|testes?|pruebas?|uji"),
+    "validation": re.compile("validate|validating|validations|validacao|validacion|validasi|dogrulama"),
+    "eval": re.compile("evaluate|evaluation"),
+}
+_CHINESE_SPLITS = {"训练集": "train", "测试集": "test", "验证集": "validation"}
 
 
 def is_split_name(name: str) -> bool:
@@ -70,6 +79,15 @@ def split_in(name: str) -> str:
     if any(one in SPLITS and other in SPLITS and SPLITS[one] != SPLITS[other] for one, other in pairwise(words)):
         return ""
     return next((word for word in reversed(words) if word in SPLITS), "")
+
+
+def split_meant(name: str) -> str:
+    """As `split_in`, and also for a name such as evaluation or treino, which is weaker evidence."""
+    if split := split_in(name) or _CHINESE_SPLITS.get(name):
+        return split
+    words = words_of(re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", name)))  # without accents
+    found = [split for split, others in _OTHER_WORDS.items() if any(map(others.fullmatch, words))]
+    return found[0] if len(found) == 1 else ""
 
 
 def split_in_path(path: str) -> str:

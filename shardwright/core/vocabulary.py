@@ -47,7 +47,7 @@ _SIDE_FOLDER_OR_CLASS = re.compile(
 # Words for what kind of files a folder holds. Those of the second set may also be classes, as raw is beside ripe.
 _HOLDERS = frozenset(
     "image images img imgs pics pictures photos frames files data dataset datasets database collection jpg jpeg png "
-    "processed preprocessed resized cropped augmented".split()
+    "processed preprocessed resized cropped augmented fotos bilder gambar".split()
 )
 _BESIDE_HOLDERS = frozenset(
     "my all the new old raw original originals clean cleaned final full main more extra sample samples source "
@@ -56,12 +56,31 @@ _BESIDE_HOLDERS = frozenset(
 _STAGE = re.compile("(?i)raw|originals?|(un|not|non)?(labell?ed|annotated)")
 _DATE = re.compile("20[0-9]{2}[._-]?(0[1-9]|1[0-2])[._-]?[0-3][0-9]([ T_-][0-9 _.:-]+)?")
 _SIZE = re.compile("[0-9]{2,4} ?[xX] ?[0-9]{2,4}|[0-9]+px")
-_BATCH = re.compile("(?i)(batch|set|part|fold(er)?|chunk|shard|visit|session|vid(eo)?|clip|seq(uence)?)[ _-]?[0-9]+")
+_OF_IMAGES = "(?:images?|imgs?|data(?:set)?)[ _-]?"
+_PORTION = re.compile(f"(?i)(?:(?:{_OF_IMAGES})?(?:batch|set|chunk|shard)|{_OF_IMAGES}part)[ _-]?[0-9]+")
+_BATCH = re.compile("(?i)(part|fold(er)?|visit|session|vid(eo)?|clip|seq(uence)?)[ _-]?[0-9]+")
+_SET_ASIDE = re.compile("(?i)(unlabell?ed|unsorted|backups?)([ _-]?(images?|imgs?|data))?")
+_UNNAMED = re.compile(r"(?i)(new|untitled) folder( \(?[0-9]+\)?)?")
 
 
 def is_batch(name: str) -> bool:
     """Whether it only numbers or dates a part of a dataset."""
-    return bool(_BATCH.fullmatch(name) or _DATE.fullmatch(name))
+    return is_portion(name) or bool(_BATCH.fullmatch(name) or _DATE.fullmatch(name))
+
+
+def is_portion(name: str) -> bool:
+    """A batch that is never a class, as a machine's part 1 or a person's session 1 may be."""
+    return bool(_PORTION.fullmatch(name))
+
+
+def is_set_aside(name: str) -> bool:
+    """Whether it says that its pictures have no class yet, or are spare copies."""
+    return bool(_SET_ASIDE.fullmatch(name))
+
+
+def is_unnamed(name: str) -> bool:
+    """As a file manager leaves a new folder."""
+    return bool(_UNNAMED.fullmatch(name))
 
 
 def is_plain_holder(name: str) -> bool:

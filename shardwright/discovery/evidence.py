@@ -7,7 +7,7 @@ the unclaimed images, a file for each, a file that names many, or a companion fo
 import dataclasses
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from shardwright import labels
@@ -96,12 +96,22 @@ class LeftOver:
             return
         if self.has_rows and (found.kind != "masks" or self.search.options.unannotated):
             return
+        if found.kind != "masks" and not (self.has_rows or self.search.options.annotations):
+            self._check_rows_of_companions(found)
         one, other = found.example
         what = {"masks": "looks like a mask of", "partners": "seems to belong to", "copies": "seems to be a copy of"}
         raise self._stop(
             f"{self._path(one)} {what[found.kind]} {other}, and so do other files. Each would be taken for an image.",
             *self._ways_to_pair(found, looks),
         )
+
+    def _check_rows_of_companions(self, found: Companions) -> None:
+        """Pictures that have rows of their own in a table are samples, and pairing them would drop those labels."""
+        companions, images = zip(*next(iter(found.by_name.values())), strict=True)
+        for document in documents_in(self.sample, self.search):
+            has_both = document.names_many(companions) and document.names_many(images)
+            if has_both and len(document.image_columns) == 1 and not document.repeats_the_folders(self.sample):
+                self._check_table(document)
 
     def _ways_to_pair(self, found: Companions, looks: Looks) -> Iterator[Candidate]:
         globs = {name: tuple(map(self._path, globs_for(pairs))) for name, pairs in found.by_name.items()}
@@ -286,6 +296,7 @@ def check_packed_files(sample: FileSample, search: LabelSearch, has_classes: boo
     packed = [each for each in sample.files if is_collection(each.name) or each.kind in _NOT_UNPACKED]
     packed = [each for each in packed if each.kind not in ("csv", "bin", "npy")]  # a project has those anyway
     sizes = {each: size(each.name) for each in packed[:100] if not has_hidden_part(each.name)}
+    sizes = {each: own for each, own in sizes.items() if not _is_unpacked(each.name, own, images, size)}
     is_one_figure = len(images) == 1 and not folder_of(images[0])
     is_named = len(images) <= _FEW_IMAGES and any(names_a_collection(stem_of(each.name)) for each in sizes)
     if sizes and (is_one_figure or (is_named and not has_classes) or sum(sizes.values()) > 2 * sum(map(size, images))):
@@ -302,6 +313,12 @@ def check_packed_files(sample: FileSample, search: LabelSearch, has_classes: boo
             Candidate(input=alike),
             Candidate(input=root.real_path(largest.name)),
         )
+
+
+def _is_unpacked(archive: str, packed: int, images: Sequence[str], size: Callable[[str], int]) -> bool:
+    """Whether a folder of its name lies beside it, with too many bytes of images to be a mere preview."""
+    folder = f"{without_extension(archive).removesuffix('.tar')}/"
+    return 2 * sum(size(name) for name in images if name.startswith(folder)) > packed
 
 
 def lists_addresses(sample: FileSample, search: LabelSearch) -> str:

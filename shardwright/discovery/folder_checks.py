@@ -13,6 +13,7 @@ from shardwright.core.vocabulary import (
     has_mask_word,
     is_generic,
     is_side_folder,
+    is_unnamed,
     may_be_side_folder,
     names_a_collection,
 )
@@ -102,6 +103,8 @@ def _check_odd_classes(
         images[parts[0]] += folders[folder]
     odd = [name for name in images if CONTAINER.fullmatch(name) and not name.lower().startswith("un")]
     odd += (name for name in images if is_generic(name) and name not in odd and not search.options.labels_from)
+    if not (search.options.labels_from or search.source.selection.pattern) and len(images) > 2:
+        odd += (name for name in images if is_unnamed(name) or _is_pool(name, images))
     side = [] if search.source.selection.pattern else list(filter(is_side_folder, images))
     if 2 * len(side) <= len(images) and not all(map(may_be_side_folder, images)):
         odd += side
@@ -117,6 +120,11 @@ def _check_odd_classes(
     if all(map(names_a_collection, images)) and len(others) < 2:
         candidates.insert(0, ALONE)
     raise UsageError(f"The folder {odd[0]!r} in {search.source} would become a class.", *candidates)
+
+
+def _is_pool(name: str, images: Counter[str]) -> bool:
+    """A class may be called all, so the folder must also have as many images as the others together."""
+    return name.lower() == "all" and 2 * images[name] == images.total()
 
 
 def check_classes_of_splits(places: Places, where: str) -> None:

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.patterns import literal
-from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path, split_kind
+from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path, split_kind, split_meant
 from shardwright.core.text import some_of
 from shardwright.discovery.file_sample import CLAIMED, FileSample
 from shardwright.labels.base import LabelSearch
@@ -18,6 +18,7 @@ from shardwright.sources.base import Source
 from shardwright.storage.base import Folder
 
 _GLUED = re.compile("(?i)^(train|test|valid|val|eval)|(train|test)$")
+_FEW_FOLDERS = 4
 _HELD_OUT = re.compile("(?i)hold|held|pred|query|gallery|unseen|public|private|challenge|extern|check|infer")
 
 
@@ -84,9 +85,12 @@ def _as_flag(splits: Mapping[str, str]) -> str:
 def _split_words(names: Collection[str]) -> dict[str, str]:
     """A word that is run together with other letters counts among a few folders, unlike valley among many."""
     words = {name: split_in(name) for name in names}
+    meant = {name: split_meant(name) for name in names}
+    if len(names) <= _FEW_FOLDERS and any(map(is_training, meant.values())) and len(set(meant.values()) - {""}) > 1:
+        words = meant
     glued = {name: found[0].lower() for name in names if not words[name] and (found := _GLUED.search(name))}
     kinds = {split_kind(word) for word in (*words.values(), *glued.values()) if word}
-    if len(names) <= 4 and (len(kinds) > 1 or "test" in kinds):
+    if len(names) <= _FEW_FOLDERS and (len(kinds) > 1 or "test" in kinds):
         return words | glued
     return words
 

@@ -12,7 +12,13 @@ from urllib.parse import unquote
 
 from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path, split_kind, words_of
 from shardwright.core.text import some_of
-from shardwright.core.vocabulary import is_generic, is_side_folder, is_stage_of_labelling, may_be_side_folder
+from shardwright.core.vocabulary import (
+    is_generic,
+    is_set_aside,
+    is_side_folder,
+    is_stage_of_labelling,
+    may_be_side_folder,
+)
 from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED
 from shardwright.discovery.listing_counts import FolderKey, ListingCounts
 from shardwright.labels.base import LabelSearch
@@ -190,9 +196,21 @@ def _stray_children(tree: FolderTree, parts: Parts) -> Iterator[str]:
     largest = max(sizes, key=sizes.__getitem__)
     splits = list(alike_splits(sizes))
     holds_the_dataset = 2 * sizes[largest] > tree.below[parts] and len(tree.children((*parts, largest))) > 0
+    if not splits:
+        yield from _set_aside(tree, parts)
     if splits or holds_the_dataset:
-        return _beside_the_dataset(tree, parts, splits or [largest])
-    return _beside_classes(sizes, largest)
+        yield from _beside_the_dataset(tree, parts, splits or [largest])
+    else:
+        yield from _beside_classes(sizes, largest)
+
+
+def _set_aside(tree: FolderTree, parts: Parts) -> list[str]:
+    """Beside a single folder of images, unlabeled may be the other class, as of bottles."""
+    names = tree.children(parts)
+    others = [name for name in names if not (is_set_aside(name) or may_be_side_folder(name))]
+    has_classes = len(others) > 1 or any(len(tree.children((*parts, name))) > 1 for name in others)
+    # A folder with folders in it may be the dataset itself.
+    return [name for name in names if has_classes and is_set_aside(name) and not tree.children((*parts, name))]
 
 
 def _beside_the_dataset(tree: FolderTree, parts: Parts, own: list[str]) -> Iterator[str]:
@@ -212,7 +230,8 @@ def _beside_the_dataset(tree: FolderTree, parts: Parts, own: list[str]) -> Itera
         has_its_classes = not classes.isdisjoint(tree.children((*parts, name)))
         is_unlike = not has_its_classes and name not in classes
         if is_side_folder(name):
-            if sizes[name] <= _SMALL * size:
+            is_plainly_apart = (has_splits or is_named) and is_unlike
+            if sizes[name] <= (size if is_plainly_apart else _SMALL * size):
                 yield name
         elif name not in unnamed:
             if sizes[name] <= (_SMALL if _is_no_class(name) else _UNLABELLED) * size and not has_its_classes:

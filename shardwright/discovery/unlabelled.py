@@ -11,6 +11,7 @@ from shardwright.core.vocabulary import (
     is_batch,
     is_generic,
     is_plain_holder,
+    is_portion,
     is_side_folder,
     may_be_side_folder,
     names_a_collection,
@@ -32,7 +33,7 @@ _OF_DATA = frozenset(
 )
 _OF_CODE = re.compile(r"(?i)requirements.*|package(-lock)?|cmakelists|tsconfig|robots|thumbs")
 _SAYS_LABELS = re.compile(r"(?i)label|annot|truth|bbox|landmark|keypoint|caption|(?<![a-z])gt(?![a-z])")
-_FEW_FIGURES = 20
+_FEW_FIGURES, _FEW_SETS = 20, 3
 
 
 def are_unlabelled(places: Places, sample: FileSample, search: LabelSearch) -> bool:
@@ -40,9 +41,10 @@ def are_unlabelled(places: Places, sample: FileSample, search: LabelSearch) -> b
     if _expects_labels(search) or "" in places.splits or not has_no_classes(places, sample, search):
         return False
     folders = {part for folder in places.class_folders for part in parts_of(folder)}
-    if any(is_side_folder(name) or ANNOTATION_FOLDER.fullmatch(name) or is_batch(name) for name in folders):
+    if any(is_side_folder(name) or ANNOTATION_FOLDER.fullmatch(name) for name in folders):
         return False
-    if _differ_in_numbers(places.class_sizes):
+    may_be_classes = any(map(is_batch, folders)) or _differ_in_numbers(places.class_sizes)
+    if may_be_classes and not _are_portions(places.class_sizes):
         return False
     if (_is_project(sample) and places.class_folders.total() < _FEW_FIGURES) or _are_figures(places, sample):
         return False
@@ -60,6 +62,11 @@ def _are_figures(places: Places, sample: FileSample) -> bool:
     sizes = places.class_sizes
     are_aside = 2 * sum(map(may_be_side_folder, sizes)) > len(sizes) and max(sizes.values()) < _FEW_FIGURES
     return are_aside and _is_project(sample)
+
+
+def _are_portions(names: Collection[str]) -> bool:
+    """A few sets may be classes or splits, so it takes more."""
+    return len(names) > _FEW_SETS and all(map(is_portion, names))
 
 
 def _differ_in_numbers(names: Collection[str]) -> bool:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from shardwright.core.errors import UsageError
 from shardwright.core.names import class_name
-from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path, split_kind
+from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path, split_kind, split_meant
 from shardwright.core.text import some_of
 
 Parts = tuple[str, ...]
@@ -197,8 +197,8 @@ def _exports(paths: list[Parts], level: int | str | None, takes_longer_names: bo
 
 def _one_for_each_split(paths: list[Parts]) -> dict[str, str]:
     """As Training Data and Test Images, if they have a class in common."""
-    splits = {top: split_in(top) for top in sorted({path[0] for path in paths if path})}
-    kinds = set(map(split_kind, splits.values()))
+    splits = {top: split_meant(top) for top in sorted({path[0] for path in paths if path})}
+    kinds = {split if split == "eval" else split_kind(split) for split in splits.values()}  # eval may be a third
     if "" in kinds or "train" not in kinds or len(kinds) < max(2, len(splits)):
         return {}
     trained = {path[-1] for path in paths if path[1:] and is_training(splits[path[0]])}

@@ -12,7 +12,7 @@ from shardwright.labels.annotations.box_table import cell_at, first_rows
 from shardwright.labels.base import LabelFile, LabelSearch
 from shardwright.labels.search_area import SearchArea, folder_of, has_class_folders, stem_of
 from shardwright.options.build import BuildOptions
-from shardwright.tables.columns import is_label_name, is_path_name, may_be_label
+from shardwright.tables.columns import is_label_name, is_path_name, is_subject_name, may_be_label
 
 _ABOUT_THE_DATASET = re.compile(
     r"(?i).*(readme|licen[sc]e|credit|attribution|copyright|author|citation|checksum|md5|sha[0-9]|submission).*"
@@ -74,4 +74,4 @@ def _is_one_label(columns: Mapping[str, Sequence[str]]) -> bool:
     if len(columns) != 1:
         return bool(columns) and all(set(cells) <= {"0", "1"} for cells in columns.values())
     ((name, cells),) = columns.items()
-    return is_label_name(name) and len(set(cells)) <= 0.8 * len(cells)
+    return (is_label_name(name) or is_subject_name(name)) and len(set(cells)) <= 0.8 * len(cells)

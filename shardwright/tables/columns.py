@@ -25,6 +25,9 @@ _LABEL_RANKS = (
     re.compile(r"(image)?(label|class|category)(name|text)s?"),
     re.compile(r"(image)?(label|class|category)(id|index|idx)|y"),
 )
+# What the classes are, in place of the word label. Among several columns it only makes one the likeliest.
+_SUBJECT = re.compile(r"species|breed|variety|diagnosis|dx|disease|findings?(labels?)?|pathology|emotion|expression")
+_COORDINATE = re.compile(r"[xyz][0-9]*|.*[ ._-][xyz][0-9]*", re.IGNORECASE)
 _CAPTION_RANKS = (
     re.compile(r"txt"),
     re.compile(r"(image|img)?captions?|captiontext"),
@@ -57,6 +60,10 @@ def is_path_name(name: str) -> bool:
 
 def is_label_name(name: str) -> bool:
     return any(rank.fullmatch(plain_name(name)) for rank in _LABEL_RANKS)
+
+
+def is_subject_name(name: str) -> bool:
+    return bool(_SUBJECT.fullmatch(plain_name(name)))
 
 
 def is_caption_name(name: str) -> bool:
@@ -233,9 +240,42 @@ class ColumnFinder:
         if usual and not is_weak:
             ways = [*self.naming("label_column", usual), *further, *texts]
         else:
-            columns = self.naming("label_column", sorted(others, key=lambda at: (self.is_numeric(at), at not in usual)))
-            ways = [*texts, *columns[:3], *further, *columns[3:]]
+            ways = self._likeliest_first(others, usual, texts, further)
         raise self.unclear("it is not clear which column holds the label", *ways)
+
+    def _likeliest_first(
+        self, among: list[int], usual: list[int], texts: list[Candidate], further: list[Candidate]
+    ) -> list[Candidate]:
+        """For columns of which none is plainly called a label."""
+        subjects = [at for at in among if is_subject_name(self.names[at])]
+        others = sorted(
+            (at for at in among if at not in subjects), key=lambda at: (self.is_numeric(at), at not in usual)
+        )
+        columns = self.naming("label_column", others)
+        return [
+            *self.naming("label_column", subjects),
+            *texts,
+            *self._as_vector(among),
+            *columns[:3],
+            *further,
+            *columns[3:],
+        ]
+
+    def _as_vector(self, among: list[int]) -> list[Candidate]:
+        """Coordinates and measurements belong together, so one of them alone is seldom the label."""
+        if len(among) < 2 or not all(map(self.is_numeric, among)):
+            return []
+        if self.is_numbered:
+            belong_together = sum(map(self._is_measurement, among)) > 1
+        else:
+            belong_together = all(_COORDINATE.fullmatch(self.names[at]) for at in among)
+        names = ",".join(self.names[at] for at in among)
+        return [Candidate("for one vector", label_column=names, label_type="float")] if belong_together else []
+
+    def _is_measurement(self, at: int) -> bool:
+        """Unlike the ids of classes, which are whole numbers from about 0."""
+        values = [number(str(cell)) or 0 for cell in self.values[at]]
+        return any(value % 1 for value in values) or not 0 <= min(values) < 10
 
     def _likely_type(self, at: int) -> str:
         name, cells = self.names[at], self.values[at]

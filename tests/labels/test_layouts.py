@@ -75,6 +75,7 @@ def found_in(labels):
 FLAT, YOLO = photos(images=8), with_yolo(photos(train__images=8, val__images=4))
 DATA_YAML = "train: train/images\nval: val/images\nnames: [cat]\n"
 KINDS = table("file,label", (f"{name[7:]},{'ab'[n % 2]}" for n, name in enumerate(FLAT)))
+SCENES = {f"pets/{'cat' if n < 4 else 'dog'}/{n}.png": scene(n) for n in range(8)}
 PETS, README = photos(cat=4, dog=4), {"README.md": "Pictures."}
 # The files, and how many images of each split have each label.
 AT_ONCE = {
@@ -187,6 +188,32 @@ AT_ONCE = {
         PETS | {"all.csv": table("file,kind,width", (f"{name},{name[:3]},{n}" for n, name in enumerate(PETS)))},
         {"train:cat": 4, "train:dog": 4},
     ),
+    "a lone table of breeds": (FLAT | {"t.csv": KINDS.replace("label", "breed")}, {"train:a": 4, "train:b": 4}),
+    "no labels, in many sets": (photos(set1=2, set2=2, set3=2, set4=2), {"train:no label": 8}),
+    "no labels, in Spanish": (photos(fotos=4), {"train:no label": 4}),
+    "splits in Portuguese": (
+        photos(treino__a=2, treino__b=2, validação__a=1, teste__b=1),
+        {"train:a": 2, "train:b": 2, "validation:a": 1, "test:b": 1},
+    ),
+    "splits in Chinese": (photos(训练集__a=2, 训练集__b=2, 测试集__a=1), {"train:a": 2, "train:b": 2, "test:a": 1}),
+    "evaluation beside validation": (
+        photos(training__a=2, training__b=2, validation__a=1, evaluation__b=1),
+        {"training:a": 2, "training:b": 2, "validation:a": 1, "eval:b": 1},
+    ),
+    "a class that is a split's word elsewhere": (photos(uji=2, sencha=2), {"train:uji": 2, "train:sencha": 2}),
+    "many outputs beside a folder of splits": (
+        photos(work__train__a=3, work__train__b=3, work__test__a=2, final_outputs=5),
+        {"train:a": 3, "train:b": 3, "test:a": 2},
+    ),
+    "many outputs beside a named dataset": (photos(dataset__a=4, dataset__b=4, output=5), {"train:a": 4, "train:b": 4}),
+    "unsorted pictures beside classes": (photos(a=2, b=2, unsorted=6), {"train:a": 2, "train:b": 2}),
+    "unlabelled pictures beside a tree": (photos(done__a=2, done__b=2, unlabeled=6), {"train:a": 2, "train:b": 2}),
+    "unlabeled as one of two classes": (photos(labeled=2, unlabeled=2), {"train:labeled": 2, "train:unlabeled": 2}),
+    "a class called all": (photos(all=3, aml=2, cml=2), {"train:all": 3, "train:aml": 2, "train:cml": 2}),
+    "an archive beside its unpacked folder": (
+        SCENES | dict.fromkeys(("pets.zip", "pets.7z", "pets.rar"), zipped(SCENES)),
+        {"train:cat": 4, "train:dog": 4},
+    ),
     "classes called left and right": (
         {f"{side}/{n}.png": scene(9 * at + n) for at, side in enumerate(("left", "right")) for n in range(6)},
         {"train:left": 6, "train:right": 6},
@@ -219,6 +246,7 @@ HELD_OUT = {f"val/images/val_{n}.jpg": picture(50 + n) for n in range(4)}
 NOTES = {f"note{n}.{('txt', 'csv', 'json')[n % 3]}": "note\n" for n in range(45)}
 ROWS = ("train", 0, 6), ("test", 6, 8), ("all", 0, 8)
 DAYS = photos(day1=4, day2=4)
+VERSIONS = [f"images/shot{n}{ending}.png" for n in range(6) for ending in ("", "-B")]
 # The files, and the records of each class in each split.
 AFTER_ONE = {
     "a copy of train, and renamed classes": (
@@ -322,6 +350,27 @@ AFTER_ONE = {
     "a table behind many notes": (
         DAYS | NOTES | {"z/t.csv": table("file,label", (f"{name},{'ab'[n % 2]}" for n, name in enumerate(DAYS)))},
         {"train": {"a": 4, "b": 4}},
+    ),
+    "an archive beside a preview of its name": (
+        photos(pets=1) | {"pets.zip": zipped(PETS)},
+        {"train": {"cat": 4, "dog": 4}},
+    ),
+    "splits in Spanish beside another folder": (
+        photos(entrenamiento__a=2, entrenamiento__b=2, prueba__a=1, varios=2),
+        {"train": {"a": 2, "b": 2}, "test": {"a": 1}},
+    ),
+    "a new folder beside classes": (photos(a=3, b=3) | {"New folder/x.jpg": picture(9)}, {"train": {"a": 3, "b": 3}}),
+    "all images beside their classes": (photos(a=2, b=3, all=5), {"train": {"a": 2, "b": 3}}),
+    "images in two parts": (photos(images_part1=3, images_part2=2), {"train": {}}),
+    "a finding among other columns": (
+        FLAT
+        | {"t.csv": table("file,sex,finding", (f"{name},{'FM'[n % 2]},{'ab'[n // 6]}" for n, name in enumerate(FLAT)))},
+        {"train": {"a": 6, "b": 2}},
+    ),
+    "second versions with rows of their own": (
+        {name: scene(n // 2) for n, name in enumerate(VERSIONS)}
+        | {"t.csv": table("file,kind", (f"{name},{'ab'[n // 8]}" for n, name in enumerate(VERSIONS)))},
+        {"train": {"a": 8, "b": 4}},
     ),
     "an archive beside a figure": (photos(images=1) | {"pets.zip": zipped(PETS)}, {"train": {"cat": 4, "dog": 4}}),
     "masks that number objects": (
@@ -447,6 +496,14 @@ def test_a_table_of_words_gives_texts(tmp_path, out):
     rows = map(",".join, zip(FLAT, WORDS, strict=True))
     first_way(tmp_path, out, FLAT | {"labels.csv": table("file,word", rows)})
     assert sorted(row["word"].decode() for row in shardwright.read(out)) == WORDS
+
+
+@pytest.mark.parametrize("header", ["file,x,y", ""])
+def test_the_coordinates_of_a_point_stay_together(tmp_path, out, header):
+    points = [[20 + n, 40 - n] for n in range(8)]
+    rows = (f"{name},{x},{y}" for name, (x, y) in zip(FLAT, points, strict=True))
+    first_way(tmp_path, out, FLAT | {"points.csv": table(header, rows)})
+    assert sorted(list(label) for _, label in shardwright.load(out, "train").as_numpy_iterator()) == points
 
 
 def test_a_transcription_beside_each_image(tmp_path, out):
