@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from shardwright import labels
 from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.filenames import CAMERA_EXTENSIONS, IMAGE_EXTENSIONS, extension, without_extension
-from shardwright.core.splits import is_training, split_in
+from shardwright.core.splits import is_split_name, is_training, split_in, split_in_path
 from shardwright.core.text import count
 from shardwright.core.vocabulary import hints_at_mask, names_a_collection
 from shardwright.discovery.companions import Companions, Pairs, find_companions, is_measured
@@ -23,6 +23,7 @@ from shardwright.discovery.pixel_looks import Looks
 from shardwright.discovery.split_checks import one_of
 from shardwright.labels.annotations.base import AnnotationReader
 from shardwright.labels.base import LabelSearch
+from shardwright.labels.folders import parts_of
 from shardwright.labels.found_tables import column_of_classes, is_about_the_dataset
 from shardwright.labels.search_area import folder_of, signature, stem_of
 from shardwright.labels.wildcards import globs_for
@@ -117,6 +118,7 @@ class LeftOver:
         globs = {name: tuple(map(self._path, globs_for(pairs))) for name, pairs in found.by_name.items()}
         images, partners = next(iter(globs.values()))[1], [f"{name}={glob}" for name, (glob, _) in globs.items()]
         if found.kind == "masks":
+            yield from self._without_held_out_masks(found.by_name["mask"])
             masks = globs["mask"][0]
             input = [] if self._are_named_after_images(found.by_name["mask"]) else [images]
             yield Candidate(input=input, annotations=masks)
@@ -128,6 +130,16 @@ class LeftOver:
             yield Candidate("as pairs with classes", input=images, pair=partners, labels_from="folder")
             if looks.differ_in_shape(*found.example) and not any(map(is_measured, found.by_name)):
                 yield Candidate("without the partners, which have another shape", input=images)
+
+    def _without_held_out_masks(self, masks: Pairs) -> Iterator[Candidate]:
+        """In anomaly detection only held-out images have masks, and reading those would leave nothing to train on."""
+        splits = {part for name in self.images for part in parts_of(folder_of(name)) if is_split_name(part)}
+        of_masks, of_images = ({split_in_path(folder_of(name)) for name in names} for names in zip(*masks, strict=True))
+        are_held_out = of_masks == {""} and all(split and not is_training(split) for split in of_images)
+        if are_held_out and any(is_training(name.lower()) for name in splits) and not self.has_rows:
+            yield Candidate(
+                "without the masks, which only held-out images have", split_folders=",".join(sorted(splits))
+            )
 
     def _are_named_after_images(self, masks: Pairs) -> bool:
         return not self.search.input.glob and all(stem_of(image) in stem_of(mask) for mask, image in masks)
@@ -317,7 +329,7 @@ def check_packed_files(sample: FileSample, search: LabelSearch, has_classes: boo
 
 def _is_unpacked(archive: str, packed: int, images: Sequence[str], size: Callable[[str], int]) -> bool:
     """Whether a folder of its name lies beside it, with too many bytes of images to be a mere preview."""
-    folder = f"{without_extension(archive).removesuffix('.tar')}/"
+    folder = f"{archive.rpartition('.')[0].removesuffix('.tar')}/"
     return 2 * sum(size(name) for name in images if name.startswith(folder)) > packed
 
 

@@ -15,7 +15,7 @@ from shardwright.core.splits import is_split_name, is_training, split_in, split_
 from shardwright.core.text import some_of
 
 Parts = tuple[str, ...]
-_MOST_EXPORTS = 100
+_MOST_EXPORTS, _MOST_SPLITS = 100, 4
 _TRAINING = re.compile("(?i)(.*)train(?:ing)?(.*)")
 # Names that say what a folder holds, and not what is in its pictures.
 CONTAINER = re.compile(
@@ -171,6 +171,7 @@ def export_layout(folders: Collection[str], takes_longer_names: bool) -> FolderL
     splits = dict[str, str]()
     for names in children_of(folders).values() if takes_longer_names else ():
         splits |= {name: split for name, split in alike_splits(names).items() if is_split_name(split)}
+        splits |= _different_splits(names)
     glued = {name: split for name, split in splits.items() if not split_in(name)}
     return FolderLayout(splits=glued, has_splits_anywhere=True)
 
@@ -195,11 +196,16 @@ def _exports(paths: list[Parts], level: int | str | None, takes_longer_names: bo
     return exports if are_whole else {}
 
 
+def _different_splits(names: Collection[str]) -> dict[str, str]:
+    """Nothing, unless each of the folders means another split, and one means training."""
+    splits = {name: split_meant(name) for name in sorted(names)} if len(names) <= _MOST_SPLITS else {}
+    kinds = {split if split == "eval" else split_kind(split) for split in splits.values()}  # eval may be a third
+    return {} if "" in kinds or "train" not in kinds or len(kinds) < max(2, len(splits)) else splits
+
+
 def _one_for_each_split(paths: list[Parts]) -> dict[str, str]:
     """As Training Data and Test Images, if they have a class in common."""
-    splits = {top: split_meant(top) for top in sorted({path[0] for path in paths if path})}
-    kinds = {split if split == "eval" else split_kind(split) for split in splits.values()}  # eval may be a third
-    if "" in kinds or "train" not in kinds or len(kinds) < max(2, len(splits)):
+    if not (splits := _different_splits({path[0] for path in paths if path})):
         return {}
     trained = {path[-1] for path in paths if path[1:] and is_training(splits[path[0]])}
     held_out = {path[-1] for path in paths if path[1:] and not is_training(splits[path[0]])}

@@ -75,7 +75,8 @@ def found_in(labels):
 FLAT, YOLO = photos(images=8), with_yolo(photos(train__images=8, val__images=4))
 DATA_YAML = "train: train/images\nval: val/images\nnames: [cat]\n"
 KINDS = table("file,label", (f"{name[7:]},{'ab'[n % 2]}" for n, name in enumerate(FLAT)))
-SCENES = {f"pets/{'cat' if n < 4 else 'dog'}/{n}.png": scene(n) for n in range(8)}
+CLASS_LINES = [f"{name} {n % 2}" for n, name in enumerate(FLAT)]
+UNPACKED = {f"pets/{'cat' if n < 4 else 'dog'}/{n}.png": scene(n) for n in range(8)}
 PETS, README = photos(cat=4, dog=4), {"README.md": "Pictures."}
 # The files, and how many images of each split have each label.
 AT_ONCE = {
@@ -188,6 +189,19 @@ AT_ONCE = {
         PETS | {"all.csv": table("file,kind,width", (f"{name},{name[:3]},{n}" for n, name in enumerate(PETS)))},
         {"train:cat": 4, "train:dog": 4},
     ),
+    "labels without a header": (FLAT | {"labels.csv": KINDS.partition("\n")[2]}, {"train:a": 4, "train:b": 4}),
+    "a labelled list for each split": (
+        FLAT | {"train.txt": table("", CLASS_LINES[:5]), "test.txt": table("", CLASS_LINES[5:])},
+        {"train:0": 3, "train:1": 2, "test:0": 1, "test:1": 2},
+    ),
+    "a lone table with licences": (
+        FLAT | {"t.csv": table("file,label,license", (f"{name},{'ab'[n % 2]},CC0" for n, name in enumerate(FLAT)))},
+        {"train:a": 4, "train:b": 4},
+    ),
+    "a longer word for an annotated split": (
+        with_yolo(photos(images__train=4, images__validate=2)),
+        {"train:1 0": 4, "validation:1 0": 2},
+    ),
     "a lone table of breeds": (FLAT | {"t.csv": KINDS.replace("label", "breed")}, {"train:a": 4, "train:b": 4}),
     "no labels, in many sets": (photos(set1=2, set2=2, set3=2, set4=2), {"train:no label": 8}),
     "no labels, in Spanish": (photos(fotos=4), {"train:no label": 4}),
@@ -211,7 +225,7 @@ AT_ONCE = {
     "unlabeled as one of two classes": (photos(labeled=2, unlabeled=2), {"train:labeled": 2, "train:unlabeled": 2}),
     "a class called all": (photos(all=3, aml=2, cml=2), {"train:all": 3, "train:aml": 2, "train:cml": 2}),
     "an archive beside its unpacked folder": (
-        SCENES | dict.fromkeys(("pets.zip", "pets.7z", "pets.rar"), zipped(SCENES)),
+        UNPACKED | dict.fromkeys(("pets.zip", "pets.7z", "pets.rar"), zipped(UNPACKED)),
         {"train:cat": 4, "train:dog": 4},
     ),
     "classes called left and right": (
@@ -361,6 +375,11 @@ AFTER_ONE = {
     ),
     "a new folder beside classes": (photos(a=3, b=3) | {"New folder/x.jpg": picture(9)}, {"train": {"a": 3, "b": 3}}),
     "all images beside their classes": (photos(a=2, b=3, all=5), {"train": {"a": 2, "b": 3}}),
+    "masks for the held-out images alone": (
+        photos(test__bent=3, test__good=2, train__good=4)
+        | beside(photos(test__bent=3), "_mask.png", MASK, "test", "ground_truth"),
+        {"train": {"good": 4}, "test": {"bent": 3, "good": 2}},
+    ),
     "images in two parts": (photos(images_part1=3, images_part2=2), {"train": {}}),
     "a finding among other columns": (
         FLAT
@@ -598,6 +617,7 @@ COCO = {"images": [{"id": 1, "file_name": "other.jpg"}], "categories": [{"id": 1
         (FLAT | {"_annotations.coco.json": json.dumps(COCO)}, "says 'other.jpg'"),
         ({"urls.csv": table("url", (f"http://127.0.0.1/{n}.jpg" for n in range(4)))}, "img2dataset"),
         (FLAT | {"predictions.csv": KINDS}, "predictions.csv names many"),
+        (FLAT | {"partition.txt": table("", CLASS_LINES)}, "partition.txt names many"),
         (photos(images=4) | {"README.md": "Figures."}, r"\(images\) are no classes"),
         (photos(batch1=4, batch2=4), "(?s)are no classes.*tried: --labels-from none"),
         (photos(jpg=4) | {"y.npy": "0"}, "(?s)no labels were recognised.*tried: --labels-from none"),
