@@ -53,6 +53,7 @@ print(*free[:3])')
     echo "http://127.0.0.1:$REST_PORT" >"$WORK/address"
     cp "$FLINK_HOME"/conf/log* "$WORK/conf"
     # A task manager has two slots, so that one alone can finish the job if the other dies.
+    # Beam sends up to 100 messages to Python before it waits, and holds them off the heap. Ours can have megabytes.
     # The timeouts are long because Flink 2 starts all of a job's tasks at once, which stalls a small machine.
     cat >"$WORK/conf/config.yaml" <<YAML
 env.java.opts.all: ${OPENS[*]} -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
@@ -67,7 +68,9 @@ rest.bind-address: 127.0.0.1
 rest.port: $REST_PORT
 taskmanager.host: 127.0.0.1
 taskmanager.bind-host: 127.0.0.1
-taskmanager.memory.process.size: 2000m
+taskmanager.memory.process.size: 4000m
+taskmanager.memory.managed.fraction: 0.25
+taskmanager.memory.task.off-heap.size: 1000m
 taskmanager.numberOfTaskSlots: 2
 taskmanager.network.sort-shuffle.min-buffers: 64
 taskmanager.load-balance.mode: SLOTS

@@ -14,7 +14,9 @@ x-flink: &flink
       jobmanager.rpc.address: jobmanager
       taskmanager.numberOfTaskSlots: 1
       taskmanager.network.sort-shuffle.min-buffers: 64
-      taskmanager.memory.process.size: 2000m
+      taskmanager.memory.process.size: 4000m
+      taskmanager.memory.managed.fraction: 0.25
+      taskmanager.memory.task.off-heap.size: 1000m
       classloader.resolve-order: parent-first
       restart-strategy.type: fixed-delay
       restart-strategy.fixed-delay.attempts: 3
