@@ -53,6 +53,7 @@ class Trial:
     unlabelled: frozenset[str]  # splits
     rejected: int
     left_out: int
+    duplicates: int  # that --drop-duplicates leaves out
     records: int  # of the images that were converted
     converted: int
     is_exact: bool
@@ -66,6 +67,8 @@ class Trial:
             parts.append(f"{count(self.converted, 'image makes', 'images make')} {count(self.records, 'record')}")
         if self.rejected:
             parts.append(f"{'' if self.is_exact else 'about '}{self.rejected:,} rejected")
+        if self.duplicates:
+            parts.append(f"{count(self.duplicates, 'duplicate')} dropped")
         if self.left_out:
             parts.append(f"{self.left_out:,} left out")
         return "; ".join(parts)
@@ -167,6 +170,7 @@ def _try_converting(
         unlabelled=plan.profile.unlabelled_splits,
         rejected=rejected,
         left_out=sum(each.reason is Reason.LEFT_OUT for each in unused),
+        duplicates=sum(each.reason is Reason.DUPLICATE for each in unused),
         records=records,
         converted=converted,
         is_exact=is_whole or not lost,

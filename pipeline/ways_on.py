@@ -39,11 +39,14 @@ class _Search:
         self._command, self._spool = command, spool
         self._tried = {command.line(command)}
         self._obstacles = set[str]()  # the messages of the stops that ended the trials
+        self._wasteful = set[str]()  # the commands that drop most images as duplicates
 
     def advise(self, stop: ShardwrightError) -> None:
         stop.is_tried = True
         with activity.watching(activity.Watcher()):
-            stop.ways_on = self._best_ways(self._command, [], stop.candidates)
+            ways = self._best_ways(self._command, [], stop.candidates)
+        # So many copies are more likely several datasets, of which another command takes one.
+        stop.ways_on = sorted(ways, key=lambda way: way.command in self._wasteful)
         if not stop.ways_on and len(self._obstacles) == 1 and stop.message not in self._obstacles:
             stop.message += f" Other options were tried, and met a second fault. {self._obstacles.pop()}"
 
@@ -66,7 +69,10 @@ class _Search:
                 return []
             self._tried.add(line)
             with self._job(command) as job:
-                return [_way_on(command, line, steps, try_build(job, command.plan, has_new_limit))]
+                trial = try_build(job, command.plan, has_new_limit)
+            if trial.duplicates > sum(trial.splits.values()):
+                self._wasteful.add(line)
+            return [_way_on(command, line, steps, trial)]
         except ShardwrightError as error:
             stop = error
         # Where an option could have kept the images, a way on does not put up with losing them.

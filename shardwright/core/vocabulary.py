@@ -46,8 +46,8 @@ _SIDE_FOLDER_OR_CLASS = re.compile(
 
 # Words for what kind of files a folder holds. Those of the second set may also be classes, as raw is beside ripe.
 _HOLDERS = frozenset(
-    "image images img imgs pics pictures photos frames files data dataset datasets database collection jpg jpeg png "
-    "processed preprocessed resized cropped augmented fotos bilder gambar".split()
+    "image images img imgs pics picture pictures photos frames files data dataset datasets database collection jpg "
+    "jpeg png processed preprocessed resized cropped augmented fotos bilder gambar".split()
 )
 _BESIDE_HOLDERS = frozenset(
     "my all the new old raw original originals clean cleaned final full main more extra sample samples source "

@@ -9,6 +9,7 @@ from shardwright.core.errors import Candidate, UsageError
 from shardwright.core.names import class_name
 from shardwright.core.patterns import literal
 from shardwright.core.splits import SPLITS
+from shardwright.core.text import some_of
 from shardwright.core.vocabulary import (
     has_mask_word,
     is_generic,
@@ -19,17 +20,18 @@ from shardwright.core.vocabulary import (
 )
 from shardwright.discovery.class_levels import check_deeper_classes, default_level, paths_from_class
 from shardwright.discovery.file_sample import UNCLAIMED, FileSample, spread
-from shardwright.discovery.name_labels import ALONE
+from shardwright.discovery.name_labels import ALONE, has_classes_in_names
 from shardwright.discovery.pixel_looks import Looks
 from shardwright.discovery.places import Places
 from shardwright.discovery.split_checks import one_of
 from shardwright.discovery.strays import FolderTree
 from shardwright.discovery.unlabelled import has_no_classes, no_labels
 from shardwright.labels.base import LabelSearch
+from shardwright.labels.file_names import label_from_filename
 from shardwright.labels.folders import CONTAINER, FolderLayout, Parts, parts_of
 from shardwright.labels.search_area import folder_of, is_format_folder
 
-_FEW_CLASSES, _LOOKED_AT = 10, 4
+_FEW_CLASSES, _FEW_SOURCES, _LOOKED_AT = 10, 3, 4
 
 
 def check_has_classes(places: Places, sample: FileSample, search: LabelSearch) -> None:
@@ -72,6 +74,26 @@ def check_class_level(layout: FolderLayout, folders: Mapping[str, int], search: 
     _check_spellings(layout, found, str(search.source))
     check_deeper_classes(layout, folders, found, search)
     _check_odd_classes(layout, folders, found, search)
+
+
+def check_classes_in_names(places: Places, sample: FileSample, search: LabelSearch) -> None:
+    """For a few folders, such as two writers', whose files all have the same many classes in their names."""
+    if len(places.class_sizes) > _FEW_SOURCES or search.options.labels_from or search.source.selection.pattern:
+        return
+    images, by_folder = sample.named(UNCLAIMED), defaultdict[str, set[str]](set)
+    for image in images:
+        by_folder[places.layout.class_of(folder_of(image))].add(label_from_filename(image))
+    if len(by_folder) < 2 or not has_classes_in_names(images):
+        return
+    shared = set.intersection(*by_folder.values())
+    if len(shared) >= _FEW_CLASSES and 2 * len(shared) > len(set.union(*by_folder.values())):
+        level = default_level(places.layout, max(places.class_folders))
+        raise UsageError(
+            f"The folders in {search.source} ({some_of(sorted(by_folder), len(by_folder))}) would be the classes, but "
+            f"the files in each are named for the same things, such as {some_of(sorted(shared), len(shared))}.",
+            Candidate("if the names are the classes", labels_from="filename"),
+            Candidate("if the folders are", label_level=level),
+        )
 
 
 def _check_spellings(layout: FolderLayout, found: Mapping[str, Parts], where: str) -> None:

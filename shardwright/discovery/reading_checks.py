@@ -21,6 +21,7 @@ from shardwright.discovery.evidence import (
 from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED, FileSample
 from shardwright.discovery.folder_checks import (
     check_class_level,
+    check_classes_in_names,
     check_classes_of_splits,
     check_has_classes,
     other_dataset,
@@ -155,6 +156,7 @@ def check_folders(seen: ListingCounts, places: Places, search: LabelSearch) -> N
             check_unread_lists(seen.sample, search)
     if class_folders and not layout.level and not has_no_classes(places, seen.sample, search):
         check_class_level(layout, class_folders, search)
+        check_classes_in_names(places, seen.sample, search)
 
 
 def check_classes(seen: ListingCounts, places: Places, search: LabelSearch) -> None:

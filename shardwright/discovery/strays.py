@@ -18,6 +18,7 @@ from shardwright.core.vocabulary import (
     is_side_folder,
     is_stage_of_labelling,
     may_be_side_folder,
+    names_a_collection,
 )
 from shardwright.discovery.file_sample import CLAIMED, UNCLAIMED
 from shardwright.discovery.listing_counts import FolderKey, ListingCounts
@@ -61,8 +62,11 @@ def find_strays(seen: ListingCounts, search: LabelSearch, has_rows: bool) -> Str
         given = Strays(split_folders=frozenset(name for name, _ in options.split_folders))
         return Strays() if all(given.has(place.folder) for place in seen.places) else given
     is_picked = bool(source.names or source.selection.pattern)
-    is_settled = options.unannotated or (isinstance(options.label_level, int) and options.label_level > 0)
-    if is_picked or is_settled or source.has_own_labels or not seen.has_every_place:
+    if is_picked or source.has_own_labels or not seen.has_every_place:
+        return Strays()
+    if options.unannotated == "skip" and has_rows:
+        return _splits_of_other_work(seen.places)
+    if options.unannotated or (isinstance(options.label_level, int) and options.label_level > 0):
         return Strays()
     is_project = any(not file.folder and file.name.lower().startswith("readme") for file in seen.sample.files)
     if has_rows:
@@ -147,6 +151,20 @@ def _without_labels(places: Mapping[FolderKey, int], is_project: bool) -> Strays
     if sum(everything.inside[parts] for parts in trees | loose) > max(1, _UNLABELLED * total):
         return Strays(_paths(named), _paths(likely))
     return Strays(_paths(named), _paths(likely | trees | loose))
+
+
+def _splits_of_other_work(places: Mapping[FolderKey, int]) -> Strays:
+    """--unannotated skip keeps a held-out split without labels. One such as results/test is not of this dataset."""
+    labelled = FolderTree((place, n) for place, n in places.items() if place != FolderKey(place.folder))
+    trees = set[Parts]()
+    for parts in {parts_of(place.folder) for place in places} if labelled.inside else ():
+        depth = max(depth for depth in range(len(parts) + 1) if labelled.below[parts[:depth]])
+        if len(parts) < depth + 2 or not split_in_path("/".join(parts[depth + 1 :])):
+            continue
+        name = parts[depth]
+        if is_side_folder(name) or not (split_in(name) or names_a_collection(name) or is_stage_of_labelling(name)):
+            trees.add(parts[: depth + 1])
+    return Strays(_paths(trees)) if len(trees) <= _MOST_FOLDERS else Strays()
 
 
 def _may_belong(home: Parts, folder: str, labelled: FolderTree, splits: set[str]) -> bool:

@@ -100,6 +100,9 @@ def has_no_classes(places: Places, sample: FileSample, search: LabelSearch) -> b
     (name,), is_aside = names, any(map(is_side_folder, parts_of(max(places.class_folders))))
     if is_aside or names_a_collection(name) or is_format_folder(name):
         return True
+    images = places.class_folders.total()
+    if not search.options.max_rejects.allows(images - places.class_sizes[name], images):
+        return True  # so many pictures lie beside the lone folder that the build would fail on them
     return any(map(_says_labels, _data_files(sample))) or has_classes_in_names(_training_images(places, sample))
 
 

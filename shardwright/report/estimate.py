@@ -25,6 +25,7 @@ from shardwright.core.results import BuildResult
 from shardwright.core.sample import PlanItem, Sample
 from shardwright.core.splits import split_order
 from shardwright.core.tally import Tally, by_count, counter, listed
+from shardwright.core.text import count
 from shardwright.discovery.job import BuildJob
 from shardwright.discovery.plan import Plan
 from shardwright.options.build import BuildOptions
@@ -192,6 +193,10 @@ def _warnings(
         warnings.append(
             f"{len(problems)} of {trial.files.total()} sampled images would be rejected, such as {problems[-1]}."
         )
+    reasons, limit = planned.reject_reasons, job.options.max_rejects
+    rejected = reasons.total() - reasons[Reason.DUPLICATE]
+    if not limit.allows(rejected, planned.images.total() + reasons.total()):
+        warnings.append(f"The build would fail on {count(rejected, 'reject')}, more than --max-rejects {limit}.")
     return warnings + exclusion_warnings(planned.named_now, job.inputs)
 
 

@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 import shardwright
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Candidate, UsageError
 from shardwright.discovery.file_sample import UNCLAIMED, FileSample
 from shardwright.labels.folders import export_layout, find_layout
+from shardwright.pipeline.build_command import BuildCommand
+from shardwright.pipeline.ways_on import with_ways_on
 from tests import eager, known
 from tests.dry import Dry
 from tests.helpers import make_files, manifest, saved
@@ -288,6 +290,12 @@ AFTER_ONE = {
         photos(signs__20kph=4, signs__50kph=4, maker=1),
         {"train": {"20kph": 4, "50kph": 4}},
     ),
+    "writers' folders, with the classes in the names": (
+        {f"{who}/{letter}{n}.jpg": picture(n) for who in ("ann", "bob") for letter in "ABCDEFGHIJ" for n in (1, 2)},
+        {"train": dict.fromkeys("ABCDEFGHIJ", 4)},
+    ),
+    "days without labels": (photos(picture=3) | {"20220516/20220516_02/picture/q.jpg": picture(9)}, {"train": {}}),
+    "crops beside their photographs": (photos(TOP=3, faces=6) | {"model.pickle": "x"}, {"train": {}}),
     "patients of classes": (photos(a__p101=2, a__p102=2, b__p103=2), {"train": {"a": 4, "b": 2}}),
     "days of classes": (photos(day1__a=2, day1__b=2, day2__a=2), {"train": {"a": 4, "b": 2}}),
     "classes in the middle": (photos(day1__a__p101=2, day1__b__p102=2, day2__a__p103=2), {"train": {"a": 4, "b": 2}}),
@@ -404,6 +412,42 @@ def test_right_after_the_first_command(tmp_path, out, name):
     files, counts = AFTER_ONE[name]
     first_way(tmp_path, out, files)
     assert {name: split["class_counts"] for name, split in manifest(out)["splits"].items()} == counts
+
+
+@pytest.mark.parametrize(
+    ("folder", "splits"),
+    [
+        ("output_dice__test__a", {"train"}),
+        ("full_sized__val_border", {"train"}),
+        ("test__a", {"train", "test"}),
+        ("unlabeled__test", {"train", "test"}),
+        ("more_images__test", {"train", "test"}),
+    ],
+)
+def test_skipping_keeps_only_the_datasets_own_split_without_labels(tmp_path, folder, splits):
+    files = with_voc(photos(data=4)) | {f"{folder.replace('__', '/')}/q{n}.jpg": picture(9 + n) for n in range(9)}
+    assert {split for split, _ in Dry(make_files(tmp_path, files), unannotated="skip").labels.values()} == splits
+
+
+def test_a_command_that_drops_most_images_as_duplicates_comes_last(tmp_path, out):
+    files = {f"{copy}/{name}": data for copy in "xyz" for name, data in photos(a=2, b=2).items()}
+    command = BuildCommand(make_files(tmp_path / "in", files), out, {"label_level": 2})
+    with pytest.raises(UsageError) as stop, with_ways_on(command):
+        raise UsageError("Copies.", Candidate(drop_duplicates=True), Candidate(label_level=1))
+    assert [way.gives for way in stop.value.ways_on] == [
+        "train 12; 3 classes (x, y, z)",
+        "train 4; 2 classes (a, b); 8 duplicates dropped",
+    ]
+
+
+def test_a_plan_says_that_the_build_would_fail(tmp_path, out):
+    source = make_files(tmp_path / "in", photos(TOP=3, a=3, b=3))
+    assert "The build would fail on 3 rejects, more than --max-rejects 5%." in plan_warnings(source, out)
+    assert not plan_warnings(source, out, max_rejects=3)
+
+
+def plan_warnings(source, out, **options):
+    return eager.build(source, out, plan=True, **options).warnings
 
 
 def sets(*forms):

@@ -119,13 +119,23 @@ def test_masks_whose_values_a_table_names_are_no_instances(tmp_path):
 
 
 def test_vocs_object_masks_come_before_its_boxes(tmp_path):
-    files = {"JPEGImages/a.jpg": picture(0), "Annotations/a.xml": known.voc_xml(["owl"])}
-    files |= {"SegmentationObject/a.png": painted([1, 2]), "SegmentationClass/a.png": painted([8, 12, 15])}
+    stem = "2007_000032"
+    files = {f"JPEGImages/{stem}.jpg": picture(0), f"Annotations/{stem}.xml": known.voc_xml(["owl"])}
+    files[f"SegmentationObject/{stem}.png"] = painted([1, 2])
+    files[f"SegmentationClass/{stem}.png"] = painted([8, 12, 15])
     source = make_files(tmp_path / "VOC2012", files)
     found = Dry(source, targets="instances,segmentation")
-    record = found.record("JPEGImages/a.jpg")
+    record = found.record(f"JPEGImages/{stem}.jpg")
     assert (record.names, record.values["class/label"]) == (["cat", "dog"], [8, 12])
-    assert Dry(source).record("JPEGImages/a.jpg").names == ["owl"]
+    assert Dry(source).record(f"JPEGImages/{stem}.jpg").names == ["owl"]
+
+
+@pytest.mark.parametrize(
+    ("stem", "name"), [("2011_003271", "aeroplane"), ("000032", "aeroplane"), ("000001", "1"), ("leaf_7", "1")]
+)
+def test_only_vocs_own_masks_get_its_class_names(tmp_path, stem, name):
+    files = {f"JPEGImages/{stem}.jpg": picture(0), f"SegmentationClass/{stem}.png": painted([1])}
+    assert list(Dry(make_files(tmp_path / "VOC2012", files)).classes)[1] == name
 
 
 @pytest.mark.parametrize(

@@ -234,10 +234,7 @@ class MaskReader(FileForEachImage):
                     found.append((file, replace(self, class_names=names, class_ids=ids, names_file=file.name)))
         if lists:
             return one_class_list(found) or self
-        if any(
-            re.search(r"(?i)voc[0-9_]*/segmentationclass", self.root.path(entry.name))
-            for entry in search.area.first_entries
-        ):
+        if _is_pascal_voc([self.root.path(entry.name) for entry in search.area.first_entries]):
             names = tuple(zip(map(_voc_colour, range(21)), _VOC_CLASSES, strict=True))
             return replace(
                 self, class_names=(*names, (_voc_colour(255), "void"), *enumerate(_VOC_CLASSES)), names_file="VOC's own"
@@ -354,6 +351,19 @@ def _read_names(text: str) -> tuple[tuple[int, str], ...]:
         return ()
     by_index = [(values[0] if len(values) in (1, 4) else at, name) for at, (values, name) in enumerate(rows)]
     return (*((colour_value(*values[-3:]), name) for values, name in rows if len(values) > 2), *by_index)
+
+
+def _is_pascal_voc(paths: Sequence[str]) -> bool:
+    """Many datasets borrow its folders for other classes, so the masks must also have the names that its own have."""
+    masks = [path for path in paths if re.search(r"(?i)voc[0-9_]*/segmentationclass.*\.png$", path)]
+    return bool(masks) and all(_is_name_in_voc(stem_of(path)) for path in masks)
+
+
+def _is_name_in_voc(stem: str) -> bool:
+    """VOC 2007 has no mask before 000032, where other datasets count from 0 or 1."""
+    if re.fullmatch("[0-9]{6}", stem):
+        return int(stem) >= 32
+    return bool(re.fullmatch("20(0[7-9]|1[0-2])_[0-9]{6}", stem))
 
 
 def _voc_colour(id: int) -> int:
