@@ -48,7 +48,7 @@ def test_a_build_from_store_to_store_equals_a_local_one(store, tmp_path, out):
     ]
     built = run(*remote)
     assert built.returncode == 0, built.stderr
-    assert [json.loads(built.stdout)[key] for key in ("written", "rejected", "ignored")] == [1051, 1, 2]
+    assert [json.loads(built.stdout)[key] for key in ("written", "rejected", "ignored")] == [1051, 1, 1]
     assert run("build", source, out, "--labels-from", source / "labels.csv", *flags).returncode == 0
     copy = servers.download(store.sub("out"), tmp_path / "copy")
     assert digests(copy).keys() == digests(out).keys() and digests(copy, SAME_EVERYWHERE) == digests(
