@@ -1,6 +1,7 @@
 """A real cluster: a job manager, two task managers, and Python workers in processes of their own."""
 
 import base64
+import contextlib
 import json
 import os
 import re
@@ -70,7 +71,8 @@ class Script:
     def __exit__(self, *failure):
         if self.process.poll() is None:
             for child in self.process.children(recursive=True):
-                child.kill()
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    child.kill()
             self.process.kill()
 
     def id_of(self, name):
