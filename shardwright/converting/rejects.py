@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from itertools import islice
@@ -56,12 +57,17 @@ def check_rejects(converted: ConversionCounts, job: BuildJob) -> None:
         raise failure.reworded(f"{failure.message} The list is in {save_list(converted, job)}.") from None
 
 
+def counted_rejects(reasons: Counter[Reason], images: int, records: int, options: BuildOptions) -> tuple[int, int]:
+    """How many count against --max-rejects, and out of how many. Under --each-row, they count against the rows."""
+    written = records if options.each_row else images
+    return reasons.total() - reasons[Reason.DUPLICATE], written + reasons.total()
+
+
 def check_counts(converted: ConversionCounts, options: BuildOptions) -> None:
     """Raises UsageError where the images as a whole were misread, and ShardwrightError for too many rejects."""
     reasons, limit = converted.reject_reasons, options.max_rejects
-    rejected, rows = reasons.total() - reasons[Reason.DUPLICATE], rejected_rows(reasons)
-    written = converted.widths.total() if options.each_row else converted.images  # rejected rows count against rows
-    candidates = written + reasons.total()
+    rejected, candidates = counted_rejects(reasons, converted.images, converted.widths.total(), options)
+    rows = rejected_rows(reasons)
     faults = {reason: converted.annotations[reason] for reason in FAULTS if converted.annotations[reason]}
     dropped, found = sum(faults.values()), converted.annotations[FOUND]
     worst_share = max(Fraction(rejected, candidates or 1), Fraction(dropped, found or 1))

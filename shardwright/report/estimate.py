@@ -14,6 +14,7 @@ from shardwright.containers.tfrecord import TFRecord
 from shardwright.converting.convert import Conversion, EncodedRecord, convert_sample
 from shardwright.converting.convert_part import count_image
 from shardwright.converting.expand import expanders_of, needs_files, variants_of, with_variants
+from shardwright.converting.rejects import counted_rejects
 from shardwright.converting.table_rows import records_of_rows
 from shardwright.converting.tiles_and_pages import records_of
 from shardwright.core.counts import ConversionCounts, Duplicates
@@ -193,9 +194,9 @@ def _warnings(
         warnings.append(
             f"{len(problems)} of {trial.files.total()} sampled images would be rejected, such as {problems[-1]}."
         )
-    reasons, limit = planned.reject_reasons, job.options.max_rejects
-    rejected = reasons.total() - reasons[Reason.DUPLICATE]
-    if not limit.allows(rejected, planned.images.total() + reasons.total()):
+    records, limit = sum(sizes["records"] for sizes in splits.values()), job.options.max_rejects
+    rejected, candidates = counted_rejects(planned.reject_reasons, planned.images.total(), records, job.options)
+    if not limit.allows(rejected, candidates):
         warnings.append(f"The build would fail on {count(rejected, 'reject')}, more than --max-rejects {limit}.")
     return warnings + exclusion_warnings(planned.named_now, job.inputs)
 

@@ -185,6 +185,19 @@ def test_the_rows_of_an_augmented_copy_share_its_pixels(tmp_path, out):
     assert len(shardwright.read(out)) == 24
 
 
+def test_a_plan_counts_rejected_rows_against_rows_as_the_build_does(tmp_path, out):
+    rows = questions(10)
+    rows[0]["question"] = ""
+    folder = source(tmp_path / "in", rows)
+    assert eager.build(folder, out, plan=True, **TYPED).warnings == []
+    assert eager.build(folder, out, **TYPED).splits["train"]["records"] == 29
+    assert eager.build(folder, tmp_path / "strict", plan=True, max_rejects="3%", **TYPED).warnings == [
+        "The build would fail on 1 reject, more than --max-rejects 3%."
+    ]
+    with pytest.raises(shardwright.ShardwrightError, match="1 label row rejected"):
+        eager.build(folder, tmp_path / "strict", max_rejects="3%", **TYPED)
+
+
 def test_a_faulty_row_costs_only_its_record_and_a_faulty_image_all_of_its(tmp_path, out):
     rows = [row | {"split": "train"} for row in questions(4)]
     rows[0]["question"], rows[5]["answer"], rows[7]["split"] = "", "", "test"
