@@ -109,6 +109,10 @@ class FolderTree:
         """Of its children."""
         return {name: self.below[*parts, name] for name in self.children(parts)}
 
+    def shared_depth(self, parts: Parts) -> int:
+        """How far down the path there are still images in or below its folders. The tree must have some."""
+        return max(depth for depth in range(len(parts) + 1) if self.below[parts[:depth]])
+
     def body(self) -> Parts:
         """The deepest folder that holds most of the images in several folders of its own. It may be the top."""
         parts, found = Parts(), Parts()
@@ -122,14 +126,19 @@ class FolderTree:
         return found
 
 
+def _labelled_tree(places: Mapping[FolderKey, int]) -> FolderTree:
+    return FolderTree((place, n) for place, n in places.items() if place != FolderKey(place.folder))
+
+
 def _without_labels(places: Mapping[FolderKey, int], is_project: bool) -> Strays:
     """Whole folders that no annotation, table or list mentions."""
-    everything = FolderTree(places.items())
-    labelled = FolderTree((place, n) for place, n in places.items() if place != FolderKey(place.folder))
+    everything, labelled = FolderTree(places.items()), _labelled_tree(places)
+    if not labelled.inside:
+        return Strays()
     splits = {split_kind(split_in_path("/".join(parts))) for parts in labelled.inside}
     named, likely, trees, loose = set[Parts](), set[Parts](), set[Parts](), set[Parts]()
-    for parts in everything.inside.keys() - labelled.inside.keys() if labelled.inside else ():
-        depth = max(depth for depth in range(len(parts) + 1) if labelled.below[parts[:depth]])
+    for parts in everything.inside.keys() - labelled.inside.keys():
+        depth = labelled.shared_depth(parts)
         home, rest = parts[:depth], parts[depth:]
         if split_in_path("/".join(home)) and not any(map(is_split_name, labelled.children(home))):
             continue  # it lies in a split
@@ -155,10 +164,12 @@ def _without_labels(places: Mapping[FolderKey, int], is_project: bool) -> Strays
 
 def _splits_of_other_work(places: Mapping[FolderKey, int]) -> Strays:
     """--unannotated skip keeps a held-out split without labels. One such as results/test is not of this dataset."""
-    labelled = FolderTree((place, n) for place, n in places.items() if place != FolderKey(place.folder))
+    labelled = _labelled_tree(places)
+    if not labelled.inside:
+        return Strays()
     trees = set[Parts]()
-    for parts in {parts_of(place.folder) for place in places} if labelled.inside else ():
-        depth = max(depth for depth in range(len(parts) + 1) if labelled.below[parts[:depth]])
+    for parts in {parts_of(place.folder) for place in places}:
+        depth = labelled.shared_depth(parts)
         if len(parts) < depth + 2 or not split_in_path("/".join(parts[depth + 1 :])):
             continue
         name = parts[depth]
