@@ -8,6 +8,7 @@ import io
 import json
 import pickle
 import shlex
+from types import SimpleNamespace
 from unittest import mock
 
 from shardwright import pipeline
@@ -18,6 +19,11 @@ from shardwright.transforms.find import AssignLabels, FindFiles
 
 
 class Collection(in_process.Collection):
+    def __init__(self, elements=()):
+        super().__init__(elements)
+        # From Beam 2.79, RunInference annotates its steps through the pipeline.
+        self.pipeline = SimpleNamespace(transform_annotations=lambda **_: contextlib.nullcontext())
+
     def _processed(self, step):
         """As on a runner, the counts of each element are pickled on their way to the sum."""
         if not isinstance(step.fn, shuffles._AddFn):
