@@ -60,6 +60,7 @@ _OF_IMAGES = "(?:images?|imgs?|data(?:set)?)[ _-]?"
 _PORTION = re.compile(f"(?i)(?:(?:{_OF_IMAGES})?(?:batch|set|chunk|shard)|{_OF_IMAGES}part)[ _-]?[0-9]+")
 _BATCH = re.compile("(?i)(part|fold(er)?|visit|session|vid(eo)?|clip|seq(uence)?)[ _-]?[0-9]+")
 _SET_ASIDE = re.compile("(?i)(unlabell?ed|unsorted|backups?)([ _-]?(images?|imgs?|data))?")
+_VERSION = re.compile(r"(?i)v(?:er(?:sion)?)?[ ._-]?([0-9]+(?:[._][0-9]+)*)")
 _UNNAMED = re.compile(r"(?i)(new|untitled) folder( \(?[0-9]+\)?)?")
 
 
@@ -71,6 +72,12 @@ def is_batch(name: str) -> bool:
 def is_portion(name: str) -> bool:
     """A batch that is never a class, as a machine's part 1 or a person's session 1 may be."""
     return bool(_PORTION.fullmatch(name))
+
+
+def version_in(name: str) -> tuple[int, ...]:
+    """Empty unless the whole name is a version, as v2 and version_1.1 are."""
+    found = _VERSION.fullmatch(name)
+    return tuple(map(int, re.split("[._]", found[1]))) if found else ()
 
 
 def is_set_aside(name: str) -> bool:

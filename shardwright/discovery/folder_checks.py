@@ -17,6 +17,7 @@ from shardwright.core.vocabulary import (
     is_unnamed,
     may_be_side_folder,
     names_a_collection,
+    version_in,
 )
 from shardwright.discovery.class_levels import check_deeper_classes, default_level, paths_from_class
 from shardwright.discovery.file_sample import UNCLAIMED, FileSample, spread
@@ -94,6 +95,40 @@ def check_classes_in_names(places: Places, sample: FileSample, search: LabelSear
             Candidate("if the names are the classes", labels_from="filename"),
             Candidate("if the folders are", label_level=level),
         )
+
+
+def check_editions(places: Places, sample: FileSample, search: LabelSearch) -> None:
+    """For folders such as v1 and v2, or 64 and 128, which may hold one set of images several times."""
+    names, layout = list(places.class_sizes), places.layout
+    if not 1 < len(names) <= _FEW_CLASSES or search.options.labels_from or search.source.selection.pattern:
+        return
+    if all(map(version_in, names)):
+        what, best, which = "versions", max(names, key=version_in), "latest"
+    elif _are_sizes(places, sample, search):
+        what, best, which = "the sizes of their pictures", max(names, key=int), "largest"
+    else:
+        return
+    ways = [Candidate("if they are classes", label_level=default_level(layout, max(places.class_folders))), ALONE]
+    if not (layout.splits or layout.exports):
+        path = search.source.root.real_path("/".join((*layout.wrapper, best)))
+        ways.insert(0, Candidate(f"for the {which} alone", input=path))
+    raise UsageError(
+        f"The folders in {search.source} ({some_of(sorted(names), len(names))}) would be the classes, but they are "
+        f"named like {what}.",
+        *ways,
+    )
+
+
+def _are_sizes(places: Places, sample: FileSample, search: LabelSearch) -> bool:
+    """Numbers are ordinary classes, so the pixels decide."""
+    if not all(re.fullmatch("[0-9]{2,4}", name) for name in places.class_sizes):
+        return False
+    looks, class_of = Looks(search.source.root), places.layout.class_of
+    for name in places.class_sizes:
+        own = [image for image in sample.named(UNCLAIMED) if class_of(folder_of(image)) == name]
+        if not own or not all(looks.has_side(image, int(name)) for image in spread(own, _LOOKED_AT)):
+            return False
+    return True
 
 
 def _check_spellings(layout: FolderLayout, found: Mapping[str, Parts], where: str) -> None:

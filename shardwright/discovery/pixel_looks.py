@@ -72,6 +72,9 @@ class Looks:
         one, other = self._at(name), self._at(other_name)
         return bool(one and other and abs(one.size[0] * other.size[1] / (one.size[1] * other.size[0]) - 1) > 0.02)
 
+    def has_side(self, name: str, pixels: int) -> bool:
+        return bool((look := self._at(name)) and pixels in look.size)
+
     def is_deep(self, name: str) -> bool:
         return bool((look := self._at(name)) and look.is_deep)
 

@@ -23,6 +23,7 @@ from shardwright.discovery.folder_checks import (
     check_class_level,
     check_classes_in_names,
     check_classes_of_splits,
+    check_editions,
     check_has_classes,
     other_dataset,
 )
@@ -157,6 +158,7 @@ def check_folders(seen: ListingCounts, places: Places, search: LabelSearch) -> N
     if class_folders and not layout.level and not has_no_classes(places, seen.sample, search):
         check_class_level(layout, class_folders, search)
         check_classes_in_names(places, seen.sample, search)
+        check_editions(places, seen.sample, search)
 
 
 def check_classes(seen: ListingCounts, places: Places, search: LabelSearch) -> None:

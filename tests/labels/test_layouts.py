@@ -20,7 +20,7 @@ from shardwright.pipeline.build_command import BuildCommand
 from shardwright.pipeline.ways_on import with_ways_on
 from tests import eager, known
 from tests.dry import Dry
-from tests.helpers import make_files, manifest, saved
+from tests.helpers import make_files, manifest, photo_bytes, saved
 from tests.known import mask_of, picture
 
 MASK, BOX = mask_of(["cat"], {"cat": 255}), "0 0.5 0.5 0.25 0.25\n"
@@ -519,6 +519,39 @@ def test_small_numbers_beside_a_long_id_are_targets(tmp_path, out):
 def test_copies_in_other_sizes_are_no_classes(tmp_path, out):
     result = first_way(tmp_path, out, sets(("original/{n}.png", scene), ("thumb/{n}.png", scene)))
     assert (result["written"], result["classes"]) == (6, {})
+
+
+def squares(sides):
+    folders = [folder for folder in sides for _ in range(3)]
+    return {f"{folder}/{n}.jpg": photo_bytes(n, sides[folder], sides[folder]) for n, folder in enumerate(folders)}
+
+
+@pytest.mark.parametrize(
+    ("files", "kept"),
+    [
+        (photos(v2=2, v10=3), "v10"),
+        (photos(sets__Version_1=2, sets__Version_2=3), "Version_2"),
+        (squares({"64": 64, "128": 128}), "128"),
+    ],
+)
+def test_versions_and_sizes_are_no_classes(tmp_path, out, files, kept):
+    first_way(tmp_path, out, files)
+    assert [(split["records"], split["class_counts"]) for split in manifest(out)["splits"].values()] == [(3, {})]
+    rows = shardwright.read(out, "train", decode=False, keys=["image"])
+    assert {row["image"] for row in rows} == {data for name, data in files.items() if f"{kept}/" in name}
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "classes"),
+    [
+        (squares({"64": 64, "128": 64}), {}, {"64", "128"}),
+        (photos(v6=2, v8=2, diesel=2), {}, {"v6", "v8", "diesel"}),
+        (photos(v6=2, v8=2), {"label_level": 1}, {"v6", "v8"}),
+        (photos(v6=2, v8=2), {"labels_from": "folder"}, {"v6", "v8"}),
+    ],
+)
+def test_classes_that_resemble_versions_or_sizes(tmp_path, files, options, classes):
+    assert {label for _, label in Dry(make_files(tmp_path, files), **options).labels.values()} == classes
 
 
 def test_whole_names_become_texts(tmp_path, out):
