@@ -32,7 +32,7 @@ from shardwright.core.errors import UsageError
 from shardwright.storage.base import Folder
 
 _LAYOUT, _GROUPS = b"shardwright.layout", b"shardwright.row_groups"
-_GROUP_BYTES, _GROUP_ROWS = 4 << 20, 1000  # one row group is in memory at a time, and is read for any one of its rows
+_GROUP_BYTES, _GROUP_ROWS = 2 << 20, 1000  # one row group is in memory at a time, and is read for any one of its rows
 # Bounds, for the cap on a shard: what a column costs in each row group, and a value beyond its own bytes.
 _PER_CHUNK, _PER_VALUE, _BYTE_DICTIONARY = 250, 5, 1100
 
