@@ -57,7 +57,7 @@ def _check_folders_of_masks(places: Places, sample: FileSample, search: LabelSea
     """Beside no_mask, a folder called mask holds photographs. So the pixels decide."""
     root, class_of = search.source.root, places.layout.class_of
     for name in list(filter(has_mask_word, places.class_sizes))[:_FEW_CLASSES]:
-        own = [image for image in sample.named(UNCLAIMED) if class_of(folder_of(image)) == name]
+        own = _images_of_class(name, places, sample)
         others = [image for image in sample.named(UNCLAIMED) if class_of(folder_of(image)) != name]
         looks = Looks(root)
         are_flat = bool(own) and all(map(looks.is_flat, spread(own, _LOOKED_AT)))
@@ -67,6 +67,10 @@ def _check_folders_of_masks(places: Places, sample: FileSample, search: LabelSea
                 "they belong to. Give those images as INPUT and the masks as --annotations. --labels-from folder makes "
                 "them a class."
             )
+
+
+def _images_of_class(name: str, places: Places, sample: FileSample) -> list[str]:
+    return [image for image in sample.named(UNCLAIMED) if places.layout.class_of(folder_of(image)) == name]
 
 
 def check_class_level(layout: FolderLayout, folders: Mapping[str, int], search: LabelSearch) -> None:
@@ -123,9 +127,9 @@ def _are_sizes(places: Places, sample: FileSample, search: LabelSearch) -> bool:
     """Numbers are ordinary classes, so the pixels decide."""
     if not all(re.fullmatch("[0-9]{2,4}", name) for name in places.class_sizes):
         return False
-    looks, class_of = Looks(search.source.root), places.layout.class_of
+    looks = Looks(search.source.root)
     for name in places.class_sizes:
-        own = [image for image in sample.named(UNCLAIMED) if class_of(folder_of(image)) == name]
+        own = _images_of_class(name, places, sample)
         if not own or not all(looks.has_side(image, int(name)) for image in spread(own, _LOOKED_AT)):
             return False
     return True
