@@ -103,24 +103,37 @@ def check_classes_in_names(places: Places, sample: FileSample, search: LabelSear
 
 def check_editions(places: Places, sample: FileSample, search: LabelSearch) -> None:
     """For folders such as v1 and v2, or 64 and 128, which may hold one set of images several times."""
-    names, layout = list(places.class_sizes), places.layout
+    names = list(places.class_sizes)
     if not 1 < len(names) <= _FEW_CLASSES or search.options.labels_from or search.source.selection.pattern:
         return
     if all(map(version_in, names)):
-        what, best, which = "versions", max(names, key=version_in), "latest"
+        named_like = "versions"
+        one_alone = _one_edition("for the latest alone", max(names, key=version_in), places, search)
     elif _are_sizes(places, sample, search):
-        what, best, which = "the sizes of their pictures", max(names, key=int), "largest"
+        named_like = "the sizes of their pictures"
+        one_alone = _one_edition("for the largest alone", max(names, key=int), places, search)
     else:
         return
-    ways = [Candidate("if they are classes", label_level=default_level(layout, max(places.class_folders))), ALONE]
-    if not (layout.splits or layout.exports):
-        path = search.source.root.real_path("/".join((*layout.wrapper, best)))
-        ways.insert(0, Candidate(f"for the {which} alone", input=path))
     raise UsageError(
         f"The folders in {search.source} ({some_of(sorted(names), len(names))}) would be the classes, but they are "
-        f"named like {what}.",
-        *ways,
+        f"named like {named_like}.",
+        *one_alone,
+        Candidate("if they are classes", labels_from="folder"),
+        ALONE,
     )
+
+
+def _one_edition(purpose: str, name: str, places: Places, search: LabelSearch) -> Iterator[Candidate]:
+    """Nothing where a split lacks that folder, since the command would lose the split."""
+    layout, root = places.layout, search.source.root
+    splits = {layout.split_of(folder) for folder in places.class_folders if layout.class_of(folder) == name}
+    if splits != places.splits or layout.exports or layout.has_classes_beside_splits:
+        return
+    if layout.splits and not layout.is_class_first:
+        glob = "/".join((*map(literal, layout.wrapper), "*", name))
+        yield Candidate(purpose, input=root.real_path(glob), labels_from="none")
+    else:
+        yield Candidate(purpose, input=root.real_path("/".join((*layout.wrapper, name))))
 
 
 def _are_sizes(places: Places, sample: FileSample, search: LabelSearch) -> bool:

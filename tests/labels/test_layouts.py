@@ -388,6 +388,10 @@ AFTER_ONE = {
         | beside(photos(test__bent=3), "_mask.png", MASK, "test", "ground_truth"),
         {"train": {"good": 4}, "test": {"bent": 3, "good": 2}},
     ),
+    "a split without the latest version": (
+        photos(train__v1=2, train__v2=2, test__v1=1),
+        {"train": {"v1": 2, "v2": 2}, "test": {"v1": 1}},
+    ),
     "images in two parts": (photos(images_part1=3, images_part2=2), {"train": {}}),
     "a finding among other columns": (
         FLAT
@@ -539,6 +543,19 @@ def test_versions_and_sizes_are_no_classes(tmp_path, out, files, kept):
     assert [(split["records"], split["class_counts"]) for split in manifest(out)["splits"].values()] == [(3, {})]
     rows = shardwright.read(out, "train", decode=False, keys=["image"])
     assert {row["image"] for row in rows} == {data for name, data in files.items() if f"{kept}/" in name}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        photos(train__v1=2, train__v2=3, test__v1=2, test__v2=1),
+        photos(v1__train=2, v1__test=2, v2__train=3, v2__test=1),
+    ],
+)
+def test_the_latest_version_keeps_its_splits(tmp_path, out, files):
+    first_way(tmp_path, out, files)
+    found = {name: (split["records"], split["class_counts"]) for name, split in manifest(out)["splits"].items()}
+    assert found == {"train": (3, {}), "test": (1, {})}
 
 
 @pytest.mark.parametrize(
